@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: run demo test lint agents
+
+run: $(VENV)/.has-base
+	$(BIN)/memoryd serve
+
+demo: $(VENV)/.has-base
+	@PATH="$(abspath $(BIN)):$$PATH" sh docs/demo.sh
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# Real agent programs, for the tests that otherwise skip. Hermes pins its own dependencies.
+agents: .venv-hermes/bin/hermes
+
+.venv-hermes/bin/hermes:
+	$(PYTHON) -m venv .venv-hermes
+	.venv-hermes/bin/pip install --quiet 'hermes-agent[mcp]==0.19.*'
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
+	@touch $@

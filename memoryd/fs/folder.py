@@ -1,0 +1,293 @@
+"""One open directory, and the single steps that can be taken inside it."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, Self
+
+from memoryd.fs import linux
+
+CHUNK = 1 << 20
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+
+class NotRegular(OSError):
+    def __init__(self) -> None:
+        super().__init__(errno.EINVAL, "Not a regular file")
+
+
+class Folder:
+    def __init__(self, fd: int, path: str) -> None:
+        self.fd = fd
+        self.path = path
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, follow: bool = True) -> Self:
+        """Open a path that we trust, down to its last part unless `follow` is false."""
+        return cls(os.open(path, _FOLDER if follow else _FOLDER | os.O_NOFOLLOW), os.fspath(path))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.fd)
+
+    def join(self, path: str) -> str:
+        """The whole path, for messages."""
+        return f"{self.path.rstrip('/')}/{path}" if path else self.path
+
+    def child(self, path: str, *, create: bool = False) -> "Folder":
+        """Open a folder below. Those that `create` makes are durable, and get our owner."""
+        folder = Folder(os.dup(self.fd), self.path)
+        for name in filter(None, path.split("/")):
+            with folder as parent, parent.reach(name) as (fd, _):
+                if create and parent.stat(name) is None:
+                    with suppress(FileExistsError):
+                        os.mkdir(name, 0o700, dir_fd=fd)
+                        parent.chown(name, parent.owner())
+                    os.fsync(fd)
+                folder = Folder(
+                    os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=fd), parent.join(name)
+                )
+        return folder
+
+    @contextmanager
+    def reach(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        """The descriptor of the path's parent, and its last part. Errors name the whole path."""
+        parent, _, name = path.rpartition("/")
+        try:
+            if name == "..":
+                raise OSError(errno.EINVAL, "Path leads outside its folder")
+            if parent:
+                with self.child(parent, create=create) as folder:
+                    yield folder.fd, name
+            else:
+                yield self.fd, name or "."
+        except OSError as error:
+            if not str(error.filename).startswith("/"):
+                error.filename, error.filename2 = self.join(path), None
+            raise
+
+    # Looking
+
+    def names(self) -> list[str]:
+        with self.reach(""):
+            return sorted(os.listdir(self.fd))
+
+    def stat(self, path: str) -> os.stat_result | None:
+        """What is at the path itself, or None if nothing is."""
+        try:
+            with self.reach(path) as (fd, name):
+                return os.stat(name, dir_fd=fd, follow_symlinks=False)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+                raise
+            return None
+
+    def is_folder(self, path: str) -> bool:
+        return (found := self.stat(path)) is not None and stat.S_ISDIR(found.st_mode)
+
+    def is_file(self, path: str) -> bool:
+        return (found := self.stat(path)) is not None and stat.S_ISREG(found.st_mode)
+
+    def link_target(self, path: str) -> str | None:
+        """Where the link points, or None if there is no link."""
+        if (found := self.stat(path)) is None or not stat.S_ISLNK(found.st_mode):
+            return None
+        with self.reach(path) as (fd, name):
+            return os.readlink(name, dir_fd=fd)
+
+    def identity(self) -> str:
+        """Tells this folder from a later one at the same path, which may reuse its inode."""
+        return f"{os.fstat(self.fd).st_ino}:{linux.birth_ns(self.fd)}"
+
+    def owner(self) -> tuple[int, int]:
+        found = os.fstat(self.fd)
+        return found.st_uid, found.st_gid
+
+    @contextmanager
+    def reading(self, path: str) -> Iterator[BinaryIO]:
+        with self.reach(path) as (fd, name):
+            opened = _open_regular(fd, name, os.O_RDONLY)
+        with open(opened, "rb", buffering=0) as file:
+            yield file
+
+    def chunks(self, path: str) -> Iterator[bytes]:
+        with self.reading(path) as file, self.reach(path):
+            while chunk := file.read(CHUNK):
+                yield chunk
+
+    def read(self, path: str) -> bytes:
+        return b"".join(self.chunks(path))
+
+    def digest(self, path: str) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks(path):
+            digest.update(chunk)
+        return digest.hexdigest()
+
+    def has_writer(self, path: str) -> bool | None:
+        with self.reading(path) as file:
+            return linux.has_writer(file.fileno())
+
+    # Changing
+
+    def write(
+        self,
+        path: str,
+        chunks: Iterable[bytes],
+        *,
+        mode: int = 0o600,
+        mtime_ns: int | None = None,
+        sync: bool = True,
+    ) -> None:
+        """Make a new file. It is visible while incomplete, so this is for staging."""
+        with self.reach(path, create=True) as (fd, name):
+            opened = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _FILE, 0o600, dir_fd=fd)
+            try:
+                for chunk in chunks:
+                    view = memoryview(chunk)
+                    while view:
+                        view = view[os.write(opened, view) :]
+                os.fchmod(opened, mode & 0o777)
+                if mtime_ns is not None:
+                    os.utime(opened, ns=(mtime_ns, mtime_ns))
+                if sync:
+                    os.fsync(opened)
+            finally:
+                os.close(opened)
+
+    def touch(self, path: str, when: float) -> None:
+        with self.reach(path) as (fd, name):
+            try:
+                os.utime(name, (when, when), dir_fd=fd, follow_symlinks=False)
+            except FileNotFoundError:
+                self.write(path, (), mtime_ns=int(when * 1e9), sync=False)
+
+    def mkdir(self, path: str) -> None:
+        with self.reach(path) as (fd, name):
+            os.mkdir(name, 0o700, dir_fd=fd)
+
+    def symlink(self, path: str, target: str) -> None:
+        with self.reach(path, create=True) as (fd, name):
+            os.symlink(target, name, dir_fd=fd)
+
+    def unlink(self, path: str) -> None:
+        with suppress(FileNotFoundError), self.reach(path) as (fd, name):
+            os.unlink(name, dir_fd=fd)
+
+    def rmdir(self, path: str) -> bool:
+        """Remove a folder if it is empty. Return whether it is gone."""
+        try:
+            with self.reach(path) as (fd, name):
+                os.rmdir(name, dir_fd=fd)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
+                raise
+            return error.errno == errno.ENOENT
+        return True
+
+    def chown(self, path: str, owner: tuple[int, int]) -> None:
+        """Only root can give files away; for anyone else they stay the daemon's."""
+        if os.geteuid() == 0:
+            with self.reach(path) as (fd, name):
+                os.chown(name, *owner, dir_fd=fd, follow_symlinks=False)
+
+    def set_folder(self, path: str, *, mode: int, mtime_ns: int | None = None) -> None:
+        with self.child(path) as folder, folder.reach(""):
+            if mtime_ns is not None:
+                os.utime(folder.fd, ns=(mtime_ns, mtime_ns))
+            os.fchmod(folder.fd, mode & 0o777)
+
+    def move(self, path: str, to: "Folder", target: str, *, replace: bool = False) -> None:
+        """Rename. Without `replace` it raises FileExistsError, even over an empty folder."""
+        with self.reach(path) as (fd, name), to.reach(target, create=True) as (to_fd, to_name):
+            if not replace:
+                try:
+                    linux.renameat2(fd, name, to_fd, to_name, linux.NOREPLACE)
+                    return
+                except OSError as error:
+                    if error.errno != errno.EINVAL:  # EINVAL: the filesystem lacks the flag
+                        raise
+                if to.stat(target):
+                    raise FileExistsError(errno.EEXIST, "File exists")
+            os.rename(name, to_name, src_dir_fd=fd, dst_dir_fd=to_fd)
+
+    def exchange(self, first: str, second: str) -> None:
+        """Swap two entries in one step, or in three where the filesystem (NFS) can't."""
+        with self.reach(first) as (fd, name), self.reach(second) as (other_fd, other):
+            try:
+                linux.renameat2(fd, name, other_fd, other, linux.EXCHANGE)
+                return
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+        self.move(first, self, f"{first}~")
+        self.move(second, self, first)
+        self.move(f"{first}~", self, second)
+
+    def sync(self, path: str = "") -> None:
+        with self.child(path) as folder, folder.reach(""):
+            os.fsync(folder.fd)
+
+    def publish(self, path: str, to: "Folder", target: str, *, replace: bool = False) -> None:
+        """Move something that is already durable, and make its new name durable too."""
+        self.move(path, to, target, replace=replace)
+        to.sync(target.rpartition("/")[0])
+
+    @contextmanager
+    def flock(self, path: str, timeout: float) -> Iterator[None]:
+        """Hold a lock file, making it if need be. Raises TimeoutError if it stays held."""
+        with self.reach(path) as (fd, name):
+            if self.stat(path) is None:
+                with suppress(FileExistsError):
+                    self.write(path, (), sync=False)
+                    self.chown(path, self.owner())
+            opened = _open_regular(fd, name, os.O_RDONLY)
+        try:
+            deadline = time.monotonic() + timeout
+            while not _try_lock(opened):
+                if time.monotonic() >= deadline:
+                    raise TimeoutError(errno.ETIMEDOUT, "Another process holds", self.join(path))
+                time.sleep(0.005)
+            yield
+        finally:
+            os.close(opened)
+
+    def try_lock(self) -> bool:
+        """Lock this folder until it is closed, unless another process has."""
+        return _try_lock(self.fd)
+
+
+def make_folders(path: str) -> None:
+    """Make a trusted, absolute path durably, with its parents, each 0700."""
+    parent, name = os.path.split(path)
+    if not os.path.isdir(path):
+        make_folders(parent)
+        with Folder.open(parent) as folder, folder.child(name, create=True):
+            pass
+
+
+def _open_regular(fd: int, name: str, flags: int) -> int:
+    # Opening a device can itself have effects, so look first; and look again, as it may be swapped.
+    if not stat.S_ISREG(os.stat(name, dir_fd=fd, follow_symlinks=False).st_mode):
+        raise NotRegular
+    opened = os.open(name, flags | _FILE, dir_fd=fd)
+    if not stat.S_ISREG(os.fstat(opened).st_mode):
+        os.close(opened)
+        raise NotRegular
+    return opened
+
+
+def _try_lock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,54 @@
+"""The Linux calls that `os` lacks."""
+
+import ctypes
+import fcntl
+import os
+import signal
+import struct
+
+NOREPLACE, EXCHANGE = 1, 2
+
+_AT_EMPTY_PATH, _STATX_BTIME, _BTIME_OFFSET = 0x1000, 0x800, 80
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int) -> None:
+    if result < 0:
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
+def renameat2(source_fd: int, source: str, target_fd: int, target: str, flags: int) -> None:
+    _check(_libc.renameat2(source_fd, os.fsencode(source), target_fd, os.fsencode(target), flags))
+
+
+def syncfs(fd: int) -> None:
+    _check(_libc.syncfs(fd))
+
+
+def birth_ns(fd: int) -> int:
+    """When the file was made, or 0 where the filesystem doesn't say."""
+    buffer = ctypes.create_string_buffer(256)
+    if _libc.statx(fd, b"", _AT_EMPTY_PATH, _STATX_BTIME, buffer) < 0:
+        return 0
+    if not struct.unpack_from("I", buffer)[0] & _STATX_BTIME:
+        return 0
+    seconds, nanoseconds = struct.unpack_from("qI", buffer, _BTIME_OFFSET)
+    return int(seconds * 10**9 + nanoseconds)
+
+
+def has_writer(fd: int) -> bool | None:
+    """Whether any process has the file open for writing; None if the kernel won't tell us.
+
+    The kernel grants a read lease only on a file with no writer, and only to its owner.
+    """
+    try:
+        # An open during the lease signals us. SIGIO would kill; SIGURG is ignored.
+        fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
+    fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    return False

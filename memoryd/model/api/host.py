@@ -1,0 +1,333 @@
+"""io.memoryd.Host: mounts, leases, stores, conflicts, pruning and the trash."""
+
+from dataclasses import KW_ONLY, field
+from typing import Annotated, Literal
+
+from memoryd.model.api import Path, Reply_co, Request, RequestId, Time, struct
+
+
+class HostRequest(Request[Reply_co]):
+    """Puts stores into homes, tracks who holds them, and prunes those that are idle."""
+
+    interface = "io.memoryd.Host"
+
+
+@struct
+class Conflict:
+    id: str
+    store: str
+    path: Annotated[str, "The file, database or .git folder that it is a version of."]
+    files: list[str]
+    bytes: int
+    reason: str
+    task: str | None
+    created: Time
+
+
+@struct
+class Migration:
+    added: Annotated[list[str], "Files that are now live in the store."] = field(
+        default_factory=list
+    )
+    skipped: Annotated[list[str], "Files that the store already had."] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+    bytes: int = 0
+
+
+@struct
+class LeaseInfo:
+    lease: str
+    store: str
+    home: str | None
+    runtime: str
+    mode: str
+    task: str | None
+    pid: int | None
+    program: Annotated[str | None, "The holder's name, never its arguments."]
+    ttl_seconds: float | None
+    expires: Time | None
+    started: Time
+
+
+@struct
+class StoreInfo:
+    store: str
+    kind: Annotated[str, "agent, user or conversation"]
+    path: str
+    files: int
+    bytes: int
+    conflicts: int
+    leases: int
+    pinned: bool
+    last_used: Time
+    trashed: Time | None
+    expires: Annotated[Time | None, "When the trash lets go of it."]
+
+
+@struct
+class Mounted:
+    lease: str
+    store: str
+    path: Annotated[str, "The real folder that the task uses: the one to bind into a sandbox."]
+    home: str | None
+    runtime: str
+    mode: str
+    env: Annotated[dict[str, str], "Variables to give the task."]
+    created: bool
+    restored: Annotated[bool, "Whether the store came back from the trash."]
+    migration: Migration | None
+    warnings: list[str]
+
+
+@struct
+class Mount(HostRequest[Mounted]):
+    """Put a store into a home, migrate what the home held, and give a lease.
+
+    The lease ends when `pid` exits or `ttl_seconds` pass without a renewal. With neither, it ends
+    when the home is gone. Repeating a mount gives the same lease.
+    """
+
+    action = "mount {store}"
+    remembered = False
+    store: str
+    home: Path | None = None
+    _: KW_ONLY
+    runtime: Annotated[str | None, "The kind of agent; generic by default."] = None
+    mode: Literal["link"] | None = None
+    pid: int | None = None
+    ttl_seconds: float | None = None
+    task: Annotated[str | None, "The runner's id for the task, for logs and history."] = None
+    on_existing: Annotated[
+        Literal["merge", "keep"], "keep sets all of the home's memories aside as conflicts."
+    ] = "merge"
+    source_home: Annotated[str | None, "A Hermes home, which chooses the profile."] = None
+    request_id: RequestId = None
+
+
+@struct
+class Released:
+    lease: str
+    store: str
+    migration: Annotated[Migration | None, "What was saved from a folder that replaced the link."]
+    warnings: list[str]
+
+
+@struct
+class Release(HostRequest[Released]):
+    """End a lease and remove its link. It is safe to repeat, also after the lease ended."""
+
+    action = "release {lease}"
+    lease: str
+
+
+@struct
+class Renew(HostRequest[LeaseInfo]):
+    """Start a lease's time again."""
+
+    action = "renew {lease}"
+    lease: str
+
+
+@struct
+class Detached:
+    path: str
+    found: Annotated[str, "link, folder or nothing"]
+
+
+@struct
+class Detach(HostRequest[Detached]):
+    """Give a home a real folder for memory, tied to no store, and release its leases."""
+
+    action = "detach {home}"
+    home: Path
+    _: KW_ONLY
+    runtime: str | None = None
+
+
+@struct
+class LeaseList:
+    leases: list[LeaseInfo]
+
+
+@struct
+class ListLeases(HostRequest[LeaseList]):
+    """List the live leases, oldest first."""
+
+    action = "list leases"
+    store: str | None = None
+
+
+@struct
+class StoreList:
+    stores: list[StoreInfo]
+
+
+@struct
+class ListStores(HostRequest[StoreList]):
+    """List the stores by name, from the catalog."""
+
+    action = "list stores"
+    prefix: str = ""
+
+
+@struct
+class StoreDetails(StoreInfo):
+    holders: list[LeaseInfo]
+    warnings: list[str]
+
+
+@struct
+class Show(HostRequest[StoreDetails]):
+    """Describe one store from a fresh scan. It doesn't count as use."""
+
+    action = "show {store}"
+    store: str
+
+
+@struct
+class HostStatus:
+    version: str
+    pid: int
+    started: Time
+    state_dir: str
+    stores: int
+    bytes: int
+    leases: int
+    conflicts: int
+    trash_stores: int
+    trash_bytes: int
+    free_bytes: int
+    last_prune: Time | None
+
+
+@struct
+class Status(HostRequest[HostStatus]):
+    """Give the daemon's totals."""
+
+    action = "get the status"
+
+
+@struct
+class Pin(HostRequest[StoreInfo]):
+    """Exempt a store from pruning."""
+
+    action = "pin {store}"
+    store: str
+
+
+@struct
+class Unpin(HostRequest[StoreInfo]):
+    """Let a store be pruned again."""
+
+    action = "unpin {store}"
+    store: str
+
+
+@struct
+class PruneVerdict:
+    store: str
+    prune: bool
+    reason: str
+    bytes: int
+
+
+@struct
+class Pruned:
+    pruned: list[str]
+    bytes: int
+    kept: int
+    verdicts: Annotated[list[PruneVerdict], "For the stores that were scanned; in a dry run, all."]
+    expired: Annotated[list[str], "Stores whose time in the trash ran out."]
+    expired_bytes: int
+    dry_run: bool
+
+
+@struct
+class Prune(HostRequest[Pruned]):
+    """Move idle stores to the trash, and destroy those whose time there has run out."""
+
+    action = "prune"
+    _: KW_ONLY
+    dry_run: bool = False
+    older_than_seconds: Annotated[float | None, "In place of the retention settings."] = None
+    request_id: RequestId = None
+
+
+@struct
+class ListTrash(HostRequest[StoreList]):
+    """List the stores in the trash."""
+
+    action = "list the trash"
+
+
+@struct
+class RestoreTrash(HostRequest[StoreInfo]):
+    """Bring a store back from the trash."""
+
+    action = "restore {store}"
+    store: str
+
+
+@struct
+class Emptied:
+    destroyed: list[str]
+    bytes: int
+
+
+@struct
+class EmptyTrash(HostRequest[Emptied]):
+    """Destroy one store in the trash, or all of them."""
+
+    action = "empty the trash"
+    store: str | None = None
+    _: KW_ONLY
+    request_id: RequestId = None
+
+
+@struct
+class ConflictList:
+    conflicts: list[Conflict]
+
+
+@struct
+class ListConflicts(HostRequest[ConflictList]):
+    """List the open conflicts of one store, or of all."""
+
+    action = "list conflicts"
+    store: str | None = None
+
+
+@struct
+class ConflictDetails:
+    conflict: Conflict
+    folder: Annotated[str, "Where its files are kept."]
+    diff: Annotated[str, "From the store's version to the conflict's."]
+
+
+@struct
+class ShowConflict(HostRequest[ConflictDetails]):
+    """Compare a conflict with what is live."""
+
+    action = "show conflict {id} of {store}"
+    store: str
+    id: str
+
+
+@struct
+class Resolved:
+    store: str
+    id: str
+    live: Annotated[list[str], "The files that were written."]
+    set_aside: Annotated[str, "Where the other side is kept, for the trash's grace at least."]
+
+
+@struct
+class ResolveConflict(HostRequest[Resolved]):
+    """Decide a conflict. `both` puts its version beside the store's, under another name."""
+
+    action = "resolve conflict {id} of {store}"
+    store: str
+    id: str
+    _: KW_ONLY
+    keep: Literal["store", "conflict", "both"]
+    request_id: RequestId = None

@@ -1,0 +1,45 @@
+"""Every event that the daemon logs. Names are public; fields never hold memory content."""
+
+from enum import Enum
+
+
+class Event(Enum):
+    DAEMON_STARTED = "daemon.started", "info", "The daemon is answering on its socket."
+    DAEMON_STOPPED = "daemon.stopped", "info", "It finished the requests in flight, and stopped."
+    SETTING_UNKNOWN = "settings.unknown", "warning", "A `MEMORYD_` variable isn't a setting."
+    REQUEST_REFUSED = "request.refused", "warning", "A request got an error, which is named."
+    CONNECTION_DROPPED = (
+        "connection.dropped",
+        "warning",
+        "A client was another user's, stalled, or passed a limit.",
+    )
+    FAULT = "daemon.fault", "error", "A request or a background job failed unexpectedly."
+    LIBRARY = "library.message", "warning", "A library that memoryd uses logged a warning."
+    CATALOG_REBUILT = "catalog.rebuilt", "warning", "The index was rebuilt from the stores."
+    DATABASE_SET_ASIDE = "database.set_aside", "error", "A damaged database was set aside."
+    STORE_CREATED = "store.created", "info", "A store was used for the first time."
+    MOUNTED = "store.mounted", "info", "A task got a lease on a store."
+    MIGRATED = "store.migrated", "info", "Memories that a home held went into the store."
+    MIGRATION_UNFINISHED = (
+        "migration.unfinished",
+        "warning",
+        "Something that was set aside in a home isn't in the store yet. It is tried again.",
+    )
+    RENEWED = "lease.renewed", "debug", "A lease's time started again."
+    LEASE_ENDED = "lease.ended", "info", "A lease was released or ended by itself; see `reason`."
+    DETACHED = "home.detached", "info", "A home got a real folder in place of a link."
+    CONFLICT_KEPT = "conflict.kept", "warning", "Content that could not be merged was kept."
+    CONFLICT_RESOLVED = "conflict.resolved", "info", "Someone decided a conflict."
+    PINNED = "store.pinned", "info", "A store was exempted from pruning."
+    UNPINNED = "store.unpinned", "info", "A store may be pruned again."
+    PRUNED = "store.pruned", "info", "An idle store went to the trash."
+    UNREADABLE = "store.unreadable", "warning", "Part of a store can't be read, so it is kept."
+    PRUNE_FINISHED = "prune.finished", "info", "A prune pass ended, with its counts and bytes."
+    TRASH_RESTORED = "trash.restored", "info", "A store came back from the trash."
+    TRASH_DESTROYED = "trash.destroyed", "info", "A store in the trash expired or was emptied out."
+    WATCH_FAILED = "watch.failed", "warning", "A leased store can't be watched, and is polled."
+
+    def __init__(self, label: str, level: str, meaning: str) -> None:
+        self.label = label
+        self.level = level
+        self.meaning = meaning

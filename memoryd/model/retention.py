@@ -1,0 +1,34 @@
+"""Whether a store may be pruned. Any doubt keeps it."""
+
+from dataclasses import dataclass
+
+from memoryd.model.units import show_duration
+
+
+@dataclass(frozen=True)
+class Activity:
+    last_used: float
+    pinned: bool = False
+    holder: str | None = None
+    unreadable: str | None = None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    prune: bool
+    reason: str
+
+
+def judge(store: Activity, retention: float, now: float) -> Verdict:
+    idle = now - store.last_used
+    if store.holder:
+        return Verdict(False, f"leased by {store.holder}")
+    if store.pinned:
+        return Verdict(False, "pinned")
+    if not retention:
+        return Verdict(False, "pruning is off")
+    if store.unreadable:
+        return Verdict(False, f"cannot read {store.unreadable}")
+    if idle <= retention:
+        return Verdict(False, f"used {show_duration(idle)} ago")
+    return Verdict(True, f"idle for {show_duration(idle)}")

@@ -1,0 +1,70 @@
+"""The settings, with their defaults. Each field's docstring is its documentation."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+
+from memoryd.model.units import parse_duration
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("expected a number, not true or false")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration)]
+Size = Annotated[ByteSize, BeforeValidator(_not_a_switch), Field(ge=0)]
+Count = Annotated[int, BeforeValidator(_not_a_switch), Field(gt=0)]
+
+
+def written(default: str) -> object:
+    """A default in the form in which a user would write it."""
+    return Field(default=default, validate_default=True)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class PruneSettings(Section):
+    retention: Annotated[Duration, written("90d")]
+    """A store that is idle for this long goes to the trash. 0 turns all pruning off."""
+    conversation_retention: Annotated[Duration, written("14d")]
+    """The same for a conversation's store. 0 keeps them for good."""
+    interval: Annotated[Duration, written("2h")]
+    """How often the daemon prunes by itself. With 0, only `memoryd prune` does."""
+    trash_grace: Annotated[Duration, written("14d")]
+    """How long a pruned store can still come back. 0 keeps the trash for good."""
+
+
+class Limits(Section):
+    request_size: Annotated[Size, Field(ge=4096), written("16MB")]
+    """The largest request."""
+    connections: Count = 1024
+    """The most open connections. At the limit, the one that has been idle longest is closed."""
+    stall: Annotated[Duration, Field(gt=0), written("30s")]
+    """How long a client may take to finish sending a request, or to read a reply."""
+    migration_files: Count = 100_000
+    """The most files and folders in one migration or import."""
+    migration_size: Annotated[Size, written("10GB")]
+    """The most bytes in one migration or import."""
+    migration_depth: Annotated[Count, Field(le=200)] = 64
+    """The deepest nesting of folders in one migration or import."""
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least important events to log: debug, info, warning or error."""
+    format: Literal["auto", "json", "text"] = "auto"
+    """json or text; auto is text on a terminal and JSON lines anywhere else."""
+
+
+class Settings(Section):
+    state_dir: Annotated[str, Field(min_length=1)] | None = None
+    """Where the stores are kept. The default is $XDG_STATE_HOME/memoryd."""
+    socket: Annotated[str, Field(min_length=1)] | None = None
+    """Where the daemon listens. The default is $XDG_RUNTIME_DIR/memoryd.sock."""
+    prune: PruneSettings = PruneSettings.model_validate({})
+    limits: Limits = Limits.model_validate({})
+    log: LogSettings = LogSettings()

@@ -1,0 +1,72 @@
+"""Durations, times and sizes, as people write and read them."""
+
+import re
+from datetime import UTC, datetime
+
+_UNITS = {
+    name: seconds
+    for seconds, names in {
+        0.001: "ms",
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+_TERM = r"([0-9]{1,15}(?:\.[0-9]{1,9})?) *([a-z]+) *"
+MAX_SECONDS = 1000 * 365 * 86400
+
+
+def parse_duration(value: object) -> float:
+    """Seconds in `30s`, `1h30m` or `90 days`. Only 0 needs no unit. Raises ValueError."""
+    text = str(value).strip()
+    if text == "0":
+        return 0
+    # "6M" may mean months, so a lone capital M isn't read as minutes.
+    if isinstance(value, str) and not re.search(r"M(?![A-Za-z])", text):
+        terms = re.findall(_TERM, text.lower())
+        if re.fullmatch(f"(?:{_TERM})+", text.lower()) and all(u in _UNITS for _, u in terms):
+            seconds = sum(float(number) * _UNITS[unit] for number, unit in terms)
+            if seconds <= MAX_SECONDS:
+                return seconds
+            raise ValueError(f"{value!r} is more than 1,000 years; write 0 for never")
+    raise ValueError(f"{value!r} isn't a duration; write one with a unit, like 30s, 1h30m or 90d")
+
+
+def show_duration(seconds: float) -> str:
+    """The two largest units, such as `3d4h`."""
+    if 0 < seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    left = int(max(seconds, 0))
+    terms: list[tuple[int, str]] = []
+    for unit in "dhms":
+        count, left = divmod(left, int(_UNITS[unit]))
+        if count or terms:
+            terms.append((count, unit))
+    return "".join(f"{count}{unit}" for count, unit in terms[:2] if count) or "0s"
+
+
+def show_time(seconds: float) -> str:
+    """RFC 3339, in UTC."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+def show_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Spell out what could end a line or steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
