@@ -1,0 +1,96 @@
+"""catalog.db: leases, unfinished work, and an index of the stores.
+
+The folders are the truth about stores, and the index only caches them. Before a folder is made,
+moved or removed, its name is written to `unsettled`, so a start after a crash rereads only those.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from memoryd.store.database import Damaged, Database, set_aside
+
+MIGRATIONS = (
+    """
+    CREATE TABLE stores (
+        name TEXT PRIMARY KEY,
+        folded TEXT NOT NULL,          -- the name without case
+        kind TEXT NOT NULL,
+        used REAL NOT NULL,            -- the last activity that we know of
+        pinned INTEGER NOT NULL DEFAULT 0,
+        files INTEGER NOT NULL DEFAULT 0,
+        bytes INTEGER NOT NULL DEFAULT 0,
+        conflicts INTEGER NOT NULL DEFAULT 0,
+        ahead TEXT,                    -- the mtimes in the future that were already counted
+        trashed REAL,                  -- when, by the date
+        trashed_boot TEXT,             -- and by a clock that can't be set
+        trashed_uptime REAL
+    ) WITHOUT ROWID;
+    CREATE INDEX stores_by_folded ON stores (folded);
+    CREATE INDEX stores_by_use ON stores (trashed, kind, used);
+
+    CREATE TABLE leases (
+        id TEXT PRIMARY KEY,
+        store TEXT NOT NULL,
+        body TEXT NOT NULL,            -- JSON
+        ended REAL                     -- kept for a while, so that it can still be released
+    ) WITHOUT ROWID;
+    CREATE INDEX leases_by_end ON leases (ended);
+
+    CREATE TABLE unsettled (id INTEGER PRIMARY KEY, names TEXT NOT NULL);
+
+    -- Folders that were set aside in a home, and the store that each belongs to.
+    CREATE TABLE handovers (id TEXT PRIMARY KEY, store TEXT NOT NULL, body TEXT NOT NULL);
+
+    -- Answers to requests that must not be repeated.
+    CREATE TABLE replies (id TEXT PRIMARY KEY, at REAL NOT NULL, body TEXT NOT NULL);
+
+    CREATE TABLE notes (key TEXT PRIMARY KEY, value)
+    """,
+)
+
+
+class Catalog(Database):
+    def __init__(self, state_dir: str, now: float) -> None:
+        path = os.path.join(state_dir, "catalog.db")
+        self.damaged_copy: str | None = None
+        try:
+            super().__init__(path, MIGRATIONS)
+            self.verify()
+        except Damaged:
+            self.close()
+            self.damaged_copy = set_aside(path, now)
+            super().__init__(path, MIGRATIONS)
+
+    def note(self, key: str) -> Any:
+        return self.value("SELECT value FROM notes WHERE key = ?", key)
+
+    def set_note(self, key: str, value: object, *, durable: bool = False) -> None:
+        with self.write(durable=durable) as db:
+            db.execute("REPLACE INTO notes VALUES (?, ?)", (key, value))
+
+    def reply(self, request: str) -> Any:
+        body = self.value("SELECT body FROM replies WHERE id = ?", request)
+        return body and json.loads(body)
+
+    def remember_reply(self, request: str, reply: object, now: float) -> None:
+        with self.write() as db:
+            body = json.dumps(reply, default=vars)
+            db.execute("REPLACE INTO replies VALUES (?, ?, ?)", (request, now, body))
+
+    def forget_before(self, time: float) -> None:
+        """Drop old replies and ended leases."""
+        with self.write(durable=False) as db:
+            db.execute("DELETE FROM replies WHERE at < ?", (time,))
+            db.execute("DELETE FROM leases WHERE ended < ?", (time,))
+
+    @contextmanager
+    def unsettled(self, names: list[str]) -> Iterator[None]:
+        """Have these names reread at the next start, unless the block finishes."""
+        with self.write() as db:
+            row = db.execute("INSERT INTO unsettled (names) VALUES (?)", (json.dumps(names),))
+        yield
+        with self.write(durable=False) as db:
+            db.execute("DELETE FROM unsettled WHERE id = ?", (row.lastrowid,))

@@ -1,0 +1,16 @@
+"""Time, passed in so that nothing else asks the system for it."""
+
+import time
+from pathlib import Path
+
+
+class Clock:
+    def __init__(self) -> None:
+        self.boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+    def now(self) -> float:
+        return time.time()
+
+    def uptime(self) -> float:
+        """Seconds since boot, which setting the date doesn't move."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME)

@@ -1,0 +1,52 @@
+"""Listing, showing and resolving conflicts."""
+
+from contextlib import suppress
+
+from memoryd.host.context import Context
+from memoryd.host.faults import FAULTS
+from memoryd.host.leases import Leases
+from memoryd.host.stores import Stores
+from memoryd.model import runtimes
+from memoryd.model.api import host as api
+from memoryd.model.events import Event
+from memoryd.store import conflicts
+from memoryd.store.live import Live
+
+
+class Decisions:
+    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
+        self._context = context
+        self._stores = stores
+        self._leases = leases
+
+    def list_conflicts(self, request: api.ListConflicts) -> api.ConflictList:
+        if request.store is not None:
+            return api.ConflictList(self._of(request.store))
+        found = []
+        for row in self._context.catalog.read("SELECT name FROM stores WHERE conflicts"):
+            with suppress(*FAULTS):  # One store's fault doesn't hide the others' conflicts.
+                found += self._of(row[0])
+        return api.ConflictList(found)
+
+    def _of(self, name: str) -> list[api.Conflict]:
+        with self._stores.reading(name) as store:
+            found = [conflicts.describe(store, id) for id in conflicts.ids(store)]
+        return sorted(found, key=lambda conflict: (conflict.created, conflict.path))
+
+    def show(self, request: api.ShowConflict) -> api.ConflictDetails:
+        with self._stores.reading(request.store) as store:
+            return conflicts.compare(store, request.id)
+
+    def resolve(self, request: api.ResolveConflict) -> api.Resolved:
+        now, grace = self._context.clock.now(), self._context.settings.prune.trash_grace
+        with self._stores.using(request.store) as store, self._stores.moving([store.name]):
+            runtime = runtimes.SHIPPED.get(store.runtime_name() or "", runtimes.Runtime())
+            target = Live(store, runtime, leased=bool(self._leases.of(store.name)))
+            resolved = conflicts.resolve(target, request.id, request.keep, now)
+            self._stores.index.update(store, store.scan())
+            if grace:
+                conflicts.drop_resolved(store, now - grace)
+        self._context.emit(
+            Event.CONFLICT_RESOLVED, store.name, conflict=request.id, keep=request.keep
+        )
+        return resolved

@@ -1,0 +1,22 @@
+"""Turning the system's failures into errors that say what to do."""
+
+import errno
+
+from memoryd.model.errors import DiskFull, MemorydError, StorageFailed
+from memoryd.store.database import Damaged
+
+FAULTS = (OSError, Damaged, MemorydError)
+"""What work on one store can raise without there being a bug."""
+
+
+def explain(error: Exception) -> MemorydError:
+    if isinstance(error, MemorydError):
+        return error
+    if not isinstance(error, OSError):
+        return StorageFailed(f"{error}. Restart the daemon, which sets a damaged database aside.")
+    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DiskFull(f"{cause}. Nothing was lost; free some room and retry.")
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return StorageFailed(f"{cause}. Give the daemon's user access to it, and retry.")
+    return StorageFailed(f"{cause}. Nothing was lost; mend that and retry.")

@@ -1,0 +1,59 @@
+"""Opening a state folder, and wiring the parts that work on it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from memoryd import fs
+from memoryd.host.catalog import Catalog
+from memoryd.host.clock import Clock
+from memoryd.host.context import Context
+from memoryd.host.decisions import Decisions
+from memoryd.host.inventory import Inventory
+from memoryd.host.leases import Leases
+from memoryd.host.mounts import Mounts
+from memoryd.host.prune import Pruner
+from memoryd.host.stores import Stores
+from memoryd.host.trash import Trash
+from memoryd.model.errors import CannotStart
+from memoryd.model.events import Event
+from memoryd.model.settings import Settings
+
+
+class Host:
+    def __init__(self, context: Context, root: fs.Folder) -> None:
+        self.context = context
+        self.stores = stores = Stores(context, root)
+        self.leases = leases = Leases(context)
+        self.mounts = mounts = Mounts(context, stores, leases)
+        self.trash = Trash(context, stores)
+        self.pruner = Pruner(context, stores, leases, mounts, self.trash)
+        self.inventory = Inventory(context, stores, leases, mounts)
+        self.decisions = Decisions(context, stores, leases)
+
+    def recover(self) -> None:
+        self.stores.recover()
+        self.mounts.migrator.finish_all()
+        self.mounts.end_lapsed()
+
+
+@contextmanager
+def open_host(state_dir: str, settings: Settings, clock: Clock) -> Iterator[Host]:
+    """Take the state folder for this process alone, and finish what a crash cut off."""
+    state_dir = os.path.realpath(state_dir)
+    fs.make_folders(state_dir)
+    with fs.Folder.open(state_dir) as root:
+        if not root.try_lock():
+            raise CannotStart(
+                f"another daemon is using {state_dir}. Stop it, or set another state_dir."
+            )
+        with closing(Catalog(state_dir, clock.now())) as catalog:
+            root.set_folder("", mode=0o700)
+            for area in ("stores", "staging", "trash"):
+                fs.make_folders(root.join(area))
+            context = Context(state_dir, settings, clock, catalog)
+            if catalog.damaged_copy:
+                context.emit(Event.DATABASE_SET_ASIDE, path=catalog.damaged_copy)
+            host = Host(context, root)
+            host.recover()
+            yield host

@@ -1,0 +1,105 @@
+"""The catalog's index of stores."""
+
+import hashlib
+import sqlite3
+from contextlib import suppress
+
+from memoryd.host.context import Context
+from memoryd.model.errors import InvalidName
+from memoryd.model.names import StoreName, fold
+from memoryd.store import conflicts
+from memoryd.store.store import Scan, Store
+
+_AHEAD = 2
+"""Seconds by which an mtime must pass our clock to count as in the future."""
+
+
+class Index:
+    def __init__(self, context: Context) -> None:
+        self._catalog = context.catalog
+        self._clock = context.clock
+
+    def row(self, name: StoreName) -> sqlite3.Row | None:
+        rows = self._catalog.read("SELECT * FROM stores WHERE name = ?", str(name))
+        return rows[0] if rows else None
+
+    def check_case(self, name: StoreName) -> None:
+        """Refuse a name if any of its parts is another spelling of one that is in use."""
+        parts = str(name).split("/")
+        for count in range(len(parts), 0, -1):
+            prefix = "/".join(parts[:count])
+            other = self._catalog.value(
+                "SELECT name FROM stores WHERE folded = ?1"
+                " OR (folded > ?1 || '/' AND folded < ?1 || '0') LIMIT 1",
+                fold(prefix),
+            )
+            if other and other.split("/")[:count] != parts[:count]:
+                raise InvalidName(
+                    f"it differs only by case from {other}, which exists. "
+                    "Use that spelling, or another name."
+                )
+
+    def place(self, store: Store) -> None:
+        """Record where a store is. One that we didn't know, or that came back, is just used."""
+        name, now = store.name, self._clock.now()
+        trashed = (now, self._clock.boot_id, self._clock.uptime()) if store.trashed else [None] * 3
+        with self._catalog.write(durable=False) as db:
+            db.execute(
+                """INSERT INTO stores
+                       (name, folded, kind, used, pinned, trashed, trashed_boot, trashed_uptime)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+                   ON CONFLICT DO UPDATE SET
+                       used = iif(?6 IS NULL, max(used, ?4), used),
+                       trashed = ?6, trashed_boot = ?7, trashed_uptime = ?8
+                   WHERE (trashed IS NULL) != (?6 IS NULL)""",
+                (str(name), fold(str(name)), name.kind, now, store.is_pinned(), *trashed),
+            )
+
+    def remove(self, name: StoreName) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute("DELETE FROM stores WHERE name = ?", (str(name),))
+
+    def use(self, store: Store) -> None:
+        now = self._clock.now()
+        with suppress(OSError):  # On a full disk, the catalog's own stamp still keeps it.
+            store.stamp(now)
+        with self._catalog.write(durable=False) as db:
+            sql = "UPDATE stores SET used = ? WHERE name = ? AND trashed IS NULL"
+            if not db.execute(sql, (now, str(store.name))).rowcount:
+                self.place(store)
+
+    def last_activity(self, store: Store, scan: Scan) -> tuple[float, str | None]:
+        """The newest sign of use, and a digest of the times that lie in the future.
+
+        Such a time counts from when we first saw it, or it would keep its store for years.
+        """
+        now, row = self._clock.now(), self.row(store.name)
+        times = [entry.stat.st_mtime for entry in scan.entries]
+        times += [scan.mtime, store.last_stamp() or 0, row["used"] if row else now]
+        future = sorted(time for time in times[:-1] if time > now + _AHEAD)
+        ahead = hashlib.sha256(repr(future).encode()).hexdigest()[:16] if future else None
+        if (ahead and (row is None or row["ahead"] != ahead)) or times[-1] > now + _AHEAD:
+            return now, ahead
+        return max(time for time in times if time <= now + _AHEAD), ahead
+
+    def has_size(self, name: StoreName, scan: Scan) -> bool:
+        row = self.row(name)
+        return row is not None and (row["files"], row["bytes"]) == (len(scan.files), scan.bytes)
+
+    def update(self, store: Store, scan: Scan) -> float:
+        """Cache what a scan found, and return the last activity."""
+        used, ahead = self.last_activity(store, scan)
+        try:
+            open_conflicts = len(conflicts.ids(store))
+        except OSError as error:
+            scan.fail("../conflicts", error)
+            open_conflicts = 0
+        values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
+        with self._catalog.write(durable=False) as db:
+            self.place(store)
+            db.execute(
+                """UPDATE stores SET used = ?, ahead = ?, pinned = ?, files = ?, bytes = ?,
+                   conflicts = ? WHERE name = ?""",
+                (*values, str(store.name)),
+            )
+        return used

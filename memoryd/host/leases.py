@@ -1,0 +1,170 @@
+"""The table of leases: in memory for speed, and in the catalog for restarts."""
+
+import json
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.host.context import Context
+from memoryd.host.processes import Process
+from memoryd.model import api
+from memoryd.model.api.host import LeaseInfo
+from memoryd.model.errors import NoSuchLease
+from memoryd.model.names import StoreName
+from memoryd.model.runtimes import Runtime
+from memoryd.model.units import show_time
+
+
+@dataclass(frozen=True)
+class Lease:
+    id: str
+    store: str
+    home: str | None
+    home_identity: str | None
+    runtime_name: str
+    runtime: Runtime
+    mode: str
+    task: str | None
+    process: Process | None
+    ttl: float | None
+    started: float
+    request_id: str | None
+
+    @property
+    def name(self) -> StoreName:
+        return StoreName.parse(self.store)
+
+    @property
+    def holder(self) -> str:
+        """Such as `task 41 (pid 9120, hermes)`."""
+        who = f"task {self.task}" if self.task else f"lease {self.id}"
+        if self.process is None:
+            return who
+        return f"{who} (pid {self.process.pid}, {self.process.program() or 'exited'})"
+
+    def open_home(self) -> fs.Folder | None:
+        """The home, unless it is gone or another folder has taken its place."""
+        if self.home is None:
+            return None
+        try:
+            home = fs.Folder.open(self.home, follow=False)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        if home.identity() == self.home_identity:
+            return home
+        os.close(home.fd)
+        return None
+
+
+class Leases:
+    def __init__(self, context: Context) -> None:
+        self.on_change: list[Callable[[Lease, bool], None]] = []
+        """Called with each lease that begins or is renewed (True), and that ends (False)."""
+        self._context = context
+        self._guard = threading.Lock()
+        self._live: dict[str, Lease] = {}
+        self._groups: dict[str, dict[str, Lease]] = {}
+        """By store and by home. A home starts with a slash, which no store does."""
+        self._deadlines: dict[str, float] = {}
+        rows = context.catalog.read("SELECT body FROM leases WHERE ended IS NULL")
+        for lease in sorted((_load(row[0]) for row in rows), key=lambda each: each.started):
+            self.hold(lease)
+
+    def all(self) -> list[Lease]:
+        with self._guard:
+            return list(self._live.values())
+
+    def of(self, store: StoreName | str) -> list[Lease]:
+        with self._guard:
+            return list(self._groups.get(str(store), {}).values())
+
+    def in_home(self, home: str) -> list[Lease]:
+        return self.of(home)
+
+    def is_live(self, lease: Lease) -> bool:
+        return lease.id in self._live
+
+    def get(self, id: str) -> Lease:
+        """A live lease, or one that ended lately."""
+        if lease := self._live.get(id):
+            return lease
+        sql = "SELECT body FROM leases WHERE id = ?"
+        if id.isascii() and (body := self._context.catalog.value(sql, id)):
+            return _load(body)
+        raise NoSuchLease("there is no such lease. See `memoryd leases`.")
+
+    def add(self, lease: Lease) -> None:
+        with self._context.catalog.write() as db:
+            body = json.dumps(lease, default=vars)
+            db.execute("INSERT INTO leases VALUES (?, ?, ?, NULL)", (lease.id, lease.store, body))
+        self.hold(lease)
+
+    def hold(self, lease: Lease) -> None:
+        """Count a lease as live, and start its time."""
+        with self._guard:
+            self._live[lease.id] = lease
+            for key in filter(None, (lease.store, lease.home)):
+                self._groups.setdefault(key, {})[lease.id] = lease
+            if lease.ttl:
+                self._deadlines[lease.id] = self._context.clock.uptime() + lease.ttl
+        for listener in self.on_change:
+            listener(lease, True)
+
+    def remove(self, lease: Lease) -> None:
+        # Were a power cut to undo this, the lease would end again by itself.
+        with self._context.catalog.write(durable=not lease.process) as db:
+            sql = "UPDATE leases SET ended = ? WHERE id = ?"
+            db.execute(sql, (self._context.clock.now(), lease.id))
+        with self._guard:
+            del self._live[lease.id]
+            self._deadlines.pop(lease.id, None)
+            for key in filter(None, (lease.store, lease.home)):
+                del self._groups[key][lease.id]
+                if not self._groups[key]:
+                    del self._groups[key]
+        for listener in self.on_change:
+            listener(lease, False)
+
+    def time_left(self, lease: Lease) -> float | None:
+        deadline = self._deadlines.get(lease.id)
+        return None if deadline is None else deadline - self._context.clock.uptime()
+
+    def lapse(self, lease: Lease) -> str | None:
+        """Why a lease is over, if it is."""
+        if lease.process and not lease.process.is_alive(self._context.clock.boot_id):
+            return "holder exited"
+        if (left := self.time_left(lease)) is not None and left <= 0:
+            return "not renewed"
+        if lease.process or lease.ttl:
+            return None
+        try:
+            home = lease.open_home()
+        except OSError:
+            return None  # Doubt keeps.
+        if home is None:
+            return "home is gone"
+        with home:
+            return None
+
+    def describe(self, lease: Lease) -> LeaseInfo:
+        left = self.time_left(lease)
+        return LeaseInfo(
+            lease=lease.id,
+            store=lease.store,
+            home=lease.home,
+            runtime=lease.runtime_name,
+            mode=lease.mode,
+            task=lease.task,
+            pid=lease.process.pid if lease.process else None,
+            program=lease.process.program() if lease.process else None,
+            ttl_seconds=lease.ttl,
+            expires=None if left is None else show_time(self._context.clock.now() + left),
+            started=show_time(lease.started),
+        )
+
+
+def _load(body: str) -> Lease:
+    lease: Lease = api.load(Lease, json.loads(body))
+    return lease

@@ -1,0 +1,253 @@
+"""Moving the memories that a home holds into a store, and leaving a link in their place.
+
+1. Copy the folder to staging, and publish the copy. The source is untouched so far.
+2. Record a handover, then swap the folder for the link in one step. The folder now has a hidden
+   name, and the handover ties it to this store, whoever mounts the home next.
+3. Look at it again, since a process may have written there meanwhile. Take in what changed, remove
+   only what is known to be in the store, and repeat until it is empty.
+
+A crash before 2 leaves the source whole. After 2, the next start does 3.
+"""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from memoryd import fs
+from memoryd.host import sources
+from memoryd.host.context import Context
+from memoryd.host.faults import FAULTS, explain
+from memoryd.host.leases import Lease, Leases
+from memoryd.host.stores import Stores
+from memoryd.model import api
+from memoryd.model.api.host import Migration
+from memoryd.model.errors import HomeBusy
+from memoryd.model.events import Event
+from memoryd.model.groups import group_of
+from memoryd.store import intake
+from memoryd.store.conflicts import Origin
+from memoryd.store.live import Live
+
+ROUNDS = 8
+"""How often to look again at a folder that keeps changing."""
+
+
+@dataclass(frozen=True)
+class Handover:
+    id: str
+    lease: Lease
+    path: str
+    """Where in the home the folder was."""
+    set_aside: bool
+
+    @property
+    def hidden(self) -> str:
+        return os.path.join(os.path.dirname(self.path), f".memoryd-{self.id}")
+
+
+@dataclass
+class Outcome:
+    migration: Migration | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, more: Migration) -> None:
+        so_far = self.migration or Migration()
+        self.migration = Migration(
+            **{key: value + getattr(more, key) for key, value in vars(so_far).items()}
+        )
+
+
+class Migrator:
+    """Its callers hold the store's lock."""
+
+    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
+        self._context = context
+        self._stores = stores
+        self._leases = leases
+
+    def migrate(self, lease: Lease, home: fs.Folder, *, set_aside: bool) -> Outcome:
+        """Take in a real folder before a task starts, or refuse and leave it whole."""
+        handover = Handover(os.urandom(8).hex(), lease, lease.runtime.memory, set_aside)
+        outcome = Outcome()
+        with home.child(handover.path) as source:
+            taken = self._take_whole(handover, source, outcome)
+        self._swap(handover, home)
+        try:
+            with home.child(handover.hidden) as source:
+                self._quiet(source, home.join(handover.path))
+        except FAULTS:
+            home.exchange(handover.hidden, handover.path)
+            self._close(handover, home)
+            raise
+        self._sweep(handover, home, outcome, taken)
+        return outcome
+
+    def rescue(self, lease: Lease, home: fs.Folder, outcome: Outcome) -> None:
+        """Save a real folder that an agent put in place of its link."""
+        handover = Handover(os.urandom(8).hex(), lease, lease.runtime.memory, False)
+        self._swap(handover, home)
+        self._sweep(handover, home, outcome, {})
+
+    def handovers(self, store: str | None = None) -> list[Handover]:
+        sql = "SELECT body FROM handovers WHERE ?1 IS NULL OR store = ?1"
+        rows = self._context.catalog.read(sql, store)
+        return [api.load(Handover, json.loads(row[0])) for row in rows]
+
+    def finish(self, handover: Handover, outcome: Outcome) -> None:
+        """Go on with a handover that was cut off."""
+        if (home := handover.lease.open_home()) is None:
+            self._forget(handover)
+            return
+        with home:
+            self._sweep(handover, home, outcome, {})
+
+    def finish_all(self) -> None:
+        for handover in self.handovers():
+            with self._stores.lock(handover.lease.name):
+                try:
+                    if handover in self.handovers(handover.lease.store):
+                        self.finish(handover, Outcome())
+                except FAULTS as error:
+                    self._emit(Event.MIGRATION_UNFINISHED, handover, error=str(explain(error)))
+
+    def _take_whole(
+        self, handover: Handover, source: fs.Folder, outcome: Outcome
+    ) -> dict[str, fs.Entry]:
+        for _ in range(ROUNDS):
+            entries = self._quiet(source, source.path, odd=False)
+            with suppress(fs.Changed):
+                self._take(handover, source, entries, outcome)
+                return {entry.path: entry for entry in entries}
+        raise _restless(source.path)
+
+    def _quiet(self, source: fs.Folder, shown_as: str, *, odd: bool = True) -> list[fs.Entry]:
+        """Its entries, once nothing has them open for writing. A brief write is waited for."""
+        for attempt in range(ROUNDS):
+            entries = sources.survey(source, self._context.settings.limits, odd=[] if odd else None)
+            try:
+                sources.refuse_writers(source, entries, shown_as)
+                break
+            except HomeBusy:
+                if attempt == ROUNDS - 1:
+                    raise
+                time.sleep(0.01)
+        return entries
+
+    def _take(
+        self, handover: Handover, source: fs.Folder, entries: Sequence[fs.Entry], outcome: Outcome
+    ) -> None:
+        lease, stores = handover.lease, self._stores
+        if not entries:
+            return
+        store = stores.revive(lease.name)
+        with stores.at(lease.name).staging() as staged, stores.moving([lease.name]):
+            with staged.child("store/files", create=True) as copy:
+                fs.copy_entries(source, entries, copy)
+                if store is None and not handover.set_aside:
+                    store = stores.create(lease.name, staged)
+                    files = [entry for entry in entries if entry.is_file]
+                    size = sum(entry.stat.st_size for entry in files)
+                    result = Migration(added=[entry.path for entry in files], bytes=size)
+                else:
+                    store = store or stores.create(lease.name)
+                    target = Live(store, lease.runtime, leased=bool(self._leases.of(lease.store)))
+                    origin = Origin(lease.task, self._context.clock.now())
+                    result = intake.take(
+                        target, copy, entries, origin, set_aside=handover.set_aside
+                    )
+            stores.index.update(store, store.scan())
+        outcome.add(result)
+        counts = {key: len(value) for key, value in vars(result).items() if key != "bytes"}
+        self._emit(Event.MIGRATED, handover, bytes=result.bytes, **counts)
+        for conflict in result.conflicts:
+            self._emit(Event.CONFLICT_KEPT, handover, conflict=conflict.id, reason=conflict.reason)
+
+    def _swap(self, handover: Handover, home: fs.Folder) -> None:
+        lease = handover.lease
+        if self._stores.revive(lease.name) is None:
+            self._stores.create(lease.name)
+        with self._context.catalog.write() as db:
+            body = json.dumps(handover, default=vars)
+            db.execute("INSERT INTO handovers VALUES (?, ?, ?)", (handover.id, lease.store, body))
+        try:
+            home.symlink(handover.hidden, self._stores.at(lease.name).files_path)
+            home.exchange(handover.hidden, handover.path)
+        except OSError:
+            with suppress(*FAULTS):
+                if not home.is_folder(handover.hidden):
+                    self._close(handover, home)
+            raise
+
+    def _sweep(
+        self, handover: Handover, home: fs.Folder, outcome: Outcome, taken: dict[str, fs.Entry]
+    ) -> None:
+        limits = self._context.settings.limits
+        for _ in range(ROUNDS):
+            if not home.is_folder(handover.hidden):
+                self._close(handover, home)
+                return
+            odd: list[str] = []
+            with home.child(handover.hidden) as source, suppress(fs.Changed):
+                entries = sources.survey(source, limits, odd=odd)
+                if fresh := _not_yet_taken(entries, taken):
+                    self._quiet(source, source.path)
+                    self._take(handover, source, fresh, outcome)
+                    taken = taken | {entry.path: entry for entry in fresh}
+                _remove(source, entries)
+                if odd and not any(entry.is_file for entry in fs.walk(source)):
+                    outcome.warnings.append(
+                        f"{source.join(odd[0])} isn't a regular file, so it stays in the home."
+                    )
+                    self._forget(handover)
+                    return
+            home.rmdir(handover.hidden)
+        raise _restless(home.join(handover.hidden))
+
+    def _close(self, handover: Handover, home: fs.Folder) -> None:
+        for spare in (handover.hidden, f"{handover.hidden}~"):
+            if home.link_target(spare):
+                home.unlink(spare)
+        # Or a power cut could bring back a folder that nothing ties to its store.
+        fs.sync_paths(home, [os.path.dirname(handover.path)])
+        self._forget(handover)
+
+    def _forget(self, handover: Handover) -> None:
+        with self._context.catalog.write(durable=False) as db:
+            db.execute("DELETE FROM handovers WHERE id = ?", (handover.id,))
+
+    def _emit(self, event: Event, handover: Handover, **fields: object) -> None:
+        lease = handover.lease
+        self._context.emit(
+            event, lease.store, lease=lease.id, task=lease.task, home=lease.home, **fields
+        )
+
+
+def _not_yet_taken(entries: Sequence[fs.Entry], taken: dict[str, fs.Entry]) -> list[fs.Entry]:
+    """The groups in which a file is new or changed, with their folders."""
+    changed = {
+        group_of(entry.path)
+        for entry in entries
+        if entry.is_file and (entry.path not in taken or taken[entry.path].version != entry.version)
+    }
+    if not changed:
+        return []
+    return [entry for entry in entries if entry.is_folder or group_of(entry.path) in changed]
+
+
+def _remove(source: fs.Folder, entries: Sequence[fs.Entry]) -> None:
+    """Remove each file that is still as it was copied, and the folders that this empties."""
+    for entry in [fs.Entry("", os.fstat(source.fd)), *entries]:
+        if entry.is_folder and entry.stat.st_mode & 0o700 != 0o700:
+            source.set_folder(entry.path, mode=0o700)
+    for entry in reversed(entries):
+        if entry.is_folder:
+            source.rmdir(entry.path)
+        elif entry.is_current(source) and not source.has_writer(entry.path):
+            source.unlink(entry.path)
+
+
+def _restless(path: str) -> HomeBusy:
+    return HomeBusy(f"{path} keeps changing. Nothing was lost; stop what writes there and retry.")

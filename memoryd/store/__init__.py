@@ -1,0 +1,1 @@
+"""One store: its folder, files, conflicts and database."""

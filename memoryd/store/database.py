@@ -1,0 +1,116 @@
+"""An SQLite database with ordered migrations, shared by threads one at a time."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from memoryd import fs
+from memoryd.model.errors import DiskFull, MemorydError, NewerFormat, StorageFailed
+
+
+class Damaged(Exception):
+    """The file isn't a sound database."""
+
+
+class Database:
+    def __init__(self, path: str, migrations: Sequence[str]) -> None:
+        """Open or make it. `migrations[n]` takes format n to format n + 1."""
+        self.path = path
+        self._lock = threading.RLock()
+        self._durable = True
+        with self._explained():
+            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            try:
+                self._migrate(migrations)
+            except BaseException:
+                self._db.close()
+                raise
+
+    def _migrate(self, migrations: Sequence[str]) -> None:
+        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(migrations):
+            raise NewerFormat(
+                f"{self.path} has format {version}, and this memoryd knows formats up to "
+                f"{len(migrations)}. Upgrade memoryd."
+            )
+        self._db.row_factory = sqlite3.Row
+        self._db.executescript(
+            "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
+            "PRAGMA journal_size_limit=8000000; PRAGMA foreign_keys=ON"
+        )
+        for number, script in enumerate(migrations[version:], version + 1):
+            self._db.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def read(self, sql: str, *arguments: Any) -> list[sqlite3.Row]:
+        with self._lock, self._explained():
+            return self._db.execute(sql, arguments).fetchall()
+
+    def value(self, sql: str, *arguments: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.read(sql, *arguments)
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def write(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
+        """One transaction; inside another, a part of that one.
+
+        Without `durable` it survives a crash of ours, but a power cut may undo it.
+        """
+        with self._lock, self._explained():
+            if self._db.in_transaction:
+                yield self._db
+                return
+            if durable != self._durable:
+                self._db.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
+                self._durable = durable
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                yield self._db
+                self._commit()
+            except BaseException:
+                self._db.rollback()
+                raise
+
+    def _commit(self) -> None:
+        self._db.commit()
+
+    def verify(self) -> None:
+        if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
+            raise Damaged(f"{self.path}: {verdict}")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise self._explain(error) or error from error
+
+    def _explain(self, error: sqlite3.Error) -> MemorydError | Damaged | None:
+        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                return Damaged(f"{self.path}: {error}")
+            case sqlite3.SQLITE_FULL:
+                return DiskFull(f"the disk under {self.path} is full. Free some room and retry.")
+        if isinstance(error, sqlite3.OperationalError):
+            return StorageFailed(f"{self.path}: {error}. Check the disk and the file's access.")
+        return None
+
+
+def set_aside(path: str, now: float) -> str:
+    """Rename a closed, damaged database with its log, and return its new path."""
+    parent, name = os.path.split(path)
+    aside = f"{name}.damaged-{int(now)}-{os.urandom(2).hex()}"
+    with fs.Folder.open(parent) as folder:
+        # The log goes first: it must never be left to meet a new database.
+        for suffix in ("-wal", "-shm", ""):
+            if folder.stat(name + suffix):
+                folder.move(name + suffix, folder, aside + suffix)
+        folder.sync()
+    return f"{parent}/{aside}"

@@ -1,0 +1,130 @@
+"""A store's folder.
+
+files/       the agent's own files; it keeps its inode for good
+conflicts/   see `conflicts`
+name         the store's name, since a long one is shortened in the path
+runtime      the runtime that last mounted it, unless generic
+used         its mtime is the last use
+pinned       present if the store is exempt from pruning
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from memoryd import fs
+from memoryd.model.names import StoreName
+
+
+@dataclass
+class Scan:
+    """What `files/` holds right now."""
+
+    entries: list[fs.Entry] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The cause, by path."""
+    mtime: float = 0
+    """The folder's own, which a deletion moves."""
+
+    @classmethod
+    def of(cls, folder: fs.Folder) -> "Scan":
+        scan = cls(mtime=os.fstat(folder.fd).st_mtime)
+        scan.entries = list(fs.walk(folder, on_error=scan.fail))
+        return scan
+
+    def fail(self, path: str, error: OSError) -> None:
+        self.unreadable[path] = error.strerror or str(error)
+
+    @property
+    def files(self) -> list[fs.Entry]:
+        return [entry for entry in self.entries if entry.is_file]
+
+    @property
+    def odd(self) -> list[fs.Entry]:
+        return [entry for entry in self.entries if not (entry.is_file or entry.is_folder)]
+
+    @property
+    def bytes(self) -> int:
+        return sum(entry.stat.st_size for entry in self.files)
+
+    def warnings(self, store: "Store") -> list[str]:
+        return [
+            *(f"{store.files_path}/{e.path} is a {e.kind}, and is never opened." for e in self.odd),
+            *(
+                f"{store.files_path}/{p} can't be read: {why}."
+                for p, why in self.unreadable.items()
+            ),
+        ]
+
+
+@dataclass(frozen=True)
+class Store:
+    name: StoreName
+    path: str
+    staging_dir: str
+    trashed: bool = False
+
+    @property
+    def files_path(self) -> str:
+        return f"{self.path}/files"
+
+    def folder(self) -> fs.Folder:
+        return fs.Folder.open(self.path)
+
+    def files(self) -> fs.Folder:
+        return fs.Folder.open(self.files_path, follow=False)
+
+    @contextmanager
+    def staging(self) -> Iterator[fs.Folder]:
+        """A scratch folder on the store's filesystem. What is still in it afterwards goes."""
+        name = f"{self.name.key}-{os.urandom(8).hex()}"
+        with fs.Folder.open(self.staging_dir) as parent:
+            parent.mkdir(name)
+            try:
+                with parent.child(name) as folder:
+                    yield folder
+            finally:
+                with suppress(OSError):  # The next start clears what we can't.
+                    fs.remove_tree(parent, name)
+
+    def scan(self) -> Scan:
+        try:
+            with self.files() as files:
+                return Scan.of(files)
+        except OSError as error:
+            scan = Scan()
+            scan.fail("", error)
+            return scan
+
+    def last_stamp(self) -> float | None:
+        try:
+            return os.stat(f"{self.path}/used").st_mtime
+        except OSError:
+            return None
+
+    def stamp(self, now: float) -> None:
+        with self.folder() as folder:
+            folder.touch("used", now)
+
+    def is_pinned(self) -> bool:
+        return os.path.lexists(f"{self.path}/pinned")
+
+    def set_pinned(self, pinned: bool, now: float) -> None:
+        with self.folder() as folder:
+            if pinned:
+                folder.touch("pinned", now)
+            else:
+                folder.unlink("pinned")
+            folder.sync()
+
+    def runtime_name(self) -> str | None:
+        with suppress(FileNotFoundError), self.folder() as folder:
+            return folder.read("runtime").decode(errors="replace")
+        return None
+
+    def set_runtime_name(self, name: str) -> None:
+        if name != self.runtime_name():
+            with self.staging() as staged, self.folder() as folder:
+                staged.write("runtime", [name.encode()])
+                staged.publish("runtime", folder, "runtime", replace=True)
