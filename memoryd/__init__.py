@@ -1,0 +1,73 @@
+"""memoryd keeps AI agents' memory on a host. This package is its Python client.
+
+with Client().mount("coder", home, runtime="hermes") as lease:
+    subprocess.run(["hermes", "-z", prompt], env=os.environ | lease.env)
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from memoryd.model import VERSION
+from memoryd.model.errors import (
+    CannotMigrate,
+    DiskFull,
+    HomeBusy,
+    InternalError,
+    InvalidArgument,
+    InvalidHome,
+    InvalidName,
+    LimitExceeded,
+    MemorydError,
+    NewerFormat,
+    NoDaemon,
+    NoSuchLease,
+    NoSuchStore,
+    NotFound,
+    PermissionDenied,
+    StorageFailed,
+    StoreBusy,
+)
+
+if TYPE_CHECKING:
+    from memoryd.client.clients import AsyncClient, Client
+    from memoryd.client.lease import AsyncLease, Lease
+
+__version__ = VERSION
+__all__ = [
+    "AsyncClient",
+    "AsyncLease",
+    "CannotMigrate",
+    "Client",
+    "DiskFull",
+    "HomeBusy",
+    "InternalError",
+    "InvalidArgument",
+    "InvalidHome",
+    "InvalidName",
+    "Lease",
+    "LimitExceeded",
+    "MemorydError",
+    "NewerFormat",
+    "NoDaemon",
+    "NoSuchLease",
+    "NoSuchStore",
+    "NotFound",
+    "PermissionDenied",
+    "StorageFailed",
+    "StoreBusy",
+]
+
+# Loaded on first use, so that the command starts fast.
+_LAZY = {
+    "AsyncClient": "client.clients",
+    "AsyncLease": "client.lease",
+    "Client": "client.clients",
+    "Lease": "client.lease",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'memoryd' has no attribute {name!r}")
+        return getattr(import_module(f"memoryd.{_LAZY[name]}"), name)

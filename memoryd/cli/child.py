@@ -1,0 +1,82 @@
+"""A command that exists, and so has a pid to hold a lease, before it starts to run."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NoReturn
+
+from memoryd.model.units import printable
+
+_FORWARDED = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+_FROM_KERNEL = 0x80
+
+
+class Child:
+    """It shares our terminal and process group, and outlives us if we are killed."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        gate, self._gate = os.pipe()
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.close(self._gate)
+                _become(command, gate)
+            finally:
+                os._exit(1)
+        os.close(gate)
+
+    def abandon(self) -> None:
+        os.close(self._gate)
+        os.waitpid(self.pid, 0)
+
+    def run(self, env: Mapping[str, str], arguments: Sequence[str] = ()) -> int:
+        """Start it and wait. Returns its exit code, or minus the signal that ended it.
+
+        Signals stay blocked afterwards, so a second one can't cut the clean-up short.
+        """
+        awaited = _FORWARDED | {signal.SIGCHLD}
+        signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+        with suppress(BrokenPipeError), open(self._gate, "w") as gate:
+            json.dump([env, arguments], gate)
+        while (ended := os.waitpid(self.pid, os.WNOHANG))[0] == 0:
+            received = signal.sigwaitinfo(awaited)
+            # The terminal sends its keys' signals to the whole group, but a hang-up to the leader.
+            from_keys = received.si_code == _FROM_KERNEL and received.si_signo != signal.SIGHUP
+            if received.si_signo != signal.SIGCHLD and not from_keys:
+                os.kill(self.pid, received.si_signo)
+        return os.waitstatus_to_exitcode(ended[1])
+
+
+def _become(command: Sequence[str], gate: int) -> None:
+    with open(gate) as pipe:
+        if not (orders := pipe.read()):
+            return
+    env, arguments = json.loads(orders)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], [command[0], *arguments, *command[1:]], os.environ | env)
+    except OSError as error:
+        message = printable(f"memoryd: cannot run {command[0]}: {error.strerror}.")
+        print(message, file=sys.stderr, flush=True)
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+
+
+def exit_like(code: int) -> NoReturn:
+    """As a shell reports it. After Ctrl-C we die of it too, so that a calling script stops."""
+    if code == -signal.SIGINT:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+        signal.raise_signal(signal.SIGINT)
+    sys.exit(code if code >= 0 else 128 - code)

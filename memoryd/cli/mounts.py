@@ -1,0 +1,147 @@
+"""mount, release, renew, detach and leases."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import F, call, duration, json_option, path, request_id
+from memoryd.model.units import counted
+from memoryd.wire import Message
+
+
+def mount_options(command: F) -> F:
+    """Those that `run` has too. Each is named as the socket's parameter is."""
+    options = [
+        click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
+        click.option("--mode", type=click.Choice(["link"]), help="How memory gets into the home."),
+        click.option("--task", metavar="ID", help="Your id for the task, for logs and history."),
+        click.option(
+            "--on-existing",
+            type=click.Choice(["merge", "keep"]),
+            help="Merge the memories that the home holds, or keep them all aside as conflicts.",
+        ),
+        click.option("--source-home", metavar="DIR", help="Choose the profile by a Hermes home."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def notices(reply: Message) -> list[str]:
+    """What a user should hear of a mount or a release."""
+    lines = [f"{reply['store']} came back from the trash."] if reply.get("restored") else []
+    if migration := reply["migration"]:
+        if migration["added"]:
+            lines.append(f"moved {counted(len(migration['added']), 'file')} into {reply['store']}.")
+        if kept := migration["conflicts"]:
+            lines.append(
+                f"kept {counted(len(kept), 'conflict')}; see `memoryd conflicts {reply['store']}`."
+            )
+    return [*lines, *reply["warnings"]]
+
+
+@click.command()
+@click.argument("store")
+@click.argument("home", type=path)
+@mount_options
+@click.option("--pid", type=int, help="End the lease when this process exits.")
+@click.option(
+    "--ttl", "ttl_seconds", type=duration, help="End the lease unless it is renewed in this time."
+)
+@json_option
+def mount(**parameters: Any) -> None:
+    """Put a store into a home, and print the lease.
+
+    Memories that the home already holds move into the store. With neither --pid nor --ttl, the
+    lease lasts until it is released or the home is gone.
+
+    \b
+    Example:
+      lease=$(memoryd mount coder /srv/tasks/7 --runtime hermes --pid $$)
+    """
+    reply = call("Host.Mount", **parameters, request_id=request_id())
+    if not output.as_json(reply):
+        output.warn(notices(reply))
+        output.say(reply["lease"])
+
+
+@click.command()
+@click.argument("lease")
+@json_option
+def release(lease: str) -> None:
+    """End a lease, and take the store out of its home.
+
+    \b
+    Example:
+      memoryd release "$lease"
+    """
+    reply = call("Host.Release", lease=lease)
+    if not output.as_json(reply):
+        output.warn(notices(reply))
+        output.say(f"Released {reply['store']}.")
+
+
+@click.command()
+@click.argument("lease")
+@json_option
+def renew(lease: str) -> None:
+    """Start a lease's TTL again.
+
+    \b
+    Example:
+      memoryd renew "$lease"
+    """
+    reply = call("Host.Renew", lease=lease)
+    if not output.as_json(reply):
+        output.say(f"The lease on {reply['store']} ends {_end(reply)}.")
+
+
+@click.command()
+@click.argument("home", type=path)
+@click.option("--runtime", metavar="NAME", help="Whose memory folder to make. [default: generic]")
+@json_option
+def detach(**parameters: Any) -> None:
+    """Give a home a real memory folder, tied to no store.
+
+    For a task with no agent in a home that may have been used before. No store is changed.
+
+    \b
+    Example:
+      memoryd detach /srv/tasks/7
+    """
+    reply = call("Host.Detach", **parameters)
+    if not output.as_json(reply):
+        done = {"link": "is now", "folder": "was already", "nothing": "is now"}[reply["found"]]
+        output.say(f"{reply['path']} {done} a real folder.")
+
+
+@click.command()
+@click.argument("store", required=False)
+@json_option
+def leases(store: str | None) -> None:
+    """List who holds which store.
+
+    \b
+    Example:
+      memoryd leases coder
+    """
+    reply = call("Host.ListLeases", store=store)
+    if not output.as_json(reply):
+        lease_table(reply["leases"])
+
+
+def lease_table(leases: Sequence[Message]) -> None:
+    headers = "Lease", "Store", "Task", "Pid", "Program", "Mode", "Home", "Started", "Ends"
+    keys = "lease", "store", "task", "pid", "program", "mode", "home"
+    rows = [
+        [*(each[key] for key in keys), output.ago(each["started"]), _end(each)] for each in leases
+    ]
+    output.table(headers, rows, "No leases.")
+
+
+def _end(lease: Message) -> str:
+    if lease["expires"]:
+        return output.ago(lease["expires"])
+    return "with its process" if lease["pid"] else "with its home"

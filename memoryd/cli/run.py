@@ -1,0 +1,79 @@
+"""run: a command with a store mounted."""
+
+import os
+import tempfile
+from typing import Any
+
+import click
+
+from memoryd import fs
+from memoryd.cli import output
+from memoryd.cli.calls import call, json_option, path, request_id
+from memoryd.cli.child import Child, exit_like
+from memoryd.cli.mounts import mount_options, notices
+from memoryd.model.errors import InvalidHome, MemorydError
+
+
+@click.command()
+@click.argument("store")
+@click.option("--home", type=path, metavar="DIR", help="Use this home, and leave it afterwards.")
+@mount_options
+@json_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
+    """Run a command with a store mounted, and exit as it did.
+
+    Without --home, it gets a new home that is removed afterwards. It finds its memory through
+    MEMORYD_MEMORY_DIR or its runtime's own variable, and also gets MEMORYD_HOME, MEMORYD_STORE and
+    MEMORYD_LEASE.
+
+    \b
+    Examples:
+      memoryd run coder -- sh -c 'echo "Use tabs" >> "$MEMORYD_MEMORY_DIR/MEMORY.md"'
+      memoryd run coder --runtime hermes --home /srv/tasks/7 -- hermes -z "Fix the build"
+    """
+    ours = home is None
+    home = _make_home(home)
+    child = Child(command)
+    try:
+        mounted = call(
+            "Host.Mount", **parameters, home=home, pid=child.pid, request_id=request_id()
+        )
+    except BaseException:
+        child.abandon()
+        if ours:
+            _remove(home)
+        raise
+    output.warn(notices(mounted))
+    code = child.run(mounted["env"])
+    try:
+        released = call("Host.Release", lease=mounted["lease"])
+    except MemorydError as error:
+        output.warn(
+            [str(error), f"{home} is kept; run `memoryd release {mounted['lease']}` later."]
+        )
+    else:
+        output.warn(notices(released))
+        output.as_json(released)
+        if ours:
+            _remove(home)
+    exit_like(code)
+
+
+def _make_home(given: str | None) -> str:
+    try:
+        if given is None:
+            return tempfile.mkdtemp(prefix="memoryd-home-")
+        if not os.path.lexists(given):
+            fs.make_folders(os.path.realpath(given))
+    except OSError as error:
+        raise InvalidHome(f"cannot make a home at {error.filename}: {error.strerror}.") from None
+    return given
+
+
+def _remove(home: str) -> None:
+    try:
+        with fs.Folder.open(os.path.dirname(home)) as parent:
+            fs.remove_tree(parent, os.path.basename(home))
+    except OSError as error:
+        output.warn([f"cannot remove {error.filename}: {error.strerror}."])

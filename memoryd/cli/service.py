@@ -1,0 +1,51 @@
+"""serve and status."""
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import call, json_option
+from memoryd.model.units import show_size
+
+
+@click.command()
+@click.option("--config", metavar="FILE", help="The settings file.")
+@click.option("--state-dir", metavar="DIR", help="Where the stores are kept.")
+@click.option("--socket", metavar="PATH", help="Where to listen.")
+@json_option
+def serve(**flags: str | None) -> None:
+    """Run the daemon, until SIGTERM or Ctrl-C.
+
+    With --json it logs JSON lines, even on a terminal.
+
+    \b
+    Example:
+      memoryd serve --state-dir /srv/memory
+    """
+    from memoryd.daemon import app, settings
+
+    app.serve(settings.Flags(**flags, log={"format": "json"} if output.wants_json() else None))
+
+
+@click.command()
+@json_option
+def status() -> None:
+    """Show the daemon's totals.
+
+    \b
+    Example:
+      memoryd status
+    """
+    if output.as_json(reply := call("Host.Status")):
+        return
+    output.facts(
+        {
+            "Daemon": f"{reply['version']}, pid {reply['pid']}",
+            "Started": output.ago(reply["started"]),
+            "State": f"{reply['state_dir']} ({show_size(reply['free_bytes'])} free)",
+            "Stores": f"{reply['stores']:,} ({show_size(reply['bytes'])})",
+            "Leases": f"{reply['leases']:,}",
+            "Conflicts": f"{reply['conflicts']:,}",
+            "Trash": f"{reply['trash_stores']:,} ({show_size(reply['trash_bytes'])})",
+            "Last prune": output.ago(reply["last_prune"]),
+        }
+    )

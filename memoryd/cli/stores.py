@@ -1,0 +1,65 @@
+"""ls and show."""
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import call, json_option
+from memoryd.cli.mounts import lease_table
+from memoryd.model.units import show_size
+
+
+@click.command()
+@click.argument("prefix", default="")
+@json_option
+def ls(prefix: str) -> None:
+    """List the stores, or those whose names start with PREFIX.
+
+    \b
+    Example:
+      memoryd ls coder/
+    """
+    reply = call("Host.ListStores", prefix=prefix)
+    if output.as_json(reply):
+        return
+    rows = [
+        [
+            each["store"],
+            each["files"],
+            show_size(each["bytes"]),
+            each["leases"],
+            each["conflicts"],
+            output.ago(each["last_used"]) + (", pinned" if each["pinned"] else ""),
+        ]
+        for each in reply["stores"]
+    ]
+    output.table(["Store", "Files", "Size", "Leases", "Conflicts", "Last used"], rows, "No stores.")
+
+
+@click.command()
+@click.argument("store")
+@json_option
+def show(store: str) -> None:
+    """Describe a store, and who holds it.
+
+    \b
+    Example:
+      memoryd show coder/research
+    """
+    reply = call("Host.Show", store=store)
+    if output.as_json(reply):
+        return
+    output.facts(
+        {
+            "Store": reply["store"],
+            "Path": reply["path"],
+            "Files": f"{reply['files']:,} ({show_size(reply['bytes'])})",
+            "Conflicts": reply["conflicts"],
+            "Last used": output.ago(reply["last_used"]),
+            "Pinned": "yes" if reply["pinned"] else "no",
+            "Trashed": reply["trashed"] and output.ago(reply["trashed"]),
+            "Expires": reply["expires"] and output.ago(reply["expires"]),
+        }
+    )
+    click.echo()
+    lease_table(reply["holders"])
+    output.warn(reply["warnings"])

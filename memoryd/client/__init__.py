@@ -1,0 +1,1 @@
+"""Talking to the daemon, with the standard library alone so that a task starts fast."""

@@ -1,0 +1,62 @@
+"""`Client` and `AsyncClient`: the same methods, blocking or awaited."""
+
+from typing import Self
+
+from memoryd.client.connection import AsyncConnection, Connection
+from memoryd.client.lease import MountOperation
+from memoryd.client.operations import Bound, Operation, Via_co
+from memoryd.model.api import Path, host
+
+
+class _Methods(Bound[Via_co]):
+    mount = MountOperation(host.Mount)
+    release = Operation(host.Release)
+    renew = Operation(host.Renew)
+    detach = Operation(host.Detach)
+    leases = Operation(host.ListLeases)
+    stores = Operation(host.ListStores)
+    show = Operation(host.Show)
+    status = Operation(host.Status)
+    pin = Operation(host.Pin)
+    unpin = Operation(host.Unpin)
+    prune = Operation(host.Prune)
+    trash = Operation(host.ListTrash)
+    restore_trash = Operation(host.RestoreTrash)
+    empty_trash = Operation(host.EmptyTrash)
+    conflicts = Operation(host.ListConflicts)
+    show_conflict = Operation(host.ShowConflict)
+    resolve_conflict = Operation(host.ResolveConflict)
+
+    def close(self) -> None:
+        """Close idle connections. Leases aren't affected, and the next call connects again."""
+        self._connection.close()
+
+
+class Client(_Methods[Connection]):
+    """Calls the daemon. Threads may share one.
+
+    `retry_seconds` is how long a call waits for a daemon that is away: by default 3 seconds at
+    first, and 30 once it has answered.
+    """
+
+    def __init__(self, socket: Path | None = None, *, retry_seconds: float | None = None) -> None:
+        self._connection = Connection(socket, retry_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Methods[AsyncConnection]):
+    """A `Client` for asyncio. Tasks may share one, and their calls run side by side."""
+
+    def __init__(self, socket: Path | None = None, *, retry_seconds: float | None = None) -> None:
+        self._connection = AsyncConnection(socket, retry_seconds)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,166 @@
+"""Calls over the socket, which reconnect and retry across a restart of the daemon.
+
+Any call may be sent twice: a method is either safe to repeat or carries a request id.
+"""
+
+import os
+import socket
+import time
+from contextlib import suppress
+
+from memoryd import wire
+from memoryd.client import locations
+from memoryd.model import errors
+
+PATIENCE = 30.0
+"""Seconds to wait for a daemon that has answered before."""
+FIRST_PATIENCE = 3.0
+"""And for one that hasn't: long enough for it to start."""
+RECEIVE = 1 << 16
+
+
+class Endpoint:
+    """What the blocking and the asynchronous connection share: everything but the waiting."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, retry_seconds: float | None) -> None:
+        self._paths = locations.sockets() if path is None else [os.path.abspath(path)]
+        self._retry_seconds = retry_seconds
+        self._answered = False
+        self._idle: list[socket.socket] = []
+        self._pid = os.getpid()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        idle, self._idle = getattr(self, "_idle", []), []
+        for each in idle:
+            each.close()
+
+    def take(self) -> socket.socket:
+        """A connection of this call's own. Connecting to a local socket never waits."""
+        if self._pid != os.getpid():  # After a fork, the parent still uses them.
+            self._pid = os.getpid()
+            self.close()
+        with suppress(IndexError):
+            return self._idle.pop()
+        failures = []
+        for path in self._paths:
+            connection = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+            try:
+                with locations.address(path) as address:
+                    connection.connect(address)
+            except OSError as error:
+                connection.close()
+                failures.append((path, error))
+            else:
+                self._paths = [path]  # A retry must never reach another daemon.
+                return connection
+        for path, failure in failures:
+            if isinstance(failure, PermissionError):
+                raise errors.PermissionDenied(
+                    f"cannot connect to {path}: it is another user's. Use your own daemon."
+                )
+        raise failures[0][1]
+
+    def finish(self, connection: socket.socket, frame: bytes) -> wire.Message:
+        """The reply's parameters, or its error."""
+        self._answered = True
+        self._idle.append(connection)
+        try:
+            reply = wire.decode(frame)
+        except wire.Malformed as error:
+            raise errors.NoDaemon(f"{self._paths[0]} isn't memoryd's socket: {error}.") from None
+        parameters: wire.Message = reply.get("parameters") or {}
+        if (name := reply.get("error")) is None:
+            return parameters
+        message = parameters.get("message") or f"{name}: {parameters}"
+        if name == "org.varlink.service.InvalidParameter":
+            raise errors.InvalidArgument(message)
+        raise errors.on_the_wire().get(name, errors.MemorydError)(message)
+
+    def pause(self, failures: list[float], error: OSError) -> float:
+        """How long to wait before the next try. Raises NoDaemon when patience has run out."""
+        failures.append(time.monotonic())
+        if len(failures) == 1 and self._answered:
+            self.close()
+            return 0  # Most likely the daemon closed an idle connection.
+        patience = self._retry_seconds
+        if patience is None:
+            reached = self._answered or isinstance(error, BrokenPipeError | ConnectionResetError)
+            self._answered, patience = reached, PATIENCE if reached else FIRST_PATIENCE
+        if failures[-1] - failures[0] >= patience:
+            raise errors.NoDaemon(
+                f"no daemon answers at {' or '.join(self._paths)}: {error.strerror or error}. "
+                "Start one with `memoryd serve`, or set MEMORYD_SOCKET."
+            )
+        return min(0.01 * len(failures), 0.2)
+
+
+def encode_call(method: str, parameters: wire.Message) -> bytes:
+    given = {key: value for key, value in parameters.items() if value is not None}
+    try:
+        return wire.encode({"method": method, "parameters": given})
+    except (TypeError, ValueError, RecursionError) as error:
+        raise errors.InvalidArgument(f"cannot call {method}: not JSON: {error}.") from None
+
+
+def gather(frame: bytearray, chunk: bytes) -> bool:
+    """Add a chunk, and say whether the reply is whole."""
+    if not chunk:
+        raise ConnectionResetError("the daemon closed the connection")
+    frame += chunk
+    return chunk.endswith(wire.END)
+
+
+class Connection(Endpoint):
+    def call(self, method: str, parameters: wire.Message) -> wire.Message:
+        request = encode_call(method, parameters)
+        failures: list[float] = []
+        while True:
+            try:
+                return self._exchange(request)
+            except OSError as error:
+                time.sleep(self.pause(failures, error))
+
+    def _exchange(self, request: bytes) -> wire.Message:
+        connection, frame = self.take(), bytearray()
+        try:
+            connection.setblocking(True)
+            # The daemon may refuse and hang up before it has read all. Its reason is still there.
+            with suppress(ConnectionError):
+                connection.sendall(request, socket.MSG_NOSIGNAL)
+            while not gather(frame, connection.recv(RECEIVE)):
+                pass
+        except BaseException:
+            connection.close()
+            raise
+        return self.finish(connection, bytes(frame))
+
+
+class AsyncConnection(Endpoint):
+    async def call(self, method: str, parameters: wire.Message) -> wire.Message:
+        import asyncio
+
+        request = encode_call(method, parameters)
+        failures: list[float] = []
+        while True:
+            try:
+                return await self._exchange(request)
+            except OSError as error:
+                await asyncio.sleep(self.pause(failures, error))
+
+    async def _exchange(self, request: bytes) -> wire.Message:
+        import asyncio
+
+        loop = asyncio.get_running_loop()
+        connection, frame = self.take(), bytearray()
+        try:
+            with suppress(ConnectionError):
+                await loop.sock_sendall(connection, request)
+            while not gather(frame, await loop.sock_recv(connection, RECEIVE)):
+                pass
+        except BaseException:
+            connection.close()
+            raise
+        return self.finish(connection, bytes(frame))

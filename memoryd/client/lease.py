@@ -1,0 +1,94 @@
+"""A lease as a Python object, which releases itself at the end of a `with` block."""
+
+import os
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import Any, Generic, Self, overload
+
+from memoryd.client.connection import AsyncConnection, Connection
+from memoryd.client.operations import Arguments, Bound, send, send_async
+from memoryd.model.api.host import LeaseInfo, Mount, Mounted, Release, Released, Renew
+
+
+class Lease(Mounted):
+    """Everything that the mount answered, such as `env`, `path` and `migration`."""
+
+    def __init__(self, connection: Connection, mounted: Mounted) -> None:
+        super().__init__(**vars(mounted))
+        self._connection = connection
+
+    def renew(self) -> LeaseInfo:
+        return send(self._connection, Renew(self.lease))
+
+    def release(self) -> Released:
+        return send(self._connection, Release(self.lease))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+
+class AsyncLease(Mounted):
+    """A `Lease` whose methods are awaited."""
+
+    def __init__(self, connection: AsyncConnection, mounted: Mounted) -> None:
+        super().__init__(**vars(mounted))
+        self._connection = connection
+
+    async def renew(self) -> LeaseInfo:
+        return await send_async(self._connection, Renew(self.lease))
+
+    async def release(self) -> Released:
+        return await send_async(self._connection, Release(self.lease))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.release()
+
+
+class Mounting:
+    """A mount to await, or to use with `async with`."""
+
+    def __init__(self, connection: AsyncConnection, request: Mount) -> None:
+        self._connection = connection
+        self._request = request
+
+    def __await__(self) -> Generator[Any, None, AsyncLease]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> AsyncLease:
+        mounted = await send_async(self._connection, self._request)
+        self._lease = AsyncLease(self._connection, mounted)
+        return self._lease
+
+    async def __aexit__(self, *details: object) -> None:
+        await self._lease.__aexit__(*details)
+
+
+class MountOperation(Generic[Arguments]):
+    """Like an `Operation`, but gives a lease, held by this process unless told otherwise."""
+
+    def __init__(self, build: Callable[Arguments, Mount]) -> None:
+        self._build = build
+
+    @overload
+    def __get__(self, owner: Bound[Connection], _: object) -> Callable[Arguments, Lease]: ...
+    @overload
+    def __get__(
+        self, owner: Bound[AsyncConnection], _: object
+    ) -> Callable[Arguments, Mounting]: ...
+    def __get__(self, owner: Any, _: object) -> Any:
+        def mount(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Lease | Mounting:
+            """Mount a store. Pass `pid=None` for a lease that lasts as long as the home."""
+            request, connection = self._build(*args, **kwargs), owner._connection
+            if "pid" not in kwargs and request.ttl_seconds is None:
+                request = replace(request, pid=os.getpid())
+            if isinstance(connection, Connection):
+                return Lease(connection, send(connection, request))
+            return Mounting(connection, request)
+
+        return mount

@@ -1,0 +1,91 @@
+"""Where the settings file, the state and the socket are when nothing says otherwise."""
+
+import os
+import pwd
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from memoryd.model.errors import InvalidArgument
+
+_MAX_ADDRESS = 107
+
+
+def _xdg(variable: str, fallback: str) -> str:
+    value = os.environ.get(variable, "")
+    return value if os.path.isabs(value) else os.path.expanduser(fallback)
+
+
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+def default_state_dir() -> str:
+    return f"{_xdg('XDG_STATE_HOME', '~/.local/state')}/memoryd"
+
+
+def default_socket() -> str:
+    """In the runtime folder; for a user who has none, beside the state folder."""
+    runtime = _xdg("XDG_RUNTIME_DIR", f"/run/user/{os.geteuid()}")
+    return f"{runtime}/memoryd.sock" if os.path.isdir(runtime) else f"{default_state_dir()}.sock"
+
+
+def settings_file() -> str | None:
+    if named := os.environ.get("MEMORYD_CONFIG"):
+        return named
+    usual = (
+        f"{_xdg('XDG_CONFIG_HOME', '~/.config')}/memoryd/memoryd.toml",
+        f"/etc/memoryd/{user_name()}.toml",
+        "/etc/memoryd/memoryd.toml",
+    )
+    return next(filter(os.path.lexists, usual), None)
+
+
+def read_settings(path: str) -> dict[str, Any]:
+    """The file's values, with its paths taken from the file's own folder."""
+    import tomllib
+
+    try:
+        with open(path, "rb") as file:
+            content = file.read()
+        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        values = tomllib.loads(content.decode(encoding))
+    except OSError as error:
+        raise InvalidArgument(f"cannot read the settings file {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InvalidArgument(f"line {line} of {path} isn't UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidArgument(f"{path} isn't valid TOML: {error}.") from None
+    for key in ("state_dir", "socket"):
+        if isinstance(value := values.get(key), str) and value:
+            folder = os.path.dirname(os.path.abspath(path))
+            values[key] = os.path.join(folder, os.path.expanduser(value))
+    return values
+
+
+def sockets() -> list[str]:
+    """Where to look for the daemon, in order."""
+    if named := os.environ.get("MEMORYD_SOCKET"):
+        return [os.path.abspath(os.path.expanduser(named))]
+    if (path := settings_file()) and isinstance(set_to := read_settings(path).get("socket"), str):
+        return [set_to]
+    beside_state = f"{default_state_dir()}.sock"
+    return list(dict.fromkeys([default_socket(), beside_state, f"/run/memoryd/{user_name()}.sock"]))
+
+
+@contextmanager
+def address(path: str) -> Iterator[str]:
+    """A name for the socket that is short enough for the kernel."""
+    if len(os.fsencode(path)) <= _MAX_ADDRESS:
+        yield path
+        return
+    parent, name = os.path.split(path)
+    fd = os.open(parent, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{fd}/{name}"
+    finally:
+        os.close(fd)

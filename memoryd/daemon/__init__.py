@@ -1,0 +1,1 @@
+"""The running daemon: settings, logs, the socket, and background work."""

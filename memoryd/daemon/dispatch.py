@@ -1,0 +1,117 @@
+"""From a request's bytes to its reply's bytes. It runs in a worker thread."""
+
+import hashlib
+import time
+from contextlib import suppress
+from typing import Any
+
+from structlog.contextvars import bound_contextvars
+
+from memoryd import wire
+from memoryd.daemon import interfaces, validation
+from memoryd.daemon.callers import Caller
+from memoryd.daemon.methods import Handlers
+from memoryd.daemon.workers import log_bug
+from memoryd.host.context import Context, log
+from memoryd.host.faults import FAULTS, explain
+from memoryd.host.locks import Locks
+from memoryd.model import VERSION, errors
+from memoryd.model.api import Request
+from memoryd.model.events import Event
+from memoryd.model.units import printable
+
+SERVICE = "org.varlink.service"
+
+
+def refusal(error: errors.MemorydError) -> wire.Message:
+    name = f"{errors.INTERFACE}.{type(error).__name__}"
+    return {"error": name, "parameters": {"message": str(error)}}
+
+
+class Dispatcher:
+    def __init__(self, context: Context, handlers: Handlers) -> None:
+        self._context = context
+        self._handlers = handlers
+        self._methods = {method.method(): method for method in handlers}
+        self._requests = Locks()
+
+    def answer(self, frame: bytes, caller: Caller) -> bytes:
+        """The reply, or nothing for a one-way call."""
+        method, wanted = None, True
+        with bound_contextvars(caller=str(caller), started_at=time.monotonic()):
+            try:
+                method, parameters, wanted = wire.decode_call(frame)
+                reply = self._route(method, parameters, caller)
+            except wire.Malformed as error:
+                nested = isinstance(error, wire.TooNested)
+                kind = errors.LimitExceeded if nested else errors.InvalidArgument
+                reply = refusal(kind(f"cannot read the request: {error}."))
+            except Exception as error:  # noqa: BLE001
+                log_bug(error)
+                reply = refusal(errors.InternalError("memoryd has a fault. See the daemon's log."))
+            if "error" in reply:
+                log(
+                    Event.REQUEST_REFUSED,
+                    method=method and method[:100],
+                    error=reply["error"].rpartition(".")[2],
+                    message=reply["parameters"].get("message"),
+                    **reply.pop("about", {}),
+                )
+        return wire.encode(reply) if wanted else b""
+
+    def _route(self, name: str, parameters: wire.Message, caller: Caller) -> wire.Message:
+        if (method := self._methods.get(name)) is None:
+            return self._introspect(name, parameters)
+        try:
+            request = validation.parse(method, parameters)
+        except validation.BadParameter as error:
+            message = f"cannot call {method.__name__}: {_short(str(error))}."
+            return _service_error("InvalidParameter", parameter=error.name, message=message)
+        try:
+            return {"parameters": self._once(caller.interpret(request))}
+        except FAULTS as error:
+            cause = explain(error)
+            words = {key: _short(str(value)) or "''" for key, value in vars(request).items()}
+            message = f"cannot {request.action.format_map(words)}: {cause}"
+            about = {k: words[k] for k in ("store", "lease", "task") if getattr(request, k, None)}
+            return refusal(type(cause)(message)) | {"about": about}
+
+    def _once(self, request: Request[Any]) -> Any:
+        """Do the work, unless a request with this id has already been answered."""
+        handler, catalog = self._handlers[type(request)], self._context.catalog
+        request_id = getattr(request, "request_id", None)
+        if request_id is None or not request.remembered:
+            return handler(request)
+        identity = [request.method(), getattr(request, "store", None), request_id]
+        key = hashlib.sha256(ascii(identity).encode()).hexdigest()
+        with self._requests.hold(key):
+            if reply := catalog.reply(key):
+                return reply
+            reply = handler(request)
+            with suppress(*FAULTS):  # The work is done, and must be reported as done.
+                catalog.remember_reply(key, reply, self._context.clock.now())
+            return reply
+
+    def _introspect(self, name: str, parameters: wire.Message) -> wire.Message:
+        texts = interfaces.describe(self._handlers)
+        if name == f"{SERVICE}.GetInfo":
+            about = {"vendor": "memoryd", "product": "memoryd", "version": VERSION, "url": ""}
+            return {"parameters": about | {"interfaces": list(texts)}}
+        interface = name.rpartition(".")[0]
+        if name == f"{SERVICE}.GetInterfaceDescription":
+            if not isinstance(asked := parameters.get("interface"), str):
+                return _service_error("InvalidParameter", parameter="interface")
+            if asked in texts:
+                return {"parameters": {"description": texts[asked]}}
+            interface = asked
+        if interface in texts:
+            return _service_error("MethodNotFound", method=name)
+        return _service_error("InterfaceNotFound", interface=interface)
+
+
+def _service_error(name: str, **parameters: str) -> wire.Message:
+    return {"error": f"{SERVICE}.{name}", "parameters": parameters}
+
+
+def _short(text: str) -> str:
+    return printable(text if len(text) <= 200 else f"{text[:60]}...")

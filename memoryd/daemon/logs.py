@@ -1,0 +1,58 @@
+"""How events are written: JSON lines, or text on a terminal."""
+
+import logging
+import sys
+import time
+from contextlib import suppress
+
+import structlog
+from structlog.typing import EventDict, Processor, WrappedLogger
+
+from memoryd.host.context import log
+from memoryd.model.events import Event
+from memoryd.model.settings import LogSettings
+from memoryd.model.units import printable
+
+
+def configure(settings: LogSettings) -> None:
+    on_terminal = sys.stderr.isatty()
+    render: list[Processor] = [structlog.processors.JSONRenderer()]
+    if settings.format == "text" or (settings.format == "auto" and on_terminal):
+        render = [_defuse, structlog.dev.ConsoleRenderer(colors=on_terminal, sort_keys=False)]
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            _add_duration,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            *render,
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(settings.level),
+        logger_factory=lambda: _Stderr(),
+    )
+    logging.basicConfig(level=logging.WARNING, handlers=[_Libraries()], force=True)
+
+
+def _add_duration(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    """How far into its request or job the event came."""
+    if started := event.pop("started_at", None):
+        event["duration_ms"] = round((time.monotonic() - started) * 1000, 2)
+    return event
+
+
+def _defuse(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    return {key: printable(v) if isinstance(v, str) else v for key, v in event.items()}
+
+
+class _Stderr:
+    def write(self, line: str) -> None:
+        # A full or closed log must not fail the work that it reports.
+        with suppress(OSError), open(2, "wb", buffering=0, closefd=False) as stderr:
+            stderr.write(f"{line}\n".encode(errors="backslashreplace"))
+
+    debug = info = warning = error = write
+
+
+class _Libraries(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log(Event.LIBRARY, library=record.name, message=record.getMessage())

@@ -1,0 +1,32 @@
+"""Which code answers each method."""
+
+from collections.abc import Callable
+from typing import Any
+
+from memoryd.host.host import Host
+from memoryd.model.api import Request
+from memoryd.model.api import host as api
+
+Handlers = dict[type[Request[Any]], Callable[[Any], Any]]
+
+
+def handlers(host: Host) -> Handlers:
+    return {
+        api.Mount: host.mounts.mount,
+        api.Release: host.mounts.release,
+        api.Renew: host.mounts.renew,
+        api.Detach: host.mounts.detach,
+        api.ListLeases: host.inventory.list_leases,
+        api.ListStores: host.inventory.list_stores,
+        api.Show: host.inventory.show,
+        api.Status: host.inventory.status,
+        api.Pin: host.inventory.pin,
+        api.Unpin: host.inventory.pin,
+        api.Prune: host.pruner.prune,
+        api.ListTrash: host.inventory.list_trash,
+        api.RestoreTrash: host.inventory.restore,
+        api.EmptyTrash: host.trash.empty,
+        api.ListConflicts: host.decisions.list_conflicts,
+        api.ShowConflict: host.decisions.show,
+        api.ResolveConflict: host.decisions.resolve,
+    }
