@@ -1,0 +1,60 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support.daemon import Daemon
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    """A daemon that the test starts itself."""
+    daemon = Daemon(tmp_path)
+    yield daemon
+    if daemon.process:
+        daemon.kill()
+        assert [each for each in daemon.log("daemon.fault") if "traceback" in each] == []
+
+
+@pytest.fixture
+def daemon(stopped):
+    return stopped.start()
+
+
+@pytest.fixture
+def client(daemon):
+    return daemon.client
+
+
+@pytest.fixture
+def home(stopped):
+    return stopped.home()
+
+
+@pytest.fixture
+def holder():
+    """A process to hold a lease."""
+    with subprocess.Popen(["sleep", "600"]) as process:
+        yield process
+        process.kill()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """An 8 MB filesystem. Needs root."""
+    (disk := tmp_path / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

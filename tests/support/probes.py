@@ -1,0 +1,149 @@
+"""Runs the real daemon with probes that a test drives: pauses, faults and a clock.
+
+The probes wrap the daemon's functions from outside, so the product carries no test hooks.
+"""
+
+import ctypes
+import errno
+import functools
+import os
+import pkgutil
+import signal
+import sqlite3
+import sys
+import threading
+
+from memoryd.cli import main as run_command
+from memoryd.daemon import app
+from memoryd.daemon.dispatch import Dispatcher
+from memoryd.fs import linux
+from memoryd.host.clock import Clock
+from memoryd.store.database import Database
+
+CHANGES = [
+    *((os, name) for name in ("mkdir", "rename", "unlink", "rmdir", "symlink", "open", "write")),
+    *((os, name) for name in ("fsync", "utime", "fchmod", "chown", "posix_fallocate")),
+    (linux, "renameat2"),
+    (linux, "syncfs"),
+    (Database, "_commit"),
+]
+
+
+def main(control, signals, env, log, options):
+    os.environ.clear()
+    os.environ.update(env)
+    os.chdir(options["cwd"])
+    os.umask(options["umask"])
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), 2)
+    if not options["privileged"]:
+        drop_capabilities()
+    probes = Probes(signals)
+    for name, arguments in options["probes"]:
+        getattr(probes, name)(*arguments)
+    threading.Thread(target=obey, args=(control, probes), daemon=True).start()
+    sys.argv = ["memoryd", "serve"]
+    run_command()
+
+
+def drop_capabilities():
+    """Root without them is held to file modes, like any other user."""
+    header, nothing = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert ctypes.CDLL(None).capset(header, nothing) == 0
+
+
+def obey(control, probes):
+    while True:
+        try:
+            name, arguments = control.recv()
+        except (EOFError, OSError):
+            os._exit(1)  # The test has gone.
+        control.send(getattr(probes, name)(*arguments))
+
+
+def wrap(owner, name, around):
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapper(*args, **kwargs):
+        return around(functools.partial(original, *args, **kwargs))
+
+    setattr(owner, name, wrapper)
+
+
+class Probes:
+    def __init__(self, signals):
+        self.signals = signals
+        self.resumed = threading.Semaphore(0)
+        self.date = self.uptime = 0
+        self.countdown = self.kind = None
+        self.counting = threading.local()
+        self.watching_changes = False
+        wrap(Clock, "now", lambda real: real() + self.date)
+        wrap(Clock, "uptime", lambda real: real() + self.uptime)
+
+    def advance(self, date, uptime):
+        self.date += date
+        self.uptime += uptime
+
+    def reboot(self):
+        class Rebooted(Clock):
+            def __init__(self):
+                self.boot_id = "another boot"
+
+        app.Clock = Rebooted
+
+    def pause(self, target, after, nth):
+        """Stop the nth call of `module:function` until `resume`."""
+        owner, _, name = target.replace(":", ".").rpartition(".")
+        calls = iter(range(1, sys.maxsize))
+
+        def around(real):
+            if next(calls) != nth:
+                return real()
+            result = real() if after else None
+            self.signals.send("paused")
+            self.resumed.acquire()
+            return result if after else real()
+
+        wrap(pkgutil.resolve_name(owner), name, around)
+
+    def resume(self):
+        self.resumed.release()
+
+    def fail_at(self, nth, kind):
+        """Make the nth changing operation of the coming requests a kill, ENOSPC or EIO."""
+        self.countdown, self.kind = nth, kind
+        if not self.watching_changes:
+            self.watching_changes = True
+            wrap(Dispatcher, "_route", self._counted)
+            for owner, name in CHANGES:
+                wrap(owner, name, functools.partial(self._change, name))
+
+    def disarm(self):
+        """Whether the fault happened."""
+        happened, self.countdown = self.countdown <= 0, None
+        return happened
+
+    def _counted(self, real):
+        self.counting.on = True
+        try:
+            return real()
+        finally:
+            self.counting.on = False
+
+    def _change(self, name, real):
+        reads = name == "open" and not real.args[1] & os.O_CREAT
+        if self.countdown is None or reads or not getattr(self.counting, "on", False):
+            return real()
+        self.countdown -= 1
+        if self.countdown != 0:
+            return real()
+        if self.kind == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        code = getattr(errno, self.kind)
+        if name != "_commit":
+            raise OSError(code, os.strerror(code))
+        error = sqlite3.OperationalError(os.strerror(code))
+        full = code == errno.ENOSPC
+        error.sqlite_errorcode = sqlite3.SQLITE_FULL if full else sqlite3.SQLITE_IOERR
+        raise error

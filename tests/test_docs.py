@@ -1,0 +1,44 @@
+"""The examples in the README and the manual run as they are written."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.needs import PROJECT
+
+PAGES = [
+    page
+    for page in [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
+    if re.search("^```(console|python)$", page.read_text(), re.MULTILINE)
+]
+
+
+def run(daemon, *command):
+    done = subprocess.run(command, env=daemon.env, cwd=daemon.env["HOME"], capture_output=True)
+    assert done.returncode == 0, (command, done.stderr.decode())
+    return done.stdout.decode()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples(daemon, page):
+    """In `console` blocks the output must match, where `...` stands for anything."""
+    for kind, block in re.findall(
+        r"^```(console|python)\n(.*?)^```", page.read_text(), re.M | re.S
+    ):
+        if kind == "python":
+            run(daemon, sys.executable, "-c", block)
+            continue
+        steps = [step.partition("\n") for step in re.split(r"^\$ ", block, flags=re.M)[1:]]
+        printed = run(daemon, "sh", "-ec", "\n".join(command for command, _, _ in steps))
+        expected = "".join(output for _, _, output in steps)
+        assert re.fullmatch(".*".join(map(re.escape, expected.split("..."))), printed, re.S), (
+            printed
+        )
+
+
+def test_the_demo_remembers_and_cleans_up(stopped):
+    printed = run(stopped, "sh", PROJECT / "docs/demo.sh")
+    assert "MEMORY.md'\nDeploys freeze on Fridays\n" in printed
+    assert list((stopped.root / "user").iterdir()) == []
