@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run demo test lint agents
+.PHONY: run demo test lint docs agents
 
 run: $(VENV)/.has-base
 	$(BIN)/memoryd serve
@@ -11,13 +11,16 @@ demo: $(VENV)/.has-base
 	@PATH="$(abspath $(BIN)):$$PATH" sh docs/demo.sh
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/.has-base
+	$(BIN)/python docs/generate.py
 
 # Real agent programs, for the tests that otherwise skip. Hermes pins its own dependencies.
 agents: .venv-hermes/bin/hermes

@@ -58,3 +58,10 @@ def small_disk(tmp_path):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.fixture
+def cramped(tmp_path, small_disk):
+    """A daemon whose state is on that filesystem."""
+    yield (daemon := Daemon(tmp_path, small_disk / "state").start())
+    daemon.kill()

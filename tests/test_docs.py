@@ -1,11 +1,13 @@
 """The examples in the README and the manual run as they are written."""
 
 import re
+import runpy
 import subprocess
 import sys
 
 import pytest
 
+from memoryd.model.events import Event
 from tests.support.needs import PROJECT
 
 PAGES = [
@@ -42,3 +44,21 @@ def test_the_demo_remembers_and_cleans_up(stopped):
     printed = run(stopped, "sh", PROJECT / "docs/demo.sh")
     assert "MEMORY.md'\nDeploys freeze on Fridays\n" in printed
     assert list((stopped.root / "user").iterdir()) == []
+
+
+def test_the_reference_pages_match_the_code():
+    for path, text in runpy.run_path(PROJECT / "docs/generate.py")["pages"]().items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+def test_the_code_logs_every_listed_event_and_no_other():
+    sources = {path.name: path.read_text() for path in PROJECT.glob("memoryd/**/*.py")}
+    used = set(re.findall(r"\bEvent\.([A-Z_]+)", "".join(sources.values())))
+    assert used == set(Event.__members__)
+    assert [name for name, source in sources.items() if "get_logger(" in source] == ["context.py"]
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -11,7 +11,11 @@ from memoryd.model.errors import MemorydError
 SECTIONS = {
     "Tasks": {"run": "run", "mounts": "mount release renew detach leases"},
     "Stores": {"stores": "ls show", "conflicts": "conflicts", "pruning": "prune pin unpin trash"},
-    "The daemon": {"service": "serve status"},
+    "The daemon": {
+        "service": "serve status metrics",
+        "events": "events",
+        "install": "install completion",
+    },
 }
 """The commands of each module, under their headings in the help."""
 

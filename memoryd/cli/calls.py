@@ -1,7 +1,9 @@
 """Calling the daemon from a command, and the options that commands share."""
 
 import os
+import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import click
@@ -25,7 +27,24 @@ def connection() -> Connection:
 
 def call(method: str, **parameters: Any) -> Message:
     """Call a method such as `Host.Mount`."""
-    return connection().call(f"io.memoryd.{method}", parameters)
+    waiting: AbstractContextManager[None] = nullcontext()
+    if sys.stderr.isatty():
+        from memoryd.cli import progress
+
+        waiting = progress.shown()
+    with waiting:
+        return connection().call(f"io.memoryd.{method}", parameters)
+
+
+def store_argument(name: str = "store", *, required: bool = True) -> Callable[[F], F]:
+    def complete(_: object, __: object, typed: str) -> list[str]:
+        try:
+            reply = Connection(None, 0).call("io.memoryd.Host.ListStores", {"prefix": typed})
+        except MemorydError:
+            return []
+        return [each["store"] for each in reply["stores"]]
+
+    return click.argument(name, required=required, shell_complete=complete)
 
 
 def request_id() -> str:

@@ -3,7 +3,7 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import DefaultGroup, call, json_option, request_id
+from memoryd.cli.calls import DefaultGroup, call, json_option, request_id, store_argument
 from memoryd.model.units import show_size
 
 
@@ -18,7 +18,7 @@ def conflicts() -> None:
 
 
 @conflicts.command("ls")
-@click.argument("store", required=False)
+@store_argument(required=False)
 @json_option
 def list_conflicts(store: str | None) -> None:
     """List the conflicts of one store, or of all.
@@ -44,7 +44,7 @@ def list_conflicts(store: str | None) -> None:
 
 
 @conflicts.command("show")
-@click.argument("store")
+@store_argument()
 @click.argument("id")
 @json_option
 def show_conflict(store: str, id: str) -> None:
@@ -63,7 +63,7 @@ def show_conflict(store: str, id: str) -> None:
 
 
 @conflicts.command()
-@click.argument("store")
+@store_argument()
 @click.argument("id")
 @click.option(
     "--keep",

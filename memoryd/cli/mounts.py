@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import F, call, duration, json_option, path, request_id
+from memoryd.cli.calls import F, call, duration, json_option, path, request_id, store_argument
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
@@ -21,6 +21,9 @@ def mount_options(command: F) -> F:
             "--on-existing",
             type=click.Choice(["merge", "keep"]),
             help="Merge the memories that the home holds, or keep them all aside as conflicts.",
+        ),
+        click.option(
+            "--owner", metavar="UID[:GID]", help="Who owns the files (root's daemon only)."
         ),
         click.option("--source-home", metavar="DIR", help="Choose the profile by a Hermes home."),
     ]
@@ -43,7 +46,7 @@ def notices(reply: Message) -> list[str]:
 
 
 @click.command()
-@click.argument("store")
+@store_argument()
 @click.argument("home", type=path)
 @mount_options
 @click.option("--pid", type=int, help="End the lease when this process exits.")
@@ -118,7 +121,7 @@ def detach(**parameters: Any) -> None:
 
 
 @click.command()
-@click.argument("store", required=False)
+@store_argument(required=False)
 @json_option
 def leases(store: str | None) -> None:
     """List who holds which store.

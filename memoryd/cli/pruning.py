@@ -3,7 +3,15 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import DefaultGroup, call, confirm, duration, json_option, request_id
+from memoryd.cli.calls import (
+    DefaultGroup,
+    call,
+    confirm,
+    duration,
+    json_option,
+    request_id,
+    store_argument,
+)
 from memoryd.model.units import counted, show_size
 
 
@@ -39,7 +47,7 @@ def prune(dry_run: bool, older_than: float | None) -> None:
 
 
 @click.command()
-@click.argument("store")
+@store_argument()
 @json_option
 def pin(store: str) -> None:
     """Exempt a store from pruning.
@@ -53,7 +61,7 @@ def pin(store: str) -> None:
 
 
 @click.command()
-@click.argument("store")
+@store_argument()
 @json_option
 def unpin(store: str) -> None:
     """Let a store be pruned again.
@@ -96,7 +104,7 @@ def list_trash() -> None:
 
 
 @trash.command()
-@click.argument("store")
+@store_argument()
 @json_option
 def restore(store: str) -> None:
     """Bring a store back. Any use of its name does that too.
@@ -110,7 +118,7 @@ def restore(store: str) -> None:
 
 
 @trash.command()
-@click.argument("store", required=False)
+@store_argument(required=False)
 @click.option("--yes", is_flag=True, help="Don't ask.")
 @json_option
 def empty(store: str | None, yes: bool) -> None:

@@ -8,14 +8,14 @@ import click
 
 from memoryd import fs
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, path, request_id
+from memoryd.cli.calls import call, json_option, path, request_id, store_argument
 from memoryd.cli.child import Child, exit_like
 from memoryd.cli.mounts import mount_options, notices
 from memoryd.model.errors import InvalidHome, MemorydError
 
 
 @click.command()
-@click.argument("store")
+@store_argument()
 @click.option("--home", type=path, metavar="DIR", help="Use this home, and leave it afterwards.")
 @mount_options
 @json_option

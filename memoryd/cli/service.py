@@ -1,4 +1,6 @@
-"""serve and status."""
+"""serve, status and metrics."""
+
+import signal
 
 import click
 
@@ -15,12 +17,13 @@ from memoryd.model.units import show_size
 def serve(**flags: str | None) -> None:
     """Run the daemon, until SIGTERM or Ctrl-C.
 
-    With --json it logs JSON lines, even on a terminal.
+    SIGHUP reloads the settings. With --json it logs JSON lines, even on a terminal.
 
     \b
     Example:
       memoryd serve --state-dir /srv/memory
     """
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until the daemon is ready to reload.
     from memoryd.daemon import app, settings
 
     app.serve(settings.Flags(**flags, log={"format": "json"} if output.wants_json() else None))
@@ -49,3 +52,20 @@ def status() -> None:
             "Last prune": output.ago(reply["last_prune"]),
         }
     )
+    if reply["low_disk"]:
+        output.warn(["the disk is low on space, so migrations are refused."])
+
+
+@click.command()
+@json_option
+def metrics() -> None:
+    """Print the metrics in Prometheus's text format.
+
+    To have the daemon keep them in a file for node_exporter, set metrics.file.
+
+    \b
+    Example:
+      memoryd metrics | grep memoryd_leases
+    """
+    if not output.as_json(reply := call("Host.Metrics")):
+        click.echo(reply["text"], nl=False)

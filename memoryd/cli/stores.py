@@ -3,7 +3,7 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option
+from memoryd.cli.calls import call, json_option, store_argument
 from memoryd.cli.mounts import lease_table
 from memoryd.model.units import show_size
 
@@ -36,7 +36,7 @@ def ls(prefix: str) -> None:
 
 
 @click.command()
-@click.argument("store")
+@store_argument()
 @json_option
 def show(store: str) -> None:
     """Describe a store, and who holds it.

@@ -17,6 +17,8 @@ class _Methods(Bound[Via_co]):
     stores = Operation(host.ListStores)
     show = Operation(host.Show)
     status = Operation(host.Status)
+    events = Operation(host.ListEvents)
+    metrics = Operation(host.Metrics)
     pin = Operation(host.Pin)
     unpin = Operation(host.Unpin)
     prune = Operation(host.Prune)

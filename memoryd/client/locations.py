@@ -23,6 +23,10 @@ def user_name() -> str:
         return str(os.geteuid())
 
 
+def config_home() -> str:
+    return _xdg("XDG_CONFIG_HOME", "~/.config")
+
+
 def default_state_dir() -> str:
     return f"{_xdg('XDG_STATE_HOME', '~/.local/state')}/memoryd"
 
@@ -37,7 +41,7 @@ def settings_file() -> str | None:
     if named := os.environ.get("MEMORYD_CONFIG"):
         return named
     usual = (
-        f"{_xdg('XDG_CONFIG_HOME', '~/.config')}/memoryd/memoryd.toml",
+        f"{config_home()}/memoryd/memoryd.toml",
         f"/etc/memoryd/{user_name()}.toml",
         "/etc/memoryd/memoryd.toml",
     )
@@ -60,10 +64,10 @@ def read_settings(path: str) -> dict[str, Any]:
         raise InvalidArgument(f"line {line} of {path} isn't UTF-8. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InvalidArgument(f"{path} isn't valid TOML: {error}.") from None
-    for key in ("state_dir", "socket"):
-        if isinstance(value := values.get(key), str) and value:
+    for section, key in (values, "state_dir"), (values, "socket"), (values.get("metrics"), "file"):
+        if isinstance(section, dict) and isinstance(value := section.get(key), str) and value:
             folder = os.path.dirname(os.path.abspath(path))
-            values[key] = os.path.join(folder, os.path.expanduser(value))
+            section[key] = os.path.join(folder, os.path.expanduser(value))
     return values
 
 

@@ -1,4 +1,4 @@
-"""Starting and stopping the daemon."""
+"""Starting, reloading and stopping the daemon."""
 
 import asyncio
 import os
@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from functools import partial
 
 from memoryd.client import locations
-from memoryd.daemon import logs, settings
+from memoryd.daemon import logs, settings, systemd
 from memoryd.daemon.dispatch import Dispatcher
 from memoryd.daemon.holders import Holders
 from memoryd.daemon.jobs import Jobs
 from memoryd.daemon.listener import listening
 from memoryd.daemon.methods import handlers
+from memoryd.daemon.metrics import Meter
 from memoryd.daemon.server import Server
 from memoryd.daemon.watcher import Watcher
 from memoryd.daemon.workers import Workers
@@ -25,6 +26,10 @@ from memoryd.host.host import Host, open_host
 from memoryd.model import VERSION
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
+from memoryd.model.settings import LogSettings
+from memoryd.model.units import counted
+
+HEARTBEAT = 10
 
 
 def serve(flags: settings.Flags) -> None:
@@ -38,13 +43,21 @@ def serve(flags: settings.Flags) -> None:
             logs.configure(chosen.log)
             for name, meant in settings.unknown_variables().items():
                 log(Event.SETTING_UNKNOWN, variable=name, did_you_mean=meant)
-            state_dir = _absolute(chosen.state_dir or locations.default_state_dir())
-            path = _absolute(chosen.socket or locations.default_socket())
-            host = stack.enter_context(open_host(state_dir, chosen, Clock()))
-            listener = stack.enter_context(listening(path))
+            state_dir = (
+                chosen.state_dir or systemd.state_directory() or locations.default_state_dir()
+            )
+            host = stack.enter_context(open_host(_absolute(state_dir), chosen, Clock()))
+            if listener := systemd.activated_socket():
+                path = listener.getsockname()
+            else:
+                path = _absolute(chosen.socket or locations.default_socket())
+                listener = stack.enter_context(listening(path))
         except FAULTS as error:
+            if systemd.stderr_is_journal():  # So that it shows at the priority of an error.
+                logs.configure(LogSettings())
+                log(Event.START_FAILED, error=str(explain(error)))
             raise CannotStart(f"cannot start: {explain(error)}") from None
-        asyncio.run(_run(host, listener, path))
+        asyncio.run(_Daemon(host, flags).run(listener, path))
     log(Event.DAEMON_STOPPED)
 
 
@@ -52,24 +65,79 @@ def _absolute(path: str) -> str:
     return os.path.abspath(os.path.expanduser(path))
 
 
-async def _run(host: Host, listener: socket.socket, path: str) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
-    workers = Workers()
-    server, jobs = Server(host.context, workers), Jobs(host, workers)
-    # If one of these fails the daemon stops, rather than run on without it.
-    async with asyncio.TaskGroup() as group:
-        background = [group.create_task(part(host, workers).run()) for part in (Holders, Watcher)]
-        jobs.start()
-        about = {"version": VERSION, "socket": path, "state_dir": host.context.state_dir}
-        await workers.run(partial(log, Event.DAEMON_STARTED, **about, pid=os.getpid()))
-        stop_listening = server.listen(listener, Dispatcher(host.context, handlers(host)).answer)
-        await stop.wait()
-        stop_listening()
-        jobs.stop()
-        await server.drain()
-        host.pruner.stopping.set()
-        for task in background:
-            task.cancel()
-    await asyncio.to_thread(workers.close)
+class _Daemon:
+    def __init__(self, host: Host, flags: settings.Flags) -> None:
+        self._host = host
+        self._flags = flags
+        self._workers = Workers()
+        self._meter = Meter(host)
+        self._jobs = Jobs(host, self._workers, self._meter)
+
+    async def run(self, listener: socket.socket, path: str) -> None:
+        host, workers = self._host, self._workers
+        loop, stop, hangup = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(number, stop.set)
+        loop.add_signal_handler(signal.SIGHUP, hangup.set)
+        server = Server(host.context, workers)
+        dispatcher = Dispatcher(host.context, handlers(host, self._meter), self._meter)
+        # If one of these fails the daemon stops, rather than run on without it.
+        async with asyncio.TaskGroup() as group:
+            background = [
+                group.create_task(Holders(host, workers).run()),
+                group.create_task(Watcher(host, workers).run()),
+                group.create_task(self._reload_on(hangup)),
+                group.create_task(self._heartbeat()),
+            ]
+            self._jobs.start()
+            about = {"version": VERSION, "socket": path, "state_dir": host.context.state_dir}
+            await workers.run(partial(log, Event.DAEMON_STARTED, **about, pid=os.getpid()))
+            stop_listening = server.listen(listener, dispatcher.answer)
+            systemd.notify("READY=1")
+            await stop.wait()
+            systemd.notify("STOPPING=1")
+            stop_listening()
+            self._jobs.stop()
+            await server.drain()
+            host.pruner.stopping.set()
+            for task in background:
+                task.cancel()
+        await asyncio.to_thread(workers.close)
+
+    async def _heartbeat(self) -> None:
+        """A beat needs the event loop, a worker and the catalog, so a stuck one stops it."""
+        interval = min(HEARTBEAT, (systemd.watchdog_seconds() or 4 * HEARTBEAT) / 4)
+        while True:
+            await self._workers.job("heartbeat", self._beat)
+            await asyncio.sleep(interval)
+
+    def _beat(self) -> None:
+        stores = self._host.context.catalog.value(
+            "SELECT count(*) FROM stores WHERE trashed IS NULL"
+        )
+        leases = len(self._host.leases.all())
+        _, low = self._host.space.check()
+        status = f"{counted(stores, 'store')}, {counted(leases, 'lease')}"
+        systemd.notify("WATCHDOG=1", f"STATUS={status}{', low on disk' if low else ''}")
+        self._host.space.fill_reserve()
+
+    async def _reload_on(self, hangup: asyncio.Event) -> None:
+        while await hangup.wait():
+            hangup.clear()
+            before = self._host.context.settings
+            await self._workers.job("SIGHUP", self._reload)
+            if self._host.context.settings != before:
+                self._jobs.schedule()
+
+    def _reload(self) -> None:
+        context = self._host.context
+        try:
+            fresh = settings.load(self._flags)
+        except CannotStart as error:
+            log(Event.RELOAD_REFUSED, error=str(error))
+            return
+        fixed = {key: getattr(context.settings, key) for key in ("state_dir", "socket")}
+        stale = [key for key, value in fixed.items() if getattr(fresh, key) != value]
+        context.settings = fresh.model_copy(update=fixed)
+        logs.configure(fresh.log)
+        log(Event.RELOADED, needs_restart=stale or None)

@@ -11,6 +11,7 @@ from memoryd import wire
 from memoryd.daemon import interfaces, validation
 from memoryd.daemon.callers import Caller
 from memoryd.daemon.methods import Handlers
+from memoryd.daemon.metrics import Meter
 from memoryd.daemon.workers import log_bug
 from memoryd.host.context import Context, log
 from memoryd.host.faults import FAULTS, explain
@@ -29,7 +30,8 @@ def refusal(error: errors.MemorydError) -> wire.Message:
 
 
 class Dispatcher:
-    def __init__(self, context: Context, handlers: Handlers) -> None:
+    def __init__(self, context: Context, handlers: Handlers, meter: Meter) -> None:
+        self._meter = meter
         self._context = context
         self._handlers = handlers
         self._methods = {method.method(): method for method in handlers}
@@ -37,8 +39,8 @@ class Dispatcher:
 
     def answer(self, frame: bytes, caller: Caller) -> bytes:
         """The reply, or nothing for a one-way call."""
-        method, wanted = None, True
-        with bound_contextvars(caller=str(caller), started_at=time.monotonic()):
+        method, wanted, started = "", True, time.monotonic()
+        with bound_contextvars(caller=str(caller), started_at=started):
             try:
                 method, parameters, wanted = wire.decode_call(frame)
                 reply = self._route(method, parameters, caller)
@@ -49,11 +51,14 @@ class Dispatcher:
             except Exception as error:  # noqa: BLE001
                 log_bug(error)
                 reply = refusal(errors.InternalError("memoryd has a fault. See the daemon's log."))
-            if "error" in reply:
+            refused = reply.get("error", "").rpartition(".")[2]
+            known = method.removeprefix("io.memoryd.") if method in self._methods else "other"
+            self._meter.observe(known, time.monotonic() - started, refused)
+            if refused:
                 log(
                     Event.REQUEST_REFUSED,
-                    method=method and method[:100],
-                    error=reply["error"].rpartition(".")[2],
+                    method=method[:100],
+                    error=refused,
                     message=reply["parameters"].get("message"),
                     **reply.pop("about", {}),
                 )

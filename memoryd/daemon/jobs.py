@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from memoryd.daemon.metrics import Meter
 from memoryd.daemon.workers import Workers
 from memoryd.host.host import Host
 from memoryd.model.api.host import Prune
@@ -14,7 +15,8 @@ FIRST_RUN = 5
 
 
 class Jobs:
-    def __init__(self, host: Host, workers: Workers) -> None:
+    def __init__(self, host: Host, workers: Workers, meter: Meter) -> None:
+        self._meter = meter
         self._host = host
         self._workers = workers
         # By default a run that is a second late is skipped, and the local zone may not parse.
@@ -31,6 +33,8 @@ class Jobs:
         self._scheduler.remove_all_jobs()
         settings = self._host.context.settings
         self._every(settings.prune.interval, "prune job", lambda: self._host.pruner.prune(Prune()))
+        if settings.metrics.file:
+            self._every(settings.metrics.interval, "metrics job", self._meter.write_file)
 
     def stop(self) -> None:
         """Start no more runs. The workers finish the one under way."""

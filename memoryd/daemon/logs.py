@@ -4,10 +4,12 @@ import logging
 import sys
 import time
 from contextlib import suppress
+from typing import Any
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
+from memoryd.daemon import systemd
 from memoryd.host.context import log
 from memoryd.model.events import Event
 from memoryd.model.settings import LogSettings
@@ -19,6 +21,8 @@ def configure(settings: LogSettings) -> None:
     render: list[Processor] = [structlog.processors.JSONRenderer()]
     if settings.format == "text" or (settings.format == "auto" and on_terminal):
         render = [_defuse, structlog.dev.ConsoleRenderer(colors=on_terminal, sort_keys=False)]
+    if systemd.stderr_is_journal():
+        render.append(_add_priority)
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,
@@ -38,6 +42,12 @@ def _add_duration(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
     if started := event.pop("started_at", None):
         event["duration_ms"] = round((time.monotonic() - started) * 1000, 2)
     return event
+
+
+def _add_priority(_: WrappedLogger, level: str, line: Any) -> str:
+    """journald takes a line's priority from this prefix."""
+    priority = {"error": 3, "warning": 4, "info": 6, "debug": 7}[level]
+    return f"<{priority}>{line}"
 
 
 def _defuse(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

@@ -1,8 +1,11 @@
 """Which code answers each method."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from memoryd.daemon.metrics import Meter
+from memoryd.host.events import list_events
 from memoryd.host.host import Host
 from memoryd.model.api import Request
 from memoryd.model.api import host as api
@@ -10,7 +13,7 @@ from memoryd.model.api import host as api
 Handlers = dict[type[Request[Any]], Callable[[Any], Any]]
 
 
-def handlers(host: Host) -> Handlers:
+def handlers(host: Host, meter: Meter) -> Handlers:
     return {
         api.Mount: host.mounts.mount,
         api.Release: host.mounts.release,
@@ -20,6 +23,9 @@ def handlers(host: Host) -> Handlers:
         api.ListStores: host.inventory.list_stores,
         api.Show: host.inventory.show,
         api.Status: host.inventory.status,
+        api.ListEvents: partial(list_events, host.context),
+        api.Metrics: meter.report,
+        api.ListWork: host.context.progress.list_work,
         api.Pin: host.inventory.pin,
         api.Unpin: host.inventory.pin,
         api.Prune: host.pruner.prune,

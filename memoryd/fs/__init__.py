@@ -5,7 +5,7 @@ at a time without following links, so an agent that swaps a folder for a link ca
 Its methods are single steps and sync nothing unless they say so; callers order them.
 """
 
-from memoryd.fs.folder import Folder, NotRegular, make_folders
+from memoryd.fs.folder import Folder, NotRegular, make_folders, replace_file
 from memoryd.fs.tree import (
     Changed,
     Entry,
@@ -26,6 +26,7 @@ __all__ = [
     "copy_entries",
     "make_folders",
     "remove_tree",
+    "replace_file",
     "sync_files",
     "sync_paths",
     "walk",

@@ -170,6 +170,15 @@ class Folder:
             except FileNotFoundError:
                 self.write(path, (), mtime_ns=int(when * 1e9), sync=False)
 
+    def allocate(self, path: str, size: int) -> None:
+        """Have a file of ours take up this much of the disk."""
+        with self.reach(path) as (fd, name):
+            opened = os.open(name, os.O_WRONLY | os.O_CREAT | _FILE, 0o600, dir_fd=fd)
+            try:
+                os.posix_fallocate(opened, 0, size)
+            finally:
+                os.close(opened)
+
     def mkdir(self, path: str) -> None:
         with self.reach(path) as (fd, name):
             os.mkdir(name, 0o700, dir_fd=fd)
@@ -265,13 +274,28 @@ class Folder:
         return _try_lock(self.fd)
 
 
-def make_folders(path: str) -> None:
-    """Make a trusted, absolute path durably, with its parents, each 0700."""
+def make_folders(path: str, *, mode: int = 0o700) -> None:
+    """Make a trusted, absolute path durably, with its parents."""
     parent, name = os.path.split(path)
     if not os.path.isdir(path):
-        make_folders(parent)
-        with Folder.open(parent) as folder, folder.child(name, create=True):
-            pass
+        make_folders(parent, mode=mode)
+        with suppress(FileExistsError):
+            os.mkdir(path, mode)
+            os.chmod(path, mode)
+        with Folder.open(parent) as folder, folder.child(name):
+            folder.sync()
+
+
+def replace_file(path: str, content: bytes, *, mode: int) -> None:
+    """Write a file at a trusted path, so that a reader sees the old one or the new."""
+    parent, name = os.path.split(os.path.abspath(path))
+    spare = f".{name}.{os.urandom(4).hex()}"
+    with Folder.open(parent) as folder:
+        try:
+            folder.write(spare, [content], mode=mode)
+            folder.publish(spare, folder, name, replace=True)
+        finally:
+            folder.unlink(spare)
 
 
 def _open_regular(fd: int, name: str, flags: int) -> int:

@@ -1,4 +1,4 @@
-"""catalog.db: leases, unfinished work, and an index of the stores.
+"""catalog.db: leases, events, unfinished work, and an index of the stores.
 
 The folders are the truth about stores, and the index only caches them. Before a folder is made,
 moved or removed, its name is written to `unsettled`, so a start after a crash rereads only those.
@@ -46,6 +46,16 @@ MIGRATIONS = (
 
     -- Answers to requests that must not be repeated.
     CREATE TABLE replies (id TEXT PRIMARY KEY, at REAL NOT NULL, body TEXT NOT NULL);
+
+    CREATE TABLE events (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        at REAL NOT NULL,
+        event TEXT NOT NULL,
+        store TEXT,
+        caller TEXT,
+        details TEXT NOT NULL          -- JSON
+    );
+    CREATE INDEX events_by_store ON events (store);
 
     CREATE TABLE notes (key TEXT PRIMARY KEY, value)
     """,

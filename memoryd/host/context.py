@@ -1,12 +1,16 @@
 """What every part of the host shares."""
 
-from dataclasses import dataclass
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
 
 from memoryd.host.catalog import Catalog
 from memoryd.host.clock import Clock
+from memoryd.host.faults import FAULTS
+from memoryd.host.progress import Progress
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
 
@@ -22,6 +26,21 @@ class Context:
     settings: Settings
     clock: Clock
     catalog: Catalog
+    progress: Progress = field(default_factory=Progress)
 
     def emit(self, event: Event, store: object = None, **fields: Any) -> None:
-        log(event, store=store and str(store), **fields)
+        """Log an event, and keep it if it is of the lasting kind."""
+        name = None if store is None else str(store)
+        log(event, store=name, **fields)
+        if not event.is_lasting:
+            return
+        details = json.dumps({key: value for key, value in fields.items() if value is not None})
+        caller = structlog.contextvars.get_contextvars().get("caller")
+        # The work is done and logged, whether or not the catalog has room for this.
+        with suppress(*FAULTS), self.catalog.write(durable=False) as db:
+            added = db.execute(
+                "INSERT INTO events (at, event, store, caller, details) VALUES (?, ?, ?, ?, ?)",
+                (self.clock.now(), event.label, name, caller, details),
+            )
+            oldest = (added.lastrowid or 0) - self.settings.limits.events
+            db.execute("DELETE FROM events WHERE id <= ?", (oldest,))

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+
+import psutil
 
 from memoryd import fs
 from memoryd.host.catalog import Catalog
@@ -13,6 +15,7 @@ from memoryd.host.inventory import Inventory
 from memoryd.host.leases import Leases
 from memoryd.host.mounts import Mounts
 from memoryd.host.prune import Pruner
+from memoryd.host.space import RESERVE
 from memoryd.host.stores import Stores
 from memoryd.host.trash import Trash
 from memoryd.model.errors import CannotStart
@@ -24,6 +27,7 @@ class Host:
     def __init__(self, context: Context, root: fs.Folder) -> None:
         self.context = context
         self.stores = stores = Stores(context, root)
+        self.space = stores.space
         self.leases = leases = Leases(context)
         self.mounts = mounts = Mounts(context, stores, leases)
         self.trash = Trash(context, stores)
@@ -32,9 +36,11 @@ class Host:
         self.decisions = Decisions(context, stores, leases)
 
     def recover(self) -> None:
-        self.stores.recover()
-        self.mounts.migrator.finish_all()
-        self.mounts.end_lapsed()
+        with self.space.reserve():
+            self.stores.recover()
+            self.mounts.migrator.finish_all()
+            self.mounts.end_lapsed()
+        self.space.fill_reserve()
 
 
 @contextmanager
@@ -47,6 +53,9 @@ def open_host(state_dir: str, settings: Settings, clock: Clock) -> Iterator[Host
             raise CannotStart(
                 f"another daemon is using {state_dir}. Stop it, or set another state_dir."
             )
+        with suppress(OSError):  # On a full disk, even opening the catalog needs the reserve.
+            if psutil.disk_usage(state_dir).free < 1_000_000:
+                root.unlink(RESERVE)
         with closing(Catalog(state_dir, clock.now())) as catalog:
             root.set_folder("", mode=0o700)
             for area in ("stores", "staging", "trash"):

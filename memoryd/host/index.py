@@ -6,7 +6,9 @@ from contextlib import suppress
 
 from memoryd.host.context import Context
 from memoryd.model.errors import InvalidName
+from memoryd.model.events import Event
 from memoryd.model.names import StoreName, fold
+from memoryd.model.units import show_size
 from memoryd.store import conflicts
 from memoryd.store.store import Scan, Store
 
@@ -16,6 +18,7 @@ _AHEAD = 2
 
 class Index:
     def __init__(self, context: Context) -> None:
+        self._context = context
         self._catalog = context.catalog
         self._clock = context.clock
 
@@ -86,6 +89,15 @@ class Index:
         row = self.row(name)
         return row is not None and (row["files"], row["bytes"]) == (len(scan.files), scan.bytes)
 
+    def size_warning(self, name: StoreName) -> list[str]:
+        row, limit = self.row(name), self._context.settings.limits.store_size
+        if not (limit and row and row["bytes"] > limit):
+            return []
+        return [
+            f"{name} holds {show_size(row['bytes'])}, past limits.store_size "
+            f"({show_size(limit)}). Nothing is deleted."
+        ]
+
     def update(self, store: Store, scan: Scan) -> float:
         """Cache what a scan found, and return the last activity."""
         used, ahead = self.last_activity(store, scan)
@@ -94,6 +106,9 @@ class Index:
         except OSError as error:
             scan.fail("../conflicts", error)
             open_conflicts = 0
+        before, limit = self.row(store.name), self._context.settings.limits.store_size
+        if limit and scan.bytes > limit >= (before["bytes"] if before else 0):
+            self._context.emit(Event.OVERSIZED, store.name, bytes=scan.bytes, limit=limit)
         values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
         with self._catalog.write(durable=False) as db:
             self.place(store)

@@ -3,8 +3,6 @@
 import os
 import sqlite3
 
-import psutil
-
 from memoryd.host.context import Context
 from memoryd.host.leases import Leases
 from memoryd.host.mounts import Mounts
@@ -46,7 +44,8 @@ class Inventory:
         with self._stores.reading(request.store) as store:
             scan = store.scan()
             info = self._fresh(store, scan)
-        return api.StoreDetails(**vars(info), holders=holders, warnings=scan.warnings(store))
+        warnings = scan.warnings(store) + self._stores.index.size_warning(store.name)
+        return api.StoreDetails(**vars(info), holders=holders, warnings=warnings)
 
     def restore(self, request: api.RestoreTrash) -> api.StoreInfo:
         with self._stores.using(request.store) as store:
@@ -68,6 +67,8 @@ class Inventory:
         stores, size, conflicts = map(int, catalog.read(f"{totals} NULL")[0])
         trash_stores, trash_size, _conflicts = map(int, catalog.read(f"{totals} NOT NULL")[0])
         last_prune = catalog.note("last_prune")
+        free, low = self._stores.space.check()
+        oversized = "SELECT count(*) FROM stores WHERE trashed IS NULL AND ?1 AND bytes > ?1"
         return api.HostStatus(
             version=VERSION,
             pid=os.getpid(),
@@ -79,7 +80,9 @@ class Inventory:
             conflicts=conflicts,
             trash_stores=trash_stores,
             trash_bytes=trash_size,
-            free_bytes=psutil.disk_usage(self._context.state_dir).free,
+            oversized_stores=catalog.value(oversized, self._context.settings.limits.store_size),
+            free_bytes=free,
+            low_disk=low,
             last_prune=last_prune and show_time(last_prune),
         )
 

@@ -118,6 +118,8 @@ class Migrator:
     ) -> dict[str, fs.Entry]:
         for _ in range(ROUNDS):
             entries = self._quiet(source, source.path, odd=False)
+            if entries:
+                self._stores.space.require(sources.size_on_disk(entries))
             with suppress(fs.Changed):
                 self._take(handover, source, entries, outcome)
                 return {entry.path: entry for entry in entries}
@@ -145,11 +147,12 @@ class Migrator:
         store = stores.revive(lease.name)
         with stores.at(lease.name).staging() as staged, stores.moving([lease.name]):
             with staged.child("store/files", create=True) as copy:
-                fs.copy_entries(source, entries, copy)
+                files = [entry for entry in entries if entry.is_file]
+                size = sum(entry.stat.st_size for entry in files)
+                with self._context.progress.of(f"migrating into {lease.store}", size) as advance:
+                    fs.copy_entries(source, entries, copy, advance)
                 if store is None and not handover.set_aside:
                     store = stores.create(lease.name, staged)
-                    files = [entry for entry in entries if entry.is_file]
-                    size = sum(entry.stat.st_size for entry in files)
                     result = Migration(added=[entry.path for entry in files], bytes=size)
                 else:
                     store = store or stores.create(lease.name)

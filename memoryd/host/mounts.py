@@ -4,7 +4,7 @@ import os
 from contextlib import nullcontext, suppress
 
 from memoryd import fs
-from memoryd.host import homes
+from memoryd.host import homes, owners
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS, explain
 from memoryd.host.leases import Lease, Leases
@@ -14,7 +14,7 @@ from memoryd.host.processes import Process
 from memoryd.host.stores import Stores
 from memoryd.model import runtimes
 from memoryd.model.api import host as api
-from memoryd.model.errors import HomeBusy, InvalidArgument, NoSuchLease
+from memoryd.model.errors import HomeBusy, InvalidArgument, NoSuchLease, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName, check_part
 from memoryd.model.profiles import hermes_profile
@@ -34,6 +34,7 @@ class Mounts:
 
     def mount(self, request: api.Mount) -> api.Mounted:
         name = _store_name(request)
+        owner = None if request.owner is None else owners.parse(request.owner)
         if request.home is None:
             raise InvalidArgument("a link needs a home. Give one.")
         with (
@@ -45,8 +46,13 @@ class Mounts:
             with self._stores.lock(name):
                 before = self._stores.find(name)
                 lease = self._same_lease(wanted) or wanted
-                outcome = self._link(lease, home, set_aside=request.on_existing == "keep")
                 store = self._stores.at(name)
+                if owner:
+                    self._check_owner(store, owner)
+                outcome = self._link(lease, home, set_aside=request.on_existing == "keep")
+                if owner:
+                    with store.files() as files:
+                        owners.give(files, owner)
                 if lease.runtime_name != runtimes.GENERIC:
                     store.set_runtime_name(lease.runtime_name)
                 self._stores.index.use(store)
@@ -66,7 +72,7 @@ class Mounts:
             created=before is None,
             restored=before is not None and before.trashed,
             migration=outcome.migration,
-            warnings=outcome.warnings,
+            warnings=outcome.warnings + self._stores.index.size_warning(name),
         )
 
     def _new_lease(self, request: api.Mount, name: StoreName, home: fs.Folder) -> Lease:
@@ -118,6 +124,15 @@ class Mounts:
         return next(
             (each for each in self._neighbours(wanted) if terms(each) == terms(wanted)), None
         )
+
+    def _check_owner(self, store: Store, owner: tuple[int, int]) -> None:
+        for other in self._leases.of(store.name):
+            with store.files() as files:
+                if not owners.has(files, owner) and not self._leases.lapse(other):
+                    raise StoreBusy(
+                        f"{other.holder} is using it as uid {files.owner()[0]}, and would lose "
+                        "access. Use that owner, or wait for that lease to end."
+                    )
 
     def _link(self, lease: Lease, home: fs.Folder, *, set_aside: bool) -> Outcome:
         found = homes.look(home, lease.runtime.memory)
@@ -174,7 +189,11 @@ class Mounts:
     def _end(self, lease: Lease, reason: str, *, explicit: bool) -> Outcome:
         """An explicit end fails rather than let its caller delete a home with unsaved memory."""
         outcome = Outcome()
-        with self._homes.hold(lease.home or lease.id), self._stores.lock(lease.name):
+        with (
+            self._homes.hold(lease.home or lease.id),
+            self._stores.lock(lease.name),
+            self._stores.space.reserve(),
+        ):
             live = self._leases.is_live(lease)
             try:
                 self._leave_home(lease, outcome, live=live, unlink=explicit)
@@ -189,6 +208,7 @@ class Mounts:
                 self._leases.remove(lease)
                 held = round(self._context.clock.now() - lease.started, 3)
                 self._emit(Event.LEASE_ENDED, lease, reason=reason, held_seconds=held)
+        outcome.warnings += self._stores.index.size_warning(lease.name)
         return outcome
 
     def _leave_home(self, lease: Lease, outcome: Outcome, *, live: bool, unlink: bool) -> None:

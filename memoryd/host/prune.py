@@ -43,13 +43,15 @@ class Pruner:
     def prune(self, request: Prune) -> Pruned:
         retentions = self._retentions(request.older_than_seconds)
         catalog = self._context.catalog
-        with self._one_pass:
+        with self._one_pass, self._stores.space.reserve():
             self._mounts.end_lapsed()
             expired = self._trash.expire(dry_run=request.dry_run)
             verdicts = self._plan(retentions, every_store=request.dry_run)
             if not request.dry_run:
                 self._mounts.migrator.finish_all()
                 verdicts = self._execute(verdicts, retentions)
+                catalog.set_note("last_prune", now := self._context.clock.now())
+                catalog.forget_before(now - REMEMBERED)
         pruned = [verdict for verdict in verdicts if verdict.prune]
         in_place = catalog.value("SELECT count(*) FROM stores WHERE trashed IS NULL")
         result = Pruned(
@@ -62,9 +64,6 @@ class Pruner:
             dry_run=request.dry_run,
         )
         if not request.dry_run:
-            now = self._context.clock.now()
-            catalog.set_note("last_prune", now)
-            catalog.forget_before(now - REMEMBERED)
             self._context.emit(
                 Event.PRUNE_FINISHED,
                 pruned=len(pruned),
@@ -110,11 +109,13 @@ class Pruner:
     ) -> list[PruneVerdict]:
         done = [verdict for verdict in plan if not verdict.prune]
         names = [StoreName.parse(verdict.store) for verdict in plan if verdict.prune]
-        for start in range(0, len(names), BATCH):
-            if self.stopping.is_set():
-                break
-            with self._stores.moving(batch := names[start : start + BATCH]):
-                done += [self._examine(name, retentions[name.kind], act=True) for name in batch]
+        with self._context.progress.of("pruning", len(names)) as advance:
+            for start in range(0, len(names), BATCH):
+                if self.stopping.is_set():
+                    break
+                with self._stores.moving(batch := names[start : start + BATCH]):
+                    done += [self._examine(name, retentions[name.kind], act=True) for name in batch]
+                advance(len(batch))
         return sorted(done, key=lambda verdict: verdict.store)
 
     def _examine(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:

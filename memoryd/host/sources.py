@@ -33,6 +33,11 @@ def survey(source: fs.Folder, limits: Limits, *, odd: list[str] | None = None) -
     return entries
 
 
+def size_on_disk(entries: Sequence[fs.Entry]) -> int:
+    """About what a copy takes, in whole blocks."""
+    return sum(-(-entry.stat.st_size // 4096) * 4096 for entry in entries)
+
+
 def check_limits(source: str, count: int, size: int, limits: Limits) -> None:
     if count > limits.migration_files:
         raise too_much(source, f"{limits.migration_files:,} files and folders", "files")

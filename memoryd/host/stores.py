@@ -14,6 +14,7 @@ from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS
 from memoryd.host.index import Index
 from memoryd.host.locks import Locks
+from memoryd.host.space import Space
 from memoryd.model.errors import InvalidName, NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import DEPTHS, StoreName, fold
@@ -25,6 +26,7 @@ STAGED = re.compile("[0-9a-f]{16}-[0-9a-f]{16}")
 class Stores:
     def __init__(self, context: Context, root: fs.Folder) -> None:
         self.index = Index(context)
+        self.space = Space(context, root)
         self.root = root
         self._context = context
         self._locks = Locks()

@@ -23,7 +23,6 @@ class Trash:
         if request.store is None:
             return self._destroy(self._rows(), lambda _: True, "emptied")
         with self._stores.reading(request.store) as store:
-            self._stores.reread(store.name)
             if not store.trashed or (row := self._stores.index.row(store.name)) is None:
                 raise NoSuchStore(f"{store.name} isn't in the trash. See `memoryd trash ls`.")
             return self._destroy([row], lambda _: True, "emptied")
@@ -49,9 +48,14 @@ class Trash:
     ) -> Emptied:
         gone: list[sqlite3.Row] = []
         names = sorted(StoreName.parse(row["name"]) for row in rows)
-        for start in range(0, len(names), BATCH):
-            with self._stores.moving(batch := names[start : start + BATCH]):
-                gone += filter(None, (self._destroy_one(name, still, reason) for name in batch))
+        with (
+            self._stores.space.reserve(),
+            self._context.progress.of("emptying the trash", len(names)) as advance,
+        ):
+            for start in range(0, len(names), BATCH):
+                with self._stores.moving(batch := names[start : start + BATCH]):
+                    gone += filter(None, (self._destroy_one(name, still, reason) for name in batch))
+                advance(len(batch))
         return Emptied([row["name"] for row in gone], sum(row["bytes"] for row in gone))
 
     def _destroy_one(

@@ -7,6 +7,11 @@ class Event(Enum):
     DAEMON_STARTED = "daemon.started", "info", "The daemon is answering on its socket."
     DAEMON_STOPPED = "daemon.stopped", "info", "It finished the requests in flight, and stopped."
     SETTING_UNKNOWN = "settings.unknown", "warning", "A `MEMORYD_` variable isn't a setting."
+    START_FAILED = "daemon.start_failed", "error", "The daemon could not start, and says why."
+    RELOADED = "settings.reloaded", "info", "The settings were read again."
+    RELOAD_REFUSED = "settings.refused", "error", "A reload found a fault; the old settings stay."
+    DISK_LOW = "disk.low", "warning", "The disk is low on space, so migrations are refused."
+    OVERSIZED = "store.oversized", "warning", "A store grew past `limits.store_size`."
     REQUEST_REFUSED = "request.refused", "warning", "A request got an error, which is named."
     CONNECTION_DROPPED = (
         "connection.dropped",
@@ -43,3 +48,17 @@ class Event(Enum):
         self.label = label
         self.level = level
         self.meaning = meaning
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether `memoryd events` keeps it: all that changed a store, a lease or a home."""
+        passing = (
+            "daemon.",
+            "settings.",
+            "request.",
+            "connection.",
+            "library.",
+            "watch.",
+            "prune.",
+        )
+        return self.level != "debug" and not self.label.startswith(passing)

@@ -51,6 +51,20 @@ class Limits(Section):
     """The most bytes in one migration or import."""
     migration_depth: Annotated[Count, Field(le=200)] = 64
     """The deepest nesting of folders in one migration or import."""
+    store_size: Annotated[Size, written("100MB")]
+    """A store with more than this in its files draws warnings. Nothing is deleted. 0 is no limit."""
+    min_free: Annotated[Size, written("256MB")]
+    """Migrations and imports are refused if they would leave less room than this, or than a
+    twentieth of the disk if that is smaller."""
+    events: Count = 100_000
+    """How many events `memoryd events` keeps."""
+
+
+class MetricsSettings(Section):
+    file: Annotated[str, Field(min_length=1)] | None = None
+    """A file to keep the metrics in, for node_exporter's textfile collector."""
+    interval: Annotated[Duration, written("30s")]
+    """How often that file is written."""
 
 
 class LogSettings(Section):
@@ -68,3 +82,4 @@ class Settings(Section):
     prune: PruneSettings = PruneSettings.model_validate({})
     limits: Limits = Limits.model_validate({})
     log: LogSettings = LogSettings()
+    metrics: MetricsSettings = MetricsSettings.model_validate({})

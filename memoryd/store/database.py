@@ -81,6 +81,11 @@ class Database:
     def _commit(self) -> None:
         self._db.commit()
 
+    def checkpoint(self) -> None:
+        """Move the log into the database, and cut it to nothing."""
+        if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+            raise StorageFailed(f"another program is reading {self.path}. Close it and retry.")
+
     def verify(self) -> None:
         if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
             raise Damaged(f"{self.path}: {verdict}")

@@ -33,3 +33,18 @@ def test_neither_memories_nor_prompts_reach_the_log_or_the_catalog(daemon, home)
     daemon.command("run", "coder", "--home", home, "--", "sh", "-c", "memoryd leases # SECRET")
     for path in [daemon.log_path, *daemon.state.glob("catalog.db*")]:
         assert b"SECRET" not in path.read_bytes()
+
+
+@pytest.mark.parametrize("format", ["json", "text"])
+def test_names_and_paths_cannot_forge_a_line_or_steer_a_terminal(stopped, format):
+    daemon = stopped.start(log__format=format)
+    nasty = "x\n<3>forged\x1b[2J\x9b\u2028"
+    (home := daemon.root / nasty).mkdir()
+    tree(home / "memories", {nasty: "1"})
+    daemon.client.mount("coder", home, task=nasty, on_existing="keep")
+    printed = [daemon.command(*words).stdout for words in (["leases"], ["events"], ["conflicts"])]
+    printed.append(daemon.command("show", nasty, status=1).stderr)
+    for text in [daemon.log_path.read_text(), *printed]:
+        assert "forged" in text
+        assert all(line.isprintable() and line[:3] != "<3>" for line in text.split("\n"))
+    daemon.log_path.write_text("")

@@ -11,8 +11,7 @@ import pytest
 
 from memoryd import CannotMigrate, DiskFull, HomeBusy, LimitExceeded, StorageFailed
 from tests.support import faults, needs
-from tests.support.daemon import Daemon
-from tests.support.files import tree
+from tests.support.files import fill, tree
 from tests.support.waiting import eventually
 
 MEMORIES = {"MEMORY.md": "tabs", "topics/deep/go.md": "gofmt"}
@@ -310,20 +309,17 @@ def test_release_fails_until_a_replacing_folder_is_saved_and_no_one_else_gets_it
 
 
 @needs.root
-def test_a_full_disk_leaves_the_source_whole_and_a_retry_succeeds(tmp_path, small_disk):
-    daemon = Daemon(tmp_path, small_disk / "state").start()
-    try:
-        home, files = daemon.home(), {"a": "x" * 1_500_000, "b": "y" * 1_500_000}
-        tree(home / "memories", files)
-        (small_disk / "filler").write_bytes(bytes(5_500_000))
-        with pytest.raises(DiskFull):
-            daemon.client.mount("coder", home)
-        assert_refused_cleanly(daemon, home, files)
-        (small_disk / "filler").unlink()
-        daemon.client.mount("coder", home)
-        assert daemon.files("coder") == files
-    finally:
-        daemon.kill()
+def test_a_disk_that_fills_leaves_the_source_whole_and_a_retry_succeeds(cramped, small_disk):
+    daemon, home, files = cramped, cramped.home(), {"a": "x" * 500_000, "b": "y" * 500_000}
+    tree(home / "memories", files)
+    write = "memoryd.fs.folder:Folder.write"
+    with daemon.paused(write, lambda: daemon.client.mount("coder", home), after=True) as mount:
+        fill(small_disk)
+    assert isinstance(mount.exception(), DiskFull)
+    assert_refused_cleanly(daemon, home, files)
+    (small_disk / "filler").unlink()
+    daemon.client.mount("coder", home)
+    assert daemon.files("coder") == files
 
 
 @pytest.mark.parametrize("kind", faults.KINDS)

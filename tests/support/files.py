@@ -1,4 +1,6 @@
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -13,3 +15,11 @@ def tree(root, files=None):
         for path in found
         if path.is_file() and not path.is_symlink()
     }
+
+
+def fill(disk):
+    """Use up every free byte of a test's own small filesystem."""
+    assert os.path.ismount(disk) and shutil.disk_usage(disk).total < 100_000_000
+    with suppress(OSError), open(disk / "filler", "ab", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))

@@ -1,7 +1,7 @@
 """io.memoryd.Host: mounts, leases, stores, conflicts, pruning and the trash."""
 
 from dataclasses import KW_ONLY, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from memoryd.model.api import Path, Reply_co, Request, RequestId, Time, struct
 
@@ -100,6 +100,7 @@ class Mount(HostRequest[Mounted]):
     on_existing: Annotated[
         Literal["merge", "keep"], "keep sets all of the home's memories aside as conflicts."
     ] = "merge"
+    owner: Annotated[str | None, "UID[:GID] to own `path`. Needs a daemon run by root."] = None
     source_home: Annotated[str | None, "A Hermes home, which chooses the profile."] = None
     request_id: RequestId = None
 
@@ -196,7 +197,9 @@ class HostStatus:
     conflicts: int
     trash_stores: int
     trash_bytes: int
+    oversized_stores: int
     free_bytes: int
+    low_disk: bool
     last_prune: Time | None
 
 
@@ -205,6 +208,66 @@ class Status(HostRequest[HostStatus]):
     """Give the daemon's totals."""
 
     action = "get the status"
+
+
+@struct
+class EventRecord:
+    id: int
+    time: Time
+    event: str
+    store: str | None
+    caller: Annotated[str | None, "The uid and pid that asked, or the daemon's own job."]
+    details: dict[str, Any]
+
+
+@struct
+class EventList:
+    events: list[EventRecord]
+    cursor: Annotated[int, "Pass it as `after` to get the events that follow."]
+
+
+@struct
+class ListEvents(HostRequest[EventList]):
+    """List what happened, oldest first: the newest `limit` events, or the next after a cursor."""
+
+    action = "list events"
+    store: str | None = None
+    _: KW_ONLY
+    since_seconds: float | None = None
+    after: int | None = None
+    limit: int = 1000
+
+
+@struct
+class MetricsText:
+    text: str
+
+
+@struct
+class Metrics(HostRequest[MetricsText]):
+    """Give the metrics in Prometheus's text format."""
+
+    action = "get the metrics"
+
+
+@struct
+class Work:
+    what: str
+    caller: str | None
+    done: int
+    total: int
+
+
+@struct
+class WorkList:
+    work: list[Work]
+
+
+@struct
+class ListWork(HostRequest[WorkList]):
+    """List the long work that is under way, and how far it has got."""
+
+    action = "list work"
 
 
 @struct

@@ -1,0 +1,31 @@
+import subprocess
+
+from tests.support import needs
+
+pytestmark = needs.program("bwrap")
+
+BWRAP = [
+    "bwrap",
+    "--unshare-all",
+    "--ro-bind",
+    "/usr",
+    "/usr",
+    "--symlink",
+    "usr/bin",
+    "/bin",
+    "--symlink",
+    "usr/lib",
+    "/lib",
+    "--symlink",
+    "usr/lib64",
+    "/lib64",
+]
+
+
+def test_a_sandbox_given_its_path_has_its_own_memory_and_no_other(daemon, home):
+    daemon.seed("reviewer", {"secret": "theirs"})
+    with daemon.client.mount("coder", home) as lease:
+        binds = ["--bind", home, home, "--bind", lease.path, lease.path]
+        script = f"echo mine > {home}/memories/a; find {daemon.state} -type f"
+        seen = subprocess.check_output([*BWRAP, *binds, "/bin/sh", "-c", script], text=True)
+    assert (seen, daemon.files("coder")) == (f"{lease.path}/a\n", {"a": "mine\n"})
