@@ -41,10 +41,7 @@ class Child:
         os.waitpid(self.pid, 0)
 
     def run(self, env: Mapping[str, str], arguments: Sequence[str] = ()) -> int:
-        """Start it and wait. Returns its exit code, or minus the signal that ended it.
-
-        Signals stay blocked afterwards, so a second one can't cut the clean-up short.
-        """
+        """Start it and wait. Returns its exit code, or minus the signal that ended it."""
         awaited = _FORWARDED | {signal.SIGCHLD}
         signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
         with suppress(BrokenPipeError), open(self._gate, "w") as gate:
@@ -55,6 +52,9 @@ class Child:
             from_keys = received.si_code == _FROM_KERNEL and received.si_signo != signal.SIGHUP
             if received.si_signo != signal.SIGCHLD and not from_keys:
                 os.kill(self.pid, received.si_signo)
+        while signal.sigtimedwait(awaited, 0):
+            pass  # Those were meant for the command.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, awaited)
         return os.waitstatus_to_exitcode(ended[1])
 
 
@@ -77,6 +77,5 @@ def exit_like(code: int) -> NoReturn:
     """As a shell reports it. After Ctrl-C we die of it too, so that a calling script stops."""
     if code == -signal.SIGINT:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
         signal.raise_signal(signal.SIGINT)
     sys.exit(code if code >= 0 else 128 - code)

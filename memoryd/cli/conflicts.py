@@ -73,7 +73,7 @@ def show_conflict(store: str, id: str) -> None:
 )
 @json_option
 def resolve(store: str, id: str, keep: str) -> None:
-    """Decide a conflict. The other version is set aside, not destroyed.
+    """Decide a conflict. The other version is set aside for prune.trash_grace.
 
     \b
     Example:

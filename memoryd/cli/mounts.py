@@ -1,12 +1,13 @@
 """mount, release, renew, detach and leases."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import F, call, duration, json_option, path, request_id, store_argument
+from memoryd.cli.calls import F, call, duration, json_option, path, store_argument
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
@@ -30,6 +31,14 @@ def mount_options(command: F) -> F:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def call_mount(store: str, source_home: str | None, **parameters: Any) -> Message:
+    if source_home is not None:
+        from memoryd.model.profiles import with_profile
+
+        store = with_profile(store, source_home, os.getcwd())
+    return call("Host.Mount", store=store, **parameters)
 
 
 def notices(reply: Message) -> list[str]:
@@ -64,7 +73,7 @@ def mount(**parameters: Any) -> None:
     Example:
       lease=$(memoryd mount coder /srv/tasks/7 --runtime hermes --pid $$)
     """
-    reply = call("Host.Mount", **parameters, request_id=request_id())
+    reply = call_mount(**parameters)
     if not output.as_json(reply):
         output.warn(notices(reply))
         output.say(reply["lease"])
@@ -108,7 +117,7 @@ def renew(lease: str) -> None:
 def detach(**parameters: Any) -> None:
     """Give a home a real memory folder, tied to no store.
 
-    For a task with no agent in a home that may have been used before. No store is changed.
+    For a task with no agent in a home that may have been used before. Its leases are released.
 
     \b
     Example:
@@ -116,8 +125,8 @@ def detach(**parameters: Any) -> None:
     """
     reply = call("Host.Detach", **parameters)
     if not output.as_json(reply):
-        done = {"link": "is now", "folder": "was already", "nothing": "is now"}[reply["found"]]
-        output.say(f"{reply['path']} {done} a real folder.")
+        output.warn(line for released in reply["released"] for line in notices(released))
+        output.say(f"{reply['path']} is a real folder, tied to no store.")
 
 
 @click.command()

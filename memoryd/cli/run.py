@@ -1,5 +1,6 @@
 """run: a command with a store mounted."""
 
+import glob
 import os
 import tempfile
 from typing import Any
@@ -8,13 +9,23 @@ import click
 
 from memoryd import fs
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, path, request_id, store_argument
+from memoryd.cli.calls import call, json_option, path, store_argument
 from memoryd.cli.child import Child, exit_like
-from memoryd.cli.mounts import mount_options, notices
+from memoryd.cli.mounts import call_mount, mount_options, notices
 from memoryd.model.errors import InvalidHome, MemorydError
 
 
-@click.command()
+class _Wrapper(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, list(args))
+        # Or an empty `$AGENT` would make the command's first word everyone's store.
+        after = args[args.index("--") + 1 :] if "--" in args else None
+        if not ctx.resilient_parsing and after != list(ctx.params["command"]):
+            ctx.fail("Name one store, then --, then the command.")
+        return rest
+
+
+@click.command(cls=_Wrapper)
 @store_argument()
 @click.option("--home", type=path, metavar="DIR", help="Use this home, and leave it afterwards.")
 @mount_options
@@ -36,9 +47,7 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     home = _make_home(home)
     child = Child(command)
     try:
-        mounted = call(
-            "Host.Mount", **parameters, home=home, pid=child.pid, request_id=request_id()
-        )
+        mounted = call_mount(**parameters, home=home, pid=child.pid)
     except BaseException:
         child.abandon()
         if ours:
@@ -48,6 +57,10 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     code = child.run(mounted["env"])
     try:
         released = call("Host.Release", lease=mounted["lease"])
+        if ours and _is_real_folder(mounted["env"]["MEMORYD_MEMORY_DIR"]):
+            # The task made its home anew, so the lease didn't cover what it wrote there.
+            output.warn(notices(again := call_mount(**parameters, home=home, pid=os.getpid())))
+            call("Host.Release", lease=again["lease"])
     except MemorydError as error:
         output.warn(
             [str(error), f"{home} is kept; run `memoryd release {mounted['lease']}` later."]
@@ -55,9 +68,13 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     else:
         output.warn(notices(released))
         output.as_json(released)
-        if ours:
+        if ours and not glob.glob(".memoryd-*/", root_dir=home):
             _remove(home)
     exit_like(code)
+
+
+def _is_real_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
 
 
 def _make_home(given: str | None) -> str:

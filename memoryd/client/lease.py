@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, overload
 from memoryd.client.connection import AsyncConnection, Connection
 from memoryd.client.operations import Arguments, Bound, send, send_async
 from memoryd.model.api.host import LeaseInfo, Mount, Mounted, Release, Released, Renew
+from memoryd.model.profiles import with_profile
 
 
 class Lease(Mounted):
@@ -87,6 +88,9 @@ class MountOperation(Generic[Arguments]):
             request, connection = self._build(*args, **kwargs), owner._connection
             if "pid" not in kwargs and request.ttl_seconds is None:
                 request = replace(request, pid=os.getpid())
+            if request.source_home is not None:
+                store = with_profile(request.store, request.source_home, os.getcwd())
+                request = replace(request, store=store, source_home=None)
             if isinstance(connection, Connection):
                 return Lease(connection, send(connection, request))
             return Mounting(connection, request)

@@ -63,7 +63,8 @@ def read_settings(path: str) -> dict[str, Any]:
         line = content.count(b"\n", 0, error.start) + 1
         raise InvalidArgument(f"line {line} of {path} isn't UTF-8. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InvalidArgument(f"{path} isn't valid TOML: {error}.") from None
+        hint = " It holds a no-break space." if "\xa0" in content.decode(encoding) else ""
+        raise InvalidArgument(f"{path} isn't valid TOML: {error}.{hint}") from None
     for section, key in (values, "state_dir"), (values, "socket"), (values.get("metrics"), "file"):
         if isinstance(section, dict) and isinstance(value := section.get(key), str) and value:
             folder = os.path.dirname(os.path.abspath(path))

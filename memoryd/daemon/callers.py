@@ -41,6 +41,7 @@ class Caller:
             if field.is_path and given[field.name] is not None
         }
         if source_home := (given.get("source_home") or "").strip():
+            source_home = os.path.expanduser(source_home)
             changes["source_home"] = self._absolute("source_home", source_home)
         if given.get("pid") is not None:
             changes["pid"] = processes.as_we_see(given["pid"], self.pid)

@@ -185,7 +185,11 @@ class Folder:
 
     def symlink(self, path: str, target: str) -> None:
         with self.reach(path, create=True) as (fd, name):
-            os.symlink(target, name, dir_fd=fd)
+            try:
+                os.symlink(target, name, dir_fd=fd)
+            except OSError as error:
+                error.filename = name  # Not the target, which is never at fault.
+                raise
 
     def unlink(self, path: str) -> None:
         with suppress(FileNotFoundError), self.reach(path) as (fd, name):

@@ -65,7 +65,7 @@ class Inventory:
         catalog = self._context.catalog
         totals = "SELECT count(*), total(bytes), total(conflicts) FROM stores WHERE trashed IS"
         stores, size, conflicts = map(int, catalog.read(f"{totals} NULL")[0])
-        trash_stores, trash_size, _conflicts = map(int, catalog.read(f"{totals} NOT NULL")[0])
+        trash_stores, trash_size, trash_conflicts = map(int, catalog.read(f"{totals} NOT NULL")[0])
         last_prune = catalog.note("last_prune")
         free, low = self._stores.space.check()
         oversized = "SELECT count(*) FROM stores WHERE trashed IS NULL AND ?1 AND bytes > ?1"
@@ -77,7 +77,7 @@ class Inventory:
             stores=stores,
             bytes=size,
             leases=len(self._leases.all()),
-            conflicts=conflicts,
+            conflicts=conflicts + trash_conflicts,
             trash_stores=trash_stores,
             trash_bytes=trash_size,
             oversized_stores=catalog.value(oversized, self._context.settings.limits.store_size),

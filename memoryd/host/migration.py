@@ -144,7 +144,8 @@ class Migrator:
         lease, stores = handover.lease, self._stores
         if not entries:
             return
-        store = stores.revive(lease.name)
+        if store := stores.revive(lease.name):
+            store.check_usable()
         with stores.at(lease.name).staging() as staged, stores.moving([lease.name]):
             with staged.child("store/files", create=True) as copy:
                 files = [entry for entry in entries if entry.is_file]
@@ -248,8 +249,15 @@ def _remove(source: fs.Folder, entries: Sequence[fs.Entry]) -> None:
     for entry in reversed(entries):
         if entry.is_folder:
             source.rmdir(entry.path)
-        elif entry.is_current(source) and not source.has_writer(entry.path):
+        elif _is_as_copied(source, entry) and not source.has_writer(entry.path):
             source.unlink(entry.path)
+
+
+def _is_as_copied(source: fs.Folder, entry: fs.Entry) -> bool:
+    if entry.stat.st_nlink > 1 and (now := source.stat(entry.path)):
+        # Removing one of its other names moved its ctime.
+        return fs.Entry(entry.path, now).version[:3] == entry.version[:3]
+    return entry.is_current(source)
 
 
 def _restless(path: str) -> HomeBusy:

@@ -1,6 +1,7 @@
 """Beginning and ending leases, and what that does to a home."""
 
 import os
+from collections import OrderedDict
 from contextlib import nullcontext, suppress
 
 from memoryd import fs
@@ -16,12 +17,13 @@ from memoryd.model import runtimes
 from memoryd.model.api import host as api
 from memoryd.model.errors import HomeBusy, InvalidArgument, NoSuchLease, StoreBusy
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName, check_part
-from memoryd.model.profiles import hermes_profile
+from memoryd.model.names import StoreName
+from memoryd.model.profiles import with_profile
 from memoryd.model.units import MAX_SECONDS
 from memoryd.store.store import Store
 
 MAX_TASK = 256
+MAX_UNRELEASED = 2000
 
 
 class Mounts:
@@ -31,9 +33,10 @@ class Mounts:
         self._stores = stores
         self._leases = leases
         self._homes = Locks()
+        self._unreleased: OrderedDict[str, dict[str, Outcome]] = OrderedDict()
 
     def mount(self, request: api.Mount) -> api.Mounted:
-        name = _store_name(request)
+        name = StoreName.parse(with_profile(request.store, request.source_home, "/"))
         owner = None if request.owner is None else owners.parse(request.owner)
         if request.home is None:
             raise InvalidArgument("a link needs a home. Give one.")
@@ -43,6 +46,7 @@ class Mounts:
         ):
             wanted = self._new_lease(request, name, home)
             self._clear_way(wanted)
+            self._unreleased.pop(home.path, None)
             with self._stores.lock(name):
                 before = self._stores.find(name)
                 lease = self._same_lease(wanted) or wanted
@@ -119,7 +123,14 @@ class Mounts:
 
     def _same_lease(self, wanted: Lease) -> Lease | None:
         def terms(lease: Lease) -> object:
-            return lease.runtime_name, lease.mode, lease.task, lease.process, lease.ttl
+            return (
+                lease.runtime_name,
+                lease.mode,
+                lease.task,
+                lease.process,
+                lease.ttl,
+                lease.request_id,
+            )
 
         return next(
             (each for each in self._neighbours(wanted) if terms(each) == terms(wanted)), None
@@ -137,16 +148,19 @@ class Mounts:
     def _link(self, lease: Lease, home: fs.Folder, *, set_aside: bool) -> Outcome:
         found = homes.look(home, lease.runtime.memory)
         if store := self._stores.revive(lease.name):
-            _check_usable(store)
-        if found == "folder":
+            store.check_usable()
+        # rmdir also fails on a mount point or in a read-only home, before anything is copied.
+        if found == "folder" and not home.rmdir(lease.runtime.memory):
             return self.migrator.migrate(lease, home, set_aside=set_aside)
         store = store or self._stores.create(lease.name)
         homes.link(home, lease.runtime.memory, store.files_path)
         return Outcome()
 
     def release(self, request: api.Release) -> api.Released:
-        lease = self._leases.get(request.lease)
-        outcome = self._end(lease, "released", explicit=True)
+        return self._release(self._leases.get(request.lease), "released")
+
+    def _release(self, lease: Lease, reason: str) -> api.Released:
+        outcome = self._end(lease, reason, explicit=True)
         return api.Released(lease.id, lease.store, outcome.migration, outcome.warnings)
 
     def renew(self, request: api.Renew) -> api.LeaseInfo:
@@ -165,14 +179,17 @@ class Mounts:
             self._homes.hold(home.path),
         ):
             found = homes.look(home, path)
-            for lease in self._leases.in_home(home.path):
-                if lease.runtime.memory == path:
-                    self._end(lease, "detached", explicit=True)
+            released = [
+                self._release(lease, "detached")
+                for lease in self._leases.in_home(home.path)
+                if lease.runtime.memory == path
+            ]
+            self._unreleased.pop(home.path, None)
             if homes.look(home, path) == "link":
                 home.unlink(path)
             with home.child(path, create=True) as folder:
                 self._context.emit(Event.DETACHED, home=home.path, found=found)
-                return api.Detached(folder.path, found)
+                return api.Detached(folder.path, found, released)
 
     def end_lapsed(self, store: str | None = None) -> None:
         for lease in self._leases.all() if store is None else self._leases.of(store):
@@ -188,19 +205,20 @@ class Mounts:
 
     def _end(self, lease: Lease, reason: str, *, explicit: bool) -> Outcome:
         """An explicit end fails rather than let its caller delete a home with unsaved memory."""
-        outcome = Outcome()
         with (
             self._homes.hold(lease.home or lease.id),
             self._stores.lock(lease.name),
             self._stores.space.reserve(),
         ):
             live = self._leases.is_live(lease)
-            try:
-                self._leave_home(lease, outcome, live=live, unlink=explicit)
-            except FAULTS as error:
-                if explicit:
-                    raise
-                self._emit(Event.MIGRATION_UNFINISHED, lease, error=str(explain(error)))
+            earlier = self._unreleased.get(lease.home or lease.id, {}).get(lease.id)
+            outcome = earlier or Outcome()
+            with lease.open_home() or nullcontext() as home:
+                if home:
+                    # Once the home has been mounted again, a real folder there may be anyone's.
+                    self._save(lease, home, outcome, ours=live or bool(earlier), strict=explicit)
+                    if explicit:
+                        self._unlink(lease, home)
             if live:
                 if store := self._stores.find(lease.name):
                     self._stores.index.use(store)
@@ -208,22 +226,39 @@ class Mounts:
                 self._leases.remove(lease)
                 held = round(self._context.clock.now() - lease.started, 3)
                 self._emit(Event.LEASE_ENDED, lease, reason=reason, held_seconds=held)
-        outcome.warnings += self._stores.index.size_warning(lease.name)
+                outcome.warnings += self._stores.index.size_warning(lease.name)
+            self._remember(lease, None if explicit else outcome)
         return outcome
 
-    def _leave_home(self, lease: Lease, outcome: Outcome, *, live: bool, unlink: bool) -> None:
-        for handover in self.migrator.handovers(lease.store):
-            if handover.lease.home == lease.home:
-                self.migrator.finish(handover, outcome)
-        with lease.open_home() or nullcontext() as home:
-            if home is None:
-                return
-            path, target = lease.runtime.memory, self._stores.at(lease.name).files_path
-            # After a lease has ended, a real folder there may be anyone's.
-            if live and home.is_folder(path):
+    def _save(
+        self, lease: Lease, home: fs.Folder, outcome: Outcome, *, ours: bool, strict: bool
+    ) -> None:
+        try:
+            for handover in self.migrator.handovers(lease.store):
+                if handover.lease.home == lease.home:
+                    self.migrator.finish(handover, outcome)
+            if ours and home.is_folder(lease.runtime.memory):
                 self.migrator.rescue(lease, home, outcome)
-            if unlink and not self._neighbours(lease) and home.link_target(path) == target:
-                home.unlink(path)
+        except FAULTS as error:
+            # While the folder is still in place, only the lease ties it to its store.
+            if strict or home.is_folder(lease.runtime.memory):
+                raise
+            self._emit(Event.MIGRATION_UNFINISHED, lease, error=str(explain(error)))
+
+    def _unlink(self, lease: Lease, home: fs.Folder) -> None:
+        path, target = lease.runtime.memory, self._stores.at(lease.name).files_path
+        if not self._neighbours(lease) and home.link_target(path) == target:
+            home.unlink(path)
+
+    def _remember(self, lease: Lease, outcome: Outcome | None) -> None:
+        """Keep what a lease's own end found, for the release that may follow."""
+        key = lease.home or lease.id
+        waiting = self._unreleased.pop(key, {})
+        waiting.pop(lease.id, None)
+        if waiting := waiting | ({lease.id: outcome} if outcome else {}):
+            self._unreleased[key] = waiting
+        if len(self._unreleased) > MAX_UNRELEASED:
+            self._unreleased.popitem(last=False)
 
     def folders_in_use(self, name: StoreName) -> set[str]:
         """Where tasks write this store's memory."""
@@ -240,22 +275,6 @@ class Mounts:
         self._context.emit(
             event, lease.store, lease=lease.id, task=lease.task, home=lease.home, pid=pid, **fields
         )
-
-
-def _store_name(request: api.Mount) -> StoreName:
-    name = StoreName.parse(request.store)
-    if request.source_home is None:
-        return name
-    if name.kind != "agent" or "/" in request.store:
-        raise InvalidArgument("a source home chooses the profile, so name only the agent.")
-    profile = hermes_profile(request.source_home, os.path.expanduser("~"), "/")
-    return StoreName((name.parts[0], check_part(profile, "profile")))
-
-
-def _check_usable(store: Store) -> None:
-    """Raise if the store can't be read, rather than give the agent what looks like no memory."""
-    with store.folder() as folder, folder.child("files", create=True) as files:
-        files.stat("")
 
 
 def _environment(lease: Lease, home: fs.Folder) -> dict[str, str]:

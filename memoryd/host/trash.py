@@ -28,6 +28,8 @@ class Trash:
             return self._destroy([row], lambda _: True, "emptied")
 
     def expire(self, *, dry_run: bool) -> Emptied:
+        if not self._context.settings.prune.retention:
+            return Emptied([], 0)  # Whoever turns pruning off wants nothing more to go.
         due = [row for row in self._rows() if self._is_due(row)]
         if dry_run:
             return Emptied([row["name"] for row in due], sum(row["bytes"] for row in due))

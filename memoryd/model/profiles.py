@@ -3,7 +3,19 @@
 import hashlib
 import posixpath
 
-from memoryd.model.names import DEFAULT_PROFILE
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.names import DEFAULT_PROFILE, StoreName, check_part
+
+
+def with_profile(store: str, source_home: str | None, cwd: str) -> str:
+    """The store for this agent and Hermes home. `~/.hermes` is that of whoever calls this."""
+    if source_home is None:
+        return store
+    if "/" in store or StoreName.parse(store).kind != "agent":
+        raise InvalidArgument("a source home chooses the profile, so name only the agent.")
+    home = posixpath.expanduser(source_home.strip())
+    profile = hermes_profile(home, posixpath.expanduser("~"), cwd)
+    return f"{store}/{check_part(profile, 'profile')}"
 
 
 def hermes_profile(source_home: str, user_home: str, cwd: str) -> str:

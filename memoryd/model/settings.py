@@ -29,13 +29,13 @@ class Section(BaseModel):
 
 class PruneSettings(Section):
     retention: Annotated[Duration, written("90d")]
-    """A store that is idle for this long goes to the trash. 0 turns all pruning off."""
+    """A store idle for this long goes to the trash. 0 turns off pruning and the trash's expiry."""
     conversation_retention: Annotated[Duration, written("14d")]
     """The same for a conversation's store. 0 keeps them for good."""
     interval: Annotated[Duration, written("2h")]
     """How often the daemon prunes by itself. With 0, only `memoryd prune` does."""
     trash_grace: Annotated[Duration, written("14d")]
-    """How long a pruned store can still come back. 0 keeps the trash for good."""
+    """How long a pruned store, or the losing side of a conflict, is kept. 0 keeps them for good."""
 
 
 class Limits(Section):
@@ -52,7 +52,7 @@ class Limits(Section):
     migration_depth: Annotated[Count, Field(le=200)] = 64
     """The deepest nesting of folders in one migration or import."""
     store_size: Annotated[Size, written("100MB")]
-    """A store with more than this in its files draws warnings. Nothing is deleted. 0 is no limit."""
+    """A store whose files pass this size draws warnings. Nothing is deleted. 0 is no limit."""
     min_free: Annotated[Size, written("256MB")]
     """Migrations and imports are refused if they would leave less room than this, or than a
     twentieth of the disk if that is smaller."""

@@ -99,7 +99,7 @@ def resolve(
                     fs.copy_entries(content, Scan.of(content).files, staged)
                 names = {path: path for path in conflict.files}
                 if winner == "both":
-                    names = {path: _beside(files, conflict, path) for path in conflict.files}
+                    names = _free_names(staged, files, conflict)
                 else:
                     _make_way(files, conflict, folder, f"{aside}/replaced")
                 for path, name in names.items():
@@ -135,11 +135,24 @@ def _make_way(files: fs.Folder, conflict: Conflict, folder: fs.Folder, aside: st
     live.settle(files, current)
 
 
-def _beside(files: fs.Folder, conflict: Conflict, path: str) -> str:
-    """The same path, with the conflict's id in the part that is taken."""
-    taken = live.obstacle(files, path) or conflict.path
-    stem, extension = os.path.splitext(taken)
-    return f"{stem}.{conflict.id}{extension}{path.removeprefix(taken)}"
+def _free_names(staged: fs.Folder, files: fs.Folder, conflict: Conflict) -> dict[str, str]:
+    """The same paths, with a mark in the part that is taken. They replace nothing that differs."""
+
+    def marked(path: str, mark: str) -> str:
+        taken = live.obstacle(files, path) or conflict.path
+        stem, extension = os.path.splitext(taken)
+        return f"{stem}.{mark}{extension}{path.removeprefix(taken)}"
+
+    mark = conflict.id
+    while True:
+        names = {path: marked(path, mark) for path in conflict.files}
+        if all(
+            not (files.stat(name) or live.obstacle(files, name))
+            or (files.is_file(name) and files.digest(name) == staged.digest(path))
+            for path, name in names.items()
+        ):
+            return names
+        mark = os.urandom(6).hex()
 
 
 def _preview(folder: fs.Folder, path: str) -> bytes | None:

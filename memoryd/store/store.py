@@ -88,6 +88,11 @@ class Store:
                 with suppress(OSError):  # The next start clears what we can't.
                     fs.remove_tree(parent, name)
 
+    def check_usable(self) -> None:
+        """Raise if it can't be read, rather than give an agent what looks like no memory."""
+        with self.folder() as folder, folder.child("files", create=True) as files:
+            files.stat("")
+
     def scan(self) -> Scan:
         try:
             with self.files() as files:

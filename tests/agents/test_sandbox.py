@@ -4,21 +4,9 @@ from tests.support import needs
 
 pytestmark = needs.program("bwrap")
 
-BWRAP = [
-    "bwrap",
-    "--unshare-all",
-    "--ro-bind",
-    "/usr",
-    "/usr",
-    "--symlink",
-    "usr/bin",
-    "/bin",
-    "--symlink",
-    "usr/lib",
-    "/lib",
-    "--symlink",
-    "usr/lib64",
-    "/lib64",
+BWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/usr", "/usr"]
+BWRAP += [
+    word for name in ("bin", "lib", "lib64") for word in ("--symlink", f"usr/{name}", f"/{name}")
 ]
 
 

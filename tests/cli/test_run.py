@@ -101,3 +101,25 @@ def test_a_home_whose_memory_could_not_be_saved_is_kept(daemon):
     (unreadable,) = Path(done.stdout.strip()).glob(".memoryd-*/a")
     unreadable.chmod(0o600)
     assert daemon.restart().files("coder") == {"a": "x\n"}
+
+
+def test_run_says_what_was_kept_from_a_replacing_folder(daemon):
+    daemon.seed("coder", {"a": "old"})
+    script = 'cd "$MEMORYD_HOME"; rm memories; mkdir memories; echo new > memories/a'
+    assert "kept 1 conflict" in daemon.command("run", "coder", "--", "sh", "-c", script).stderr
+
+
+def test_memory_written_in_a_remade_home_is_kept(daemon):
+    script = (
+        'rm -r "$MEMORYD_HOME"; mkdir -p "$MEMORYD_MEMORY_DIR"; echo x > "$MEMORYD_MEMORY_DIR/a"'
+    )
+    daemon.command("run", "coder", "--", "sh", "-c", script)
+    assert daemon.files("coder") == {"a": "x\n"}
+
+
+@pytest.mark.parametrize(
+    "words", [["--", "nice", "true"], ["coder", "true"], ["a", "b", "--", "true"]]
+)
+def test_a_missing_store_is_never_taken_from_the_command(daemon, words):
+    daemon.command("run", *words, status=2)
+    assert daemon.names() == []

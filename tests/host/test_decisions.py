@@ -75,3 +75,12 @@ def test_a_kill_while_resolving_loses_neither_side(tmp_path):
         lambda _, client, id: client.resolve_conflict("coder", id, keep="conflict"),
         verify,
     )
+
+
+def test_keeping_both_twice_overwrites_nothing(daemon):
+    id = clash(daemon, {"a": "ours"}, {"a": "theirs"})
+    (beside,) = daemon.client.resolve_conflict("coder", id, keep="both").live
+    daemon.client.resolve_conflict(
+        "coder", clash(daemon, {beside: "edited"}, {"a": "theirs"}), keep="both"
+    )
+    assert sorted(daemon.files("coder").values()) == ["edited", "ours", "theirs"]

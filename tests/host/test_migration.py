@@ -348,3 +348,44 @@ def test_a_fault_at_any_step_leaves_source_or_store_whole(tmp_path, kind, stored
     faults.sweep(
         tmp_path, kind, prepare, lambda _, client, home: client.mount("coder", home), verify
     )
+
+
+def test_a_folder_that_cannot_be_rescued_keeps_its_lease_and_reaches_no_one_else(
+    daemon, home, holder
+):
+    lease = daemon.client.mount("coder", home, pid=holder.pid)
+    (home / "memories").unlink()
+    tree(home / "memories", MEMORIES)
+    home.chmod(0o555)
+    holder.kill()
+    holder.wait()
+    with pytest.raises(StorageFailed, match=str(home)):
+        lease.release()
+    home.chmod(0o755)
+    daemon.client.mount("reviewer", home)
+    assert (daemon.files("coder"), daemon.files("reviewer")) == (MEMORIES, {})
+
+
+def test_releasing_a_lapsed_lease_saves_and_reports_a_folder(daemon, home):
+    lease = daemon.client.mount("coder", home, ttl_seconds=60)
+    daemon.let_pass(61)
+    assert daemon.leases() == []
+    (home / "memories").unlink()
+    tree(home / "memories", {"late.md": "late"})
+    assert lease.release().migration.added == ["late.md"]
+
+
+def test_a_read_only_home_is_refused_before_anything_is_copied(daemon, home):
+    tree(home / "memories", MEMORIES)
+    home.chmod(0o555)
+    with pytest.raises(StorageFailed, match=f"{home}/memories: Permission denied"):
+        daemon.client.mount("coder", home)
+    assert_refused_cleanly(daemon, home, MEMORIES)
+
+
+def test_hard_links_migrate(daemon, home):
+    tree(home / "memories", {"0": "same"})
+    for number in range(1, 13):
+        (home / f"memories/{number}").hardlink_to(home / "memories/0")
+    daemon.client.mount("coder", home)
+    assert (len(daemon.files("coder")), os.listdir(home)) == (13, ["memories"])

@@ -30,16 +30,16 @@ def test_a_file_where_memory_goes_is_refused_and_untouched(daemon, home):
 
 
 def test_mounting_again_leaves_the_link_and_counts_as_use(daemon, home):
-    first = daemon.client.mount("coder", home)
+    first = daemon.json("mount", "coder", home)
     link, used = (home / "memories").lstat(), daemon.client.show("coder").last_used
     daemon.let_pass(3600)
-    assert daemon.client.mount("coder", home).lease == first.lease
+    assert daemon.json("mount", "coder", home)["lease"] == first["lease"]
     assert (home / "memories").lstat().st_ctime_ns == link.st_ctime_ns
     assert daemon.client.show("coder").last_used[:13] > used[:13]
 
 
 def test_the_link_stays_until_its_last_lease_is_released(client, home):
-    first, second = (client.mount("coder", home, task=task) for task in "12")
+    first, second = client.mount("coder", home), client.mount("coder", home)
     first.release()
     assert (home / "memories").is_symlink()
     second.release()
@@ -195,9 +195,12 @@ def test_stores_are_private_and_usable_under_any_umask(stopped, umask):
 
 
 def test_a_source_home_chooses_the_profile(daemon, home):
-    source = f"{daemon.env['HOME']}/.hermes/profiles/research"
+    source = "~/.hermes/profiles/research"
     lease = daemon.client.mount("coder", home, runtime="hermes", source_home=source)
     assert (lease.store, lease.env["HERMES_HOME"]) == ("coder/research", str(home))
+    ours = ["--source-home", "/home/alice/.hermes"]
+    mounted = daemon.json("mount", "coder", daemon.home(), *ours, env={"HOME": "/home/alice"})
+    assert mounted["store"] == "coder/default"
     with pytest.raises(InvalidArgument, match="name only the agent"):
         daemon.client.mount("coder/other", home, source_home=source)
 

@@ -198,6 +198,8 @@ def test_a_retention_of_zero_turns_pruning_off(idle):
     with pytest.raises(InvalidArgument, match="never"):
         idle.client.prune(older_than_seconds=0)
     assert idle.client.prune(older_than_seconds=DAY).pruned == ["coder/default"]
+    idle.let_pass(99 * DAY)
+    assert idle.client.prune().expired == []
 
 
 def test_the_job_prunes_soon_after_the_start_and_then_at_its_interval(idle):

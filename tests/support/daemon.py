@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from memoryd import Client, NoDaemon
@@ -78,7 +78,8 @@ class Daemon:
 
     def stop(self, how=signal.SIGTERM):
         if self.process.is_alive():
-            os.kill(self.process.pid, how)
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, how)
         self.process.join(60)
         return self.process.exitcode
 

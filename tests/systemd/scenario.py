@@ -136,7 +136,7 @@ def user_units():
         "export XDG_RUNTIME_DIR=/tmp/run; systemctl --user enable --now memoryd.socket;"
         "memoryd run coder -- true; systemctl --user is-active memoryd.service"
     )
-    assert sh(script, "alice").endswith("\nactive")
+    assert sh(script, "alice").startswith("active\n")
     assert Path("/home/alice/.local/state/memoryd/stores/agents/coder").is_dir()
 
 

@@ -84,7 +84,7 @@ class Mount(HostRequest[Mounted]):
     """Put a store into a home, migrate what the home held, and give a lease.
 
     The lease ends when `pid` exits or `ttl_seconds` pass without a renewal. With neither, it ends
-    when the home is gone. Repeating a mount gives the same lease.
+    when the home is gone. Repeating a mount gives the same lease, unless `request_id` differs.
     """
 
     action = "mount {store}"
@@ -133,6 +133,7 @@ class Renew(HostRequest[LeaseInfo]):
 class Detached:
     path: str
     found: Annotated[str, "link, folder or nothing"]
+    released: list[Released]
 
 
 @struct
