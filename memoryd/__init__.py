@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from memoryd.model import VERSION
 from memoryd.model.errors import (
+    AlreadyExists,
+    CannotErase,
     CannotMigrate,
     DiskFull,
     HomeBusy,
@@ -16,6 +18,7 @@ from memoryd.model.errors import (
     InvalidArgument,
     InvalidHome,
     InvalidName,
+    InvalidSource,
     LimitExceeded,
     MemorydError,
     NewerFormat,
@@ -34,8 +37,10 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "AlreadyExists",
     "AsyncClient",
     "AsyncLease",
+    "CannotErase",
     "CannotMigrate",
     "Client",
     "DiskFull",
@@ -44,6 +49,7 @@ __all__ = [
     "InvalidArgument",
     "InvalidHome",
     "InvalidName",
+    "InvalidSource",
     "Lease",
     "LimitExceeded",
     "MemorydError",

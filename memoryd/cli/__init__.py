@@ -11,6 +11,8 @@ from memoryd.model.errors import MemorydError
 SECTIONS = {
     "Tasks": {"run": "run", "mounts": "mount release renew detach leases"},
     "Stores": {"stores": "ls show", "conflicts": "conflicts", "pruning": "prune pin unpin trash"},
+    "History and erasure": {"history": "log diff cat restore", "erase": "erase"},
+    "Moving and checking": {"transfer": "export import fork backup", "check": "check"},
     "The daemon": {
         "service": "serve status metrics",
         "events": "events",

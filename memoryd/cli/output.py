@@ -13,7 +13,7 @@ from memoryd.model.units import printable, show_duration
 from memoryd.wire import Message
 
 AS_JSON = "memoryd.json"
-_NUMERIC = {"Files", "Size", "Leases", "Conflicts", "Count"}
+_NUMERIC = {"Files", "Size", "Leases", "Conflicts", "Count", "Changed", "Added", "Already there"}
 
 
 def wants_json() -> bool:
@@ -78,6 +78,11 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[object]], empty: str) 
 def text(content: str) -> str:
     """Several lines, defused but for their line ends and tabs."""
     return "\n".join("\t".join(map(printable, line.split("\t"))) for line in content.split("\n"))
+
+
+def content(data: bytes) -> None:
+    """A file's bytes: exactly into a pipe, and defused on a terminal."""
+    click.echo(text(data.decode(errors="replace")) if sys.stdout.isatty() else data, nl=False)
 
 
 def diff(content: str) -> None:

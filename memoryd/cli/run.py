@@ -57,7 +57,11 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     code = child.run(mounted["env"])
     try:
         released = call("Host.Release", lease=mounted["lease"])
-        if ours and _is_real_folder(mounted["env"]["MEMORYD_MEMORY_DIR"]):
+        if (
+            ours
+            and not released["erased"]
+            and _is_real_folder(mounted["env"]["MEMORYD_MEMORY_DIR"])
+        ):
             # The task made its home anew, so the lease didn't cover what it wrote there.
             output.warn(notices(again := call_mount(**parameters, home=home, pid=os.getpid())))
             call("Host.Release", lease=again["lease"])

@@ -5,7 +5,7 @@ from typing import Self
 from memoryd.client.connection import AsyncConnection, Connection
 from memoryd.client.lease import MountOperation
 from memoryd.client.operations import Bound, Operation, Via_co
-from memoryd.model.api import Path, host
+from memoryd.model.api import Path, admin, history, host
 
 
 class _Methods(Bound[Via_co]):
@@ -28,6 +28,19 @@ class _Methods(Bound[Via_co]):
     conflicts = Operation(host.ListConflicts)
     show_conflict = Operation(host.ShowConflict)
     resolve_conflict = Operation(host.ResolveConflict)
+
+    log = Operation(history.Log)
+    diff = Operation(history.Diff)
+    cat = Operation(history.Cat)
+    restore = Operation(history.Restore)
+
+    erase = Operation(admin.Erase)
+    export = Operation(admin.Export)
+    import_ = Operation(admin.Import)
+    fork = Operation(admin.Fork)
+    backup = Operation(admin.Backup)
+    restore_backup = Operation(admin.RestoreBackup)
+    check = Operation(admin.Check)
 
     def close(self) -> None:
         """Close idle connections. Leases aren't affected, and the next call connects again."""

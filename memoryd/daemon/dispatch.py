@@ -1,6 +1,5 @@
 """From a request's bytes to its reply's bytes. It runs in a worker thread."""
 
-import hashlib
 import time
 from contextlib import suppress
 from typing import Any
@@ -25,7 +24,8 @@ SERVICE = "org.varlink.service"
 
 
 def refusal(error: errors.MemorydError) -> wire.Message:
-    name = f"{errors.INTERFACE}.{type(error).__name__}"
+    kind = next(each for each in type(error).__mro__ if each.__module__ == errors.__name__)
+    name = f"{errors.INTERFACE}.{kind.__name__}"
     return {"error": name, "parameters": {"message": str(error)}}
 
 
@@ -59,7 +59,10 @@ class Dispatcher:
                     Event.REQUEST_REFUSED,
                     method=method[:100],
                     error=refused,
-                    message=reply["parameters"].get("message"),
+                    # That one may name a file whose name is the text to erase.
+                    message=None
+                    if refused == "CannotErase"
+                    else reply["parameters"].get("message"),
                     **reply.pop("about", {}),
                 )
         return wire.encode(reply) if wanted else b""
@@ -84,11 +87,8 @@ class Dispatcher:
     def _once(self, request: Request[Any]) -> Any:
         """Do the work, unless a request with this id has already been answered."""
         handler, catalog = self._handlers[type(request)], self._context.catalog
-        request_id = getattr(request, "request_id", None)
-        if request_id is None or not request.remembered:
+        if (key := request.key()) is None:
             return handler(request)
-        identity = [request.method(), getattr(request, "store", None), request_id]
-        key = hashlib.sha256(ascii(identity).encode()).hexdigest()
         with self._requests.hold(key):
             if reply := catalog.reply(key):
                 return reply

@@ -7,7 +7,7 @@ from typing import Any
 from memoryd.daemon.metrics import Meter
 from memoryd.host.events import list_events
 from memoryd.host.host import Host
-from memoryd.model.api import Request
+from memoryd.model.api import Request, admin, history
 from memoryd.model.api import host as api
 
 Handlers = dict[type[Request[Any]], Callable[[Any], Any]]
@@ -35,4 +35,15 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         api.ListConflicts: host.decisions.list_conflicts,
         api.ShowConflict: host.decisions.show,
         api.ResolveConflict: host.decisions.resolve,
+        history.Log: host.timeline.log,
+        history.Diff: host.timeline.diff,
+        history.Cat: host.timeline.cat,
+        history.Restore: host.timeline.restore,
+        admin.Erase: host.eraser.erase,
+        admin.Export: host.exports.export,
+        admin.Import: host.imports.import_,
+        admin.Fork: host.exports.fork,
+        admin.Backup: host.exports.backup,
+        admin.RestoreBackup: host.backups.restore,
+        admin.Check: host.checker.check,
     }

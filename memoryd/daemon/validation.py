@@ -40,8 +40,8 @@ def parse(method: type[T], parameters: dict[str, Any]) -> T:
 def _model(struct: type) -> type[BaseModel]:
     fields: dict[str, Any] = {
         f"field_{field.name}": (
-            _strict(field.type) if field.required else _strict(field.type) | None,
-            Field(... if field.required else None, alias=field.name),
+            _strict(field.type) | None if field.nullable else _strict(field.type),
+            Field(... if field.required and not field.nullable else None, alias=field.name),
         )
         for field in api.fields(struct)
     }

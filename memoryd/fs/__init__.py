@@ -5,8 +5,9 @@ at a time without following links, so an agent that swaps a folder for a link ca
 Its methods are single steps and sync nothing unless they say so; callers order them.
 """
 
-from memoryd.fs.folder import Folder, NotRegular, make_folders, replace_file
+from memoryd.fs.folder import Folder, NotRegular, TooLarge
 from memoryd.fs.tree import (
+    MAX_DEPTH,
     Changed,
     Entry,
     TooDeep,
@@ -16,17 +17,21 @@ from memoryd.fs.tree import (
     sync_paths,
     walk,
 )
+from memoryd.fs.trusted import make_folders, replace_file, replacing
 
 __all__ = [
+    "MAX_DEPTH",
     "Changed",
     "Entry",
     "Folder",
     "NotRegular",
     "TooDeep",
+    "TooLarge",
     "copy_entries",
     "make_folders",
     "remove_tree",
     "replace_file",
+    "replacing",
     "sync_files",
     "sync_paths",
     "walk",

@@ -5,6 +5,8 @@ import fcntl
 import hashlib
 import os
 import stat
+import struct
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +22,11 @@ _FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 class NotRegular(OSError):
     def __init__(self) -> None:
         super().__init__(errno.EINVAL, "Not a regular file")
+
+
+class TooLarge(OSError):
+    def __init__(self, why: str) -> None:
+        super().__init__(errno.EFBIG, why)
 
 
 class Folder:
@@ -118,17 +125,18 @@ class Folder:
         with open(opened, "rb", buffering=0) as file:
             yield file
 
-    def chunks(self, path: str) -> Iterator[bytes]:
+    def chunks(self, path: str, most: int = sys.maxsize) -> Iterator[bytes]:
         with self.reading(path) as file, self.reach(path):
-            while chunk := file.read(CHUNK):
+            while chunk := file.read(min(CHUNK, most)):
+                most -= len(chunk)
                 yield chunk
 
     def read(self, path: str) -> bytes:
         return b"".join(self.chunks(path))
 
-    def digest(self, path: str) -> str:
+    def digest(self, path: str, most: int = sys.maxsize) -> str:
         digest = hashlib.sha256()
-        for chunk in self.chunks(path):
+        for chunk in self.chunks(path, most):
             digest.update(chunk)
         return digest.hexdigest()
 
@@ -273,33 +281,18 @@ class Folder:
         finally:
             os.close(opened)
 
+    @contextmanager
+    def sharing(self, path: str, ranges: Iterable[tuple[int, int]]) -> Iterator[None]:
+        """Hold read locks on these (start, length) ranges. Raises BlockingIOError."""
+        with self.reading(path) as file:
+            for start, length in ranges:
+                lock = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, length, 0)
+                fcntl.fcntl(file, fcntl.F_OFD_SETLK, lock)
+            yield
+
     def try_lock(self) -> bool:
         """Lock this folder until it is closed, unless another process has."""
         return _try_lock(self.fd)
-
-
-def make_folders(path: str, *, mode: int = 0o700) -> None:
-    """Make a trusted, absolute path durably, with its parents."""
-    parent, name = os.path.split(path)
-    if not os.path.isdir(path):
-        make_folders(parent, mode=mode)
-        with suppress(FileExistsError):
-            os.mkdir(path, mode)
-            os.chmod(path, mode)
-        with Folder.open(parent) as folder, folder.child(name):
-            folder.sync()
-
-
-def replace_file(path: str, content: bytes, *, mode: int) -> None:
-    """Write a file at a trusted path, so that a reader sees the old one or the new."""
-    parent, name = os.path.split(os.path.abspath(path))
-    spare = f".{name}.{os.urandom(4).hex()}"
-    with Folder.open(parent) as folder:
-        try:
-            folder.write(spare, [content], mode=mode)
-            folder.publish(spare, folder, name, replace=True)
-        finally:
-            folder.unlink(spare)
 
 
 def _open_regular(fd: int, name: str, flags: int) -> int:

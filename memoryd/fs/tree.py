@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from memoryd.fs import linux
@@ -135,7 +136,7 @@ def sync_files(root: Folder, paths: Collection[str]) -> None:
         _sync_filesystem(root)
         return
     for path in paths:
-        with root.reading(path) as file, root.reach(path):
+        with suppress(FileNotFoundError), root.reading(path) as file, root.reach(path):
             os.fsync(file.fileno())
 
 

@@ -24,6 +24,8 @@ MIGRATIONS = (
         bytes INTEGER NOT NULL DEFAULT 0,
         conflicts INTEGER NOT NULL DEFAULT 0,
         ahead TEXT,                    -- the mtimes in the future that were already counted
+        snapped TEXT,                  -- a fingerprint of the files as history has them
+        changed REAL NOT NULL DEFAULT 0, -- when history last looked at changed files
         trashed REAL,                  -- when, by the date
         trashed_boot TEXT,             -- and by a clock that can't be set
         trashed_uptime REAL
@@ -35,7 +37,8 @@ MIGRATIONS = (
         id TEXT PRIMARY KEY,
         store TEXT NOT NULL,
         body TEXT NOT NULL,            -- JSON
-        ended REAL                     -- kept for a while, so that it can still be released
+        ended REAL,                    -- kept for a while, so that it can still be released
+        reason TEXT
     ) WITHOUT ROWID;
     CREATE INDEX leases_by_end ON leases (ended);
 
@@ -70,9 +73,15 @@ class Catalog(Database):
             super().__init__(path, MIGRATIONS)
             self.verify()
         except Damaged:
+            self.damaged_copy = self.replace(now)
+
+    def replace(self, now: float) -> str:
+        """Set the file aside and begin an empty one. Returns the old one's path."""
+        with self._lock:
             self.close()
-            self.damaged_copy = set_aside(path, now)
-            super().__init__(path, MIGRATIONS)
+            aside = set_aside(self.path, now)
+            self._open(MIGRATIONS)
+        return aside
 
     def note(self, key: str) -> Any:
         return self.value("SELECT value FROM notes WHERE key = ?", key)

@@ -4,20 +4,18 @@ from contextlib import suppress
 
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS
-from memoryd.host.leases import Leases
+from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
-from memoryd.model import runtimes
 from memoryd.model.api import host as api
 from memoryd.model.events import Event
 from memoryd.store import conflicts
-from memoryd.store.live import Live
 
 
 class Decisions:
-    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
+    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
         self._context = context
         self._stores = stores
-        self._leases = leases
+        self._snapshots = snapshots
 
     def list_conflicts(self, request: api.ListConflicts) -> api.ConflictList:
         if request.store is not None:
@@ -39,11 +37,8 @@ class Decisions:
 
     def resolve(self, request: api.ResolveConflict) -> api.Resolved:
         now, grace = self._context.clock.now(), self._context.settings.prune.trash_grace
-        with self._stores.using(request.store) as store, self._stores.moving([store.name]):
-            runtime = runtimes.SHIPPED.get(store.runtime_name() or "", runtimes.Runtime())
-            target = Live(store, runtime, leased=bool(self._leases.of(store.name)))
-            resolved = conflicts.resolve(target, request.id, request.keep, now)
-            self._stores.index.update(store, store.scan())
+        with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
+            resolved = conflicts.resolve(self._snapshots.live(store), request.id, request.keep, now)
             if grace:
                 conflicts.drop_resolved(store, now - grace)
         self._context.emit(

@@ -13,7 +13,7 @@ def explain(error: Exception) -> MemorydError:
     if isinstance(error, MemorydError):
         return error
     if not isinstance(error, OSError):
-        return StorageFailed(f"{error}. Restart the daemon, which sets a damaged database aside.")
+        return StorageFailed(f"{error}. Run `memoryd check --repair`.")
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return DiskFull(f"{cause}. Nothing was lost; free some room and retry.")

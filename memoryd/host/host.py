@@ -7,17 +7,25 @@ from contextlib import closing, contextmanager, suppress
 import psutil
 
 from memoryd import fs
+from memoryd.host.backups import Backups
 from memoryd.host.catalog import Catalog
+from memoryd.host.check import Checker
 from memoryd.host.clock import Clock
 from memoryd.host.context import Context
 from memoryd.host.decisions import Decisions
+from memoryd.host.erase import Eraser
+from memoryd.host.exports import Exports
+from memoryd.host.imports import Imports
+from memoryd.host.intents import Intents
 from memoryd.host.inventory import Inventory
 from memoryd.host.leases import Leases
 from memoryd.host.mounts import Mounts
 from memoryd.host.prune import Pruner
 from memoryd.host.space import RESERVE
 from memoryd.host.stores import Stores
+from memoryd.host.timeline import Timeline
 from memoryd.host.trash import Trash
+from memoryd.model.api import admin, history
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
@@ -33,11 +41,25 @@ class Host:
         self.trash = Trash(context, stores)
         self.pruner = Pruner(context, stores, leases, mounts, self.trash)
         self.inventory = Inventory(context, stores, leases, mounts)
-        self.decisions = Decisions(context, stores, leases)
+        self.decisions = Decisions(context, stores, mounts.snapshots)
+        self._intents = intents = Intents(context, root)
+        self.timeline = Timeline(context, stores, leases, mounts, intents)
+        self.eraser = Eraser(context, stores, leases, mounts, intents)
+        self.exports = Exports(context, stores, mounts.snapshots, self.inventory)
+        self.imports = Imports(context, stores, mounts.snapshots)
+        self.backups = Backups(context, stores, intents)
+        self.checker = Checker(context, stores, leases, mounts)
 
     def recover(self) -> None:
         with self.space.reserve():
             self.stores.recover()
+            self._intents.resume(
+                {
+                    admin.Erase: self.eraser.finish,
+                    admin.RestoreBackup: self.backups.finish,
+                    history.Restore: self.timeline.finish_restore,
+                }
+            )
             self.mounts.migrator.finish_all()
             self.mounts.end_lapsed()
         self.space.fill_reserve()
@@ -58,11 +80,14 @@ def open_host(state_dir: str, settings: Settings, clock: Clock) -> Iterator[Host
                 root.unlink(RESERVE)
         with closing(Catalog(state_dir, clock.now())) as catalog:
             root.set_folder("", mode=0o700)
-            for area in ("stores", "staging", "trash"):
+            for area in ("stores", "staging", "trash", "pending"):
                 fs.make_folders(root.join(area))
             context = Context(state_dir, settings, clock, catalog)
             if catalog.damaged_copy:
                 context.emit(Event.DATABASE_SET_ASIDE, path=catalog.damaged_copy)
             host = Host(context, root)
-            host.recover()
-            yield host
+            try:
+                host.recover()
+                yield host
+            finally:
+                host.stores.databases.close_all()

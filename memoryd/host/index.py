@@ -89,6 +89,17 @@ class Index:
         row = self.row(name)
         return row is not None and (row["files"], row["bytes"]) == (len(scan.files), scan.bytes)
 
+    def mark_snapped(self, name: StoreName, fingerprint: str, settled: bool) -> None:
+        """Note that history has looked. While settled files keep this print, it needn't again."""
+        with self._catalog.write(durable=False) as db:
+            values = fingerprint if settled else None, self._clock.now(), str(name)
+            db.execute("UPDATE stores SET snapped = ?, changed = ? WHERE name = ?", values)
+
+    def below(self, name: StoreName) -> list[StoreName]:
+        """A profile's conversations."""
+        sql = "SELECT name FROM stores WHERE name > ?1 || '/' AND name < ?1 || '0'"
+        return [StoreName.parse(row[0]) for row in self._catalog.read(sql, str(name))]
+
     def size_warning(self, name: StoreName) -> list[str]:
         row, limit = self.row(name), self._context.settings.limits.store_size
         if not (limit and row and row["bytes"] > limit):

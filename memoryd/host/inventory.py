@@ -44,12 +44,16 @@ class Inventory:
         with self._stores.reading(request.store) as store:
             scan = store.scan()
             info = self._fresh(store, scan)
-        warnings = scan.warnings(store) + self._stores.index.size_warning(store.name)
+            warnings = scan.warnings(store) + store.damage_warnings()
+        warnings += self._stores.index.size_warning(store.name)
         return api.StoreDetails(**vars(info), holders=holders, warnings=warnings)
 
     def restore(self, request: api.RestoreTrash) -> api.StoreInfo:
         with self._stores.using(request.store) as store:
-            return self._fresh(store, store.scan())
+            return self.describe(store)
+
+    def describe(self, store: Store) -> api.StoreInfo:
+        return self._fresh(store, store.scan())
 
     def pin(self, request: api.Pin | api.Unpin) -> api.StoreInfo:
         pinned = isinstance(request, api.Pin)

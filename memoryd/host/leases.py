@@ -16,6 +16,8 @@ from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import show_time
 
+ERASED = "erased"
+
 
 @dataclass(frozen=True)
 class Lease:
@@ -96,10 +98,17 @@ class Leases:
         raise NoSuchLease("there is no such lease. See `memoryd leases`.")
 
     def add(self, lease: Lease) -> None:
-        with self._context.catalog.write() as db:
-            body = json.dumps(lease, default=vars)
-            db.execute("INSERT INTO leases VALUES (?, ?, ?, NULL)", (lease.id, lease.store, body))
+        self.save(lease)
         self.hold(lease)
+
+    def save(self, lease: Lease) -> None:
+        with self._context.catalog.write() as db:
+            values = lease.id, lease.store, json.dumps(lease, default=vars)
+            db.execute("INSERT INTO leases (id, store, body) VALUES (?, ?, ?)", values)
+
+    def was_erased(self, lease: Lease) -> bool:
+        sql = "SELECT reason FROM leases WHERE id = ?"
+        return not self.is_live(lease) and self._context.catalog.value(sql, lease.id) == ERASED
 
     def hold(self, lease: Lease) -> None:
         """Count a lease as live, and start its time."""
@@ -112,11 +121,11 @@ class Leases:
         for listener in self.on_change:
             listener(lease, True)
 
-    def remove(self, lease: Lease) -> None:
+    def remove(self, lease: Lease, reason: str) -> None:
         # Were a power cut to undo this, the lease would end again by itself.
-        with self._context.catalog.write(durable=not lease.process) as db:
-            sql = "UPDATE leases SET ended = ? WHERE id = ?"
-            db.execute(sql, (self._context.clock.now(), lease.id))
+        with self._context.catalog.write(durable=not lease.process or reason == ERASED) as db:
+            sql = "UPDATE leases SET ended = ?, reason = ? WHERE id = ?"
+            db.execute(sql, (self._context.clock.now(), reason, lease.id))
         with self._guard:
             del self._live[lease.id]
             self._deadlines.pop(lease.id, None)

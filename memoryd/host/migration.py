@@ -13,7 +13,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 from memoryd import fs
@@ -27,6 +27,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.errors import HomeBusy
 from memoryd.model.events import Event
 from memoryd.model.groups import group_of
+from memoryd.model.names import StoreName
 from memoryd.store import intake
 from memoryd.store.conflicts import Origin
 from memoryd.store.live import Live
@@ -104,6 +105,14 @@ class Migrator:
         with home:
             self._sweep(handover, home, outcome, {})
 
+    def close_handovers(self, name: StoreName, *, discard: bool) -> None:
+        """Have nothing of this store waiting in any home."""
+        for handover in self.handovers(str(name)):
+            with handover.lease.open_home() or nullcontext() as home:
+                if home and discard:
+                    fs.remove_tree(home, handover.hidden)
+            self.finish(handover, Outcome())
+
     def finish_all(self) -> None:
         for handover in self.handovers():
             with self._stores.lock(handover.lease.name):
@@ -164,8 +173,7 @@ class Migrator:
                     )
             stores.index.update(store, store.scan())
         outcome.add(result)
-        counts = {key: len(value) for key, value in vars(result).items() if key != "bytes"}
-        self._emit(Event.MIGRATED, handover, bytes=result.bytes, **counts)
+        self._emit(Event.MIGRATED, handover, **result.counts())
         for conflict in result.conflicts:
             self._emit(Event.CONFLICT_KEPT, handover, conflict=conflict.id, reason=conflict.reason)
 

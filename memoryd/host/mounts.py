@@ -8,10 +8,11 @@ from memoryd import fs
 from memoryd.host import homes, owners
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS, explain
-from memoryd.host.leases import Lease, Leases
+from memoryd.host.leases import ERASED, Lease, Leases
 from memoryd.host.locks import Locks
 from memoryd.host.migration import Migrator, Outcome
 from memoryd.host.processes import Process
+from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model import runtimes
 from memoryd.model.api import host as api
@@ -29,6 +30,7 @@ MAX_UNRELEASED = 2000
 class Mounts:
     def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
         self.migrator = Migrator(context, stores, leases)
+        self.snapshots = Snapshots(context, stores, leases)
         self._context = context
         self._stores = stores
         self._leases = leases
@@ -59,6 +61,8 @@ class Mounts:
                         owners.give(files, owner)
                 if lease.runtime_name != runtimes.GENERIC:
                     store.set_runtime_name(lease.runtime_name)
+                cause, by = ("migration", lease) if outcome.migration else ("mount", None)
+                outcome.warnings += self.snapshots.look(store, cause, by=by)
                 self._stores.index.use(store)
                 if lease is wanted:
                     self._leases.add(lease)
@@ -76,7 +80,7 @@ class Mounts:
             created=before is None,
             restored=before is not None and before.trashed,
             migration=outcome.migration,
-            warnings=outcome.warnings + self._stores.index.size_warning(name),
+            warnings=outcome.warnings,
         )
 
     def _new_lease(self, request: api.Mount, name: StoreName, home: fs.Folder) -> Lease:
@@ -151,6 +155,8 @@ class Mounts:
             store.check_usable()
         # rmdir also fails on a mount point or in a read-only home, before anything is copied.
         if found == "folder" and not home.rmdir(lease.runtime.memory):
+            if store:
+                self.snapshots.look(store, "mount")
             return self.migrator.migrate(lease, home, set_aside=set_aside)
         store = store or self._stores.create(lease.name)
         homes.link(home, lease.runtime.memory, store.files_path)
@@ -161,7 +167,13 @@ class Mounts:
 
     def _release(self, lease: Lease, reason: str) -> api.Released:
         outcome = self._end(lease, reason, explicit=True)
-        return api.Released(lease.id, lease.store, outcome.migration, outcome.warnings)
+        return api.Released(
+            lease.id,
+            lease.store,
+            self._leases.was_erased(lease),
+            outcome.migration,
+            outcome.warnings,
+        )
 
     def renew(self, request: api.Renew) -> api.LeaseInfo:
         lease = self._leases.get(request.lease)
@@ -190,6 +202,19 @@ class Mounts:
             with home.child(path, create=True) as folder:
                 self._context.emit(Event.DETACHED, home=home.path, found=found)
                 return api.Detached(folder.path, found, released)
+
+    def revoke(self, lease: Lease, *, unlink: bool) -> None:
+        """End a lease for an erasure. What its home holds of the store is dropped, not merged."""
+        with self._homes.hold(lease.home or lease.id), self._stores.lock(lease.name):
+            if not self._leases.is_live(lease):
+                return
+            with lease.open_home() or nullcontext() as home:
+                if home and home.is_folder(lease.runtime.memory):
+                    fs.remove_tree(home, lease.runtime.memory)
+                elif home and unlink:
+                    self._unlink(lease, home)
+            self._leases.remove(lease, ERASED)
+            self._emit(Event.LEASE_ENDED, lease, reason=ERASED)
 
     def end_lapsed(self, store: str | None = None) -> None:
         for lease in self._leases.all() if store is None else self._leases.of(store):
@@ -222,11 +247,13 @@ class Mounts:
             if live:
                 if store := self._stores.find(lease.name):
                     self._stores.index.use(store)
-                    self._stores.index.update(store, store.scan())
-                self._leases.remove(lease)
+                    outcome.warnings += self.snapshots.look(store, "release")
+                    outcome.warnings += self.snapshots.loss_warning(store, lease)
+                self._leases.remove(lease, reason)
                 held = round(self._context.clock.now() - lease.started, 3)
                 self._emit(Event.LEASE_ENDED, lease, reason=reason, held_seconds=held)
-                outcome.warnings += self._stores.index.size_warning(lease.name)
+            elif outcome.migration and (store := self._stores.find(lease.name)):
+                self.snapshots.look(store, "release", by=lease)
             self._remember(lease, None if explicit else outcome)
         return outcome
 
@@ -268,7 +295,7 @@ class Mounts:
         """Notice what tasks have written to a leased store."""
         with self._stores.lock(name):
             if store := self._stores.find(name):
-                self._stores.index.update(store, store.scan())
+                self.snapshots.look(store, "write")
 
     def _emit(self, event: Event, lease: Lease, **fields: object) -> None:
         pid = lease.process and lease.process.pid

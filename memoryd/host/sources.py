@@ -1,11 +1,13 @@
 """Looking over a folder of someone else's before its files are taken in."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import BinaryIO
 
 from memoryd import fs
 from memoryd.host import processes
-from memoryd.model.errors import CannotMigrate, HomeBusy, LimitExceeded
+from memoryd.model.errors import CannotMigrate, HomeBusy, InvalidSource, LimitExceeded
 from memoryd.model.settings import Limits
 from memoryd.model.units import show_size
 
@@ -31,6 +33,17 @@ def survey(source: fs.Folder, limits: Limits, *, odd: list[str] | None = None) -
     except PermissionError as error:
         raise unreadable(error) from None
     return entries
+
+
+@contextmanager
+def reading(path: str) -> Iterator[BinaryIO]:
+    """A file that the user named."""
+    parent, name = os.path.split(path)
+    if not os.path.isfile(path):
+        fault = "isn't a regular file" if os.path.lexists(path) else "doesn't exist"
+        raise InvalidSource(f"{path} {fault}, or the daemon's user can't reach it.")
+    with fs.Folder.open(parent) as folder, folder.reading(name) as file:
+        yield file
 
 
 def size_on_disk(entries: Sequence[fs.Entry]) -> int:

@@ -10,23 +10,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from memoryd import fs
+from memoryd.host import layout
 from memoryd.host.context import Context
+from memoryd.host.databases import Databases
 from memoryd.host.faults import FAULTS
 from memoryd.host.index import Index
 from memoryd.host.locks import Locks
 from memoryd.host.space import Space
-from memoryd.model.errors import InvalidName, NoSuchStore
+from memoryd.model.errors import NoSuchStore
 from memoryd.model.events import Event
-from memoryd.model.names import DEPTHS, StoreName, fold
-from memoryd.store.store import Store
+from memoryd.model.names import StoreName, fold
+from memoryd.store.store import Store, staging
 
 STAGED = re.compile("[0-9a-f]{16}-[0-9a-f]{16}")
+_NOBODY = "0" * 16
 
 
 class Stores:
     def __init__(self, context: Context, root: fs.Folder) -> None:
         self.index = Index(context)
         self.space = Space(context, root)
+        self.databases = Databases(context)
         self.root = root
         self._context = context
         self._locks = Locks()
@@ -48,6 +52,33 @@ class Stores:
                 os.lstat(store.path)
                 return store
         return None
+
+    def both_places(self, name: StoreName) -> list[Store]:
+        """Never more than one, unless someone has moved folders by hand."""
+        places = (self.at(name, trashed=trashed) for trashed in (False, True))
+        return [store for store in places if self.root.stat(_place(name, store.trashed))]
+
+    def scratch(self) -> AbstractContextManager[fs.Folder]:
+        """Staging for work that belongs to no one store yet."""
+        return staging(self.root.join("staging"), _NOBODY)
+
+    def is_abandoned(self, staged: str) -> bool:
+        with suppress(FileNotFoundError), self.root.child(f"staging/{staged}") as folder:
+            return bool(folder.names()) and folder.try_lock()
+        return False
+
+    def clear_staging(self, name: StoreName) -> None:
+        """Remove what failed work may have left of this store. Needs its lock."""
+        with self.root.child("staging") as folder:
+            for entry in filter(STAGED.fullmatch, folder.names()):
+                if entry.startswith(name.key) or (
+                    entry.startswith(_NOBODY) and self.is_abandoned(entry)
+                ):
+                    fs.remove_tree(folder, entry)
+
+    def is_moving(self, name: StoreName) -> bool:
+        rows = self._context.catalog.read("SELECT names FROM unsettled")
+        return any(str(name) in json.loads(row[0]) for row in rows)
 
     @contextmanager
     def reading(self, text: str) -> Iterator[Store]:
@@ -75,6 +106,7 @@ class Stores:
             return None
         if store.trashed:
             store.stamp(self._context.clock.now())
+            self.databases.close(name)
             with self.moving([name]), self._owner_lock(name):
                 self.root.publish(_place(name, True), self.root, _place(name, False))
                 self._tidy(name, trashed=True)
@@ -102,8 +134,18 @@ class Stores:
         self._context.emit(Event.STORE_CREATED, name)
         return store
 
+    def adopt(self, name: StoreName, staged: fs.Folder, path: str) -> int:
+        """Publish a whole store from a backup, at the same path. Returns its size."""
+        with self._owner_lock(name), self.moving([name]):
+            self.index.check_case(name)
+            staged.publish(path, self.root, path)
+            store = self.at(name, trashed=path.startswith("trash/"))
+            self.index.update(store, scan := store.scan())
+        return scan.bytes
+
     def retire(self, name: StoreName) -> None:
         """Move a store to the trash. Needs its lock, inside `moving`."""
+        self.databases.close(name)
         with self._owner_lock(name):
             parent = _place(name, True).rpartition("/")[0]
             with suppress(FileExistsError, FileNotFoundError):
@@ -113,6 +155,7 @@ class Stores:
 
     def destroy(self, store: Store) -> None:
         """Remove a store for good. Needs its lock, inside `moving`."""
+        self.databases.close(store.name)
         with store.staging() as staged:
             with self._owner_lock(store.name):
                 # The point of no return: from here a start finishes the removal.
@@ -156,10 +199,10 @@ class Stores:
 
     def recover(self) -> None:
         """Undo or finish what a crash cut off."""
-        with self.root.child("staging") as staging:
-            for entry in filter(STAGED.fullmatch, staging.names()):
+        with self.root.child("staging") as folder:
+            for entry in filter(STAGED.fullmatch, folder.names()):
                 with suppress(OSError):  # `check` reports what stays.
-                    fs.remove_tree(staging, entry)
+                    fs.remove_tree(folder, entry)
         catalog = self._context.catalog
         for row in catalog.read("SELECT * FROM unsettled"):
             for name in map(StoreName.parse, json.loads(row["names"])):
@@ -188,35 +231,8 @@ class Stores:
         if names:
             self._context.emit(Event.CATALOG_REBUILT, stores=len(names))
 
-    def survey(self) -> Iterator[tuple[str, StoreName | None]]:
-        """Each store's folder with its name, and each entry that isn't ours with None."""
-        for area in ("stores", "trash"):
-            for top in self._names(area):
-                yield from self._survey(f"{area}/{top}", DEPTHS.get(top))
-
-    def _survey(self, path: str, depth: int | None) -> Iterator[tuple[str, StoreName | None]]:
-        try:
-            if depth is None or not self.root.is_folder(path):
-                yield path, None
-            elif depth == 0:
-                yield path, self._name_of(path)
-            else:
-                for name in self._names(path):
-                    yield from self._survey(f"{path}/{name}", depth - 1)
-        except OSError:
-            yield path, StoreName.of_folder(path.partition("/")[2])
-
-    def _names(self, path: str) -> list[str]:
-        with self.root.child(path) as folder:
-            return folder.names()
-
-    def _name_of(self, path: str) -> StoreName | None:
-        folder = path.partition("/")[2]
-        with suppress(FileNotFoundError, InvalidName, UnicodeError):
-            name = StoreName.parse(self.root.read(f"{path}/name").decode())
-            if name.folder == folder:
-                return name
-        return StoreName.of_folder(folder) if self.root.is_folder(f"{path}/files") else None
+    def survey(self) -> layout.Found:
+        return layout.survey(self.root)
 
 
 def _place(name: StoreName, trashed: bool) -> str:

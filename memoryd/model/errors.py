@@ -48,6 +48,18 @@ class CannotMigrate(MemorydError):
     """The source holds a link, a special file or something unreadable."""
 
 
+class InvalidSource(MemorydError):
+    """The file or folder to import is missing, damaged, unsafe or of no known format."""
+
+
+class AlreadyExists(MemorydError):
+    """What was to be made is already there."""
+
+
+class CannotErase(MemorydError):
+    """A match can't be removed. The message names the file."""
+
+
 class LimitExceeded(MemorydError):
     """The request is past a stated limit."""
 

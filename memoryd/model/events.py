@@ -42,6 +42,17 @@ class Event(Enum):
     PRUNE_FINISHED = "prune.finished", "info", "A prune pass ended, with its counts and bytes."
     TRASH_RESTORED = "trash.restored", "info", "A store came back from the trash."
     TRASH_DESTROYED = "trash.destroyed", "info", "A store in the trash expired or was emptied out."
+    SHRANK = "store.shrank", "warning", "A task emptied or halved its memory; `undo` mends that."
+    SNAPSHOT_FAILED = "snapshot.failed", "warning", "History lacks the latest change."
+    RESTORED = "store.restored", "info", "Files were put back as they were in a snapshot."
+    ERASED = "store.erased", "info", "A store, a path or a text was erased. The text isn't logged."
+    UNFINISHED = "request.unfinished", "error", "A start could not finish an erase or a restore."
+    EXPORTED = "store.exported", "info", "A store was written to a file."
+    IMPORTED = "store.imported", "info", "An archive or a folder was merged into a store."
+    FORKED = "store.forked", "info", "A store was copied to a new one."
+    BACKED_UP = "backup.written", "info", "Every store was written to an archive."
+    BACKUP_RESTORED = "backup.restored", "info", "The stores were read from a backup."
+    REPAIRED = "check.repaired", "info", "`check --repair` mended a problem."
     WATCH_FAILED = "watch.failed", "warning", "A leased store can't be watched, and is polled."
 
     def __init__(self, label: str, level: str, meaning: str) -> None:

@@ -38,6 +38,19 @@ class PruneSettings(Section):
     """How long a pruned store, or the losing side of a conflict, is kept. 0 keeps them for good."""
 
 
+class HistorySettings(Section):
+    keep_last: Count = 50
+    """Keep this many of the newest snapshots, and as many of those that tasks began from."""
+    keep_daily: Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)] = 14
+    """Also keep the last snapshot of this many days."""
+    keep_weekly: Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)] = 8
+    """Also keep the last snapshot of this many weeks."""
+    max_size: Annotated[Size, written("256MB")]
+    """Past this, a store's oldest snapshots go. 0 is no limit."""
+    max_file_size: Annotated[Size, written("32MB")]
+    """A larger file is left out of history, and reported as not covered."""
+
+
 class Limits(Section):
     request_size: Annotated[Size, Field(ge=4096), written("16MB")]
     """The largest request."""
@@ -80,6 +93,7 @@ class Settings(Section):
     socket: Annotated[str, Field(min_length=1)] | None = None
     """Where the daemon listens. The default is $XDG_RUNTIME_DIR/memoryd.sock."""
     prune: PruneSettings = PruneSettings.model_validate({})
+    history: HistorySettings = HistorySettings.model_validate({})
     limits: Limits = Limits.model_validate({})
     log: LogSettings = LogSettings()
     metrics: MetricsSettings = MetricsSettings.model_validate({})

@@ -65,6 +65,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def quoted(word: str) -> str:
+    """For a command that the reader may paste into a shell."""
+    import shlex
+
+    return shlex.quote(word)
+
+
 def printable(text: str) -> str:
     """Spell out what could end a line or steer a terminal."""
     if text.isprintable():

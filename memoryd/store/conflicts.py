@@ -111,6 +111,23 @@ def resolve(
         return Resolved(str(store.name), id, written, folder.join(aside))
 
 
+def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
+    """Each folder of kept files below a store's folder, after the folder that holds it."""
+
+    def inside(path: str) -> list[str]:
+        if not top.is_folder(path):
+            return []
+        with top.child(path) as folder:
+            return [f"{path}/{name}" for name in folder.names()]
+
+    decided = inside("conflicts/resolved")
+    holders = [*inside("conflicts"), *(f"{each}/conflict" for each in decided)]
+    found = [(each, f"{each}/files") for each in holders] + [
+        (f"{d}/replaced",) * 2 for d in decided
+    ]
+    return [(holder, content) for holder, content in found if top.is_folder(content)]
+
+
 def drop_resolved(store: Store, before: float) -> None:
     with store.folder() as folder, folder.child("conflicts/resolved") as resolved:
         for name in resolved.names():

@@ -20,9 +20,12 @@ class Database:
         """Open or make it. `migrations[n]` takes format n to format n + 1."""
         self.path = path
         self._lock = threading.RLock()
+        self._open(migrations)
+
+    def _open(self, migrations: Sequence[str]) -> None:
         self._durable = True
         with self._explained():
-            self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
             try:
                 self._migrate(migrations)
             except BaseException:
@@ -86,8 +89,16 @@ class Database:
         if self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
             raise StorageFailed(f"another program is reading {self.path}. Close it and retry.")
 
-    def verify(self) -> None:
-        if (verdict := self.value("PRAGMA quick_check(1)")) != "ok":
+    def compact(self) -> None:
+        """Leave no trace of deleted rows. Zeroing them isn't enough: pages keep stale copies."""
+        self.checkpoint()
+        self.read("VACUUM")
+        self.checkpoint()
+
+    def verify(self, *, thorough: bool = False) -> None:
+        if (
+            verdict := self.value(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
+        ) != "ok":
             raise Damaged(f"{self.path}: {verdict}")
 
     @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.model.errors import StoreBusy
-from memoryd.model.groups import SIDECARS
+from memoryd.model.groups import SIDECARS, group_of
 from memoryd.model.runtimes import Runtime
 from memoryd.store.store import Store
 
@@ -48,6 +48,12 @@ def members(files: fs.Folder, group: str) -> list[str]:
         with files.child(group) as git:
             return [entry.path for entry in fs.walk(git, prefix=f"{group}/") if entry.is_file]
     return [path for path in (group, *(group + s for s in SIDECARS)) if files.is_file(path)]
+
+
+def database_of(path: str) -> str:
+    """The file that this one would be a sidecar of, or else itself."""
+    group = group_of(path)
+    return path if group.endswith(".git") else group
 
 
 def obstacle(files: fs.Folder, path: str) -> str | None:

@@ -1,6 +1,7 @@
 """A store's folder.
 
 files/       the agent's own files; it keeps its inode for good
+store.db     history and records; made when first needed
 conflicts/   see `conflicts`
 name         the store's name, since a long one is shortened in the path
 runtime      the runtime that last mounted it, unless generic
@@ -10,7 +11,7 @@ pinned       present if the store is exempt from pruning
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from memoryd import fs
@@ -75,18 +76,25 @@ class Store:
     def files(self) -> fs.Folder:
         return fs.Folder.open(self.files_path, follow=False)
 
-    @contextmanager
-    def staging(self) -> Iterator[fs.Folder]:
-        """A scratch folder on the store's filesystem. What is still in it afterwards goes."""
-        name = f"{self.name.key}-{os.urandom(8).hex()}"
-        with fs.Folder.open(self.staging_dir) as parent:
-            parent.mkdir(name)
-            try:
-                with parent.child(name) as folder:
-                    yield folder
-            finally:
-                with suppress(OSError):  # The next start clears what we can't.
-                    fs.remove_tree(parent, name)
+    def staging(self) -> AbstractContextManager[fs.Folder]:
+        return staging(self.staging_dir, self.name.key)
+
+    @property
+    def database_path(self) -> str:
+        return f"{self.path}/store.db"
+
+    def has_database(self) -> bool:
+        return os.path.lexists(self.database_path)
+
+    def damaged_databases(self) -> list[str]:
+        return sorted(n for n in os.listdir(self.path) if n.startswith("store.db.damaged-"))
+
+    def damage_warnings(self) -> list[str]:
+        return [
+            f"{self.path}/{name} was damaged and set aside, so older memory may be missing."
+            for name in self.damaged_databases()
+            if not name.endswith(("-wal", "-shm"))
+        ]
 
     def check_usable(self) -> None:
         """Raise if it can't be read, rather than give an agent what looks like no memory."""
@@ -133,3 +141,18 @@ class Store:
             with self.staging() as staged, self.folder() as folder:
                 staged.write("runtime", [name.encode()])
                 staged.publish("runtime", folder, "runtime", replace=True)
+
+
+@contextmanager
+def staging(staging_dir: str, key: str) -> Iterator[fs.Folder]:
+    """A scratch folder on the stores' filesystem, locked while in use. What is left in it goes."""
+    name = f"{key}-{os.urandom(8).hex()}"
+    with fs.Folder.open(staging_dir) as parent:
+        parent.mkdir(name)
+        with parent.child(name) as folder:
+            folder.try_lock()
+            try:
+                yield folder
+            finally:
+                with suppress(OSError):  # The next start clears what we can't.
+                    fs.remove_tree(parent, name)

@@ -32,6 +32,8 @@ def sweep(root, kind, prepare, act, verify):
             try:
                 verify(daemon, prepared, acknowledged)
                 assert daemon.log("daemon.fault") == []
+                assert daemon.client.check(read_data=True).problems == []
+                assert list((daemon.state / "pending").iterdir()) == []
                 assert list((daemon.state / "staging").iterdir()) == []
             except BaseException as error:
                 error.add_note(f"with {kind} at operation {nth}")
@@ -40,4 +42,5 @@ def sweep(root, kind, prepare, act, verify):
             daemon.kill()
         shutil.rmtree(scratch)
     assert nth > 1, "no fault was injected"
+    print(f"{nth - 1} fault points")
     return nth - 1

@@ -23,3 +23,8 @@ def fill(disk):
     with suppress(OSError), open(disk / "filler", "ab", buffering=0) as filler:
         while True:
             filler.write(bytes(4096))
+
+
+def holding(root, text):
+    """The files below a folder that have these bytes anywhere in them."""
+    return [p for p in root.rglob("*") if p.is_file() and text.encode() in p.read_bytes()]

@@ -32,6 +32,16 @@ class Request(Generic[Reply_co]):
     def method(cls) -> str:
         return f"{cls.interface}.{cls.__name__}"
 
+    def key(self) -> str | None:
+        """What its reply is remembered under, if it is."""
+        request_id = getattr(self, "request_id", None)
+        if request_id is None or not self.remembered:
+            return None
+        import hashlib
+
+        identity = [self.method(), getattr(self, "store", None), request_id]
+        return hashlib.sha256(ascii(identity).encode()).hexdigest()
+
     @classmethod
     def reply_type(cls) -> Any:
         return typing.get_args(vars(cls)["__orig_bases__"][0])[0]
@@ -87,5 +97,6 @@ def load(kind: Any, value: Any) -> Any:
         return [load(typing.get_args(kind)[0], item) for item in value]
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         given = (each for each in fields(kind) if each.name in value)
-        return kind(**{each.name: load(each.type, value[each.name]) for each in given})
+        absent = {each.name: None for each in fields(kind) if each.nullable and each.required}
+        return kind(**absent | {each.name: load(each.type, value[each.name]) for each in given})
     return value

@@ -33,6 +33,9 @@ class Migration:
     conflicts: list[Conflict] = field(default_factory=list)
     bytes: int = 0
 
+    def counts(self) -> dict[str, int]:
+        return {key: value if key == "bytes" else len(value) for key, value in vars(self).items()}
+
 
 @struct
 class LeaseInfo:
@@ -109,6 +112,7 @@ class Mount(HostRequest[Mounted]):
 class Released:
     lease: str
     store: str
+    erased: Annotated[bool, "Whether an erasure ended the lease, so nothing may be merged back."]
     migration: Annotated[Migration | None, "What was saved from a folder that replaced the link."]
     warnings: list[str]
 

@@ -1,0 +1,57 @@
+"""erase."""
+
+import sys
+from typing import Any
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import call, confirm, json_option, request_id, store_argument
+from memoryd.model.units import counted
+from memoryd.wire import Message
+
+
+@click.command()
+@store_argument()
+@click.option("--path", help="Erase only this file or folder.")
+@click.option(
+    "--text", help="Erase only the lines or entries that hold this; - reads it from input."
+)
+@click.option("--force", is_flag=True, help="End the store's leases, without merging.")
+@click.option("--dry-run", is_flag=True, help="Only show what would go.")
+@click.option("--yes", is_flag=True, help="Don't ask.")
+@json_option
+def erase(yes: bool, dry_run: bool, **parameters: Any) -> None:
+    """Destroy a store, or a path or a text in it, for good.
+
+    It reaches live files, history, conflicts, the trash and the store's conversations.
+
+    \b
+    Examples:
+      memoryd erase @alice@example.com
+      memoryd erase coder --text "4471" --yes
+    """
+    if parameters["text"] == "-":
+        parameters["text"] = sys.stdin.read()
+    if not (yes or dry_run):
+        plan = call("Admin.Erase", **parameters, dry_run=True)
+        if not output.wants_json():
+            _show(plan, "This will erase:")
+        confirm("Erase it for good?")
+    reply = call("Admin.Erase", **parameters, dry_run=dry_run, request_id=request_id())
+    if output.as_json(reply):
+        return
+    if yes or dry_run:
+        _show(reply, "This would erase:" if dry_run else "Erased:")
+    else:
+        output.say("Erased.")
+
+
+def _show(reply: Message, heading: str) -> None:
+    rows = [[each[key] for key in ("store", "place", "path", "count")] for each in reply["erased"]]
+    if rows:
+        output.say(heading)
+    output.table(["Store", "Place", "Path", "Count"], rows, "Nothing matches. Case counts.")
+    if reply["leases"]:
+        output.say(f"It ends {counted(len(reply['leases']), 'lease')}, which needs --force.")
+    output.say(f"Out of reach: {'; '.join(reply['not_reached'])}.")

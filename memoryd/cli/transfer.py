@@ -1,0 +1,92 @@
+"""export, import, fork and backup."""
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import call, json_option, path, request_id, store_argument
+from memoryd.model.units import counted, show_size
+
+
+@click.command()
+@store_argument()
+@click.argument("file", type=path)
+@json_option
+def export(**parameters: str) -> None:
+    """Write a store to a tar archive.
+
+    \b
+    Example:
+      memoryd export coder coder.tar
+    """
+    if not output.as_json(reply := call("Admin.Export", **parameters)):
+        output.warn(reply["warnings"])
+        size = show_size(reply["bytes"])
+        output.say(f"Wrote {counted(reply['files'], 'file')} ({size}) to {reply['file']}.")
+
+
+@click.command("import")
+@click.argument("words", nargs=-1, metavar="[STORE] SOURCE")
+@click.option("--runtime", metavar="NAME", help="Whose files a plain folder holds.")
+@json_option
+def import_(words: tuple[str, ...], runtime: str | None) -> None:
+    """Merge an archive or a folder into a store.
+
+    SOURCE is left as it is. An archive and a multica state folder name their own stores, so STORE
+    may be left out.
+
+    \b
+    Examples:
+      memoryd import coder ~/.hermes/memories --runtime hermes
+      memoryd import ~/.multica
+    """
+    if len(words) not in (1, 2) or not words[-1]:
+        raise click.UsageError("Give a source, or a store and a source.")
+    store = words[0] if len(words) == 2 else None
+    reply = call("Admin.Import", store=store, source=path(words[-1]), runtime=runtime)
+    if output.as_json(reply):
+        return
+    output.warn(reply["warnings"])
+    rows = [
+        [each["store"], *(len(each["migration"][key]) for key in ("added", "skipped", "conflicts"))]
+        for each in reply["stores"]
+    ]
+    output.table(["Store", "Added", "Already there", "Conflicts"], rows, "Nothing to import.")
+
+
+@click.command()
+@store_argument()
+@click.argument("new")
+@json_option
+def fork(store: str, new: str) -> None:
+    """Copy a store's memory to a new store.
+
+    \b
+    Example:
+      memoryd fork coder coder/experiment
+    """
+    if not output.as_json(
+        reply := call("Admin.Fork", store=store, new=new, request_id=request_id())
+    ):
+        output.say(f"Made {reply['store']}, with {counted(reply['files'], 'file')}.")
+
+
+@click.command()
+@click.argument("file", type=path)
+@click.option("--restore", is_flag=True, help="Fill a daemon that has no stores from FILE.")
+@json_option
+def backup(file: str, restore: bool) -> None:
+    """Write every store to a tar archive, while tasks run.
+
+    \b
+    Examples:
+      memoryd backup /backup/memory.tar
+      memoryd backup --restore /backup/memory.tar
+    """
+    if restore:
+        reply = call("Admin.RestoreBackup", file=file, request_id=request_id())
+    else:
+        reply = call("Admin.Backup", file=file)
+    if not output.as_json(reply):
+        output.warn(reply["warnings"])
+        amount = f"{counted(reply['stores'], 'store')} ({show_size(reply['bytes'])})"
+        output.say(f"Restored {amount}." if restore else f"Wrote {amount} to {reply['file']}.")

@@ -1,0 +1,52 @@
+"""Making folders and files at absolute paths that we trust."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
+
+from memoryd.fs.folder import Folder
+
+
+def make_folders(path: str, *, mode: int = 0o700) -> None:
+    """Make a trusted, absolute path durably, with its parents."""
+    parent, name = os.path.split(path)
+    if not os.path.isdir(path):
+        make_folders(parent, mode=mode)
+        with suppress(FileExistsError):
+            os.mkdir(path, mode)
+            os.chmod(path, mode)
+        with Folder.open(parent) as folder, folder.child(name):
+            folder.sync()
+
+
+@contextmanager
+def replacing(path: str, *, mode: int) -> Iterator[BinaryIO]:
+    """Write a file so that a reader sees the old one or the new.
+
+    Where the filesystem allows, it has no name until it is whole, so a crash leaves nothing behind.
+    """
+    parent, name = os.path.split(os.path.abspath(path))
+    spare = f".memoryd-{os.urandom(4).hex()}.tmp"
+    with Folder.open(parent) as folder, folder.reach(name) as (fd, _):
+        try:
+            try:
+                opened, nameless = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=fd), True
+            except OSError:
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+                opened, nameless = os.open(spare, flags, 0o600, dir_fd=fd), False
+            with open(opened, "wb") as file:
+                yield file
+                file.flush()
+                os.fchmod(opened, mode)
+                os.fsync(opened)
+                if nameless:
+                    os.link(f"/proc/self/fd/{opened}", spare, dst_dir_fd=fd)
+            folder.publish(spare, folder, name, replace=True)
+        finally:
+            folder.unlink(spare)
+
+
+def replace_file(path: str, content: bytes, *, mode: int) -> None:
+    with replacing(path, mode=mode) as file:
+        file.write(content)

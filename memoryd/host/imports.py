@@ -1,0 +1,197 @@
+"""Bringing memory in from outside. A source is verified whole first, and is never changed."""
+
+import os
+import tarfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from memoryd import fs
+from memoryd.host import sources
+from memoryd.host.context import Context
+from memoryd.host.snapshots import Snapshots
+from memoryd.host.stores import Stores
+from memoryd.model import runtimes
+from memoryd.model.api import admin as api
+from memoryd.model.api.host import Migration
+from memoryd.model.errors import InvalidArgument, InvalidName, InvalidSource
+from memoryd.model.events import Event
+from memoryd.model.groups import grouped
+from memoryd.model.names import StoreName, fold
+from memoryd.store import archive, conflicts, intake, steady
+from memoryd.store.store import Store
+
+_MULTICA = {"hermes-state": 2}
+"""Its folders, and how many parts the names of the stores in each have."""
+
+
+@dataclass(frozen=True)
+class _Part:
+    """One store's share of a source folder."""
+
+    name: StoreName
+    path: str
+
+
+class Imports:
+    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
+        self._context = context
+        self._stores = stores
+        self._snapshots = snapshots
+
+    def import_(self, request: api.Import) -> api.Imported:
+        name = None if request.store is None else StoreName.parse(request.store)
+        if request.runtime is not None:
+            runtimes.find(request.runtime)
+        source, state = os.path.realpath(request.source), self._context.state_dir
+        if os.path.commonpath([source, state]) in (source, state):
+            raise InvalidArgument(f"{source} overlaps the state folder. Use `memoryd fork`.")
+        if os.path.isdir(source):
+            return self._from_folder(source, name, request.runtime)
+        with sources.reading(source) as file:
+            return self._from_archive(file, name)
+
+    def _from_folder(self, path: str, name: StoreName | None, runtime: str | None) -> api.Imported:
+        warnings: list[str] = []
+        with fs.Folder.open(path) as source:
+            parts = _multica_parts(source, warnings)
+            format = "folder" if parts is None else "multica"
+            if parts is None:
+                parts = [_Part(_named(name), "")]
+                hermes = runtimes.SHIPPED["hermes"]
+                if any(source.stat(f"{each}.lock") for each in hermes.locked):
+                    runtime = runtime or "hermes"
+            else:
+                runtime = "hermes"
+                parts = [
+                    p for p in parts if not name or p.name.parts[: len(name.parts)] == name.parts
+                ]
+                if not parts:
+                    raise InvalidSource(
+                        f"it holds no store {name or 'at all'}. Leave the store out."
+                    )
+            _refuse_namesakes(parts)
+            surveyed = []
+            for part in parts:
+                self._stores.index.check_case(part.name)
+                with source.child(part.path) as folder:
+                    surveyed.append(sources.survey(folder, self._context.settings.limits))
+            self._stores.space.require(sum(map(sources.size_on_disk, surveyed)))
+            done = []
+            with self._context.progress.of("importing", len(parts)) as advance:
+                for part, entries in zip(parts, surveyed, strict=True):
+                    with (
+                        self._stores.lock(part.name),
+                        self._stores.at(part.name).staging() as staged,
+                    ):
+                        with (
+                            source.child(part.path) as folder,
+                            staged.child("files", create=True) as copy,
+                        ):
+                            steady.copy(folder, entries, copy)
+                        done.append(self._merge(part.name, staged, runtime))
+                    advance(1)
+        return api.Imported(format, done, warnings)
+
+    def _from_archive(self, file: BinaryIO, name: StoreName | None) -> api.Imported:
+        limits, count, size = self._context.settings.limits, 0, 0
+
+        def admit(member: tarfile.TarInfo) -> None:
+            nonlocal count, size
+            count, size = count + 1, size + member.size
+            sources.check_limits("the archive", count - 1, size, limits)
+            if member.name.count("/") > limits.migration_depth + 3:
+                raise sources.too_much("the archive", f"{limits.migration_depth} levels", "depth")
+            self._stores.space.require(member.size)
+
+        if not archive.looks_like_one(file.read(512)):
+            raise InvalidSource("it is neither a folder nor an archive from `memoryd export`.")
+        file.seek(0)
+        with ExitStack() as stack:
+            staged = stack.enter_context(self._stores.scratch())
+            manifest = archive.unpack(file, staged, admit)
+            if manifest.get("kind") != "store":
+                raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")
+            name = name or StoreName.parse(str(manifest.get("store")))
+            runtime = manifest.get("runtime")
+            stack.enter_context(self._stores.lock(name))
+            merged = self._merge(name, staged, runtime if isinstance(runtime, str) else None)
+        return api.Imported("archive", [merged], [])
+
+    def _merge(self, name: StoreName, staged: fs.Folder, runtime: str | None) -> api.ImportedStore:
+        """Take in `files/` and `conflicts/` from staging, by the migration's rules."""
+        origin = conflicts.Origin(None, self._context.clock.now())
+        with self._stores.using(str(name), create=True) as store:
+            store.check_usable()
+            if runtime and not store.runtime_name():
+                store.set_runtime_name(runtime)
+            with (
+                self._snapshots.around(store, "import"),
+                staged.child("files", create=True) as files,
+            ):
+                result = intake.take(
+                    self._snapshots.live(store), files, list(fs.walk(files)), origin
+                )
+                _carry_conflicts(store, staged, origin, result)
+        self._context.emit(Event.IMPORTED, name, **result.counts())
+        for each in result.conflicts:
+            self._context.emit(Event.CONFLICT_KEPT, name, conflict=each.id, reason=each.reason)
+        return api.ImportedStore(str(name), result)
+
+
+def _carry_conflicts(
+    store: Store, staged: fs.Folder, origin: conflicts.Origin, result: Migration
+) -> None:
+    for _, path in conflicts.content_folders(staged):
+        with staged.child(path) as content:
+            files = [entry.path for entry in fs.walk(content) if entry.is_file]
+            for group, paths in grouped(files).items():
+                reason = "it was a conflict where it came from"
+                result.conflicts.append(
+                    conflicts.keep(store, content, group, paths, reason, origin)
+                )
+
+
+def _named(name: StoreName | None) -> StoreName:
+    if name is None:
+        raise InvalidArgument("this source names no store. Name the store to import it into.")
+    return name
+
+
+def _multica_parts(source: fs.Folder, warnings: list[str]) -> list[_Part] | None:
+    """The stores of a multica state folder, or None for any other folder."""
+    tops = {top: depth for top, depth in _MULTICA.items() if source.is_folder(top)}
+    if depth := _MULTICA.get(os.path.basename(source.path)):
+        tops = {"": depth}
+    parts = []
+    for top, depth in tops.items():
+        with source.child(top) as folder:
+            for path in _folders_at(folder, depth, warnings):
+                try:
+                    parts.append(_Part(StoreName.parse(path), f"{top}/{path}"))
+                except InvalidName as error:
+                    warnings.append(f"{folder.join(path)} is skipped: {error}")
+    return parts if tops else None
+
+
+def _folders_at(folder: fs.Folder, depth: int, warnings: list[str]) -> list[str]:
+    found = []
+    for name in folder.names():
+        if not folder.is_folder(name):
+            warnings.append(f"{folder.join(name)} is skipped: it isn't a folder.")
+        elif depth == 1:
+            found.append(name)
+        else:
+            with folder.child(name) as inner:
+                found += [f"{name}/{path}" for path in _folders_at(inner, depth - 1, warnings)]
+    return found
+
+
+def _refuse_namesakes(parts: Sequence[_Part]) -> None:
+    spellings: dict[str, str] = {}
+    for part in parts:
+        for count in range(1, len(part.name.parts) + 1):
+            prefix = "/".join(part.name.parts[:count])
+            if (other := spellings.setdefault(fold(prefix), prefix)) != prefix:
+                raise InvalidName(f"{prefix} and {other} differ only by case. Rename one.")

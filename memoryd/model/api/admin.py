@@ -1,0 +1,140 @@
+"""io.memoryd.Admin: erasing, moving and checking stores."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated
+
+from memoryd.model.api import Path, Reply_co, Request, RequestId, struct
+from memoryd.model.api.host import Migration, StoreInfo
+
+
+class AdminRequest(Request[Reply_co]):
+    """Erases, exports, imports, backs up and checks stores."""
+
+    interface = "io.memoryd.Admin"
+
+
+@struct
+class Erasure:
+    store: str
+    place: Annotated[str, "Such as store, files, history or conflicts."]
+    path: str | None
+    count: Annotated[int, "How many files, lines, entries or versions go."]
+
+
+@struct
+class Erased:
+    store: str
+    erased: list[Erasure]
+    leases: Annotated[list[str], "The leases that were ended."]
+    not_reached: list[str]
+    dry_run: bool
+
+
+@struct
+class Erase(AdminRequest[Erased]):
+    """Destroy a store and its conversations, or a path in them, or the lines that hold a text."""
+
+    action = "erase from {store}"
+    store: str
+    _: KW_ONLY
+    path: str | None = None
+    text: str | None = None
+    force: Annotated[bool, "End the store's leases, without merging."] = False
+    dry_run: bool = False
+    request_id: RequestId = None
+
+
+@struct
+class Archived:
+    file: str
+    stores: int
+    files: int
+    bytes: int
+    warnings: list[str]
+
+
+@struct
+class Export(AdminRequest[Archived]):
+    """Write a store, without its history, to a tar archive."""
+
+    action = "export {store}"
+    store: str
+    file: Path
+
+
+@struct
+class ImportedStore:
+    store: str
+    migration: Migration
+
+
+@struct
+class Imported:
+    format: str
+    stores: list[ImportedStore]
+    warnings: list[str]
+
+
+@struct
+class Import(AdminRequest[Imported]):
+    """Merge an archive, a plain folder or a multica state folder in. It is safe to repeat."""
+
+    action = "import {source}"
+    store: Annotated[str | None, "May be left out if the source names its stores."]
+    source: Path
+    _: KW_ONLY
+    runtime: Annotated[str | None, "Whose files a plain folder holds."] = None
+
+
+@struct
+class Fork(AdminRequest[StoreInfo]):
+    """Make a new store with a copy of this one's memory, but not its history."""
+
+    action = "fork {store}"
+    store: str
+    new: str
+    _: KW_ONLY
+    request_id: RequestId = None
+
+
+@struct
+class Backup(AdminRequest[Archived]):
+    """Write every store, with its history, and the trash to a tar archive."""
+
+    action = "back up to {file}"
+    file: Path
+
+
+@struct
+class RestoreBackup(AdminRequest[Archived]):
+    """Fill a daemon that has no stores from a backup."""
+
+    action = "restore the backup {file}"
+    file: Path
+    _: KW_ONLY
+    request_id: RequestId = None
+
+
+@struct
+class Problem:
+    store: str | None
+    path: str
+    problem: str
+
+
+@struct
+class Checked:
+    stores: int
+    problems: list[Problem]
+    repaired: list[Problem]
+    notes: list[str]
+
+
+@struct
+class Check(AdminRequest[Checked]):
+    """Compare the catalog, the stores and their history. Only `repair` changes anything."""
+
+    action = "check"
+    _: KW_ONLY
+    read_data: Annotated[bool, "Also verify every digest in history."] = False
+    repair: bool = False

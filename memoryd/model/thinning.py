@@ -1,0 +1,55 @@
+"""Which snapshots a bounded history lets go of, and when a task has lost too much."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from memoryd.model.settings import HistorySettings
+
+DAY = 86400
+WEEK = 7 * DAY
+_WORTH_A_WARNING = 100
+"""Bytes. Halving less than this is an ordinary edit."""
+
+
+@dataclass(frozen=True)
+class Point:
+    seq: int
+    time: float
+    holders: Collection[str]
+    """The leases, or the operation, that made it."""
+    precedes: Collection[str]
+    """The holders that began from it."""
+
+
+def expendable(
+    points: Sequence[Point], live: Collection[str], policy: HistorySettings
+) -> tuple[list[int], list[int]]:
+    """Of the points, newest first: those to drop, and those that may go in turn to save room.
+
+    What a task began from is counted apart from other snapshots, so no flood of writes pushes it
+    out. For a running task and for the latest one, the size cap doesn't either.
+    """
+    current = {*live, *points[0].holders}
+    safe = {points[0].seq, *(p.seq for p in points if current.intersection(p.precedes))}
+    starts = [point for point in points if point.precedes]
+    kept = safe | {
+        point.seq for point in (*points[: policy.keep_last], *starts[: policy.keep_last])
+    }
+    for length, count in (DAY, policy.keep_daily), (WEEK, policy.keep_weekly):
+        last_of_each = {point.time // length: point.seq for point in reversed(points)}
+        kept.update(last_of_each[period] for period in sorted(last_of_each, reverse=True)[:count])
+    spare = sorted(points, key=lambda point: (bool(point.precedes), point.seq))
+    return (
+        [point.seq for point in points if point.seq not in kept],
+        [point.seq for point in spare if point.seq in kept - safe],
+    )
+
+
+def shrinkage(before: Mapping[str, int], after: Mapping[str, int]) -> tuple[str, int, int] | None:
+    """What was emptied or more than halved, and its two sizes. The path "" is the whole store."""
+    whole = "", sum(before.values()), sum(after.values())
+    each = ((path, size, after[path]) for path, size in before.items() if path in after)
+    for path, old, new in (whole, *each):
+        if (old and not new) or (old >= _WORTH_A_WARNING and new < old / 2):
+            return path, old, new
+    return None

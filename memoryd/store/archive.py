@@ -1,0 +1,185 @@
+"""Archives: an ordinary tar file whose last member, manifest.json, has every other's digest.
+
+The manifest holds `format`, `kind` (store or backup), `files` (a SHA-256 for each path), whatever
+that kind adds, and `digest`: the SHA-256 of all the rest, as compact JSON with sorted keys.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import lzma
+import os
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any, BinaryIO, cast
+
+from memoryd import fs
+from memoryd.model.errors import InvalidSource, NewerFormat
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+_CHUNK = 1 << 20
+_MOST_MANIFEST = 512_000_000
+_BROKEN = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
+
+
+class Writer:
+    def __init__(self, tar: tarfile.TarFile) -> None:
+        self._tar = tar
+        self.digests: dict[str, str] = {}
+        self.bytes = 0
+
+    def add(self, folder: fs.Folder, prefix: str = "") -> None:
+        """Everything in a folder that nothing else is changing."""
+        for entry in fs.walk(folder):
+            member = tarfile.TarInfo(prefix + entry.path)
+            member.mode, member.mtime = entry.stat.st_mode & 0o777, entry.stat.st_mtime
+            member.uid, member.gid = entry.stat.st_uid, entry.stat.st_gid
+            if entry.is_folder:
+                member.type = tarfile.DIRTYPE
+                self._tar.addfile(member)
+            elif entry.is_file:
+                member.size = entry.stat.st_size
+                self.digests[member.name] = folder.digest(entry.path)
+                self.bytes += member.size
+                with folder.reading(entry.path) as file:
+                    self._tar.addfile(member, file)
+            self._tar.members.clear()  # type: ignore[attr-defined]
+
+
+@contextmanager
+def writing(file: BinaryIO, about: dict[str, Any]) -> Iterator[Writer]:
+    with tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT) as tar:
+        yield (writer := Writer(tar))
+        manifest = {"format": FORMAT, **about, "files": writer.digests}
+        content = json.dumps(manifest | {"digest": _digest(manifest)}, indent=1).encode()
+        member = tarfile.TarInfo(MANIFEST)
+        member.size, member.mode = len(content), 0o600
+        tar.addfile(member, io.BytesIO(content))
+
+
+def _digest(manifest: dict[str, Any]) -> str:
+    text = json.dumps(manifest, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def looks_like_one(head: bytes) -> bool:
+    return head[257:262] == b"ustar" or head.startswith((b"\x1f\x8b", b"\xfd7zXZ\0"))
+
+
+def unpack(
+    file: BinaryIO,
+    target: fs.Folder,
+    admit: Callable[[tarfile.TarInfo], None],
+    *,
+    keep_owners: bool = False,
+) -> dict[str, Any]:
+    """Unpack durably into staging, verify, and return the manifest.
+
+    `admit` sees each member before it is written, and raises to refuse the archive.
+    """
+    digests: dict[str, str] = {}
+    folders: dict[str, tarfile.TarInfo] = {}
+    manifest = b""
+    try:
+        with tarfile.open(fileobj=cast(IO[bytes], _Guarded(file)), mode="r:") as tar:
+            while member := tar.next():
+                tar.members.clear()  # type: ignore[attr-defined]
+                if not (path := _checked_path(member)):
+                    continue
+                if path == MANIFEST and member.isreg() and member.size < _MOST_MANIFEST:
+                    manifest = b"".join(_chunks(tar, member))
+                    continue
+                admit(member)
+                if member.isdir():
+                    with target.child(path, create=True):
+                        folders[path] = member
+                else:
+                    mode, mtime_ns = member.mode | 0o400, _mtime_ns(member)
+                    target.write(
+                        path, _chunks(tar, member), mode=mode, mtime_ns=mtime_ns, sync=False
+                    )
+                    digests[path] = target.digest(path)
+                if keep_owners:
+                    target.chown(path, (member.uid, member.gid))
+    except (*_BROKEN, ValueError, OverflowError, RecursionError) as error:
+        raise _damaged(f"it can't be unpacked ({error})") from None
+    except (FileExistsError, NotADirectoryError):
+        raise _damaged("it holds one path twice") from None
+    verified = _verify(manifest, digests)
+    for path, member in sorted(folders.items(), reverse=True):
+        target.set_folder(path, mode=member.mode | 0o700, mtime_ns=_mtime_ns(member))
+    fs.sync_files(target, digests)
+    fs.sync_paths(target, {*folders, *map(os.path.dirname, digests)})
+    return verified
+
+
+def _chunks(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
+    content = tar.extractfile(member)
+    while content and (chunk := content.read(_CHUNK)):
+        yield chunk
+
+
+def _mtime_ns(member: tarfile.TarInfo) -> int:
+    return int(min(max(member.mtime, 0), 2**33) * 1e6) * 1000
+
+
+def _checked_path(member: tarfile.TarInfo) -> str:
+    parts = [part for part in member.name.split("/") if part not in ("", ".")]
+    shown = repr(member.name[:200])
+    if member.name.startswith("/") or ".." in parts:
+        raise _refused(f"its member {shown} leads outside")
+    if not (member.isreg() or member.isdir()) or member.issparse() or member.size < 0:
+        raise _refused(f"its member {shown} is a link or a special file")
+    if len(parts) > fs.MAX_DEPTH or any(len(os.fsencode(part)) > 255 for part in parts):
+        raise _refused(f"its member {shown} has too long a path")
+    return "/".join(parts)
+
+
+def _verify(content: bytes, digests: dict[str, str]) -> dict[str, Any]:
+    if not content:
+        raise _damaged(f"it has no {MANIFEST}, so it is cut short or isn't memoryd's")
+    try:
+        manifest: dict[str, Any] = json.loads(content)
+        if manifest["format"] > FORMAT:
+            raise NewerFormat(f"the archive has format {manifest['format']}. Upgrade memoryd.")
+        sound = manifest.pop("digest") == _digest(manifest)
+        listed = dict(manifest["files"])
+    except (ValueError, TypeError, KeyError, RecursionError):
+        sound = False
+    if not sound:
+        raise _damaged(f"its {MANIFEST} is damaged")
+    for path in sorted(listed.keys() | digests.keys()):
+        if listed.get(path) != digests.get(path):
+            raise _damaged(f"{path[:200]!r} is missing, extra, or doesn't match its digest")
+    return manifest
+
+
+def _damaged(fault: str) -> InvalidSource:
+    return InvalidSource(f"the archive is damaged: {fault}. Nothing was changed.")
+
+
+def _refused(fault: str) -> InvalidSource:
+    return InvalidSource(f"the archive is refused: {fault}. Nothing was changed.")
+
+
+class _Guarded:
+    """Decompresses, and refuses a header so large that reading it would exhaust memory."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        head = file.read(2)
+        file.seek(0)
+        openers: dict[bytes, Callable[[BinaryIO], Any]] = {
+            b"\x1f\x8b": gzip.open,
+            b"\xfd7": lzma.open,
+        }
+        self._file = openers[head](file) if head in openers else file
+        self.seek, self.tell = self._file.seek, self._file.tell
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= 2 * _CHUNK:
+            raise tarfile.ReadError("a header is too large")
+        return self._file.read(size)

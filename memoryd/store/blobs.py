@@ -1,0 +1,72 @@
+"""File contents in store.db, each stored once under its SHA-256."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+
+from memoryd.model.errors import StorageFailed
+from memoryd.store.database import Database
+
+
+def find(db: Database, digest: str) -> int | None:
+    found: int | None = db.value("SELECT id FROM blobs WHERE digest = ?", digest)
+    return found
+
+
+def add(db: Database, chunks: Iterable[bytes]) -> int:
+    digest, size = hashlib.sha256(), 0
+    with db.write() as sql:
+        blob = sql.execute("INSERT INTO blobs (size) VALUES (0)").lastrowid
+        assert blob is not None
+        for number, chunk in enumerate(chunks):
+            sql.execute("INSERT INTO chunks VALUES (?, ?, ?)", (blob, number, chunk))
+            digest.update(chunk)
+            size += len(chunk)
+        if existing := find(db, digest.hexdigest()):
+            sql.execute("DELETE FROM blobs WHERE id = ?", (blob,))
+            return existing
+        sql.execute(
+            "UPDATE blobs SET digest = ?, size = ? WHERE id = ?", (digest.hexdigest(), size, blob)
+        )
+    return blob
+
+
+def raw_chunks(db: Database, blob: int) -> Iterator[bytes]:
+    for row in db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob):
+        yield db.value("SELECT CAST(data AS BLOB) FROM chunks WHERE rowid = ?", row[0])
+
+
+def chunks(db: Database, blob: int) -> Iterator[bytes]:
+    """The content. It raises after the last chunk if they don't match the digest."""
+    digest = hashlib.sha256()
+    for chunk in raw_chunks(db, blob):
+        digest.update(chunk)
+        yield chunk
+    if digest.hexdigest() != db.value("SELECT digest FROM blobs WHERE id = ?", blob):
+        raise StorageFailed(
+            f"a version in {db.path} doesn't match its digest. Try another snapshot, and run "
+            "`memoryd check --read-data`."
+        )
+
+
+def damaged(db: Database) -> list[int]:
+    found = []
+    for (blob,) in db.read("SELECT id FROM blobs WHERE digest IS NOT NULL"):
+        try:
+            for _ in chunks(db, blob):
+                pass
+        except StorageFailed:
+            found.append(blob)
+    return found
+
+
+def disown(db: Database, blobs: Iterable[int]) -> None:
+    """Keep damaged content, but never again take it for the real thing."""
+    with db.write() as sql:
+        for blob in blobs:
+            sql.execute("UPDATE blobs SET digest = NULL WHERE id = ?", (blob,))
+            sql.execute("UPDATE versions SET stamp = NULL WHERE blob = ?", (blob,))
+
+
+def drop_unused(db: Database) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM blobs WHERE id NOT IN (SELECT blob FROM versions)")

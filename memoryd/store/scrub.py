@@ -1,0 +1,165 @@
+"""Removing a path or a text from the places where one store keeps memory."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from memoryd import fs
+from memoryd.model.api.admin import Erasure
+from memoryd.model.erasing import Text, is_within
+from memoryd.model.groups import group_of
+from memoryd.model.runtimes import Runtime
+from memoryd.store import blobs, conflicts, live
+from memoryd.store.database import Database
+from memoryd.store.store import Scan, Store
+
+_MOST_REWRITTEN = 256_000_000
+_GIT_OBJECT = re.compile(r"(^|/)\.git/objects/[0-9a-f]{2}/")
+
+
+@dataclass
+class Scrub:
+    """Exactly one of `path` and `text` is given. With `dry_run` it only reports."""
+
+    store: Store
+    runtime: Runtime
+    path: str | None
+    text: Text | None
+    dry_run: bool
+    erased: list[Erasure] = field(default_factory=list)
+    stuck: list[str] = field(default_factory=list)
+    """Matches that can't be removed, each with the reason."""
+    not_reached: list[str] = field(default_factory=list)
+
+    def report(self, place: str, path: str | None, count: int) -> None:
+        if count:
+            self.erased.append(Erasure(str(self.store.name), place, path, count))
+
+    def folder(self, place: str, folder: fs.Folder) -> None:
+        """A folder laid out like `files/`."""
+        scan = Scan.of(folder)
+        for path, cause in scan.unreadable.items():
+            if self.text or self._has_path(path) or is_within(self.path or "", path):
+                self.stuck.append(f"{folder.join(path)} can't be read ({cause})")
+        before = len(self.erased)
+        if self.text:
+            for entry in scan.entries:
+                with suppress(FileNotFoundError):
+                    self._remove_text(place, folder, entry, self.text)
+        else:
+            doomed = [entry for entry in scan.entries if self._has_path(entry.path)]
+            for entry in doomed:
+                self.report(place, entry.path, int(not entry.is_folder))
+                if not self.dry_run:
+                    fs.remove_tree(folder, entry.path)
+        if not self.dry_run:
+            touched = [each.path or "" for each in self.erased[before:]]
+            live.settle(folder, [*touched, self.path or ""])
+        if any(".git/" in f"{entry.path}/" for entry in scan.entries):
+            self.not_reached.append(f"what git has packed or committed in {folder.path}")
+
+    def _has_path(self, path: str) -> bool:
+        """The path itself, and the backups and temporary files that may hold its content."""
+        assert self.path is not None
+        if path in (f"{name}.lock" for name in self.runtime.locked):
+            return False
+        (folder, name), wanted = os.path.split(path), os.path.dirname(self.path)
+        temporary = folder == wanted and name.startswith(".") and self.runtime.ignores(path)
+        backup = f"{path}.".startswith(f"{self.path}.bak.")
+        return is_within(path, self.path) or backup or temporary
+
+    def _remove_text(self, place: str, folder: fs.Folder, entry: fs.Entry, text: Text) -> None:
+        path, shown = entry.path, folder.join(entry.path)
+        if text.is_in_name(f"{path}\n{folder.link_target(path) or ''}"):
+            self.stuck.append(f"{shown} has it in its name")
+        if not entry.is_file:
+            return
+        try:
+            chunks = folder.chunks(path)
+            if not text.is_in(_inflated(chunks) if _GIT_OBJECT.search(path) else chunks):
+                return
+        except PermissionError:
+            self.stuck.append(f"{shown} can't be read")
+            return
+        cut = None
+        if entry.stat.st_size <= _MOST_REWRITTEN and not group_of(path).endswith(".git"):
+            cut = text.remove(folder.read(path), entries=self._has_entries(path))
+        if cut is None and not self.runtime.ignores(path):
+            self.stuck.append(f"{shown} holds it, and isn't plain text")
+            return
+        self.report(place, path, cut[1] if cut else 1)
+        if self.dry_run:
+            return
+        if cut is None:
+            folder.unlink(path)
+            return
+        with self.store.staging() as staged:
+            staged.write("file", [cut[0]], mode=entry.stat.st_mode)
+            live.place(staged, "file", folder, path, replace=True)
+
+    def _has_entries(self, path: str) -> bool:
+        return path.partition(".bak.")[0] in self.runtime.locked
+
+    def conflicts(self) -> None:
+        with self.store.folder() as top:
+            for holder, content in conflicts.content_folders(top):
+                with top.child(content) as folder:
+                    self.folder("conflicts", folder)
+                    emptied = not any(entry.is_file for entry in Scan.of(folder).entries)
+                if emptied and not self.dry_run:
+                    with self.store.staging() as staged:
+                        top.publish(holder, staged, "gone")
+
+    def set_aside_databases(self) -> None:
+        """A damaged database can't be searched or edited, so it goes whole."""
+        with self.store.folder() as top:
+            for name in self.store.damaged_databases():
+                self.report("damaged database", name, 1)
+                if not self.dry_run:
+                    top.unlink(name)
+            top.sync()
+
+    def history(self, db: Database) -> None:
+        counts: dict[str, int] = {}
+        matches: dict[int, bool] = {}
+        with db.write() as sql:
+            for raw, since, blob in db.read("SELECT path, since, blob FROM versions"):
+                path, text = os.fsdecode(raw), self.text
+                whole = text.is_in_name(path) if text else self._has_path(path)
+                if text and not whole and blob not in matches:
+                    chunks = blobs.raw_chunks(db, blob)
+                    matches[blob] = text.is_in(
+                        _inflated(chunks) if _GIT_OBJECT.search(path) else chunks
+                    )
+                if not (whole or matches.get(blob)):
+                    continue
+                counts[path] = counts.get(path, 0) + 1
+                if self.dry_run:
+                    continue
+                cut = None
+                if text and not whole and not group_of(path).endswith(".git"):
+                    content = b"".join(blobs.raw_chunks(db, blob))
+                    cut = text.remove(content, entries=self._has_entries(path))
+                if cut:
+                    sql.execute(
+                        "UPDATE versions SET blob = ?, stamp = NULL WHERE path = ? AND since = ?",
+                        (blobs.add(db, [cut[0]]), raw, since),
+                    )
+                else:
+                    sql.execute("DELETE FROM versions WHERE path = ? AND since = ?", (raw, since))
+            if not self.dry_run:
+                blobs.drop_unused(db)
+        for path, count in counts.items():
+            self.report("history", path, count)
+
+
+def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = zlib.decompressobj()
+    with suppress(zlib.error):
+        for chunk in chunks:
+            while chunk:
+                yield inflater.decompress(chunk, 1 << 20)
+                chunk = inflater.unconsumed_tail
