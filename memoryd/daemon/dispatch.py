@@ -94,7 +94,7 @@ class Dispatcher:
                 return reply
             reply = handler(request)
             with suppress(*FAULTS):  # The work is done, and must be reported as done.
-                catalog.remember_reply(key, reply, self._context.clock.now())
+                catalog.remember_reply(key, request.to_remember(reply), self._context.clock.now())
             return reply
 
     def _introspect(self, name: str, parameters: wire.Message) -> wire.Message:

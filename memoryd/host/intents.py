@@ -63,7 +63,9 @@ class Intents:
         result = work()
         if key := request.key():
             with suppress(*FAULTS):
-                self._context.catalog.remember_reply(key, result, self._context.clock.now())
+                self._context.catalog.remember_reply(
+                    key, request.to_remember(result), self._context.clock.now()
+                )
         return result
 
     def _forget(self, path: str) -> None:

@@ -56,8 +56,9 @@ class Text:
         needles = {each.encode() for each in self.spellings}
         # Short ones in other encodings would match parts of unrelated characters.
         for encoding in ("cp1252", "utf-16-le", "utf-16-be") if len(self.text) > 3 else ():
-            with suppress(UnicodeError):
-                needles.update(each.encode(encoding) for each in self.spellings)
+            for each in self.spellings:
+                with suppress(UnicodeError):
+                    needles.add(each.encode(encoding))
         return needles
 
     @cached_property

@@ -22,7 +22,10 @@ _READ_MARKS = (123, 1), (127, 1)
 
 
 def is_database(files: fs.Folder, path: str) -> bool:
-    with suppress(FileNotFoundError, fs.NotRegular), files.reading(path) as file:
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular),
+        files.reading(path) as file,
+    ):
         return file.read(len(_MAGIC)) == _MAGIC
     return False
 
@@ -35,7 +38,7 @@ def read_file(
     for _ in range(3):
         try:
             taken = [(entry, take(entry)) for entry in _entries(files, [path])]
-        except (FileNotFoundError, fs.NotRegular):
+        except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
             continue
         if all(entry.is_current(files) for entry, _ in taken):
             break

@@ -35,12 +35,16 @@ class Request(Generic[Reply_co]):
     def key(self) -> str | None:
         """What its reply is remembered under, if it is."""
         request_id = getattr(self, "request_id", None)
-        if request_id is None or not self.remembered:
+        if request_id is None or not self.remembered or getattr(self, "dry_run", False):
             return None
         import hashlib
 
         identity = [self.method(), getattr(self, "store", None), request_id]
         return hashlib.sha256(ascii(identity).encode()).hexdigest()
+
+    def to_remember(self, reply: Any) -> Any:
+        """The reply as the catalog may hold it."""
+        return reply
 
     @classmethod
     def reply_type(cls) -> Any:

@@ -1,6 +1,6 @@
 """io.memoryd.Admin: erasing, moving and checking stores."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Annotated
 
 from memoryd.model.api import Path, Reply_co, Request, RequestId, struct
@@ -42,6 +42,11 @@ class Erase(AdminRequest[Erased]):
     force: Annotated[bool, "End the store's leases, without merging."] = False
     dry_run: bool = False
     request_id: RequestId = None
+
+    def to_remember(self, reply: Erased) -> Erased:
+        """Without the names of files, which may be part of what was erased."""
+        erased = [replace(each, path=None) for each in reply.erased]
+        return replace(reply, erased=erased)
 
 
 @struct
