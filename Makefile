@@ -22,8 +22,13 @@ lint: $(VENV)/.has-lint
 docs: $(VENV)/.has-base
 	$(BIN)/python docs/generate.py
 
-# Real agent programs, for the tests that otherwise skip. Hermes pins its own dependencies.
-agents: .venv-hermes/bin/hermes
+# Real agent programs, for the tests that otherwise skip. Each pins its own dependencies.
+agents: .venv-hermes/bin/hermes .venv-deepagents/.done
+
+.venv-deepagents/.done:
+	$(PYTHON) -m venv .venv-deepagents
+	.venv-deepagents/bin/pip install --quiet 'deepagents==0.7.*'
+	@touch $@
 
 .venv-hermes/bin/hermes:
 	$(PYTHON) -m venv .venv-hermes

@@ -1,11 +1,12 @@
-"""check."""
+"""check and doctor."""
 
+import os
 import sys
 
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option
+from memoryd.cli.calls import call, json_option, path
 from memoryd.model.units import counted
 
 
@@ -34,3 +35,37 @@ def check(read_data: bool, repair: bool) -> None:
         found = counted(len(reply["problems"]), "problem")
         output.say(f"Checked {counted(reply['stores'], 'store')}: {found}.")
     sys.exit(1 if reply["problems"] else 0)
+
+
+@click.command()
+@click.argument("target", metavar="[STORE | HOME]", required=False)
+@click.option("--fix", is_flag=True, help="Mend what is safe to, after a snapshot.")
+@json_option
+def doctor(target: str | None, fix: bool) -> None:
+    """Find what makes an agent silently forget.
+
+    With no argument it examines every store. It exits 1 if anything remains.
+
+    \b
+    Examples:
+      memoryd doctor coder --fix
+      memoryd doctor /srv/tasks/7
+    """
+    if target and _is_home(target):
+        reply = call("Admin.Doctor", home=path(target), fix=fix)
+    else:
+        reply = call("Admin.Doctor", store=target, fix=fix)
+    if not output.as_json(reply):
+        for each in reply["findings"]:
+            state = " Fixed." if each["fixed"] else " --fix mends this." if each["fixable"] else ""
+            output.say(f"{each['path']}: {each['problem']}.{state}")
+        if not reply["findings"]:
+            output.say("Nothing is wrong.")
+    sys.exit(0 if all(each["fixed"] for each in reply["findings"]) else 1)
+
+
+def _is_home(target: str) -> bool:
+    if target.startswith(("/", "./", "../")) or target in (".", ".."):
+        return True
+    listed = call("Host.ListStores", prefix=target)["stores"] if os.path.isdir(target) else None
+    return listed is not None and not {target, f"{target}/default"} & {s["store"] for s in listed}

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import F, call, duration, json_option, path, store_argument
+from memoryd.cli.calls import F, call, duration, json_option, path, request_id, store_argument
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
@@ -16,7 +16,14 @@ def mount_options(command: F) -> F:
     """Those that `run` has too. Each is named as the socket's parameter is."""
     options = [
         click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
-        click.option("--mode", type=click.Choice(["link"]), help="How memory gets into the home."),
+        click.option(
+            "--mode",
+            type=click.Choice(["link", "copy", "readonly", "direct"]),
+            help="How memory gets into the home. [default: the runtime's]",
+        ),
+        click.option("--at", metavar="SNAPSHOT", help="With readonly, mount the past."),
+        click.option("--conversation", metavar="ID", help="Also keep this conversation."),
+        click.option("--include", multiple=True, metavar="NAME", help="An optional path: skills."),
         click.option("--task", metavar="ID", help="Your id for the task, for logs and history."),
         click.option(
             "--on-existing",
@@ -45,7 +52,7 @@ def notices(reply: Message) -> list[str]:
     """What a user should hear of a mount or a release."""
     lines = [f"{reply['store']} came back from the trash."] if reply.get("restored") else []
     if migration := reply["migration"]:
-        if migration["added"]:
+        if migration["added"] and "path" in reply:
             lines.append(f"moved {counted(len(migration['added']), 'file')} into {reply['store']}.")
         if kept := migration["conflicts"]:
             lines.append(
@@ -56,8 +63,9 @@ def notices(reply: Message) -> list[str]:
 
 @click.command()
 @store_argument()
-@click.argument("home", type=path)
+@click.argument("home", type=path, required=False)
 @mount_options
+@click.option("--workdir", type=path, metavar="DIR", help="Where the task runs, if not in HOME.")
 @click.option("--pid", type=int, help="End the lease when this process exits.")
 @click.option(
     "--ttl", "ttl_seconds", type=duration, help="End the lease unless it is renewed in this time."
@@ -73,7 +81,7 @@ def mount(**parameters: Any) -> None:
     Example:
       lease=$(memoryd mount coder /srv/tasks/7 --runtime hermes --pid $$)
     """
-    reply = call_mount(**parameters)
+    reply = call_mount(**parameters, request_id=None if parameters["home"] else request_id())
     if not output.as_json(reply):
         output.warn(notices(reply))
         output.say(reply["lease"])
@@ -81,15 +89,16 @@ def mount(**parameters: Any) -> None:
 
 @click.command()
 @click.argument("lease")
+@click.option("--failed", is_flag=True, help="The task failed, so ignore deletions in its copy.")
 @json_option
-def release(lease: str) -> None:
+def release(lease: str, failed: bool) -> None:
     """End a lease, and take the store out of its home.
 
     \b
     Example:
       memoryd release "$lease"
     """
-    reply = call("Host.Release", lease=lease)
+    reply = call("Host.Release", lease=lease, failed=failed)
     if not output.as_json(reply):
         output.warn(notices(reply))
         output.say(f"Released {reply['store']}.")

@@ -13,7 +13,17 @@ from memoryd.model.units import printable, show_duration
 from memoryd.wire import Message
 
 AS_JSON = "memoryd.json"
-_NUMERIC = {"Files", "Size", "Leases", "Conflicts", "Count", "Changed", "Added", "Already there"}
+_NUMERIC = {
+    "Files",
+    "Size",
+    "Leases",
+    "Conflicts",
+    "Count",
+    "Changed",
+    "Added",
+    "Merged",
+    "Already there",
+}
 
 
 def wants_json() -> bool:

@@ -2,7 +2,9 @@
 
 import glob
 import os
+import shlex
 import tempfile
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -13,6 +15,7 @@ from memoryd.cli.calls import call, json_option, path, store_argument
 from memoryd.cli.child import Child, exit_like
 from memoryd.cli.mounts import call_mount, mount_options, notices
 from memoryd.model.errors import InvalidHome, MemorydError
+from memoryd.wire import Message
 
 
 class _Wrapper(click.Command):
@@ -45,7 +48,9 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     """
     ours = home is None
     home = _make_home(home)
-    child = Child(command)
+    with suppress(FileNotFoundError):
+        parameters["workdir"] = os.getcwd()
+    identity, child = _identity(home), Child(command)
     try:
         mounted = call_mount(**parameters, home=home, pid=child.pid)
     except BaseException:
@@ -54,14 +59,11 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
             _remove(home)
         raise
     output.warn(notices(mounted))
-    code = child.run(mounted["env"])
+    code = child.run(mounted["env"], _arguments(mounted, command[0]))
     try:
-        released = call("Host.Release", lease=mounted["lease"])
-        if (
-            ours
-            and not released["erased"]
-            and _is_real_folder(mounted["env"]["MEMORYD_MEMORY_DIR"])
-        ):
+        released = call("Host.Release", lease=mounted["lease"], failed=code != 0)
+        keeps = mounted["mode"] in ("link", "copy") and not released["erased"]
+        if ours and keeps and _identity(home) not in (None, identity):
             # The task made its home anew, so the lease didn't cover what it wrote there.
             output.warn(notices(again := call_mount(**parameters, home=home, pid=os.getpid())))
             call("Host.Release", lease=again["lease"])
@@ -77,8 +79,19 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     exit_like(code)
 
 
-def _is_real_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
+def _arguments(mounted: Message, program: str) -> list[str]:
+    """The runtime's own, if the command is that runtime's program and not, say, a script."""
+    arguments: list[str] = mounted["args"]
+    if not arguments or mounted["program"] in (None, os.path.basename(program)):
+        return arguments
+    output.warn([f"{mounted['program']} needs these arguments: {shlex.join(arguments)}"])
+    return []
+
+
+def _identity(home: str) -> str | None:
+    with suppress(OSError), fs.Folder.open(home) as folder:
+        return folder.identity()
+    return None
 
 
 def _make_home(given: str | None) -> str:

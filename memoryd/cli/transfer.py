@@ -47,10 +47,15 @@ def import_(words: tuple[str, ...], runtime: str | None) -> None:
         return
     output.warn(reply["warnings"])
     rows = [
-        [each["store"], *(len(each["migration"][key]) for key in ("added", "skipped", "conflicts"))]
+        [
+            each["store"],
+            *(len(each["migration"][key]) for key in ("added", "merged", "skipped", "conflicts")),
+        ]
         for each in reply["stores"]
     ]
-    output.table(["Store", "Added", "Already there", "Conflicts"], rows, "Nothing to import.")
+    output.table(
+        ["Store", "Added", "Merged", "Already there", "Conflicts"], rows, "Nothing to import."
+    )
 
 
 @click.command()

@@ -40,6 +40,7 @@ class _Methods(Bound[Via_co]):
     fork = Operation(admin.Fork)
     backup = Operation(admin.Backup)
     restore_backup = Operation(admin.RestoreBackup)
+    doctor = Operation(admin.Doctor)
     check = Operation(admin.Check)
 
     def close(self) -> None:

@@ -21,14 +21,14 @@ class Lease(Mounted):
     def renew(self) -> LeaseInfo:
         return send(self._connection, Renew(self.lease))
 
-    def release(self) -> Released:
-        return send(self._connection, Release(self.lease))
+    def release(self, *, failed: bool = False) -> Released:
+        return send(self._connection, Release(self.lease, failed=failed))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.release()
+    def __exit__(self, error: object, *_: object) -> None:
+        self.release(failed=error is not None)
 
 
 class AsyncLease(Mounted):
@@ -41,14 +41,14 @@ class AsyncLease(Mounted):
     async def renew(self) -> LeaseInfo:
         return await send_async(self._connection, Renew(self.lease))
 
-    async def release(self) -> Released:
-        return await send_async(self._connection, Release(self.lease))
+    async def release(self, *, failed: bool = False) -> Released:
+        return await send_async(self._connection, Release(self.lease, failed=failed))
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.release()
+    async def __aexit__(self, error: object, *_: object) -> None:
+        await self.release(failed=error is not None)
 
 
 class Mounting:

@@ -15,10 +15,10 @@ Handlers = dict[type[Request[Any]], Callable[[Any], Any]]
 
 def handlers(host: Host, meter: Meter) -> Handlers:
     return {
-        api.Mount: host.mounts.mount,
+        api.Mount: host.mounter.mount,
         api.Release: host.mounts.release,
         api.Renew: host.mounts.renew,
-        api.Detach: host.mounts.detach,
+        api.Detach: host.mounter.detach,
         api.ListLeases: host.inventory.list_leases,
         api.ListStores: host.inventory.list_stores,
         api.Show: host.inventory.show,
@@ -45,5 +45,6 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         admin.Fork: host.exports.fork,
         admin.Backup: host.exports.backup,
         admin.RestoreBackup: host.backups.restore,
+        admin.Doctor: host.doctor.examine,
         admin.Check: host.checker.check,
     }

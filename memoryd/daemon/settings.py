@@ -22,7 +22,9 @@ from memoryd.model.errors import CannotStart, InvalidArgument
 from memoryd.model.settings import Settings
 
 PREFIX = "MEMORYD_"
-NOT_SETTINGS = {f"{PREFIX}{name}" for name in ("CONFIG", "HOME", "MEMORY_DIR", "STORE", "LEASE")}
+NOT_SETTINGS = {
+    f"{PREFIX}{name}" for name in ("CONFIG", "HOME", "MEMORY_DIR", "STORE", "LEASE", "RESUME")
+}
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from memoryd.daemon.workers import Workers
 from memoryd.host.context import log
 from memoryd.host.host import Host
 from memoryd.host.leases import Lease
+from memoryd.host.mounts import InUse
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 
@@ -54,7 +55,7 @@ class _Marker(events.FileSystemEventHandler):
 
 @dataclass
 class _Watched:
-    watches: dict[str, ObservedWatch | None] = field(default_factory=dict)
+    watches: dict[InUse, ObservedWatch | None] = field(default_factory=dict)
     """By folder. None stands for one that can't be watched, and is polled."""
     first_write: float | None = None
     last_write: float = 0
@@ -132,15 +133,19 @@ class Watcher:
         wanted = self._host.mounts.folders_in_use(name)
         for folder in watched.watches.keys() - wanted:
             if watch := watched.watches.pop(folder):
-                self._observer.unschedule(watch)
+                with suppress(KeyError):  # Two stores in one home may have shared it.
+                    self._observer.unschedule(watch)
         for folder in wanted - watched.watches.keys():
-            try:
-                marker = _Marker(partial(self._mark, store, watched))
-                watched.watches[folder] = self._observer.schedule(
-                    marker, folder, recursive=True, event_filter=_WRITES
-                )
-            except (OSError, RuntimeError) as error:
-                watched.watches[folder] = None
-                log(Event.WATCH_FAILED, store=store, error=str(error))
+            watched.watches[folder] = self._watch(store, watched, folder) if folder.inode else None
         if wanted:
             self._host.mounts.refresh(name)
+
+    def _watch(self, store: str, watched: _Watched, folder: InUse) -> ObservedWatch | None:
+        marker = _Marker(partial(self._mark, store, watched))
+        try:
+            return self._observer.schedule(
+                marker, folder.path, recursive=folder.recursive, event_filter=_WRITES
+            )
+        except (OSError, RuntimeError) as error:
+            log(Event.WATCH_FAILED, store=store, error=str(error))
+            return None

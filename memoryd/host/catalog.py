@@ -47,6 +47,12 @@ MIGRATIONS = (
     -- Folders that were set aside in a home, and the store that each belongs to.
     CREATE TABLE handovers (id TEXT PRIMARY KEY, store TEXT NOT NULL, body TEXT NOT NULL);
 
+    -- Copies of stores that are in homes, leased or left behind.
+    CREATE TABLE copies (
+        id TEXT PRIMARY KEY, store TEXT NOT NULL, home BLOB NOT NULL, body TEXT NOT NULL
+    );
+    CREATE INDEX copies_by_home ON copies (home);
+
     -- Answers to requests that must not be repeated.
     CREATE TABLE replies (id TEXT PRIMARY KEY, at REAL NOT NULL, body TEXT NOT NULL);
 

@@ -70,6 +70,7 @@ class Eraser:
                 self._lock_unleased(stack, request, name, result, whole=whole)
                 if not request.dry_run:
                     self._mounts.migrator.close_handovers(name, discard=whole)
+                    self._mounts.copies.disown(name)
                     self._stores.clear_staging(name)
                 for store in self._stores.both_places(name):
                     if whole:
@@ -124,6 +125,7 @@ class Eraser:
             if store.has_database():
                 with suppress(SetAside), self._stores.databases.open(store) as db:
                     scrub.history(db)
+                    scrub.merge_bases(db)
                     if not request.dry_run:
                         db.compact()
             scrub.set_aside_databases()

@@ -4,6 +4,10 @@ import os
 
 from memoryd import fs
 from memoryd.model.errors import InvalidHome
+from memoryd.model.groups import SIDECARS
+from memoryd.model.runtimes import Place
+from memoryd.store import live
+from memoryd.store.store import Store
 
 
 def open_home(path: str | os.PathLike[str], state_dir: str) -> fs.Folder:
@@ -18,20 +22,44 @@ def open_home(path: str | os.PathLike[str], state_dir: str) -> fs.Folder:
         raise InvalidHome(f"{real} isn't a folder. Use another home.") from None
 
 
-def look(home: fs.Folder, path: str) -> str:
-    """What is where memory goes: a `link`, a `folder` or `nothing`."""
-    if (found := home.stat(path)) is None:
+def hidden(id: str) -> str:
+    """A name at the top of a home for something of ours on its way in or out."""
+    return f".memoryd-{id}"
+
+
+def look(home: fs.Folder, place: Place) -> str:
+    """What is at a place: a `link`, `nothing`, or the `folder` or `file` that belongs there."""
+    if (found := home.stat(place.home)) is None:
+        if blocker := live.obstacle(home, place.home):
+            raise InvalidHome(f"{home.join(blocker)} isn't a real folder. Move it away.")
         return "nothing"
-    kind = fs.Entry(path, found).kind
-    if kind not in ("symlink", "folder"):
-        raise InvalidHome(f"{home.join(path)} is a {kind}, where memory goes. Move it away.")
-    return "link" if kind == "symlink" else "folder"
+    kind = fs.Entry(place.home, found).kind
+    if kind not in ("symlink", place.kind):
+        raise InvalidHome(f"{home.join(place.home)} is a {kind}, where memory goes. Move it away.")
+    return "link" if kind == "symlink" else kind
 
 
-def link(home: fs.Folder, path: str, target: str) -> None:
-    """Point the path at the target. An old link is replaced, and its target never looked at."""
-    if (current := home.link_target(path)) == target:
+def content(home: fs.Folder, place: Place) -> list[str]:
+    """The paths that are there of a place: for a database, its log too."""
+    sidecars = [place.home + each for each in SIDECARS] if place.is_file else []
+    return [path for path in (*sidecars, place.home) if home.stat(path)]
+
+
+def is_real(home: fs.Folder, place: Place) -> bool:
+    return home.is_file(place.home) if place.is_file else home.is_folder(place.home)
+
+
+def target(store: Store, place: Place) -> str:
+    return f"{store.files_path}/{place.store}".rstrip("/")
+
+
+def link(home: fs.Folder, place: Place, store: Store) -> None:
+    """Point a place at the store. An old link is replaced, and its target never looked at."""
+    if folder := place.folders[1]:
+        with store.files() as files, files.child(folder, create=True):
+            pass
+    if (current := home.link_target(place.home)) == target(store, place):
         return
     if current is not None:
-        home.unlink(path)
-    home.symlink(path, target)
+        home.unlink(place.home)
+    home.symlink(place.home, target(store, place))

@@ -13,12 +13,14 @@ from memoryd.host.check import Checker
 from memoryd.host.clock import Clock
 from memoryd.host.context import Context
 from memoryd.host.decisions import Decisions
+from memoryd.host.doctor import Doctor
 from memoryd.host.erase import Eraser
 from memoryd.host.exports import Exports
 from memoryd.host.imports import Imports
 from memoryd.host.intents import Intents
 from memoryd.host.inventory import Inventory
 from memoryd.host.leases import Leases
+from memoryd.host.mounting import Mounter
 from memoryd.host.mounts import Mounts
 from memoryd.host.prune import Pruner
 from memoryd.host.space import RESERVE
@@ -38,6 +40,8 @@ class Host:
         self.space = stores.space
         self.leases = leases = Leases(context)
         self.mounts = mounts = Mounts(context, stores, leases)
+        self.mounter = Mounter(context, stores, leases, mounts)
+        self.doctor = Doctor(context, stores, leases, mounts)
         self.trash = Trash(context, stores)
         self.pruner = Pruner(context, stores, leases, mounts, self.trash)
         self.inventory = Inventory(context, stores, leases, mounts)
@@ -61,6 +65,7 @@ class Host:
                 }
             )
             self.mounts.migrator.finish_all()
+            self.mounts.copies.tidy()
             self.mounts.end_lapsed()
         self.space.fill_reserve()
 

@@ -10,6 +10,7 @@ from typing import BinaryIO
 from memoryd import fs
 from memoryd.host import sources
 from memoryd.host.context import Context
+from memoryd.host.outcome import report
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model import runtimes
@@ -22,7 +23,7 @@ from memoryd.model.names import StoreName, fold
 from memoryd.store import archive, conflicts, intake, steady
 from memoryd.store.store import Store
 
-_MULTICA = {"hermes-state": 2}
+_MULTICA = {"hermes-state": 2, "hermes-sessions": 3}
 """Its folders, and how many parts the names of the stores in each have."""
 
 
@@ -43,7 +44,7 @@ class Imports:
     def import_(self, request: api.Import) -> api.Imported:
         name = None if request.store is None else StoreName.parse(request.store)
         if request.runtime is not None:
-            runtimes.find(request.runtime)
+            runtimes.find(request.runtime, self._context.settings.runtimes)
         source, state = os.path.realpath(request.source), self._context.state_dir
         if os.path.commonpath([source, state]) in (source, state):
             raise InvalidArgument(f"{source} overlaps the state folder. Use `memoryd fork`.")
@@ -59,8 +60,8 @@ class Imports:
             format = "folder" if parts is None else "multica"
             if parts is None:
                 parts = [_Part(_named(name), "")]
-                hermes = runtimes.SHIPPED["hermes"]
-                if any(source.stat(f"{each}.lock") for each in hermes.locked):
+                locks = (source.stat(f"{each}.lock") for each in runtimes.HERMES.locked)
+                if any(locks) or "/.hermes/" in path:
                     runtime = runtime or "hermes"
             else:
                 runtime = "hermes"
@@ -124,7 +125,7 @@ class Imports:
         origin = conflicts.Origin(None, self._context.clock.now())
         with self._stores.using(str(name), create=True) as store:
             store.check_usable()
-            if runtime and not store.runtime_name():
+            if runtime and name.kind != "conversation" and not store.runtime_name():
                 store.set_runtime_name(runtime)
             with (
                 self._snapshots.around(store, "import"),
@@ -134,9 +135,7 @@ class Imports:
                     self._snapshots.live(store), files, list(fs.walk(files)), origin
                 )
                 _carry_conflicts(store, staged, origin, result)
-        self._context.emit(Event.IMPORTED, name, **result.counts())
-        for each in result.conflicts:
-            self._context.emit(Event.CONFLICT_KEPT, name, conflict=each.id, reason=each.reason)
+        report(self._context, Event.IMPORTED, name, result)
         return api.ImportedStore(str(name), result)
 
 

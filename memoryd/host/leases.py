@@ -13,7 +13,7 @@ from memoryd.model import api
 from memoryd.model.api.host import LeaseInfo
 from memoryd.model.errors import NoSuchLease
 from memoryd.model.names import StoreName
-from memoryd.model.runtimes import Runtime
+from memoryd.model.runtimes import Place, Runtime
 from memoryd.model.units import show_time
 
 ERASED = "erased"
@@ -33,6 +33,28 @@ class Lease:
     ttl: float | None
     started: float
     request_id: str | None
+    conversation: str | None = None
+    """The lease on the conversation's store, which ends and is renewed with this one."""
+    copy_identity: str | None = None
+
+    def as_json(self) -> str:
+        return json.dumps(self, default=vars)
+
+    def is_in(self, home: fs.Folder) -> bool:
+        return (self.home, self.home_identity) == (home.path, home.identity())
+
+    @property
+    def is_copy(self) -> bool:
+        return self.mode in ("copy", "readonly")
+
+    @property
+    def places(self) -> list[Place]:
+        """What it takes up in its home."""
+        return [] if self.mode == "direct" else self.runtime.paths
+
+    def overlaps(self, other: "Lease") -> bool:
+        same_home = (self.home, self.home_identity) == (other.home, other.home_identity)
+        return same_home and any(a.overlaps(b) for a in self.places for b in other.places)
 
     @property
     def name(self) -> StoreName:
@@ -71,7 +93,7 @@ class Leases:
         """By store and by home. A home starts with a slash, which no store does."""
         self._deadlines: dict[str, float] = {}
         rows = context.catalog.read("SELECT body FROM leases WHERE ended IS NULL")
-        for lease in sorted((_load(row[0]) for row in rows), key=lambda each: each.started):
+        for lease in sorted((load_lease(row[0]) for row in rows), key=lambda each: each.started):
             self.hold(lease)
 
     def all(self) -> list[Lease]:
@@ -94,7 +116,7 @@ class Leases:
             return lease
         sql = "SELECT body FROM leases WHERE id = ?"
         if id.isascii() and (body := self._context.catalog.value(sql, id)):
-            return _load(body)
+            return load_lease(body)
         raise NoSuchLease("there is no such lease. See `memoryd leases`.")
 
     def add(self, lease: Lease) -> None:
@@ -103,8 +125,11 @@ class Leases:
 
     def save(self, lease: Lease) -> None:
         with self._context.catalog.write() as db:
-            values = lease.id, lease.store, json.dumps(lease, default=vars)
+            values = lease.id, lease.store, lease.as_json()
             db.execute("INSERT INTO leases (id, store, body) VALUES (?, ?, ?)", values)
+
+    def is_known(self, lease: Lease) -> bool:
+        return bool(self._context.catalog.value("SELECT 1 FROM leases WHERE id = ?", lease.id))
 
     def was_erased(self, lease: Lease) -> bool:
         sql = "SELECT reason FROM leases WHERE id = ?"
@@ -174,6 +199,6 @@ class Leases:
         )
 
 
-def _load(body: str) -> Lease:
+def load_lease(body: str) -> Lease:
     lease: Lease = api.load(Lease, json.loads(body))
     return lease

@@ -14,13 +14,15 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from memoryd import fs
-from memoryd.host import sources
+from memoryd.host import homes, sources
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS, explain
-from memoryd.host.leases import Lease, Leases
+from memoryd.host.leases import Lease
+from memoryd.host.outcome import Outcome, report
+from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model import api
 from memoryd.model.api.host import Migration
@@ -28,9 +30,9 @@ from memoryd.model.errors import HomeBusy
 from memoryd.model.events import Event
 from memoryd.model.groups import group_of
 from memoryd.model.names import StoreName
+from memoryd.model.runtimes import Place
 from memoryd.store import intake
 from memoryd.store.conflicts import Origin
-from memoryd.store.live import Live
 
 ROUNDS = 8
 """How often to look again at a folder that keeps changing."""
@@ -40,55 +42,50 @@ ROUNDS = 8
 class Handover:
     id: str
     lease: Lease
-    path: str
-    """Where in the home the folder was."""
+    place: Place
     set_aside: bool
 
     @property
     def hidden(self) -> str:
-        return os.path.join(os.path.dirname(self.path), f".memoryd-{self.id}")
-
-
-@dataclass
-class Outcome:
-    migration: Migration | None = None
-    warnings: list[str] = field(default_factory=list)
-
-    def add(self, more: Migration) -> None:
-        so_far = self.migration or Migration()
-        self.migration = Migration(
-            **{key: value + getattr(more, key) for key, value in vars(so_far).items()}
-        )
+        return homes.hidden(self.id)
 
 
 class Migrator:
     """Its callers hold the store's lock."""
 
-    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
+    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
         self._context = context
         self._stores = stores
-        self._leases = leases
+        self._snapshots = snapshots
 
-    def migrate(self, lease: Lease, home: fs.Folder, *, set_aside: bool) -> Outcome:
-        """Take in a real folder before a task starts, or refuse and leave it whole."""
-        handover = Handover(os.urandom(8).hex(), lease, lease.runtime.memory, set_aside)
-        outcome = Outcome()
-        with home.child(handover.path) as source:
-            taken = self._take_whole(handover, source, outcome)
+    def migrate(
+        self, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome, *, set_aside: bool
+    ) -> None:
+        """Take in a real folder or file before a task starts, or refuse and leave it whole."""
+        handover = Handover(os.urandom(8).hex(), lease, place, set_aside)
+        only = [os.path.basename(p) for p in homes.content(home, place)] if place.is_file else None
+        with home.child(place.folders[0]) as source:
+            taken = self._take_whole(handover, source, only, outcome)
         self._swap(handover, home)
         try:
             with home.child(handover.hidden) as source:
-                self._quiet(source, home.join(handover.path))
+                self._quiet(source, home.join(place.folders[0]))
         except FAULTS:
-            home.exchange(handover.hidden, handover.path)
-            self._close(handover, home)
+            self._swap_back(handover, home)
             raise
+        if place.is_file:  # The move changed its ctime, so only its other marks can vouch for it.
+            with home.child(handover.hidden) as source:
+                moved = sources.survey(source, self._context.settings.limits, odd=[])
+            taken = {
+                e.path: e
+                for e in moved
+                if e.version[:3] == taken.get(e.path, e).version[:3] and e.path in taken
+            }
         self._sweep(handover, home, outcome, taken)
-        return outcome
 
-    def rescue(self, lease: Lease, home: fs.Folder, outcome: Outcome) -> None:
-        """Save a real folder that an agent put in place of its link."""
-        handover = Handover(os.urandom(8).hex(), lease, lease.runtime.memory, False)
+    def rescue(self, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome) -> None:
+        """Save a real folder or file that an agent put in place of its link."""
+        handover = Handover(os.urandom(8).hex(), lease, place, False)
         self._swap(handover, home)
         self._sweep(handover, home, outcome, {})
 
@@ -123,10 +120,10 @@ class Migrator:
                     self._emit(Event.MIGRATION_UNFINISHED, handover, error=str(explain(error)))
 
     def _take_whole(
-        self, handover: Handover, source: fs.Folder, outcome: Outcome
+        self, handover: Handover, source: fs.Folder, only: list[str] | None, outcome: Outcome
     ) -> dict[str, fs.Entry]:
         for _ in range(ROUNDS):
-            entries = self._quiet(source, source.path, odd=False)
+            entries = self._quiet(source, source.path, only, odd=False)
             if entries:
                 self._stores.space.require(sources.size_on_disk(entries))
             with suppress(fs.Changed):
@@ -134,10 +131,14 @@ class Migrator:
                 return {entry.path: entry for entry in entries}
         raise _restless(source.path)
 
-    def _quiet(self, source: fs.Folder, shown_as: str, *, odd: bool = True) -> list[fs.Entry]:
+    def _quiet(
+        self, source: fs.Folder, shown_as: str, only: list[str] | None = None, *, odd: bool = True
+    ) -> list[fs.Entry]:
         """Its entries, once nothing has them open for writing. A brief write is waited for."""
         for attempt in range(ROUNDS):
-            entries = sources.survey(source, self._context.settings.limits, odd=[] if odd else None)
+            entries = sources.survey(
+                source, self._context.settings.limits, only, odd=[] if odd else None
+            )
             try:
                 sources.refuse_writers(source, entries, shown_as)
                 break
@@ -156,26 +157,28 @@ class Migrator:
         if store := stores.revive(lease.name):
             store.check_usable()
         with stores.at(lease.name).staging() as staged, stores.moving([lease.name]):
-            with staged.child("store/files", create=True) as copy:
-                files = [entry for entry in entries if entry.is_file]
-                size = sum(entry.stat.st_size for entry in files)
-                with self._context.progress.of(f"migrating into {lease.store}", size) as advance:
-                    fs.copy_entries(source, entries, copy, advance)
-                if store is None and not handover.set_aside:
-                    store = stores.create(lease.name, staged)
-                    result = Migration(added=[entry.path for entry in files], bytes=size)
-                else:
-                    store = store or stores.create(lease.name)
-                    target = Live(store, lease.runtime, leased=bool(self._leases.of(lease.store)))
-                    origin = Origin(lease.task, self._context.clock.now())
-                    result = intake.take(
-                        target, copy, entries, origin, set_aside=handover.set_aside
-                    )
+            prefix = handover.place.folders[1]
+            files = [entry for entry in entries if entry.is_file]
+            size = sum(entry.stat.st_size for entry in files)
+            with (
+                staged.child(f"store/files/{prefix}", create=True) as copy,
+                self._context.progress.of(f"migrating into {lease.store}", size) as advance,
+            ):
+                fs.copy_entries(source, entries, copy, advance)
+            if store is None and not handover.set_aside:
+                store = stores.create(lease.name, staged)
+                result = Migration(added=[os.path.join(prefix, e.path) for e in files], bytes=size)
+            else:
+                store = store or stores.create(lease.name)
+                origin = Origin(lease.task, self._context.clock.now())
+                moved = [fs.Entry(os.path.join(prefix, each.path), each.stat) for each in entries]
+                with staged.child("store/files") as copy:
+                    target = self._snapshots.live(store, lease)
+                    result = intake.take(target, copy, moved, origin, set_aside=handover.set_aside)
             stores.index.update(store, store.scan())
         outcome.add(result)
-        self._emit(Event.MIGRATED, handover, **result.counts())
-        for conflict in result.conflicts:
-            self._emit(Event.CONFLICT_KEPT, handover, conflict=conflict.id, reason=conflict.reason)
+        who = {"lease": lease.id, "task": lease.task, "home": lease.home}
+        report(self._context, Event.MIGRATED, lease.store, result, **who)
 
     def _swap(self, handover: Handover, home: fs.Folder) -> None:
         lease = handover.lease
@@ -184,14 +187,32 @@ class Migrator:
         with self._context.catalog.write() as db:
             body = json.dumps(handover, default=vars)
             db.execute("INSERT INTO handovers VALUES (?, ?, ?)", (handover.id, lease.store, body))
+        store, place = self._stores.at(lease.name), handover.place
         try:
-            home.symlink(handover.hidden, self._stores.at(lease.name).files_path)
-            home.exchange(handover.hidden, handover.path)
+            if place.is_file:
+                # With the database last, a crash leaves no log beside a link.
+                for path in homes.content(home, place):
+                    home.move(path, home, f"{handover.hidden}/{os.path.basename(path)}")
+                homes.link(home, place, store)
+            else:
+                homes.link(home, replace(place, home=handover.hidden), store)
+                home.exchange(handover.hidden, place.home)
         except OSError:
             with suppress(*FAULTS):
                 if not home.is_folder(handover.hidden):
                     self._close(handover, home)
             raise
+
+    def _swap_back(self, handover: Handover, home: fs.Folder) -> None:
+        place = handover.place
+        if place.is_file:
+            with home.child(handover.hidden) as aside:
+                for name in aside.names():
+                    aside.move(name, home, os.path.join(place.folders[0], name), replace=True)
+            home.rmdir(handover.hidden)
+        else:
+            home.exchange(handover.hidden, place.home)
+        self._close(handover, home)
 
     def _sweep(
         self, handover: Handover, home: fs.Folder, outcome: Outcome, taken: dict[str, fs.Entry]
@@ -223,7 +244,7 @@ class Migrator:
             if home.link_target(spare):
                 home.unlink(spare)
         # Or a power cut could bring back a folder that nothing ties to its store.
-        fs.sync_paths(home, [os.path.dirname(handover.path)])
+        fs.sync_paths(home, {"", os.path.dirname(handover.place.home)})
         self._forget(handover)
 
     def _forget(self, handover: Handover) -> None:

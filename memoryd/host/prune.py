@@ -49,6 +49,7 @@ class Pruner:
             verdicts = self._plan(retentions, every_store=request.dry_run)
             if not request.dry_run:
                 self._mounts.migrator.finish_all()
+                self._mounts.copies.tidy()
                 verdicts = self._execute(verdicts, retentions)
                 catalog.set_note("last_prune", now := self._context.clock.now())
                 catalog.forget_before(now - REMEMBERED)

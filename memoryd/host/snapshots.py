@@ -26,10 +26,14 @@ class Snapshots:
         self._stores = stores
         self._leases = leases
 
-    def live(self, store: Store) -> Live:
+    def live(self, store: Store, lease: Lease | None = None) -> Live:
         """The store with the runtime whose rules its files follow."""
-        runtime = runtimes.SHIPPED.get(store.runtime_name() or "", runtimes.Runtime())
-        return Live(store, runtime, leased=bool(self._leases.of(store.name)))
+        if lease and lease.runtime_name != runtimes.GENERIC:
+            runtime = lease.runtime
+        else:
+            known = {**runtimes.SHIPPED, **self._context.settings.runtimes}
+            runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
+        return Live(store, runtime, leased=any(not e.is_copy for e in self._leases.of(store.name)))
 
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
@@ -79,11 +83,15 @@ class Snapshots:
         by: Lease | None = None,
         operation: bool = False,
     ) -> dict[str, str]:
-        """Returns what isn't covered. `by` is a lease that is about to begin."""
+        """Returns what isn't covered. `by` is the lease whose migration or merge this is."""
         leases = self._leases.of(store.name)
-        tasks = list(dict.fromkeys(each.task for each in (*leases, by) if each and each.task))
-        holders = [each.id for each in leases]
+        # A copy's task changes the store only by its own merges.
+        writers = [*(each for each in leases if not each.is_copy and each != by), by]
+        tasks = list(dict.fromkeys(each.task for each in writers if each and each.task))
+        holders = [each.id for each in leases if each.mode != "readonly"]
         own = [os.urandom(8).hex()] if operation else []
+        if by and by.id not in holders and cause != "migration":
+            own.append(by.id)  # Its lease has just ended.
         why = snapshot.Cause(cause, self._context.clock.now(), tasks, holders + own)
         try:
             not_covered, settled = self._record(store, scan, why, holders)
@@ -105,7 +113,12 @@ class Snapshots:
     def loss_warning(self, store: Store, lease: Lease) -> list[str]:
         """Say so if the store has shrunk sharply since the lease began."""
         row = self._stores.index.row(store.name)
-        if not row or row["changed"] < lease.started or not store.has_database():
+        if (
+            store.name.kind == "conversation"
+            or not row
+            or row["changed"] < lease.started
+            or not store.has_database()
+        ):
             return []
         with suppress(*FAULTS), self.history(store) as history:
             if (start := history.start_of(lease.id)) is None:

@@ -12,12 +12,19 @@ from memoryd.model.settings import Limits
 from memoryd.model.units import show_size
 
 
-def survey(source: fs.Folder, limits: Limits, *, odd: list[str] | None = None) -> list[fs.Entry]:
-    """Its files and folders. Anything else is refused, or listed in `odd` if that is given."""
+def survey(
+    source: fs.Folder,
+    limits: Limits,
+    only: list[str] | None = None,
+    *,
+    odd: list[str] | None = None,
+) -> list[fs.Entry]:
+    """Its files and folders, or `only` these. Anything else is refused, or listed in `odd`."""
+    named = (fs.Entry(name, found) for name in only or () if (found := source.stat(name)))
     entries: list[fs.Entry] = []
     size, device = 0, os.fstat(source.fd).st_dev
     try:
-        for entry in fs.walk(source, max_depth=limits.migration_depth):
+        for entry in named if only else fs.walk(source, max_depth=limits.migration_depth):
             if entry.is_folder and entry.stat.st_dev != device:
                 raise _unfit(source.join(entry.path), "is a mount point")
             if entry.is_file or entry.is_folder:

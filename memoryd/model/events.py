@@ -25,6 +25,13 @@ class Event(Enum):
     STORE_CREATED = "store.created", "info", "A store was used for the first time."
     MOUNTED = "store.mounted", "info", "A task got a lease on a store."
     MIGRATED = "store.migrated", "info", "Memories that a home held went into the store."
+    MERGED = "store.merged", "info", "Changes in a task's copy went into the store."
+    MENDED = "store.mended", "info", "`doctor --fix` mended files."
+    SUSPECT = (
+        "store.suspect",
+        "warning",
+        "A mount or release saw something for `doctor` to look at.",
+    )
     MIGRATION_UNFINISHED = (
         "migration.unfinished",
         "warning",

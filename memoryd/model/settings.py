@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
+from memoryd.model.runtimes import SHIPPED, Runtime
 from memoryd.model.units import parse_duration
 
 
@@ -87,6 +88,16 @@ class LogSettings(Section):
     """json or text; auto is text on a terminal and JSON lines anywhere else."""
 
 
+def _over_shipped(given: object) -> object:
+    """A table named after a shipped runtime changes only the keys that it has."""
+    if not isinstance(given, dict):
+        return given
+    return {
+        name: vars(SHIPPED[name]) | table if name in SHIPPED and isinstance(table, dict) else table
+        for name, table in given.items()
+    }
+
+
 class Settings(Section):
     state_dir: Annotated[str, Field(min_length=1)] | None = None
     """Where the stores are kept. The default is $XDG_STATE_HOME/memoryd."""
@@ -97,3 +108,4 @@ class Settings(Section):
     limits: Limits = Limits.model_validate({})
     log: LogSettings = LogSettings()
     metrics: MetricsSettings = MetricsSettings.model_validate({})
+    runtimes: Annotated[dict[str, Runtime], BeforeValidator(_over_shipped)] = Field(default={})

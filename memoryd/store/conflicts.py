@@ -111,6 +111,14 @@ def resolve(
         return Resolved(str(store.name), id, written, folder.join(aside))
 
 
+def retire(store: Store, files: fs.Folder, paths: Sequence[str], now: float) -> None:
+    """Move live files to where the losing sides of conflicts are kept."""
+    aside = f"conflicts/resolved/{int(now)}-{os.urandom(6).hex()}/replaced"
+    with store.folder() as folder:
+        for path in paths:
+            files.publish(path, folder, f"{aside}/{path}")
+
+
 def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
     """Each folder of kept files below a store's folder, after the folder that holds it."""
 

@@ -1,16 +1,19 @@
 """Taking files into a store when the two sides have no common past.
 
-New files are added and equal ones skipped. What differs becomes a conflict: the store's content is
-never overwritten. Taking the same files again changes nothing, so any crash can be retried.
+New files are added, equal ones skipped, and entries joined. What else differs becomes a conflict:
+the store's content is never overwritten. Taking the same files again changes nothing, so any crash
+can be retried.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
 
 from memoryd import fs
+from memoryd.model import merge
 from memoryd.model.api.host import Migration
 from memoryd.model.groups import group_of, grouped
-from memoryd.store import conflicts, live
+from memoryd.store import conflicts, live, steady
+from memoryd.store.bases import small_text
 
 
 def take(
@@ -30,9 +33,14 @@ def take(
     with target.changing() as files:
         made = [] if set_aside else _make_folders(files, folders)
         for group, paths in grouped(regular).items():
-            reason = (
-                "set aside on request" if set_aside else _add(staged, files, group, paths, result)
-            )
+            reason: str | None = "set aside on request"
+            if not set_aside:
+                _clear_husk(target, files, staged, group, origin)
+                reason = _add(staged, files, group, paths, result)
+                if reason and target.runtime.has_entries(group) and files.is_file(group):
+                    reason = (
+                        _join(target, staged, files, group, result) if paths == [group] else reason
+                    )
             if reason:
                 kept = conflicts.keep(target.store, staged, group, paths, reason, origin)
                 result.conflicts.append(kept)
@@ -40,7 +48,7 @@ def take(
             files.set_folder(entry.path, mode=entry.stat.st_mode, mtime_ns=entry.stat.st_mtime_ns)
         # An equal file may be one that its agent never synced, and our copy is about to go.
         fs.sync_files(files, result.skipped)
-        live.settle(files, result.added + result.skipped)
+        live.settle(files, result.added + result.merged + result.skipped)
     return result
 
 
@@ -83,6 +91,34 @@ def _add(
         result.added.append(path)
     result.skipped.extend(shared)
     return None
+
+
+def _join(
+    target: live.Live, staged: fs.Folder, files: fs.Folder, path: str, result: Migration
+) -> str | None:
+    ours, theirs, found = small_text(files, path), small_text(staged, path), files.stat(path)
+    if ours is None or theirs is None or found is None:
+        return "the store has another version"
+    joined, reason = merge.merge(target.runtime, path, None if ours else b"", ours, theirs)
+    if joined != ours:
+        with target.store.staging() as scratch:
+            scratch.write("file", [joined], mode=found.st_mode)
+            live.place(scratch, "file", files, path, replace=True)
+        result.merged.append(path)
+    elif not reason:
+        result.skipped.append(path)
+    return reason
+
+
+def _clear_husk(
+    target: live.Live, files: fs.Folder, staged: fs.Folder, group: str, origin: conflicts.Origin
+) -> None:
+    """An empty database, or a log without one, is no history, and makes way for a real one."""
+    found = files.stat(group)
+    if not (found and found.st_size) and steady.is_database(staged, group):
+        husk = live.members(files, group)
+        if husk and not any(map(files.has_writer, husk)):
+            conflicts.retire(target.store, files, husk, origin.now)
 
 
 def _equal(staged: fs.Folder, files: fs.Folder, path: str) -> bool:

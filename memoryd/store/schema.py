@@ -37,6 +37,25 @@ MIGRATIONS = (
         number INTEGER NOT NULL,
         data BLOB NOT NULL,
         PRIMARY KEY (blob, number)
+    );
+
+    -- Copies in homes, what each held when it was last merged, and the writes that a merge owes.
+    CREATE TABLE copies (id TEXT PRIMARY KEY, lease TEXT NOT NULL) WITHOUT ROWID;
+    CREATE TABLE bases (
+        source TEXT NOT NULL,
+        path BLOB NOT NULL,
+        digest TEXT NOT NULL,
+        mode INTEGER NOT NULL,
+        stamp TEXT,
+        text BLOB,                           -- the content, if it can be merged
+        PRIMARY KEY (source, path)
+    );
+    CREATE TABLE debts (
+        id INTEGER PRIMARY KEY,
+        path BLOB NOT NULL,
+        mode INTEGER NOT NULL,
+        before BLOB,
+        after BLOB NOT NULL
     )
     """,
 )

@@ -101,7 +101,7 @@ class Scrub:
             live.place(staged, "file", folder, path, replace=True)
 
     def _has_entries(self, path: str) -> bool:
-        return path.partition(".bak.")[0] in self.runtime.locked
+        return self.runtime.has_entries(path.partition(".bak.")[0])
 
     def conflicts(self) -> None:
         with self.store.folder() as top:
@@ -121,6 +121,15 @@ class Scrub:
                 if not self.dry_run:
                     top.unlink(name)
             top.sync()
+
+    def merge_bases(self, db: Database) -> None:
+        """They all go, since an erasure drops the copies that they are of."""
+        self.report("copies", None, db.value("SELECT count(*) FROM copies"))
+        if not self.dry_run:
+            with db.write() as sql:
+                sql.execute("DELETE FROM bases")
+                sql.execute("DELETE FROM debts")
+                sql.execute("UPDATE copies SET lease = json_set(lease, '$.mode', 'readonly')")
 
     def history(self, db: Database) -> None:
         counts: dict[str, int] = {}

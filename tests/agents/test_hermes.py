@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -25,3 +26,27 @@ def test_hermes_remembers_across_homes_and_a_crash_and_only_as_itself(daemon, mo
     hermes.task(daemon, model, "reviewer")
     assert model.heard("system")
     assert "Staging freezes" not in model.heard("system")
+
+
+def test_hermes_resumes_a_conversation_from_a_fresh_home(daemon, model):
+    first = ("-z", "The password is zebra", "-t", "memory")
+    shutil.rmtree(hermes.task(daemon, model, "coder", "--conversation", "T-7", arguments=first))
+    with daemon.client.mount("coder", daemon.home(), runtime="hermes", conversation="T-7") as lease:
+        assert lease.resume
+
+    again = ("chat", "-Q", "-q", "And now?", "-t", "memory", "--no-restore-cwd", "--continue")
+    hermes.task(daemon, model, "coder", "--conversation", "T-7", arguments=again)
+    assert "The password is zebra" in model.heard("user")
+
+
+def test_hermes_reads_and_adds_to_a_file_that_we_merged(daemon, model):
+    leases = [
+        daemon.client.mount("coder", daemon.home(), runtime="hermes", mode="copy") for _ in "ab"
+    ]
+    for lease, entry in zip(leases, ("Likes tea", "Uses\nvim"), strict=True):
+        Path(lease.path, "MEMORY.md").write_text(entry)
+        lease.release()
+    model.script = [hermes.remember("Runs Debian")]
+    hermes.task(daemon, model, "coder", "--mode", "copy")
+    assert "Likes tea\n§\nUses\nvim" in model.heard("system")
+    assert daemon.files("coder")["MEMORY.md"] == "Likes tea\n§\nUses\nvim\n§\nRuns Debian"

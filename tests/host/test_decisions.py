@@ -42,7 +42,7 @@ def test_taking_a_database_leaves_no_log_of_the_old_one(daemon):
 
 
 def test_a_live_file_changes_only_under_the_runtimes_lock(daemon):
-    id = clash(daemon, {"MEMORY.md": "ours", "MEMORY.md.lock": ""}, {"MEMORY.md": "theirs"})
+    id = clash(daemon, {"MEMORY.md": "ours", "MEMORY.md.lock": ""}, {"MEMORY.md": "x" * 2200})
     with (
         daemon.paused(
             "memoryd.store.live:place",

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import needs
@@ -36,6 +37,10 @@ class Model(ThreadingHTTPServer):
             "security": {"tirith_enabled": False, "allow_lazy_installs": False},
         }
         (home / "config.yaml").write_text(json.dumps(config | more))
+        # A fresh answer on file is the only switch that its update check has.
+        (installed,) = HERMES.parents[1].glob("lib/*/site-packages/hermes_agent-*.dist-info")
+        checked = {"ts": time.time(), "behind": 0, "ver": installed.stem.partition("-")[2]}
+        (home / ".update_check").write_text(json.dumps(checked))
 
     def heard(self, role):
         """What the messages of this role have said."""

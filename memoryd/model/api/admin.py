@@ -143,3 +143,27 @@ class Check(AdminRequest[Checked]):
     _: KW_ONLY
     read_data: Annotated[bool, "Also verify every digest in history."] = False
     repair: bool = False
+
+
+@struct
+class Finding:
+    path: str
+    problem: str
+    fixable: bool
+    fixed: bool
+
+
+@struct
+class Diagnosis:
+    findings: list[Finding]
+
+
+@struct
+class Doctor(AdminRequest[Diagnosis]):
+    """Find what makes an agent silently forget: in a store, in a home, or in every store."""
+
+    action = "examine that"
+    store: str | None = None
+    _: KW_ONLY
+    home: Path | None = None
+    fix: Annotated[bool, "Mend what is safe to, after a snapshot."] = False

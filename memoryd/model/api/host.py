@@ -29,6 +29,10 @@ class Migration:
     added: Annotated[list[str], "Files that are now live in the store."] = field(
         default_factory=list
     )
+    merged: Annotated[list[str], "Files that both had, and that now hold the changes."] = field(
+        default_factory=list
+    )
+    removed: list[str] = field(default_factory=list)
     skipped: Annotated[list[str], "Files that the store already had."] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
     bytes: int = 0
@@ -76,6 +80,10 @@ class Mounted:
     runtime: str
     mode: str
     env: Annotated[dict[str, str], "Variables to give the task."]
+    args: Annotated[list[str], "Arguments to give `program`, before its others."]
+    program: str | None
+    conversation: Annotated[str | None, "The conversation's store."]
+    resume: Annotated[bool, "Whether that conversation has history."]
     created: bool
     restored: Annotated[bool, "Whether the store came back from the trash."]
     migration: Migration | None
@@ -96,13 +104,19 @@ class Mount(HostRequest[Mounted]):
     home: Path | None = None
     _: KW_ONLY
     runtime: Annotated[str | None, "The kind of agent; generic by default."] = None
-    mode: Literal["link"] | None = None
+    mode: Annotated[
+        Literal["link", "copy", "readonly", "direct"] | None, "By default the runtime's."
+    ] = None
     pid: int | None = None
     ttl_seconds: float | None = None
     task: Annotated[str | None, "The runner's id for the task, for logs and history."] = None
     on_existing: Annotated[
         Literal["merge", "keep"], "keep sets all of the home's memories aside as conflicts."
     ] = "merge"
+    at: Annotated[str | None, "With readonly: a snapshot to mount in place of the present."] = None
+    conversation: Annotated[str | None, "Also link this conversation's own store."] = None
+    include: Annotated[list[str] | None, "The runtime's optional paths, such as skills."] = None
+    workdir: Annotated[Path | None, "Where the task runs, if not in its home."] = None
     owner: Annotated[str | None, "UID[:GID] to own `path`. Needs a daemon run by root."] = None
     source_home: Annotated[str | None, "A Hermes home, which chooses the profile."] = None
     request_id: RequestId = None
@@ -113,16 +127,18 @@ class Released:
     lease: str
     store: str
     erased: Annotated[bool, "Whether an erasure ended the lease, so nothing may be merged back."]
-    migration: Annotated[Migration | None, "What was saved from a folder that replaced the link."]
+    migration: Annotated[Migration | None, "What came back from a copy, or a replaced link."]
     warnings: list[str]
 
 
 @struct
 class Release(HostRequest[Released]):
-    """End a lease and remove its link. It is safe to repeat, also after the lease ended."""
+    """End a lease, and remove its link or copy. It is safe to repeat, also after the end."""
 
     action = "release {lease}"
     lease: str
+    _: KW_ONLY
+    failed: Annotated[bool, "Files deleted or emptied in a copy then stay in the store."] = False
 
 
 @struct

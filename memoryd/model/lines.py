@@ -1,0 +1,113 @@
+"""A three-way merge of text by lines.
+
+Each side is a set of edits to the base. Edits that touch different lines all apply, even side by
+side. Additions at the same place are both kept. A line that one side rewrote and the other removed
+stays rewritten. Only two different rewrites of the same line clash, and then ours stands.
+"""
+
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+_MOST_PAIRS = 4_000_000
+"""Past this many pairs of lines, the matcher skips very common lines to stay fast."""
+
+
+class _Edit(NamedTuple):
+    start: int
+    end: int
+    lines: list[bytes]
+
+    @property
+    def rewrites(self) -> bool:
+        return self.end > self.start and bool(self.lines)
+
+
+def merge(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
+    """The result, and whether all of theirs is in it."""
+    if ours in (base, theirs):
+        return theirs, True
+    if theirs == base:
+        return ours, True
+    sides = base, ours, theirs
+    newline = b"\r\n" if all(b"\r\n" in side for side in sides if b"\n" in side) else b"\n"
+    was_open, we_open, they_open = (side[-1:] not in (b"", b"\n") for side in sides)
+    old, *new = (_split(side, newline) for side in sides)
+    our_edits, their_edits = (_edits(old, each) for each in new)
+    clean = _settle(our_edits, their_edits)
+
+    removed = {n for edit in our_edits + their_edits for n in range(edit.start, edit.end)}
+    added: dict[int, list[bytes]] = {}
+    for edit in sorted(our_edits + their_edits, key=lambda edit: edit.end > edit.start):
+        added[edit.start] = _union(added.get(edit.start, []), edit.lines)
+    result = b"".join(
+        line
+        for n in range(len(old) + 1)
+        for line in (*added.get(n, ()), *(() if n in removed else old[n : n + 1]))
+    )
+    if they_open if we_open == was_open else we_open:
+        result = result.removesuffix(newline)
+    return result, clean
+
+
+def _split(text: bytes, newline: bytes) -> list[bytes]:
+    """The last line is ended too, so that adding after it doesn't count as changing it."""
+    *lines, last = text.split(b"\n")
+    return [line + b"\n" for line in lines] + ([last + newline] if last else [])
+
+
+def _edits(old: list[bytes], new: list[bytes]) -> list[_Edit]:
+    head = _common(old, new)
+    tail = _common(old[head:][::-1], new[head:][::-1])
+    a, b = old[head : len(old) - tail], new[head : len(new) - tail]
+    opcodes = SequenceMatcher(None, a, b, autojunk=len(a) * len(b) > _MOST_PAIRS).get_opcodes()
+    edits = [_Edit(head + i, head + j, b[k:m]) for tag, i, j, k, m in opcodes if tag != "equal"]
+    # Where equal lines leave a choice, an edit goes as far down as it can, so both sides agree.
+    for n in reversed(range(len(edits))):
+        start, end, lines = edits[n]
+        stop = edits[n + 1].start - 1 if n + 1 < len(edits) else len(old)
+        while not edits[n].rewrites and end < stop and old[end] == (lines or old[start:end])[0]:
+            start, end, lines = start + 1, end + 1, lines[1:] + lines[:1]
+        edits[n] = _Edit(start, end, lines)
+    return edits
+
+
+def _common(a: Sequence[bytes], b: Sequence[bytes]) -> int:
+    return next(
+        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
+
+
+def _settle(ours: list[_Edit], theirs: list[_Edit]) -> bool:
+    """Leave one rewrite of each line. Returns whether none of theirs had to be given up."""
+    clean = True
+    for their in [edit for edit in theirs if edit.rewrites]:
+        rivals = [o for o in ours if o.rewrites and o.start < their.end and their.start < o.end]
+        if not rivals:
+            continue
+        our_lines = [line for rival in rivals for line in rival.lines]
+        if _holds(our_lines, their.lines):
+            theirs[theirs.index(their)] = their._replace(lines=[])
+        elif _holds(their.lines, our_lines):
+            ours[:] = [edit._replace(lines=[]) if edit in rivals else edit for edit in ours]
+        else:
+            theirs.remove(their)
+            clean = False
+    return clean
+
+
+def _holds(whole: Sequence[bytes], part: Sequence[bytes]) -> bool:
+    rest = iter(whole)
+    return all(line in rest for line in part)
+
+
+def _union(first: list[bytes], second: list[bytes]) -> list[bytes]:
+    if _holds(first, second):
+        return first
+    if _holds(second, first):
+        return second
+    # A line that says nothing by itself, or that stands under a new heading, isn't a repeat.
+    said = {line for line in first if any(map(str.isalnum, line.decode(errors="replace")))}
+    headings = (n for n, line in enumerate(second) if line.startswith(b"#") and line not in said)
+    own = next(headings, len(second))
+    return first + [line for line in second[:own] if line not in said] + second[own:]
