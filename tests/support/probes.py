@@ -6,26 +6,33 @@ The probes wrap the daemon's functions from outside, so the product carries no t
 import ctypes
 import errno
 import functools
+import gc
+import itertools
 import os
 import pkgutil
+import re
 import signal
 import sqlite3
 import sys
 import threading
+from contextlib import suppress
 
 from memoryd.cli import main as run_command
-from memoryd.daemon import app
+from memoryd.daemon import app, settings, validation
 from memoryd.daemon.dispatch import Dispatcher
 from memoryd.fs import linux
 from memoryd.host.clock import Clock
+from memoryd.model.api import admin, history, host
+from memoryd.model.errors import CannotStart
 from memoryd.store.database import Database
 
 CHANGES = [
-    *((os, name) for name in ("mkdir", "rename", "unlink", "rmdir", "symlink", "open", "write")),
-    *((os, name) for name in ("fsync", "utime", "fchmod", "chown", "posix_fallocate")),
+    *((os, name) for name in ("mkdir", "rename", "link", "unlink", "rmdir", "symlink", "open")),
+    *((os, name) for name in ("write", "fsync", "utime", "chmod", "fchmod", "chown")),
+    (os, "posix_fallocate"),
     (linux, "renameat2"),
     (linux, "syncfs"),
-    (Database, "_commit"),
+    *((Database, name) for name in ("_migrate", "_commit", "read")),
 ]
 
 
@@ -60,6 +67,12 @@ def obey(control, probes):
         control.send(getattr(probes, name)(*arguments))
 
 
+def changes_nothing(name, arguments):
+    if name == "open":
+        return not arguments[1] & (os.O_CREAT | os.O_WRONLY | os.O_RDWR)
+    return name == "read" and not arguments[1].startswith(("VACUUM", "PRAGMA wal_checkpoint"))
+
+
 def wrap(owner, name, around):
     original = getattr(owner, name)
 
@@ -68,6 +81,22 @@ def wrap(owner, name, around):
         return around(functools.partial(original, *args, **kwargs))
 
     setattr(owner, name, wrapper)
+
+
+def resolve(target):
+    owner, _, name = target.replace(":", ".").rpartition(".")
+    return pkgutil.resolve_name(owner), name
+
+
+class Unsynced(sqlite3.Connection):
+    def execute(self, sql, *arguments):
+        return super().execute(self._relaxed(sql), *arguments)
+
+    def executescript(self, sql):
+        return super().executescript(self._relaxed(sql))
+
+    def _relaxed(self, sql):
+        return re.sub(r"synchronous=\w+", "synchronous=OFF", sql)
 
 
 class Probes:
@@ -94,7 +123,6 @@ class Probes:
 
     def pause(self, target, after, nth):
         """Stop the nth call of `module:function` until `resume`."""
-        owner, _, name = target.replace(":", ".").rpartition(".")
         calls = iter(range(1, sys.maxsize))
 
         def around(real):
@@ -105,10 +133,34 @@ class Probes:
             self.resumed.acquire()
             return result if after else real()
 
-        wrap(pkgutil.resolve_name(owner), name, around)
+        wrap(*resolve(target), around)
 
     def resume(self):
         self.resumed.release()
+
+    def skip(self, target):
+        """Make `module:function` do nothing."""
+        wrap(*resolve(target), lambda _: None)
+
+    def refuse(self, target, kind, times=sys.maxsize):
+        """Make the coming calls of `module:function` fail with this errno."""
+        calls = itertools.count()
+
+        def around(real):
+            if next(calls) >= times:
+                return real()
+            raise OSError(code := getattr(errno, kind), os.strerror(code))
+
+        wrap(*resolve(target), around)
+
+    def never_sync(self):
+        for target in "os:fsync", "memoryd.fs.linux:syncfs":
+            self.skip(target)
+
+        def connect(real):
+            return real(factory=Unsynced)
+
+        wrap(sqlite3, "connect", connect)
 
     def fail_at(self, nth, kind):
         """Make the nth changing operation of the coming requests a kill, ENOSPC or EIO."""
@@ -132,7 +184,7 @@ class Probes:
             self.counting.on = False
 
     def _change(self, name, real):
-        reads = name == "open" and not real.args[1] & os.O_CREAT
+        reads = changes_nothing(name, real.args)
         if self.countdown is None or reads or not getattr(self.counting, "on", False):
             return real()
         self.countdown -= 1
@@ -141,9 +193,23 @@ class Probes:
         if self.kind == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         code = getattr(errno, self.kind)
-        if name != "_commit":
+        if (Database, name) not in CHANGES:
             raise OSError(code, os.strerror(code))
         error = sqlite3.OperationalError(os.strerror(code))
         full = code == errno.ENOSPC
         error.sqlite_errorcode = sqlite3.SQLITE_FULL if full else sqlite3.SQLITE_IOERR
-        raise error
+        with real.args[0]._explained():
+            raise error
+
+
+def warm_up():
+    """Do once, before the fork, what each of a sweep's many daemons would do for itself."""
+    with suppress(CannotStart):
+        settings.load(settings.Flags(config=os.devnull))
+    for interface in host.HostRequest, history.HistoryRequest, admin.AdminRequest:
+        for method in interface.__subclasses__():
+            validation._model(method)
+    gc.freeze()
+
+
+warm_up()
