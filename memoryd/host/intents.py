@@ -17,6 +17,7 @@ from memoryd.model import api
 from memoryd.model.events import Event
 
 T = TypeVar("T")
+Finishers = Mapping[type[api.Request[Any]], Callable[..., object]]
 FOLDER = "pending"
 
 
@@ -25,38 +26,44 @@ class Intents:
         self._context = context
         self._root = root
 
-    def run(self, request: api.Request[T], work: Callable[[], T]) -> T:
-        """If it fails its caller hears so, and it isn't taken up again unasked."""
+    def run(self, request: api.Request[T], work: Callable[[], T], **notes: str) -> T:
+        """If it fails its caller hears so, and it isn't taken up again unasked.
+
+        After a crash, its finisher gets the notes as keyword arguments.
+        """
         path = f"{FOLDER}/{os.urandom(8).hex()}"
-        body = json.dumps({"method": request.method(), "parameters": vars(request)})
+        saved = {"method": request.method(), "parameters": vars(request), "notes": notes}
         try:
-            self._root.write(path, [body.encode()])
+            self._root.write(path, [json.dumps(saved).encode()])
             self._root.sync(FOLDER)
             result = self._answer(request, work)
+            self._forget(path)
         except BaseException:
             with suppress(OSError):
                 self._forget(path)
             raise
-        self._forget(path)
         return result
 
-    def resume(self, finishers: Mapping[type[api.Request[Any]], Callable[[Any], object]]) -> None:
-        methods = {method.method(): method for method in finishers}
+    def resume(self, finishers: Finishers) -> None:
+        """Each gets one try. At a later start it would destroy what was written meanwhile."""
         with self._root.child(FOLDER) as folder:
             names = folder.names()
         for path in (f"{FOLDER}/{name}" for name in names):
             try:
-                saved = json.loads(self._root.read(path))
-                method = methods[saved["method"]]
-                request = api.load(method, saved["parameters"])
-                self._answer(request, lambda: finishers[method](request))  # noqa: B023
-            except (ValueError, KeyError):
-                pass  # It was cut off while being written, so the work never began.
+                self._finish(self._root.read(path), finishers)
             except FAULTS as error:
                 self._context.emit(Event.UNFINISHED, error=str(explain(error)))
-                if isinstance(error, OSError):
-                    continue  # The disk may be well by the next start.
             self._forget(path)
+
+    def _finish(self, body: bytes, finishers: Finishers) -> None:
+        try:
+            saved = json.loads(body)
+            method = {each.method(): each for each in finishers}[saved["method"]]
+            request = api.load(method, saved["parameters"])
+        except (ValueError, KeyError):
+            return  # It was cut off while being written, so the work never began.
+        if not ((key := request.key()) and self._context.catalog.reply(key)):
+            self._answer(request, lambda: finishers[method](request, **saved.get("notes", {})))
 
     def _answer(self, request: api.Request[Any], work: Callable[[], T]) -> T:
         """The reply is kept before the intent goes, for a caller that retries after a crash."""

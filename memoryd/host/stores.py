@@ -64,7 +64,8 @@ class Stores:
 
     def is_abandoned(self, staged: str) -> bool:
         with suppress(FileNotFoundError), self.root.child(f"staging/{staged}") as folder:
-            return bool(folder.names()) and folder.try_lock()
+            # An empty one may be about to be locked, or its owner may have just finished.
+            return bool(folder.names() and folder.try_lock() and folder.names())
         return False
 
     def clear_staging(self, name: StoreName) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from memoryd.host.context import Context
-from memoryd.host.faults import FAULTS
+from memoryd.host.faults import FAULTS, explain
 from memoryd.host.intents import Intents
 from memoryd.host.leases import Leases
 from memoryd.host.mounts import Mounts
@@ -17,6 +17,7 @@ from memoryd.model.erasing import inside
 from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.model.units import quoted
 from memoryd.store import blobs
 from memoryd.store.history import History
 from memoryd.store.restore import restore
@@ -84,18 +85,32 @@ class Timeline:
                 raise StoreBusy(f"it is leased by {holders[0].holder}. Wait, or pass --force.")
             with self._existing(store) as history:
                 exact = replace(request, snapshot=history.find(request.snapshot)["id"])
-            return self._intents.run(exact, lambda: self.finish_restore(exact))
+                store.check_usable()
+                undo = self._keep_present(store, history)
+            return self._intents.run(exact, lambda: self.finish_restore(exact), undo=undo)
 
-    def finish_restore(self, request: api.Restore) -> api.Restored:
+    def _keep_present(self, store: Store, history: History) -> str:
+        self._snapshots.take(store, BEFORE_RESTORE, store.scan())
+        return str(history.find("latest")["id"])
+
+    def finish_restore(self, request: api.Restore, undo: str | None = None) -> api.Restored:
+        """After a crash the files may be half restored, so `undo` comes from before it."""
         path = None if request.path is None else inside(request.path)
         with self._stores.using(request.store) as store, self._stores.moving([store.name]):
             store.check_usable()
             target = self._snapshots.live(store)
             with target.changing() as files, self._existing(store) as history:
                 wanted = history.find(request.snapshot)
-                self._snapshots.take(store, BEFORE_RESTORE, store.scan())
-                undo = history.find("latest")["id"]
-                written, removed, left = restore(target, files, history, wanted, path)
+                present = self._keep_present(store, history)
+                undo = undo or present
+                try:
+                    written, removed, left = restore(target, files, history, wanted, path)
+                except OSError as error:
+                    cause = explain(error)
+                    raise type(cause)(
+                        f"{cause} Some files may be restored already. To undo that, run: "
+                        f"memoryd restore {quoted(str(store.name))} {undo}"
+                    ) from None
                 self._stores.index.update(store, scan := store.scan())
                 with suppress(*FAULTS):  # The next look takes it.
                     self._snapshots.take(store, "restore", scan, operation=True)

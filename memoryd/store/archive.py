@@ -23,6 +23,8 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 _CHUNK = 1 << 20
 _MOST_MANIFEST = 512_000_000
+_MOST_PARTS = fs.MAX_DEPTH + 8
+"""In a backup, a store's own place comes before the deepest path that it may hold."""
 _BROKEN = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 
 
@@ -134,7 +136,7 @@ def _checked_path(member: tarfile.TarInfo) -> str:
         raise _refused(f"its member {shown} leads outside")
     if not (member.isreg() or member.isdir()) or member.issparse() or member.size < 0:
         raise _refused(f"its member {shown} is a link or a special file")
-    if len(parts) > fs.MAX_DEPTH or any(len(os.fsencode(part)) > 255 for part in parts):
+    if len(parts) > _MOST_PARTS or any(len(os.fsencode(part)) > 255 for part in parts):
         raise _refused(f"its member {shown} has too long a path")
     return "/".join(parts)
 

@@ -40,9 +40,11 @@ class History:
         return next(iter(self.db.read("SELECT * FROM snapshots ORDER BY seq DESC LIMIT 1")), None)
 
     def find(self, id: str) -> sqlite3.Row:
+        if len(id) < 4:
+            raise NotFound("give at least 4 characters of a snapshot's id. See `memoryd log`.")
         rows = self.rows()
         found = rows[:1] if id == "latest" else [r for r in rows if r["id"].startswith(id)]
-        if len(found) != 1 or len(id) < 4:
+        if len(found) != 1:
             many = "several snapshots start with" if len(found) > 1 else "there is no snapshot"
             raise NotFound(f"{many} {id[:40]!r}. See `memoryd log`.")
         return found[0]
