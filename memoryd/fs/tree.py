@@ -4,11 +4,10 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from memoryd.fs import linux
-from memoryd.fs.folder import Folder
+from memoryd.fs.folder import Folder, NotRegular
 
 MAX_DEPTH = 200
 """Each level of a walk holds a descriptor and a stack frame."""
@@ -131,13 +130,19 @@ def copy_entries(
 
 
 def sync_files(root: Folder, paths: Collection[str]) -> None:
-    """Make the content of these files durable."""
+    """Make the content of these files durable. One that has gone needs nothing."""
     if len(paths) > FEW:
         _sync_filesystem(root)
         return
     for path in paths:
-        with suppress(FileNotFoundError), root.reading(path) as file, root.reach(path):
-            os.fsync(file.fileno())
+        try:
+            with root.reading(path) as file, root.reach(path):
+                os.fsync(file.fileno())
+        except (FileNotFoundError, NotADirectoryError, NotRegular):
+            continue
+        except PermissionError:
+            _sync_filesystem(root)
+            return
 
 
 def _sync_filesystem(folder: Folder) -> None:

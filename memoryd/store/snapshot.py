@@ -35,16 +35,17 @@ class _Reader:
         self.old = history.tree(self.head)
         self.new: dict[str, Version] = {}
         self.not_covered: dict[str, str] = {}
+        self.stale: list[str] = []
+        """The files that may have been written since the last look."""
 
     def read(self, entries: Sequence[fs.Entry], unreadable: dict[str, str]) -> None:
         self.not_covered |= unreadable
-        stale = []
         for entry in entries:
             if (known := self.old.get(entry.path)) and known.stamp == steady.stamp(entry):
                 self.new[entry.path] = known
             else:
-                stale.append(entry.path)
-        for path in stale:
+                self.stale.append(entry.path)
+        for path in self.stale:
             try:
                 self._read(path)
             except (fs.Changed, fs.TooLarge, PermissionError) as error:
@@ -107,10 +108,12 @@ def take(
             "UPDATE versions SET stamp = ? WHERE path = ? AND until IS NULL",
             [(v.stamp, os.fsencode(p)) for p, v in new.items() if p in old and v != old[p]],
         )
+        # So that a release also makes durable what the agent itself never synced. That includes
+        # a file written anew with the same content, and at the end one that history can't hold.
+        touched = {*written, *(p for p in reader.stale if p in new or cause.name == "release")}
+        fs.sync_files(files, touched)
+        fs.sync_paths(files, {top for p in (*touched, *changed) for top in _folders_above(p)})
         if changed or not_covered != (head["not_covered"] if head else "{}"):
-            # So that a release also makes durable what the agent itself never synced.
-            fs.sync_files(files, written)
-            fs.sync_paths(files, {top for path in changed for top in _folders_above(path)})
             seq = _record(history, cause, not_covered, len(changed))
             sql.executemany(
                 "UPDATE versions SET until = ? WHERE path = ? AND until IS NULL",

@@ -1,0 +1,164 @@
+"""Cuts the power under a daemon, and prints what survived. Run in a private mount namespace."""
+
+import fcntl
+import json
+import os
+import struct
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.daemon import Daemon
+from tests.support.files import tree
+
+EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_THE_LOG = 0x8004587D, 2
+OLD = {"MEMORY.md": "old\n", "topics/go.md": "go\n"}
+NEW = {"MEMORY.md": "new\n", "later/on.md": "later\n"}
+MANY = {f"notes/{number}.md": str(number) for number in range(40)}
+LARGE = {"large.md": "x" * 5000}
+SECRET = "the pin is 4471"
+
+
+class Disk:
+    def __init__(self, root):
+        self.image, self.path = root / "image", root / "disk"
+        self.path.mkdir()
+        with open(self.image, "xb") as image:
+            image.truncate(64 << 20)
+        subprocess.run(["mkfs.ext4", "-q", "-b", "4096", self.image], check=True)
+
+    @contextmanager
+    def mounted(self):
+        # Only a sync may save anything: no timed commits, and no help for careless programs.
+        options = "loop,commit=600,noauto_da_alloc"
+        subprocess.run(["mount", "-o", options, self.image, self.path], check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(["umount", self.path], check=True)
+
+    def cut_power(self):
+        fd = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            # The ioctl shuts down whichever filesystem the descriptor is on.
+            device = os.fstat(fd).st_dev
+            backing = Path(
+                f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/loop/backing_file"
+            )
+            if not (backing.exists() and self.image.samefile(backing.read_text().rstrip("\n"))):
+                raise AssertionError(f"{self.path} isn't on the test's own image")
+            fcntl.ioctl(fd, EXT4_IOC_SHUTDOWN, struct.pack("I", WITHOUT_FLUSHING_THE_LOG))
+        finally:
+            os.close(fd)
+
+
+# Each scenario prepares, yields, makes its last request, and yields the files that must survive.
+# All is synced in between, so only the last request's own syncs can save what it did.
+
+
+def migration(daemon, files=OLD):
+    tree((home := daemon.home()) / "memories", files)
+    yield
+    daemon.client.mount("coder", home)
+    yield files
+
+
+def large_migration(daemon):
+    return migration(daemon, MANY)
+
+
+def release(daemon, files=NEW):
+    daemon.seed("coder", OLD)
+    lease = daemon.client.mount("coder", home := daemon.home())
+    yield
+    tree(home / "memories", files)
+    # Another program's sync commits the journal: the files are now empty on the disk.
+    with open(daemon.state.parent / "neighbour", "w") as neighbour:
+        os.fsync(neighbour.fileno())
+    lease.release()
+    yield OLD | files
+
+
+def release_of_the_same_content(daemon):
+    return release(daemon, OLD)
+
+
+def release_of_a_file_too_large_for_history(daemon):
+    return release(daemon, LARGE)
+
+
+def restore(daemon):
+    daemon.seed("coder", OLD)
+    daemon.seed("coder", NEW)
+    yield
+    daemon.client.restore("coder", daemon.client.log("coder").snapshots[-1].id)
+    yield OLD
+
+
+def erase_text(daemon):
+    daemon.seed("coder", {"MEMORY.md": f"keep\n{SECRET}\n"})
+    yield
+    daemon.client.erase("coder", text=SECRET)
+    yield {"MEMORY.md": "keep\n"}
+
+
+def erase_path(daemon):
+    daemon.seed("coder", OLD | {"pin/pin.md": SECRET})
+    yield
+    daemon.client.erase("coder", path="pin")
+    yield OLD
+
+
+def erase_store(daemon):
+    daemon.seed("coder", {"MEMORY.md": SECRET})
+    yield
+    daemon.client.erase("coder")
+    yield {}
+
+
+SCENARIOS = {
+    each.__name__: each
+    for each in (
+        *(migration, large_migration, restore, erase_text, erase_path, erase_store),
+        *(release, release_of_the_same_content, release_of_a_file_too_large_for_history),
+    )
+}
+
+
+def survives(root, scenario, *, syncing):
+    """Homes are on another filesystem, so a migration's source is gone for good."""
+    disk = Disk(root)
+    daemon = Daemon(root, disk.path / "state")
+    probes = [("skip", ("memoryd.host.mounts:Mounts.refresh",))]
+    with disk.mounted():
+        daemon.start(
+            probe=probes + [("never_sync", ())] * (not syncing), history__max_file_size=4000
+        )
+        try:
+            next(steps := scenario(daemon))
+            subprocess.run(["sync", "--file-system", disk.path], check=True)
+            expected = next(steps)
+            disk.cut_power()
+        finally:
+            daemon.kill()
+    with disk.mounted():
+        daemon.start(probe=[("reboot", ())])
+        try:
+            return {
+                "as_acknowledged": daemon.files("coder") == expected,
+                "erased_text": [p for p, text in tree(daemon.state).items() if SECRET in text],
+                "problems": [each.problem for each in daemon.client.check(read_data=True).problems],
+            }
+        finally:
+            daemon.kill()
+
+
+if __name__ == "__main__":
+    assert os.readlink("/proc/self/ns/mnt") != os.readlink(f"/proc/{os.getppid()}/ns/mnt")
+    results = {}
+    for number, (name, scenario) in enumerate(SCENARIOS.items()):
+        (root := Path(sys.argv[1], str(number))).mkdir()
+        results[name] = survives(root, scenario, syncing=sys.argv[2] == "sync")
+        (root / "image").unlink()
+    print(json.dumps(results))
