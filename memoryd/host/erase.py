@@ -40,6 +40,8 @@ class Eraser:
         names = self._family(request)
         if not any(map(self._stores.find, names)):
             self._stores.index.check_case(names[0])
+            with self._stores.lock(names[0]):  # An earlier try may have failed at its last step.
+                self._stores.clear_staging(names[0])
             raise NoSuchStore("there is no such store. See `memoryd ls`.")
         for name in names:
             self._mounts.end_lapsed(str(name))
@@ -77,17 +79,19 @@ class Eraser:
                         self._destroy(store, result)
                     else:
                         stuck += self._scrub(store, request, result)
-        if stuck and request.dry_run:
+        if request.dry_run:
             result.not_reached[:0] = stuck
-        elif stuck:
+            return result
+        scope = "store" if whole else "text" if request.path is None else "path"
+        count = sum(each.count for each in result.erased)
+        self._context.emit(
+            Event.ERASED, names[0], scope=scope, count=count, stuck=len(stuck) or None
+        )
+        if stuck:
             raise CannotErase(
                 f"{'; '.join(stuck[:5])}. Every other match is erased. "
                 "Erase that file with --path, and then the text again."
             )
-        if not request.dry_run:
-            scope = "store" if whole else "text" if request.path is None else "path"
-            count = sum(each.count for each in result.erased)
-            self._context.emit(Event.ERASED, names[0], scope=scope, count=count)
         return result
 
     def _lock_unleased(

@@ -8,15 +8,22 @@ from typing import Any
 from memoryd import fs
 from memoryd.host import sources
 from memoryd.host.context import Context
+from memoryd.host.faults import explain
 from memoryd.host.inventory import Inventory
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model.api import admin as api
 from memoryd.model.api.host import StoreInfo
-from memoryd.model.errors import AlreadyExists, InvalidArgument, NoSuchStore, StorageFailed
+from memoryd.model.errors import (
+    AlreadyExists,
+    InvalidArgument,
+    NoSuchStore,
+    StorageFailed,
+    StoreBusy,
+)
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.model.units import show_time
+from memoryd.model.units import counted, show_time
 from memoryd.store import archive, steady
 from memoryd.store.store import Scan, Store
 
@@ -64,30 +71,47 @@ class Exports:
         listed = self._context.catalog.read("SELECT name FROM stores")
         names = {StoreName.parse(row[0]) for row in listed}
         names.update(name for _, name in self._stores.survey() if name)
-        warnings, count = [], 0
+        if not names and os.path.lexists(request.file):
+            raise AlreadyExists("that file exists, and there is no store. Did you mean --restore?")
+        warnings: list[str] = []
+        failures: list[str] = []
+        count = 0
         with (
             self._archive(request.file, {"kind": "backup"}) as writer,
             self._context.progress.of("backing up", len(names)) as advance,
         ):
             for name in sorted(names):
-                with suppress(NoSuchStore), self._stores.reading(str(name)) as store:
-                    warnings += self._back_up(store, writer)
-                    count += 1
+                with (
+                    suppress(NoSuchStore),
+                    self._stores.reading(str(name)) as store,
+                    store.staging() as staged,
+                ):
+                    try:
+                        warnings += self._stage_whole(store, staged)
+                    except (PermissionError, StorageFailed, StoreBusy) as error:
+                        failures.append(f"{name}: {explain(error)}")
+                    else:
+                        writer.add(
+                            staged, f"{os.path.relpath(store.path, self._context.state_dir)}/"
+                        )
+                        count += 1
                 advance(1)
         self._context.emit(
             Event.BACKED_UP, file=str(request.file), stores=count, bytes=writer.bytes
         )
+        if failures:
+            raise StorageFailed(
+                f"the archive is written, but lacks {counted(len(failures), 'store')}. {failures[0]}"
+            )
         return api.Archived(str(request.file), count, len(writer.digests), writer.bytes, warnings)
 
-    def _back_up(self, store: Store, writer: archive.Writer) -> list[str]:
-        with store.staging() as staged:
-            warnings = self._copy_files(store, staged, "files")
-            with store.files() as files:
-                for entry in fs.walk(staged):
-                    staged.chown(entry.path, files.owner())
-            self._stores.databases.close(store.name)  # Closed, its files are the whole of it.
-            self._copy_own(store, staged)
-            writer.add(staged, f"{os.path.relpath(store.path, self._context.state_dir)}/")
+    def _stage_whole(self, store: Store, staged: fs.Folder) -> list[str]:
+        warnings = self._copy_files(store, staged, "files")
+        with store.files() as files:
+            for entry in fs.walk(staged):
+                staged.chown(entry.path, files.owner())
+        self._stores.databases.close(store.name)  # Closed, its files are the whole of it.
+        self._copy_own(store, staged)
         return warnings
 
     def _copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:

@@ -73,6 +73,22 @@ class Text:
                 return True
         return False
 
+    def is_split_in(self, database: bytes) -> bool:
+        """Whether it seems to run from one page of an SQLite file, or of its log, on to another."""
+        if database.startswith(b"SQLite format 3\0"):
+            size = int.from_bytes(database[16:18])
+            first = step = 65536 if size == 1 else size
+        else:
+            first, step = 32 + 24, int.from_bytes(database[8:12]) + 24
+        # An overflow page begins with the number of the next one.
+        starts = range(first + 4, len(database), max(step, 512))
+        return any(
+            needle[:cut] in database
+            for needle in self._needles
+            for cut in range(1, len(needle))
+            if any(database.startswith(needle[cut:], start) for start in starts)
+        )
+
     def is_in_name(self, path: str) -> bool:
         return any(each in path for each in self.spellings)
 

@@ -1,11 +1,14 @@
 """Removing a path or a text from the places where one store keeps memory."""
 
+import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 from memoryd import fs
 from memoryd.model.api.admin import Erasure
@@ -78,8 +81,7 @@ class Scrub:
         if not entry.is_file:
             return
         try:
-            chunks = folder.chunks(path)
-            if not text.is_in(_inflated(chunks) if _GIT_OBJECT.search(path) else chunks):
+            if not _holds(text, path, partial(folder.chunks, path)):
                 return
         except PermissionError:
             self.stuck.append(f"{shown} can't be read")
@@ -134,17 +136,17 @@ class Scrub:
     def history(self, db: Database) -> None:
         counts: dict[str, int] = {}
         matches: dict[int, bool] = {}
+        doomed: set[int] = set()
         with db.write() as sql:
             for raw, since, blob in db.read("SELECT path, since, blob FROM versions"):
                 path, text = os.fsdecode(raw), self.text
                 whole = text.is_in_name(path) if text else self._has_path(path)
                 if text and not whole and blob not in matches:
-                    chunks = blobs.raw_chunks(db, blob)
-                    matches[blob] = text.is_in(
-                        _inflated(chunks) if _GIT_OBJECT.search(path) else chunks
-                    )
+                    matches[blob] = _holds(text, path, partial(blobs.raw_chunks, db, blob))
                 if not (whole or matches.get(blob)):
                     continue
+                if not text:
+                    doomed.add(blob)
                 counts[path] = counts.get(path, 0) + 1
                 if self.dry_run:
                     continue
@@ -159,10 +161,41 @@ class Scrub:
                     )
                 else:
                     sql.execute("DELETE FROM versions WHERE path = ? AND since = ?", (raw, since))
+            self._other_names(db, doomed)
             if not self.dry_run:
+                self._gaps(db)
                 blobs.drop_unused(db)
         for path, count in counts.items():
             self.report("history", path, count)
+
+    def _other_names(self, db: Database, doomed: set[int]) -> None:
+        """A file that was renamed or copied has the same content under another path."""
+        rows = db.read(
+            "SELECT DISTINCT path, blob FROM versions JOIN blobs ON id = blob WHERE size"
+        )
+        others = {os.fsdecode(raw) for raw, blob in rows if blob in doomed}
+        self.not_reached += [
+            f"the same content as {path}, which needs its own --path"
+            for path in sorted(others)
+            if not self._has_path(path)
+        ]
+
+    def _gaps(self, db: Database) -> None:
+        """Snapshots also name the files that they don't cover."""
+        matches = self.text.is_in_name if self.text else self._has_path
+        with db.write() as sql:
+            for seq, gaps in db.read("SELECT seq, not_covered FROM snapshots"):
+                left = {path: why for path, why in json.loads(gaps).items() if not matches(path)}
+                sql.execute(
+                    "UPDATE snapshots SET not_covered = ? WHERE seq = ?", (json.dumps(left), seq)
+                )
+
+
+def _holds(text: Text, path: str, read: Callable[[], Iterator[bytes]]) -> bool:
+    if text.is_in(_inflated(read()) if _GIT_OBJECT.search(path) else read()):
+        return True
+    is_sqlite = next(read(), b"").startswith((b"SQLite format 3\0", b"\x37\x7f\x06"))
+    return is_sqlite and text.is_split_in(b"".join(islice(read(), _MOST_REWRITTEN >> 20)))
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ Path = str | os.PathLike[str]
 """On the wire a string. A relative one starts at the caller's working folder."""
 
 Time = Annotated[str, "RFC 3339"]
-RequestId = Annotated[str | None, "Any unique text. Sending it again doesn't repeat the work."]
+RequestId = Annotated[str | None, "Unique to this request. Sending it again gives the first reply."]
 
 
 class Request(Generic[Reply_co]):
