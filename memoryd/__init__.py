@@ -27,6 +27,7 @@ from memoryd.model.errors import (
     NoSuchStore,
     NotFound,
     PermissionDenied,
+    StaleRevision,
     StorageFailed,
     StoreBusy,
 )
@@ -34,6 +35,8 @@ from memoryd.model.errors import (
 if TYPE_CHECKING:
     from memoryd.client.clients import AsyncClient, Client
     from memoryd.client.lease import AsyncLease, Lease
+    from memoryd.client.store import Store
+    from memoryd.model.api.records import Record, Step
 
 __version__ = VERSION
 __all__ = [
@@ -59,7 +62,11 @@ __all__ = [
     "NoSuchStore",
     "NotFound",
     "PermissionDenied",
+    "Record",
+    "StaleRevision",
+    "Step",
     "StorageFailed",
+    "Store",
     "StoreBusy",
 ]
 
@@ -69,6 +76,9 @@ _LAZY = {
     "AsyncLease": "client.lease",
     "Client": "client.clients",
     "Lease": "client.lease",
+    "Record": "model.api.records",
+    "Step": "model.api.records",
+    "Store": "client.store",
 }
 
 if not TYPE_CHECKING:

@@ -11,6 +11,7 @@ from memoryd.model.errors import MemorydError
 SECTIONS = {
     "Tasks": {"run": "run", "mounts": "mount release renew detach leases"},
     "Stores": {"stores": "ls show", "conflicts": "conflicts", "pruning": "prune pin unpin trash"},
+    "Records": {"recall": "remember recall forget", "records": "records"},
     "History and erasure": {"history": "log diff cat restore", "erase": "erase"},
     "Moving and checking": {"transfer": "export import fork backup", "check": "check doctor"},
     "The daemon": {

@@ -46,6 +46,7 @@ def status() -> None:
             "Started": output.ago(reply["started"]),
             "State": f"{reply['state_dir']} ({show_size(reply['free_bytes'])} free)",
             "Stores": f"{reply['stores']:,} ({show_size(reply['bytes'])})",
+            "Records": f"{reply['records']:,}",
             "Leases": f"{reply['leases']:,}",
             "Conflicts": f"{reply['conflicts']:,}",
             "Trash": f"{reply['trash_stores']:,} ({show_size(reply['trash_bytes'])})",

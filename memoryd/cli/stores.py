@@ -26,13 +26,18 @@ def ls(prefix: str) -> None:
             each["store"],
             each["files"],
             show_size(each["bytes"]),
+            each["records"],
             each["leases"],
             each["conflicts"],
             output.ago(each["last_used"]) + (", pinned" if each["pinned"] else ""),
         ]
         for each in reply["stores"]
     ]
-    output.table(["Store", "Files", "Size", "Leases", "Conflicts", "Last used"], rows, "No stores.")
+    output.table(
+        ["Store", "Files", "Size", "Records", "Leases", "Conflicts", "Last used"],
+        rows,
+        "No stores.",
+    )
 
 
 @click.command()
@@ -53,6 +58,7 @@ def show(store: str) -> None:
             "Store": reply["store"],
             "Path": reply["path"],
             "Files": f"{reply['files']:,} ({show_size(reply['bytes'])})",
+            "Records": f"{reply['records']:,}",
             "Conflicts": reply["conflicts"],
             "Last used": output.ago(reply["last_used"]),
             "Pinned": "yes" if reply["pinned"] else "no",

@@ -10,9 +10,14 @@ from memoryd.model.units import counted, show_size
 @click.command()
 @store_argument()
 @click.argument("file", type=path)
+@click.option(
+    "--format",
+    type=click.Choice(["tar", "jsonl", "episodic", "rex"]),
+    help="All but tar hold only records. For rex, FILE is a folder. [default: tar]",
+)
 @json_option
 def export(**parameters: str) -> None:
-    """Write a store to a tar archive.
+    """Write a store to a tar archive, or its records to a file.
 
     \b
     Example:
@@ -20,8 +25,8 @@ def export(**parameters: str) -> None:
     """
     if not output.as_json(reply := call("Admin.Export", **parameters)):
         output.warn(reply["warnings"])
-        size = show_size(reply["bytes"])
-        output.say(f"Wrote {counted(reply['files'], 'file')} ({size}) to {reply['file']}.")
+        amount = f"{counted(reply['files'], 'file')} and {counted(reply['records'], 'record')}"
+        output.say(f"Wrote {amount} ({show_size(reply['bytes'])}) to {reply['file']}.")
 
 
 @click.command("import")
@@ -29,10 +34,10 @@ def export(**parameters: str) -> None:
 @click.option("--runtime", metavar="NAME", help="Whose files a plain folder holds.")
 @json_option
 def import_(words: tuple[str, ...], runtime: str | None) -> None:
-    """Merge an archive or a folder into a store.
+    """Merge an archive, a folder or a file of records into a store.
 
-    SOURCE is left as it is. An archive and a multica state folder name their own stores, so STORE
-    may be left out.
+    SOURCE is left as it is. An archive, a multica state folder and a Rex root name their own
+    stores, so STORE may be left out.
 
     \b
     Examples:
@@ -46,16 +51,15 @@ def import_(words: tuple[str, ...], runtime: str | None) -> None:
     if output.as_json(reply):
         return
     output.warn(reply["warnings"])
-    rows = [
-        [
-            each["store"],
-            *(len(each["migration"][key]) for key in ("added", "merged", "skipped", "conflicts")),
-        ]
-        for each in reply["stores"]
-    ]
-    output.table(
-        ["Store", "Added", "Merged", "Already there", "Conflicts"], rows, "Nothing to import."
-    )
+    rows = []
+    for each in reply["stores"]:
+        added, merged, skipped, kept = (
+            len(each["migration"][key]) for key in ("added", "merged", "skipped", "conflicts")
+        )
+        added, skipped = added + each["records_added"], skipped + each["records_skipped"]
+        rows.append([each["store"], added, merged, skipped, kept])
+    headers = "Store", "Added", "Merged", "Already there", "Conflicts"
+    output.table(headers, rows, "Nothing to import.")
 
 
 @click.command()

@@ -5,7 +5,8 @@ from typing import Self
 from memoryd.client.connection import AsyncConnection, Connection
 from memoryd.client.lease import MountOperation
 from memoryd.client.operations import Bound, Operation, Via_co
-from memoryd.model.api import Path, admin, history, host
+from memoryd.client.store import Store
+from memoryd.model.api import Path, admin, history, host, records
 
 
 class _Methods(Bound[Via_co]):
@@ -42,6 +43,19 @@ class _Methods(Bound[Via_co]):
     restore_backup = Operation(admin.RestoreBackup)
     doctor = Operation(admin.Doctor)
     check = Operation(admin.Check)
+
+    expire = Operation(records.Expire)
+
+    def store(
+        self,
+        name: str,
+        *,
+        agent: str | None = None,
+        team: str | None = None,
+        task: str | None = None,
+    ) -> Store[Via_co]:
+        """A store's records. Writes name this author, or inside a task that task's."""
+        return Store(self._connection, name, {"agent": agent, "team": team, "task": task})
 
     def close(self) -> None:
         """Close idle connections. Leases aren't affected, and the next call connects again."""

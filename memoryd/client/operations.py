@@ -6,8 +6,9 @@ and on one with an asynchronous connection an awaitable of it. Type checkers see
 
 import os
 from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
 from functools import wraps
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from memoryd import wire
 from memoryd.client.connection import AsyncConnection, Connection
@@ -66,3 +67,37 @@ class Operation(Generic[Arguments, Result]):
             return send_async(connection, request)
 
         return call
+
+
+@dataclass(frozen=True)
+class Call(Generic[Result]):
+    """A request, and what to make of its reply."""
+
+    request: api.Request[Any]
+    finish: Callable[[Any], Result] = lambda reply: reply
+
+    async def awaited(self, connection: AsyncConnection) -> Result:
+        return self.finish(await send_async(connection, self.request))
+
+
+class method(Generic[Arguments, Result]):
+    """Like an `Operation`, for a method that returns a `Call`."""
+
+    def __init__(self, build: Callable[Concatenate[Any, Arguments], Call[Result]]) -> None:
+        self._build = build
+
+    @overload
+    def __get__(self, owner: Bound[Connection], _: object) -> Callable[Arguments, Result]: ...
+    @overload
+    def __get__(
+        self, owner: Bound[AsyncConnection], _: object
+    ) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
+    def __get__(self, owner: Any, _: object) -> Any:
+        @wraps(self._build)
+        def bound(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+            call, connection = self._build(owner, *args, **kwargs), owner._connection
+            if isinstance(connection, Connection):
+                return call.finish(send(connection, call.request))
+            return call.awaited(connection)
+
+        return bound

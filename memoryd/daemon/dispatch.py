@@ -77,9 +77,9 @@ class Dispatcher:
             return _service_error("InvalidParameter", parameter=error.name, message=message)
         try:
             return {"parameters": self._once(caller.interpret(request))}
-        except FAULTS as error:
+        except (*FAULTS, UnicodeEncodeError) as error:
             cause = explain(error)
-            words = {key: _short(str(value)) or "''" for key, value in vars(request).items()}
+            words = {k: _short(v) or "''" for k, v in vars(request).items() if isinstance(v, str)}
             message = f"cannot {request.action.format_map(words)}: {cause}"
             about = {k: words[k] for k in ("store", "lease", "task") if getattr(request, k, None)}
             return refusal(type(cause)(message)) | {"about": about}
@@ -87,7 +87,7 @@ class Dispatcher:
     def _once(self, request: Request[Any]) -> Any:
         """Do the work, unless a request with this id has already been answered."""
         handler, catalog = self._handlers[type(request)], self._context.catalog
-        if (key := request.key()) is None:
+        if (key := request.reply_key()) is None:
             return handler(request)
         with self._requests.hold(key):
             if reply := catalog.reply(key):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
@@ -9,6 +10,7 @@ from memoryd.daemon.metrics import Meter
 from memoryd.daemon.workers import Workers
 from memoryd.host.host import Host
 from memoryd.model.api.host import Prune
+from memoryd.model.api.records import Expire
 
 FIRST_RUN = 5
 """Seconds from the start to each job's first run, or a host that restarts often would get none."""
@@ -33,6 +35,8 @@ class Jobs:
         self._scheduler.remove_all_jobs()
         settings = self._host.context.settings
         self._every(settings.prune.interval, "prune job", lambda: self._host.pruner.prune(Prune()))
+        expire = partial(self._host.expiry.expire, Expire())
+        self._every(settings.records.expiry_interval, "expiry job", expire)
         if settings.metrics.file:
             self._every(settings.metrics.interval, "metrics job", self._meter.write_file)
 

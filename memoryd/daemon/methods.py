@@ -7,7 +7,7 @@ from typing import Any
 from memoryd.daemon.metrics import Meter
 from memoryd.host.events import list_events
 from memoryd.host.host import Host
-from memoryd.model.api import Request, admin, history
+from memoryd.model.api import Request, admin, history, records
 from memoryd.model.api import host as api
 
 Handlers = dict[type[Request[Any]], Callable[[Any], Any]]
@@ -39,6 +39,19 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         history.Diff: host.timeline.diff,
         history.Cat: host.timeline.cat,
         history.Restore: host.timeline.restore,
+        records.Add: host.records.add,
+        records.Update: host.records.update,
+        records.Revert: host.records.revert,
+        records.Forget: host.records.forget,
+        records.Clear: host.records.clear,
+        records.Batch: host.records.batch,
+        records.Get: host.records.get,
+        records.List: host.records.list_records,
+        records.Search: host.records.search,
+        records.Revisions: host.records.revisions,
+        records.Stats: host.records.stats,
+        records.Configure: host.records.configure,
+        records.Expire: host.expiry.expire,
         admin.Erase: host.eraser.erase,
         admin.Export: host.exports.export,
         admin.Import: host.imports.import_,

@@ -49,6 +49,7 @@ class Meter:
             "stores": ("Stores in place.", status.stores),
             "store_bytes": ("Bytes in their files.", status.bytes),
             "oversized_stores": ("Stores past limits.store_size.", status.oversized_stores),
+            "records": ("Records in them.", status.records),
             "leases": ("Live leases.", status.leases),
             "conflicts": ("Conflicts waiting for a decision.", status.conflicts),
             "trash_stores": ("Stores in the trash.", status.trash_stores),

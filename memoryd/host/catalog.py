@@ -26,11 +26,14 @@ MIGRATIONS = (
         ahead TEXT,                    -- the mtimes in the future that were already counted
         snapped TEXT,                  -- a fingerprint of the files as history has them
         changed REAL NOT NULL DEFAULT 0, -- when history last looked at changed files
+        records INTEGER NOT NULL DEFAULT 0,
+        due TEXT,                      -- no record expires before this; '' if that isn't known
         trashed REAL,                  -- when, by the date
         trashed_boot TEXT,             -- and by a clock that can't be set
         trashed_uptime REAL
     ) WITHOUT ROWID;
     CREATE INDEX stores_by_folded ON stores (folded);
+    CREATE INDEX stores_by_due ON stores (due) WHERE due NOT NULL;
     CREATE INDEX stores_by_use ON stores (trashed, kind, used);
 
     CREATE TABLE leases (

@@ -1,18 +1,24 @@
 """Listing, showing and resolving conflicts."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS
+from memoryd.host.records import RecordKeeper
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
+from memoryd.model import diffs, records
 from memoryd.model.api import host as api
 from memoryd.model.events import Event
-from memoryd.store import conflicts
+from memoryd.store import conflicts, receiving
 
 
 class Decisions:
-    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
+    def __init__(
+        self, context: Context, stores: Stores, snapshots: Snapshots, keeper: RecordKeeper
+    ) -> None:
+        self._keeper = keeper
         self._context = context
         self._stores = stores
         self._snapshots = snapshots
@@ -33,12 +39,29 @@ class Decisions:
 
     def show(self, request: api.ShowConflict) -> api.ConflictDetails:
         with self._stores.reading(request.store) as store:
-            return conflicts.compare(store, request.id)
+            details = conflicts.compare(store, request.id)
+            if record := receiving.clashing(store, details.conflict):
+                with self._keeper.table(store) as table:
+                    sides = [
+                        each and f"{records.to_json(records.redacted(each))}\n".encode()
+                        for each in (receiving.rival(table, record), record)
+                    ]
+                diff = diffs.unified(
+                    record.id, sides[0] or None, sides[1] or None, "store", "conflict"
+                )
+                return replace(details, diff=diff)
+            return details
 
     def resolve(self, request: api.ResolveConflict) -> api.Resolved:
         now, grace = self._context.clock.now(), self._context.settings.prune.trash_grace
         with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
-            resolved = conflicts.resolve(self._snapshots.live(store), request.id, request.keep, now)
+            keep, conflict = request.keep, conflicts.describe(store, request.id)
+            if conflict.path.startswith(receiving.CLASHES):
+                if keep != "store" and (record := receiving.clashing(store, conflict)):
+                    with self._keeper.changing(store) as table:
+                        receiving.settle(table, record, both=keep == "both")
+                keep = "store"  # No file is to be written.
+            resolved = conflicts.resolve(self._snapshots.live(store), request.id, keep, now)
             if grace:
                 conflicts.drop_resolved(store, now - grace)
         self._context.emit(

@@ -14,6 +14,7 @@ from memoryd.model.erasing import Text, inside
 from memoryd.model.errors import CannotErase, InvalidArgument, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.records import Records
 from memoryd.store.scrub import Scrub
 from memoryd.store.store import Store
 
@@ -130,8 +131,10 @@ class Eraser:
                 with suppress(SetAside), self._stores.databases.open(store) as db:
                     scrub.history(db)
                     scrub.merge_bases(db)
+                    scrub.records(table := Records(db, self._context.clock.now()))
                     if not request.dry_run:
-                        db.compact()
+                        table.compact()
+                        self._stores.index.note_records(store.name, *table.totals())
             scrub.set_aside_databases()
             if not request.dry_run:
                 self._stores.clear_staging(store.name)

@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from memoryd import fs
@@ -10,6 +11,7 @@ from memoryd.host import sources
 from memoryd.host.context import Context
 from memoryd.host.faults import explain
 from memoryd.host.inventory import Inventory
+from memoryd.host.records import RecordKeeper
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model.api import admin as api
@@ -22,31 +24,85 @@ from memoryd.model.errors import (
     StoreBusy,
 )
 from memoryd.model.events import Event
+from memoryd.model.formats import episodic, jsonl, rex
+from memoryd.model.layers import LAYERS, StoreSettings
 from memoryd.model.names import StoreName
 from memoryd.model.units import counted, show_time
-from memoryd.store import archive, steady
+from memoryd.store import archive, receiving, schema, steady
+from memoryd.store.database import Database
+from memoryd.store.records import Records
 from memoryd.store.store import Scan, Store
 
 
 class Exports:
     def __init__(
-        self, context: Context, stores: Stores, snapshots: Snapshots, inventory: Inventory
+        self,
+        context: Context,
+        stores: Stores,
+        snapshots: Snapshots,
+        inventory: Inventory,
+        keeper: RecordKeeper,
     ) -> None:
+        self._keeper = keeper
         self._context = context
         self._stores = stores
         self._snapshots = snapshots
         self._inventory = inventory
 
     def export(self, request: api.Export) -> api.Archived:
-        with self._stores.reading(request.store) as store, store.staging() as staged:
-            about = {"kind": "store", "store": str(store.name), "runtime": store.runtime_name()}
-            with self._archive(request.file, about) as writer:
-                warnings = self._copy_files(store, staged, "files")
-                self._copy_own(store, staged, only="conflicts")
-                fs.remove_tree(staged, "conflicts/resolved")
-                writer.add(staged)
-        self._context.emit(Event.EXPORTED, store.name, file=str(request.file), bytes=writer.bytes)
-        return api.Archived(str(request.file), 1, len(writer.digests), writer.bytes, warnings)
+        with self._stores.reading(request.store) as store, self._keeper.table(store) as table:
+            write = self._export_archive if request.format == "tar" else self._export_records
+            result = write(request, store, table)
+            warnings = result.warnings + store.damage_warnings()
+        self._context.emit(Event.EXPORTED, store.name, file=result.file, bytes=result.bytes)
+        return replace(result, warnings=warnings)
+
+    def _export_archive(self, request: api.Export, store: Store, table: Records) -> api.Archived:
+        settings = vars(table.settings) if table.settings != StoreSettings() else None
+        about = {
+            "kind": "store",
+            "store": str(store.name),
+            "runtime": store.runtime_name(),
+            "settings": settings,
+        }
+        with store.staging() as staged, self._archive(request.file, about) as writer:
+            warnings = self._copy_files(store, staged, "files")
+            self._copy_own(store, staged, only="conflicts")
+            fs.remove_tree(staged, "conflicts/resolved")
+            if count := table.totals()[0]:
+                staged.write(archive.RECORDS, jsonl.write(table.each()), sync=False)
+            writer.add(staged)
+        files = len(writer.digests) - bool(count)
+        return api.Archived(str(request.file), 1, files, writer.bytes, warnings, count)
+
+    def _export_records(self, request: api.Export, _: Store, table: Records) -> api.Archived:
+        layers = {"rex": rex.FILES.values(), "episodic": ("episode", "prediction", "working")}
+        found = [r for r in table.each() if r.layer in layers.get(request.format, LAYERS)]
+        path, state = os.fspath(request.file), self._context.state_dir
+        if request.format == "rex":
+            contents = {
+                f"{path}/{name}": rex.write(found, layer) for name, layer in rex.FILES.items()
+            }
+        elif request.format == "episodic":
+            contents = {path: episodic.write(found, table.settings)}
+        else:
+            contents = {path: b"".join(jsonl.write(found))}
+        for target, content in [(outside(name, state), data) for name, data in contents.items()]:
+            if request.format == "rex":
+                fs.make_folders(os.path.dirname(target))
+            fs.replace_file(target, content, mode=0o600)
+        return api.Archived(path, 1, 0, sum(map(len, contents.values())), [], len(found))
+
+    def _copy_records(self, store: Store, staged: fs.Folder) -> None:
+        staged.write("store/store.db", [schema.empty_database()])
+        with (
+            self._keeper.table(store) as table,
+            closing(Database(staged.join("store/store.db"), schema.MIGRATIONS)) as db,
+            db.write(),
+        ):
+            (copy := Records(db, table.now)).configure(table.settings)
+            for record in table.each():
+                copy.put(record, scope=receiving.scope_of(record))
 
     def fork(self, request: api.Fork) -> StoreInfo:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
@@ -59,10 +115,14 @@ class Exports:
             ):
                 self._stores.index.check_case(new)
                 self._copy_files(store, staged, "store/files")
+                if store.has_database():
+                    self._copy_records(store, staged)
                 if runtime := store.runtime_name():
                     staged.write("store/runtime", [runtime.encode()])
                 with self._stores.moving([new]):
                     self._snapshots.look(forked := self._stores.create(new, staged), "fork")
+            with self._keeper.table(forked) as table:
+                self._stores.index.note_records(new, *table.totals())
             self._context.emit(Event.FORKED, source, new=str(new))
             return self._inventory.describe(forked)
 
@@ -101,7 +161,7 @@ class Exports:
         )
         if failures:
             raise StorageFailed(
-                f"the archive is written, but lacks {counted(len(failures), 'store')}. {failures[0]}"
+                f"the archive is written without {counted(len(failures), 'store')}. {failures[0]}"
             )
         return api.Archived(str(request.file), count, len(writer.digests), writer.bytes, warnings)
 

@@ -2,7 +2,7 @@
 
 import errno
 
-from memoryd.model.errors import DiskFull, MemorydError, StorageFailed
+from memoryd.model.errors import DiskFull, InvalidArgument, MemorydError, StorageFailed
 from memoryd.store.database import Damaged
 
 FAULTS = (OSError, Damaged, MemorydError)
@@ -12,6 +12,8 @@ FAULTS = (OSError, Damaged, MemorydError)
 def explain(error: Exception) -> MemorydError:
     if isinstance(error, MemorydError):
         return error
+    if isinstance(error, UnicodeEncodeError):
+        return InvalidArgument("a parameter holds a lone surrogate, which isn't text.")
     if not isinstance(error, OSError):
         return StorageFailed(f"{error}. Run `memoryd check --repair`.")
     cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)

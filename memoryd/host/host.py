@@ -15,6 +15,7 @@ from memoryd.host.context import Context
 from memoryd.host.decisions import Decisions
 from memoryd.host.doctor import Doctor
 from memoryd.host.erase import Eraser
+from memoryd.host.expiry import Expiry
 from memoryd.host.exports import Exports
 from memoryd.host.imports import Imports
 from memoryd.host.intents import Intents
@@ -23,6 +24,7 @@ from memoryd.host.leases import Leases
 from memoryd.host.mounting import Mounter
 from memoryd.host.mounts import Mounts
 from memoryd.host.prune import Pruner
+from memoryd.host.records import RecordKeeper
 from memoryd.host.space import RESERVE
 from memoryd.host.stores import Stores
 from memoryd.host.timeline import Timeline
@@ -45,12 +47,14 @@ class Host:
         self.trash = Trash(context, stores)
         self.pruner = Pruner(context, stores, leases, mounts, self.trash)
         self.inventory = Inventory(context, stores, leases, mounts)
-        self.decisions = Decisions(context, stores, mounts.snapshots)
+        self.records = keeper = RecordKeeper(context, stores, leases, mounts.snapshots)
+        self.expiry = Expiry(context, stores, keeper)
+        self.decisions = Decisions(context, stores, mounts.snapshots, keeper)
         self._intents = intents = Intents(context, root)
         self.timeline = Timeline(context, stores, leases, mounts, intents)
         self.eraser = Eraser(context, stores, leases, mounts, intents)
-        self.exports = Exports(context, stores, mounts.snapshots, self.inventory)
-        self.imports = Imports(context, stores, mounts.snapshots)
+        self.exports = Exports(context, stores, mounts.snapshots, self.inventory, keeper)
+        self.imports = Imports(context, stores, mounts.snapshots, keeper)
         self.backups = Backups(context, stores, intents)
         self.checker = Checker(context, stores, leases, mounts)
 

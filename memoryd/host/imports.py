@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from memoryd import fs
-from memoryd.host import sources
+from memoryd.host import record_files, sources
 from memoryd.host.context import Context
 from memoryd.host.outcome import report
+from memoryd.host.records import RecordKeeper
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model import runtimes
@@ -18,9 +19,11 @@ from memoryd.model.api import admin as api
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import InvalidArgument, InvalidName, InvalidSource
 from memoryd.model.events import Event
+from memoryd.model.formats.fields import Parsed
 from memoryd.model.groups import grouped
+from memoryd.model.layers import checked_settings
 from memoryd.model.names import StoreName, fold
-from memoryd.store import archive, conflicts, intake, steady
+from memoryd.store import archive, conflicts, intake, receiving, steady
 from memoryd.store.store import Store
 
 _MULTICA = {"hermes-state": 2, "hermes-sessions": 3}
@@ -36,7 +39,10 @@ class _Part:
 
 
 class Imports:
-    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
+    def __init__(
+        self, context: Context, stores: Stores, snapshots: Snapshots, keeper: RecordKeeper
+    ) -> None:
+        self._keeper = keeper
         self._context = context
         self._stores = stores
         self._snapshots = snapshots
@@ -48,10 +54,39 @@ class Imports:
         source, state = os.path.realpath(request.source), self._context.state_dir
         if os.path.commonpath([source, state]) in (source, state):
             raise InvalidArgument(f"{source} overlaps the state folder. Use `memoryd fork`.")
+        now = self._context.clock.now()
         if os.path.isdir(source):
-            return self._from_folder(source, name, request.runtime)
+            warnings: list[str] = []
+            with fs.Folder.open(source) as folder:
+                shares = record_files.rex_shares(folder, name, now, warnings)
+            if shares is None:
+                return self._from_folder(source, name, request.runtime)
+            return api.Imported("rex", self._from_records(shares), warnings)
         with sources.reading(source) as file:
-            return self._from_archive(file, name)
+            if archive.looks_like_one(file.read(512)):
+                file.seek(0)
+                return self._from_archive(file, name)
+        with fs.Folder.open(os.path.dirname(source)) as folder:
+            parsed = record_files.read(folder, os.path.basename(source), now)
+        return api.Imported(
+            parsed.format, self._from_records([record_files.Share(_named(name), parsed)]), []
+        )
+
+    def _from_records(self, shares: Sequence[record_files.Share]) -> list[api.ImportedStore]:
+        _refuse_namesakes([share.name for share in shares])
+        for share in shares:
+            self._rehearse(share.name, share.parsed)
+        return [self._merge(share.name, None, None, share.parsed) for share in shares]
+
+    def _rehearse(self, name: StoreName, parsed: Parsed) -> None:
+        """Refuse now, before any store is made or changed, what would pass a bound."""
+        with self._stores.lock(name):
+            self._stores.index.check_case(name)
+            if (store := self._stores.find(name)) and store.has_database():
+                with self._keeper.table(store) as table:
+                    receiving.check_room(table, parsed)
+            else:
+                receiving.check_room(None, parsed)
 
     def _from_folder(self, path: str, name: StoreName | None, runtime: str | None) -> api.Imported:
         warnings: list[str] = []
@@ -72,7 +107,7 @@ class Imports:
                     raise InvalidSource(
                         f"it holds no store {name or 'at all'}. Leave the store out."
                     )
-            _refuse_namesakes(parts)
+            _refuse_namesakes([part.name for part in parts])
             surveyed = []
             for part in parts:
                 self._stores.index.check_case(part.name)
@@ -106,9 +141,6 @@ class Imports:
                 raise sources.too_much("the archive", f"{limits.migration_depth} levels", "depth")
             self._stores.space.require(member.size)
 
-        if not archive.looks_like_one(file.read(512)):
-            raise InvalidSource("it is neither a folder nor an archive from `memoryd export`.")
-        file.seek(0)
         with ExitStack() as stack:
             staged = stack.enter_context(self._stores.scratch())
             manifest = archive.unpack(file, staged, admit)
@@ -116,27 +148,44 @@ class Imports:
                 raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")
             name = name or StoreName.parse(str(manifest.get("store")))
             runtime = manifest.get("runtime")
+            parsed = Parsed("jsonl")
+            if staged.is_file(archive.RECORDS):
+                parsed = record_files.read(staged, archive.RECORDS, self._context.clock.now())
+            parsed.settings = checked_settings(manifest.get("settings"))
             stack.enter_context(self._stores.lock(name))
-            merged = self._merge(name, staged, runtime if isinstance(runtime, str) else None)
+            self._rehearse(name, parsed)
+            merged = self._merge(
+                name, staged, runtime if isinstance(runtime, str) else None, parsed
+            )
         return api.Imported("archive", [merged], [])
 
-    def _merge(self, name: StoreName, staged: fs.Folder, runtime: str | None) -> api.ImportedStore:
-        """Take in `files/` and `conflicts/` from staging, by the migration's rules."""
+    def _merge(
+        self,
+        name: StoreName,
+        staged: fs.Folder | None,
+        runtime: str | None,
+        parsed: Parsed | None = None,
+    ) -> api.ImportedStore:
+        """Take in records, and `files/` and `conflicts/` from staging, by the migration's rules."""
         origin = conflicts.Origin(None, self._context.clock.now())
+        result, received = Migration(), receiving.Received()
         with self._stores.using(str(name), create=True) as store:
             store.check_usable()
             if runtime and name.kind != "conversation" and not store.runtime_name():
                 store.set_runtime_name(runtime)
-            with (
-                self._snapshots.around(store, "import"),
-                staged.child("files", create=True) as files,
-            ):
-                result = intake.take(
-                    self._snapshots.live(store), files, list(fs.walk(files)), origin
-                )
-                _carry_conflicts(store, staged, origin, result)
-        report(self._context, Event.IMPORTED, name, result)
-        return api.ImportedStore(str(name), result)
+            with self._snapshots.around(store, "import"):
+                if staged:
+                    with staged.child("files", create=True) as files:
+                        target = self._snapshots.live(store)
+                        result = intake.take(target, files, list(fs.walk(files)), origin)
+                    _carry_conflicts(store, staged, origin, result)
+                if parsed and (parsed.records or parsed.settings):
+                    with self._keeper.changing(store) as table:
+                        received = receiving.receive(table, parsed)
+                    for record in received.clashes:
+                        result.conflicts.append(receiving.keep_clash(store, record, origin))
+        report(self._context, Event.IMPORTED, name, result, records=received.added)
+        return api.ImportedStore(str(name), result, received.added, received.skipped)
 
 
 def _carry_conflicts(
@@ -187,10 +236,9 @@ def _folders_at(folder: fs.Folder, depth: int, warnings: list[str]) -> list[str]
     return found
 
 
-def _refuse_namesakes(parts: Sequence[_Part]) -> None:
+def _refuse_namesakes(names: Sequence[StoreName]) -> None:
     spellings: dict[str, str] = {}
-    for part in parts:
-        for count in range(1, len(part.name.parts) + 1):
-            prefix = "/".join(part.name.parts[:count])
+    for parts in (str(name).split("/") for name in names):
+        for prefix in ("/".join(parts[: count + 1]) for count in range(len(parts))):
             if (other := spellings.setdefault(fold(prefix), prefix)) != prefix:
                 raise InvalidName(f"{prefix} and {other} differ only by case. Rename one.")

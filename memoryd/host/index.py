@@ -46,16 +46,18 @@ class Index:
         """Record where a store is. One that we didn't know, or that came back, is just used."""
         name, now = store.name, self._clock.now()
         trashed = (now, self._clock.boot_id, self._clock.uptime()) if store.trashed else [None] * 3
+        due = "" if store.has_database() else None
         with self._catalog.write(durable=False) as db:
             db.execute(
                 """INSERT INTO stores
-                       (name, folded, kind, used, pinned, trashed, trashed_boot, trashed_uptime)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+                       (name, folded, kind, used, pinned,
+                        trashed, trashed_boot, trashed_uptime, due)
+                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
                    ON CONFLICT DO UPDATE SET
                        used = iif(?6 IS NULL, max(used, ?4), used),
                        trashed = ?6, trashed_boot = ?7, trashed_uptime = ?8
                    WHERE (trashed IS NULL) != (?6 IS NULL)""",
-                (str(name), fold(str(name)), name.kind, now, store.is_pinned(), *trashed),
+                (str(name), fold(str(name)), name.kind, now, store.is_pinned(), *trashed, due),
             )
 
     def remove(self, name: StoreName) -> None:
@@ -94,6 +96,16 @@ class Index:
         with self._catalog.write(durable=False) as db:
             values = fingerprint if settled else None, self._clock.now(), str(name)
             db.execute("UPDATE stores SET snapped = ?, changed = ? WHERE name = ?", values)
+
+    def note_records(
+        self, name: StoreName, count: int, due: str | None, *, exact: bool = False
+    ) -> None:
+        """Unless it is `exact`, the due time only moves earlier, since the write may yet fail."""
+        known = self._catalog.value("SELECT due FROM stores WHERE name = ?", str(name))
+        sooner = due is not None and (known is None or due < known)
+        with self._catalog.write(durable=sooner) as db:
+            values = count, due if exact or sooner else known, str(name)
+            db.execute("UPDATE stores SET records = ?, due = ? WHERE name = ?", values)
 
     def below(self, name: StoreName) -> list[StoreName]:
         """A profile's conversations."""

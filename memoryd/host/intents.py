@@ -62,13 +62,13 @@ class Intents:
             request = api.load(method, saved["parameters"])
         except (ValueError, KeyError):
             return  # It was cut off while being written, so the work never began.
-        if not ((key := request.key()) and self._context.catalog.reply(key)):
+        if not ((key := request.reply_key()) and self._context.catalog.reply(key)):
             self._answer(request, lambda: finishers[method](request, **saved.get("notes", {})))
 
     def _answer(self, request: api.Request[Any], work: Callable[[], T]) -> T:
         """The reply is kept before the intent goes, for a caller that retries after a crash."""
         result = work()
-        if key := request.key():
+        if key := request.reply_key():
             with suppress(*FAULTS):
                 self._context.catalog.remember_reply(
                     key, request.to_remember(result), self._context.clock.now()

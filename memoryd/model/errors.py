@@ -56,6 +56,10 @@ class AlreadyExists(MemorydError):
     """What was to be made is already there."""
 
 
+class StaleRevision(MemorydError):
+    """The record has changed since the revision that the request names."""
+
+
 class CannotErase(MemorydError):
     """A match can't be removed. The message names the file."""
 

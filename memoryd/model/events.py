@@ -60,6 +60,9 @@ class Event(Enum):
     BACKED_UP = "backup.written", "info", "Every store was written to an archive."
     BACKUP_RESTORED = "backup.restored", "info", "The stores were read from a backup."
     REPAIRED = "check.repaired", "info", "`check --repair` mended a problem."
+    FORGOTTEN = "records.forgotten", "info", "Records were forgotten or cleared."
+    EXPIRED = "records.expired", "info", "A store's expired records were deleted."
+    CONFIGURED = "records.configured", "info", "A store's bounds or switches were set."
     WATCH_FAILED = "watch.failed", "warning", "A leased store can't be watched, and is polled."
 
     def __init__(self, label: str, level: str, meaning: str) -> None:

@@ -52,6 +52,11 @@ class HistorySettings(Section):
     """A larger file is left out of history, and reported as not covered."""
 
 
+class RecordsSettings(Section):
+    expiry_interval: Annotated[Duration, written("10m")]
+    """How often expired records are deleted. They are invisible from the moment they expire."""
+
+
 class Limits(Section):
     request_size: Annotated[Size, Field(ge=4096), written("16MB")]
     """The largest request."""
@@ -105,6 +110,7 @@ class Settings(Section):
     """Where the daemon listens. The default is $XDG_RUNTIME_DIR/memoryd.sock."""
     prune: PruneSettings = PruneSettings.model_validate({})
     history: HistorySettings = HistorySettings.model_validate({})
+    records: RecordsSettings = RecordsSettings.model_validate({})
     limits: Limits = Limits.model_validate({})
     log: LogSettings = LogSettings()
     metrics: MetricsSettings = MetricsSettings.model_validate({})

@@ -21,6 +21,7 @@ from memoryd.model.errors import InvalidSource, NewerFormat
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+RECORDS = "records.jsonl"
 _CHUNK = 1 << 20
 _MOST_MANIFEST = 512_000_000
 _MOST_PARTS = fs.MAX_DEPTH + 8

@@ -56,7 +56,63 @@ MIGRATIONS = (
         mode INTEGER NOT NULL,
         before BLOB,
         after BLOB NOT NULL
-    )
+    );
+
+    -- `data` is the whole record as JSON. The other columns repeat what queries need of it.
+    CREATE TABLE records (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        layer TEXT NOT NULL,
+        scope TEXT NOT NULL,                 -- whose scratch it is; '' in other layers
+        turn INTEGER,                        -- an episode record's place in its episode
+        digest TEXT,                         -- tells an exact repeat of an episode record
+        key TEXT, category TEXT, episode TEXT, tick INTEGER, run TEXT, modality TEXT,
+        at TEXT NOT NULL, expires TEXT, sensitive INTEGER NOT NULL,
+        data TEXT NOT NULL
+    );
+    CREATE INDEX records_in_order ON records (layer, scope);
+    CREATE INDEX records_by_key ON records (layer, scope, key) WHERE key NOT NULL;
+    CREATE INDEX records_by_turn ON records (episode, turn) WHERE turn NOT NULL;
+    CREATE INDEX records_by_tick ON records (layer, run, tick) WHERE tick NOT NULL;
+    CREATE INDEX records_by_digest ON records (digest) WHERE digest NOT NULL;
+    CREATE INDEX records_by_expiry ON records (expires) WHERE expires NOT NULL;
+    CREATE TABLE revisions (
+        id TEXT NOT NULL REFERENCES records (id) ON DELETE CASCADE,
+        revision INTEGER NOT NULL,
+        data TEXT NOT NULL,
+        PRIMARY KEY (id, revision)
+    );
+    CREATE TABLE counts (layer TEXT PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE requests (id TEXT PRIMARY KEY, at REAL NOT NULL, reply TEXT NOT NULL);
+    CREATE INDEX requests_by_time ON requests (at);
+    CREATE TABLE notes (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+    -- The word index, of records and of the passages of text files.
+    CREATE VIRTUAL TABLE search
+    USING fts5 (words, tokenize = 'porter unicode61 remove_diacritics 2');
+    CREATE TABLE texts (path BLOB PRIMARY KEY, stamp TEXT, mtime REAL NOT NULL) WITHOUT ROWID;
+    CREATE TABLE passages (
+        id INTEGER PRIMARY KEY,
+        path BLOB NOT NULL REFERENCES texts ON DELETE CASCADE,
+        line INTEGER NOT NULL,
+        text TEXT NOT NULL
+    );
+    CREATE INDEX passages_by_path ON passages (path);
+
+    CREATE TRIGGER record_added AFTER INSERT ON records BEGIN
+        INSERT INTO counts VALUES (new.layer, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+    END;
+    CREATE TRIGGER record_moved AFTER UPDATE OF layer ON records WHEN old.layer != new.layer BEGIN
+        UPDATE counts SET count = count - 1 WHERE layer = old.layer;
+        INSERT INTO counts VALUES (new.layer, 1) ON CONFLICT DO UPDATE SET count = count + 1;
+    END;
+    CREATE TRIGGER record_deleted AFTER DELETE ON records BEGIN
+        UPDATE counts SET count = count - 1 WHERE layer = old.layer;
+        DELETE FROM search WHERE rowid = old.seq;
+    END;
+    CREATE TRIGGER passage_deleted AFTER DELETE ON passages BEGIN
+        DELETE FROM search WHERE rowid = -old.id;
+    END
     """,
 )
 

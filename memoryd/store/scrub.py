@@ -6,17 +6,19 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
 from memoryd import fs
+from memoryd.model import records
 from memoryd.model.api.admin import Erasure
 from memoryd.model.erasing import Text, is_within
 from memoryd.model.groups import group_of
 from memoryd.model.runtimes import Runtime
 from memoryd.store import blobs, conflicts, live
 from memoryd.store.database import Database
+from memoryd.store.records import Records
 from memoryd.store.store import Scan, Store
 
 _MOST_REWRITTEN = 256_000_000
@@ -132,6 +134,36 @@ class Scrub:
                 sql.execute("DELETE FROM bases")
                 sql.execute("DELETE FROM debts")
                 sql.execute("UPDATE copies SET lease = json_set(lease, '$.mode', 'readonly')")
+
+    def records(self, table: Records) -> None:
+        """A record that holds the text goes whole; so does an excerpt, or an earlier revision."""
+        db, text = table.db, self.text
+
+        def holds(value: object) -> bool:
+            return text is not None and any(map(text.is_in_name, records.strings(value)))
+
+        found = [each for each in (table.each() if text else ()) if holds(records.said(each))]
+        whole = [each for each in found if holds(records.said(replace(each, excerpt=None)))]
+        earlier = [
+            (id, revision)
+            for id, revision, data in (db.read("SELECT * FROM revisions") if text else ())
+            if holds(records.said(records.from_json(data)))
+        ]
+        self.report("records", None, len(whole))
+        self.report("excerpts", None, len(found) - len(whole))
+        self.report("revisions", None, len(earlier))
+        if self.dry_run:
+            return
+        with db.write() as sql:
+            sql.executemany("DELETE FROM revisions WHERE id = ? AND revision = ?", earlier)
+            sql.executemany("DELETE FROM records WHERE id = ?", [[each.id] for each in whole])
+            for each in found:
+                cut = records.to_json(replace(each, excerpt=None))
+                sql.execute("UPDATE records SET data = ? WHERE id = ?", (cut, each.id))
+            for id, reply in db.read("SELECT id, reply FROM requests") if whole else ():
+                if text and text.is_in_name(reply):
+                    sql.execute("DELETE FROM requests WHERE id = ?", [id])
+            sql.execute("DELETE FROM texts")  # The next search reads the files again.
 
     def history(self, db: Database) -> None:
         counts: dict[str, int] = {}

@@ -82,7 +82,7 @@ def with_bytes(change):
         ),
         (with_bytes(lambda data: data[:3000]), "damaged"),
         (with_bytes(lambda data: gzip.compress(data)[:-200]), "damaged"),
-        (with_bytes(lambda data: b"\x89PNG\0"), "neither"),
+        (with_bytes(lambda data: b"\x89PNG\0"), "isn't an archive"),
         (with_member("files/extra"), "extra"),
         (with_member("files/MEMORY.md"), "twice"),
         (with_member("../escape"), "leads outside"),

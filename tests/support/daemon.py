@@ -41,6 +41,7 @@ class Daemon:
             "MEMORYD_STATE_DIR": str(self.state),
             "MEMORYD_SOCKET": str(self.socket),
             "MEMORYD_PRUNE__INTERVAL": "0",
+            "MEMORYD_RECORDS__EXPIRY_INTERVAL": "0",
         }
         self.client = Client(self.socket)
         self.impatient = Client(self.socket, retry_seconds=0)

@@ -32,7 +32,7 @@ class Request(Generic[Reply_co]):
     def method(cls) -> str:
         return f"{cls.interface}.{cls.__name__}"
 
-    def key(self) -> str | None:
+    def reply_key(self) -> str | None:
         """What its reply is remembered under, if it is."""
         request_id = getattr(self, "request_id", None)
         if request_id is None or not self.remembered or getattr(self, "dry_run", False):
@@ -99,6 +99,8 @@ def load(kind: Any, value: Any) -> Any:
         return None
     if typing.get_origin(kind) is list:
         return [load(typing.get_args(kind)[0], item) for item in value]
+    if typing.get_origin(kind) is dict:
+        return {key: load(typing.get_args(kind)[1], item) for key, item in value.items()}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         given = (each for each in fields(kind) if each.name in value)
         absent = {each.name: None for each in fields(kind) if each.nullable and each.required}

@@ -1,7 +1,7 @@
 """io.memoryd.Admin: erasing, moving and checking stores."""
 
 from dataclasses import KW_ONLY, replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from memoryd.model.api import Path, Reply_co, Request, RequestId, struct
 from memoryd.model.api.host import Migration, StoreInfo
@@ -56,21 +56,26 @@ class Archived:
     files: int
     bytes: int
     warnings: list[str]
+    records: Annotated[int | None, "For an export."] = None
 
 
 @struct
 class Export(AdminRequest[Archived]):
-    """Write a store, without its history, to a tar archive."""
+    """Write a store, without its history, to a tar archive; or its records in another format."""
 
     action = "export {store}"
     store: str
-    file: Path
+    file: Annotated[Path, "For rex, a folder."]
+    _: KW_ONLY
+    format: Literal["tar", "jsonl", "episodic", "rex"] = "tar"
 
 
 @struct
 class ImportedStore:
     store: str
     migration: Migration
+    records_added: int = 0
+    records_skipped: int = 0
 
 
 @struct
@@ -82,7 +87,7 @@ class Imported:
 
 @struct
 class Import(AdminRequest[Imported]):
-    """Merge an archive, a plain folder or a multica state folder in. It is safe to repeat."""
+    """Merge an archive, a folder or a file of records in. It is safe to repeat."""
 
     action = "import {source}"
     store: Annotated[str | None, "May be left out if the source names its stores."]

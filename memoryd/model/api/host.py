@@ -63,6 +63,7 @@ class StoreInfo:
     path: str
     files: int
     bytes: int
+    records: int
     conflicts: int
     leases: int
     pinned: bool
@@ -218,6 +219,7 @@ class HostStatus:
     conflicts: int
     trash_stores: int
     trash_bytes: int
+    records: int
     oversized_stores: int
     free_bytes: int
     low_disk: bool

@@ -1,0 +1,119 @@
+"""remember, recall and forget."""
+
+import json
+import os
+import sys
+from typing import Any
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import F, call, duration, json_option, request_id, store_argument
+from memoryd.wire import Message
+
+LAYERS = ["fact", "working", "scratch", "episode", "prediction"]
+
+
+def write(method: str, **parameters: Any) -> Message:
+    """Inside a task, its lease says who wrote."""
+    lease = os.environ.get("MEMORYD_LEASE")
+    reply = call(f"Records.{method}", **parameters, lease=lease, request_id=request_id())
+    output.warn(filter(None, [reply["note"]]))
+    return reply
+
+
+def content_options(command: F) -> F:
+    def listed(_: object, __: object, tags: tuple[str, ...]) -> list[str] | None:
+        return list(tags) or None
+
+    options = [
+        click.option("--body", type=json.loads, metavar="JSON", help="Structured content."),
+        click.option("--category", help="Such as preferences."),
+        click.option("--tag", "tags", multiple=True, callback=listed, help="May be repeated."),
+        click.option("--sensitive/--not-sensitive", default=None, help="Hide it unless asked for."),
+        click.option("--expires-in", "expires_in_seconds", type=duration, help="Such as 30d."),
+        click.option("--at", metavar="TIME", help="When it happened, in RFC 3339."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def view_options(command: F) -> F:
+    command = click.option("--expired", is_flag=True, help="Also those that have expired.")(command)
+    return click.option(
+        "--sensitive", is_flag=True, flag_value="show", default=None, help="Show sensitive content."
+    )(command)
+
+
+def record_table(reply: Message, empty: str, first: str = "id") -> None:
+    if output.as_json(reply):
+        return
+    rows = [
+        [each[first], each["layer"], each["category"], output.ago(each["at"]), _content(each)]
+        for each in reply["records"]
+    ]
+    output.table([first.title(), "Layer", "Category", "When", "Memory"], rows, empty)
+    output.warn(filter(None, [reply["note"]]))
+
+
+def _content(record: Message) -> str:
+    body = None if record["body"] is None else json.dumps(record["body"], ensure_ascii=False)
+    parts = record["key"] and f"{record['key']}:", record["text"], body
+    return " ".join(" ".join(filter(None, parts)).split())
+
+
+@click.command()
+@store_argument()
+@click.argument("text", required=False)
+@click.option("--layer", type=click.Choice(LAYERS), help="[default: fact]")
+@click.option("--key", help="Replace the record that has this key.")
+@click.option("--episode", help="The episode that it belongs to.")
+@content_options
+@json_option
+def remember(text: str | None, **parameters: Any) -> None:
+    """Add a record, and print its id. A TEXT of - is read from input.
+
+    \b
+    Examples:
+      memoryd remember @alice "Prefers tea" --category preferences
+      memoryd remember coder "Staging is frozen" --expires-in 2d
+    """
+    reply = write("Add", **parameters, text=sys.stdin.read().strip() if text == "-" else text)
+    if not output.as_json(reply) and reply["id"]:
+        output.say(reply["id"])
+
+
+@click.command()
+@store_argument()
+@click.argument("query")
+@click.option("--layer", type=click.Choice([*LAYERS, "file"]), help="Search only this.")
+@click.option("--limit", "-n", type=click.IntRange(0), help="[default: 10]")
+@click.option("--contains", "kind", flag_value="contains", default=None, help="Match a substring.")
+@click.option("--category", help="Only records of this category.")
+@click.option("--tag", help="Only records with this tag.")
+@view_options
+@json_option
+def recall(**parameters: Any) -> None:
+    """Search a store's records and files, in plain words.
+
+    \b
+    Example:
+      memoryd recall @alice "what does she drink?"
+    """
+    record_table(call("Records.Search", **parameters), "Nothing found.")
+
+
+@click.command()
+@store_argument()
+@click.argument("id")
+@json_option
+def forget(store: str, id: str) -> None:
+    """Delete a record. To leave no trace of a text, use erase.
+
+    \b
+    Example:
+      memoryd forget @alice 9d4b03ed942f1c07
+    """
+    if not output.as_json(reply := write("Forget", store=store, id=id)) and reply["count"]:
+        output.say("Forgotten.")

@@ -1,0 +1,370 @@
+"""One store's records, by layer: `client.store("@alice").facts.add("Prefers tea")`."""
+
+import os
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypedDict, Unpack
+
+from memoryd.client.operations import Bound, Call, Via_co, method
+from memoryd.model.api import records as api
+from memoryd.model.api.records import Record, Step, Written
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.units import parse_duration
+
+Sensitive = Literal["redact", "show", "omit"]
+
+
+class Fields(TypedDict, total=False):
+    """What any record may have. `expires_in` is seconds, a timedelta, or text such as "30d"."""
+
+    category: str
+    tags: Sequence[str]
+    sensitive: bool
+    at: datetime | str
+    expires: datetime | str
+    expires_in: timedelta | float | str
+    excerpt: str
+
+
+class Moment(Fields, total=False):
+    """And where it stands in a run."""
+
+    episode: str
+    tick: int
+    run: str
+    source: str
+    modality: str
+    uncertainty: float
+
+
+def _plain(fields: Fields) -> dict[str, Any]:
+    values: dict[str, Any] = dict(fields)
+    for name in values.keys() & {"at", "expires"}:
+        if isinstance(values[name], datetime):
+            values[name] = values[name].astimezone().isoformat()
+    if isinstance(tags := values.get("tags"), str | tuple | set):
+        values["tags"] = [tags] if isinstance(tags, str) else list(tags)
+    span = values.pop("expires_in", None)
+    try:
+        span = (parse_duration(span) or None) if isinstance(span, str) else span
+    except ValueError as error:
+        raise InvalidArgument(f"expires_in: {error}.") from None
+    return values | {
+        "expires_in_seconds": span.total_seconds() if isinstance(span, timedelta) else span
+    }
+
+
+def _records(reply: api.RecordList) -> list[Record]:
+    return reply.records
+
+
+def _value(record: Record | None, default: Any) -> Any:
+    return default if record is None else record.body if record.text is None else record.text
+
+
+class _Part(Bound[Via_co]):
+    def __init__(self, connection: Via_co, name: str, caller: dict[str, Any]) -> None:
+        self._connection = connection
+        self.name = name
+        self._caller = caller
+
+    def _add(
+        self, layer: api.Layer, text: str | None, fields: Fields, **more: Any
+    ) -> Call[Written]:
+        return Call(api.Add(self.name, text, layer=layer, **_plain(fields), **more, **self._caller))
+
+    def _list(self, layer: api.Layer, **options: Any) -> Call[list[Record]]:
+        return Call(api.List(self.name, layer, **options, **self._caller), _records)
+
+    def _clear(self, layer: api.Layer, **options: Any) -> Call[int]:
+        return Call(
+            api.Clear(self.name, layer, **options, **self._caller), lambda reply: reply.count
+        )
+
+
+class Facts(_Part[Via_co]):
+    """What lasts: preferences, facts, observations."""
+
+    @method
+    def add(
+        self,
+        text: str | None = None,
+        *,
+        body: Any = None,
+        id: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> Call[Written]:
+        return self._add("fact", text, fields, body=body, id=id)
+
+    @method
+    def get(
+        self, id: str, *, sensitive: Sensitive = "redact", expired: bool = False
+    ) -> Call[Record | None]:
+        return Call(
+            api.Get(self.name, id, sensitive=sensitive, expired=expired), lambda reply: reply.record
+        )
+
+    @method
+    def update(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        body: Any = None,
+        revision: int | None = None,
+        **fields: Unpack[Fields],
+    ) -> Call[Written]:
+        """With `revision`, it raises StaleRevision if someone else changed the fact first."""
+        return Call(
+            api.Update(
+                self.name, id, text, body=body, revision=revision, **_plain(fields), **self._caller
+            )
+        )
+
+    @method
+    def forget(self, id: str) -> Call[bool]:
+        return Call(api.Forget(self.name, id, **self._caller), lambda reply: reply.count > 0)
+
+    @method
+    def clear(self, category: str | None = None) -> Call[int]:
+        return self._clear("fact", category=category)
+
+    @method
+    def all(
+        self,
+        *,
+        category: str | None = None,
+        tag: str | None = None,
+        limit: int | None = None,
+        sensitive: Sensitive = "redact",
+        expired: bool = False,
+    ) -> Call[list[Record]]:
+        """Newest first."""
+        return self._list(
+            "fact", category=category, tag=tag, limit=limit, sensitive=sensitive, expired=expired
+        )
+
+    @method
+    def categories(self) -> Call[dict[str, int]]:
+        return Call(api.Stats(self.name), lambda stats: stats.categories)
+
+    @method
+    def set_preference(self, key: str, value: Any, **fields: Unpack[Fields]) -> Call[Written]:
+        text, body = (value, None) if isinstance(value, str) and value.strip() else (None, value)
+        return self._add("fact", text, {"category": "preferences", **fields}, key=key, body=body)
+
+    @method
+    def preference(self, key: str, default: Any = None) -> Call[Any]:
+        request = api.Get(self.name, key=key, sensitive="show")
+        return Call(request, lambda reply: _value(reply.record, default))
+
+    @method
+    def revisions(self, id: str, *, sensitive: Sensitive = "redact") -> Call[list[Record]]:
+        return Call(api.Revisions(self.name, id, sensitive=sensitive), _records)
+
+    @method
+    def revert(self, id: str, revision: int) -> Call[Written]:
+        return Call(api.Revert(self.name, id, revision, **self._caller))
+
+
+class Working(_Part[Via_co]):
+    """Recent context."""
+
+    @method
+    def add(
+        self, text: str | None = None, *, body: Any = None, **fields: Unpack[Fields]
+    ) -> Call[Written]:
+        return self._add("working", text, fields, body=body)
+
+    @method
+    def recent(
+        self, count: int | None = None, *, sensitive: Sensitive = "redact"
+    ) -> Call[list[Record]]:
+        """The last few, oldest first."""
+        return self._list("working", order="recent", limit=count, sensitive=sensitive)
+
+    @method
+    def clear(self) -> Call[int]:
+        return self._clear("working")
+
+
+class Scratch(_Part[Via_co]):
+    """The caller's keys and values for one episode. Using another episode's empties it."""
+
+    def __init__(self, connection: Via_co, name: str, caller: dict[str, Any], episode: str) -> None:
+        super().__init__(connection, name, caller | {"episode": episode})
+
+    def _get(self, key: str, **options: Any) -> api.Get:
+        return api.Get(self.name, key=key, layer="scratch", **options, **self._caller)
+
+    def _own(self, tag: str | None) -> api.List:
+        return api.List(
+            self.name,
+            "scratch",
+            order="recent",
+            own=True,
+            tag=tag,
+            sensitive="show",
+            **self._caller,
+        )
+
+    @method
+    def set(self, key: str, value: Any, **fields: Unpack[Fields]) -> Call[Written]:
+        return self._add("scratch", None, fields, key=key, body=value)
+
+    @method
+    def get(self, key: str, default: Any = None) -> Call[Any]:
+        return Call(self._get(key, sensitive="show"), lambda reply: _value(reply.record, default))
+
+    @method
+    def exists(self, key: str) -> Call[bool]:
+        return Call(self._get(key, peek=True), lambda reply: reply.record is not None)
+
+    @method
+    def delete(self, key: str) -> Call[bool]:
+        request = api.Forget(self.name, key=key, layer="scratch", **self._caller)
+        return Call(request, lambda reply: reply.count > 0)
+
+    @method
+    def clear(self) -> Call[int]:
+        return self._clear("scratch")
+
+    @method
+    def keys(self, tag: str | None = None) -> Call[list[str]]:
+        return Call(self._own(tag), lambda reply: [each.key for each in reply.records])
+
+    @method
+    def items(self, tag: str | None = None) -> Call[dict[str, Any]]:
+        return Call(self._own(tag), lambda reply: {r.key: _value(r, None) for r in reply.records})
+
+
+class Episodes(_Part[Via_co]):
+    """What happened: a turn of talk as text, or an observation, an action and its result."""
+
+    @method
+    def add(
+        self,
+        text: str | None = None,
+        *,
+        observation: Any = None,
+        action: Any = None,
+        result: Any = None,
+        **fields: Unpack[Moment],
+    ) -> Call[Written]:
+        step = {"observation": observation, "action": action, "result": result}
+        given = any(value is not None for value in step.values())
+        return self._add("episode", text, fields, body=step if given else None)
+
+    @method
+    def recall(
+        self,
+        modality: str | None = None,
+        *,
+        limit: int | None = None,
+        sensitive: Sensitive = "redact",
+    ) -> Call[list[Record]]:
+        """The highest ticks first; 8 by default."""
+        return self._list(
+            "episode", order="tick", modality=modality, limit=limit, sensitive=sensitive
+        )
+
+    @method
+    def window(self, *, sensitive: Sensitive = "redact") -> Call[list[Record]]:
+        """The newest few, oldest first."""
+        return self._list("episode", order="recent", sensitive=sensitive)
+
+    @method
+    def clear(self, episode: str | None = None) -> Call[int]:
+        return self._clear("episode", episode=episode)
+
+
+class Predictions(_Part[Via_co]):
+    """Expected states, kept apart from what was observed."""
+
+    @method
+    def add(self, state: Any, *, target_tick: int, **fields: Unpack[Moment]) -> Call[Written]:
+        return self._add("prediction", None, fields, body=state, target_tick=target_tick)
+
+    @method
+    def settle(self, id: str, actual: Any, error: float) -> Call[Written]:
+        return Call(api.Update(self.name, id, actual=actual, error=error, **self._caller))
+
+    @method
+    def all(self, *, sensitive: Sensitive = "redact") -> Call[list[Record]]:
+        """Oldest first."""
+        return self._list("prediction", order="recent", sensitive=sensitive)
+
+    @method
+    def clear(self) -> Call[int]:
+        return self._clear("prediction")
+
+
+class Store(_Part[Via_co]):
+    """Get one from `Client.store`. Its methods block or are awaited, as that client's are."""
+
+    def __init__(self, connection: Via_co, name: str, caller: dict[str, Any]) -> None:
+        super().__init__(connection, name, caller | {"lease": os.environ.get("MEMORYD_LEASE")})
+        self.facts = Facts(connection, name, self._caller)
+        self.working = Working(connection, name, self._caller)
+        self.episodes = Episodes(connection, name, self._caller)
+        self.predictions = Predictions(connection, name, self._caller)
+
+    def scratch(self, episode: str) -> Scratch[Via_co]:
+        return Scratch(self._connection, self.name, self._caller, episode)
+
+    @method
+    def search(
+        self,
+        query: str,
+        *,
+        layer: api.Layer | Literal["file"] | None = None,
+        limit: int = 10,
+        kind: Literal["ranked", "contains"] = "ranked",
+        category: str | None = None,
+        tag: str | None = None,
+        sensitive: Sensitive = "redact",
+        expired: bool = False,
+    ) -> Call[list[Record]]:
+        """By a question in plain words, or with `kind="contains"` by a substring."""
+        request = api.Search(
+            self.name,
+            query,
+            layer=layer,
+            limit=limit,
+            kind=kind,
+            category=category,
+            tag=tag,
+            sensitive=sensitive,
+            expired=expired,
+        )
+        return Call(request, _records)
+
+    @method
+    def batch(self, steps: Sequence[Step]) -> Call[api.Batched]:
+        """All of the steps, or none."""
+        return Call(api.Batch(self.name, list(steps), **self._caller))
+
+    @method
+    def stats(self) -> Call[api.StoreStats]:
+        return Call(api.Stats(self.name))
+
+    @method
+    def configure(
+        self,
+        *,
+        read: bool | None = None,
+        write: bool | None = None,
+        bounds: dict[str, int] | None = None,
+        window: int | None = None,
+        retention_ticks: int | None = None,
+    ) -> Call[api.StoreStats]:
+        return Call(
+            api.Configure(
+                self.name,
+                read=read,
+                write=write,
+                bounds=bounds,
+                window=window,
+                retention_ticks=retention_ticks,
+            )
+        )

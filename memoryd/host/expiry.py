@@ -1,0 +1,44 @@
+"""Deleting expired records. Only the stores that the index says have some due are opened."""
+
+from memoryd.host.context import Context
+from memoryd.host.faults import FAULTS, explain
+from memoryd.host.records import RecordKeeper
+from memoryd.host.stores import Stores
+from memoryd.model import records
+from memoryd.model.api.records import Expire, Expired
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+
+
+class Expiry:
+    def __init__(self, context: Context, stores: Stores, keeper: RecordKeeper) -> None:
+        self._context = context
+        self._stores = stores
+        self._keeper = keeper
+
+    def expire(self, _: Expire) -> Expired:
+        now = records.moment(self._context.clock.now())
+        due = self._context.catalog.read(
+            "SELECT name FROM stores WHERE due <= ? AND +trashed IS NULL", now
+        )
+        counts, failed = [], []
+        for name in (StoreName.parse(row[0]) for row in due):
+            try:
+                counts.append(self._visit(name))
+            except FAULTS as error:
+                failed.append(str(name))
+                self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+        return Expired(sum(counts), sum(map(bool, counts)), failed)
+
+    def _visit(self, name: StoreName) -> int:
+        """It doesn't count as use of the store."""
+        with self._stores.lock(name):
+            if not (store := self._stores.find(name)) or not store.has_database():
+                self._stores.index.note_records(name, 0, None, exact=True)
+                return 0
+            with self._keeper.table(store) as table:
+                if count := table.delete_expired():
+                    table.compact()
+                    self._context.emit(Event.EXPIRED, name, count=count)
+                self._stores.index.note_records(name, *table.totals(), exact=True)
+        return count

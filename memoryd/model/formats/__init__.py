@@ -1,0 +1,36 @@
+"""Files of records that other programs write: telling them apart, and reading them."""
+
+import json
+from typing import Any
+
+from memoryd.model.errors import InvalidSource
+from memoryd.model.formats import episodic, jsonl, rex
+from memoryd.model.formats.fields import Parsed, loads
+
+
+def parse(content: bytes, now: float) -> Parsed:
+    """By its content, whatever its name. Raises InvalidSource, naming the line or the entry."""
+    text = _decode(content)
+    try:
+        whole: Any = loads(text)
+    except json.JSONDecodeError as error:
+        if text.strip() and not jsonl.looks_like_one(text):
+            raise InvalidSource(
+                f"line {error.lineno} isn't valid JSON ({error.msg}), and it isn't an archive."
+            ) from None
+        whole = None
+    if isinstance(whole, dict) and whole.get("owner") == episodic.OWNER:
+        return episodic.parse(whole, now)
+    if isinstance(whole, dict) and "entries" in whole and "text" not in whole:
+        return rex.parse(whole, now)
+    return jsonl.parse(text, now)
+
+
+def _decode(content: bytes) -> str:
+    try:
+        return content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InvalidSource(f"line {line} isn't UTF-8, and it isn't an archive.") from None

@@ -1,0 +1,63 @@
+"""From text to the words that ranked search indexes and looks for."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+# Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts where spaces don't mark words.
+_UNSPACED = re.compile(
+    "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\uf900-\ufaff\U00020000-\U0003134f]+"
+)
+_MONTHS = "january february march april may june july august september october november december"
+_STOPWORDS = frozenset(
+    """a about after all also am an and any are as at be been before being both but by can could d
+    did do does doing for from had has have having he her hers him his how i if in into is it its
+    ll m me might my of on or our re s she should so some t than that the their them then there
+    these they this those to up us ve was we were what when where which while who whom whose why
+    will with would you your""".split()  # noqa: SIM905
+)
+_MOST_TERMS = 64
+_PASSAGE = 600
+
+
+def _pairs(match: re.Match[str]) -> str:
+    run = match[0]
+    return " " + " ".join([*run, *(run[n : n + 2] for n in range(len(run) - 1))]) + " "
+
+
+def indexed(text: str) -> str:
+    """With names like C++ made words, and unspaced scripts cut into characters and pairs."""
+    text = unicodedata.normalize("NFKC", text).replace("\0", " ")
+    text = re.sub(
+        r"(?<=[A-Za-z])(\+\+|#)(?!\w)", lambda m: "sharp" if m[0] == "#" else "plusplus", text
+    )
+    return _UNSPACED.sub(_pairs, text)
+
+
+def date(at: str) -> str:
+    return f"{int(at[8:10])} {_MONTHS.split()[int(at[5:7]) - 1]} {at[:4]}"
+
+
+def terms(query: str) -> list[str]:
+    """The words that tell records apart. It is never read as syntax, so any text will do."""
+    spaced = "".join(
+        c if unicodedata.category(c)[0] in "LNM" else " " for c in indexed(query[:8000])
+    )
+    words = list(dict.fromkeys(spaced.lower().split()))
+    return ([word for word in words if word not in _STOPWORDS] or words)[:_MOST_TERMS]
+
+
+def passages(text: str) -> Iterator[tuple[int, str]]:
+    """A file's entries, paragraphs and list items, each with the number of its first line."""
+    has_entries, start = "\n§\n" in text.replace("\r\n", "\n"), 1
+    held: list[str] = []
+    for number, line in enumerate([*text.split("\n"), "§"], 1):
+        is_break = line.strip() == "§" or not (has_entries or line.strip())
+        is_item = not has_entries and re.match(r"[-*+#] |\d+\. |#+ ", line)
+        if is_break or is_item or sum(map(len, held)) > _PASSAGE:
+            if passage := "\n".join(held).strip():
+                yield start, passage
+            held, start = [], number + is_break
+        if not is_break:
+            held.append(line.rstrip("\r"))

@@ -1,0 +1,151 @@
+"""The table of records: rows in, rows out. The layers' rules are in `writing` and `search`."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from memoryd.model import api, records, words
+from memoryd.model.api.records import Filter, Record, View
+from memoryd.model.layers import MOST_REVISIONS, StoreSettings
+from memoryd.store.database import Database
+
+_PAGE = 500
+
+
+class Records:
+    def __init__(self, db: Database, now: float) -> None:
+        self.db = db
+        self.now = now
+        self.moment = records.moment(now)
+        saved = db.value("SELECT value FROM notes WHERE key = 'settings'")
+        self.settings: StoreSettings = api.load(StoreSettings, json.loads(saved or "{}"))
+
+    def configure(self, settings: StoreSettings) -> None:
+        with self.db.write() as sql:
+            sql.execute("REPLACE INTO notes VALUES ('settings', ?)", [json.dumps(vars(settings))])
+        self.settings = settings
+
+    def where(self, view: View) -> tuple[str, list[Any]]:
+        """The condition, for a query of `records`, that leaves out what a reader may not see."""
+        tests: list[tuple[str, Any]] = []
+        if not view.expired:
+            tests.append(("(expires IS NULL OR expires > ?)", self.moment))
+        if view.sensitive == "omit":
+            tests.append(("sensitive = ?", False))
+        if isinstance(view, Filter):
+            tests += [(f"{n} = ?", getattr(view, n)) for n in ("category", "episode", "modality")]
+            tests.append(("? IN (SELECT value FROM json_each(data, '$.tags'))", view.tag))
+        given = [(sql, value) for sql, value in tests if value is not None]
+        return " AND ".join(sql for sql, _ in given) or "1", [value for _, value in given]
+
+    def select(self, clause: str, *arguments: Any) -> list[Record]:
+        rows = self.db.read(f"SELECT data FROM records WHERE {clause}", *arguments)
+        return [records.from_json(row[0]) for row in rows]
+
+    def find(self, clause: str, *arguments: Any, view: View | None = None) -> Record | None:
+        visible, values = self.where(view or View())
+        return next(iter(self.select(f"{clause} AND {visible} LIMIT 1", *arguments, *values)), None)
+
+    def each(
+        self, clause: str = "1", *arguments: Any, newest_first: bool = False
+    ) -> Iterator[Record]:
+        """Any number of them, a page at a time."""
+        beyond, order, last = ("<", "DESC", 2**63 - 1) if newest_first else (">", "ASC", 0)
+        sql = f"SELECT seq, data FROM records NOT INDEXED WHERE seq {beyond} ? AND {clause}"
+        while rows := self.db.read(f"{sql} ORDER BY seq {order} LIMIT {_PAGE}", last, *arguments):
+            yield from (records.from_json(row[1]) for row in rows)
+            last = rows[-1][0]
+
+    def count(self, layer: str) -> int:
+        return int(self.db.value("SELECT count FROM counts WHERE layer = ?", layer) or 0)
+
+    def totals(self) -> tuple[int, str | None]:
+        """How many there are, and when the next one expires."""
+        count = self.db.value("SELECT total(count) FROM counts")
+        due = self.db.value("SELECT min(expires) FROM records WHERE expires NOT NULL")
+        return int(count), due
+
+    def put(self, record: Record, *, scope: str = "", digest: str | None = None) -> None:
+        """Add it as the newest, or change it where it stands."""
+        columns = {name: getattr(record, name) for name in _COLUMNS} | {
+            "data": records.to_json(record)
+        }
+        with self.db.write() as sql:
+            if old := sql.execute("SELECT * FROM records WHERE id = ?", [record.id]).fetchone():
+                seq = old["seq"]
+                self._keep_revision(sql, old)
+                if old["episode"] != record.episode:
+                    columns["turn"] = self._next_turn(record)
+                changes = ", ".join(f"{name} = :{name}" for name in columns)
+                sql.execute(
+                    f"UPDATE records SET {changes}, digest = NULL WHERE seq = {seq}", columns
+                )
+                sql.execute("DELETE FROM search WHERE rowid = ?", [seq])
+            else:
+                columns |= {"scope": scope, "digest": digest, "turn": self._next_turn(record)}
+                names, marks = ", ".join(columns), ", ".join(f":{name}" for name in columns)
+                seq = sql.execute(
+                    f"INSERT INTO records ({names}) VALUES ({marks})", columns
+                ).lastrowid
+            text = words.indexed(" ".join(records.searchable(record)))
+            day = words.date(record.at) if record.layer == "episode" else ""
+            sql.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", (seq, f"{text} {day}"))
+
+    def _next_turn(self, record: Record) -> int | None:
+        if record.layer != "episode":
+            return None
+        sql = "SELECT max(turn) FROM records WHERE episode IS ? AND turn NOT NULL"
+        return int(self.db.value(sql, record.episode) or 0) + 1
+
+    def _keep_revision(self, sql: sqlite3.Connection, old: sqlite3.Row) -> None:
+        if old["layer"] == "fact":
+            revision = records.from_json(old["data"]).revision
+            sql.execute(
+                "REPLACE INTO revisions VALUES (?, ?, ?)", (old["id"], revision, old["data"])
+            )
+            oldest = old["id"], revision - MOST_REVISIONS
+            sql.execute("DELETE FROM revisions WHERE id = ? AND revision <= ?", oldest)
+
+    def revisions(self, id: str) -> list[Record]:
+        """The earlier ones, newest first."""
+        rows = self.db.read("SELECT data FROM revisions WHERE id = ? ORDER BY revision DESC", id)
+        return [records.from_json(row[0]) for row in rows]
+
+    def count_read(self, record: Record) -> Record:
+        record = replace(record, reads=record.reads + 1)
+        with self.db.write(durable=False) as sql:
+            sql.execute(
+                "UPDATE records SET data = ? WHERE id = ?", (records.to_json(record), record.id)
+            )
+        return record
+
+    def delete(self, clause: str, *arguments: Any) -> int:
+        """With their revisions and their words in the index."""
+        with self.db.write() as sql:
+            return sql.execute(f"DELETE FROM records WHERE {clause}", arguments).rowcount
+
+    def delete_expired(self) -> int:
+        return self.delete("expires <= ?", self.moment)
+
+    def compact(self) -> None:
+        """The index keeps deleted words until it is rebuilt."""
+        with self.db.write() as sql:
+            sql.execute("INSERT INTO search (search) VALUES ('rebuild')")
+        self.db.compact()
+
+
+_COLUMNS = (
+    "id",
+    "layer",
+    "key",
+    "category",
+    "episode",
+    "tick",
+    "run",
+    "modality",
+    "at",
+    "expires",
+    "sensitive",
+)

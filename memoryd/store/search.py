@@ -1,0 +1,157 @@
+"""Listing and searching records, and the passages of the store's text files beside them.
+
+One FTS5 table indexes both: a record under its `seq`, and a passage under minus its id.
+"""
+
+import json
+import os
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+
+from memoryd import fs
+from memoryd.model import ranking, records, words
+from memoryd.model.api import records as api
+from memoryd.model.api.records import Record
+from memoryd.model.layers import LAYERS, RECALLED
+from memoryd.model.runtimes import Runtime
+from memoryd.store import steady
+from memoryd.store.records import Records
+from memoryd.store.store import Scan
+
+_MOST_FILE = 1_000_000
+_HITS = 400
+"""The best this many for each word go into the ranking."""
+_WEIGHED = 100
+"""And the best this many of that ranking are looked at one by one."""
+_ORDERS = {
+    "newest": "at DESC, seq DESC",
+    "recent": "seq DESC",
+    "tick": "tick DESC, episode DESC, seq DESC",
+}
+
+
+def listed(table: Records, request: api.List, scope: str | None) -> list[Record]:
+    visible, values = table.where(request)
+    usual = {
+        "tick": RECALLED,
+        "recent": table.settings.window if request.layer == "episode" else -1,
+    }
+    limit = usual.get(request.order, -1) if request.limit is None else request.limit
+    whose = "" if scope is None and request.layer == "scratch" else "AND scope = ?"
+    found = table.select(
+        f"layer = ? {whose} AND {visible} ORDER BY {_ORDERS[request.order]} LIMIT ? OFFSET ?",
+        *(request.layer, *([scope or ""] if whose else []), *values, limit, request.offset),
+    )
+    return found[::-1] if request.order == "recent" else found
+
+
+def covers_files(request: api.Search) -> bool:
+    narrowed = request.category or request.tag or request.episode or request.modality
+    return request.layer in (None, "file") and not narrowed
+
+
+def search(table: Records, request: api.Search) -> list[Record]:
+    layers = [
+        n
+        for n, rules in LAYERS.items()
+        if request.layer == n or (not request.layer and rules.searched)
+    ]
+    visible, values = table.where(request)
+    visible += f" AND +layer IN ({', '.join(map(repr, layers))})"
+    if request.kind == "ranked" and (terms := words.terms(request.query)):
+        found = _ranked(
+            table, terms, visible, values, files=covers_files(request), depth=request.limit
+        )
+    else:
+        everything = table.each(visible, *values, newest_first=True)
+        passages = _passages(table, "1") if covers_files(request) else ()
+        wanted = _folded(request.query)
+        found = (
+            each
+            for each in chain(everything, passages)
+            if any(wanted in _folded(text) for text in records.searchable(each))
+        )
+    return list(islice(found, request.limit))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _ranked(
+    table: Records, terms: list[str], visible: str, values: list[object], *, files: bool, depth: int
+) -> Iterator[Record]:
+    sql = f"""
+        SELECT search.rowid, -bm25(search), episode, turn
+        FROM search LEFT JOIN records ON seq = search.rowid
+        WHERE search MATCH ? AND iif(search.rowid < 0, {int(files)}, {visible})
+        ORDER BY 2 DESC, 1 DESC LIMIT {max(_HITS, depth)}"""
+
+    def hits(query: str) -> list[ranking.Hit]:
+        return [
+            ranking.Hit((None, row) if turn is None or episode is None else (episode, turn), score)
+            for row, score, episode, turn in table.db.read(sql, query, *values)
+        ]
+
+    by_word = [hits(f'"{term}"') for term in terms]
+    scores = ranking.combine(by_word)
+    if sum(len(each) >= _HITS for each in by_word) > 1:
+        # Common words were cut short, so also ask what has the most of them together.
+        for spot, score in hits(" OR ".join(f'"{term}"' for term in terms)):
+            scores[spot] = max(scores.get(spot, 0), score * (1 + ranking.EPISODE))
+    spots = sorted(scores, key=lambda spot: (-scores[spot], -spot[1]))[: max(_WEIGHED, 6 * depth)]
+    turns = table.db.read(
+        f"""SELECT seq, episode, turn, json_extract(data, '$.text')
+            FROM (SELECT value AS spot FROM json_each(?)) CROSS JOIN records
+            ON episode = json_extract(spot, '$[0]') AND turn = json_extract(spot, '$[1]')
+            WHERE turn NOT NULL AND {visible}""",
+        *(json.dumps([spot for spot in spots if spot[0] is not None]), *values),
+    )
+    final = [(scores[spot], spot[1]) for spot in spots if spot[0] is None]
+    for seq, episode, turn, text in turns:
+        final.append((scores[episode, turn] * ranking.weight_of_turn(text or "", terms), seq))
+    for score, row in sorted(final, reverse=True):
+        found = table.select("seq = ?", row) if row > 0 else _passages(table, "id = ?", -row)
+        yield from (replace(each, score=score) for each in found)
+
+
+def _passages(table: Records, clause: str, *arguments: object) -> Iterator[Record]:
+    sql = f"SELECT path, line, text, mtime FROM passages JOIN texts USING (path) WHERE {clause}"
+    for raw, line, text, mtime in table.db.read(sql, *arguments):
+        path = os.fsdecode(raw)
+        passage = records.blank(f"{path}:{line}", "file", min(max(mtime, 0), table.now))
+        yield replace(passage, text=text, source=path)
+
+
+def index_files(table: Records, files: fs.Folder, runtime: Runtime) -> None:
+    """Bring the passages up to date. Only files that have changed are read."""
+    known = {
+        os.fsdecode(path): stamp for path, stamp in table.db.read("SELECT path, stamp FROM texts")
+    }
+    entries = {
+        entry.path: entry
+        for entry in Scan.of(files).files
+        if entry.stat.st_size <= _MOST_FILE
+        and not (runtime.ignores(entry.path) or "/.git/" in f"/{entry.path}")
+    }
+    stale = [path for path, entry in entries.items() if known.get(path) != steady.stamp(entry)]
+    if not (gone := [*stale, *(known.keys() - entries.keys())]):
+        return
+    with table.db.write(durable=False) as sql:
+        sql.executemany("DELETE FROM texts WHERE path = ?", [[os.fsencode(path)] for path in gone])
+        for entry in map(entries.__getitem__, stale):
+            raw, content = os.fsencode(entry.path), b""
+            stamp = steady.stamp(entry) if steady.is_settled(entry) else None
+            with suppress(OSError):
+                content = b"".join(files.chunks(entry.path, _MOST_FILE))
+            sql.execute("INSERT INTO texts VALUES (?, ?, ?)", (raw, stamp, entry.stat.st_mtime))
+            text = "" if b"\0" in content else content.decode("utf-8-sig", errors="replace")
+            for line, passage in words.passages(text):
+                row = sql.execute(
+                    "INSERT INTO passages VALUES (NULL, ?, ?, ?)", (raw, line, passage)
+                )
+                indexed = -(row.lastrowid or 0), words.indexed(passage)
+                sql.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", indexed)
