@@ -133,8 +133,7 @@ class Watcher:
         wanted = self._host.mounts.folders_in_use(name)
         for folder in watched.watches.keys() - wanted:
             if watch := watched.watches.pop(folder):
-                with suppress(KeyError):  # Two stores in one home may have shared it.
-                    self._observer.unschedule(watch)
+                self._observer.unschedule(watch)
         for folder in wanted - watched.watches.keys():
             watched.watches[folder] = self._watch(store, watched, folder) if folder.inode else None
         if wanted:
@@ -142,9 +141,12 @@ class Watcher:
 
     def _watch(self, store: str, watched: _Watched, folder: InUse) -> ObservedWatch | None:
         marker = _Marker(partial(self._mark, store, watched))
+        # watchdog makes one watch of those with equal paths and filters. That one may be of an
+        # earlier folder, and ends when either store is done with it. So no two filters are equal.
+        own = type("NeverSent", (events.FileSystemEvent,), {})
         try:
             return self._observer.schedule(
-                marker, folder.path, recursive=folder.recursive, event_filter=_WRITES
+                marker, folder.path, recursive=folder.recursive, event_filter=[*_WRITES, own]
             )
         except (OSError, RuntimeError) as error:
             log(Event.WATCH_FAILED, store=store, error=str(error))

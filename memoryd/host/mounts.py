@@ -33,6 +33,8 @@ class InUse(NamedTuple):
     recursive: bool
     inode: int
     """0 while it is missing."""
+    identity: str = ""
+    """Tells it from an earlier folder that had the same inode."""
 
 
 class Mounts:
@@ -218,7 +220,7 @@ class Mounts:
                 folders |= {(f"{lease.home}/{p.folders[0]}", not p.is_file) for p in lease.places}
             elif lease.mode != "readonly" and name.kind != "conversation":
                 folders.add((self._stores.at(name).files_path, True))
-        return {InUse(path, recursive, _inode(path)) for path, recursive in folders}
+        return {_in_use(path, recursive) for path, recursive in folders}
 
     def refresh(self, name: StoreName) -> None:
         """Notice what tasks have written to a leased store, or to their copies of it."""
@@ -248,8 +250,9 @@ class Mounts:
         )
 
 
-def _inode(path: str) -> int:
+def _in_use(path: str, recursive: bool) -> InUse:
     try:
-        return os.lstat(path).st_ino
+        with fs.Folder.open(path, follow=False) as folder:
+            return InUse(path, recursive, os.fstat(folder.fd).st_ino, folder.identity())
     except OSError:
-        return 0
+        return InUse(path, recursive, 0)

@@ -1,0 +1,46 @@
+"""Homes that are shared, moved, cleared out or mounted again."""
+
+import shutil
+import time
+
+import pytest
+
+from tests.support.waiting import eventually
+
+
+def leave(daemon, holder):
+    holder.kill()
+    eventually(lambda: not daemon.leases())
+
+
+def write_twice(daemon, store, path):
+    """The scan that follows a mount may find the first write. Only a watch finds the second."""
+    for text in "one\n", "one\ntwo\n":
+        path.write_text(text)
+        eventually(lambda text=text: daemon.files(store).get(path.name) == text, 5)
+        time.sleep(0.5)
+
+
+def test_a_copy_is_still_watched_after_another_in_its_home_is_released(daemon, home):
+    daemon.client.mount("coder", home, runtime="deepagents")
+    other = daemon.client.mount("reviewer", home, runtime="openclaw")
+    write_twice(daemon, "reviewer", home / "MEMORY.md")
+    other.release()
+    write_twice(daemon, "coder", home / "AGENTS.md")
+
+
+@pytest.mark.parametrize("store", ["coder", "reviewer"])
+def test_a_copy_that_follows_another_at_once_is_watched(daemon, home, store):
+    first = daemon.client.mount("coder", home, mode="copy")
+    write_twice(daemon, "coder", home / "memories/a")
+    first.release()
+    daemon.client.mount(store, home, mode="copy")
+    write_twice(daemon, store, home / "memories/b")
+
+
+def test_a_copy_whose_folder_is_made_anew_is_watched(daemon, home):
+    daemon.client.mount("coder", home, mode="copy")
+    write_twice(daemon, "coder", home / "memories/a")
+    shutil.rmtree(home / "memories")
+    (home / "memories").mkdir()
+    write_twice(daemon, "coder", home / "memories/b")
