@@ -232,10 +232,11 @@ class Copies:
 
     def disown(self, name: StoreName) -> None:
         """For an erasure: empty the store's copies, and drop whatever is written there later."""
-        for tie in self.tied("store", str(name)):
+        for tie in (each for each in self.tied("store", str(name)) if each.mode != _ABSENT):
+            # Even if its home can't be found: that may have been moved, and be mounted again.
+            self.tie(replace(tie, mode="readonly"))
             with tie.open_home() or nullcontext() as home:
-                if home and tie.mode != _ABSENT and self.is_there(tie, home):
-                    self.tie(replace(tie, mode="readonly"))
+                if home and self.is_there(tie, home):
                     _clear(tie, home)
                     fs.remove_tree(home, homes.hidden(tie.id))
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.support.files import holding
 from tests.support.waiting import eventually
 
 
@@ -44,3 +45,13 @@ def test_a_copy_whose_folder_is_made_anew_is_watched(daemon, home):
     shutil.rmtree(home / "memories")
     (home / "memories").mkdir()
     write_twice(daemon, "coder", home / "memories/b")
+
+
+def test_erased_text_does_not_come_back_from_a_home_that_was_moved(daemon, home, holder):
+    daemon.seed("coder", {"a": "keep\nzebra\n"})
+    daemon.client.mount("coder", home, mode="copy", pid=holder.pid)
+    leave(daemon, holder)
+    moved = home.rename(home.with_name("moved"))
+    daemon.client.erase("coder", text="zebra")
+    daemon.client.mount("coder", moved)
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a": "keep\n"}, [])
