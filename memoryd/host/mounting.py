@@ -104,7 +104,20 @@ class Mounter:
                         f"{other.holder}. Release lease {other.id}, or use another home."
                     )
         self._mounts.reuse(home)
-        self._clear_copies(home, [place for lease in wanted for place in lease.places])
+        places = [place for lease in wanted for place in lease.places]
+        # The agent also reads those of its places that this mount doesn't fill.
+        held = places + [p for each in self._leases.in_home(home.path) for p in each.places]
+        runtime = runtimes.find(wanted[0].runtime_name, self._context.settings.runtimes)
+        read = [*wanted[0].runtime.paths, *runtime.every_place]
+        spare = [place for place in read if not any(map(place.overlaps, held))]
+        self._clear_copies(home, places + spare)
+        self._clear_links(home, spare)
+
+    def _clear_links(self, home: fs.Folder, places: list[runtimes.Place]) -> None:
+        """Remove those that lead to a store."""
+        for place in places:
+            if (home.link_target(place.home) or "").startswith(f"{self._context.state_dir}/"):
+                home.unlink(place.home)
 
     def _clear_copies(self, home: fs.Folder, places: list[runtimes.Place]) -> None:
         """A copy that was left behind goes back to its own store, and then goes."""
@@ -252,14 +265,12 @@ class Mounter:
             self._mounts.reuse(home)
             # Whatever the runtime, nothing of any store may be left for the next task to find.
             known = {**runtimes.SHIPPED, **self._context.settings.runtimes}.values()
-            every = [p for each in known for p in each.paths]
-            every += [each.for_conversation().paths[0] for each in known if each.conversation]
+            every = [place for each in known for place in each.every_place]
             self._clear_copies(home, places + every)
-            for place in places + every:
-                target = home.link_target(place.home)
-                if target and (place in places or target.startswith(f"{self._context.state_dir}/")):
-                    home.unlink(place.home)
+            self._clear_links(home, every)
             for place in places:
+                if home.link_target(place.home):
+                    home.unlink(place.home)
                 with home.child(place.folders[0], create=True):
                     pass
             self._context.emit(Event.DETACHED, home=home.path, found=found[0])

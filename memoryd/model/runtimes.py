@@ -93,6 +93,11 @@ class Runtime:
         """Where the top of the store's files is in the home."""
         return next((place.home for place in self.paths if not place.store), "")
 
+    @property
+    def every_place(self) -> list[Place]:
+        """With the optional ones, and the conversation's."""
+        return self.paths + (self.for_conversation().paths if self.conversation else [])
+
     def for_task(self, include: Collection[str], workdir: str) -> "Runtime":
         options = [place.option for place in self.paths if place.option]
         for unknown in set(include) - set(options):

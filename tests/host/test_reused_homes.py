@@ -1,11 +1,12 @@
 """Homes that are shared, moved, cleared out or mounted again."""
 
+import os
 import shutil
 import time
 
 import pytest
 
-from tests.support.files import holding
+from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
 
@@ -55,3 +56,26 @@ def test_erased_text_does_not_come_back_from_a_home_that_was_moved(daemon, home,
     daemon.client.erase("coder", text="zebra")
     daemon.client.mount("coder", moved)
     assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a": "keep\n"}, [])
+
+
+@pytest.mark.parametrize("mode", ["link", "readonly"])
+def test_the_next_agent_finds_no_skills_or_conversation_of_the_last(daemon, home, holder, mode):
+    options = {"runtime": "hermes", "include": ["skills"], "conversation": "7"}
+    with daemon.client.mount("coder", home, **options):
+        tree(home, {"skills/a": "coder's", "state.db": "coder's"})
+    daemon.client.mount("coder", home, mode=mode, pid=holder.pid, **options)
+    leave(daemon, holder)
+    daemon.client.mount("reviewer", home, runtime="hermes")
+    assert os.listdir(home) == ["memories"]
+    assert daemon.files("coder") == {"skills/a": "coder's"}
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_direct_mount_leaves_no_other_agents_memory_in_reach(daemon, home, holder, mode):
+    daemon.client.mount("coder", home, runtime="hermes", mode=mode, pid=holder.pid)
+    tree(home / "memories", {"a": "coder's"})
+    daemon.client.mount("reviewer", home, mode="direct").release()
+    assert tree(home / "memories") == {"a": "coder's"}
+    leave(daemon, holder)
+    daemon.client.mount("reviewer", home, runtime="hermes", mode="direct")
+    assert (os.listdir(home), daemon.files("coder")) == ([], {"a": "coder's"})
