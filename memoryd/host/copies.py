@@ -13,6 +13,7 @@ from dataclasses import replace
 from functools import partial
 
 from memoryd import fs
+from memoryd.fs.linux import birth_ns
 from memoryd.host import homes
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS
@@ -151,7 +152,12 @@ class Copies:
         self, lease: Lease, home: fs.Folder | None, outcome: Outcome, *, last: bool, deletions: bool
     ) -> None:
         """With no home, only finish a merge that was cut off."""
-        if [tie.mode for tie in self.tied("id", lease.id)] != ["copy"]:
+        ties = self.tied("id", lease.id)
+        for tie in ties if last and self._leases.is_live(lease) else ():
+            # Its task may have made the folder or the files anew.
+            if home and (identity := _identity(lease, home)) not in ("", tie.copy_identity):
+                self.tie(replace(tie, copy_identity=identity))
+        if [tie.mode for tie in ties] != ["copy"]:
             return
         found = view.scan(home, lease.runtime) if home else view.Found()
         for odd in found.odd if last else ():
@@ -299,9 +305,13 @@ def _clear(lease: Lease, home: fs.Folder) -> None:
 
 
 def _identity(lease: Lease, home: fs.Folder) -> str:
-    """Of the copy's first folder, if it has one."""
+    """Of the copy's first folder, or else of its files."""
     for place in lease.runtime.paths:
         if not place.is_file and home.is_folder(place.home):
             with home.child(place.home) as folder:
                 return folder.identity()
-    return ""
+    files = []
+    for place in (each for each in lease.runtime.paths if home.is_file(each.home)):
+        with suppress(FileNotFoundError, PermissionError), home.reading(place.home) as file:
+            files.append(f"{os.fstat(file.fileno()).st_ino}:{birth_ns(file.fileno())}")
+    return " ".join(files)

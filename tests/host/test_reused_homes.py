@@ -79,3 +79,20 @@ def test_a_direct_mount_leaves_no_other_agents_memory_in_reach(daemon, home, hol
     leave(daemon, holder)
     daemon.client.mount("reviewer", home, runtime="hermes", mode="direct")
     assert (os.listdir(home), daemon.files("coder")) == ([], {"a": "coder's"})
+
+
+@pytest.mark.parametrize("cleared", [True, False])
+def test_a_copy_of_one_file_is_told_from_a_later_file_of_that_name(daemon, home, holder, cleared):
+    daemon.seed("coder", {"AGENTS.md": "old\n"})
+    daemon.client.mount("coder", home, runtime="deepagents", pid=holder.pid)
+    tree(home, {"new": "coder's\n"})
+    (home / "new").replace(home / "AGENTS.md")
+    leave(daemon, holder)
+    next(home.glob(".memoryd-copy-*")).unlink()
+    own = {"AGENTS.md": "reviewer's\n"} if cleared else {}
+    if cleared:
+        time.sleep(0.02)  # Birth times move in ticks.
+        (home / "AGENTS.md").unlink()
+        tree(home, own)
+    daemon.client.mount("reviewer", home, runtime="deepagents")
+    assert (daemon.files("coder"), daemon.files("reviewer")) == ({"AGENTS.md": "coder's\n"}, own)
