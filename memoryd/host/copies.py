@@ -166,11 +166,11 @@ class Copies:
             return
         with self._bases(lease) as bases:
             changed = bases.changed(home, found.files) if home else []
-            gone = [
-                path
-                for path in bases.all().keys() - found.files.keys()
-                if deletions and view.place_of(lease.runtime, path) in found.standing
-            ]
+            missing = bases.all().keys() - found.files.keys()
+            if deletions:
+                gone = [p for p in missing if view.place_of(lease.runtime, p) in found.standing]
+            else:
+                gone = view.displaced(missing, changed)
             owing = bases.db.value("SELECT 1 FROM debts")
             related = bool(bases.db.value("SELECT 1 FROM copies WHERE id = ?", lease.id))
         if changed or gone or owing:

@@ -1,7 +1,7 @@
 """A runtime's places in a home, seen as the paths of a store."""
 
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memoryd import fs
@@ -66,6 +66,17 @@ def scan(home: fs.Folder, runtime: Runtime) -> Found:
             elif entry.is_file and is_memory(runtime, path) and not _is_index(home, entry.path):
                 found.files[path] = entry
     return found
+
+
+def displaced(missing: Iterable[str], written: Collection[str]) -> list[str]:
+    """Missing files that were written over: by a folder, or their folder by a file."""
+    files, folders = set(written), {folder for path in written for folder in _parents(path)}
+    return [path for path in missing if path in folders or not files.isdisjoint(_parents(path))]
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := posixpath.dirname(path):
+        yield path
 
 
 def _is_index(folder: fs.Folder, path: str) -> bool:

@@ -318,3 +318,15 @@ def test_a_home_with_a_leased_copy_cannot_be_mounted_again_but_the_mount_can_be_
         daemon.client.mount("coder", home)
     daemon.client.detach(home)
     assert (daemon.files("coder"), tree(home)) == ({"a": "unsaved"}, {})
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_file_may_become_a_folder_and_a_folder_a_file(daemon, order):
+    before, after = [{"notes": "a\n"}, {"notes/go/a": "a\n"}][::order]
+    daemon.seed("coder", before)
+    lease, path = copy(daemon)
+    (shutil.rmtree if order < 0 else os.unlink)(path / "notes")
+    tree(path, after)
+    eventually(lambda: daemon.files("coder") == after, 5)
+    lease.release()
+    assert daemon.conflicts("coder") == []
