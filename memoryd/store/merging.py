@@ -127,7 +127,9 @@ class Merge:
             if not path.endswith(".lock" if is_git else "-shm")
         }
         # A mix of the two is what a crash in the middle of this very step leaves.
-        untouched = all(ours.get(p) in (old.get(p), new.get(p)) for p in ours.keys() | old.keys())
+        # It may also leave no log. Had a writer emptied the log, the database would differ.
+        compared = ours.keys() | (old.keys() - {f"{group}-wal"})
+        untouched = all(ours.get(p) in (old.get(p), new.get(p)) for p in compared)
         in_use = not is_git and group in ours and files.has_writer(group)
         blocked = any(live.obstacle(files, path) for path in present)
         torn_down = not is_git and not steady.is_database(staged, group)
@@ -135,8 +137,10 @@ class Merge:
             return
         if (untouched or not ours) and not in_use and not blocked:
             doomed = [*(ours.keys() - new.keys()), *([] if is_git else [f"{group}-shm"])]
-            for path in doomed if is_git else [*doomed, f"{group}-wal"]:
-                files.unlink(path)  # An old log must never meet the new database.
+            if not is_git and ours.get(group) != new.get(group):
+                doomed.append(f"{group}-wal")  # An old log must never meet the new database.
+            for path in doomed:
+                files.unlink(path)
             placed = [p for p in sorted(present) if not is_git or ours.get(p) != new[p]]
             for path in placed:
                 live.place(staged, path, files, path, replace=True)

@@ -330,3 +330,26 @@ def test_a_file_may_become_a_folder_and_a_folder_a_file(daemon, order):
     eventually(lambda: daemon.files("coder") == after, 5)
     lease.release()
     assert daemon.conflicts("coder") == []
+
+
+def test_a_fault_while_a_database_is_merged_loses_no_row_from_its_log(daemon, home):
+    def rows():
+        shutil.copytree(daemon.folder("coder") / "files", look := daemon.home() / "look")
+        with closing(sqlite3.connect(look / "a.db")) as db:
+            return db.execute("SELECT x FROM t").fetchall()
+
+    daemon.probe("skip", "memoryd.host.mounts:Mounts.refresh")
+    lease, path = copy(daemon, home, ttl_seconds=60)
+    with closing(sqlite3.connect(path / "a.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t(x); INSERT INTO t VALUES (1)")
+        daemon.let_pass(61)
+        assert daemon.leases() == []
+        db.execute("INSERT INTO t VALUES (2)")
+        daemon.probe("refuse", "memoryd.store.live:place", "ENOSPC", 1)
+        daemon.command("release", lease.lease, status=1)
+        assert rows() == [(1,)]
+        db.executescript("PRAGMA wal_checkpoint; INSERT INTO t VALUES (3)")
+        daemon.probe("refuse", "memoryd.store.live:place", "ENOSPC", 1)
+        daemon.command("release", lease.lease, status=1)
+        lease.release()
+    assert (rows(), daemon.conflicts("coder")) == ([(1,), (2,), (3,)], [])
