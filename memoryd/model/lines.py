@@ -5,6 +5,7 @@ side. Additions at the same place are both kept. A line that one side rewrote an
 stays rewritten. Only two different rewrites of the same line clash, and then ours stands.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
@@ -57,11 +58,11 @@ def _split(text: bytes, newline: bytes) -> list[bytes]:
 
 
 def _edits(old: list[bytes], new: list[bytes]) -> list[_Edit]:
-    head = _common(old, new)
-    tail = _common(old[head:][::-1], new[head:][::-1])
-    a, b = old[head : len(old) - tail], new[head : len(new) - tail]
-    opcodes = SequenceMatcher(None, a, b, autojunk=len(a) * len(b) > _MOST_PAIRS).get_opcodes()
-    edits = [_Edit(head + i, head + j, b[k:m]) for tag, i, j, k, m in opcodes if tag != "equal"]
+    edits, i, k = [], 0, 0
+    for j, m in [*_anchors(old, new), (len(old), len(new))]:
+        if old[i:j] != new[k:m]:
+            edits += _between(old[i:j], new[k:m], i)
+        i, k = j + 1, m + 1
     # Where equal lines leave a choice, an edit goes as far down as it can, so both sides agree.
     for n in reversed(range(len(edits))):
         start, end, lines = edits[n]
@@ -70,6 +71,29 @@ def _edits(old: list[bytes], new: list[bytes]) -> list[_Edit]:
             start, end, lines = start + 1, end + 1, lines[1:] + lines[:1]
         edits[n] = _Edit(start, end, lines)
     return edits
+
+
+def _anchors(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
+    """Where the lines that each has only once line up.
+
+    They come first. Otherwise a longer run of blank lines and stock bullets wins over a heading,
+    and a line that was added is taken for one that was there before.
+    """
+    in_old, in_new = Counter(old), Counter(new)
+    xs, ys = (
+        [n for n, line in enumerate(side) if in_old[line] == in_new[line] == 1 and line.strip()]
+        for side in (old, new)
+    )
+    blocks = SequenceMatcher(None, [old[n] for n in xs], [new[n] for n in ys]).get_matching_blocks()
+    return [(xs[i + n], ys[k + n]) for i, k, size in blocks for n in range(size)]
+
+
+def _between(old: list[bytes], new: list[bytes], offset: int) -> list[_Edit]:
+    head = _common(old, new)
+    tail = _common(old[head:][::-1], new[head:][::-1])
+    a, b, at = old[head : len(old) - tail], new[head : len(new) - tail], offset + head
+    opcodes = SequenceMatcher(None, a, b, autojunk=len(a) * len(b) > _MOST_PAIRS).get_opcodes()
+    return [_Edit(at + i, at + j, b[k:m]) for tag, i, j, k, m in opcodes if tag != "equal"]
 
 
 def _common(a: Sequence[bytes], b: Sequence[bytes]) -> int:

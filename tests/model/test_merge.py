@@ -26,6 +26,7 @@ def text(words):
         ("a b c", "a c", "a B c", "a B c", True),
         ("a b", "a B", "a B y", "a B y", True),
         ("a b c", "a X c", "a Y c z", "a X c z", False),
+        ("#A - x #B - x", "#B - x y", "#B - x - x", "#B - x y - x", True),
         ("a", "a #A high", "a #B high", "a #A high #B high", True),
     ],
 )
