@@ -125,13 +125,45 @@ def _holds(whole: Sequence[bytes], part: Sequence[bytes]) -> bool:
     return all(line in rest for line in part)
 
 
-def _union(first: list[bytes], second: list[bytes]) -> list[bytes]:
+def _union(first: list[bytes], second: list[bytes], depth: int = 20) -> list[bytes]:
+    """Both additions, with nothing said twice, down to `depth` levels of indentation."""
     if _holds(first, second):
         return first
     if _holds(second, first):
         return second
+    items, more = _items(first), _items(second)
     # A line that says nothing by itself, or that stands under a new heading, isn't a repeat.
-    said = {line for line in first if any(map(str.isalnum, line.decode(errors="replace")))}
-    headings = (n for n, line in enumerate(second) if line.startswith(b"#") and line not in said)
-    own = next(headings, len(second))
-    return first + [line for line in second[:own] if line not in said] + second[own:]
+    said = {item[0]: item for item in items if _says_something(item[0])}
+    headings = (n for n, item in enumerate(more) if item[0][:1] == b"#" and item[0] not in said)
+    own = next(headings, len(more))
+    for item in more[:own]:
+        if _is_fence(item[0]):
+            items += [] if item in items else [item]
+        elif same := said.get(item[0]):
+            same[1:] = _union(same[1:], item[1:], depth - 1) if depth else same[1:] + item[1:]
+        else:
+            items.append(item)
+    return [line for item in items + more[own:] for line in item]
+
+
+def _items(lines: list[bytes]) -> list[list[bytes]]:
+    """Lines that only make sense together: a fenced block, or one with those indented under it."""
+    items: list[list[bytes]] = []
+    fenced, depth = False, 0
+    for line in lines:
+        indent = len(line) - len(line.lstrip(b" \t"))
+        if items and (fenced or indent > depth):
+            items[-1].append(line)
+        else:
+            items.append([line])
+            depth = indent
+        fenced ^= _is_fence(line)
+    return items
+
+
+def _is_fence(line: bytes) -> bool:
+    return line.lstrip().startswith((b"```", b"~~~")) and line.count(b"```") < 2
+
+
+def _says_something(line: bytes) -> bool:
+    return any(map(str.isalnum, line.decode(errors="replace")))

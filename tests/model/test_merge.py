@@ -34,6 +34,18 @@ def test_lines(base, ours, theirs, merged, clean):
     assert lines.merge(text(base), text(ours), text(theirs)) == (text(merged), clean)
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs", "merged"),
+    [
+        (b"```sh\ncd x\nmake\n```\n", b"```sh\ncd x\nls\n```\n", None),
+        (b"- build\n  - done\n", b"- deploy\n  - done\n", None),
+        (b"- a\n  - x\n- b\n", b"- a\n  - y\n", b"- a\n  - x\n  - y\n- b\n"),
+    ],
+)
+def test_a_line_in_another_block_or_under_another_bullet_is_no_repeat(ours, theirs, merged):
+    assert lines.merge(b"", ours, theirs) == (merged or ours + theirs, True)
+
+
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
 def test_adding_after_a_last_line_that_has_no_end(newline):
     ours, theirs = (newline.join([b"a", word]) for word in (b"x", b"y"))
