@@ -144,6 +144,11 @@ class Merge:
             placed = [p for p in sorted(present) if not is_git or ours.get(p) != new[p]]
             for path in placed:
                 live.place(staged, path, files, path, replace=True)
+            if f"{group}/HEAD" in new:  # git needs these even when they are empty.
+                for name in "objects", "refs":
+                    if not files.stat(f"{group}/{name}"):
+                        with files.child(f"{group}/{name}", create=True):
+                            files.sync(group)
             live.settle(files, [*doomed, *placed])
             if is_git and not new:
                 fs.remove_tree(files, group)

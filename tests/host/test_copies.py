@@ -197,6 +197,9 @@ def test_a_git_folder_is_never_blended(daemon):
 
     lease, path = copy(daemon)
     git(path, "init", "-q")
+    lease.release()
+    lease, path = copy(daemon)
+    assert git(path, "rev-parse", "--git-dir") == ".git\n"
     git(path, "commit", "--allow-empty", "-m", "base")
     lease.release()
     tasks = copy(daemon), copy(daemon)
