@@ -58,7 +58,7 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
         if ours:
             _remove(home)
         raise
-    output.warn(notices(mounted))
+    output.warn([*notices(mounted), *_unreached(mounted)])
     code = child.run(mounted["env"], _arguments(mounted, command[0]))
     try:
         released = call("Host.Release", lease=mounted["lease"], failed=code != 0)
@@ -86,6 +86,16 @@ def _arguments(mounted: Message, program: str) -> list[str]:
         return arguments
     output.warn([f"{mounted['program']} needs these arguments: {shlex.join(arguments)}"])
     return []
+
+
+def _unreached(mounted: Message) -> list[str]:
+    """A runtime that looks for its memory in the home finds none there under `direct`."""
+    return [
+        f"the mode direct puts no memory in {name}, and keeps none from there. "
+        f"Use another mode, unless the command itself uses {mounted['path']}."
+        for name, value in mounted["env"].items()
+        if mounted["mode"] == "direct" and name != "MEMORYD_HOME" and value == mounted["home"]
+    ]
 
 
 def _identity(home: str) -> str | None:

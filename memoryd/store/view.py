@@ -49,6 +49,7 @@ def scan(home: fs.Folder, runtime: Runtime) -> Found:
     for place in runtime.paths:
         in_home, in_store = place.folders
         if not home.is_folder(in_home):
+            found.odd += [fs.Entry(in_home, stat)] if (stat := home.stat(in_home)) else []
             continue
         found.standing.append(place)
         if place.is_file:

@@ -83,3 +83,16 @@ def test_a_profile_that_bypasses_the_link_is_reported_at_mount_and_release(daemo
     assert "past the store" in lease.warnings[0]
     assert "past the store" in lease.release().warnings[0]
     assert "past the store" in daemon.client.doctor(home=home).findings[0].problem
+
+
+def test_a_copy_that_was_replaced_by_a_link_is_reported_at_release(daemon, home):
+    lease = daemon.client.mount("coder", home, mode="copy")
+    (home / "memories").rename(home / "elsewhere")
+    (home / "memories").symlink_to("elsewhere")
+    assert lease.release().warnings == [f"{home}/memories is a symlink, and isn't kept."]
+
+
+@pytest.mark.parametrize(("runtime", "warns"), [("hermes", True), ("generic", False)])
+def test_run_warns_if_a_direct_mount_is_out_of_the_agents_reach(daemon, runtime, warns):
+    done = daemon.command("run", "coder", "--runtime", runtime, "--mode", "direct", "--", "true")
+    assert ("puts no memory in HERMES_HOME" in done.stderr) == warns
