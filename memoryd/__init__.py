@@ -21,6 +21,7 @@ from memoryd.model.errors import (
     InvalidSource,
     LimitExceeded,
     MemorydError,
+    ModelFailed,
     NewerFormat,
     NoDaemon,
     NoSuchLease,
@@ -33,6 +34,10 @@ from memoryd.model.errors import (
 )
 
 if TYPE_CHECKING:
+    from memoryd.assist.anthropic import AnthropicMemory as AnthropicMemory
+    from memoryd.assist.extraction import Extractor
+    from memoryd.assist.models import OpenAIModel
+    from memoryd.assist.tools import Tools
     from memoryd.client.clients import AsyncClient, Client
     from memoryd.client.lease import AsyncLease, Lease
     from memoryd.client.store import Store
@@ -47,6 +52,7 @@ __all__ = [
     "CannotMigrate",
     "Client",
     "DiskFull",
+    "Extractor",
     "HomeBusy",
     "InternalError",
     "InvalidArgument",
@@ -56,11 +62,13 @@ __all__ = [
     "Lease",
     "LimitExceeded",
     "MemorydError",
+    "ModelFailed",
     "NewerFormat",
     "NoDaemon",
     "NoSuchLease",
     "NoSuchStore",
     "NotFound",
+    "OpenAIModel",
     "PermissionDenied",
     "Record",
     "StaleRevision",
@@ -68,10 +76,15 @@ __all__ = [
     "StorageFailed",
     "Store",
     "StoreBusy",
+    "Tools",
 ]
 
 # Loaded on first use, so that the command starts fast.
 _LAZY = {
+    "AnthropicMemory": "assist.anthropic",  # It needs an extra, so `import *` leaves it out.
+    "Extractor": "assist.extraction",
+    "OpenAIModel": "assist.models",
+    "Tools": "assist.tools",
     "AsyncClient": "client.clients",
     "AsyncLease": "client.lease",
     "Client": "client.clients",

@@ -12,6 +12,7 @@ SECTIONS = {
     "Tasks": {"run": "run", "mounts": "mount release renew detach leases"},
     "Stores": {"stores": "ls show", "conflicts": "conflicts", "pruning": "prune pin unpin trash"},
     "Records": {"recall": "remember recall forget", "records": "records"},
+    "For agents": {"assist": "mcp context learn"},
     "History and erasure": {"history": "log diff cat restore", "erase": "erase"},
     "Moving and checking": {"transfer": "export import fork backup", "check": "check doctor"},
     "The daemon": {

@@ -24,6 +24,9 @@ def mount_options(command: F) -> F:
         click.option("--at", metavar="SNAPSHOT", help="With readonly, mount the past."),
         click.option("--conversation", metavar="ID", help="Also keep this conversation."),
         click.option("--include", multiple=True, metavar="NAME", help="An optional path: skills."),
+        click.option("--task-socket", is_flag=True, help="Give the task a socket of its own."),
+        click.option("--user", metavar="@USER", help="A store that this socket may also read."),
+        click.option("--user-write", is_flag=True, help="Let it write there too."),
         click.option("--task", metavar="ID", help="Your id for the task, for logs and history."),
         click.option(
             "--on-existing",

@@ -17,6 +17,7 @@ from memoryd.daemon.listener import listening
 from memoryd.daemon.methods import handlers
 from memoryd.daemon.metrics import Meter
 from memoryd.daemon.server import Server
+from memoryd.daemon.task_sockets import TaskSockets
 from memoryd.daemon.watcher import Watcher
 from memoryd.daemon.workers import Workers
 from memoryd.host.clock import Clock
@@ -80,7 +81,10 @@ class _Daemon:
             loop.add_signal_handler(number, stop.set)
         loop.add_signal_handler(signal.SIGHUP, hangup.set)
         server = Server(host.context, workers)
-        dispatcher = Dispatcher(host.context, handlers(host, self._meter), self._meter)
+        methods = handlers(host, self._meter)
+        dispatcher = Dispatcher(host.context, methods, self._meter)
+        task_sockets = TaskSockets(host, server, methods, self._meter)
+        await workers.job("task sockets", task_sockets.start)
         # If one of these fails the daemon stops, rather than run on without it.
         async with asyncio.TaskGroup() as group:
             background = [
@@ -97,6 +101,7 @@ class _Daemon:
             await stop.wait()
             systemd.notify("STOPPING=1")
             stop_listening()
+            task_sockets.stop()
             self._jobs.stop()
             await server.drain()
             host.pruner.stopping.set()

@@ -1,6 +1,7 @@
 """From a request's bytes to its reply's bytes. It runs in a worker thread."""
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -30,7 +31,10 @@ def refusal(error: errors.MemorydError) -> wire.Message:
 
 
 class Dispatcher:
-    def __init__(self, context: Context, handlers: Handlers, meter: Meter) -> None:
+    def __init__(
+        self, context: Context, handlers: Handlers, meter: Meter, withheld: Collection[str] = ()
+    ) -> None:
+        self._withheld = withheld
         self._meter = meter
         self._context = context
         self._handlers = handlers
@@ -68,6 +72,8 @@ class Dispatcher:
         return wire.encode(reply) if wanted else b""
 
     def _route(self, name: str, parameters: wire.Message, caller: Caller) -> wire.Message:
+        if name in self._withheld:
+            return refusal(errors.PermissionDenied(f"a task's socket doesn't offer {name}."))
         if (method := self._methods.get(name)) is None:
             return self._introspect(name, parameters)
         try:

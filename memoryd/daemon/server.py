@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 
 from memoryd import wire
@@ -18,6 +19,15 @@ from memoryd.model.units import show_duration, show_size
 Answer = Callable[[bytes, Caller], bytes]
 
 
+@dataclass
+class _Door:
+    listener: socket.socket
+    answer: Answer
+    guest: int | None
+    most: int | None
+    open: set["asyncio.Task[None]"] = field(default_factory=set)
+
+
 class Server:
     def __init__(self, context: Context, workers: Workers) -> None:
         self._context = context
@@ -27,12 +37,27 @@ class Server:
         """The connections with no request in flight, longest idle first."""
         self._stopping = False
 
-    def listen(self, listener: socket.socket, answer: Answer) -> Callable[[], object]:
-        """Accept connections until the function that this returns is called."""
-        loop = asyncio.get_running_loop()
+    def listen(
+        self,
+        listener: socket.socket,
+        answer: Answer,
+        guest: int | None = None,
+        most: int | None = None,
+    ) -> Callable[[], object]:
+        """Accept connections until the function that this returns is called.
+
+        `guest` is one more uid to answer, and `most` a limit on this listener's own connections.
+        """
+        loop, door = asyncio.get_running_loop(), _Door(listener, answer, guest, most)
         listener.setblocking(False)
-        loop.add_reader(listener, self._accept, listener, answer)
-        return partial(loop.remove_reader, listener)
+        loop.add_reader(listener, self._accept, door)
+
+        def stop() -> None:
+            loop.remove_reader(listener)
+            while self._evict(door.open):
+                pass
+
+        return stop
 
     async def drain(self) -> None:
         """Finish the requests in flight, and close every connection."""
@@ -41,19 +66,21 @@ class Server:
             task.cancel()
         await asyncio.gather(*self._open, return_exceptions=True)
 
-    def _accept(self, listener: socket.socket, answer: Answer) -> None:
+    def _accept(self, door: _Door) -> None:
         try:
-            connection, _ = listener.accept()
+            connection, _ = door.listener.accept()
         except OSError:
-            self._evict()  # If we are out of descriptors, this frees one.
+            self._evict(self._open)  # If we are out of descriptors, this frees one.
             return
         connection.setblocking(False)
         caller = Caller.of(connection)
-        limit = self._context.settings.limits.connections
+        crowd, limit = self._open, self._context.settings.limits.connections
+        if door.most and len(door.open) >= door.most:
+            crowd, limit = door.open, door.most
         error: MemorydError | None = None
-        if not caller.is_allowed:
+        if not (caller.is_allowed or caller.uid == door.guest):
             error = PermissionDenied(f"this daemon doesn't serve uid {caller.uid}. Use your own.")
-        elif len(self._open) >= limit and not self._evict():
+        elif len(crowd) >= limit and not self._evict(crowd):
             error = LimitExceeded(
                 f"the daemon has {limit} requests in flight. Retry, or raise limits.connections."
             )
@@ -61,14 +88,16 @@ class Server:
             with connection:
                 self._refuse(connection, caller, error)
             return
-        task = asyncio.create_task(self._converse(connection, caller, answer))
+        task = asyncio.create_task(self._converse(connection, caller, door.answer))
         self._open.add(task)
+        door.open.add(task)
+        task.add_done_callback(door.open.discard)
         self._idle[task] = None
         task.add_done_callback(partial(self._closed, connection))
 
-    def _evict(self) -> bool:
+    def _evict(self, among: set["asyncio.Task[None]"]) -> bool:
         """Close the connection that has been idle longest. Our clients connect again."""
-        if (task := next(iter(self._idle), None)) is None:
+        if (task := next((each for each in self._idle if each in among), None)) is None:
             return False
         del self._idle[task]
         task.cancel()

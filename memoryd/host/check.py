@@ -19,7 +19,16 @@ from memoryd.store import blobs, conflicts
 from memoryd.store.database import Damaged
 from memoryd.store.store import Store
 
-_OURS = {"stores", "trash", "staging", "pending", "reserve", "lost+found", "manifest.json"}
+_OURS = {
+    "stores",
+    "trash",
+    "staging",
+    "pending",
+    "sockets",
+    "reserve",
+    "lost+found",
+    "manifest.json",
+}
 
 
 class Checker:

@@ -17,6 +17,7 @@ from memoryd.host.doctor import Doctor
 from memoryd.host.erase import Eraser
 from memoryd.host.expiry import Expiry
 from memoryd.host.exports import Exports
+from memoryd.host.grants import Grants
 from memoryd.host.imports import Imports
 from memoryd.host.intents import Intents
 from memoryd.host.inventory import Inventory
@@ -48,6 +49,7 @@ class Host:
         self.pruner = Pruner(context, stores, leases, mounts, self.trash)
         self.inventory = Inventory(context, stores, leases, mounts)
         self.records = keeper = RecordKeeper(context, stores, leases, mounts.snapshots)
+        self.grants = Grants(stores, leases, keeper)
         self.expiry = Expiry(context, stores, keeper)
         self.decisions = Decisions(context, stores, mounts.snapshots, keeper)
         self._intents = intents = Intents(context, root)

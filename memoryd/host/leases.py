@@ -17,6 +17,16 @@ from memoryd.model.runtimes import Place, Runtime
 from memoryd.model.units import show_time
 
 ERASED = "erased"
+SOCKETS = "sockets"
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a task's own socket reaches besides its store, and who may connect besides us."""
+
+    user: str | None
+    user_write: bool
+    uid: int | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,12 @@ class Lease:
     conversation: str | None = None
     """The lease on the conversation's store, which ends and is renewed with this one."""
     copy_identity: str | None = None
+    grant: Grant | None = None
+
+    @property
+    def socket(self) -> str:
+        """Where its task's socket is, in the state folder."""
+        return f"{SOCKETS}/{self.id}/memoryd.sock"
 
     def as_json(self) -> str:
         return json.dumps(self, default=vars)

@@ -8,7 +8,7 @@ from memoryd import fs
 from memoryd.host import homes, owners
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS
-from memoryd.host.leases import Lease, Leases
+from memoryd.host.leases import Grant, Lease, Leases
 from memoryd.host.mounts import Mounts
 from memoryd.host.outcome import Outcome
 from memoryd.host.processes import Process
@@ -76,6 +76,7 @@ class Mounter:
             ttl=request.ttl_seconds,
             started=clock.now(),
             request_id=request.request_id,
+            grant=_grant(request),
         )
 
     def _conversation(self, request: api.Mount, lease: Lease) -> Lease | None:
@@ -90,7 +91,9 @@ class Mounter:
             return None
         self._mounts.end_lapsed(str(name))
         mode = "readonly" if readonly else "link"
-        return replace(lease, id=os.urandom(8).hex(), store=str(name), runtime=runtime, mode=mode)
+        return replace(
+            lease, id=os.urandom(8).hex(), store=str(name), runtime=runtime, mode=mode, grant=None
+        )
 
     def _clear_way(self, wanted: list[Lease], home: fs.Folder) -> None:
         for other in self._leases.in_home(home.path):
@@ -224,6 +227,8 @@ class Mounter:
             "MEMORYD_STORE": lease.store,
             "MEMORYD_LEASE": lease.id,
         }
+        socket = f"{self._context.state_dir}/{lease.socket}" if lease.grant else None
+        env |= {"MEMORYD_SOCKET": socket} if socket else {}
         resume = False
         if talk:
             database = homes.target(self._stores.at(talk.name), talk.places[0])
@@ -240,6 +245,7 @@ class Mounter:
             args=arguments,
             program=lease.runtime.program,
             conversation=talk.store if talk else None,
+            socket=socket,
             resume=resume,
             created=outcome.created,
             restored=outcome.restored,
@@ -288,6 +294,18 @@ def _check_terms(request: api.Mount, mode: str) -> None:
         raise InvalidArgument(f"the mode {mode} needs a home. Give one, or use the mode direct.")
     if request.home is None and request.pid is None and request.ttl_seconds is None:
         raise InvalidArgument("a mount with no home needs a pid or a TTL, so that it can end.")
+
+
+def _grant(request: api.Mount) -> Grant | None:
+    user = None if request.user is None else StoreName.parse(request.user)
+    if (user and not (user.kind == "user" and request.task_socket)) or (
+        request.user_write and not user
+    ):
+        raise InvalidArgument("a user, such as @alice, is named for a task's socket. Ask for both.")
+    if not request.task_socket:
+        return None
+    uid = None if request.owner is None else owners.parse(request.owner)[0]
+    return Grant(str(user) if user else None, request.user_write, uid)
 
 
 def _is_repeat(wanted: Lease, other: Lease) -> bool:

@@ -92,6 +92,10 @@ class CannotStart(MemorydError):
     """The settings are wrong, or another daemon has the state folder or the socket."""
 
 
+class ModelFailed(MemorydError):
+    """A language model could not be reached, or its answer could not be used."""
+
+
 class NoDaemon(MemorydError):
     """No daemon answered."""
 
@@ -103,5 +107,5 @@ def on_the_wire() -> dict[str, type[MemorydError]]:
     return {
         f"{INTERFACE}.{kind.__name__}": kind
         for kind in MemorydError.__subclasses__()
-        if kind.__module__ == __name__ and kind not in (CannotStart, NoDaemon)
+        if kind.__module__ == __name__ and kind not in (CannotStart, ModelFailed, NoDaemon)
     }

@@ -167,7 +167,7 @@ class Diagnosis:
 class Doctor(AdminRequest[Diagnosis]):
     """Find what makes an agent silently forget: in a store, in a home, or in every store."""
 
-    action = "examine that"
+    action = "finish the examination"
     store: str | None = None
     _: KW_ONLY
     home: Path | None = None

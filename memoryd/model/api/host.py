@@ -84,6 +84,7 @@ class Mounted:
     args: Annotated[list[str], "Arguments to give `program`, before its others."]
     program: str | None
     conversation: Annotated[str | None, "The conversation's store."]
+    socket: Annotated[str | None, "The task's socket. Bind its folder into the sandbox."]
     resume: Annotated[bool, "Whether that conversation has history."]
     created: bool
     restored: Annotated[bool, "Whether the store came back from the trash."]
@@ -118,6 +119,11 @@ class Mount(HostRequest[Mounted]):
     conversation: Annotated[str | None, "Also link this conversation's own store."] = None
     include: Annotated[list[str] | None, "The runtime's optional paths, such as skills."] = None
     workdir: Annotated[Path | None, "Where the task runs, if not in its home."] = None
+    task_socket: Annotated[bool, "Also give a socket that reaches only this store's records."] = (
+        False
+    )
+    user: Annotated[str | None, "A user's store that the task's socket may read."] = None
+    user_write: Annotated[bool, "Whether it may write there too."] = False
     owner: Annotated[str | None, "UID[:GID] to own `path`. Needs a daemon run by root."] = None
     source_home: Annotated[str | None, "A Hermes home, which chooses the profile."] = None
     request_id: RequestId = None

@@ -1,0 +1,44 @@
+"""A model behind any OpenAI-compatible endpoint."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from memoryd.assist.extraction import Answer
+from memoryd.assist.plans import Messages
+from memoryd.model.errors import ModelFailed
+
+
+@dataclass(frozen=True)
+class OpenAIModel:
+    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
+
+    name: str
+    base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    timeout: float = 60
+
+    def __call__(self, messages: Messages) -> str:
+        try:
+            import openai
+        except ImportError:
+            raise ModelFailed("this needs the openai package. Install memoryd[openai].") from None
+        key = self.api_key or os.environ.get("OPENAI_API_KEY")
+        if not (key or self.base_url or os.environ.get("OPENAI_BASE_URL")):
+            raise ModelFailed("set OPENAI_API_KEY, or give the base URL of a local model.")
+        options: dict[str, Any] = {"model": self.name, "messages": messages}
+        shape: Any = {
+            "type": "json_schema",
+            "json_schema": {"name": "changes", "schema": Answer.model_json_schema()},
+        }
+        with openai.OpenAI(
+            base_url=self.base_url, api_key=key or "none", timeout=self.timeout, max_retries=1
+        ) as client:
+            try:
+                reply = client.chat.completions.create(**options, response_format=shape)
+            except (openai.BadRequestError, openai.UnprocessableEntityError):
+                reply = client.chat.completions.create(**options)  # Not every endpoint has schemas.
+        choice = reply.choices[0]
+        if choice.finish_reason in ("length", "content_filter"):
+            raise ModelFailed("the model's answer was cut short. Nothing was changed.")
+        return str(choice.message.content or "")

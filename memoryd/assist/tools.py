@@ -1,0 +1,191 @@
+"""Memory tools for an agent, bound to the stores that they are given."""
+
+import inspect
+import json
+from collections.abc import Callable, Collection, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from memoryd.assist import context
+from memoryd.assist.extraction import Extractor
+from memoryd.assist.plans import Plan, planned
+from memoryd.client.operations import Bound, Via_co
+from memoryd.client.store import Store
+from memoryd.model.api import records as api
+from memoryd.model.errors import InvalidArgument, NotFound, PermissionDenied
+from memoryd.model.units import parse_duration
+
+NAMES = "remember", "recall", "update_memory", "forget", "manage_memory"
+_Id = Annotated[str, Field(description="The id in square brackets that recall showed.")]
+_Text = Annotated[str, Field(description="One short statement that makes sense by itself.")]
+
+
+class Tools(Bound[Via_co]):
+    """No argument of a tool names a store or an author, so a model can choose neither.
+
+    Each tool is a method that returns text for the model, and raises MemorydError if it fails.
+    """
+
+    def __init__(
+        self,
+        store: Store[Via_co],
+        *,
+        user: Store[Via_co] | None = None,
+        read_only: bool = False,
+        without: Collection[str] = (),
+        extractor: Extractor[Via_co] | None = None,
+    ) -> None:
+        if unknown := set(without) - set(NAMES):
+            raise InvalidArgument(
+                f"there is no tool {min(unknown)!r}; there are {', '.join(NAMES)}."
+            )
+        self._connection = store._connection
+        self._stores = {"agent": store} | ({"user": user} if user else {})
+        self._extractor = extractor
+        off = {*without, *(() if extractor and extractor.mode == "agentic" else ["manage_memory"])}
+        self.names = [n for n in NAMES if n not in off and (n == "recall" or not read_only)]
+        """The tools that are on."""
+
+    def _require(self, name: str) -> None:
+        if name not in self.names:
+            raise PermissionDenied(f"there is no tool {name!r}. Use: {', '.join(self.names)}.")
+
+    @planned
+    def remember(
+        self,
+        text: _Text,
+        category: Annotated[str | None, Field(description="One word, such as preferences.")] = None,
+        expires_in: Annotated[str | None, Field(description="If it won't last: 12h, 30d.")] = None,
+        about: Annotated[
+            Literal["agent", "user"],
+            Field(
+                description="user for a fact about the person, which their other agents see too."
+            ),
+        ] = "agent",
+    ) -> Plan[str]:
+        """Save a fact that will matter in later conversations, such as a preference or a decision.
+        If a memory on the subject exists, update that instead. Never save secrets."""
+        self._require("remember")
+        try:
+            seconds = parse_duration(expires_in) or None if expires_in else None
+        except ValueError as error:
+            raise InvalidArgument(f"expires_in: {error}.") from None
+        store = self._stores.get(about, self._stores["agent"])
+        add = api.Add(
+            store.name, text, category=category or None, expires_in_seconds=seconds, **store._caller
+        )
+        return f"Remembered as [{_done((yield add)).id}]."
+
+    @planned
+    def recall(
+        self,
+        query: Annotated[str, Field(description="A question or keywords; empty for the newest.")],
+        limit: Annotated[int, Field(ge=1, le=50, description="The most to return.")] = 10,
+    ) -> Plan[str]:
+        """Search your memory of earlier conversations. Use it before you say that you don't know
+        something that you may have been told."""
+        self._require("recall")
+        found, notes = [], []
+        for store in self._stores.values():
+            search = api.Search(store.name, query, limit=limit, sensitive="omit")
+            reply = yield search
+            found += reply.records
+            notes += [f"Note: {reply.note}."] if reply.note and "no such" not in reply.note else []
+        found.sort(key=lambda each: -(each.score or 0))
+        lines = [f"- {context.describe(each, with_id=True)}" for each in found[:limit]]
+        return "\n".join([*(lines or ["Nothing found."]), *notes])
+
+    @planned
+    def update_memory(self, id: _Id, text: _Text) -> Plan[str]:
+        """Replace the text of a memory that has become wrong or incomplete."""
+        self._require("update_memory")
+        store, old = yield from self._find(id)
+        _done((yield api.Update(store.name, old.id, text, revision=old.revision, **store._caller)))
+        return "Updated."
+
+    @planned
+    def forget(self, id: _Id) -> Plan[str]:
+        """Delete a memory that is no longer true, or that the user wants forgotten."""
+        self._require("forget")
+        store, old = yield from self._find(id)
+        _done((yield api.Forget(store.name, old.id, revision=old.revision, **store._caller)))
+        return "Forgotten."
+
+    @planned
+    def manage_memory(
+        self, request: Annotated[str, Field(description="What to remember, change or forget.")]
+    ) -> Plan[str]:
+        """Have your memory changed, by saying in plain words what should change."""
+        self._require("manage_memory")
+        assert self._extractor is not None
+        return str((yield from self._extractor._learn([("user", request)])))
+
+    def _find(self, id: str) -> Plan[tuple[Store[Via_co], api.Record]]:
+        for store in self._stores.values():
+            found = (yield api.Get(store.name, id.strip("[] "), sensitive="omit", peek=True)).record
+            if found and found.layer == "fact":
+                return store, found
+        raise NotFound("no memory has that id. Use recall to find it.")
+
+    @planned
+    def context(self, query: str | None = None, *, budget: int = context.BUDGET) -> Plan[str]:
+        """A block for a system prompt that explains these tools, in `budget` characters."""
+        names = [store.name for store in self._stores.values()]
+        return (yield from context.block(names, query, budget, self.names))
+
+    @planned
+    def call(self, name: str, arguments: Mapping[str, Any] | str) -> Plan[str]:
+        """Run a model's tool call. `arguments` may still be JSON text."""
+        self._require(name)
+        try:
+            given = json.loads(arguments) if isinstance(arguments, str) else arguments
+            checked = self._parameters(name).model_validate(given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InvalidArgument(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}.") from None
+        except ValueError:
+            raise InvalidArgument("the arguments aren't JSON.") from None
+        result: str = yield from _definition(name)(self, **dict(checked))
+        return result
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        """The tools that are on, for a framework that takes plain callables."""
+        return [getattr(self, name) for name in self.names]
+
+    def anthropic_schemas(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "description": " ".join((_definition(name).__doc__ or "").split()),
+                "input_schema": self._parameters(name).model_json_schema(),
+            }
+            for name in self.names
+        ]
+
+    def openai_schemas(self) -> list[dict[str, Any]]:
+        return [
+            {"type": "function", "function": {"parameters": each.pop("input_schema"), **each}}
+            for each in self.anthropic_schemas()
+        ]
+
+    def _parameters(self, name: str) -> type[BaseModel]:
+        hidden = ("self",) if "user" in self._stores else ("self", "about")
+        fields: dict[str, Any] = {
+            each.name: (each.annotation, ... if each.default is each.empty else each.default)
+            for each in inspect.signature(_definition(name)).parameters.values()
+            if each.name not in hidden
+        }
+        return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+
+
+def _definition(name: str) -> Callable[..., Plan[str]]:
+    build: Callable[..., Plan[str]] = vars(Tools)[name].build
+    return build
+
+
+def _done(reply: Any) -> Any:
+    if reply.note:
+        raise PermissionDenied(f"{reply.note}.")
+    return reply

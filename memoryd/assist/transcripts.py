@@ -1,0 +1,61 @@
+"""Conversations in OpenAI's and Anthropic's forms, reduced to who said what."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from memoryd.model.errors import InvalidSource
+
+_SPEAKERS = "user", "assistant"
+_ROLES = (*_SPEAKERS, "system", "developer", "tool", "function")
+
+
+def parse(content: bytes) -> list[Any]:
+    """A file of JSON or JSON Lines: messages, lists of them, or objects that have `messages`."""
+    try:
+        text = content.decode(
+            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        )
+        decoder, position, values = json.JSONDecoder(), 0, []
+        while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
+            value, position = decoder.raw_decode(text, position)
+            values.append(value.get("messages", value) if isinstance(value, dict) else value)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InvalidSource(f"line {line} of the transcript isn't UTF-8.") from None
+    except json.JSONDecodeError as error:
+        raise InvalidSource(
+            f"line {error.lineno} of the transcript isn't JSON: {error.msg}."
+        ) from None
+    except (RecursionError, ValueError):
+        raise InvalidSource("the transcript nests too deeply, or has too long a number.") from None
+    return [each for value in values for each in (value if isinstance(value, list) else [value])]
+
+
+def turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
+    """Only the words of the user and the assistant: no system prompt, thinking or tool output."""
+    found = []
+    for number, message in enumerate(map(_plain, messages), 1):
+        if not isinstance(message, dict) or not (
+            message.get("role") in _ROLES or "type" in message
+        ):
+            raise InvalidSource(f"message {number} needs a role, one of: {', '.join(_ROLES)}.")
+        content = message.get("content")
+        if not isinstance(content, str | list | None):
+            raise InvalidSource(f"the content of message {number} must be text or a list of parts.")
+        parts = [content] if isinstance(content, str) else [_words(part) for part in content or ()]
+        if message.get("role") in _SPEAKERS and (text := "\n".join(filter(None, parts)).strip()):
+            found.append((message["role"], text))
+    return found
+
+
+def _plain(value: Any) -> Any:
+    """The SDKs' own objects are welcome too."""
+    return value.model_dump() if hasattr(value, "model_dump") else value
+
+
+def _words(part: Any) -> str | None:
+    part = _plain(part)
+    if isinstance(part, dict) and part.get("type") in ("text", "input_text", "output_text"):
+        part = part.get("text")
+    return part if isinstance(part, str) else None

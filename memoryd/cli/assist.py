@@ -1,0 +1,140 @@
+"""mcp, context and learn: what agents use."""
+
+import os
+from typing import Any, BinaryIO
+
+import click
+
+from memoryd.cli import output
+from memoryd.cli.calls import F, duration, json_option, store_argument
+from memoryd.model.errors import InvalidArgument, MemorydError
+
+
+def _model_options(command: F) -> F:
+    options = [
+        click.option("--model", metavar="NAME", help="A model at an OpenAI-compatible endpoint."),
+        click.option("--base-url", metavar="URL", help="That endpoint. [default: OPENAI_BASE_URL]"),
+        click.option(
+            "--timeout", type=duration, default="60s", help="How long the model may take."
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _author(store: str, user: str | None = None) -> str | None:
+    """Checks the names, and gives the agent to name as the author where no lease does."""
+    from memoryd.model.names import StoreName
+
+    if user is not None and StoreName.parse(user).kind != "user":
+        raise InvalidArgument("--user takes a user's store, such as @alice.")
+    name = StoreName.parse(store)
+    return None if name.kind == "user" or os.environ.get("MEMORYD_LEASE") else name.parts[0]
+
+
+@click.command()
+@store_argument()
+@click.option("--user", metavar="@USER", help="Also use this user's store.")
+@click.option("--read-only", is_flag=True, help="Offer only recall.")
+@click.option("--without", multiple=True, metavar="TOOL", help="Leave a tool out. May be repeated.")
+@_model_options
+@json_option
+def mcp(
+    store: str,
+    user: str | None,
+    model: str | None,
+    base_url: str | None,
+    timeout: float,
+    **switches: Any,
+) -> None:
+    """Serve a store's memory tools over MCP, on stdio.
+
+    With --model there is also a tool that takes requests in plain words.
+
+    \b
+    Example:
+      claude mcp add memory -- memoryd mcp coder --user @alice
+    """
+    import asyncio
+
+    from memoryd import AsyncClient, Extractor, OpenAIModel, Tools
+
+    try:
+        from memoryd.assist.mcp import serve
+    except ImportError:
+        raise MemorydError("this needs the mcp package. Install memoryd[mcp].") from None
+    client, agent = AsyncClient(), _author(store, user)
+    own, users = client.store(store, agent=agent), client.store(user, agent=agent) if user else None
+    extractor = (
+        Extractor(own, OpenAIModel(model, base_url, timeout=timeout), mode="agentic")
+        if model
+        else None
+    )
+    asyncio.run(serve(Tools(own, user=users, extractor=extractor, **switches)))
+
+
+@click.command()
+@store_argument()
+@click.option("--query", help="Put what is relevant to this first.")
+@click.option("--budget", type=int, default=4000, show_default=True, help="The most characters.")
+@click.option("--user", metavar="@USER", help="Also use this user's store.")
+@click.option("--tools", is_flag=True, help="Say how to use the memory tools, and show ids.")
+@json_option
+def context(store: str, query: str | None, budget: int, user: str | None, tools: bool) -> None:
+    """Print a store's memories as a block for a system prompt.
+
+    \b
+    Example:
+      memoryd context coder --query "the release" --budget 2000
+    """
+    from memoryd.assist import context as blocks
+    from memoryd.assist.plans import run
+    from memoryd.cli.calls import connection
+
+    _author(store, user)
+    names = ("remember", "recall", "update_memory", "forget") if tools else ()
+    block = run(connection(), blocks.block([store, *filter(None, [user])], query, budget, names))
+    if not output.as_json({"context": block}):
+        click.echo(output.text(block))
+
+
+@click.command()
+@store_argument()
+@click.argument("transcript", type=click.File("rb"))
+@_model_options
+@click.option("--add/--no-add", default=True, help="Whether it may add memories.")
+@click.option("--update/--no-update", default=True, help="Whether it may update them.")
+@click.option("--delete/--no-delete", default=True, help="Whether it may delete them.")
+@click.option("--clear/--no-clear", default=False, help="Whether it may delete them all.")
+@click.option("--instructions", help="What to keep, in place of the built-in instructions.")
+@click.option("--more-instructions", help="What to add to them.")
+@json_option
+def learn(
+    store: str,
+    transcript: BinaryIO,
+    model: str | None,
+    base_url: str | None,
+    timeout: float,
+    **options: Any,
+) -> None:
+    """Have a model update a store's facts from a conversation.
+
+    TRANSCRIPT holds OpenAI-style or Anthropic messages, as JSON or JSON Lines. The key comes from
+    OPENAI_API_KEY, and never reaches the daemon.
+
+    \b
+    Example:
+      memoryd learn @alice chat.json --model llama3 --base-url http://127.0.0.1:8080/v1
+    """
+    from memoryd import Client, Extractor, OpenAIModel
+    from memoryd.assist import transcripts
+
+    if model is None:
+        raise click.UsageError("Name a model with --model.")
+    given = {key: value for key, value in options.items() if value is not None}
+    target = Client().store(store, agent=_author(store))
+    extractor = Extractor(target, OpenAIModel(model, base_url, timeout=timeout), **given)
+    learned = extractor.learn(transcripts.parse(transcript.read()))
+    if not output.as_json(vars(learned)):
+        click.echo(output.text(str(learned)))

@@ -1,0 +1,64 @@
+"""What a task may do through its own socket. Anything that isn't listed here is refused."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from memoryd.host.leases import Lease, Leases
+from memoryd.host.records import RecordKeeper
+from memoryd.host.stores import Stores
+from memoryd.model.api import records as api
+from memoryd.model.errors import NoSuchLease, PermissionDenied
+from memoryd.model.names import StoreName
+
+READS = api.Get, api.List, api.Search, api.Stats
+WRITES = api.Add, api.Update, api.Forget, api.Clear, api.Batch
+
+
+class Grants:
+    def __init__(self, stores: Stores, leases: Leases, keeper: RecordKeeper) -> None:
+        self._stores = stores
+        self._leases = leases
+        self._keeper = keeper
+
+    def answer(self, lease: Lease, handler: Callable[[Any], Any], request: Any) -> Any:
+        assert lease.grant is not None
+        name = StoreName.parse(request.store)
+        if str(name) not in (lease.store, lease.grant.user):
+            raise PermissionDenied(f"this socket reaches only {lease.store} and its user's store.")
+        if isinstance(request, api.Caller):
+            request = replace(request, agent=None, team=None, task=None, lease=lease.id)
+        if isinstance(request, api.View):
+            request = replace(request, sensitive="omit", expired=False)
+        if isinstance(request, api.List) and request.layer == "scratch" and not request.own:
+            raise PermissionDenied("a task sees only its own scratch.")
+        with self._stores.lock(name):
+            if not self._leases.is_live(lease):
+                raise NoSuchLease("this socket's lease has ended.")
+            if isinstance(request, WRITES):
+                self._check_write(lease, name, request)
+                if request.request_id is not None:
+                    request = replace(request, request_id=f"{lease.id} {request.request_id}")
+            return handler(request)
+
+    def _check_write(self, lease: Lease, name: StoreName, request: Any) -> None:
+        assert lease.grant is not None
+        if lease.mode == "readonly" or (str(name) != lease.store and not lease.grant.user_write):
+            raise PermissionDenied(f"this task may only read {name}.")
+        store = self._stores.find(name)
+        if not (store and store.has_database()):
+            return
+        # It could otherwise unmark a sensitive record and read it, or destroy it unseen.
+        with self._keeper.table(store) as table:
+            for step in request.steps if isinstance(request, api.Batch) else [request]:
+                clears = isinstance(step, api.Clear) or getattr(step, "op", None) == "clear"
+                hidden = table.db.value(
+                    """WITH hidden AS NOT MATERIALIZED (SELECT * FROM records WHERE sensitive)
+                       SELECT 1 FROM hidden WHERE id = ?1 UNION ALL
+                       SELECT 1 FROM hidden WHERE layer = ?2 AND scope = '' AND key = ?3 UNION ALL
+                       SELECT 1 FROM hidden WHERE ?4 AND layer = ?2 AND scope = '' LIMIT 1""",
+                    *(getattr(step, each, None) for each in ("id", "layer", "key")),
+                    clears,
+                )
+                if hidden:
+                    raise PermissionDenied("a task can't change a sensitive record.")
