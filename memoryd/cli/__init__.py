@@ -16,7 +16,7 @@ SECTIONS = {
     "History and erasure": {"history": "log diff cat restore", "erase": "erase"},
     "Moving and checking": {"transfer": "export import fork backup", "check": "check doctor"},
     "The daemon": {
-        "service": "serve status metrics",
+        "service": "serve status sync metrics",
         "events": "events",
         "install": "install completion",
     },

@@ -65,6 +65,7 @@ def _become(command: Sequence[str], gate: int) -> None:
     env, arguments = json.loads(orders)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.environ.pop("MEMORYD_HUB__URL", None)  # Its password opens every store.
     try:
         os.execvpe(command[0], [command[0], *arguments, *command[1:]], os.environ | env)
     except OSError as error:

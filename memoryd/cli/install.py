@@ -21,9 +21,10 @@ USER_UNITS = "memoryd.socket", "memoryd.service"
 
 @click.command()
 @click.option("--user", is_flag=True, help="Install for your own systemd manager, without root.")
+@click.option("--hub", is_flag=True, help="Also open the network, for hub.url.")
 @click.option("--dry-run", is_flag=True, help="Show the files, and write nothing.")
 @json_option
-def install(user: bool, dry_run: bool) -> None:
+def install(user: bool, hub: bool, dry_run: bool) -> None:
     """Write the systemd units, and print what to run next.
 
     It also writes a sample settings file, unless there is one.
@@ -41,6 +42,10 @@ def install(user: bool, dry_run: bool) -> None:
         )
         for name in (USER_UNITS if user else SYSTEM_UNITS)
     }
+    if hub:
+        files[f"{units}/memoryd{'' if user else '@'}.service.d/hub.conf"] = _shipped(
+            "systemd/hub.conf"
+        )
     if not os.path.lexists(settings := f"{base}/memoryd/memoryd.toml"):
         files[settings] = _shipped("config/memoryd.toml")
     if not dry_run:

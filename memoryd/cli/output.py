@@ -20,6 +20,8 @@ _NUMERIC = {
     "Conflicts",
     "Count",
     "Changed",
+    "Pulled",
+    "Pushed",
     "Records",
     "Bound",
     "Use",

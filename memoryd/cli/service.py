@@ -1,12 +1,13 @@
-"""serve, status and metrics."""
+"""serve, status, sync and metrics."""
 
 import signal
 
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option
-from memoryd.model.units import show_size
+from memoryd.cli.calls import call, json_option, store_argument
+from memoryd.model.units import counted, show_duration, show_size
+from memoryd.wire import Message
 
 
 @click.command()
@@ -51,6 +52,9 @@ def status() -> None:
             "Conflicts": f"{reply['conflicts']:,}",
             "Trash": f"{reply['trash_stores']:,} ({show_size(reply['trash_bytes'])})",
             "Last prune": output.ago(reply["last_prune"]),
+            "Hub": (hub := reply["hub"])
+            and (hub["error"] or f"reached {output.ago(hub['last_contact'])}"),
+            "Queue": hub and _queue(hub),
         }
     )
     if reply["low_disk"]:
@@ -70,3 +74,25 @@ def metrics() -> None:
     """
     if not output.as_json(reply := call("Host.Metrics")):
         click.echo(reply["text"], nl=False)
+
+
+def _queue(hub: Message) -> str:
+    waiting = (
+        f"{counted(hub['queued_stores'], 'store')}, {counted(hub['queued_erasures'], 'erasure')}"
+    )
+    return f"{waiting}; lag {show_duration(hub['lag_seconds'])}"
+
+
+@click.command()
+@store_argument(required=False)
+@json_option
+def sync(store: str | None) -> None:
+    """Exchange changes with the hub now, and wait until that is done.
+
+    \b
+    Example:
+      memoryd sync coder
+    """
+    if not output.as_json(reply := call("Admin.Sync", store=store)):
+        rows = [list(each.values()) for each in reply["stores"]]
+        output.table(["Store", "Pulled", "Pushed", "Conflicts"], rows, "No stores.")

@@ -42,6 +42,7 @@ class _Methods(Bound[Via_co]):
     backup = Operation(admin.Backup)
     restore_backup = Operation(admin.RestoreBackup)
     doctor = Operation(admin.Doctor)
+    sync = Operation(admin.Sync)
     check = Operation(admin.Check)
 
     expire = Operation(records.Expire)

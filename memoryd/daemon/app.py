@@ -24,6 +24,7 @@ from memoryd.host.clock import Clock
 from memoryd.host.context import log
 from memoryd.host.faults import FAULTS, explain
 from memoryd.host.host import Host, open_host
+from memoryd.host.hub import NoHub
 from memoryd.model import VERSION
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
@@ -47,7 +48,7 @@ def serve(flags: settings.Flags) -> None:
             state_dir = (
                 chosen.state_dir or systemd.state_directory() or locations.default_state_dir()
             )
-            host = stack.enter_context(open_host(_absolute(state_dir), chosen, Clock()))
+            host = stack.enter_context(open_host(_absolute(state_dir), chosen, Clock(), _hub))
             if listener := systemd.activated_socket():
                 path = listener.getsockname()
             else:
@@ -60,6 +61,16 @@ def serve(flags: settings.Flags) -> None:
             raise CannotStart(f"cannot start: {explain(error)}") from None
         asyncio.run(_Daemon(host, flags).run(listener, path))
     log(Event.DAEMON_STOPPED)
+
+
+def _hub(host: Host) -> NoHub:
+    if not (url := host.context.settings.hub.url):
+        return NoHub()
+    try:
+        from memoryd.sync.hub import Hub
+    except ImportError:
+        raise CannotStart("hub.url needs the psycopg package. Install memoryd[hub].") from None
+    return Hub(host, url.get_secret_value())
 
 
 def _absolute(path: str) -> str:
@@ -141,7 +152,7 @@ class _Daemon:
         except CannotStart as error:
             log(Event.RELOAD_REFUSED, error=str(error))
             return
-        fixed = {key: getattr(context.settings, key) for key in ("state_dir", "socket")}
+        fixed = {key: getattr(context.settings, key) for key in ("state_dir", "socket", "hub")}
         stale = [key for key, value in fixed.items() if getattr(fresh, key) != value]
         context.settings = fresh.model_copy(update=fixed)
         logs.configure(fresh.log)

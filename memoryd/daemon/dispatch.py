@@ -12,8 +12,7 @@ from memoryd.daemon import interfaces, validation
 from memoryd.daemon.callers import Caller
 from memoryd.daemon.methods import Handlers
 from memoryd.daemon.metrics import Meter
-from memoryd.daemon.workers import log_bug
-from memoryd.host.context import Context, log
+from memoryd.host.context import Context, log, log_bug
 from memoryd.host.faults import FAULTS, explain
 from memoryd.host.locks import Locks
 from memoryd.model import VERSION, errors

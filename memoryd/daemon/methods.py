@@ -59,5 +59,6 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         admin.Backup: host.exports.backup,
         admin.RestoreBackup: host.backups.restore,
         admin.Doctor: host.doctor.examine,
+        admin.Sync: host.context.hub.sync,
         admin.Check: host.checker.check,
     }

@@ -60,6 +60,16 @@ class Meter:
             "resident_memory_bytes": ("The daemon's own memory.", process.memory_info().rss),
             "open_fds": ("The daemon's open descriptors.", process.num_fds()),
         }
+        if hub := status.hub:
+            gauges |= {
+                "hub_up": ("1 while the hub can be used.", hub.reachable),
+                "hub_queued_stores": ("Stores with unsent changes.", hub.queued_stores),
+                "hub_queued_erasures": ("Erasures that the hub hasn't had.", hub.queued_erasures),
+                "hub_lag_seconds": (
+                    "How long the oldest unsent change has waited.",
+                    hub.lag_seconds,
+                ),
+            }
         for name, (meaning, value) in gauges.items():
             gauge = GaugeMetricFamily(f"memoryd_{name}", meaning, labels=["user"])
             gauge.add_metric([self._user], value)

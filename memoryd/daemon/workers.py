@@ -2,14 +2,13 @@
 
 import asyncio
 import time
-import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from structlog.contextvars import bound_contextvars
 
-from memoryd.host.context import log
+from memoryd.host.context import log, log_bug
 from memoryd.host.faults import FAULTS, explain
 from memoryd.model.events import Event
 
@@ -44,10 +43,3 @@ def run_job(name: str, work: Callable[[], object]) -> bool:
         else:
             return True
         return False
-
-
-def log_bug(error: Exception) -> None:
-    """With where it happened but not its message, which could quote a memory."""
-    frames = traceback.extract_tb(error.__traceback__)
-    where = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
-    log(Event.FAULT, error=type(error).__name__, traceback=where)

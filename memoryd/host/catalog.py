@@ -28,12 +28,14 @@ MIGRATIONS = (
         changed REAL NOT NULL DEFAULT 0, -- when history last looked at changed files
         records INTEGER NOT NULL DEFAULT 0,
         due TEXT,                      -- no record expires before this; '' if that isn't known
+        unsent REAL,                   -- since when it has had changes for the hub
         trashed REAL,                  -- when, by the date
         trashed_boot TEXT,             -- and by a clock that can't be set
         trashed_uptime REAL
     ) WITHOUT ROWID;
     CREATE INDEX stores_by_folded ON stores (folded);
     CREATE INDEX stores_by_due ON stores (due) WHERE due NOT NULL;
+    CREATE INDEX stores_unsent ON stores (unsent) WHERE unsent NOT NULL;
     CREATE INDEX stores_by_use ON stores (trashed, kind, used);
 
     CREATE TABLE leases (

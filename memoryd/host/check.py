@@ -24,6 +24,7 @@ _OURS = {
     "trash",
     "staging",
     "pending",
+    "erasures",
     "sockets",
     "reserve",
     "lost+found",

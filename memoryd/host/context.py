@@ -1,6 +1,7 @@
 """What every part of the host shares."""
 
 import json
+import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import structlog
 from memoryd.host.catalog import Catalog
 from memoryd.host.clock import Clock
 from memoryd.host.faults import FAULTS
+from memoryd.host.hub import NoHub
 from memoryd.host.progress import Progress
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
@@ -20,12 +22,20 @@ def log(event: Event, **fields: Any) -> None:
     getattr(structlog.get_logger(), event.level)(event.label, **given)
 
 
+def log_bug(error: Exception) -> None:
+    """With where it happened but not its message, which could quote a memory."""
+    frames = traceback.extract_tb(error.__traceback__)
+    where = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+    log(Event.FAULT, error=type(error).__name__, traceback=where)
+
+
 @dataclass
 class Context:
     state_dir: str
     settings: Settings
     clock: Clock
     catalog: Catalog
+    hub: NoHub = field(default_factory=NoHub)
     progress: Progress = field(default_factory=Progress)
 
     def emit(self, event: Event, store: object = None, **fields: Any) -> None:

@@ -38,6 +38,8 @@ class Eraser:
 
     def erase(self, request: Erase) -> Erased:
         _selection(request)
+        if not self._stores.find(name := StoreName.parse(request.store)):
+            self._context.hub.pull(name)
         names = self._family(request)
         if not any(map(self._stores.find, names)):
             self._stores.index.check_case(names[0])
@@ -47,10 +49,18 @@ class Eraser:
         for name in names:
             self._mounts.end_lapsed(str(name))
         if request.dry_run:
-            return self.finish(request)
+            return self.erase_here(request)
         self._refuse_holders(request, names)
         with self._stores.space.reserve():
-            return self._intents.run(request, lambda: self.finish(request))
+            result = self._intents.run(request, lambda: self.finish(request))
+        result.not_reached.extend(self._context.hub.deliver(names[0]))
+        return result
+
+    def finish(self, request: Erase) -> Erased:
+        erasure = self._context.hub.erasing(request)
+        result = self.erase_here(request)
+        self._context.hub.erased(StoreName.parse(request.store), erasure)
+        return result
 
     def _family(self, request: Erase) -> list[StoreName]:
         name = StoreName.parse(request.store)
@@ -63,7 +73,7 @@ class Eraser:
                     f"{lease.store} is leased by {lease.holder}. Wait, or pass --force to end that."
                 )
 
-    def finish(self, request: Erase) -> Erased:
+    def erase_here(self, request: Erase) -> Erased:
         names = self._family(request)
         result = Erased(str(names[0]), [], [], list(NOT_REACHED), request.dry_run)
         whole = request.path is None and request.text is None

@@ -1,7 +1,7 @@
 """Opening a state folder, and wiring the parts that work on it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 import psutil
@@ -18,6 +18,7 @@ from memoryd.host.erase import Eraser
 from memoryd.host.expiry import Expiry
 from memoryd.host.exports import Exports
 from memoryd.host.grants import Grants
+from memoryd.host.hub import NoHub
 from memoryd.host.imports import Imports
 from memoryd.host.intents import Intents
 from memoryd.host.inventory import Inventory
@@ -77,7 +78,9 @@ class Host:
 
 
 @contextmanager
-def open_host(state_dir: str, settings: Settings, clock: Clock) -> Iterator[Host]:
+def open_host(
+    state_dir: str, settings: Settings, clock: Clock, hub: Callable[[Host], NoHub]
+) -> Iterator[Host]:
     """Take the state folder for this process alone, and finish what a crash cut off."""
     state_dir = os.path.realpath(state_dir)
     fs.make_folders(state_dir)
@@ -97,8 +100,11 @@ def open_host(state_dir: str, settings: Settings, clock: Clock) -> Iterator[Host
             if catalog.damaged_copy:
                 context.emit(Event.DATABASE_SET_ASIDE, path=catalog.damaged_copy)
             host = Host(context, root)
+            context.hub = hub(host)  # Before recovery, which may finish an erasure.
             try:
                 host.recover()
+                context.hub.start()
                 yield host
             finally:
+                context.hub.stop()
                 host.stores.databases.close_all()

@@ -107,6 +107,17 @@ class Index:
             values = count, due if exact or sooner else known, str(name)
             db.execute("UPDATE stores SET records = ?, due = ? WHERE name = ?", values)
 
+    def mark_unsent(self, name: StoreName) -> None:
+        with self._catalog.write() as db:
+            sql = "UPDATE stores SET unsent = ? WHERE name = ? AND unsent IS NULL"
+            db.execute(sql, (self._clock.now(), str(name)))
+
+    def mark_sent(self, name: StoreName) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute(
+                "UPDATE stores SET unsent = NULL WHERE name = ? AND unsent NOT NULL", [str(name)]
+            )
+
     def below(self, name: StoreName) -> list[StoreName]:
         """A profile's conversations."""
         sql = "SELECT name FROM stores WHERE name > ?1 || '/' AND name < ?1 || '0'"

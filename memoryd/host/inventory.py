@@ -88,6 +88,7 @@ class Inventory:
             oversized_stores=catalog.value(oversized, self._context.settings.limits.store_size),
             free_bytes=free,
             low_disk=low,
+            hub=self._context.hub.status(),
             last_prune=last_prune and show_time(last_prune),
         )
 

@@ -38,11 +38,12 @@ class Mounter:
             if request.home is not None:
                 home = stack.enter_context(homes.open_home(request.home, self._context.state_dir))
             wanted = self._terms(request, home)
+            behind = self._context.hub.pull(wanted.name)
             talk = self._conversation(request, wanted)
             if home:
                 stack.enter_context(self._mounts.homes.hold(home.path))
                 self._clear_way([each for each in (wanted, talk) if each], home)
-            outcome = Outcome()
+            outcome = Outcome(warnings=behind)
             if talk:
                 fresh, talk = talk, self._begin(talk, home, replace(request, at=None), outcome)
                 wanted = replace(wanted, conversation=talk.id)

@@ -19,7 +19,7 @@ from memoryd.model.api.host import Prune, Pruned, PruneVerdict
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.model.retention import Activity, judge
+from memoryd.model.retention import Activity, Verdict, judge
 
 BATCH = 500
 """Stores that share one sync and one commit."""
@@ -142,6 +142,8 @@ class Pruner:
         used, _ = index.last_activity(store, scan)
         activity = Activity(used, store.is_pinned(), self._holder(name), unreadable)
         verdict = judge(activity, retention, self._context.clock.now())
+        if verdict.prune and (reason := self._context.hub.keeps(store)):
+            verdict = Verdict(False, reason)
         if unreadable:
             self._context.emit(Event.UNREADABLE, name, error=unreadable)
         if not verdict.prune or not index.has_size(name, scan):

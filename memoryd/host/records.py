@@ -52,6 +52,7 @@ class RecordKeeper:
         with self.table(store) as table, table.db.write():
             yield table
             self._stores.index.note_records(store.name, *table.totals())
+            self._context.hub.changed(store.name)
 
     @contextmanager
     def _existing(self, text: str) -> Iterator[Store | None]:
@@ -79,6 +80,8 @@ class RecordKeeper:
         author, name = self._author(request), StoreName.parse(request.store)
         steps = request.steps if isinstance(request, api.Batch) else [request]
         adds = [s for s in steps if isinstance(s, api.Add) or getattr(s, "op", None) == "add"]
+        if not (adds and self._stores.find(name)):  # Only a plain add needn't know what others did.
+            self._context.hub.pull(name)
         with self._stores.lock(name):
             if adds and not self._stores.find(name):
                 for step in adds:  # So that a refused record makes no store.
@@ -126,6 +129,8 @@ class RecordKeeper:
         self, request: api.Forget | api.Clear, work: Callable[[Writer], int]
     ) -> api.Removed:
         name = StoreName.parse(request.store)
+        if not self._stores.find(name):
+            self._context.hub.pull(name)
         if not getattr(request, "id", None) and not self._stores.find(name):
             return api.Removed(0, _NO_STORE)
         result = self._write(request, api.Removed(0, _WRITE_OFF), lambda w: api.Removed(work(w)))
@@ -157,14 +162,16 @@ class RecordKeeper:
     ) -> api.RecordList:
         if min(getattr(request, "limit", 0) or 0, getattr(request, "offset", 0)) < 0:
             raise InvalidArgument("a limit or an offset can't be negative.")
+        local = getattr(request, "layer", None) == "scratch"
+        behind = [] if local else self._context.hub.pull(StoreName.parse(request.store))
         with self._existing(request.store) as store:
             if store is None:
-                return api.RecordList([], _NO_STORE)
+                return api.RecordList([], next(iter(behind), _NO_STORE))
             with self.table(store) as table:
                 if not table.settings.read:
                     return api.RecordList([], _READ_OFF)
                 found = work(table, store)
-            note = next(iter(store.damage_warnings()), None)
+            note = next(iter(store.damage_warnings() + behind), None)
         return api.RecordList(
             found if request.sensitive == "show" else [*map(records.redacted, found)], note
         )
@@ -229,6 +236,7 @@ class RecordKeeper:
         return self._read(request, work)
 
     def stats(self, request: api.Stats) -> api.StoreStats:
+        self._context.hub.pull(StoreName.parse(request.store))
         with self._existing(request.store) as store:
             if store is None or not store.has_database():
                 return _stats(StoreSettings(), [])
@@ -242,7 +250,8 @@ class RecordKeeper:
 
     def configure(self, request: api.Configure) -> api.StoreStats:
         StoreSettings().changed(request)  # So that a refused change makes no store.
-        with self._stores.using(request.store, create=True) as store, self.table(store) as table:
+        self._context.hub.pull(StoreName.parse(request.store))
+        with self._stores.using(request.store, create=True) as store, self.changing(store) as table:
             table.configure(table.settings.changed(request))
         given = {key: value for key, value in vars(request).items() if key != "store"}
         self._context.emit(Event.CONFIGURED, store.name, **given)

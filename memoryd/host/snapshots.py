@@ -82,6 +82,7 @@ class Snapshots:
         *,
         by: Lease | None = None,
         operation: bool = False,
+        quiet: bool = False,
     ) -> dict[str, str]:
         """Returns what isn't covered. `by` is the lease whose migration or merge this is."""
         leases = self._leases.of(store.name)
@@ -97,6 +98,8 @@ class Snapshots:
             not_covered, settled = self._record(store, scan, why, holders)
         except SetAside:
             not_covered, settled = self._record(store, scan, why, holders)
+        if not quiet:
+            self._context.hub.changed(store.name)
         self._stores.index.mark_snapped(store.name, steady.fingerprint(scan.entries), settled)
         return not_covered
 

@@ -39,6 +39,10 @@ class Stores:
     def lock(self, name: StoreName, *, wait: bool = True) -> AbstractContextManager[bool]:
         return self._locks.hold(str(name), wait=wait)
 
+    def holds(self, name: StoreName) -> bool:
+        """Whether this thread has the store's lock."""
+        return self._locks.is_mine(str(name))
+
     def at(self, name: StoreName, *, trashed: bool = False) -> Store:
         """Where it is or would be."""
         state = self._context.state_dir

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from memoryd.model import records
+from memoryd.model.api.records import Record
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.groups import SIDECARS
 
@@ -52,24 +54,25 @@ class Text:
         return plain | quoted | {each.replace("\n", "\r\n") for each in plain}
 
     @cached_property
-    def _needles(self) -> set[bytes]:
-        needles = {each.encode() for each in self.spellings}
+    def encodings(self) -> dict[bytes, str]:
+        """Each run of bytes that counts as the text, and how to decode it."""
+        needles = {each.encode(): "utf-8" for each in self.spellings}
         # Short ones in other encodings would match parts of unrelated characters.
         for encoding in ("cp1252", "utf-16-le", "utf-16-be") if len(self.text) > 3 else ():
             for each in self.spellings:
                 with suppress(UnicodeError):
-                    needles.add(each.encode(encoding))
+                    needles.setdefault(each.encode(encoding), encoding)
         return needles
 
     @cached_property
     def _pattern(self) -> re.Pattern[bytes]:
-        return re.compile(b"|".join(map(re.escape, sorted(self._needles))))
+        return re.compile(b"|".join(map(re.escape, sorted(self.encodings))))
 
     def is_in(self, chunks: Iterable[bytes]) -> bool:
-        overlap, window = max(map(len, self._needles)), b""
+        overlap, window = max(map(len, self.encodings)), b""
         for chunk in chunks:
             window = window[-overlap:] + chunk
-            if any(needle in window for needle in self._needles):
+            if any(needle in window for needle in self.encodings):
                 return True
         return False
 
@@ -84,13 +87,16 @@ class Text:
         starts = range(first + 4, len(database), max(step, 512))
         return any(
             needle[:cut] in database
-            for needle in self._needles
+            for needle in self.encodings
             for cut in range(1, len(needle))
             if any(database.startswith(needle[cut:], start) for start in starts)
         )
 
     def is_in_name(self, path: str) -> bool:
         return any(each in path for each in self.spellings)
+
+    def is_in_record(self, record: Record) -> bool:
+        return any(map(self.is_in_name, records.strings(records.said(record))))
 
     def remove(self, content: bytes, *, entries: bool) -> tuple[bytes, int] | None:
         """The content without the lines or entries that hold the text, and how many those were.

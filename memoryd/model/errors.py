@@ -76,6 +76,10 @@ class StorageFailed(MemorydError):
     """A file or database could not be read or written."""
 
 
+class HubUnavailable(MemorydError):
+    """The hub could not be reached. Changes wait for it on this host."""
+
+
 class NewerFormat(MemorydError):
     """The data was written by a newer memoryd, and is left untouched."""
 

@@ -63,6 +63,12 @@ class Event(Enum):
     FORGOTTEN = "records.forgotten", "info", "Records were forgotten or cleared."
     EXPIRED = "records.expired", "info", "A store's expired records were deleted."
     CONFIGURED = "records.configured", "info", "A store's bounds or switches were set."
+    PULLED = "store.pulled", "info", "Other hosts' changes were merged in."
+    PUSHED = "hub.pushed", "info", "A store's changes went to the hub."
+    HUB_UNREACHABLE = "hub.unreachable", "warning", "The hub can't be used. Changes wait for it."
+    HUB_REACHED = "hub.reached", "info", "The hub can be used again."
+    HUB_PRUNED = "hub.pruned", "info", "Stores past `hub.retention` were removed from the hub."
+    SYNC_FAILED = "hub.sync_failed", "error", "One store could not be synced. It is tried again."
     WATCH_FAILED = "watch.failed", "warning", "A leased store can't be watched, and is polled."
 
     def __init__(self, label: str, level: str, meaning: str) -> None:
@@ -80,6 +86,7 @@ class Event(Enum):
             "connection.",
             "library.",
             "watch.",
+            "hub.",
             "prune.",
         )
         return self.level != "debug" and not self.label.startswith(passing)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr
 
 from memoryd.model.runtimes import SHIPPED, Runtime
 from memoryd.model.units import parse_duration
@@ -79,6 +79,19 @@ class Limits(Section):
     """How many events `memoryd events` keeps."""
 
 
+class HubSettings(Section):
+    url: SecretStr | None = None
+    """A PostgreSQL URL, through which hosts share their stores."""
+    namespace: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] = "default"
+    """Only hosts with the same namespace share."""
+    timeout: Annotated[Duration, Field(gt=0), written("2s")]
+    """How long a mount or a read waits for the hub before it goes on with local memory."""
+    interval: Annotated[Duration, Field(gt=0), written("30s")]
+    """How often the daemon asks the hub for other hosts' erasures."""
+    retention: Annotated[Duration, written("0")]
+    """The hub destroys its copy of a store that no host has used for this long."""
+
+
 class MetricsSettings(Section):
     file: Annotated[str, Field(min_length=1)] | None = None
     """A file to keep the metrics in, for node_exporter's textfile collector."""
@@ -112,6 +125,7 @@ class Settings(Section):
     history: HistorySettings = HistorySettings.model_validate({})
     records: RecordsSettings = RecordsSettings.model_validate({})
     limits: Limits = Limits.model_validate({})
+    hub: HubSettings = HubSettings.model_validate({})
     log: LogSettings = LogSettings()
     metrics: MetricsSettings = MetricsSettings.model_validate({})
     runtimes: Annotated[dict[str, Runtime], BeforeValidator(_over_shipped)] = Field(default={})

@@ -11,6 +11,9 @@ from memoryd.model.groups import group_of
 from memoryd.store import steady
 from memoryd.store.database import Database
 
+HUB = "hub"
+"""The source that stands for the hub. Any other is a copy's lease."""
+
 
 @dataclass(frozen=True)
 class Base:

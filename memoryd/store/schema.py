@@ -110,6 +110,21 @@ MIGRATIONS = (
         UPDATE counts SET count = count - 1 WHERE layer = old.layer;
         DELETE FROM search WHERE rowid = old.seq;
     END;
+    -- For a hub: each record as the hub has it, those changed since, and a push under way.
+    CREATE TABLE shared (id TEXT PRIMARY KEY, digest TEXT NOT NULL, expires TEXT) WITHOUT ROWID;
+    CREATE TABLE outbox (id TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE outgoing (kind TEXT, key BLOB, digest TEXT, mode INTEGER, expires TEXT, text BLOB);
+    CREATE VIEW has_hub AS SELECT 1 FROM notes WHERE key = 'hub';
+    CREATE TRIGGER share_added AFTER INSERT ON records WHEN new.layer != 'scratch' BEGIN
+        INSERT OR IGNORE INTO outbox SELECT new.id FROM has_hub;
+    END;
+    CREATE TRIGGER share_changed AFTER UPDATE ON records WHEN new.layer != 'scratch' BEGIN
+        INSERT OR IGNORE INTO outbox SELECT new.id FROM has_hub;
+    END;
+    CREATE TRIGGER share_deleted AFTER DELETE ON records WHEN old.layer != 'scratch' BEGIN
+        INSERT OR IGNORE INTO outbox SELECT old.id FROM has_hub;
+    END;
+
     CREATE TRIGGER passage_deleted AFTER DELETE ON passages BEGIN
         DELETE FROM search WHERE rowid = -old.id;
     END

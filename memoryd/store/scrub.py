@@ -1,5 +1,6 @@
 """Removing a path or a text from the places where one store keeps memory."""
 
+import hashlib
 import json
 import os
 import re
@@ -17,6 +18,7 @@ from memoryd.model.erasing import Text, is_within
 from memoryd.model.groups import group_of
 from memoryd.model.runtimes import Runtime
 from memoryd.store import blobs, conflicts, live
+from memoryd.store.bases import HUB, Bases
 from memoryd.store.database import Database
 from memoryd.store.records import Records
 from memoryd.store.store import Scan, Store
@@ -83,7 +85,7 @@ class Scrub:
         if not entry.is_file:
             return
         try:
-            if not _holds(text, path, partial(folder.chunks, path)):
+            if not holds(text, path, partial(folder.chunks, path)):
                 return
         except PermissionError:
             self.stuck.append(f"{shown} can't be read")
@@ -127,27 +129,36 @@ class Scrub:
             top.sync()
 
     def merge_bases(self, db: Database) -> None:
-        """They all go, since an erasure drops the copies that they are of."""
+        """Those of copies go, since an erasure drops the copies. The hub's are cut like files."""
         self.report("copies", None, db.value("SELECT count(*) FROM copies"))
-        if not self.dry_run:
-            with db.write() as sql:
-                sql.execute("DELETE FROM bases")
-                sql.execute("DELETE FROM debts")
-                sql.execute("UPDATE copies SET lease = json_set(lease, '$.mode', 'readonly')")
+        if self.dry_run:
+            return
+        with db.write() as sql:
+            sql.execute("DELETE FROM bases WHERE source != ?", [HUB])
+            sql.execute("DELETE FROM debts")
+            sql.execute("DELETE FROM outgoing")
+            sql.execute("UPDATE copies SET lease = json_set(lease, '$.mode', 'readonly')")
+            # The next pull is of the whole store, in case the hub has sound versions of what went.
+            restart = "json_set(value, '$.head', -1, '$.push', NULL)"
+            sql.execute(f"UPDATE notes SET value = {restart} WHERE key = ?", [HUB])
+            bases, text = Bases(db, HUB), self.text
+            for path, base in bases.all().items():
+                if text.is_in_name(path) if text else self._has_path(path):
+                    bases.remove([path])
+                elif text and text.is_in([content := bases.text(path) or b""]):
+                    left, _ = text.remove(content, entries=self._has_entries(path)) or (b"", 0)
+                    bases.set(path, replace(base, digest=hashlib.sha256(left).hexdigest()), left)
 
     def records(self, table: Records) -> None:
         """A record that holds the text goes whole; so does an excerpt, or an earlier revision."""
         db, text = table.db, self.text
 
-        def holds(value: object) -> bool:
-            return text is not None and any(map(text.is_in_name, records.strings(value)))
-
-        found = [each for each in (table.each() if text else ()) if holds(records.said(each))]
-        whole = [each for each in found if holds(records.said(replace(each, excerpt=None)))]
+        found = list(filter(text.is_in_record, table.each())) if text else []
+        whole = [each for each in found if text and text.is_in_record(replace(each, excerpt=None))]
         earlier = [
             (id, revision)
             for id, revision, data in (db.read("SELECT * FROM revisions") if text else ())
-            if holds(records.said(records.from_json(data)))
+            if text and text.is_in_record(records.from_json(data))
         ]
         self.report("records", None, len(whole))
         self.report("excerpts", None, len(found) - len(whole))
@@ -157,6 +168,9 @@ class Scrub:
         with db.write() as sql:
             sql.executemany("DELETE FROM revisions WHERE id = ? AND revision = ?", earlier)
             sql.executemany("DELETE FROM records WHERE id = ?", [[each.id] for each in whole])
+            for each in whole:  # The hub scrubs its own, and a tombstone would carry the id.
+                sql.execute("DELETE FROM outbox WHERE id = ?", [each.id])
+                sql.execute("DELETE FROM shared WHERE id = ?", [each.id])
             for each in found:
                 cut = records.to_json(replace(each, excerpt=None))
                 sql.execute("UPDATE records SET data = ? WHERE id = ?", (cut, each.id))
@@ -174,7 +188,7 @@ class Scrub:
                 path, text = os.fsdecode(raw), self.text
                 whole = text.is_in_name(path) if text else self._has_path(path)
                 if text and not whole and blob not in matches:
-                    matches[blob] = _holds(text, path, partial(blobs.raw_chunks, db, blob))
+                    matches[blob] = holds(text, path, partial(blobs.raw_chunks, db, blob))
                 if not (whole or matches.get(blob)):
                     continue
                 if not text:
@@ -223,11 +237,16 @@ class Scrub:
                 )
 
 
-def _holds(text: Text, path: str, read: Callable[[], Iterator[bytes]]) -> bool:
+def holds(text: Text, path: str, read: Callable[[], Iterator[bytes]]) -> bool:
     if text.is_in(_inflated(read()) if _GIT_OBJECT.search(path) else read()):
         return True
     is_sqlite = next(read(), b"").startswith((b"SQLite format 3\0", b"\x37\x7f\x06"))
     return is_sqlite and text.is_split_in(b"".join(islice(read(), _MOST_REWRITTEN >> 20)))
+
+
+def forms(path: str, content: bytes) -> list[bytes]:
+    """The ways in which to read some content when looking for a text."""
+    return [b"".join(_inflated(iter([content])))] if _GIT_OBJECT.search(path) else [content]
 
 
 def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -6,6 +6,7 @@ conflicts/   see `conflicts`
 name         the store's name, since a long one is shortened in the path
 runtime      the runtime that last mounted it, unless generic
 used         its mtime is the last use
+hub          how far it has applied the hub's erasures
 pinned       present if the store is exempt from pruning
 """
 

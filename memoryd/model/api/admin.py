@@ -172,3 +172,24 @@ class Doctor(AdminRequest[Diagnosis]):
     _: KW_ONLY
     home: Path | None = None
     fix: Annotated[bool, "Mend what is safe to, after a snapshot."] = False
+
+
+@struct
+class SyncedStore:
+    store: str
+    pulled: Annotated[int, "Files and records."]
+    pushed: int
+    conflicts: int
+
+
+@struct
+class Synced:
+    stores: list[SyncedStore]
+
+
+@struct
+class Sync(AdminRequest[Synced]):
+    """Exchange changes with the hub now: of one store, or of all that this host has."""
+
+    action = "sync"
+    store: str | None = None

@@ -214,6 +214,17 @@ class Show(HostRequest[StoreDetails]):
 
 
 @struct
+class HubStatus:
+    namespace: str
+    reachable: bool
+    error: str | None
+    queued_stores: int
+    queued_erasures: int
+    lag_seconds: Annotated[float, "How long the oldest unsent change has waited."]
+    last_contact: Time | None
+
+
+@struct
 class HostStatus:
     version: str
     pid: int
@@ -230,6 +241,7 @@ class HostStatus:
     free_bytes: int
     low_disk: bool
     last_prune: Time | None
+    hub: HubStatus | None
 
 
 @struct

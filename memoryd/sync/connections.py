@@ -1,0 +1,104 @@
+"""Connections to the hub. No error that leaves here holds the password."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from memoryd.model.errors import CannotStart, HubUnavailable, NewerFormat
+from memoryd.sync.schema import MIGRATIONS
+
+T = TypeVar("T")
+Db = psycopg.Connection[tuple[Any, ...]]
+
+SCHEMA_LOCK, ERASURE_LOCK = 0x6D656D6F7279_00, 0x6D656D6F7279_01
+_IDLE = 10
+"""Seconds after which an unused connection is closed, since a fleet has many hosts."""
+_DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
+
+
+class Connections:
+    def __init__(self, url: str) -> None:
+        try:
+            given = conninfo_to_dict(url)
+        except psycopg.Error:
+            given = {}
+        # With a stray "@" or "/", part of the password would be read as a host, and then be shown.
+        if not given or any("@" in str(given.get(key, "")) for key in ("host", "port", "dbname")):
+            raise CannotStart(
+                "hub.url isn't a PostgreSQL URL, like postgresql://USER:PASSWORD@HOST/DATABASE. "
+                "Percent-encode any special character in the password."
+            )
+        self._options: dict[str, Any] = {"application_name": "memoryd", **_DEFAULTS, **given}
+        self._guard = threading.Lock()
+        self._idle: list[tuple[Db, float]] = []
+
+    def transaction(self, work: Callable[[Db], T]) -> T:
+        """`work` must be safe to repeat: a kept connection may turn out to be dead."""
+        with self._guard:
+            kept = self._idle.pop()[0] if self._idle else None
+        db = kept
+        try:
+            db = db or self._connect()
+            with db.transaction():
+                db.execute("SET LOCAL idle_in_transaction_session_timeout = '5min'")
+                result = work(db)
+        except BaseException as error:
+            was_dead = kept is not None and kept.closed
+            if db:
+                db.close()
+            if not isinstance(error, psycopg.Error):
+                raise
+            if was_dead:
+                return self.transaction(work)
+            raise HubUnavailable(f"the hub can't be used: {self._safe(error)}") from None
+        with self._guard:
+            self._idle.append((db, time.monotonic()))
+        return result
+
+    def close_idle(self, after: float = _IDLE) -> None:
+        with self._guard:
+            while self._idle and time.monotonic() - self._idle[0][1] >= after:
+                self._idle.pop(0)[0].close()
+
+    def _connect(self) -> Db:
+        # No prepared statements, so that a pooler in transaction mode works.
+        db = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
+        try:
+            if _version(db) != len(MIGRATIONS):
+                _migrate(db)
+        except BaseException:
+            db.close()
+            raise
+        return db
+
+    def _safe(self, error: psycopg.Error) -> str:
+        """Only the first line, since the details of a server's error can quote a row."""
+        message = str(error).partition("\n")[0]
+        if password := str(self._options.get("password", "")):
+            message = message.replace(password, "***").replace(quote(password, safe=""), "***")
+        return message
+
+
+def _version(db: Db) -> int:
+    tables = "SELECT 1 FROM pg_tables WHERE schemaname = 'memoryd' AND tablename = 'version'"
+    row = db.execute(tables).fetchone() and db.execute("SELECT * FROM memoryd.version").fetchone()
+    return int(row[0]) if row else 0
+
+
+def _migrate(db: Db) -> None:
+    with db.transaction():
+        db.execute("SELECT pg_advisory_xact_lock(%s)", [SCHEMA_LOCK])
+        if (version := _version(db)) > len(MIGRATIONS):
+            raise NewerFormat(f"the hub has format {version}, which is newer. Upgrade memoryd.")
+        if version == 0:
+            if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'memoryd'").fetchone():
+                db.execute("CREATE SCHEMA memoryd")
+            db.execute("CREATE TABLE memoryd.version AS SELECT 0 AS version")
+        for script in MIGRATIONS[version:]:
+            db.execute(script.encode())
+        db.execute("UPDATE memoryd.version SET version = %s", [len(MIGRATIONS)])

@@ -1,0 +1,152 @@
+"""Erasures on their way to the hub, and those that come from it.
+
+One that waits is a file in `erasures/`, since the store's own folder may be gone. How far a copy
+has scrubbed is in its `hub` file and not in its database, which might be damaged and begun anew.
+"""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from memoryd.host.host import Host
+from memoryd.model import api
+from memoryd.model.api.admin import Erase
+from memoryd.model.errors import CannotErase
+from memoryd.model.names import StoreName
+from memoryd.store import blobs, conflicts, scrub
+from memoryd.store.store import Scan, Store
+from memoryd.sync.marks import Erasure
+
+FOLDER = "erasures"
+_MOST_SEARCHED = 256_000_000
+
+
+@dataclass(frozen=True)
+class Scrubbed:
+    generation: int | None = None
+    """None until the copy has first met the hub."""
+    ids: list[str] = field(default_factory=list)
+    """Erasures that were applied here, so that none is applied to what was written after it."""
+
+
+class Erasures:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._root = host.stores.root
+
+    def queue(self, erasure: Erasure) -> None:
+        name = f"{StoreName.parse(erasure.store).key}-{erasure.id}"
+        with self._host.stores.scratch() as staged:
+            staged.write(name, [json.dumps(erasure, default=vars).encode()])
+            staged.publish(name, self._root, f"{FOLDER}/{name}")
+
+    def waiting(self, name: StoreName | None = None) -> list[Erasure]:
+        found = []
+        with suppress(FileNotFoundError), self._root.child(FOLDER) as folder:
+            for file in (each for each in folder.names() if not name or each.startswith(name.key)):
+                with suppress(FileNotFoundError):
+                    found.append(api.load(Erasure, json.loads(folder.read(file))))
+        return found
+
+    def delivered(self, erasure: Erasure) -> None:
+        self._root.unlink(f"{FOLDER}/{StoreName.parse(erasure.store).key}-{erasure.id}")
+
+    def scrubbed(self, store: Store) -> Scrubbed:
+        with suppress(FileNotFoundError), store.folder() as folder:
+            try:
+                found: Scrubbed = api.load(Scrubbed, json.loads(folder.read("hub")))
+            except (ValueError, TypeError):
+                return Scrubbed(0)  # In doubt, every erasure applies.
+            return found
+        return Scrubbed()
+
+    def note(self, store: Store, id: str | None = None, generation: int | None = None) -> None:
+        """Under the store's lock."""
+        now = self.scrubbed(store)
+        now = replace(now, ids=[*now.ids, id]) if id else replace(now, generation=generation)
+        with store.staging() as staged, store.folder() as folder:
+            staged.write("hub", [json.dumps(vars(now)).encode()])
+            staged.publish("hub", folder, "hub", replace=True)
+
+    def apply(self, name: StoreName, erasures: Sequence[Erasure], generation: int) -> None:
+        """Raises CannotErase while a match remains, and the copy stays in its old generation."""
+        stuck = None
+        # A path is often erased because a text in it could not be, so paths go first.
+        for erasure in sorted(erasures, key=lambda each: each.scope == "text"):
+            with self._host.stores.lock(name):
+                if (store := self._host.stores.find(name)) is None:
+                    return
+                done = self.scrubbed(store)
+                # A copy that never met the hub holds nothing of the store that was erased there.
+                if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
+                    continue
+                requests = self._requests(store, erasure)
+            try:
+                for request in requests:
+                    self._host.eraser.erase_here(request)
+            except CannotErase as error:
+                stuck = error
+                continue
+            with self._host.stores.lock(name):
+                if store := self._host.stores.find(name):
+                    self.note(store, erasure.id)
+        if stuck:
+            raise CannotErase(
+                "another host's erasure has a match here that can't be cut out. "
+                "Erase that file with --path."
+            )
+        with self._host.stores.lock(name):
+            if store := self._host.stores.find(name):
+                self.note(store, generation=generation)
+
+    def _requests(self, store: Store, erasure: Erasure) -> list[Erase]:
+        whole = Erase(str(store.name), force=True)
+        if erasure.scope == "store":
+            return [whole]
+        family = [
+            store,
+            *filter(None, map(self._host.stores.find, self._host.stores.index.below(store.name))),
+        ]
+        if erasure.scope == "path":
+            path = erasure.path(
+                os.fsencode(path) for each in family for path, _ in self._contents(each, read=False)
+            )
+            return [replace(whole, path=path)] if path else []
+        texts = erasure.texts(
+            form
+            for each in family
+            for path, content in self._contents(each, read=True)
+            for form in (os.fsencode(path), *scrub.forms(path, content))
+        )
+        if not texts:  # Rows that were deleted earlier may still lie in the database's pages.
+            with self._host.records.table(store) as table:
+                table.compact()
+        return [replace(whole, text=text) for text in texts]
+
+    def _contents(self, store: Store, *, read: bool) -> Iterator[tuple[str, bytes]]:
+        """Everything that a store holds, the likeliest first."""
+        with store.folder() as top:
+            for place in ["files", *(content for _, content in conflicts.content_folders(top))]:
+                with top.child(place) as folder:
+                    for entry in Scan.of(folder).files:
+                        with suppress(OSError):
+                            yield (
+                                entry.path,
+                                b"".join(folder.chunks(entry.path, _MOST_SEARCHED if read else 0)),
+                            )
+            for damaged in store.damaged_databases() if read else ():
+                yield "", b"".join(top.chunks(damaged, _MOST_SEARCHED))
+        if not store.has_database():
+            return
+        with self._host.stores.lock(store.name), self._host.records.table(store) as table:
+            db = table.db
+            for sql in (
+                ("data FROM records", "data FROM revisions", "text FROM passages") if read else ()
+            ):
+                yield from (("", row[0].encode()) for row in db.read(f"SELECT {sql}"))
+            for path, blob in db.read("SELECT DISTINCT path, blob FROM versions"):
+                yield os.fsdecode(path), b"".join(blobs.raw_chunks(db, blob)) if read else b""
+            for path, text in db.read("SELECT path, text FROM bases"):
+                yield os.fsdecode(path), text or b""

@@ -1,0 +1,45 @@
+"""What travels between a host and the hub."""
+
+from dataclasses import dataclass, field
+
+from memoryd.sync.marks import Erasure
+
+FILE, RECORD, SETTINGS = "f", "r", "s"
+
+
+@dataclass(frozen=True)
+class Item:
+    kind: str
+    key: bytes
+    """A file's path, or a record's id."""
+    content: bytes | None
+    """None is a tombstone."""
+    mode: int = 0
+    expires: str | None = None
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far one host's copy of a store has got."""
+
+    replica: str = ""
+    incarnation: str | None = None
+    """The hub draws a new one whenever it may have lost what it held."""
+    head: int = 0
+    push: str | None = None
+    """One that was sent, and may or may not have landed."""
+
+
+@dataclass(frozen=True)
+class Fetched:
+    incarnation: str
+    head: int
+    generation: int
+    runtime: str | None
+    erasures: list[Erasure]
+    related: bool = False
+    """Whether the position's past is the hub's too."""
+    landed: bool = False
+    whole: bool = False
+    """Whether `items` are all that the hub has, and not only the changes."""
+    items: list[Item] = field(default_factory=list)

@@ -1,0 +1,245 @@
+"""What a host does at the hub. Each function is the body of one transaction."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from memoryd.model import api, records, runtimes
+from memoryd.model.erasing import Text, is_within
+from memoryd.model.groups import group_of
+from memoryd.store import scrub
+from memoryd.sync.connections import ERASURE_LOCK, Db
+from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position
+from memoryd.sync.marks import Erasure
+
+TOMBSTONES = 10_000
+"""Kept for each store. A host that is further behind than that fetches the store whole."""
+
+_COLUMNS = "kind, key, content, mode"
+_PUT = """
+    INSERT INTO memoryd.items VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)
+    ON CONFLICT (store, kind, sha256(key)) DO UPDATE SET head = excluded.head,
+        place = excluded.place, content = excluded.content, mode = excluded.mode,
+        expires = excluded.expires"""
+
+
+@dataclass(frozen=True)
+class _Row:
+    id: int
+    incarnation: str
+    head: int
+    floor: int
+    generation: int
+    runtime: str | None
+
+
+class Remote:
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+
+    def _row(self, db: Db, name: str, lock: str) -> _Row | None:
+        """Every reader and writer of a store's items holds this lock, so each sees whole pushes."""
+        sql = f"""SELECT id, incarnation::text, head, floor, generation, runtime FROM memoryd.stores
+                  WHERE namespace = %s AND name = %s FOR {lock}"""
+        found = db.execute(sql.encode(), (self._namespace, name)).fetchone()
+        return _Row(*found) if found else None
+
+    def _made(self, db: Db, name: str) -> _Row:
+        sql = "INSERT INTO memoryd.stores (namespace, name) VALUES (%s, %s) ON CONFLICT DO NOTHING"
+        while (row := self._row(db, name, "UPDATE")) is None:
+            db.execute(sql, (self._namespace, name))
+        return row
+
+    def fetch(
+        self, db: Db, name: str, position: Position, generation: int | None, *, make: bool
+    ) -> Fetched | None:
+        """A copy that has erasures to apply gets those, and nothing else until it has."""
+        if (
+            row := self._row(db, name, "SHARE") or (self._made(db, name) if make else None)
+        ) is None:
+            return None
+        erasures = []
+        if row.generation != (generation or 0):
+            # A hub that was itself restored may be behind, and then counts its erasures anew.
+            since = generation if generation is not None and generation < row.generation else 0
+            sql = """SELECT body FROM memoryd.erasures
+                     WHERE store = %s AND generation > %s ORDER BY number"""
+            erasures = [
+                api.load(Erasure, json.loads(body)) for (body,) in db.execute(sql, (row.id, since))
+            ]
+        found = Fetched(row.incarnation, row.head, row.generation, row.runtime, erasures)
+        if row.generation != generation:
+            return found
+        related = row.incarnation == position.incarnation and position.head <= row.head
+        whole = not related or position.head < max(row.floor, 1)
+        sql = "SELECT 1 FROM memoryd.pushes WHERE store = %s AND replica = %s AND push = %s"
+        asked = row.id, position.replica, position.push
+        landed = bool(related and position.push and db.execute(sql, asked).fetchone())
+        since = 0 if whole else position.head
+        items = self._changes(db, row, since) if since < row.head else []
+        return replace(found, related=related, landed=landed, whole=whole, items=items)
+
+    def _changes(self, db: Db, row: _Row, since: int) -> list[Item]:
+        sql = f"""
+            SELECT {_COLUMNS}, head, place FROM memoryd.items
+            WHERE store = %(id)s AND head > %(since)s
+            UNION ALL
+            SELECT {_COLUMNS}, head, place FROM memoryd.items
+            WHERE store = %(id)s AND head <= %(since)s AND family IS NOT NULL AND sha256(family) IN
+                (SELECT sha256(family) FROM memoryd.items WHERE store = %(id)s AND head > %(since)s)
+            ORDER BY head, place"""
+        found = db.execute(sql.encode(), {"id": row.id, "since": since}, binary=True)
+        return [Item(*each[:4]) for each in found]
+
+    def touch(self, db: Db, name: str) -> None:
+        sql = "UPDATE memoryd.stores SET used = now() WHERE namespace = %s AND name = %s"
+        db.execute(sql, (self._namespace, name))
+
+    def push(
+        self,
+        db: Db,
+        name: str,
+        at: Position,
+        generation: int,
+        runtime: str | None,
+        items: Sequence[Item],
+    ) -> bool:
+        """Whether it landed. It doesn't if the hub has moved on from the head or the generation."""
+        row = self._row(db, name, "UPDATE")
+        if not row or (row.incarnation, row.head, row.generation) != (
+            at.incarnation,
+            at.head,
+            generation,
+        ):
+            return False
+        self._put(db, row, items)
+        db.execute(
+            "UPDATE memoryd.stores SET used = now(), runtime = coalesce(%s, runtime) WHERE id = %s",
+            (runtime, row.id),
+        )
+        db.execute(
+            """INSERT INTO memoryd.pushes VALUES (%s, %s, %s)
+               ON CONFLICT (store, replica) DO UPDATE SET push = excluded.push""",
+            (row.id, at.replica, at.push),
+        )
+        return True
+
+    def _put(self, db: Db, row: _Row, items: Sequence[Item]) -> None:
+        def values(place: int, item: Item) -> tuple[Any, ...]:
+            family = os.fsencode(group_of(os.fsdecode(item.key))) if item.kind == FILE else None
+            where = row.id, item.kind, item.key, family, row.head + 1, place
+            return *where, item.content, item.mode, item.expires
+
+        with db.cursor() as cursor:
+            cursor.executemany(_PUT, (values(*each) for each in enumerate(items)))
+        floor = row.floor
+        if any(item.content is None for item in items):
+            dead = "FROM memoryd.items WHERE store = %s AND content IS NULL"
+            sql = f"SELECT head {dead} ORDER BY head DESC OFFSET {TOMBSTONES} LIMIT 1"
+            if oldest := db.execute(sql.encode(), [row.id]).fetchone():
+                db.execute(f"DELETE {dead} AND head <= %s".encode(), (row.id, floor := oldest[0]))
+        db.execute(
+            "UPDATE memoryd.stores SET head = head + 1, floor = %s WHERE id = %s", (floor, row.id)
+        )
+
+    def erase(self, db: Db, erasure: Erasure) -> None:
+        """Begin a new generation, and remove every match from the hub's own rows."""
+        row = self._made(db, erasure.store)
+        if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
+            return
+        if erasure.scope == "store":
+            self._empty(db, row.id)
+        else:
+            self._scrub(db, row, erasure)
+        # One at a time from here, so that they commit in the order of their numbers.
+        db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
+        db.execute(
+            "INSERT INTO memoryd.erasures (id, store, generation, body) VALUES (%s, %s, %s, %s)",
+            (erasure.id, row.id, row.generation + 1, json.dumps(erasure, default=vars)),
+        )
+        db.execute("UPDATE memoryd.stores SET generation = generation + 1 WHERE id = %s", [row.id])
+
+    def _empty(self, db: Db, store: int) -> None:
+        db.execute("DELETE FROM memoryd.items WHERE store = %s", [store])
+        db.execute("DELETE FROM memoryd.pushes WHERE store = %s", [store])
+        sql = """UPDATE memoryd.stores SET incarnation = gen_random_uuid(), head = 0, floor = 0
+                 WHERE id = %s"""
+        db.execute(sql, [store])
+
+    def _scrub(self, db: Db, row: _Row, erasure: Erasure) -> None:
+        items = self._changes(db, row, 0)
+        changed: list[Item] = []
+        if erasure.scope == "path":
+            files = {os.fsdecode(each.key): each for each in items if each.kind == FILE}
+            path = erasure.path(each.key for each in files.values())
+            named = [
+                i
+                for p, i in files.items()
+                if path and (is_within(p, path) or f"{p}.".startswith(f"{path}.bak."))
+            ]
+        else:
+            texts = [Text(each) for each in erasure.texts(_searchable(items))]
+            named = [i for i in items if any(text.is_in_name(os.fsdecode(i.key)) for text in texts)]
+            runtime = runtimes.SHIPPED.get(row.runtime or "", runtimes.Runtime())
+            for item in set(items) - set(named):
+                content = item.content
+                for text in texts:
+                    content = content and _without(text, replace(item, content=content), runtime)
+                changed += [replace(item, content=content)] if content != item.content else []
+        sql = (
+            "DELETE FROM memoryd.items WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"
+        )
+        for item in named:  # Even a tombstone would keep the name.
+            db.execute(sql, (row.id, item.kind, item.key))
+        self._put(db, row, changed)
+
+    def erased_since(self, db: Db, number: int) -> list[tuple[int, str]]:
+        sql = """SELECT number, name FROM memoryd.erasures JOIN memoryd.stores s ON s.id = store
+                 WHERE number > %s AND namespace = %s ORDER BY number"""
+        return [(row[0], row[1]) for row in db.execute(sql, (number, self._namespace))]
+
+    def tidy(self, db: Db, retention: float) -> int:
+        """By the hub's own clock, drop expired records and idle stores. Counts those stores."""
+        stores = """SELECT id, name FROM memoryd.stores WHERE namespace = %s AND {}
+                    LIMIT 100 FOR UPDATE SKIP LOCKED"""
+        due = "id IN (SELECT store FROM memoryd.items WHERE expires < now())"
+        for id, name in db.execute(stores.format(due).encode(), [self._namespace]).fetchall():
+            keys = db.execute(
+                "SELECT key FROM memoryd.items WHERE store = %s AND expires < now()", [id]
+            )
+            self._put(
+                db, self._made(db, name), [Item(RECORD, key, None) for (key,) in keys.fetchall()]
+            )
+        if not retention:
+            return 0
+        idle = "head > 0 AND used < now() - make_interval(secs => %s)"
+        found = db.execute(stores.format(idle).encode(), (self._namespace, retention)).fetchall()
+        for id, _ in found:  # Its row stays, with the erasures that an offline host still needs.
+            self._empty(db, id)
+        return len(found)
+
+
+def _searchable(items: Sequence[Item]) -> Iterator[bytes]:
+    for item in items:
+        yield item.key
+        yield from scrub.forms(
+            os.fsdecode(item.key) if item.kind == FILE else "", item.content or b""
+        )
+
+
+def _without(text: Text, item: Item, runtime: runtimes.Runtime) -> bytes | None:
+    """What is left of an item. What can't be cut goes whole."""
+    path, content = os.fsdecode(item.key), item.content or b""
+    if item.kind == FILE and scrub.holds(text, path, lambda: iter([content])):
+        cut = (
+            None
+            if group_of(path).endswith(".git")
+            else text.remove(content, entries=runtime.has_entries(path))
+        )
+        return cut[0] if cut else None
+    if item.kind == RECORD and text.is_in_record(record := records.from_json(content.decode())):
+        record = replace(record, excerpt=None)
+        return None if text.is_in_record(record) else records.to_json(record).encode()
+    return content

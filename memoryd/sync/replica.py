@@ -1,0 +1,288 @@
+"""One host's copy of a shared store: taking in what was fetched, and working out what to push.
+
+Files are pushed from the newest snapshot, so they are never torn. A push is written down before it
+is sent, and becomes the new base only once it is known to have landed.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from memoryd import fs
+from memoryd.model import api, merge, records
+from memoryd.model.api.host import Migration
+from memoryd.model.api.records import Record, View
+from memoryd.model.erasing import inside
+from memoryd.model.groups import group_of
+from memoryd.model.layers import StoreSettings
+from memoryd.store import blobs, live, receiving
+from memoryd.store.bases import HUB, Base, Bases
+from memoryd.store.conflicts import Origin
+from memoryd.store.history import History, Version
+from memoryd.store.merging import How, Merge
+from memoryd.store.records import Records
+from memoryd.store.snapshot import covers
+from memoryd.sync.items import FILE, RECORD, SETTINGS, Fetched, Item, Position
+
+_BATCH = 5000
+"""The most records in one push."""
+_ANY = View(expired=True)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _encoded(record: Record | None) -> bytes | None:
+    return records.to_json(record).encode() if record else None
+
+
+class Replica:
+    """Its users hold the store's lock."""
+
+    def __init__(self, target: live.Live, table: Records) -> None:
+        self._target = target
+        self._table = table
+        self._db = table.db
+        self._bases = Bases(table.db, HUB)
+        self._history = History(table.db)
+        self._origin = Origin(None, table.now)
+        saved = self._db.value("SELECT value FROM notes WHERE key = ?", HUB)
+        self.position: Position = api.load(Position, json.loads(saved or "{}"))
+
+    def _move(self, **changes: object) -> None:
+        moved = replace(self.position, **changes)  # type: ignore[arg-type]
+        if moved != self.position:
+            with self._db.write() as sql:
+                sql.execute("REPLACE INTO notes VALUES (?, ?)", (HUB, json.dumps(vars(moved))))
+            self.position = moved
+
+    # Pulling
+
+    def absorb(self, fetched: Fetched) -> Migration:
+        """Each step is safe to repeat, and the position moves last."""
+        if not fetched.related:
+            self._start_over(fetched.incarnation)
+        elif self.position.push:
+            self.settle(landed=fetched.landed, head=self.position.head)
+        items = list(fetched.items)
+        if fetched.whole:  # What we had from the hub and it lacks has lost its tombstone.
+            had = {(FILE, os.fsencode(path)) for path in self._bases.all()}
+            had |= {
+                (RECORD, id.encode())
+                for (id,) in self._db.read("SELECT id FROM shared WHERE id != ''")
+            }
+            items += [Item(kind, key, None) for kind, key in had - {(i.kind, i.key) for i in items}]
+        first = self.position.head == 0 and not self._bases.all()
+        result = self._take_files([each for each in items if each.kind == FILE], related=not first)
+        others = sorted(
+            (each for each in items if each.kind != FILE), key=lambda i: i.content is not None
+        )
+        with self._db.write():
+            for item in others:
+                if item.kind == SETTINGS:
+                    self._take_settings(item)
+                elif clash := self._take_record(item):
+                    result.conflicts.append(
+                        receiving.keep_clash(self._target.store, clash, self._origin)
+                    )
+            self._move(head=fetched.head)
+        return result
+
+    def _start_over(self, incarnation: str) -> None:
+        """With no common past, nothing that either side lacks counts as deleted."""
+        with self._db.write() as sql:
+            for table in ("shared", "outgoing", "outbox"):
+                sql.execute(f"DELETE FROM {table}")
+            sql.execute("DELETE FROM bases WHERE source = ?", [HUB])
+            sql.execute("INSERT INTO outbox SELECT id FROM records WHERE layer != 'scratch'")
+            self._move(replica=os.urandom(8).hex(), incarnation=incarnation, head=0, push=None)
+
+    def _take_files(self, items: Sequence[Item], *, related: bool) -> Migration:
+        known = self._bases.all()
+        sent = {inside(os.fsdecode(item.key)): item for item in items}
+        gone = [path for path, item in sent.items() if item.content is None and path in known]
+        if not (sent or self._db.value("SELECT 1 FROM debts")):
+            return Migration()
+        with self._target.store.staging() as staged:
+            changed = [path for path, item in sent.items() if item.content is not None]
+            for path in changed:
+                staged.write(
+                    path, [sent[path].content or b""], mode=sent[path].mode | 0o400, sync=False
+                )
+            fs.sync_files(staged, changed)
+            with self._target.changing() as files:
+                how = How(last=True, deletions=True, related=related)
+                (done := Merge(self._target, files, self._bases, self._origin, how)).apply(
+                    staged, changed, gone
+                )
+        return done.result
+
+    def _shared(self, id: str) -> str | None:
+        digest: str | None = self._db.value("SELECT digest FROM shared WHERE id = ?", id)
+        return digest
+
+    def _share(self, id: str, digest: str | None, expires: str | None = None) -> None:
+        with self._db.write() as sql:
+            sql.execute("DELETE FROM shared WHERE id = ?", [id])
+            if digest:
+                sql.execute("INSERT INTO shared VALUES (?, ?, ?)", (id, digest, expires))
+
+    def _take_settings(self, item: Item) -> None:
+        """The store's settings are shared under the id "", which no record has."""
+        if item.content and _digest(item.content) != self._shared(""):
+            self._table.configure(api.load(StoreSettings, json.loads(item.content)))
+            self._share("", _digest(item.content))
+
+    def _take_record(self, item: Item) -> Record | None:
+        """The hub's side of a clash goes live, unless we forgot it. Returns the other side."""
+        id, table = item.key.decode(), self._table
+        base, digest = self._shared(id), _digest(item.content) if item.content else None
+        if digest == base:
+            return None
+        theirs = records.from_json(item.content.decode()) if item.content else None
+        ours = table.find("id = ?", id, view=_ANY)
+        is_ours_new = self._db.value("SELECT 1 FROM outbox WHERE id = ?", id) and base != (
+            _digest(_encoded(ours) or b"") if ours else None
+        )
+        forgotten = is_ours_new and ours is None and not self._has_expired(id)
+        self._share(id, digest, theirs.expires if theirs else None)
+        if forgotten:
+            return theirs
+        lost = ours if is_ours_new else None
+        if theirs is None:
+            table.delete("id = ?", id)
+        else:
+            if ours is None and (rival := receiving.rival(table, theirs)):  # The same key.
+                table.delete("id = ?", (lost := rival).id)
+            table.put(theirs, digest=records.essence(theirs) if theirs.layer == "episode" else None)
+        with self._db.write() as sql:
+            sql.execute("DELETE FROM outbox WHERE id = ?", [id])
+        same = (
+            lost
+            and theirs
+            and records.essence(lost, timed=False) == records.essence(theirs, timed=False)
+        )
+        return None if same else lost
+
+    def _has_expired(self, id: str) -> bool:
+        """Then our clock deleted it, and that decides nothing for other hosts."""
+        return bool(
+            self._db.value(
+                "SELECT 1 FROM shared WHERE id = ? AND expires <= ?", id, self._table.moment
+            )
+        )
+
+    # Pushing
+
+    def refetch_damage(self) -> bool:
+        """Have the hub's version fetched again of each file that vanished with no task at work."""
+        head = self._history.tree(self._history.head())
+        with self._target.store.files() as files:
+            doubtful = [
+                path
+                for path, version in self._file_changes()
+                if not (version and version.size) and not self._is_deliberate(path, head, files)
+            ]
+        if doubtful:
+            with self._db.write():
+                self._bases.remove(doubtful)
+                self._move(head=-1)
+        return bool(doubtful)
+
+    def _is_deliberate(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
+        if not self._db.value(
+            "SELECT 1 FROM bases WHERE source = ? AND path = ?", HUB, os.fsencode(path)
+        ):
+            return True  # It is new, and empty.
+        if path not in head and (
+            live.obstacle(files, path) or group_of(path) in map(group_of, head)
+        ):
+            return True  # Our side of a conflict.
+        holders = self._db.value(
+            """SELECT (SELECT holders FROM snapshots WHERE seq = coalesce(until, since))
+               FROM versions WHERE path = ? ORDER BY since DESC LIMIT 1""",
+            os.fsencode(path),
+        )
+        return holders not in (None, "[]")
+
+    def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
+        head, known = self._history.head(), self._bases.all()
+        tree, gaps = self._history.tree(head), json.loads(head["not_covered"]) if head else {}
+        digests = dict(map(tuple, self._db.read("SELECT id, digest FROM blobs")))
+        for path in sorted(tree.keys() | known.keys()):
+            now, base = tree.get(path), known.get(path)
+            if self._target.runtime.ignores(path) or any(covers(gap, path) for gap in gaps):
+                continue
+            if not (now and base) or (digests[now.blob], now.mode) != (base.digest, base.mode):
+                yield path, now
+
+    def _record_changes(self) -> list[Item]:
+        items: list[Item] = []
+        sql = """SELECT outbox.id, data, expires FROM outbox LEFT JOIN records USING (id)
+                 ORDER BY seq LIMIT ?"""
+        while not items and (rows := self._db.read(sql, _BATCH)):
+            with self._db.write(durable=False) as db:
+                for id, data, expires in rows:
+                    if data is None and self._has_expired(id):
+                        self._share(id, None)
+                    if (_digest(data.encode()) if data else None) == self._shared(id):
+                        db.execute("DELETE FROM outbox WHERE id = ?", [id])
+                    else:
+                        items.append(
+                            Item(RECORD, id.encode(), data and data.encode(), expires=expires)
+                        )
+        settings = json.dumps(vars(self._table.settings)).encode()
+        if _digest(settings) != (
+            self._shared("") or _digest(json.dumps(vars(StoreSettings())).encode())
+        ):
+            items.append(Item(SETTINGS, b"", settings))
+        return items
+
+    def has_changes(self) -> bool:
+        unsent_records = self.position.incarnation is None and self._table.totals()[
+            0
+        ] > self._table.count("scratch")
+        return bool(unsent_records or any(self._file_changes()) or self._record_changes())
+
+    def gaps(self) -> list[str]:
+        """The files that can't be shared, since history doesn't cover them."""
+        return list(json.loads(head["not_covered"])) if (head := self._history.head()) else []
+
+    def prepare(self) -> list[Item]:
+        items = [
+            Item(FILE, os.fsencode(path), b"".join(blobs.chunks(self._db, now.blob)), now.mode)
+            if now
+            else Item(FILE, os.fsencode(path), None)
+            for path, now in self._file_changes()
+        ]
+        items += self._record_changes()
+        with self._db.write() as sql:
+            for item in items:
+                digest = None if item.content is None else _digest(item.content)
+                text = (
+                    item.content
+                    if item.kind == FILE and merge.is_text(item.content or b"")
+                    else None
+                )
+                values = item.kind, item.key, digest, item.mode, item.expires, text
+                sql.execute("INSERT INTO outgoing VALUES (?, ?, ?, ?, ?, ?)", values)
+            self._move(push=os.urandom(8).hex() if items else None)
+        return items
+
+    def settle(self, *, landed: bool, head: int) -> None:
+        """Close the push that is written down."""
+        with self._db.write() as sql:
+            for kind, key, digest, mode, expires, text in (
+                self._db.read("SELECT * FROM outgoing") if landed else ()
+            ):
+                if kind != FILE:
+                    self._share(key.decode(), digest, expires)
+                elif digest:
+                    self._bases.set(os.fsdecode(key), Base(digest, mode), text)
+                else:
+                    self._bases.remove([os.fsdecode(key)])
+            sql.execute("DELETE FROM outgoing")
+            self._move(push=None, head=head)

@@ -1,0 +1,61 @@
+"""A real PostgreSQL on loopback, for one group of tests."""
+
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+PASSWORD = "s3cret-pw"
+_found = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None) or shutil.which("initdb")
+needed = pytest.mark.skipif(_found is None, reason="needs PostgreSQL's server programs")
+
+
+class Postgres:
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp())
+        # It refuses to run as root.
+        self._as = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+        (self.folder / "password").write_text(PASSWORD)
+        if self._as:
+            os.chown(self.folder, 65534, 65534)
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self._databases = 0
+        self._run(
+            "initdb", "-U", "hub", "-A", "scram-sha-256", "--pwfile=password", "-N", "-E", "UTF8"
+        )
+        self.start()
+
+    def _run(self, program, *arguments, check=True):
+        command = [Path(_found).with_name(program), "-D", self.folder / "data", *arguments]
+        env = {"PATH": os.environ["PATH"], "LC_ALL": "C"}
+        return subprocess.run(
+            command, cwd=self.folder, env=env, check=check, stdout=subprocess.DEVNULL, **self._as
+        )
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        if self._run("pg_ctl", "status", check=False).returncode:
+            self._run("pg_ctl", "start", "-l", "log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-m", "immediate", check=False)
+
+    def destroy(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def url(self, database):
+        return f"postgresql://hub:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        self._databases += 1
+        with psycopg.connect(self.url("postgres"), autocommit=True) as db:
+            db.execute(f"CREATE DATABASE test{self._databases}")
+        return self.url(f"test{self._databases}")

@@ -1,0 +1,47 @@
+import psycopg
+import pytest
+
+from tests.support.daemon import Daemon
+from tests.support.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    yield (server := Postgres())
+    server.destroy()
+
+
+class Fleet:
+    def __init__(self, root, postgres):
+        postgres.start()
+        self.url = postgres.new_database()
+        self.hosts = []
+        self._root = root
+
+    def host(self, **settings):
+        (root := self._root / f"host-{len(self.hosts)}").mkdir()
+        self.hosts.append(daemon := Daemon(root))
+        return daemon.start(**{"hub__url": self.url, "hub__timeout": "20s"} | settings)
+
+    def sync(self):
+        """Twice round, so that each has what the last one pushed."""
+        for daemon in self.hosts * 2:
+            daemon.client.sync()
+
+    def sql(self, query, *arguments):
+        with psycopg.connect(self.url) as db:
+            cursor = db.execute(query, arguments)
+            return cursor.fetchall() if cursor.description else None
+
+    def dump(self):
+        """Every value in the hub."""
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'memoryd'")
+        return repr([self.sql(f"SELECT * FROM memoryd.{name}") for (name,) in tables])
+
+
+@pytest.fixture
+def fleet(tmp_path, postgres):
+    yield (fleet := Fleet(tmp_path, postgres))
+    for daemon in fleet.hosts:
+        daemon.kill()
+        assert [each for each in daemon.log("daemon.fault") if "traceback" in each] == []

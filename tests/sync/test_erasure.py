@@ -1,0 +1,122 @@
+import pytest
+
+from memoryd import CannotErase
+from tests.support import postgres
+from tests.support.daemon import DAY
+from tests.support.files import holding
+from tests.support.waiting import eventually
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
+SECRET = "door code 4471-zebra"
+
+
+@pytest.fixture
+def hosts(fleet):
+    a, b, c = (fleet.host() for _ in range(3))
+    a.seed("coder", {"notes": f"keep\n{SECRET}\n", "other": "x"})
+    a.client.store("coder").facts.add(f"the {SECRET}")
+    a.client.store("coder").facts.add("harmless", excerpt=SECRET)
+    a.client.sync()
+    for each in (b, c):
+        each.client.sync("coder")
+    return a, b, c
+
+
+def assert_gone(fleet):
+    eventually(lambda: not any(holding(each.state, SECRET) for each in fleet.hosts))
+    assert SECRET not in fleet.dump()
+
+
+def test_a_host_that_was_offline_scrubs_and_brings_nothing_back(fleet, postgres, hosts):
+    a, b, c = hosts
+    c.let_pass(91 * DAY)
+    assert c.client.prune().pruned == ["coder/default"]
+    postgres.stop()
+    b.seed("coder", {"notes": f"keep\n{SECRET}\nfrom b\n", "copied": f"{SECRET}\nnew\n"})
+    b.client.store("coder").facts.add(f"again {SECRET}")
+    for each in (b, c):
+        each.stop()
+    postgres.start()
+    assert SECRET in fleet.dump()
+
+    a.client.erase("coder", text=SECRET)
+    a.client.sync()
+    assert SECRET not in fleet.dump()
+    for each in (b, c):
+        each.start()
+
+    assert_gone(fleet)
+    assert c.names() == []
+    fleet.sync()
+    assert_gone(fleet)
+    expected = {"notes": "keep\nfrom b\n", "copied": "new\n", "other": "x"}
+    assert a.files("coder") == b.files("coder") == expected
+    assert [each.text for each in b.client.store("coder").facts.all()] == ["harmless"]
+    assert a.conflicts("coder") == b.conflicts("coder") == []
+
+
+@pytest.mark.parametrize("selection", [{"text": SECRET}, {}], ids=["text", "store"])
+def test_an_erasure_waits_for_the_hub_and_spares_what_is_written_after_it(
+    fleet, postgres, hosts, selection
+):
+    a, b, _ = hosts
+    postgres.stop()
+    assert "the hub, until it answers" in a.client.erase("coder", **selection).not_reached
+    assert holding(a.state, SECRET) == []
+    a.restart().seed("coder", {"later": "new"})
+    assert a.client.status().hub.queued_erasures == 1
+    postgres.start()
+    fleet.sync()
+    assert_gone(fleet)
+    b.client.sync("coder")
+    left = {"notes": "keep\n", "other": "x"} if selection else {}
+    assert a.files("coder") == b.files("coder") == left | {"later": "new"}
+
+
+def test_a_host_with_no_copy_can_erase_and_the_text_may_be_written_again(fleet, hosts):
+    fleet.host().client.erase("coder", text=SECRET)
+    fleet.sync()
+    assert_gone(fleet)
+    (fresh := fleet.host()).client.store("coder").facts.add(SECRET)
+    fresh.client.sync()
+    assert SECRET in [each.text for each in hosts[0].client.store("coder").facts.all()]
+
+
+def test_a_binary_match_holds_the_store_back_until_its_path_is_erased(fleet, hosts):
+    a, b, _ = hosts
+    a.seed("coder", {"private.bin": f"\0{SECRET}"})
+    fleet.sync()
+    with pytest.raises(CannotErase):
+        a.client.erase("coder", text=SECRET)
+    for each in (a, b):
+        with pytest.raises(CannotErase):
+            each.client.sync("coder")
+    assert SECRET not in fleet.dump()
+    a.client.erase("coder", path="private.bin")
+    fleet.sync()
+    assert_gone(fleet)
+    assert "private.bin" not in fleet.dump()
+
+
+def test_a_push_that_began_before_an_erasure_is_refused(fleet, hosts):
+    a, b, _ = hosts
+    (b.folder("coder") / "files/late").write_text(SECRET)
+    with b.paused(
+        "memoryd.sync.exchange:Exchange._push", lambda: b.client.sync("coder")
+    ) as pushing:
+        a.client.erase("coder", text=SECRET)
+    pushing.result()
+    assert (SECRET in fleet.dump(), b.files("coder")["late"]) == (False, "")
+
+
+def test_an_erasure_here_is_not_undone_by_a_pull_under_way(fleet, hosts):
+    a, b, _ = hosts
+    a.seed("coder", {"new": SECRET})
+    a.client.sync()
+    b.restart(hub__timeout="100ms")
+    with b.paused(
+        "memoryd.sync.exchange:Exchange._absorb", lambda: b.client.sync("coder")
+    ) as pulling:
+        b.client.erase("coder", text=SECRET)
+    pulling.result()
+    assert holding(b.state, SECRET) == []
