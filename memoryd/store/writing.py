@@ -107,8 +107,8 @@ class Writer:
             f"seq IN (SELECT seq {mine} ORDER BY seq LIMIT ?)", layer, scope, max(count - bound, 0)
         )
 
-    def _expect(self, id: str | None, revision: int | None) -> Record:
-        if (found := self._table.find("id = ?", id)) is None:
+    def _expect(self, id: str | None, revision: int | None, *, expired: bool = False) -> Record:
+        if (found := self._table.find("id = ?", id, view=api.View(expired=expired))) is None:
             raise NotFound("there is no such record. See `memoryd records ls`.")
         if revision not in (None, found.revision):
             raise StaleRevision(
@@ -137,7 +137,8 @@ class Writer:
         if (step.id is None) == (step.key is None):
             raise InvalidArgument("give an id or a key.")
         if step.key is None:
-            return self._table.delete("id = ?", self._expect(step.id, step.revision).id)
+            doomed = self._expect(step.id, step.revision, expired=True)
+            return self._table.delete("id = ?", doomed.id)
         if step.layer == "scratch":
             self.start(step.episode)
         found = self.by_key(step.layer, step.key)
@@ -146,6 +147,8 @@ class Writer:
         )
 
     def clear(self, step: api.Clear | api.Step) -> int:
+        if step.layer == "scratch" and step.episode is not None:
+            self.start(step.episode)
         tests = "(?3 IS NULL OR category = ?3) AND (?4 IS NULL OR episode = ?4)"
         values = step.layer, self.scope(step.layer), step.category, step.episode
         return self._table.delete(f"layer = ?1 AND scope = ?2 AND {tests}", *values)
