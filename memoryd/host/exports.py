@@ -14,6 +14,7 @@ from memoryd.host.inventory import Inventory
 from memoryd.host.records import RecordKeeper
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
+from memoryd.model import records
 from memoryd.model.api import admin as api
 from memoryd.model.api.host import StoreInfo
 from memoryd.model.errors import (
@@ -102,7 +103,8 @@ class Exports:
         ):
             (copy := Records(db, table.now)).configure(table.settings)
             for record in table.each():
-                copy.put(record, scope=receiving.scope_of(record))
+                digest = records.repeat_digest(record)
+                copy.put(record, scope=receiving.scope_of(record), digest=digest)
 
     def fork(self, request: api.Fork) -> StoreInfo:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)

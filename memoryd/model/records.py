@@ -128,6 +128,12 @@ def essence(record: Record, *, timed: bool = True) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def repeat_digest(record: Record) -> str | None:
+    """What tells a repeat of a stored episode record. A time that we chose is no part of it."""
+    timed = record.at != record.created
+    return essence(record, timed=timed) if record.layer == "episode" else None
+
+
 def redacted(record: Record) -> Record:
     if not record.sensitive:
         return record

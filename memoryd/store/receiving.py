@@ -64,8 +64,7 @@ def receive(table: Records, parsed: Parsed) -> Received:
             timed = record.id not in parsed.untimed
             essence = records.essence(record, timed=timed)
             if (ours := rival(table, record)) is None:
-                digest = essence if record.layer == "episode" else None
-                table.put(record, scope=scope_of(record), digest=digest)
+                table.put(record, scope=scope_of(record), digest=records.repeat_digest(record))
                 result.added += 1
             elif essence in (
                 records.essence(each, timed=timed) for each in (ours, *table.revisions(ours.id))
@@ -77,7 +76,8 @@ def receive(table: Records, parsed: Parsed) -> Received:
 
 
 def scope_of(record: Record) -> str:
-    return records.scratch_scope(record.changed_by) if record.layer == "scratch" else ""
+    """Scratch stays with whoever set it, though another may have updated it by its id."""
+    return records.scratch_scope(record.added_by) if record.layer == "scratch" else ""
 
 
 def keep_clash(store: Store, record: Record, origin: conflicts.Origin) -> Conflict:

@@ -59,11 +59,17 @@ class Writer:
                 raise AlreadyExists("another record has that id. Update it, or choose another id.")
             return Written(old.id, old.revision, repeat=True)
         digest = records.essence(new, timed=timed) if layer == "episode" else None
-        if digest and step.id is None and (old := table.find("digest = ?", digest)):
+        if digest and step.id is None and (old := self._repeated(new, digest)):
             return Written(old.id, old.revision, repeat=True)
         table.put(new, scope=self.scope(layer), digest=digest)
         self._trim(new)
         return Written(new.id, new.revision)
+
+    def _repeated(self, new: Record, digest: str) -> Record | None:
+        # An imported record counts as created when it happened, so its digest has no time.
+        return self._table.find("digest = ?", digest) or self._table.find(
+            "digest = ? AND at = ?", records.essence(new, timed=False), new.at
+        )
 
     def _set_again(self, old: Record, new: Record, step: api.Add | api.Step) -> Written:
         kept = {
