@@ -10,7 +10,7 @@ from memoryd.model.api.host import Conflict
 from memoryd.model.api.records import Record, View
 from memoryd.model.errors import LimitExceeded
 from memoryd.model.formats.fields import Parsed
-from memoryd.model.layers import StoreSettings
+from memoryd.model.layers import LAYERS, StoreSettings
 from memoryd.store import conflicts
 from memoryd.store.records import Records
 from memoryd.store.store import Store
@@ -28,11 +28,11 @@ class Received:
 
 
 def rival(table: Records, record: Record) -> Record | None:
-    """The store's record with the same id, or the fact with the same key."""
-    if (found := table.find("id = ?", record.id, view=_ANY)) or record.layer != "fact":
+    """The store's record with the same id, or the fact or scratch value with the same key."""
+    if (found := table.find("id = ?", record.id, view=_ANY)) or not LAYERS[record.layer].keyed:
         return found
-    keyed = "layer = 'fact' AND scope = '' AND key = ? AND key NOT NULL"
-    return table.find(keyed, record.key, view=_ANY)
+    keyed = "layer = ? AND scope = ? AND key = ? AND key NOT NULL"
+    return table.find(keyed, record.layer, scope_of(record), record.key, view=_ANY)
 
 
 def _settings(ours: StoreSettings, parsed: Parsed) -> StoreSettings:
@@ -41,16 +41,24 @@ def _settings(ours: StoreSettings, parsed: Parsed) -> StoreSettings:
 
 
 def check_room(table: Records | None, parsed: Parsed) -> None:
-    """An import never pushes a record out to make room."""
-    settings = _settings(table.settings if table else StoreSettings(), parsed)
+    """An import never pushes a record out: not to make room, and not by lowering a bound."""
+    ours = table.settings if table else StoreSettings()
+    settings = _settings(ours, parsed)
     new = Counter(r.layer for r in parsed.records if not (table and rival(table, r)))
-    for layer in new.keys() - {"scratch"}:
-        count = new[layer] + (table.count(layer) if table else 0)
-        if 0 < settings.bound(layer) < count:
+    for layer in (name for name in LAYERS if name != "scratch"):
+        held, bound = table.count(layer) if table else 0, settings.bound(layer)
+        is_theirs = layer in parsed.settings.get("bounds", {})
+        if is_theirs and not held:
+            continue  # It will be just as it was where it came from.
+        if (new[layer] or bound != ours.bound(layer)) and 0 < bound < held + new[layer]:
+            advice = (
+                "the source sets that bound, so import it into another store"
+                if is_theirs
+                else "raise that with `memoryd records configure`"
+            )
             raise LimitExceeded(
-                f"it would make {count:,} {layer} records, past the bound of "
-                f"{settings.bound(layer):,}. Nothing was imported; raise that with "
-                "`memoryd records configure`."
+                f"it would make {held + new[layer]:,} {layer} records, past the bound of "
+                f"{bound:,}. Nothing was imported; {advice}."
             )
 
 
