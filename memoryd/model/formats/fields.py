@@ -82,9 +82,8 @@ def _build(values: dict[str, Any], now: float) -> Record:
     given = {name: value for name, value in values.items() if name in known and value is not None}
     for name, value in given.items():
         _check_type(name, known[name].type, value)
-    if others := {
-        name: value for name, value in values.items() if name not in {*known, *_NOT_STORED}
-    }:
+    unset = {name for name in _NOT_STORED if values.get(name) is None} | {"redacted"}
+    if others := {name: value for name, value in values.items() if name not in {*known, *unset}}:
         given["extra"] = others | ({"extra": given["extra"]} if "extra" in given else {})
     if given.setdefault("layer", "fact") not in LAYERS or values.get("redacted"):
         raise InvalidArgument(f"its layer must be one of {', '.join(LAYERS)}, and not redacted.")

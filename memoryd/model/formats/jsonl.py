@@ -29,6 +29,9 @@ def parse(text: str, now: float) -> Parsed:
                     raise InvalidSource(f"it isn't valid JSON ({error.msg}).") from None
                 if not isinstance(values, dict):
                     raise InvalidSource("it isn't one record. Each line must be a JSON object.")
+                for name in "tick", "target_tick":  # Data frames write 3 as 3.0 beside a gap.
+                    if isinstance(tick := values.get(name), float) and tick.is_integer():
+                        values[name] = int(tick)
                 parsed.add(values, now)
     return parsed
 
