@@ -79,6 +79,15 @@ class Exports:
     def _export_records(self, request: api.Export, _: Store, table: Records) -> api.Archived:
         layers = {"rex": rex.FILES.values(), "episodic": ("episode", "prediction", "working")}
         found = [r for r in table.each() if r.layer in layers.get(request.format, LAYERS)]
+        # Rex's facts have an expiry and a sensitive flag. The other entries here have neither.
+        marked = {"rex": ("fact",), "episodic": ()}.get(request.format, LAYERS)
+        found = [r for r in found if r.layer in marked or not r.expires or r.expires > table.moment]
+        warnings = []
+        if lost := sum(r.layer not in marked and bool(r.sensitive or r.expires) for r in found):
+            warnings.append(
+                f"this format has no place for the expiry or the sensitive flag of "
+                f"{counted(lost, 'record')}. To keep those, export as jsonl."
+            )
         path, state = os.fspath(request.file), self._context.state_dir
         if request.format == "rex":
             contents = {
@@ -92,7 +101,7 @@ class Exports:
             if request.format == "rex":
                 fs.make_folders(os.path.dirname(target))
             fs.replace_file(target, content, mode=0o600)
-        return api.Archived(path, 1, 0, sum(map(len, contents.values())), [], len(found))
+        return api.Archived(path, 1, 0, sum(map(len, contents.values())), warnings, len(found))
 
     def _copy_records(self, store: Store, staged: fs.Folder) -> None:
         staged.write("store/store.db", [schema.empty_database()])
