@@ -12,6 +12,8 @@ from memoryd.model.errors import NotFound
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
+_SHOWN_IF_SET = "tags", "sensitive", "redacted", "reads"
+
 
 @click.group(cls=DefaultGroup)
 def records() -> None:
@@ -62,7 +64,7 @@ def show_record(**parameters: Any) -> None:
             {
                 key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
                 for key, value in reply["record"].items()
-                if value not in (None, [], False) or key == "tick"
+                if value is not None and (value or key not in _SHOWN_IF_SET)
             }
         )
 
