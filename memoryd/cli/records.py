@@ -1,6 +1,7 @@
 """records: everything about records but remember, recall and forget."""
 
 import json
+import sys
 from typing import Any
 
 import click
@@ -212,3 +213,4 @@ def expire() -> None:
         output.say(
             f"Deleted {counted(reply['records'], 'record')} in {counted(reply['stores'], 'store')}."
         )
+    sys.exit(1 if reply["failed"] else 0)

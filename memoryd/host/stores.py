@@ -20,6 +20,7 @@ from memoryd.host.space import Space
 from memoryd.model.errors import NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName, fold
+from memoryd.store.records import Records
 from memoryd.store.store import Store, staging
 
 STAGED = re.compile("[0-9a-f]{16}-[0-9a-f]{16}")
@@ -146,6 +147,10 @@ class Stores:
             staged.publish(path, self.root, path)
             store = self.at(name, trashed=path.startswith("trash/"))
             self.index.update(store, scan := store.scan())
+            if store.has_database():
+                with suppress(*FAULTS), self.databases.open(store, mend=False) as db:
+                    totals = Records(db, self._context.clock.now()).totals()
+                    self.index.note_records(name, *totals, exact=True)
         return scan.bytes
 
     def retire(self, name: StoreName) -> None:

@@ -157,12 +157,16 @@ def strings(value: object) -> Iterator[str]:
 def said(record: Record) -> list[object]:
     """Everything in it that a user gave, without the names of our own fields."""
     given = record.text, record.body, record.actual, record.extra, record.excerpt, record.tags
-    return [*given, *(getattr(record, name) for name in _LABELS if name != "id"), *_own_id(record)]
+    return [
+        *given,
+        *(getattr(record, name) for name in _LABELS if name != "id"),
+        *own_id(record.id),
+    ]
 
 
-def _own_id(record: Record) -> list[str]:
+def own_id(id: str) -> list[str]:
     """One that we drew says nothing, though a few digits may occur in it by chance."""
-    return [] if re.fullmatch("[0-9a-f]{16}", record.id) else [record.id]
+    return [] if re.fullmatch("[0-9a-f]{16}", id) else [id]
 
 
 def searchable(record: Record) -> Iterator[str]:

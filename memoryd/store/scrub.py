@@ -174,8 +174,12 @@ class Scrub:
             for each in found:
                 cut = records.to_json(replace(each, excerpt=None))
                 sql.execute("UPDATE records SET data = ? WHERE id = ?", (cut, each.id))
-            for id, reply in db.read("SELECT id, reply FROM requests") if whole else ():
-                if text and text.is_in_name(reply):
+            for id, reply in db.read("SELECT id, reply FROM requests") if text else ():
+                replied = json.loads(reply)
+                ids = [each.get("id") or "" for each in replied.get("results", [replied])]
+                if text and any(
+                    text.is_in_name(own) for each in ids for own in records.own_id(each)
+                ):
                     sql.execute("DELETE FROM requests WHERE id = ?", [id])
             sql.execute("DELETE FROM texts")  # The next search reads the files again.
 

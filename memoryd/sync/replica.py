@@ -157,7 +157,7 @@ class Replica:
         else:
             if ours is None and (rival := receiving.rival(table, theirs)):  # The same key.
                 table.delete("id = ?", (lost := rival).id)
-            table.put(theirs, digest=records.essence(theirs) if theirs.layer == "episode" else None)
+            table.put(theirs, digest=records.repeat_digest(theirs))
         with self._db.write() as sql:
             sql.execute("DELETE FROM outbox WHERE id = ?", [id])
         same = (
