@@ -27,7 +27,7 @@ _USES = {
 
 
 def describe(record: Record, *, with_id: bool) -> str:
-    """One line. Its angle brackets are escaped, so that no memory can close the block."""
+    """One line."""
     body = None if record.body is None else json.dumps(record.body, ensure_ascii=False)
     origin = {"file": f"({record.source})", "episode": f"({record.at[:10]})", "working": "(lately)"}
     parts = (
@@ -36,8 +36,12 @@ def describe(record: Record, *, with_id: bool) -> str:
         record.text,
         body,
     )
-    line = " ".join(" ".join(filter(None, parts)).split())
-    return line.replace("<", "&lt;").replace(">", "&gt;")
+    return " ".join(" ".join(filter(None, parts)).split())
+
+
+def _bullet(record: Record, with_id: bool) -> str:
+    """Its angle brackets are escaped, so that no memory can close the block."""
+    return f"- {describe(record, with_id=with_id)}\n".replace("<", "&lt;").replace(">", "&gt;")
 
 
 def gather(stores: Sequence[str], query: str | None, most: int) -> Plan[list[Record]]:
@@ -67,7 +71,7 @@ def block(stores: Sequence[str], query: str | None, budget: int, tools: Sequence
     found = yield from gather(stores, query, min(budget // 10, 2000))
     with_id = bool({"update_memory", "forget"}.intersection(tools))
     lines: list[str] = []
-    for line in dict.fromkeys(f"- {describe(record, with_id=with_id)}\n" for record in found):
+    for line in dict.fromkeys(_bullet(record, with_id) for record in found):
         if not lines and len(line) > room:
             line = line[: room - 4] + "...\n"
         if len(line) <= room:

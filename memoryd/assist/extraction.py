@@ -160,13 +160,19 @@ class Extractor(Bound[Via_co]):
             f"change is one of:\n{forms}"
         )
         material = {
-            "memories": [{"id": id, "text": describe(m, with_id=False)} for id, m in shown.items()],
+            "memories": [_show(id, each) for id, each in shown.items()],
             "conversation": [{"role": role, "text": text} for role, text in turns],
         }
         return [
             {"role": "system", "content": system},
             {"role": "user", "content": json.dumps(material, ensure_ascii=False, indent=1)},
         ]
+
+
+def _show(id: str, fact: Record) -> dict[str, Any]:
+    """Its text stands apart and unchanged, since an update is written from it."""
+    parts = {"id": id, "key": fact.key, "text": fact.text, "data": fact.body}
+    return {name: value for name, value in parts.items() if value is not None}
 
 
 def _read(answer: object, shown: dict[str, Record]) -> list[_Change]:
