@@ -212,7 +212,8 @@ def _steps(
             steps.append(replace(step, op="update", id=old.id, revision=old.revision))
         elif change.op == "add" and text.casefold() not in known:
             steps.append(step)
-        known.add(text.casefold())
+        if change.op != "delete":
+            known.add(text.casefold())
     return steps
 
 
