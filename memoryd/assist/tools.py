@@ -92,7 +92,7 @@ class Tools(Bound[Via_co]):
             reply = yield search
             found += reply.records
             notes += [f"Note: {reply.note}."] if reply.note and "no such" not in reply.note else []
-        found.sort(key=lambda each: -(each.score or 0))
+        found.sort(key=lambda each: (each.score or 0, each.at), reverse=True)
         lines = [f"- {context.describe(each, with_id=True)}" for each in found[:limit]]
         return "\n".join([*(lines or ["Nothing found."]), *notes])
 
