@@ -32,7 +32,10 @@ class OpenAIModel:
             "json_schema": {"name": "changes", "schema": Answer.model_json_schema()},
         }
         with openai.OpenAI(
-            base_url=self.base_url, api_key=key or "none", timeout=self.timeout, max_retries=1
+            base_url=self.base_url,
+            api_key=key or "none",
+            timeout=self.timeout or None,
+            max_retries=0,
         ) as client:
             try:
                 reply = client.chat.completions.create(**options, response_format=shape)
