@@ -36,16 +36,19 @@ def turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
     """Only the words of the user and the assistant: no system prompt, thinking or tool output."""
     found = []
     for number, message in enumerate(map(_plain, messages), 1):
-        if not isinstance(message, dict) or not (
-            message.get("role") in _ROLES or "type" in message
-        ):
+        if isinstance(message, dict) and isinstance(message.get("message"), dict):
+            message = message["message"]  # A log's line, or a completion's choice.
+        if isinstance(message, dict) and "type" in message and "role" not in message:
+            continue  # A tool call, its output or some reasoning.
+        if not isinstance(message, dict) or message.get("role") not in _ROLES:
             raise InvalidSource(f"message {number} needs a role, one of: {', '.join(_ROLES)}.")
         content = message.get("content")
         if not isinstance(content, str | list | None):
             raise InvalidSource(f"the content of message {number} must be text or a list of parts.")
         parts = [content] if isinstance(content, str) else [_words(part) for part in content or ()]
         if message.get("role") in _SPEAKERS and (text := "\n".join(filter(None, parts)).strip()):
-            found.append((message["role"], text))
+            # Text that was cut in the middle of an emoji can be neither sent nor stored.
+            found.append((message["role"], text.encode(errors="replace").decode()))
     return found
 
 

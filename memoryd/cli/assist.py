@@ -7,7 +7,7 @@ import click
 
 from memoryd.cli import output
 from memoryd.cli.calls import F, duration, json_option, store_argument
-from memoryd.model.errors import InvalidArgument, MemorydError
+from memoryd.model.errors import InvalidArgument, InvalidSource, MemorydError
 
 
 def _model_options(command: F) -> F:
@@ -135,6 +135,9 @@ def learn(
     given = {key: value for key, value in options.items() if value is not None}
     target = Client().store(store, agent=_author(store))
     extractor = Extractor(target, OpenAIModel(model, base_url, timeout=timeout), **given)
-    learned = extractor.learn(transcripts.parse(transcript.read()))
+    messages = transcripts.parse(transcript.read())
+    if not transcripts.turns(messages):
+        raise InvalidSource("the transcript has no message with the role user or assistant.")
+    learned = extractor.learn(messages)
     if not output.as_json(vars(learned)):
         click.echo(output.text(str(learned)))
