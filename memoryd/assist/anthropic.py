@@ -1,5 +1,6 @@
 """A backend for the Anthropic SDK's memory tool, whose `/memories` is a store's files."""
 
+import io
 import os
 import posixpath
 import time
@@ -84,7 +85,8 @@ class AnthropicMemory(BetaAbstractMemoryTool):
 
     def insert(self, command: beta.BetaMemoryTool20250818InsertCommand) -> str:
         with self._files() as files:
-            lines = _read(files, path := _inside(command.path)).splitlines(keepends=True)
+            # Only a newline ends a line, as in `view`.
+            lines = io.BytesIO(_read(files, path := _inside(command.path))).readlines()
             if not 0 <= command.insert_line <= len(lines):
                 raise ToolError(f"insert_line must be from 0 to {len(lines)}.")
             before, after = (
