@@ -30,7 +30,8 @@ class Grants:
             request = replace(request, agent=None, team=None, task=None, lease=lease.id)
         if isinstance(request, api.View):
             request = replace(request, sensitive="omit", expired=False)
-        if isinstance(request, api.List) and request.layer == "scratch" and not request.own:
+        lists = isinstance(request, api.List | api.Search)
+        if lists and request.layer == "scratch" and not getattr(request, "own", False):
             raise PermissionDenied("a task sees only its own scratch.")
         with self._stores.lock(name):
             if not self._leases.is_live(lease):
