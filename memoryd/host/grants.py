@@ -57,9 +57,12 @@ class Grants:
                     """WITH hidden AS NOT MATERIALIZED (SELECT * FROM records WHERE sensitive)
                        SELECT 1 FROM hidden WHERE id = ?1 UNION ALL
                        SELECT 1 FROM hidden WHERE layer = ?2 AND scope = '' AND key = ?3 UNION ALL
-                       SELECT 1 FROM hidden WHERE ?4 AND layer = ?2 AND scope = '' LIMIT 1""",
+                       SELECT 1 FROM hidden WHERE ?4 AND layer = ?2 AND scope = ''
+                       AND (?5 IS NULL OR category = ?5) AND (?6 IS NULL OR episode = ?6)
+                       LIMIT 1""",
                     *(getattr(step, each, None) for each in ("id", "layer", "key")),
                     clears,
+                    *(getattr(step, each, None) for each in ("category", "episode")),
                 )
                 if hidden:
                     raise PermissionDenied("a task can't change a sensitive record.")
