@@ -26,6 +26,7 @@ class _Door:
     guest: int | None
     most: int | None
     open: set["asyncio.Task[None]"] = field(default_factory=set)
+    closed: bool = False
 
 
 class Server:
@@ -53,6 +54,7 @@ class Server:
         loop.add_reader(listener, self._accept, door)
 
         def stop() -> None:
+            door.closed = True
             loop.remove_reader(listener)
             while self._evict(door.open):
                 pass
@@ -88,7 +90,7 @@ class Server:
             with connection:
                 self._refuse(connection, caller, error)
             return
-        task = asyncio.create_task(self._converse(connection, caller, door.answer))
+        task = asyncio.create_task(self._converse(connection, caller, door))
         self._open.add(task)
         door.open.add(task)
         task.add_done_callback(door.open.discard)
@@ -108,14 +110,16 @@ class Server:
         self._idle.pop(task, None)
         connection.close()
 
-    async def _converse(self, connection: socket.socket, caller: Caller, answer: Answer) -> None:
+    async def _converse(self, connection: socket.socket, caller: Caller, door: _Door) -> None:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
         received = bytearray()
         try:
-            while not self._stopping and (frame := await self._receive(connection, received)):
+            while not (self._stopping or door.closed):
+                if not (frame := await self._receive(connection, received)):
+                    break
                 self._idle.pop(task, None)
-                reply = await self._workers.run(answer, frame, caller)
+                reply = await self._workers.run(door.answer, frame, caller)
                 async with asyncio.timeout(self._context.settings.limits.stall):
                     await loop.sock_sendall(connection, reply)
                 self._idle[task] = None
