@@ -1,0 +1,116 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from anthropic import Anthropic
+from anthropic.lib.tools import ToolError
+
+from memoryd import AnthropicMemory
+from tests.support.files import tree
+
+NOTE = "/memories/a.md"
+
+
+@pytest.fixture
+def memory(client):
+    return AnthropicMemory(client, "coder", task="41")
+
+
+def drive(endpoint, memory, *commands):
+    """Have the SDK's runner take these commands from the model, and give their results."""
+    calls = [
+        {"type": "tool_use", "id": f"call{number}", "name": "memory", "input": command}
+        for number, command in enumerate(commands)
+    ]
+    message = {"type": "message", "role": "assistant", "usage": {"output_tokens": 1}}
+    endpoint.replies += [
+        message | {"content": calls, "stop_reason": "tool_use"},
+        message | {"content": [{"type": "text", "text": "done"}], "stop_reason": "end_turn"},
+    ]
+    with Anthropic(base_url=endpoint.url, api_key="dummy") as sdk:
+        sdk.beta.messages.tool_runner(
+            model="scripted",
+            max_tokens=100,
+            messages=[{"role": "user", "content": "go"}],
+            tools=[memory],
+        ).until_done()
+    return endpoint.requests[-1]["messages"][-1]["content"]
+
+
+def test_the_sdks_runner_uses_all_six_commands_and_each_change_is_kept(daemon, endpoint, memory):
+    *done, missing = drive(
+        endpoint,
+        memory,
+        {"command": "create", "path": NOTE, "file_text": "tabs\nvim\n"},
+        {"command": "str_replace", "path": NOTE, "old_str": "tabs", "new_str": "spaces"},
+        {"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "tea"},
+        {"command": "rename", "old_path": NOTE, "new_path": "/memories/old/b.md"},
+        {"command": "view", "path": "/memories"},
+        {"command": "view", "path": "/memories/old/b.md", "view_range": [2, -1]},
+        {"command": "delete", "path": "/memories/old"},
+        {"command": "view", "path": "/memories/old/b.md"},
+    )
+    assert not any(each.get("is_error") for each in done)
+    assert done[4]["content"].endswith("15\t/memories/old/b.md")
+    assert done[5]["content"] == "     2\ttea\n     3\tvim\n"
+    assert (missing["is_error"], str(daemon.state) in str(missing)) == (True, False)
+    assert (daemon.files("coder"), daemon.leases()) == ({}, [])
+
+    changes = [each for each in daemon.client.log("coder").snapshots if each.changed]
+    assert [each.task for each in changes] == ["41"] * 5
+    daemon.client.restore("coder", changes[1].id)
+    assert daemon.files("coder") == {"old/b.md": "spaces\ntea\nvim\n"}
+
+
+def test_no_command_leaves_the_store(daemon, endpoint, memory, home):
+    tree(home, {"outside": "private"})
+    daemon.seed("coder", {"a.md": "mine"})
+    (daemon.folder("coder") / "files/folder").symlink_to(home)
+    (daemon.folder("coder") / "files/link").symlink_to(home / "outside")
+    paths = f"{home}/outside", "/memories/../x", "/memories2/x", "/memories/folder/outside"
+    commands = [{"command": "delete", "path": "/memories/"}]
+    for path in *paths, "/memories/link":
+        commands += [
+            {"command": "view", "path": path},
+            {"command": "create", "path": path, "file_text": "x"},
+            {"command": "str_replace", "path": path, "old_str": "private", "new_str": "x"},
+            {"command": "insert", "path": path, "insert_line": 0, "insert_text": "x"},
+            {"command": "rename", "old_path": NOTE, "new_path": path},
+        ]
+    for path in paths:
+        commands += [
+            {"command": "delete", "path": path},
+            {"command": "rename", "old_path": path, "new_path": "/memories/taken"},
+        ]
+    results = drive(endpoint, memory, *commands)
+    assert [each.get("is_error") for each in results] == [True] * len(commands)
+    assert "private" not in str(results)
+    assert tree(home) == {"outside": "private"}
+    assert memory.call({"command": "view", "path": NOTE}) == "     1\tmine"
+
+
+def test_an_unclear_edit_changes_nothing(daemon, memory):
+    daemon.seed("coder", files := {"a.md": "a a\n", "b.md": "b"})
+    for command in [
+        {"command": "create", "file_text": "x"},
+        {"command": "str_replace", "old_str": "a", "new_str": "x"},
+        {"command": "str_replace", "old_str": "z", "new_str": "x"},
+        {"command": "insert", "insert_line": 2, "insert_text": "x"},
+        {"command": "rename", "old_path": NOTE, "new_path": "/memories/b.md"},
+    ]:
+        with pytest.raises(ToolError):
+            memory.call({"path": NOTE} | command)
+    assert daemon.files("coder") == files
+
+
+def test_insert_counts_lines_as_view_does(memory):
+    memory.call({"command": "create", "path": NOTE, "file_text": "a\rb\nc"})
+    memory.call({"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "x"})
+    assert memory.call({"command": "view", "path": NOTE}) == "     1\ta\rb\n     2\tx\n     3\tc"
+
+
+def test_edits_at_the_same_time_are_all_kept(daemon, memory):
+    daemon.seed("coder", {"a.md": ""})
+    insert = {"command": "insert", "path": NOTE, "insert_line": 0}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(memory.call, (insert | {"insert_text": each} for each in "abcdefgh")))
+    assert sorted(daemon.files("coder")["a.md"].split()) == list("abcdefgh")

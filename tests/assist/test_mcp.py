@@ -1,0 +1,57 @@
+"""`memoryd mcp`, driven by the official client."""
+
+import asyncio
+
+import pytest
+from mcp import ClientSession, MCPError, StdioServerParameters, stdio_client
+
+from tests.support.daemon import MEMORYD
+
+
+def serve(daemon, arguments, work):
+    """One run of the server."""
+
+    async def main():
+        server = StdioServerParameters(command=MEMORYD, args=["mcp", *arguments], env=daemon.env)
+        with (daemon.root / "mcp.log").open("w") as log:
+            async with stdio_client(server, log) as streams, ClientSession(*streams) as session:
+                await session.initialize()
+                await work(session)
+
+    asyncio.run(main())
+
+
+def test_what_one_run_remembers_the_next_recalls(daemon, client):
+    async def first(session):
+        reply = await session.call_tool("remember", {"text": "Prefers tea", "about": "user"})
+        assert not reply.is_error
+        assert (await session.call_tool("remember", {"text": "a", "store": "other"})).is_error
+
+    async def second(session):
+        assert [each.name for each in (await session.list_tools()).tools] == ["recall"]
+        assert (await session.call_tool("remember", {"text": "a"})).is_error
+        assert (
+            "Prefers tea" in (await session.call_tool("recall", {"query": "tea"})).content[0].text
+        )
+        (resource,) = (await session.list_resources()).resources
+        assert "Prefers tea" in (await session.read_resource(resource.uri)).contents[0].text
+        with pytest.raises(MCPError):
+            await session.read_resource("memoryd://other")
+
+    serve(daemon, ["coder", "--user", "@alice"], first)
+    daemon.restart()
+    serve(daemon, ["reviewer", "--user", "@alice", "--read-only"], second)
+    assert [each.added_by.agent for each in client.store("@alice").facts.all()] == ["coder"]
+    assert daemon.names() == ["@alice"]
+
+
+def test_with_a_model_it_takes_requests_in_plain_words(daemon, client, endpoint):
+    async def work(session):
+        assert "forget" not in [each.name for each in (await session.list_tools()).tools]
+        assert not (await session.call_tool("manage_memory", {"request": "Note tabs"})).is_error
+
+    endpoint.complete({"op": "add", "text": "Uses tabs"})
+    serve(
+        daemon, ["coder", "--without", "forget", "--model", "m", "--base-url", endpoint.url], work
+    )
+    assert [each.text for each in client.store("coder").facts.all()] == ["Uses tabs"]
