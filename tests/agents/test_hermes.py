@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import hermes
+from tests.support.daemon import MEMORYD
 
 pytestmark = hermes.needed
 
@@ -50,3 +51,19 @@ def test_hermes_reads_and_adds_to_a_file_that_we_merged(daemon, model):
     hermes.task(daemon, model, "coder", "--mode", "copy")
     assert "Likes tea\n§\nUses\nvim" in model.heard("system")
     assert daemon.files("coder")["MEMORY.md"] == "Likes tea\n§\nUses\nvim\n§\nRuns Debian"
+
+
+def test_hermes_remembers_and_recalls_through_mcp(daemon, model):
+    server = {"command": MEMORYD, "args": ["mcp", "coder"]}
+    server["env"] = {"MEMORYD_SOCKET": str(daemon.socket)}
+    # Unlike -z, chat waits for the server's tools.
+    arguments = "chat", "-Q", "-q", "go", "-t", "memoryd"
+    config = {"mcp_servers": {"memoryd": server}, "mcp_discovery_timeout": 60}
+
+    model.script = [("mcp__memoryd__remember", {"text": "Staging freezes on Fridays"})]
+    shutil.rmtree(hermes.task(daemon, model, "coder", arguments=arguments, config=config))
+    assert [each.added_by.agent for each in daemon.client.store("coder").facts.all()] == ["coder"]
+
+    model.script = [("mcp__memoryd__recall", {"query": "When does staging freeze?"})]
+    hermes.task(daemon, model, "coder", arguments=arguments, config=config)
+    assert "Staging freezes on Fridays" in model.heard("tool")
