@@ -8,6 +8,7 @@ from memoryd.model.errors import InvalidSource
 
 _SPEAKERS = "user", "assistant"
 _ROLES = (*_SPEAKERS, "system", "developer", "tool", "function")
+_UNSPOKEN = "thinking", "reasoning", "reasoning_text", "summary_text"
 
 
 def parse(content: bytes) -> list[Any]:
@@ -45,8 +46,10 @@ def turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
         content = message.get("content")
         if not isinstance(content, str | list | None):
             raise InvalidSource(f"the content of message {number} must be text or a list of parts.")
-        parts = [content] if isinstance(content, str) else [_words(part) for part in content or ()]
-        if message.get("role") in _SPEAKERS and (text := "\n".join(filter(None, parts)).strip()):
+        if message["role"] not in _SPEAKERS:
+            continue
+        parts = [content] if isinstance(content, str) else content or ()
+        if text := "\n".join(filter(None, (_words(part, number) for part in parts))).strip():
             # Text that was cut in the middle of an emoji can be neither sent nor stored.
             found.append((message["role"], text.encode(errors="replace").decode()))
     return found
@@ -57,8 +60,10 @@ def _plain(value: Any) -> Any:
     return value.model_dump() if hasattr(value, "model_dump") else value
 
 
-def _words(part: Any) -> str | None:
+def _words(part: Any, number: int) -> str | None:
     part = _plain(part)
-    if isinstance(part, dict) and part.get("type") in ("text", "input_text", "output_text"):
-        part = part.get("text")
+    if isinstance(part, dict) and part.get("text") and part.get("type") not in _UNSPOKEN:
+        if part.get("type") not in (None, "text", "input_text", "output_text"):
+            raise InvalidSource(f'message {number} has text of an unknown type. Make it "text".')
+        part = part["text"]
     return part if isinstance(part, str) else None

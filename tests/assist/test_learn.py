@@ -92,6 +92,7 @@ def test_a_transcript_gives_only_what_was_said(text, encoding):
         (b'["hello"]', "message 1 needs a role"),
         (b'{"type": "message", "role": "human"}', "message 1 needs a role"),
         (b'{"role": "user", "content": 7}', "content of message 1"),
+        (b'{"role": "user", "content": [{"type": "Text", "text": "a"}]}', "unknown type"),
     ],
 )
 def test_a_bad_transcript_is_refused_with_its_cause(content, cause):
