@@ -190,6 +190,8 @@ def _read(answer: object, shown: dict[str, Record]) -> list[_Change]:
         raise _bad("changes one memory twice")
     if any(each.op in ("add", "update") and not (each.text or "").strip() for each in changes):
         raise _bad("has a memory with no text")
+    if any(f'"text": "{each.text}"' in form for each in changes for form in _FORMS.values()):
+        raise _bad("repeats the prompt's example")
     return changes
 
 

@@ -106,6 +106,7 @@ def test_a_bad_answer_changes_nothing(either, alice):
         answer(ADD, {"op": "merge"}),
         answer(ADD, ADD | {"store": "@bob"}),
         answer(ADD, ADD | {"text": " "}),
+        answer(ADD, ADD | {"text": "the new memory"}),
         answer(ADD, {"op": "delete"}),
         answer(ADD, DELETE | {"id": "3"}),
         answer(ADD, DELETE | {"id": "car"}),
