@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run demo test lint docs agents
+.PHONY: run demo test lint docs agents bench
 
 run: $(VENV)/.has-base
 	$(BIN)/memoryd serve
@@ -19,11 +19,24 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+bench: $(VENV)/.has-test .venv-model/tokenizer.json .venv-peers/.done
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+.venv-peers/.done:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet mem0ai agno sqlalchemy onnxruntime 'tokenizers<1'
+	@touch $@
+
+.venv-model/tokenizer.json: | $(VENV)/.has-test
+	$(BIN)/python -c "import huggingface_hub as hub; [hub.hf_hub_download( \
+	    'Xenova/all-MiniLM-L6-v2', name, local_dir='.venv-model') \
+	    for name in ('onnx/model.onnx', 'tokenizer.json')]"
+
 docs: $(VENV)/.has-base
 	$(BIN)/python docs/generate.py
 
-# Real agent programs, for the tests that otherwise skip. Each pins its own dependencies.
-agents: .venv-hermes/bin/hermes .venv-deepagents/.done
+# Real agent programs and a model, for the tests that otherwise skip.
+agents: .venv-hermes/bin/hermes .venv-deepagents/.done .venv-model/tokenizer.json
 
 .venv-deepagents/.done:
 	$(PYTHON) -m venv .venv-deepagents

@@ -116,6 +116,7 @@ class _Daemon:
             self._jobs.stop()
             await server.drain()
             host.pruner.stopping.set()
+            host.records.meaning.stopping.set()
             for task in background:
                 task.cancel()
         await asyncio.to_thread(workers.close)
@@ -152,7 +153,9 @@ class _Daemon:
         except CannotStart as error:
             log(Event.RELOAD_REFUSED, error=str(error))
             return
-        fixed = {key: getattr(context.settings, key) for key in ("state_dir", "socket", "hub")}
+        fixed = {
+            key: getattr(context.settings, key) for key in ("state_dir", "socket", "search", "hub")
+        }
         stale = [key for key, value in fixed.items() if getattr(fresh, key) != value]
         context.settings = fresh.model_copy(update=fixed)
         logs.configure(fresh.log)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from memoryd.host.context import Context
 from memoryd.host.leases import Leases
+from memoryd.host.meaning import Meaning
 from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
 from memoryd.model import records
@@ -36,6 +37,7 @@ class RecordKeeper:
     def __init__(
         self, context: Context, stores: Stores, leases: Leases, snapshots: Snapshots
     ) -> None:
+        self.meaning = Meaning(context, stores)
         self._context = context
         self._stores = stores
         self._leases = leases
@@ -53,6 +55,7 @@ class RecordKeeper:
             yield table
             self._stores.index.note_records(store.name, *table.totals())
             self._context.hub.changed(store.name)
+            self.meaning.changed(store.name)
 
     @contextmanager
     def _existing(self, text: str) -> Iterator[Store | None]:
@@ -216,7 +219,9 @@ class RecordKeeper:
             if search.covers_files(request):
                 with store.files() as files:
                     search.index_files(table, files, self._snapshots.live(store).runtime)
-            return search.search(table, request)
+            if request.kind == "ranked":
+                self.meaning.before_search(store.name)
+            return search.search(table, request, self.meaning.embedder)
 
         return self._read(request, work)
 

@@ -6,7 +6,7 @@ has it, and a little for its whole episode.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 REACH = {-2: 0.3, -1: 0.4, 1: 0.6, 2: 0.4}
@@ -17,6 +17,11 @@ SPEAKER = 1.6
 LENGTH = 0.2
 """BM25 favours short texts, but among turns the short ones are mostly small talk."""
 _USUAL_LENGTH = 120
+MEANING = 1.1
+"""What the closest text by meaning gets, as a share of the best score of any one word."""
+NEAREST = 100
+_UNRELATED, _CLOSE = 0.15, 0.5
+"""Cosines: below the first a text gets nothing, and below the second not the full share."""
 
 Spot = tuple[str | None, int]
 """An episode and a turn in it; or for anything else None and its row."""
@@ -55,3 +60,17 @@ def weight_of_turn(text: str, terms: Collection[str]) -> float:
     named = colon and any(word in terms for word in speaker.lower().split())
     length = min(len(text) or _USUAL_LENGTH, 4 * _USUAL_LENGTH) / _USUAL_LENGTH
     return float((SPEAKER if named else 1) * length**LENGTH)
+
+
+def by_meaning(cosines: Sequence[Hit], hits_by_word: Iterable[list[Hit]]) -> list[Hit]:
+    """The nearest vectors, best first, as the hits of one more word, on the words' own scale."""
+    if not cosines:
+        return []
+    best_word = max((hit.score for hits in hits_by_word for hit in hits), default=1)
+    floor = max(cosines[-1].score if len(cosines) == NEAREST else 0, _UNRELATED)
+    span = max(cosines[0].score, _CLOSE) - floor
+    return [
+        Hit(spot, MEANING * best_word * (cosine - floor) / span)
+        for spot, cosine in cosines
+        if cosine > floor
+    ]

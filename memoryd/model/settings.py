@@ -57,6 +57,11 @@ class RecordsSettings(Section):
     """How often expired records are deleted. They are invisible from the moment they expire."""
 
 
+class SearchSettings(Section):
+    model: Annotated[str, Field(min_length=1)] | None = None
+    """An ONNX embedding model for search by meaning: a folder, or a name at Hugging Face."""
+
+
 class Limits(Section):
     request_size: Annotated[Size, Field(ge=4096), written("16MB")]
     """The largest request."""
@@ -124,6 +129,7 @@ class Settings(Section):
     prune: PruneSettings = PruneSettings.model_validate({})
     history: HistorySettings = HistorySettings.model_validate({})
     records: RecordsSettings = RecordsSettings.model_validate({})
+    search: SearchSettings = SearchSettings()
     limits: Limits = Limits.model_validate({})
     hub: HubSettings = HubSettings.model_validate({})
     log: LogSettings = LogSettings()

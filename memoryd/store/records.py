@@ -83,6 +83,7 @@ class Records:
                     f"UPDATE records SET {changes}, digest = NULL WHERE seq = {seq}", columns
                 )
                 sql.execute("DELETE FROM search WHERE rowid = ?", [seq])
+                sql.execute("DELETE FROM vectors WHERE row = ?", [seq])
             else:
                 columns |= {"scope": scope, "digest": digest, "turn": self._next_turn(record)}
                 names, marks = ", ".join(columns), ", ".join(f":{name}" for name in columns)

@@ -109,7 +109,10 @@ MIGRATIONS = (
     CREATE TRIGGER record_deleted AFTER DELETE ON records BEGIN
         UPDATE counts SET count = count - 1 WHERE layer = old.layer;
         DELETE FROM search WHERE rowid = old.seq;
+        DELETE FROM vectors WHERE row = old.seq;
     END;
+    CREATE TABLE vectors (row INTEGER PRIMARY KEY, vector BLOB NOT NULL);
+
     -- For a hub: each record as the hub has it, those changed since, and a push under way.
     CREATE TABLE shared (id TEXT PRIMARY KEY, digest TEXT NOT NULL, expires TEXT) WITHOUT ROWID;
     CREATE TABLE outbox (id TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -127,6 +130,7 @@ MIGRATIONS = (
 
     CREATE TRIGGER passage_deleted AFTER DELETE ON passages BEGIN
         DELETE FROM search WHERE rowid = -old.id;
+        DELETE FROM vectors WHERE row = -old.id;
     END
     """,
 )

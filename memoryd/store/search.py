@@ -20,6 +20,7 @@ from memoryd.model.runtimes import Runtime
 from memoryd.store import steady
 from memoryd.store.records import Records
 from memoryd.store.store import Scan
+from memoryd.store.vectors import Embedder
 
 _MOST_FILE = 1_000_000
 _HITS = 400
@@ -53,7 +54,7 @@ def covers_files(request: api.Search) -> bool:
     return request.layer in (None, "file") and not narrowed
 
 
-def search(table: Records, request: api.Search) -> list[Record]:
+def search(table: Records, request: api.Search, embedder: Embedder | None = None) -> list[Record]:
     layers = [
         n
         for n, rules in LAYERS.items()
@@ -62,9 +63,8 @@ def search(table: Records, request: api.Search) -> list[Record]:
     visible, values = table.where(request)
     visible += f" AND +layer IN ({', '.join(map(repr, layers))})"
     if request.kind == "ranked" and (terms := words.terms(request.query)):
-        found = _ranked(
-            table, terms, visible, values, files=covers_files(request), depth=request.limit
-        )
+        cosines = _nearest(table, request, embedder, visible, values) if embedder else []
+        found = _ranked(table, request, terms, cosines, visible, values)
     else:
         everything = table.each(visible, *values, newest_first=True)
         passages = _passages(table, "1") if covers_files(request) else ()
@@ -81,9 +81,32 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+def _spot(row: int, episode: str | None, turn: int | None) -> ranking.Spot:
+    return (None, row) if turn is None or episode is None else (episode, turn)
+
+
+def _nearest(
+    table: Records, request: api.Search, embedder: Embedder, visible: str, values: list[object]
+) -> list[ranking.Hit]:
+    rows = table.db.read(
+        f"""SELECT row, episode, turn, vector FROM vectors LEFT JOIN records ON seq = row
+            WHERE iif(row < 0, {int(covers_files(request))}, {visible})""",
+        *values,
+    )
+    query = embedder.embed(request.query.encode(errors="replace").decode())
+    nearest = embedder.nearest(query, [row[3] for row in rows], ranking.NEAREST)
+    return [ranking.Hit(_spot(*rows[place][:3]), cosine) for place, cosine in nearest]
+
+
 def _ranked(
-    table: Records, terms: list[str], visible: str, values: list[object], *, files: bool, depth: int
+    table: Records,
+    request: api.Search,
+    terms: list[str],
+    cosines: list[ranking.Hit],
+    visible: str,
+    values: list[object],
 ) -> Iterator[Record]:
+    files, depth = covers_files(request), min(request.limit, 2**32)
     sql = f"""
         SELECT search.rowid, -bm25(search), episode, turn
         FROM search LEFT JOIN records ON seq = search.rowid
@@ -92,12 +115,12 @@ def _ranked(
 
     def hits(query: str) -> list[ranking.Hit]:
         return [
-            ranking.Hit((None, row) if turn is None or episode is None else (episode, turn), score)
+            ranking.Hit(_spot(row, episode, turn), score)
             for row, score, episode, turn in table.db.read(sql, query, *values)
         ]
 
     by_word = [hits(f'"{term}"') for term in terms]
-    scores = ranking.combine(by_word)
+    scores = ranking.combine([*by_word, ranking.by_meaning(cosines, by_word)])
     if sum(len(each) >= _HITS for each in by_word) > 1:
         # Common words were cut short, so also ask what has the most of them together.
         for spot, score in hits(" OR ".join(f'"{term}"' for term in terms)):

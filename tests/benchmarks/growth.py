@@ -1,13 +1,9 @@
-"""What an add costs at 100,000 records beside 1,000: `python -m tests.benchmarks.growth`."""
+"""What an add costs at 100,000 records beside 1,000."""
 
 import random
-import tempfile
 import time
-from pathlib import Path
-from statistics import mean, median
 
 from memoryd import Step
-from tests.support.daemon import Daemon
 
 
 def sentences(seed):
@@ -37,18 +33,3 @@ def measure(daemon, layer):
             (store.facts if layer == "fact" else store.episodes).add(text)
             times[size].append(time.perf_counter() - started)
     return times
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        daemon = Daemon(Path(scratch)).start()
-        try:
-            for layer in ("fact", "episode"):
-                small, large = measure(daemon, layer).values()
-                print(
-                    f"{layer:8} median {median(small) * 1e3:.2f} ms, {median(large) * 1e3:.2f} ms: "
-                    f"{median(large) / median(small):.2f} times; "
-                    f"mean {mean(large) / mean(small):.2f} times"
-                )
-        finally:
-            daemon.stop()

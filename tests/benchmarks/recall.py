@@ -1,21 +1,18 @@
-"""Evidence recall@10 on LoCoMo, through the socket: `python -m tests.benchmarks.recall FILE`.
+"""Evidence recall@10 on LoCoMo, through the socket.
 
-FILE is gzipped JSON: a list of conversations, each with `turns` (id, episode, date, text) and
-`questions` (question, category, evidence). A question scores the share of its evidence turns that
-are among the first ten results.
+The file is gzipped JSON: a list of conversations, each with `turns` (id, episode, date, text)
+and `questions` (question, category, evidence). A question scores the share of its evidence turns
+that are among the first ten results.
 """
 
 import gzip
 import json
-import sys
-import tempfile
 from collections import defaultdict
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
 from memoryd import Step
-from tests.support.daemon import Daemon
 
 
 def measure(daemon, path):
@@ -39,13 +36,3 @@ def measure(daemon, path):
 
 def _time(turn):
     return datetime.strptime(turn["date"], "%I:%M %p on %d %B, %Y").replace(tzinfo=UTC).isoformat()
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        daemon = Daemon(Path(scratch)).start()
-        try:
-            for group, scores in sorted(measure(daemon, sys.argv[1]).items()):
-                print(f"{group:15} {mean(scores):6.1%} of {len(scores)} questions")
-        finally:
-            daemon.stop()

@@ -1,0 +1,97 @@
+"""Timing, and real daemons over state folders of any size."""
+
+import os
+import subprocess
+import time
+from contextlib import contextmanager
+from statistics import median
+
+import psutil
+
+from memoryd import NoDaemon
+from tests.support.daemon import MEMORYD, Daemon
+
+FILES = {"MEMORY.md": "Use tabs\n" * 20, "USER.md": "Prefers tea\n" * 10}
+
+
+def seconds(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def in_turns(count, *works):
+    """The median time of each. They take turns, so that they share the machine's noise."""
+    rounds = [[seconds(work) for work in works] for _ in range(count)]
+    return [median(times) for times in zip(*rounds, strict=True)]
+
+
+def row(work, figures, value=None, target=None, *, at_least=False, unit="times"):
+    line = f"{work:58} {figures:34}"
+    if value is not None:
+        line += f" {value:7.2f} {unit}"
+    if target is not None:
+        met = value >= target if at_least else value <= target
+        line += f"  (at {'least' if at_least else 'most'} {target}: {'met' if met else 'MISSED'})"
+    print(line, flush=True)
+
+
+def ms(*times):
+    return " / ".join(f"{each * 1000:,.2f}" for each in times) + " ms"
+
+
+class Served(Daemon):
+    """The installed command, with no probes in it."""
+
+    def __init__(self, root):
+        root.mkdir(exist_ok=True)
+        super().__init__(root)
+
+    @contextmanager
+    def running(self):
+        started = time.perf_counter()
+        with open(self.log_path, "w") as log:
+            self.process = subprocess.Popen([MEMORYD, "serve"], env=self.env, stderr=log)
+        try:
+            while not self._has_answered():
+                time.sleep(0.005)
+            self.start_time = time.perf_counter() - started
+            yield self
+        finally:
+            self.process.terminate()
+            self.process.wait()
+
+    def _has_answered(self):
+        assert self.process.poll() is None, self.log_path.read_text()
+        try:
+            return self.impatient.leases("nobody")
+        except NoDaemon:
+            return False
+
+    def megabytes(self):
+        return psutil.Process(self.process.pid).memory_info().rss / 1e6
+
+    def cycle(self, store="bench"):
+        """A function that mounts and releases a store with two small files."""
+        self.seed(store, FILES)
+        home, call = str(self.home()), self.client._connection.call
+
+        def once():
+            terms = {"store": store, "home": home, "pid": os.getpid()}
+            call(
+                "io.memoryd.Host.Release", {"lease": call("io.memoryd.Host.Mount", terms)["lease"]}
+            )
+
+        return once
+
+
+def plant(state, names, age=0):
+    """Make stores directly, as the daemon lays them out, each with two small files."""
+    when = (time.time() - age,) * 2
+    for name in names:
+        os.makedirs(files := f"{state}/stores/agents/{name}/default/files")
+        for file, text in FILES.items():
+            with open(f"{files}/{file}", "w") as written:
+                written.write(text)
+        for path in (*(f"{files}/{file}" for file in FILES), files) if age else ():
+            os.utime(path, when)
