@@ -12,7 +12,6 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
-    InitSettingsSource,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
 )
@@ -66,34 +65,39 @@ class _KnownVariables(EnvSettingsSource):
         return {name: value for name, value in super()._load_env_vars().items() if name in known}
 
 
+class _Sourced(Settings, BaseSettings):
+    """Variables over the values that it is given."""
+
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True
+    )
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: Any, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return _KnownVariables(settings_cls), init_settings
+
+
 def load(flags: Flags) -> Settings:
+    if "" in (flags.config, flags.state_dir, flags.socket):
+        raise CannotStart("a flag's path is empty.")
     path = flags.config or locations.settings_file()
     try:
         from_file = locations.read_settings(path) if path else {}
+        _validate_file(from_file, path)  # A fault in it counts even where a variable overrides it.
+        found = _Sourced(**from_file)
     except InvalidArgument as error:
         raise CannotStart(str(error)) from None
-
-    class Sourced(Settings, BaseSettings):
-        model_config = SettingsConfigDict(
-            env_prefix=PREFIX, env_nested_delimiter="__", env_ignore_empty=True
-        )
-
-        @classmethod
-        def settings_customise_sources(
-            cls, settings_cls: type[BaseSettings], init_settings: Any, *_: Any, **__: Any
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            file = InitSettingsSource(settings_cls, from_file)
-            return init_settings, _KnownVariables(settings_cls), file
-
-    given: dict[str, Any] = {
-        k: v for k, v in vars(flags).items() if v is not None and k != "config"
-    }
-    try:
-        # A fault in the file counts even where a variable overrides it.
-        _validate_file(from_file, path)
-        return Sourced(**given)
     except ValidationError as error:
         raise CannotStart(" ".join(_explain(each, None) for each in error.errors())) from None
+    return found.model_copy(
+        update={
+            "state_dir": flags.state_dir or found.state_dir,
+            "socket": flags.socket or found.socket,
+            "log": found.log.model_copy(update=flags.log),
+        }
+    )
 
 
 def _validate_file(values: dict[str, Any], path: str | None) -> None:
@@ -105,7 +109,7 @@ def _validate_file(values: dict[str, Any], path: str | None) -> None:
 
 def _explain(error: ErrorDetails, path: str | None) -> str:
     key = ".".join(map(str, error["loc"]))
-    where = f"{key} in {path}" if path else f"{key} (from {variable(key)} or its flag)"
+    where = f"{key} in {path}" if path else f"{key} (from {variable(key)})"
     if error["type"] not in ("extra_forbidden", "unexpected_keyword_argument"):
         return f"{where}: {error['msg'].removeprefix('Value error, ')}."
     known = list(setting_names())

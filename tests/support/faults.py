@@ -1,6 +1,9 @@
 """Trying a request with a fault at each of its changing operations in turn."""
 
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 from memoryd import DiskFull, NoDaemon, StorageFailed
 from tests.support.daemon import Daemon
@@ -14,6 +17,14 @@ def sweep(root, kind, prepare, act, verify):
     `act(daemon, client, prepared)` makes the request. `verify(daemon, prepared, acknowledged)`
     runs after the restart. Returns the number of fault points.
     """
+    # No sync has to reach a disk for these faults, and in memory the sweep is much quicker.
+    with tempfile.TemporaryDirectory(
+        dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else root
+    ) as at:
+        return _sweep(Path(at), kind, prepare, act, verify)
+
+
+def _sweep(root, kind, prepare, act, verify):
     expected = {"kill": NoDaemon, "ENOSPC": DiskFull, "EIO": StorageFailed}[kind]
     nth, happened = 0, True
     while happened:

@@ -16,14 +16,16 @@ import sqlite3
 import sys
 import threading
 from contextlib import suppress
+from unittest.mock import Mock
 
 from memoryd.cli import main as run_command
-from memoryd.daemon import app, settings, validation
+from memoryd.daemon import app, methods, settings, validation
 from memoryd.daemon.dispatch import Dispatcher
 from memoryd.fs import linux
 from memoryd.host.clock import Clock
 from memoryd.model.api import admin, history, host
 from memoryd.model.errors import CannotStart
+from memoryd.store import schema
 from memoryd.store.database import Database
 
 CHANGES = [
@@ -34,6 +36,12 @@ CHANGES = [
     (linux, "syncfs"),
     *((Database, name) for name in ("_migrate", "_commit", "read")),
 ]
+
+
+# Done once before the forks, and not again in each of the thousands of daemons that follow.
+for method in methods.handlers(Mock(), Mock()):
+    validation._model(method)
+schema.empty_database()
 
 
 def main(control, signals, env, log, options):

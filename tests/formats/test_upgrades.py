@@ -1,0 +1,75 @@
+"""What each release wrote still opens, whole. `save.py` made the fixtures."""
+
+import subprocess
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.support import postgres
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/state.tar.gz"))
+pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def assert_memory(daemon, *, scratch=True):
+    store = daemon.client.store("coder", agent="coder", task="41")
+    assert store.search("tea")[0].added_by.task == "41"
+    assert [(f.id, f.text) for f in store.facts.all()] == [
+        ("door", "[sensitive]"),
+        ("drink", "Likes tea"),
+    ]
+    layers = store.stats().layers
+    assert ([each.count for each in layers.values()], layers["working"].bound) == (
+        [2, 1, scratch, 1, 1],
+        7,
+    )
+    files = {path: text for path, text in daemon.files("coder").items() if ".lock" not in path}
+    assert files == {"MEMORY.md": "first\n§\nsecond", "deep/é.md": "gofmt\n"}
+    assert daemon.client.check(read_data=True).problems == []
+
+
+def assert_everything(daemon):
+    assert_memory(daemon)
+    assert daemon.conflicts("coder") == [{"deep/é.md": "other"}]
+    assert (daemon.client.show("coder").pinned, bool(daemon.client.show("old").trashed)) == (
+        True,
+        True,
+    )
+    assert daemon.files("研" * 100) == {"a": "long name"}
+    assert daemon.client.store("coder").facts.revisions("drink")[1].text == "Likes coffee"
+    first = daemon.client.log("coder").snapshots[-1].id
+    assert daemon.command("cat", "coder", first, "MEMORY.md").stdout == "first"
+
+
+def test_a_state_folder_opens(stopped, release):
+    stopped.state.mkdir()
+    subprocess.run(
+        ["tar", "--no-same-owner", "-xf", release / "state.tar.gz"], cwd=stopped.state, check=True
+    )
+    assert_everything(daemon := stopped.start())
+    assert [(each.task, each.mode) for each in daemon.client.leases().leases] == [("43", "copy")]
+    assert "store.erased" in [each.event for each in daemon.client.events("coder").events]
+
+
+def test_a_backup_restores(daemon, release):
+    daemon.client.restore_backup(release / "backup.tar.gz")
+    assert_everything(daemon)
+
+
+def test_an_export_imports(daemon, release):
+    daemon.client.import_(None, release / "export.tar.gz")
+    assert_memory(daemon)
+    assert daemon.conflicts("coder") == [{"deep/é.md": "other"}]
+
+
+@postgres.needed
+def test_a_hub_serves(stopped, release):
+    hub = postgres.Postgres()
+    try:
+        with psycopg.connect(url := hub.new_database()) as db:
+            db.execute((release / "hub.sql").read_text())
+        stopped.start(hub__url=url).client.sync("coder")
+        assert_memory(stopped, scratch=False)
+    finally:
+        hub.destroy()

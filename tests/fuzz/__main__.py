@@ -1,0 +1,100 @@
+"""Fuzzes our parsers: `python -m tests.fuzz TARGET -max_total_time=120`. Needs atheris.
+
+Each target may raise only its own clear error. What it finds belongs in the ordinary tests.
+"""
+
+import io
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["memoryd", "tarfile"]):
+    from memoryd import MemorydError, fs, wire
+    from memoryd.assist import transcripts
+    from memoryd.model import entries, formats, lines
+    from memoryd.model.names import StoreName
+    from memoryd.model.units import parse_duration
+    from memoryd.store import archive
+
+
+def framing(data):
+    with suppress(wire.Malformed):
+        wire.decode_call(data)
+
+
+def names(data):
+    with suppress(MemorydError):
+        name = StoreName.parse(data.decode(errors="surrogateescape"))
+        assert StoreName.parse(str(name)) == name
+        assert StoreName.of_folder(name.folder) in (name, None)
+
+
+def durations(data):
+    try:
+        assert parse_duration(data.decode(errors="replace")) >= 0
+    except ValueError as error:
+        assert "isn't a duration" in str(error) or "years" in str(error)
+
+
+def archives(data):
+    if len(data) >= 512:  # Mend the first header's checksum, or few inputs would get past it.
+        checksum = sum(data[:148]) + 256 + sum(data[156:512])
+        data = data[:148] + b"%06o\0 " % checksum + data[156:]
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        fs.Folder.open(scratch) as folder,
+        suppress(MemorydError),
+    ):
+        archive.unpack(io.BytesIO(data), folder, lambda member: None)
+
+
+def imports(data):
+    with suppress(MemorydError):
+        formats.parse(data, 0)
+    with suppress(MemorydError):
+        transcripts.turns(transcripts.parse(data))
+
+
+def merges(data):
+    base, ours, theirs = [*data.split(b"|", 2), b"", b""][:3]
+    entries.merge(base, ours, theirs, 50)
+    merged, clean = lines.merge(base, ours, theirs)
+    old, new, result = (
+        {line.rstrip(b"\r") for line in each.split(b"\n")}
+        for each in (base, ours + b"\n" + theirs * clean, merged)
+    )
+    assert new - old - {b""} <= result
+
+
+def _archive():
+    with tempfile.TemporaryDirectory() as scratch, fs.Folder.open(scratch) as folder:
+        folder.write("files/a", [b"text"])
+        with archive.writing(file := io.BytesIO(), {"kind": "store"}) as writer:
+            writer.add(folder)
+    return file.getvalue().rstrip(b"\0") + bytes(512)
+
+
+SEEDS = {
+    framing: [b'{"method": "a.B", "parameters": {"x": [1.5, null]}, "oneway": true}\0'],
+    names: ["josé/a.b/研".encode(), b"@alice"],
+    durations: [b"1h30m", b"1.5 days"],
+    archives: [_archive()],
+    imports: [
+        b'{"text": "a", "at": "2026-01-01T00:00:00Z", "tags": ["t"], "tick": 1, "added_by": {}}',
+        b'{"entries": [{"entry_id": "1", "content": {}, "expires_at": null}, {"content": "a"}]}',
+        b'{"owner": "memory.layer", "schema_version": 1, "integrity_digest": ""}',
+        b'[{"role": "user", "content": [{"type": "text", "text": "a"}]}]',
+    ],
+    merges: [b"a\nb\n|a\nx\nb\n|# h\r\nb", "a\n§\nb|a|b\n§\nc".encode()],
+}
+
+if __name__ == "__main__":
+    target = globals()[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(SEEDS[target]):
+            Path(corpus, str(number)).write_bytes(seed)
+        atheris.Setup([sys.argv[0], corpus, *sys.argv[2:]], target)
+        atheris.Fuzz()
