@@ -17,7 +17,7 @@ from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
 from memoryd.store import blobs, conflicts, scrub
 from memoryd.store.store import Scan, Store
-from memoryd.sync.marks import Erasure
+from memoryd.sync.marks import Erasure, said_in
 
 FOLDER = "erasures"
 _MOST_SEARCHED = 256_000_000
@@ -142,10 +142,10 @@ class Erasures:
             return
         with self._host.stores.lock(store.name), self._host.records.table(store) as table:
             db = table.db
-            for sql in (
-                ("data FROM records", "data FROM revisions", "text FROM passages") if read else ()
-            ):
-                yield from (("", row[0].encode()) for row in db.read(f"SELECT {sql}"))
+            if read:
+                sql = "SELECT data FROM records UNION ALL SELECT data FROM revisions"
+                yield from (("", said_in(data)) for (data,) in db.read(sql))
+                yield from (("", text.encode()) for (text,) in db.read("SELECT text FROM passages"))
             for path, blob in db.read("SELECT DISTINCT path, blob FROM versions"):
                 yield os.fsdecode(path), b"".join(blobs.raw_chunks(db, blob)) if read else b""
             for path, text in db.read("SELECT path, text FROM bases"):

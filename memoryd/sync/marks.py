@@ -2,13 +2,17 @@
 the text or the path can tell what it was."""
 
 import hashlib
+import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Self
 
+from memoryd.model import records
 from memoryd.model.api.admin import Erase
 from memoryd.model.erasing import Text, inside
+from memoryd.model.errors import InvalidArgument
 from memoryd.model.names import StoreName
 
 
@@ -51,9 +55,16 @@ class Erasure:
                     if mark := wanted.pop(sha256(salt + window).digest(), None):
                         found.add(window.decode(mark.encoding))
             # The text as it was given leads to every other spelling.
-            if any(len(Text(each).encodings) == len(self.marks) for each in found):
-                break
+            if given := next(filter(self._is_given, _readings(found)), None):
+                return {given}
         return found
+
+    def _is_given(self, text: str) -> bool:
+        salt = bytes.fromhex(self.salt)
+        with suppress(InvalidArgument):
+            digests = {hashlib.sha256(salt + each).hexdigest() for each in Text(text).encodings}
+            return digests == {mark.digest for mark in self.marks}
+        return False
 
     def path(self, paths: Iterable[bytes]) -> str | None:
         """The path, if one of these is it, lies below it, or is a backup or a log of it."""
@@ -62,3 +73,16 @@ class Erasure:
             if hashlib.sha256(bytes.fromhex(self.salt) + start).hexdigest() == mark.digest:
                 return os.fsdecode(start)
         return None
+
+
+def _readings(spellings: Iterable[str]) -> Iterator[str]:
+    """Each as it stands, and as what it would mean inside JSON."""
+    for each in spellings:
+        yield each
+        with suppress(ValueError):
+            yield json.loads(f'"{each}"')
+
+
+def said_in(data: str) -> bytes:
+    """What a record's JSON says, unescaped, as an erasure here would search it."""
+    return "\0".join(records.strings(records.said(records.from_json(data)))).encode()

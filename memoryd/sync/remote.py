@@ -12,7 +12,7 @@ from memoryd.model.groups import group_of
 from memoryd.store import scrub
 from memoryd.sync.connections import ERASURE_LOCK, Db
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position
-from memoryd.sync.marks import Erasure
+from memoryd.sync.marks import Erasure, said_in
 
 TOMBSTONES = 10_000
 """Kept for each store. A host that is further behind than that fetches the store whole."""
@@ -224,9 +224,10 @@ class Remote:
 def _searchable(items: Sequence[Item]) -> Iterator[bytes]:
     for item in items:
         yield item.key
-        yield from scrub.forms(
-            os.fsdecode(item.key) if item.kind == FILE else "", item.content or b""
-        )
+        if item.content and item.kind == RECORD:
+            yield said_in(item.content.decode())
+        elif item.content and item.kind == FILE:
+            yield from scrub.forms(os.fsdecode(item.key), item.content)
 
 
 def _without(text: Text, item: Item, runtime: runtimes.Runtime) -> bytes | None:

@@ -120,3 +120,15 @@ def test_an_erasure_here_is_not_undone_by_a_pull_under_way(fleet, hosts):
         b.client.erase("coder", text=SECRET)
     pulling.result()
     assert holding(b.state, SECRET) == []
+
+
+@pytest.mark.parametrize("written", ['say "zebra"\nnow', r"say \"zebra\"\nnow"])
+def test_a_text_that_json_escapes_is_found_in_records(fleet, written):
+    a, b = fleet.host(), fleet.host()
+    a.client.store("coder").facts.add(f"please {written}")
+    a.client.sync()
+    b.client.sync("coder")
+    a.client.erase("coder", text='say "zebra"\nnow')
+    fleet.sync()
+    assert ("zebra" in fleet.dump(), holding(fleet.hosts[0].state, "zebra")) == (False, [])
+    assert holding(b.state, "zebra") == []
