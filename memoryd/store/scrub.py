@@ -121,12 +121,10 @@ class Scrub:
 
     def set_aside_databases(self) -> None:
         """A damaged database can't be searched or edited, so it goes whole."""
-        with self.store.folder() as top:
-            for name in self.store.damaged_databases():
-                self.report("damaged database", name, 1)
-                if not self.dry_run:
-                    top.unlink(name)
-            top.sync()
+        for name in self.store.damaged_databases():
+            self.report("damaged database", name, 1)
+        if not self.dry_run:
+            drop_damaged_databases(self.store)
 
     def merge_bases(self, db: Database) -> None:
         """Those of copies go, since an erasure drops the copies. The hub's are cut like files."""
@@ -239,6 +237,13 @@ class Scrub:
                 sql.execute(
                     "UPDATE snapshots SET not_covered = ? WHERE seq = ?", (json.dumps(left), seq)
                 )
+
+
+def drop_damaged_databases(store: Store) -> None:
+    with store.folder() as top:
+        for name in store.damaged_databases():
+            top.unlink(name)
+        top.sync()
 
 
 def holds(text: Text, path: str, read: Callable[[], Iterator[bytes]]) -> bool:

@@ -109,6 +109,9 @@ class Erasures:
             store,
             *filter(None, map(self._host.stores.find, self._host.stores.index.below(store.name))),
         ]
+        for each in family:  # As in an erasure here, what can't be searched goes whole.
+            with self._host.stores.lock(each.name), suppress(FileNotFoundError):
+                scrub.drop_damaged_databases(each)
         if erasure.scope == "path":
             path = erasure.path(
                 os.fsencode(path) for each in family for path, _ in self._contents(each, read=False)
@@ -136,8 +139,6 @@ class Erasures:
                                 entry.path,
                                 b"".join(folder.chunks(entry.path, _MOST_SEARCHED if read else 0)),
                             )
-            for damaged in store.damaged_databases() if read else ():
-                yield "", b"".join(top.chunks(damaged, _MOST_SEARCHED))
         if not store.has_database():
             return
         with self._host.stores.lock(store.name), self._host.records.table(store) as table:

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from memoryd import CannotErase
@@ -132,3 +134,20 @@ def test_a_text_that_json_escapes_is_found_in_records(fleet, written):
     fleet.sync()
     assert ("zebra" in fleet.dump(), holding(fleet.hosts[0].state, "zebra")) == (False, [])
     assert holding(b.state, "zebra") == []
+
+
+@pytest.mark.parametrize("selection", [{"text": SECRET}, {"path": "notes"}], ids=["text", "path"])
+def test_a_damaged_database_goes_since_it_cannot_be_searched(fleet, selection):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"notes": f"{SECRET}\n"})
+    a.client.sync()
+    b.client.sync("coder")
+    b.seed("coder", {"other": "x"})
+    with b.client.mount("coder", b.home()) as lease:
+        os.unlink(f"{lease.path}/notes")
+    fleet.sync()
+    b.stop()
+    (b.folder("coder") / "store.db").write_bytes(f"{SECRET[:9]}\0\0\0\0{SECRET[9:]}".encode() * 99)
+    a.client.erase("coder", **selection)
+    b.start()
+    eventually(lambda: not holding(b.state, SECRET[9:]))
