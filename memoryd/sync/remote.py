@@ -187,7 +187,8 @@ class Remote:
                 content = item.content
                 for text in texts:
                     content = content and _without(text, replace(item, content=content), runtime)
-                changed += [replace(item, content=content)] if content != item.content else []
+                if content != item.content:
+                    changed.append(_with_expiry(replace(item, content=content)))
         sql = (
             "DELETE FROM memoryd.items WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"
         )
@@ -228,6 +229,12 @@ def _searchable(items: Sequence[Item]) -> Iterator[bytes]:
             yield said_in(item.content.decode())
         elif item.content and item.kind == FILE:
             yield from scrub.forms(os.fsdecode(item.key), item.content)
+
+
+def _with_expiry(item: Item) -> Item:
+    if item.kind != RECORD or not item.content:
+        return item
+    return replace(item, expires=records.from_json(item.content.decode()).expires)
 
 
 def _without(text: Text, item: Item, runtime: runtimes.Runtime) -> bytes | None:

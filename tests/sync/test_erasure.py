@@ -151,3 +151,19 @@ def test_a_damaged_database_goes_since_it_cannot_be_searched(fleet, selection):
     a.client.erase("coder", **selection)
     b.start()
     eventually(lambda: not holding(b.state, SECRET[9:]))
+
+
+def test_a_record_that_loses_its_excerpt_still_expires_at_the_hub(fleet):
+    (a := fleet.host()).client.store("coder").facts.add("brief", excerpt=SECRET, expires_in="30d")
+    a.client.sync()
+    a.client.erase("coder", text=SECRET)
+    a.client.sync()
+    assert fleet.sql("SELECT count(expires) FROM memoryd.items") == [(1,)]
+
+
+def test_a_backup_does_not_bring_back_a_store_that_was_erased(fleet, hosts, tmp_path):
+    hosts[0].client.backup(tmp_path / "old.tar")
+    hosts[0].client.erase("coder")
+    fleet.host().client.restore_backup(tmp_path / "old.tar")
+    fleet.sync()
+    assert_gone(fleet)
