@@ -16,7 +16,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record, View
 from memoryd.model.erasing import inside
 from memoryd.model.groups import group_of
-from memoryd.model.layers import StoreSettings
+from memoryd.model.layers import LAYERS, StoreSettings
 from memoryd.store import blobs, live, receiving
 from memoryd.store.bases import HUB, Base, Bases
 from memoryd.store.conflicts import Origin
@@ -37,6 +37,10 @@ def _digest(content: bytes) -> str:
 
 def _encoded(record: Record | None) -> bytes | None:
     return records.to_json(record).encode() if record else None
+
+
+def _say_the_same(one: Record, other: Record) -> bool:
+    return records.essence(one, timed=False) == records.essence(other, timed=False)
 
 
 class Replica:
@@ -80,14 +84,19 @@ class Replica:
         others = sorted(
             (each for each in items if each.kind != FILE), key=lambda i: i.content is not None
         )
+        clashes: list[Record | None] = []
         with self._db.write():
             for item in others:
                 if item.kind == SETTINGS:
                     self._take_settings(item)
-                elif clash := self._take_record(item):
-                    result.conflicts.append(
-                        receiving.keep_clash(self._target.store, clash, self._origin)
-                    )
+                else:
+                    clashes.append(self._take_record(item))
+            # Only now, since a key may have passed from one of these records to another.
+            clashes += [self._oust_rival(i.key.decode()) for i in others if i.content]
+            for clash in filter(None, clashes):
+                result.conflicts.append(
+                    receiving.keep_clash(self._target.store, clash, self._origin)
+                )
             self._move(head=fetched.head)
         return result
 
@@ -155,17 +164,22 @@ class Replica:
         if theirs is None:
             table.delete("id = ?", id)
         else:
-            if ours is None and (rival := receiving.rival(table, theirs)):  # The same key.
-                table.delete("id = ?", (lost := rival).id)
             table.put(theirs, digest=records.repeat_digest(theirs))
         with self._db.write() as sql:
             sql.execute("DELETE FROM outbox WHERE id = ?", [id])
-        same = (
-            lost
-            and theirs
-            and records.essence(lost, timed=False) == records.essence(theirs, timed=False)
-        )
-        return None if same else lost
+        return None if lost and theirs and _say_the_same(lost, theirs) else lost
+
+    def _oust_rival(self, id: str) -> Record | None:
+        """Remove our other record with the same key as the hub's. Returns it, if they clash."""
+        table = self._table
+        theirs = table.find("id = ? AND key NOT NULL", id, view=_ANY)
+        if theirs is None or not LAYERS[theirs.layer].keyed:
+            return None
+        same_key = "layer = ? AND scope = '' AND key = ? AND key NOT NULL AND id != ?"
+        if (rival := table.find(same_key, theirs.layer, theirs.key, id, view=_ANY)) is None:
+            return None
+        table.delete("id = ?", rival.id)
+        return None if _say_the_same(rival, theirs) else rival
 
     def _has_expired(self, id: str) -> bool:
         """Then our clock deleted it, and that decides nothing for other hosts."""

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.support import postgres
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
+
+
+def test_a_key_that_passes_to_another_record_costs_neither(fleet):
+    a, b = fleet.host(), fleet.host()
+    facts = a.client.store("coder").facts
+    facts.add("vim", id="old", key="editor")
+    a.client.sync()
+    b.client.sync("coder")
+    facts.update("old", "vim", key="former editor")
+    facts.add("helix", key="editor")
+    a.client.sync()
+    facts.update("old", "vim, for years")
+    fleet.sync()
+    for each in (a, b):
+        texts = {fact.text for fact in each.client.store("coder").facts.all()}
+        assert (texts, each.conflicts("coder")) == ({"helix", "vim, for years"}, [])
+
+
+def test_a_key_that_two_hosts_gave_to_different_records_is_a_clash(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    a.client.store("coder").facts.add("vim", id="old", key="draft")
+    a.client.sync()
+    b.client.sync("coder")
+    postgres.stop()
+    a.client.store("coder").facts.update("old", "vim", key="editor")
+    b.client.store("coder").facts.add("helix", key="editor")
+    b.stop()
+    postgres.start()
+    a.client.sync()
+    b.start()
+    fleet.sync()
+    assert [[f.text for f in each.client.store("coder").facts.all()] for each in (a, b)] == [
+        ["vim"]
+    ] * 2
+    assert "helix" in str(b.conflicts("coder"))
