@@ -35,6 +35,8 @@ _SLOW = 10
 _SYNC_LIMIT = 600
 _RECHECK = 3600
 """How often every erasure is checked again, for copies that came from a backup."""
+_QUEUED = "hub_queue"
+"""The catalog's note that it holds the queue. Without it, any store may have unsent changes."""
 
 
 @dataclass
@@ -70,6 +72,13 @@ class Hub(NoHub):
         self._queue = Queue(self._work)
 
     def start(self) -> None:
+        catalog = self._context.catalog
+        if not catalog.note(_QUEUED):
+            with catalog.write() as db:
+                sql = """UPDATE stores SET unsent = ?
+                         WHERE unsent IS NULL AND trashed IS NULL AND kind != 'conversation'"""
+                db.execute(sql, [self._context.clock.now()])
+            catalog.set_note(_QUEUED, True)
         self._ready.set()
         threading.Thread(target=self._tend, name="hub", daemon=True).start()
 

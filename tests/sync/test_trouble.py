@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support import postgres
+from tests.support.waiting import eventually
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 
@@ -38,3 +39,16 @@ def test_a_key_that_two_hosts_gave_to_different_records_is_a_clash(fleet, postgr
         ["vim"]
     ] * 2
     assert "helix" in str(b.conflicts("coder"))
+
+
+def test_the_queue_outlives_the_catalog(fleet, postgres):
+    a = fleet.host()
+    postgres.stop()
+    a.client.store("coder").facts.add("unsent")
+    a.stop()
+    for path in a.state.glob("catalog.db*"):
+        path.unlink()
+    postgres.start()
+    a.start()
+    eventually(lambda: a.log("hub.pushed"))
+    assert "unsent" in fleet.dump()
