@@ -105,6 +105,8 @@ class Hub(NoHub):
             return "the hub hasn't answered in time"
         except FAULTS as error:
             return str(explain(error))
+        except Exception:  # noqa: BLE001  The work has logged it.
+            return "syncing it failed. See the daemon's log."
         return None
 
     def changed(self, name: StoreName) -> None:

@@ -52,3 +52,15 @@ def test_the_queue_outlives_the_catalog(fleet, postgres):
     a.start()
     eventually(lambda: a.log("hub.pushed"))
     assert "unsent" in fleet.dump()
+
+
+def test_a_row_that_cannot_be_read_stops_no_task(fleet):
+    a, b = fleet.host(), fleet.host()
+    a.client.store("coder").facts.add("tea")
+    a.client.sync()
+    fleet.sql("UPDATE memoryd.items SET content = 'nonsense'")
+    fleet.hosts.remove(b)  # It rightly logs a fault.
+    try:
+        assert "may be behind" in b.client.mount("coder", b.home()).warnings[0]
+    finally:
+        b.kill()
