@@ -203,6 +203,8 @@ class Hub(NoHub):
         if isinstance(error, HubUnavailable):
             if self._error is None:
                 log(Event.HUB_UNREACHABLE, error=str(error))
+                if name:  # If the hub refuses only this, the next poll ends the hub's own pause.
+                    self._failing.setdefault(name, _Backoff()).fail()
             self._error = str(error)
             self._away.fail()
             return

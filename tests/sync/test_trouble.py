@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.support import postgres
@@ -64,3 +66,13 @@ def test_a_row_that_cannot_be_read_stops_no_task(fleet):
         assert "may be behind" in b.client.mount("coder", b.home()).warnings[0]
     finally:
         b.kill()
+
+
+def test_a_hub_that_answers_but_refuses_pushes_is_retried_ever_more_slowly(fleet):
+    (a := fleet.host()).client.sync()
+    fleet.sql("ALTER TABLE memoryd.items ADD CHECK (false)")
+    a.client.store("coder").facts.add("tea")
+    eventually(lambda: len(a.log("hub.unreachable")) >= 4)
+    began = time.monotonic()
+    eventually(lambda: len(a.log("hub.unreachable")) >= 5)
+    assert time.monotonic() - began > 1.5
