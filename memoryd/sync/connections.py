@@ -1,5 +1,6 @@
 """Connections to the hub. No error that leaves here holds the password."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -28,7 +29,8 @@ class Connections:
         except psycopg.Error:
             given = {}
         # With a stray "@" or "/", part of the password would be read as a host, and then be shown.
-        if not given or any("@" in str(given.get(key, "")) for key in ("host", "port", "dbname")):
+        stray = any("@" in str(given.get(key, "")) for key in ("host", "dbname"))
+        if not given or stray or not re.fullmatch("[0-9, ]*", str(given.get("port", ""))):
             raise CannotStart(
                 "hub.url isn't a PostgreSQL URL, like postgresql://USER:PASSWORD@HOST/DATABASE. "
                 "Percent-encode any special character in the password."

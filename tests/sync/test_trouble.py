@@ -76,3 +76,8 @@ def test_a_hub_that_answers_but_refuses_pushes_is_retried_ever_more_slowly(fleet
     began = time.monotonic()
     eventually(lambda: len(a.log("hub.unreachable")) >= 5)
     assert time.monotonic() - began > 1.5
+
+
+def test_a_password_that_is_read_as_a_port_is_not_shown(stopped):
+    env = {"MEMORYD_HUB__URL": "postgresql://127.0.0.1:wrong-secret/db"}
+    assert "wrong-secret" not in stopped.command("serve", env=env, status=1, timeout=10).stderr
