@@ -6,8 +6,9 @@ has scrubbed is in its `hub` file and not in its database, which might be damage
 
 import json
 import os
+import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from memoryd.host.host import Host
@@ -16,6 +17,7 @@ from memoryd.model.api.admin import Erase
 from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
 from memoryd.store import blobs, conflicts, scrub
+from memoryd.store.records import Records
 from memoryd.store.store import Scan, Store
 from memoryd.sync.marks import Erasure, said_in
 
@@ -82,7 +84,7 @@ class Erasures:
                 # A copy that never met the hub holds nothing of the store that was erased there.
                 if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
                     continue
-                requests = self._requests(store, erasure)
+            requests = self._requests(store, erasure)  # It can take minutes, so tasks go on.
             try:
                 for request in requests:
                     self._host.eraser.erase_here(request)
@@ -124,7 +126,7 @@ class Erasures:
             for form in (os.fsencode(path), *scrub.forms(path, content))
         )
         if not texts:  # Rows that were deleted earlier may still lie in the database's pages.
-            with self._host.records.table(store) as table:
+            with self._table(store) as table:
                 table.compact()
         return [replace(whole, text=text) for text in texts]
 
@@ -141,13 +143,23 @@ class Erasures:
                             )
         if not store.has_database():
             return
+        if read:
+            sql = "SELECT data FROM records UNION ALL SELECT data FROM revisions"
+            yield from (("", said_in(data)) for (data,) in self._rows(store, sql))
+            for (text,) in self._rows(store, "SELECT text FROM passages"):
+                yield "", text.encode()
+        for path, blob in self._rows(store, "SELECT DISTINCT path, blob FROM versions"):
+            with self._table(store) as table:
+                content = b"".join(blobs.raw_chunks(table.db, blob)) if read else b""
+            yield os.fsdecode(path), content
+        for path, text in self._rows(store, "SELECT path, text FROM bases"):
+            yield os.fsdecode(path), text or b""
+
+    def _rows(self, store: Store, sql: str) -> list[sqlite3.Row]:
+        with self._table(store) as table:
+            return table.db.read(sql)
+
+    @contextmanager
+    def _table(self, store: Store) -> Iterator[Records]:
         with self._host.stores.lock(store.name), self._host.records.table(store) as table:
-            db = table.db
-            if read:
-                sql = "SELECT data FROM records UNION ALL SELECT data FROM revisions"
-                yield from (("", said_in(data)) for (data,) in db.read(sql))
-                yield from (("", text.encode()) for (text,) in db.read("SELECT text FROM passages"))
-            for path, blob in db.read("SELECT DISTINCT path, blob FROM versions"):
-                yield os.fsdecode(path), b"".join(blobs.raw_chunks(db, blob)) if read else b""
-            for path, text in db.read("SELECT path, text FROM bases"):
-                yield os.fsdecode(path), text or b""
+            yield table

@@ -167,3 +167,14 @@ def test_a_backup_does_not_bring_back_a_store_that_was_erased(fleet, hosts, tmp_
     fleet.host().client.restore_backup(tmp_path / "old.tar")
     fleet.sync()
     assert_gone(fleet)
+
+
+def test_the_search_for_an_erased_text_delays_no_task(fleet, hosts):
+    a, b, _ = hosts
+    b.restart(hub__timeout="100ms")
+    eventually(lambda: b.client.status().hub.reachable)
+    a.client.erase("coder", text=SECRET)
+    with b.paused("memoryd.sync.marks:Erasure.texts", lambda: b.client.sync("coder")) as syncing:
+        b.command("run", "coder", "--", "true", timeout=20)
+    syncing.result()
+    assert holding(b.state, SECRET) == []
