@@ -145,9 +145,18 @@ def units():
     instance = "memoryd@alice.socket memoryd@alice.service memoryd@root.service"
     assert sh(f"systemd-analyze verify --recursive-errors=no {instance}") == ""
     sh("memoryd install --user")
-    user_pair = "/root/.config/systemd/user/memoryd.s*"
+    user_pair = " ".join(f"/root/.config/systemd/user/memoryd.{e}" for e in ("socket", "service"))
     assert sh(f"systemd-analyze verify --recursive-errors=no {user_pair}") == ""
     print(sh(f"systemd-analyze security --threshold=20 {SERVICE}").splitlines()[-1])
+
+    assert show("PrivateNetwork") == "yes"
+    sh("memoryd install --hub; memoryd install --hub --user; systemctl daemon-reload")
+    assert "/etc/systemd/system/memoryd@.service.d/hub.conf" in show("DropInPaths")
+    assert (show("PrivateNetwork"), show("IPAddressDeny")) == ("no", "")
+    assert {"AF_UNIX", "AF_INET", "AF_INET6"} <= set(show("RestrictAddressFamilies").split())
+    assert Path("/root/.config/systemd/user/memoryd.service.d/hub.conf").is_file()
+    for names in (instance, user_pair):
+        assert sh(f"systemd-analyze verify --recursive-errors=no {names}") == ""
 
 
 if __name__ == "__main__":
