@@ -32,7 +32,7 @@ def assert_gone(fleet):
 def test_a_host_that_was_offline_scrubs_and_brings_nothing_back(fleet, postgres, hosts):
     a, b, c = hosts
     c.let_pass(91 * DAY)
-    assert c.client.prune().pruned == ["coder/default"]
+    assert eventually(lambda: c.client.prune().pruned) == ["coder/default"]
     postgres.stop()
     b.seed("coder", {"notes": f"keep\n{SECRET}\nfrom b\n", "copied": f"{SECRET}\nnew\n"})
     b.client.store("coder").facts.add(f"again {SECRET}")
