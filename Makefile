@@ -24,7 +24,7 @@ bench: $(VENV)/.has-test .venv-model/tokenizer.json .venv-peers/.done
 
 .venv-peers/.done:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet mem0ai agno sqlalchemy onnxruntime 'tokenizers<1'
+	.venv-peers/bin/pip install --quiet mem0ai agno 'sqlalchemy[asyncio]' onnxruntime 'tokenizers<1'
 	@touch $@
 
 .venv-model/tokenizer.json: | $(VENV)/.has-test

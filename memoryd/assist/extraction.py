@@ -211,7 +211,9 @@ def _steps(
         if change.op == "delete" and old:
             steps.append(Step("forget", old.id, revision=old.revision))
         elif change.op == "update" and old and old.text != text:
-            steps.append(replace(step, op="update", id=old.id, revision=old.revision))
+            steps.append(
+                replace(step, op="update", id=old.id, drop_body=True, revision=old.revision)
+            )
         elif change.op == "add" and text.casefold() not in known:
             steps.append(step)
         if change.op != "delete":

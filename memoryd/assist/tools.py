@@ -101,7 +101,13 @@ class Tools(Bound[Via_co]):
         """Replace the text of a memory that has become wrong or incomplete."""
         self._require("update_memory")
         store, old = yield from self._find(id)
-        _done((yield api.Update(store.name, old.id, text, revision=old.revision, **store._caller)))
+        _done(
+            (
+                yield api.Update(
+                    store.name, old.id, text, drop_body=True, revision=old.revision, **store._caller
+                )
+            )
+        )
         return "Updated."
 
     @planned

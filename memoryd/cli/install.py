@@ -43,14 +43,15 @@ def install(user: bool, hub: bool, dry_run: bool) -> None:
         for name in (USER_UNITS if user else SYSTEM_UNITS)
     }
     if hub:
-        files[f"{units}/memoryd{'' if user else '@'}.service.d/hub.conf"] = _shipped(
-            "systemd/hub.conf"
-        )
+        drop_in = _shipped("systemd/hub.conf").replace("/etc/", "%E/" if user else "/etc/")
+        files[f"{units}/memoryd{'' if user else '@'}.service.d/hub.conf"] = drop_in
     if not os.path.lexists(settings := f"{base}/memoryd/memoryd.toml"):
         files[settings] = _shipped("config/memoryd.toml")
     if not dry_run:
         _write(files)
     steps = _next_steps(user)
+    if hub:
+        steps.insert(0, f"$EDITOR {base}/memoryd/hub.env  # MEMORYD_HUB__URL=..., with mode 0600")
     if not user and (closed := _closed_to_others(program[0])):
         output.warn(
             [f"other users can't run memoryd: {closed} is closed to them. Install in /opt."]

@@ -11,7 +11,13 @@ from memoryd.host.mounts import Mounts
 from memoryd.host.stores import Stores
 from memoryd.model.api.admin import Erase, Erased, Erasure
 from memoryd.model.erasing import Text, inside
-from memoryd.model.errors import CannotErase, InvalidArgument, NoSuchStore, StoreBusy
+from memoryd.model.errors import (
+    CannotErase,
+    HubUnavailable,
+    InvalidArgument,
+    NoSuchStore,
+    StoreBusy,
+)
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.records import Records
@@ -38,9 +44,11 @@ class Eraser:
 
     def erase(self, request: Erase) -> Erased:
         _selection(request)
-        if not self._stores.find(name := StoreName.parse(request.store)):
-            self._context.hub.pull(name)
+        name = StoreName.parse(request.store)
+        behind = [] if self._stores.find(name) else self._context.hub.pull(name)
         names = self._family(request)
+        if behind and not any(map(self._stores.find, names)):
+            raise HubUnavailable(f"this host has no copy, and {behind[0]}. Try again.")
         if not any(map(self._stores.find, names)):
             self._stores.index.check_case(names[0])
             with self._stores.lock(names[0]):  # An earlier try may have failed at its last step.

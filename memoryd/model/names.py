@@ -3,6 +3,7 @@
 import hashlib
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 from urllib.parse import quote, unquote
 
@@ -53,7 +54,7 @@ class StoreName:
         kinds: tuple[Kind, ...] = ("user", "agent", "conversation")
         return kinds[len(self.parts) - 1]
 
-    @property
+    @cached_property
     def folder(self) -> str:
         """Its path below `stores/` or `trash/`."""
         return "/".join([f"{self.kind}s", *map(_encode, self.parts)])

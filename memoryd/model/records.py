@@ -79,6 +79,8 @@ def with_content(record: Record, text: str | None, content: Content, now: float)
     for name in given.keys() & {"at", "expires"}:
         never = (name, given[name]) == ("expires", "never")
         given[name] = None if never else parse_time(given[name])
+    if given.pop("drop_body", None):
+        given["body"] = None
     if "excerpt" in given:
         given["excerpt"] = given["excerpt"][:MAX_EXCERPT]
     if "tags" in given:

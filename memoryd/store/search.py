@@ -23,8 +23,8 @@ from memoryd.store.store import Scan
 from memoryd.store.vectors import Embedder
 
 _MOST_FILE = 1_000_000
-_HITS = 400
-"""The best this many for each word go into the ranking."""
+_HITS = 1000
+"""A word with more hits than this is common, and doesn't count for a turn's neighbours."""
 _WEIGHED = 100
 """And the best this many of that ranking are looked at one by one."""
 _ORDERS = {
@@ -111,19 +111,28 @@ def _ranked(
         SELECT search.rowid, -bm25(search), episode, turn
         FROM search LEFT JOIN records ON seq = search.rowid
         WHERE search MATCH ? AND iif(search.rowid < 0, {int(files)}, {visible})
-        ORDER BY 2 DESC, 1 DESC LIMIT {max(_HITS, depth)}"""
+        ORDER BY 2 DESC, 1 DESC LIMIT ?"""
 
-    def hits(query: str) -> list[ranking.Hit]:
+    def hits(query: str, most: int = max(_WEIGHED, depth)) -> list[ranking.Hit]:
         return [
             ranking.Hit(_spot(row, episode, turn), score)
-            for row, score, episode, turn in table.db.read(sql, query, *values)
+            for row, score, episode, turn in table.db.read(sql, query, *values, most)
         ]
 
-    by_word = [hits(f'"{term}"') for term in terms]
+    count = f"SELECT count(*) FROM (SELECT 1 FROM search WHERE search MATCH ? LIMIT {_HITS + 1})"
+    common = [f'"{term}"' for term in terms if table.db.value(count, f'"{term}"') > _HITS]
+    rare = [f'"{term}"' for term in terms if f'"{term}"' not in common]
+    by_word = [hits(term, _HITS) for term in rare]
     scores = ranking.combine([*by_word, ranking.by_meaning(cosines, by_word)])
-    if sum(len(each) >= _HITS for each in by_word) > 1:
-        # Common words were cut short, so also ask what has the most of them together.
-        for spot, score in hits(" OR ".join(f'"{term}"' for term in terms)):
+    if common:
+        # Scoring every record that has a common word is slow, so that is the last resort.
+        either = f"({' OR '.join(common)})"
+        together = hits(
+            f"({' OR '.join(rare)}) AND {either}" if any(by_word) else " AND ".join(common)
+        )
+        if len({hit.spot for each in (*by_word, together) for hit in each}) < depth:
+            together += hits(either)
+        for spot, score in together:
             scores[spot] = max(scores.get(spot, 0), score * (1 + ranking.EPISODE))
     spots = sorted(scores, key=lambda spot: (-scores[spot], -spot[1]))[: max(_WEIGHED, 6 * depth)]
     turns = table.db.read(

@@ -7,10 +7,12 @@ has scrubbed is in its `hub` file and not in its database, which might be damage
 import json
 import os
 import sqlite3
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from memoryd import fs
 from memoryd.host.host import Host
 from memoryd.model import api
 from memoryd.model.api.admin import Erase
@@ -18,11 +20,10 @@ from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
 from memoryd.store import blobs, conflicts, scrub
 from memoryd.store.records import Records
-from memoryd.store.store import Scan, Store
+from memoryd.store.store import Store
 from memoryd.sync.marks import Erasure, said_in
 
 FOLDER = "erasures"
-_MOST_SEARCHED = 256_000_000
 
 
 @dataclass(frozen=True)
@@ -135,12 +136,11 @@ class Erasures:
         with store.folder() as top:
             for place in ["files", *(content for _, content in conflicts.content_folders(top))]:
                 with top.child(place) as folder:
-                    for entry in Scan.of(folder).files:
-                        with suppress(OSError):
-                            yield (
-                                entry.path,
-                                b"".join(folder.chunks(entry.path, _MOST_SEARCHED if read else 0)),
-                            )
+                    # What can't be read raises, since it may hold a match.
+                    for entry in (each for each in fs.walk(folder) if each.is_file):
+                        most = sys.maxsize if read else 0
+                        with suppress(FileNotFoundError):
+                            yield entry.path, b"".join(folder.chunks(entry.path, most))
         if not store.has_database():
             return
         if read:

@@ -118,6 +118,8 @@ class Hub(NoHub):
     def keeps(self, store: Store) -> str | None:
         if store.name.kind == "conversation":
             return None
+        if self._host.stores.index.below(store.name):
+            return "it has conversations, which other hosts' erasures reach through it"
         if conflicts.ids(store):
             return "it has conflicts, which only this host keeps"
         self._host.mounts.snapshots.take(store, "found", store.scan(), quiet=True)

@@ -116,3 +116,9 @@ def test_the_command_prints_the_context(daemon, tools):
     tools.remember("Prefers tea", about="user")
     printed = daemon.json("context", "coder", "--user", "@alice", "--tools", "--query", "tea")
     assert printed == {"context": tools.context("tea")}
+
+
+def test_updating_a_structured_fact_leaves_only_the_new_text(client):
+    id = (store := client.store("coder")).facts.set_preference("editor", {"name": "vim"}).id
+    Tools(store).update_memory(id, "helix")
+    assert (store.facts.preference("editor"), store.facts.get(id).body) == ("helix", None)

@@ -32,7 +32,9 @@ def records(root):
     for peer in ("mem0", "agno", "fts5"):
         command = [PROJECT / ".venv-peers/bin/python", "-P", peers.__file__, peer, root, MODEL]
         env = QUIET | {"HOME": str(root), "PATH": os.environ["PATH"]}
-        subprocess.run(command, input=json.dumps(given), text=True, env=env, check=True)
+        subprocess.run(
+            command, input=json.dumps(given), text=True, env=env, capture_output=True, check=True
+        )
         theirs = json.loads((root / f"{peer}.json").read_text())
         for work, us, them in zip(("add", "search"), ours, theirs, strict=True):
             target = 15 if peer == "mem0" else None
@@ -67,7 +69,15 @@ def recalling(root):
 
 GROUPS = {
     each.__name__: each
-    for each in (host.mounting, host.migrating, host.at_scale, records, growing, recalling)
+    for each in (
+        host.mounting,
+        host.migrating,
+        host.at_scale,
+        host.lasting,
+        records,
+        growing,
+        recalling,
+    )
 }
 
 if __name__ == "__main__":

@@ -45,6 +45,9 @@ def mounting(root):
         times = in_turns(30, command, run(sys.executable, "-c", "pass", env=ours.env))
         row("`memoryd mount` / `python -c pass`", ms(*times), times[0] / times[1], 5)
 
+
+def lasting(root):
+    with Served(root / "lasting").running() as ours:
         once = ours.cycle()
         for _ in range(MOUNTS // 20):
             once()

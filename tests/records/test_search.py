@@ -87,3 +87,14 @@ def test_one_search_covers_records_and_the_files_as_they_are_now(daemon, client)
     (daemon.root / "outside").write_text("Badgers")
     (folder / "link.md").symlink_to(daemon.root / "outside")
     assert store.search("badger") == []
+
+
+def test_words_that_are_in_most_records_still_rank(client):
+    store = client.store("coder")
+    texts = [f"note {n} deploy" if n % 2 else f"note {n} staging" for n in range(2400)]
+    store.batch(
+        [Step("add", text=text) for text in ["deploy staging", "zebra", "zebra deploy", *texts]]
+    )
+    assert store.search("deploy staging")[0].text == "deploy staging"
+    found = [each.text for each in store.search("zebra deploy")]
+    assert (found[:2], len(found)) == (["zebra deploy", "zebra"], 10)

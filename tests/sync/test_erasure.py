@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from memoryd import CannotErase
+from memoryd import CannotErase, HubUnavailable, StorageFailed
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding
@@ -178,3 +178,21 @@ def test_the_search_for_an_erased_text_delays_no_task(fleet, hosts):
         b.command("run", "coder", "--", "true", timeout=20)
     syncing.result()
     assert holding(b.state, SECRET) == []
+
+
+def test_a_file_that_cannot_be_searched_holds_the_store_back(fleet, hosts):
+    a, b, _ = hosts
+    (closed := b.folder("coder") / "files/closed").write_text("another secret")
+    closed.chmod(0)
+    a.client.erase("coder", text="another secret")
+    with pytest.raises(StorageFailed, match="closed"):
+        b.client.sync("coder")
+    closed.chmod(0o600)
+    fleet.sync()
+    assert "another secret" not in fleet.dump() + closed.read_text()
+
+
+def test_a_host_with_no_copy_and_no_hub_does_not_claim_that_there_is_no_store(fleet, postgres):
+    postgres.stop()
+    with pytest.raises(HubUnavailable, match="no copy"):
+        fleet.host().client.erase("coder")

@@ -79,6 +79,7 @@ class Content:
     sensitive: bool | None = None
     expires: Annotated[str | None, "RFC 3339, or `never`."] = None
     expires_in_seconds: float | None = None
+    drop_body: Annotated[bool | None, "In an update: remove the body, and keep the text."] = None
     excerpt: str | None = None
     episode: str | None = None
     tick: int | None = None
