@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from memoryd.host.context import Context
 from memoryd.host.leases import Lease, Leases
 from memoryd.host.records import RecordKeeper
 from memoryd.host.stores import Stores
@@ -16,7 +17,10 @@ WRITES = api.Add, api.Update, api.Forget, api.Clear, api.Batch
 
 
 class Grants:
-    def __init__(self, stores: Stores, leases: Leases, keeper: RecordKeeper) -> None:
+    def __init__(
+        self, context: Context, stores: Stores, leases: Leases, keeper: RecordKeeper
+    ) -> None:
+        self._context = context
         self._stores = stores
         self._leases = leases
         self._keeper = keeper
@@ -33,6 +37,7 @@ class Grants:
         lists = isinstance(request, api.List | api.Search)
         if lists and request.layer == "scratch" and not getattr(request, "own", False):
             raise PermissionDenied("a task sees only its own scratch.")
+        behind = self._context.hub.pull(name)  # Now, since none can be done under the lock.
         with self._stores.lock(name):
             if not self._leases.is_live(lease):
                 raise NoSuchLease("this socket's lease has ended.")
@@ -40,7 +45,10 @@ class Grants:
                 self._check_write(lease, name, request)
                 if request.request_id is not None:
                     request = replace(request, request_id=f"{lease.id} {request.request_id}")
-            return handler(request)
+            reply = handler(request)
+        if behind and isinstance(reply, api.RecordList | api.Found) and not reply.note:
+            return replace(reply, note=behind[0])
+        return reply
 
     def _check_write(self, lease: Lease, name: StoreName, request: Any) -> None:
         assert lease.grant is not None

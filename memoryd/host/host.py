@@ -50,7 +50,7 @@ class Host:
         self.pruner = Pruner(context, stores, leases, mounts, self.trash)
         self.inventory = Inventory(context, stores, leases, mounts)
         self.records = keeper = RecordKeeper(context, stores, leases, mounts.snapshots)
-        self.grants = Grants(stores, leases, keeper)
+        self.grants = Grants(context, stores, leases, keeper)
         self.expiry = Expiry(context, stores, keeper)
         self.decisions = Decisions(context, stores, mounts.snapshots, keeper)
         self._intents = intents = Intents(context, root)

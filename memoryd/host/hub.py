@@ -15,7 +15,7 @@ class NoHub:
         pass
 
     def pull(self, name: StoreName) -> list[str]:
-        """Bring a store up to date if that is quick, or warn. Call it holding no lock."""
+        """Bring a store up to date if that is quick, or warn. Under its lock, it does neither."""
         return []
 
     def changed(self, name: StoreName) -> None:

@@ -90,14 +90,14 @@ class Hub(NoHub):
     # What the host asks
 
     def pull(self, name: StoreName) -> list[str]:
-        if name.kind == "conversation":
+        if name.kind == "conversation" or self._host.stores.holds(name):
             return []
         cause = self._await(name, self._queue.ask(name, wanted=True))
         return [f"{name} may be behind other hosts, since {cause}"] if cause else []
 
     def _await(self, name: StoreName, future: "Future[SyncedStore]") -> str | None:
         limit = self._context.settings.hub.timeout
-        patient = time.monotonic() > self._slow_until and not self._host.stores.holds(name)
+        patient = time.monotonic() > self._slow_until
         try:
             future.result(limit if patient else 0)
         except TimeoutError:

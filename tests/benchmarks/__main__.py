@@ -51,7 +51,12 @@ def growing(root):
     with Served(root / "growing").running() as daemon:
         for layer in ("fact", "episode"):
             small, large = map(mean, growth.measure(daemon, layer).values())
-            row(f"Add a {layer} record, at 100,000 / at 1,000", ms(large, small), large / small, 2)
+            row(
+                f"Add to the {layer} layer, at 100,000 / at 1,000",
+                ms(large, small),
+                large / small,
+                2,
+            )
 
 
 def recalling(root):

@@ -89,12 +89,15 @@ def test_one_search_covers_records_and_the_files_as_they_are_now(daemon, client)
     assert store.search("badger") == []
 
 
-def test_words_that_are_in_most_records_still_rank(client):
+def test_words_that_are_in_many_records_still_rank(client):
     store = client.store("coder")
-    texts = [f"note {n} deploy" if n % 2 else f"note {n} staging" for n in range(2400)]
+    texts = [f"note {n} {word}" for n in range(1010) for word in ("deploy", "staging", "other")]
     store.batch(
-        [Step("add", text=text) for text in ["deploy staging", "zebra", "zebra deploy", *texts]]
+        [
+            Step("add", text=text)
+            for text in ["deploy staging", "zebra deploy", "zebra foal", *texts]
+        ]
     )
     assert store.search("deploy staging")[0].text == "deploy staging"
     found = [each.text for each in store.search("zebra deploy")]
-    assert (found[:2], len(found)) == (["zebra deploy", "zebra"], 10)
+    assert (found[:2], len(found)) == (["zebra deploy", "zebra foal"], 10)

@@ -8,7 +8,7 @@ import pytest
 
 from memoryd import HubUnavailable, InvalidArgument, NoSuchStore
 from tests.support import hermes, postgres
-from tests.support.daemon import DAY
+from tests.support.daemon import DAY, read_reply
 from tests.support.files import tree
 from tests.support.waiting import eventually
 
@@ -315,3 +315,16 @@ def test_hermes_remembers_on_one_host_and_recalls_on_another(fleet):
         drained(a)
         hermes.task(b, model, "coder")
         assert "Staging freezes on Fridays" in model.heard("system")
+
+
+def test_a_tasks_socket_reads_what_other_hosts_wrote(pair):
+    a, b = pair
+    lease = b.client.mount("coder", task_socket=True, user="@alice")
+    a.client.store("@alice").facts.add("Prefers tea")
+    a.client.sync()
+    with b.connect(lease.socket) as connection:
+        connection.sendall(
+            b'{"method": "io.memoryd.Records.List", "parameters": {"store": "@alice"}}\0'
+        )
+        reply = read_reply(connection)["parameters"]
+    assert ([each["text"] for each in reply["records"]], reply["note"]) == (["Prefers tea"], None)
