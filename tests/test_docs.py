@@ -52,10 +52,12 @@ def test_the_reference_pages_match_the_code():
 
 
 def test_the_code_logs_every_listed_event_and_no_other():
-    sources = {path.name: path.read_text() for path in PROJECT.glob("memoryd/**/*.py")}
+    sources = {path: path.read_text() for path in PROJECT.glob("memoryd/**/*.py")}
     used = set(re.findall(r"\bEvent\.([A-Z_]+)", "".join(sources.values())))
     assert used == set(Event.__members__)
-    assert [name for name, source in sources.items() if "get_logger(" in source] == ["context.py"]
+    assert [path.name for path, source in sources.items() if "get_logger(" in source] == [
+        "context.py"
+    ]
 
 
 def test_links_between_pages_lead_somewhere():
