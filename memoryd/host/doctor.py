@@ -55,7 +55,12 @@ class Doctor:
                 if not (fix and any(fault.fix for fault in faults)):
                     return [symptoms.finding(files, fault) for fault in faults]
             with self._stores.using(name) as in_place:
-                return self._mend(in_place, faults)
+                findings = self._mend(in_place, faults)
+            problem = "this running task's copy isn't mended; release it, and mount it again"
+            copies = (each for each in self._leases.of(store.name) if each.is_copy)
+            return findings + [
+                api.Finding(each.home or "", problem, False, False) for each in copies
+            ]
 
     def _mend(self, store: Store, first: list[diagnosis.Fault]) -> list[api.Finding]:
         """Access first, so that the snapshot can hold each file before its text changes."""

@@ -34,6 +34,8 @@ class Grants:
             request = replace(request, agent=None, team=None, task=None, lease=lease.id)
         if isinstance(request, api.View):
             request = replace(request, sensitive="omit", expired=False)
+        if isinstance(request, api.Stats):
+            request = replace(request, omit_sensitive=True)
         lists = isinstance(request, api.List | api.Search)
         if lists and request.layer == "scratch" and not getattr(request, "own", False):
             raise PermissionDenied("a task sees only its own scratch.")

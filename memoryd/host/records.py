@@ -248,8 +248,10 @@ class RecordKeeper:
             with self.table(store) as table:
                 rows = table.db.read(
                     """SELECT layer, category, count(*), total(json_extract(data, '$.reads'))
-                       FROM records WHERE expires IS NULL OR expires > ? GROUP BY 1, 2""",
+                       FROM records WHERE (expires IS NULL OR expires > ?) AND NOT (? AND sensitive)
+                       GROUP BY 1, 2""",
                     table.moment,
+                    request.omit_sensitive,
                 )
                 return _stats(table.settings, [tuple(row) for row in rows])
 

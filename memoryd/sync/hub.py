@@ -249,7 +249,8 @@ class Hub(NoHub):
         if time.monotonic() >= self._next_recheck:
             self._seen_erasure, self._next_recheck = 0, time.monotonic() + _RECHECK
         for number, text in at_hub(partial(self._remote.erased_since, number=self._seen_erasure)):
-            self._host.stores.index.mark_unsent(StoreName.parse(text))
+            self._host.stores.index.mark_unsent(name := StoreName.parse(text))
+            self._queue.ask(name)  # A sync that began before the erasure may clear that mark.
             self._seen_erasure = number
         self._reached()
         self._next_poll = time.monotonic() + settings.interval

@@ -173,3 +173,13 @@ def test_a_tasks_connections_crowd_out_only_its_own(daemon, mount):
         assert own[0].recv(1) == b""
         send(other, "Stats", store="coder")
         assert "error" not in read_reply(other)
+
+
+def test_stats_tell_a_task_nothing_of_sensitive_records(daemon):
+    facts = daemon.client.store("coder").facts
+    facts.add("hidden", category="health", sensitive=True)
+    facts.add("shown", category="food")
+    with daemon.client.mount("coder", task_socket=True) as lease:
+        stats = Client(lease.socket).store("coder").stats()
+    assert (stats.categories, stats.layers["fact"].count) == ({"food": 1}, 1)
+    assert facts.categories() == {"food": 1, "health": 1}

@@ -96,3 +96,13 @@ def test_a_copy_that_was_replaced_by_a_link_is_reported_at_release(daemon, home)
 def test_run_warns_if_a_direct_mount_is_out_of_the_agents_reach(daemon, runtime, warns):
     done = daemon.command("run", "coder", "--runtime", runtime, "--mode", "direct", "--", "true")
     assert ("puts no memory in HERMES_HOME" in done.stderr) == warns
+
+
+def test_a_fix_says_that_a_running_tasks_copy_is_not_mended(daemon, home):
+    daemon.seed("coder", {"MEMORY.md": "\ufeffa"}, runtime="hermes")
+    daemon.client.mount("coder", home, runtime="hermes", mode="copy")
+    findings = daemon.client.doctor("coder", fix=True).findings
+    assert [(each.fixed, each.path == str(home)) for each in findings] == [
+        (True, False),
+        (False, True),
+    ]
