@@ -1,22 +1,15 @@
-"""The socket server. It only moves bytes: each request is answered in a worker thread."""
+"""The socket server. The event loop accepts connections and watches those that are quiet."""
 
 import asyncio
 import socket
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 
-from memoryd import wire
-from memoryd.daemon.callers import Caller
-from memoryd.daemon.dispatch import refusal
+from memoryd.daemon.conversation import Answer, Conversation
 from memoryd.daemon.workers import Workers
-from memoryd.host.context import Context, log
+from memoryd.host.context import Context
 from memoryd.model.errors import LimitExceeded, MemorydError, PermissionDenied
-from memoryd.model.events import Event
-from memoryd.model.units import show_duration, show_size
-
-Answer = Callable[[bytes, Caller], bytes]
 
 
 @dataclass
@@ -25,18 +18,16 @@ class _Door:
     answer: Answer
     guest: int | None
     most: int | None
-    open: set["asyncio.Task[None]"] = field(default_factory=set)
-    closed: bool = False
+    open: set[Conversation] = field(default_factory=set)
 
 
 class Server:
     def __init__(self, context: Context, workers: Workers) -> None:
         self._context = context
         self._workers = workers
-        self._open: set[asyncio.Task[None]] = set()
-        self._idle: dict[asyncio.Task[None], None] = {}
-        """The connections with no request in flight, longest idle first."""
-        self._stopping = False
+        self._loop = asyncio.get_running_loop()
+        self._open: dict[Conversation, _Door] = {}
+        self._closed = asyncio.Event()
 
     def listen(
         self,
@@ -45,118 +36,78 @@ class Server:
         guest: int | None = None,
         most: int | None = None,
     ) -> Callable[[], object]:
-        """Accept connections until the function that this returns is called.
+        """Take requests until the function that this returns is called.
 
         `guest` is one more uid to answer, and `most` a limit on this listener's own connections.
         """
-        loop, door = asyncio.get_running_loop(), _Door(listener, answer, guest, most)
+        door = _Door(listener, answer, guest, most)
         listener.setblocking(False)
-        loop.add_reader(listener, self._accept, door)
+        self._loop.add_reader(listener, self._accept, door)
 
         def stop() -> None:
-            door.closed = True
-            loop.remove_reader(listener)
-            while self._evict(door.open):
-                pass
+            self._loop.remove_reader(listener)
+            for each in door.open:
+                each.end()
 
         return stop
 
     async def drain(self) -> None:
-        """Finish the requests in flight, and close every connection."""
-        self._stopping = True
-        for task in self._idle:
-            task.cancel()
-        await asyncio.gather(*self._open, return_exceptions=True)
+        """Once nothing listens: wait until the requests in flight have their replies."""
+        while self._open:
+            self._closed.clear()
+            await self._closed.wait()
 
     def _accept(self, door: _Door) -> None:
         try:
             connection, _ = door.listener.accept()
         except OSError:
-            self._evict(self._open)  # If we are out of descriptors, this frees one.
+            _evict(self._open)  # If we are out of descriptors, this frees one.
             return
-        connection.setblocking(False)
-        caller = Caller.of(connection)
-        crowd, limit = self._open, self._context.settings.limits.connections
+        new = Conversation(self._context, connection, door.answer)
+        if error := self._objection(door, new):
+            with connection:
+                new.refuse(error)
+            self._workers.run(new.log_drop, str(error))
+        else:
+            self._open[new] = door
+            door.open.add(new)
+            self._watch(new)
+
+    def _objection(self, door: _Door, new: Conversation) -> MemorydError | None:
+        if not (new.caller.is_allowed or new.caller.uid == door.guest):
+            return PermissionDenied(
+                f"this daemon doesn't serve uid {new.caller.uid}. Use your own."
+            )
+        crowd: Collection[Conversation] = self._open
+        limit = self._context.settings.limits.connections
         if door.most and len(door.open) >= door.most:
             crowd, limit = door.open, door.most
-        error: MemorydError | None = None
-        if not (caller.is_allowed or caller.uid == door.guest):
-            error = PermissionDenied(f"this daemon doesn't serve uid {caller.uid}. Use your own.")
-        elif len(crowd) >= limit and not self._evict(crowd):
-            error = LimitExceeded(
+        if len(crowd) >= limit and not _evict(crowd):
+            return LimitExceeded(
                 f"the daemon has {limit} requests in flight. Retry, or raise limits.connections."
             )
-        if error:
-            with connection:
-                self._refuse(connection, caller, error)
-            return
-        task = asyncio.create_task(self._converse(connection, caller, door))
-        self._open.add(task)
-        door.open.add(task)
-        task.add_done_callback(door.open.discard)
-        self._idle[task] = None
-        task.add_done_callback(partial(self._closed, connection))
+        return None
 
-    def _evict(self, among: set["asyncio.Task[None]"]) -> bool:
-        """Close the connection that has been idle longest. Our clients connect again."""
-        if (task := next((each for each in self._idle if each in among), None)) is None:
-            return False
-        del self._idle[task]
-        task.cancel()
-        return True
+    def _watch(self, conversation: Conversation, _: object = None) -> None:
+        if conversation.is_over:
+            self._open.pop(conversation).open.remove(conversation)
+            conversation.socket.close()
+            self._closed.set()
+        else:
+            self._loop.add_reader(conversation.socket, self._wake, conversation)
 
-    def _closed(self, connection: socket.socket, task: "asyncio.Task[None]") -> None:
-        self._open.discard(task)
-        self._idle.pop(task, None)
-        connection.close()
+    def _wake(self, conversation: Conversation) -> None:
+        self._loop.remove_reader(conversation.socket)
+        if conversation.is_over:
+            self._watch(conversation)
+        else:
+            served = self._workers.run(conversation.serve)
+            served.add_done_callback(partial(self._watch, conversation))
 
-    async def _converse(self, connection: socket.socket, caller: Caller, door: _Door) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        assert task is not None
-        received = bytearray()
-        try:
-            while not (self._stopping or door.closed):
-                if not (frame := await self._receive(connection, received)):
-                    break
-                self._idle.pop(task, None)
-                reply = await self._workers.run(door.answer, frame, caller)
-                async with asyncio.timeout(self._context.settings.limits.stall):
-                    await loop.sock_sendall(connection, reply)
-                self._idle[task] = None
-        except LimitExceeded as error:
-            self._refuse(connection, caller, error)
-        except TimeoutError:
-            stall = show_duration(self._context.settings.limits.stall)
-            self._log_drop(caller, f"it stalled for {stall}")
-        except OSError:
-            pass  # The client has left, which is its right.
 
-    async def _receive(self, connection: socket.socket, received: bytearray) -> bytes:
-        """The next request, or nothing once the client has hung up."""
-        loop, limits = asyncio.get_running_loop(), self._context.settings.limits
-        searched, deadline = 0, None
-        while (end := received.find(wire.END, searched)) < 0:
-            if (searched := len(received)) > limits.request_size:
-                break
-            if received:
-                deadline = deadline or loop.time() + limits.stall
-            async with asyncio.timeout_at(deadline):
-                if not (chunk := await loop.sock_recv(connection, 1 << 16)):
-                    return b""
-            received += chunk
-        if not 0 <= end <= limits.request_size:
-            raise LimitExceeded(
-                f"the request is larger than {show_size(limits.request_size)}. "
-                "Send less at a time, or raise limits.request_size."
-            )
-        frame = bytes(received[: end + 1])
-        del received[: end + 1]
-        return frame
-
-    def _refuse(self, connection: socket.socket, caller: Caller, error: MemorydError) -> None:
-        with suppress(OSError):
-            connection.send(wire.encode(refusal(error)))
-        self._log_drop(caller, str(error))
-
-    def _log_drop(self, caller: Caller, reason: str) -> None:
-        self._workers.run(partial(log, Event.CONNECTION_DROPPED, caller=str(caller), reason=reason))
+def _evict(crowd: Collection[Conversation]) -> bool:
+    """End the conversation that has been idle longest. Our clients connect again."""
+    idle = {each: since for each in crowd if not each.is_over and (since := each.idle_since)}
+    if idle:
+        min(idle, key=idle.__getitem__).end()
+    return bool(idle)
