@@ -94,7 +94,7 @@ class Dispatcher:
         handler, catalog = self._handlers[type(request)], self._context.catalog
         if (key := request.reply_key()) is None:
             return handler(request)
-        with self._requests.hold(key):
+        with self._requests.of(key):
             if reply := catalog.reply(key):
                 return reply
             reply = handler(request)

@@ -1,5 +1,6 @@
 """How events are written: JSON lines, or text on a terminal."""
 
+import io
 import logging
 import sys
 import time
@@ -17,7 +18,7 @@ from memoryd.model.units import printable
 
 
 def configure(settings: LogSettings) -> None:
-    on_terminal = sys.stderr.isatty()
+    on_terminal, stderr = sys.stderr.isatty(), _Stderr()
     render: list[Processor] = [structlog.processors.JSONRenderer()]
     if settings.format == "text" or (settings.format == "auto" and on_terminal):
         render = [_defuse, structlog.dev.ConsoleRenderer(colors=on_terminal, sort_keys=False)]
@@ -32,7 +33,7 @@ def configure(settings: LogSettings) -> None:
             *render,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(settings.level),
-        logger_factory=lambda: _Stderr(),
+        logger_factory=lambda: stderr,
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Libraries()], force=True)
 
@@ -55,10 +56,12 @@ def _defuse(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
 
 
 class _Stderr:
+    def __init__(self) -> None:
+        self._file = io.FileIO(2, "w", closefd=False)
+
     def write(self, line: str) -> None:
-        # A full or closed log must not fail the work that it reports.
-        with suppress(OSError), open(2, "wb", buffering=0, closefd=False) as stderr:
-            stderr.write(f"{line}\n".encode(errors="backslashreplace"))
+        with suppress(OSError):  # A full or closed log must not fail the work that it reports.
+            self._file.write(f"{line}\n".encode(errors="backslashreplace"))
 
     debug = info = warning = error = write
 

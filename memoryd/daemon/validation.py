@@ -32,8 +32,7 @@ def parse(method: type[T], parameters: dict[str, Any]) -> T:
         first = error.errors(include_input=False)[0]
         fault = "There is no such parameter" if first["type"] == "extra_forbidden" else first["msg"]
         raise BadParameter(".".join(map(str, first["loc"])), fault) from None
-    request: T = api.load(method, given)
-    return request
+    return api.load(method, given)
 
 
 @cache

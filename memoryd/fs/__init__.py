@@ -5,7 +5,7 @@ at a time without following links, so an agent that swaps a folder for a link ca
 Its methods are single steps and sync nothing unless they say so; callers order them.
 """
 
-from memoryd.fs.folder import Folder, NotRegular, TooLarge
+from memoryd.fs.folder import CHUNK, Folder, NotRegular, TooLarge
 from memoryd.fs.tree import (
     MAX_DEPTH,
     Changed,
@@ -20,6 +20,7 @@ from memoryd.fs.tree import (
 from memoryd.fs.trusted import make_folders, replace_file, replacing
 
 __all__ = [
+    "CHUNK",
     "MAX_DEPTH",
     "Changed",
     "Entry",

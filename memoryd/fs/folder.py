@@ -15,6 +15,7 @@ from typing import BinaryIO, Self
 from memoryd.fs import linux
 
 CHUNK = 1 << 20
+_PAGE = 4096
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
 _FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
@@ -51,35 +52,25 @@ class Folder:
 
     def child(self, path: str, *, create: bool = False) -> "Folder":
         """Open a folder below. Those that `create` makes are durable, and get our owner."""
-        folder = Folder(os.dup(self.fd), self.path)
-        for name in filter(None, path.split("/")):
-            with folder as parent, parent.reach(name) as (fd, _):
-                if create and parent.stat(name) is None:
-                    with suppress(FileExistsError):
-                        os.mkdir(name, 0o700, dir_fd=fd)
-                        parent.chown(name, parent.owner())
-                    os.fsync(fd)
-                folder = Folder(
-                    os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=fd), parent.join(name)
-                )
+        first, *rest = [name for name in path.split("/") if name] or [""]
+        folder = self._step(first, create) if first else Folder(os.dup(self.fd), self.path)
+        for name in rest:
+            with folder as parent:
+                folder = parent._step(name, create)
         return folder
 
-    @contextmanager
-    def reach(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    def _step(self, name: str, create: bool) -> "Folder":
+        with self.reach(name) as (fd, _):
+            if create and self.stat(name) is None:
+                with suppress(FileExistsError):
+                    os.mkdir(name, 0o700, dir_fd=fd)
+                    self.chown(name, self.owner())
+                os.fsync(fd)
+            return Folder(os.open(name, _FOLDER | os.O_NOFOLLOW, dir_fd=fd), self.join(name))
+
+    def reach(self, path: str, *, create: bool = False) -> "_Reach":
         """The descriptor of the path's parent, and its last part. Errors name the whole path."""
-        parent, _, name = path.rpartition("/")
-        try:
-            if name == "..":
-                raise OSError(errno.EINVAL, "Path leads outside its folder")
-            if parent:
-                with self.child(parent, create=create) as folder:
-                    yield folder.fd, name
-            else:
-                yield self.fd, name or "."
-        except OSError as error:
-            if not str(error.filename).startswith("/"):
-                error.filename, error.filename2 = self.join(path), None
-            raise
+        return _Reach(self, path, create)
 
     # Looking
 
@@ -103,6 +94,11 @@ class Folder:
     def is_file(self, path: str) -> bool:
         return (found := self.stat(path)) is not None and stat.S_ISREG(found.st_mode)
 
+    def is_alone(self, path: str) -> bool:
+        """Whether its folder holds nothing else."""
+        with self.reach(path) as (fd, name), os.scandir(fd) as entries:
+            return all(each.name == name for each in entries)
+
     def link_target(self, path: str) -> str | None:
         """Where the link points, or None if there is no link."""
         if (found := self.stat(path)) is None or not stat.S_ISLNK(found.st_mode):
@@ -118,21 +114,23 @@ class Folder:
         found = os.fstat(self.fd)
         return found.st_uid, found.st_gid
 
-    @contextmanager
-    def reading(self, path: str) -> Iterator[BinaryIO]:
+    def reading(self, path: str) -> BinaryIO:
         with self.reach(path) as (fd, name):
-            opened = _open_regular(fd, name, os.O_RDONLY)
-        with open(opened, "rb", buffering=0) as file:
-            yield file
+            return open(_open_regular(fd, name)[0], "rb", buffering=0)
 
     def chunks(self, path: str, most: int = sys.maxsize) -> Iterator[bytes]:
-        with self.reading(path) as file, self.reach(path):
-            while chunk := file.read(min(CHUNK, most)):
-                most -= len(chunk)
-                yield chunk
+        with self.reach(path) as (fd, name):
+            opened, size = _open_regular(fd, name)
+            try:
+                # Asking for a whole chunk of a small file would cost more than reading it.
+                while most and (chunk := os.read(opened, min(CHUNK, max(size, _PAGE), most))):
+                    most -= len(chunk)
+                    yield chunk
+            finally:
+                os.close(opened)
 
-    def read(self, path: str) -> bytes:
-        return b"".join(self.chunks(path))
+    def read(self, path: str, most: int = sys.maxsize) -> bytes:
+        return b"".join(self.chunks(path, most))
 
     def digest(self, path: str, most: int = sys.maxsize) -> str:
         digest = hashlib.sha256()
@@ -141,8 +139,12 @@ class Folder:
         return digest.hexdigest()
 
     def has_writer(self, path: str) -> bool | None:
-        with self.reading(path) as file:
-            return linux.has_writer(file.fileno())
+        with self.reach(path) as (fd, name):
+            opened, _ = _open_regular(fd, name)
+        try:
+            return linux.has_writer(opened)
+        finally:
+            os.close(opened)
 
     # Changing
 
@@ -270,7 +272,7 @@ class Folder:
                 with suppress(FileExistsError):
                     self.write(path, (), sync=False)
                     self.chown(path, self.owner())
-            opened = _open_regular(fd, name, os.O_RDONLY)
+            opened, _ = _open_regular(fd, name)
         try:
             deadline = time.monotonic() + timeout
             while not _try_lock(opened):
@@ -295,15 +297,41 @@ class Folder:
         return _try_lock(self.fd)
 
 
-def _open_regular(fd: int, name: str, flags: int) -> int:
+class _Reach:
+    """A class and not a generator, which would cost more than most of the calls that it wraps."""
+
+    __slots__ = "_create", "_parent", "_path", "_top"
+
+    def __init__(self, top: Folder, path: str, create: bool) -> None:
+        self._top = self._parent = top
+        self._path = path
+        self._create = create
+
+    def __enter__(self) -> tuple[int, str]:
+        parent, _, name = self._path.rpartition("/")
+        if name == "..":
+            raise OSError(errno.EINVAL, "Path leads outside its folder", self._top.join(self._path))
+        if parent:
+            self._parent = self._top.child(parent, create=self._create)
+        return self._parent.fd, name or "."
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._parent is not self._top:
+            os.close(self._parent.fd)
+        if isinstance(error, OSError) and not str(error.filename).startswith("/"):
+            error.filename, error.filename2 = self._top.join(self._path), None
+
+
+def _open_regular(fd: int, name: str) -> tuple[int, int]:
+    """A descriptor to read from, and the file's size."""
     # Opening a device can itself have effects, so look first; and look again, as it may be swapped.
     if not stat.S_ISREG(os.stat(name, dir_fd=fd, follow_symlinks=False).st_mode):
         raise NotRegular
-    opened = os.open(name, flags | _FILE, dir_fd=fd)
-    if not stat.S_ISREG(os.fstat(opened).st_mode):
+    opened = os.open(name, os.O_RDONLY | _FILE, dir_fd=fd)
+    if not stat.S_ISREG((found := os.fstat(opened)).st_mode):
         os.close(opened)
         raise NotRegular
-    return opened
+    return opened, found.st_size
 
 
 def _try_lock(fd: int) -> bool:

@@ -88,7 +88,7 @@ class Catalog(Database):
 
     def replace(self, now: float) -> str:
         """Set the file aside and begin an empty one. Returns the old one's path."""
-        with self._lock:
+        with self._held:
             self.close()
             aside = set_aside(self.path, now)
             self._open(MIGRATIONS)

@@ -80,7 +80,7 @@ class Copies:
     def _marked(self, home: fs.Folder, marker: str, id: str) -> Lease | None:
         """The marker is the agent's to forge, so only the store's own word counts."""
         with suppress(OSError, ValueError, InvalidName):
-            name = StoreName.parse(b"".join(home.chunks(marker, 4096)).decode())
+            name = StoreName.parse(home.read(marker, 4096).decode())
             with self._stores.lock(name):
                 if (store := self._stores.find(name)) and store.has_database() and id.isascii():
                     with self._stores.databases.open(store) as db:

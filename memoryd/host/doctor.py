@@ -85,7 +85,7 @@ class Doctor:
         """What is wrong in it, and the stores that it uses."""
         with (
             homes.open_home(path, self._context.state_dir) as home,
-            self._mounts.homes.hold(home.path),
+            self._mounts.homes.of(home.path),
         ):
             findings = symptoms.bypass(home)
             leases = [each for each in self._leases.in_home(home.path) if each.is_in(home)]

@@ -152,7 +152,7 @@ class Eraser:
                     scrub.records(table := Records(db, self._context.clock.now()))
                     if not request.dry_run:
                         table.compact()
-                        self._stores.index.note_records(store.name, *table.totals())
+                        self._stores.index.note_records(store.name, table.totals())
             scrub.set_aside_databases()
             if not request.dry_run:
                 self._stores.clear_staging(store.name)

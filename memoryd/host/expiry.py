@@ -8,6 +8,7 @@ from memoryd.model import records
 from memoryd.model.api.records import Expire, Expired
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.records import Totals
 
 
 class Expiry:
@@ -34,11 +35,11 @@ class Expiry:
         """It doesn't count as use of the store."""
         with self._stores.lock(name):
             if not (store := self._stores.find(name)) or not store.has_database():
-                self._stores.index.note_records(name, 0, None, exact=True)
+                self._stores.index.note_records(name, Totals(0, None), exact=True)
                 return 0
             with self._keeper.table(store) as table:
                 if count := table.delete_expired():
                     table.compact()
                     self._context.emit(Event.EXPIRED, name, count=count)
-                self._stores.index.note_records(name, *table.totals(), exact=True)
+                self._stores.index.note_records(name, table.totals(), exact=True)
         return count

@@ -70,7 +70,7 @@ class Exports:
             warnings = self._copy_files(store, staged, "files")
             self._copy_own(store, staged, only="conflicts")
             fs.remove_tree(staged, "conflicts/resolved")
-            if count := table.totals()[0]:
+            if count := table.totals().records:
                 staged.write(archive.RECORDS, jsonl.write(table.each()), sync=False)
             writer.add(staged)
         files = len(writer.digests) - bool(count)
@@ -133,7 +133,7 @@ class Exports:
                 with self._stores.moving([new]):
                     self._snapshots.look(forked := self._stores.create(new, staged), "fork")
             with self._keeper.table(forked) as table:
-                self._stores.index.note_records(new, *table.totals())
+                self._stores.index.note_records(new, table.totals())
             self._context.emit(Event.FORKED, source, new=str(new))
             return self._inventory.describe(forked)
 

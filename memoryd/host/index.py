@@ -10,10 +10,14 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName, fold
 from memoryd.model.units import show_size
 from memoryd.store import conflicts
+from memoryd.store.records import Totals
 from memoryd.store.store import Scan, Store
 
 _AHEAD = 2
 """Seconds by which an mtime must pass our clock to count as in the future."""
+_NOTE_RECORDS = """
+    UPDATE stores SET records = ?1, due = iif(?3 OR due IS NULL OR due > ?2, ?2, due)
+    WHERE name = ?4"""
 
 
 class Index:
@@ -64,32 +68,17 @@ class Index:
         with self._catalog.write(durable=False) as db:
             db.execute("DELETE FROM stores WHERE name = ?", (str(name),))
 
-    def use(self, store: Store) -> None:
+    def use(self, store: Store, records: Totals | None = None) -> None:
+        """Stamp it as used; and for a write, note its records in the same commit."""
         now = self._clock.now()
         with suppress(OSError):  # On a full disk, the catalog's own stamp still keeps it.
             store.stamp(now)
-        with self._catalog.write(durable=False) as db:
+        with self._catalog.write(durable=self._is_sooner(store.name, records)) as db:
             sql = "UPDATE stores SET used = ? WHERE name = ? AND trashed IS NULL"
             if not db.execute(sql, (now, str(store.name))).rowcount:
                 self.place(store)
-
-    def last_activity(self, store: Store, scan: Scan) -> tuple[float, str | None]:
-        """The newest sign of use, and a digest of the times that lie in the future.
-
-        Such a time counts from when we first saw it, or it would keep its store for years.
-        """
-        now, row = self._clock.now(), self.row(store.name)
-        times = [entry.stat.st_mtime for entry in scan.entries]
-        times += [scan.mtime, store.last_stamp() or 0, row["used"] if row else now]
-        future = sorted(time for time in times[:-1] if time > now + _AHEAD)
-        ahead = hashlib.sha256(repr(future).encode()).hexdigest()[:16] if future else None
-        if (ahead and (row is None or row["ahead"] != ahead)) or times[-1] > now + _AHEAD:
-            return now, ahead
-        return max(time for time in times if time <= now + _AHEAD), ahead
-
-    def has_size(self, name: StoreName, scan: Scan) -> bool:
-        row = self.row(name)
-        return row is not None and (row["files"], row["bytes"]) == (len(scan.files), scan.bytes)
+            if records:
+                db.execute(_NOTE_RECORDS, (*records, False, str(store.name)))
 
     def mark_snapped(self, name: StoreName, fingerprint: str, settled: bool) -> None:
         """Note that history has looked. While settled files keep this print, it needn't again."""
@@ -97,15 +86,15 @@ class Index:
             values = fingerprint if settled else None, self._clock.now(), str(name)
             db.execute("UPDATE stores SET snapped = ?, changed = ? WHERE name = ?", values)
 
-    def note_records(
-        self, name: StoreName, count: int, due: str | None, *, exact: bool = False
-    ) -> None:
+    def note_records(self, name: StoreName, records: Totals, *, exact: bool = False) -> None:
         """Unless it is `exact`, the due time only moves earlier, since the write may yet fail."""
-        known = self._catalog.value("SELECT due FROM stores WHERE name = ?", str(name))
-        sooner = due is not None and (known is None or due < known)
-        with self._catalog.write(durable=sooner) as db:
-            values = count, due if exact or sooner else known, str(name)
-            db.execute("UPDATE stores SET records = ?, due = ? WHERE name = ?", values)
+        with self._catalog.write(durable=self._is_sooner(name, records)) as db:
+            db.execute(_NOTE_RECORDS, (*records, exact, str(name)))
+
+    def _is_sooner(self, name: StoreName, records: Totals | None) -> bool:
+        """Then it must be durable, or a power cut could hide an expiry from the job."""
+        sql = "SELECT 1 FROM stores WHERE name = ? AND (due IS NULL OR due > ?)"
+        return bool(records and records.due and self._catalog.value(sql, str(name), records.due))
 
     def mark_unsent(self, name: StoreName) -> None:
         with self._catalog.write() as db:
@@ -132,15 +121,15 @@ class Index:
             f"({show_size(limit)}). Nothing is deleted."
         ]
 
-    def update(self, store: Store, scan: Scan) -> float:
-        """Cache what a scan found, and return the last activity."""
-        used, ahead = self.last_activity(store, scan)
+    def update(self, store: Store, scan: Scan) -> None:
+        """Cache what a scan found."""
+        before, limit = self.row(store.name), self._context.settings.limits.store_size
+        used, ahead = last_activity(store, scan, before, self._clock.now())
         try:
             open_conflicts = len(conflicts.ids(store))
         except OSError as error:
             scan.fail("../conflicts", error)
             open_conflicts = 0
-        before, limit = self.row(store.name), self._context.settings.limits.store_size
         if limit and scan.bytes > limit >= (before["bytes"] if before else 0):
             self._context.emit(Event.OVERSIZED, store.name, bytes=scan.bytes, limit=limit)
         values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
@@ -151,4 +140,19 @@ class Index:
                    conflicts = ? WHERE name = ?""",
                 (*values, str(store.name)),
             )
-        return used
+
+
+def last_activity(
+    store: Store, scan: Scan, row: sqlite3.Row | None, now: float
+) -> tuple[float, str | None]:
+    """The newest sign of use, and a digest of the times that lie in the future.
+
+    Such a time counts from when we first saw it, or it would keep its store for years.
+    """
+    times = [scan.mtime, store.last_stamp() or 0, *(each.stat.st_mtime for each in scan.entries)]
+    cached, horizon = row["used"] if row else now, now + _AHEAD
+    future = sorted(time for time in times if time > horizon)
+    ahead = hashlib.sha256(repr(future).encode()).hexdigest()[:16] if future else None
+    if (ahead and (row is None or row["ahead"] != ahead)) or cached > horizon:
+        return now, ahead
+    return max(time for time in (cached, *times) if time <= horizon), ahead

@@ -216,5 +216,4 @@ class Leases:
 
 
 def load_lease(body: str) -> Lease:
-    lease: Lease = api.load(Lease, json.loads(body))
-    return lease
+    return api.load(Lease, json.loads(body))

@@ -1,31 +1,40 @@
 """One lock for each key, kept only while someone wants it."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from weakref import WeakValueDictionary
 
 
 class Locks:
     def __init__(self) -> None:
-        self._held = threading.local()
         self._guard = threading.Lock()
-        self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, Lock] = WeakValueDictionary()
 
-    def is_mine(self, key: str) -> bool:
-        return key in vars(self._held).get("keys", ())
-
-    @contextmanager
-    def hold(self, key: str, *, wait: bool = True) -> Iterator[bool]:
-        """Yields whether we got it, which without `wait` we may not have."""
+    def of(self, key: str) -> "Lock":
         with self._guard:
-            lock = self._locks.setdefault(key, threading.RLock())
-        held = lock.acquire(blocking=wait)
-        mine = vars(self._held).setdefault("keys", [])
-        try:
-            mine.append(key if held else None)
-            yield held
-        finally:
-            mine.remove(key if held else None)
-            if held:
-                lock.release()
+            return self._locks.get(key) or self._locks.setdefault(key, Lock())
+
+
+class Lock:
+    """The thread that holds it may take it again."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._holds: list[int] = []
+
+    def take(self, *, wait: bool = True) -> bool:
+        if taken := self._lock.acquire(wait):
+            self._holds.append(threading.get_ident())
+        return taken
+
+    def release(self) -> None:
+        self._holds.pop()
+        self._lock.release()
+
+    def is_mine(self) -> bool:
+        return threading.get_ident() in self._holds
+
+    def __enter__(self) -> None:
+        self.take()
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

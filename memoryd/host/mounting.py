@@ -41,7 +41,7 @@ class Mounter:
             behind = self._context.hub.pull(wanted.name)
             talk = self._conversation(request, wanted)
             if home:
-                stack.enter_context(self._mounts.homes.hold(home.path))
+                stack.enter_context(self._mounts.homes.of(home.path))
                 self._clear_way([each for each in (wanted, talk) if each], home)
             outcome = Outcome(warnings=behind)
             if talk:
@@ -260,7 +260,7 @@ class Mounter:
         )
         with (
             homes.open_home(request.home, self._context.state_dir) as home,
-            self._mounts.homes.hold(home.path),
+            self._mounts.homes.of(home.path),
         ):
             places = runtime.for_task((), home.path).paths
             found = [homes.look(home, place) for place in places]

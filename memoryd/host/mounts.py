@@ -55,7 +55,7 @@ class Mounts:
     def locked(self, lease: Lease) -> Iterator[fs.Folder | None]:
         """Hold the lease's locks, and open its home if that is still there."""
         with (
-            self.homes.hold(lease.home or lease.id),
+            self.homes.of(lease.home or lease.id),
             self._stores.lock(lease.name),
             lease.open_home() or nullcontext() as home,
         ):

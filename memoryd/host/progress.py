@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from structlog.contextvars import get_contextvars
 
@@ -16,11 +15,11 @@ class Progress:
     @contextmanager
     def of(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
         """Yields a function to call with each amount done."""
-        key = object()
-        self._work[key] = Work(what, get_contextvars().get("caller"), 0, total)
+        key, caller = object(), get_contextvars().get("caller")
+        self._work[key] = Work(what, caller, 0, total)
 
         def advance(amount: int) -> None:
-            self._work[key] = replace(self._work[key], done=self._work[key].done + amount)
+            self._work[key] = Work(what, caller, self._work[key].done + amount, total)
 
         try:
             yield advance

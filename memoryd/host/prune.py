@@ -1,30 +1,28 @@
 """Moving idle stores to the trash: a plan, then its execution.
 
-The index picks the candidates, and can only keep a store. Each candidate is scanned for the plan,
-and judged once more under its lock, which every mount takes, just before its rename.
+The index plans, and can only keep a store. Each store that it would prune is judged again by a
+fresh scan under its lock, which every mount takes, just before its rename.
 """
 
 import sqlite3
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
 
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS, explain
+from memoryd.host.index import last_activity
 from memoryd.host.leases import Leases
 from memoryd.host.mounts import Mounts
-from memoryd.host.stores import Stores
+from memoryd.host.stores import BATCH, Stores
 from memoryd.host.trash import Trash
 from memoryd.model.api.host import Prune, Pruned, PruneVerdict
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.retention import Activity, Verdict, judge
+from memoryd.model.units import DAY, WEEK
 
-BATCH = 500
-"""Stores that share one sync and one commit."""
-
-REMEMBERED = 7 * 86400
+REMEMBERED = WEEK
 """How long ended leases and the replies to requests are kept."""
 
 
@@ -46,13 +44,16 @@ class Pruner:
         with self._one_pass, self._stores.space.reserve():
             self._mounts.end_lapsed()
             expired = self._trash.expire(dry_run=request.dry_run)
-            verdicts = self._plan(retentions, every_store=request.dry_run)
-            if not request.dry_run:
+            verdicts, candidates = self._plan(retentions, every_store=request.dry_run)
+            if request.dry_run:
+                verdicts += [self._examine(n, retentions[n.kind], act=False) for n in candidates]
+            else:
                 self._mounts.migrator.finish_all()
                 self._mounts.copies.tidy()
-                verdicts = self._execute(verdicts, retentions)
+                verdicts += self._execute(candidates, retentions)
                 catalog.set_note("last_prune", now := self._context.clock.now())
                 catalog.forget_before(now - REMEMBERED)
+        verdicts.sort(key=lambda verdict: verdict.store)
         pruned = [verdict for verdict in verdicts if verdict.prune]
         in_place = catalog.value("SELECT count(*) FROM stores WHERE trashed IS NULL")
         result = Pruned(
@@ -83,7 +84,10 @@ class Pruner:
         conversation = override or (settings.retention and settings.conversation_retention)
         return {"agent": usual, "user": usual, "conversation": conversation}
 
-    def _plan(self, retentions: dict[str, float], *, every_store: bool) -> list[PruneVerdict]:
+    def _plan(
+        self, retentions: dict[str, float], *, every_store: bool
+    ) -> tuple[list[PruneVerdict], list[StoreName]]:
+        """The stores that the index keeps, and those that need a scan."""
         catalog, now = self._context.catalog, self._context.clock.now()
         in_place = "SELECT name, kind, used, pinned, bytes FROM stores WHERE trashed IS NULL"
         rows: list[sqlite3.Row] = catalog.read(in_place) if every_store else []
@@ -92,24 +96,19 @@ class Pruner:
                 # A use that lies ahead was stamped by a wrong clock, and a scan corrects it.
                 sql = f"{in_place} AND kind = ?1 AND used < ?2 AND NOT pinned UNION ALL "
                 sql += f"{in_place} AND kind = ?1 AND used > ?3"
-                rows += catalog.read(sql, kind, now - retention, now + 86400)
-        verdicts = []
+                rows += catalog.read(sql, kind, now - retention, now + DAY)
+        kept, candidates = [], []
         for row in sorted(rows, key=lambda row: row["name"]):
-            if self.stopping.is_set():
-                break
             name, retention = StoreName.parse(row["name"]), retentions[row["kind"]]
             cached = judge(Activity(row["used"], row["pinned"], self._holder(name)), retention, now)
-            if cached.prune or row["used"] > now + 86400:
-                verdicts.append(self._examine(name, retention, act=False))
+            if cached.prune or row["used"] > now + DAY:
+                candidates.append(name)
             else:
-                verdicts.append(PruneVerdict(row["name"], False, cached.reason, row["bytes"]))
-        return verdicts
+                kept.append(PruneVerdict(row["name"], False, cached.reason, row["bytes"]))
+        return kept, candidates
 
-    def _execute(
-        self, plan: Sequence[PruneVerdict], retentions: dict[str, float]
-    ) -> list[PruneVerdict]:
-        done = [verdict for verdict in plan if not verdict.prune]
-        names = [StoreName.parse(verdict.store) for verdict in plan if verdict.prune]
+    def _execute(self, names: list[StoreName], retentions: dict[str, float]) -> list[PruneVerdict]:
+        done = []
         with self._context.progress.of("pruning", len(names)) as advance:
             for start in range(0, len(names), BATCH):
                 if self.stopping.is_set():
@@ -117,42 +116,42 @@ class Pruner:
                 with self._stores.moving(batch := names[start : start + BATCH]):
                     done += [self._examine(name, retentions[name.kind], act=True) for name in batch]
                 advance(len(batch))
-        return sorted(done, key=lambda verdict: verdict.store)
+        return done
 
     def _examine(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
         """Judge a store by a fresh scan, and with `act` carry the verdict out."""
-        with self._stores.lock(name, wait=False) as held:
-            if not held:
-                return PruneVerdict(str(name), False, "in use", 0)
-            try:
-                return self._examine_locked(name, retention, act=act)
-            except FAULTS as error:
-                self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
-                return PruneVerdict(str(name), False, str(explain(error)), 0)
+        if not (lock := self._stores.lock(name)).take(wait=False):
+            return PruneVerdict(str(name), False, "in use", 0)
+        try:
+            return self._examine_locked(name, retention, act=act)
+        except FAULTS as error:
+            self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+            return PruneVerdict(str(name), False, str(explain(error)), 0)
+        finally:
+            lock.release()
 
     def _examine_locked(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
         store, index = self._stores.find(name), self._stores.index
         if store is None or store.trashed:
             self._stores.reread(name)
             return PruneVerdict(str(name), False, "no longer in place", 0)
-        scan = store.scan()
-        unreadable = next(
-            (f"{store.files_path}/{p}: {e}" for p, e in scan.unreadable.items()), None
-        )
-        used, _ = index.last_activity(store, scan)
+        scan, row, now = store.scan(), index.row(name), self._context.clock.now()
+        causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())
+        unreadable, (used, _) = next(causes, None), last_activity(store, scan, row, now)
         activity = Activity(used, store.is_pinned(), self._holder(name), unreadable)
-        verdict = judge(activity, retention, self._context.clock.now())
+        verdict = judge(activity, retention, now)
         if verdict.prune and (reason := self._context.hub.keeps(store)):
             verdict = Verdict(False, reason)
         if unreadable:
             self._context.emit(Event.UNREADABLE, name, error=unreadable)
-        if not verdict.prune or not index.has_size(name, scan):
+        size = scan.bytes
+        if not (verdict.prune and row and (row["files"], row["bytes"]) == (len(scan.files), size)):
             with suppress(*FAULTS):
                 index.update(store, scan)
         if verdict.prune and act:
             self._stores.retire(name)
-            self._context.emit(Event.PRUNED, name, reason=verdict.reason, bytes=scan.bytes)
-        return PruneVerdict(str(name), verdict.prune, verdict.reason, scan.bytes)
+            self._context.emit(Event.PRUNED, name, reason=verdict.reason, bytes=size)
+        return PruneVerdict(str(name), verdict.prune, verdict.reason, size)
 
     def _holder(self, name: StoreName) -> str | None:
         return next((lease.holder for lease in self._leases.of(name)), None)

@@ -22,7 +22,7 @@ class Share:
 
 def read(folder: fs.Folder, path: str, now: float) -> Parsed:
     with at(folder.join(path)):
-        if len(content := b"".join(folder.chunks(path, MOST_BYTES + 1))) > MOST_BYTES:
+        if len(content := folder.read(path, MOST_BYTES + 1)) > MOST_BYTES:
             raise LimitExceeded(f"a file of records has at most {show_size(MOST_BYTES)}. Split it.")
         return formats.parse(content, now)
 

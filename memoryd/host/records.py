@@ -1,6 +1,5 @@
 """Answering for records: finding the store, its switches, who is asking, and what they may see."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,7 +26,6 @@ from memoryd.store.writing import Writer
 T = TypeVar("T", api.Written, api.Removed, api.Batched)
 Write = api.Add | api.Update | api.Revert | api.Forget | api.Clear | api.Batch
 
-_REMEMBERED = 7 * 86400
 _WRITE_OFF = "the store's write switch is off, so nothing was stored"
 _READ_OFF = "the store's read switch is off, so nothing was read"
 _NO_STORE = "there is no such store"
@@ -49,11 +47,14 @@ class RecordKeeper:
             yield Records(db, self._context.clock.now())
 
     @contextmanager
-    def changing(self, store: Store) -> Iterator[Records]:
+    def changing(self, store: Store, *, is_use: bool = False) -> Iterator[Records]:
         """One transaction. The catalog learns of an expiry first, so no crash can hide it."""
         with self.table(store) as table, table.db.write():
             yield table
-            self._stores.index.note_records(store.name, *table.totals())
+            if is_use:
+                self._stores.index.use(store, table.totals())
+            else:
+                self._stores.index.note_records(store.name, table.totals())
             self._context.hub.changed(store.name)
             self.meaning.changed(store.name)
 
@@ -71,47 +72,40 @@ class RecordKeeper:
             raise InvalidArgument(
                 f"an agent, team or task has at most {records.MAX_LABEL} characters."
             )
-        with suppress(NoSuchLease):
-            if caller.lease and (lease := self._leases.get(caller.lease)):
-                agent = None if lease.name.kind == "user" else lease.name.parts[0]
-                return replace(
-                    author, agent=author.agent or agent, task=author.task or lease.task or lease.id
-                )
+        if caller.lease:
+            with suppress(NoSuchLease):
+                lease = self._leases.get(caller.lease)
+                agent = author.agent or (None if lease.name.kind == "user" else lease.name.parts[0])
+                return api.Author(agent, author.team, author.task or lease.task or lease.id)
         return author
 
     def _write(self, request: Write, off: T, work: Callable[[Writer], T]) -> T:
-        author, name = self._author(request), StoreName.parse(request.store)
-        steps = request.steps if isinstance(request, api.Batch) else [request]
-        adds = [s for s in steps if isinstance(s, api.Add) or getattr(s, "op", None) == "add"]
-        if not (adds and self._stores.find(name)):  # Only a plain add needn't know what others did.
-            self._context.hub.pull(name)
-        with self._stores.lock(name):
-            if adds and not self._stores.find(name):
-                for step in adds:  # So that a refused record makes no store.
-                    assert isinstance(step, api.Add | api.Step)
-                    blank = records.blank("-" if step.id is None else step.id, step.layer, 0)
-                    records.check(records.with_content(blank, step.text, step, 0))
-            with (
-                self._stores.using(request.store, create=bool(adds)) as store,
-                self.changing(store) as table,
-            ):
-                if not table.settings.write:
-                    return off
-                key = request.request_id and ascii([request.method(), request.request_id])
-                if key and (
-                    earlier := table.db.value("SELECT reply FROM requests WHERE id = ?", key)
-                ):
-                    result: T = load(type(off), json.loads(earlier))
-                    return result
-                result = work(Writer(table, author))
-                if key:
-                    with table.db.write() as sql:
-                        sql.execute("DELETE FROM requests WHERE at < ?", [table.now - _REMEMBERED])
-                        reply = json.dumps(result, default=vars)
-                        sql.execute(
-                            "INSERT INTO requests VALUES (?, ?, ?)", (key, table.now, reply)
-                        )
+        author, key = self._author(request), request.request_id
+        with self._target(request) as store, self.changing(store, is_use=True) as table:
+            if not table.settings.write:
+                return off
+            key = key and ascii([request.method(), key])
+            if key and (earlier := table.reply(key)):
+                return load(type(off), earlier)
+            result = work(Writer(table, author))
+            if key:
+                table.remember_reply(key, result)
         return result
+
+    @contextmanager
+    def _target(self, request: Write) -> Iterator[Store]:
+        """The store to write to, locked and in place. Only a sound add makes one."""
+        name, stores = StoreName.parse(request.store), self._stores
+        steps = request.steps if isinstance(request, api.Batch) else [request]
+        adds = [s for s in steps if isinstance(s, api.Add | api.Step) and s.op == "add"]
+        if not (adds and stores.find(name)):  # Only a plain add needn't know what others did.
+            self._context.hub.pull(name)
+        with stores.lock(name):
+            if (store := stores.revive(name)) is None:
+                for step in adds:
+                    records.new(step, 0, None)
+                store = stores.create(name) if adds else stores.existing(name)
+            yield store
 
     def add(self, request: api.Add) -> api.Written:
         return self._write(request, api.Written(None, note=_WRITE_OFF), lambda w: w.add(request))

@@ -15,7 +15,7 @@ from memoryd.host.context import Context
 from memoryd.host.databases import Databases
 from memoryd.host.faults import FAULTS
 from memoryd.host.index import Index
-from memoryd.host.locks import Locks
+from memoryd.host.locks import Lock, Locks
 from memoryd.host.space import Space
 from memoryd.model.errors import NoSuchStore
 from memoryd.model.events import Event
@@ -23,6 +23,10 @@ from memoryd.model.names import StoreName, fold
 from memoryd.store.records import Records
 from memoryd.store.store import Store, staging
 
+BATCH = 500
+"""Stores that share one sync and one commit when many are moved."""
+_SETTLED = 25
+"""And how many of those are reread in one turn at the catalog, which requests wait for."""
 STAGED = re.compile("[0-9a-f]{16}-[0-9a-f]{16}")
 _NOBODY = "0" * 16
 
@@ -37,12 +41,12 @@ class Stores:
         self._locks = Locks()
         self._owners = Locks()
 
-    def lock(self, name: StoreName, *, wait: bool = True) -> AbstractContextManager[bool]:
-        return self._locks.hold(str(name), wait=wait)
+    def lock(self, name: StoreName) -> Lock:
+        return self._locks.of(str(name))
 
     def holds(self, name: StoreName) -> bool:
         """Whether this thread has the store's lock."""
-        return self._locks.is_mine(str(name))
+        return self.lock(name).is_mine()
 
     def at(self, name: StoreName, *, trashed: bool = False) -> Store:
         """Where it is or would be."""
@@ -86,15 +90,17 @@ class Stores:
         rows = self._context.catalog.read("SELECT names FROM unsettled")
         return any(str(name) in json.loads(row[0]) for row in rows)
 
+    def existing(self, name: StoreName) -> Store:
+        if (store := self.find(name)) is None:
+            self.index.check_case(name)
+            raise NoSuchStore("there is no such store. See `memoryd ls`.")
+        return store
+
     @contextmanager
     def reading(self, text: str) -> Iterator[Store]:
         """Lock a store that exists, and leave it where it is."""
-        name = StoreName.parse(text)
-        with self.lock(name):
-            if (store := self.find(name)) is None:
-                self.index.check_case(name)
-                raise NoSuchStore("there is no such store. See `memoryd ls`.")
-            yield store
+        with self.lock(name := StoreName.parse(text)):
+            yield self.existing(name)
 
     @contextmanager
     def using(self, text: str, *, create: bool = False) -> Iterator[Store]:
@@ -150,17 +156,20 @@ class Stores:
             if store.has_database():
                 with suppress(*FAULTS), self.databases.open(store, mend=False) as db:
                     totals = Records(db, self._context.clock.now()).totals()
-                    self.index.note_records(name, *totals, exact=True)
+                    self.index.note_records(name, totals, exact=True)
         return scan.bytes
 
     def retire(self, name: StoreName) -> None:
         """Move a store to the trash. Needs its lock, inside `moving`."""
         self.databases.close(name)
+        source, target = _place(name, False), _place(name, True)
         with self._owner_lock(name):
-            parent = _place(name, True).rpartition("/")[0]
-            with suppress(FileExistsError, FileNotFoundError):
-                self.root.mkdir(parent)  # Nearly always enough, and needs no sync of its own.
-            self.root.move(_place(name, False), self.root, _place(name, True))
+            # Most agents have one profile. Their folder goes along, and none is made or removed.
+            if name.kind == "agent" and self.root.is_alone(source):
+                with suppress(FileExistsError):
+                    self.root.move(os.path.dirname(source), self.root, os.path.dirname(target))
+                    return
+            self.root.move(source, self.root, target)
             self._tidy(name, trashed=False)
 
     def destroy(self, store: Store) -> None:
@@ -189,16 +198,17 @@ class Stores:
 
     def _settle(self, names: Sequence[StoreName]) -> None:
         # The folders are read inside the transaction, so the last writer saw the last move.
-        with self._context.catalog.write(durable=False):
-            for name in names:
-                with suppress(OSError):  # What we can't look at stays as it was.
-                    if store := self.find(name):
-                        self.index.place(store)
-                    else:
-                        self.index.remove(name)
+        for start in range(0, len(names), _SETTLED):
+            with self._context.catalog.write(durable=False):
+                for name in names[start : start + _SETTLED]:
+                    with suppress(OSError):  # What we can't look at stays as it was.
+                        if store := self.find(name):
+                            self.index.place(store)
+                        else:
+                            self.index.remove(name)
 
-    def _owner_lock(self, name: StoreName) -> AbstractContextManager[bool]:
-        return self._owners.hold(fold(str(name).partition("/")[0]))
+    def _owner_lock(self, name: StoreName) -> Lock:
+        return self._owners.of(fold(str(name).partition("/")[0]))
 
     def _tidy(self, name: StoreName, *, trashed: bool) -> None:
         """Remove the agent's folder once its last store has left."""

@@ -27,7 +27,7 @@ def finding(files: fs.Folder, fault: diagnosis.Fault, *, fixed: bool = False) ->
 def bypass(home: fs.Folder) -> list[Finding]:
     """Hermes follows `active_profile`, unless its home is itself a profile's."""
     with suppress(OSError):
-        profile = b"".join(home.chunks("active_profile", 256)).strip()
+        profile = home.read("active_profile", 256).strip()
         if profile not in (b"", b"default") and home.path.split("/")[-2] != "profiles":
             problem = (
                 "it sends Hermes to profiles/NAME/memories, past the store; "

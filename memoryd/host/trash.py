@@ -5,13 +5,11 @@ from collections.abc import Callable
 
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS, explain
-from memoryd.host.stores import Stores
+from memoryd.host.stores import BATCH, Stores
 from memoryd.model.api.host import Emptied, EmptyTrash
 from memoryd.model.errors import NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-
-BATCH = 500
 
 
 class Trash:

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 from urllib.parse import quote, unquote
 
@@ -23,6 +23,7 @@ class StoreName:
     """(user,), (agent, profile) or (agent, profile, conversation)."""
 
     @classmethod
+    @lru_cache(maxsize=1024)
     def parse(cls, text: str) -> Self:
         if text.startswith("@"):
             return cls((check_part(text[1:], "user"),))
@@ -47,7 +48,7 @@ class StoreName:
         return name if name.folder == folder else None
 
     def __str__(self) -> str:
-        return f"@{self.parts[0]}" if self.kind == "user" else "/".join(self.parts)
+        return f"@{self.parts[0]}" if len(self.parts) == 1 else "/".join(self.parts)
 
     @property
     def kind(self) -> Kind:

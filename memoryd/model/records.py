@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +11,7 @@ from typing import Any
 
 from memoryd import wire
 from memoryd.model import api
-from memoryd.model.api.records import Author, Content, Record
+from memoryd.model.api.records import Add, Author, Content, Record, Step
 from memoryd.model.errors import InvalidArgument, LimitExceeded
 from memoryd.model.layers import LAYERS
 from memoryd.model.units import MAX_SECONDS, show_size
@@ -23,6 +24,8 @@ REDACTED = "[sensitive]"
 
 _LABELS = "id", "key", "category", "episode", "run", "source", "modality"
 _BOOKKEEPING = "created", "updated", "revision", "reads", "added_by", "changed_by"
+_CONTENT = tuple(each.name for each in api.fields(Content))
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 _DEFAULTS = vars(Record("", "", "", "", ""))
 
 
@@ -60,18 +63,32 @@ def dump(record: Record) -> dict[str, Any]:
 
 
 def to_json(record: Record) -> str:
-    return json.dumps(dump(record), ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return _ENCODER.encode(dump(record))
 
 
 def from_json(text: str) -> Record:
-    record: Record = api.load(Record, json.loads(text))
-    return record
+    return api.load(Record, json.loads(text))
+
+
+def new(step: Add | Step, now: float, author: Author | None) -> Record:
+    id, when = os.urandom(8).hex() if step.id is None else step.id, moment(now)
+    ours: dict[str, Any] = {
+        "at": when,
+        "created": when,
+        "updated": when,
+        "added_by": author,
+        "changed_by": author,
+    }
+    return check(Record(id, step.layer, text=step.text, **ours | _given(step, now)))
 
 
 def with_content(record: Record, text: str | None, content: Content, now: float) -> Record:
     """The record with each field that is given."""
-    names = (each.name for each in api.fields(Content))
-    given = {name: value for name in names if (value := getattr(content, name)) is not None}
+    return replace(record, **_given(content, now), text=record.text if text is None else text)
+
+
+def _given(content: Content, now: float) -> dict[str, Any]:
+    given = {name: value for name in _CONTENT if (value := getattr(content, name)) is not None}
     if (seconds := given.pop("expires_in_seconds", None)) is not None:
         if "expires" in given or abs(seconds) > MAX_SECONDS:
             raise InvalidArgument("give one expiry, of at most 1,000 years.")
@@ -85,12 +102,12 @@ def with_content(record: Record, text: str | None, content: Content, now: float)
         given["excerpt"] = given["excerpt"][:MAX_EXCERPT]
     if "tags" in given:
         given["tags"] = list(dict.fromkeys(given["tags"]))
-    return replace(record, **given, text=record.text if text is None else text)
+    return given
 
 
-def blank(id: str, layer: str, now: float, author: Author | None = None) -> Record:
+def blank(id: str, layer: str, now: float) -> Record:
     when = moment(now)
-    return Record(id, layer, when, when, when, added_by=author, changed_by=author)
+    return Record(id, layer, when, when, when)
 
 
 def check(record: Record) -> Record:

@@ -4,9 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from memoryd.model.settings import HistorySettings
+from memoryd.model.units import DAY, WEEK
 
-DAY = 86400
-WEEK = 7 * DAY
 _WORTH_A_WARNING = 100
 """Bytes. Halving less than this is an ordinary edit."""
 

@@ -16,7 +16,9 @@ _UNITS = {
     for name in names.split()
 }
 _TERM = r"([0-9]{1,15}(?:\.[0-9]{1,9})?) *([a-z]+) *"
-MAX_SECONDS = 1000 * 365 * 86400
+DAY = 86400
+WEEK = 7 * DAY
+MAX_SECONDS = 1000 * 365 * DAY
 
 
 def parse_duration(value: object) -> float:

@@ -22,7 +22,6 @@ from memoryd.model.errors import InvalidSource, NewerFormat
 FORMAT = 1
 MANIFEST = "manifest.json"
 RECORDS = "records.jsonl"
-_CHUNK = 1 << 20
 _MOST_MANIFEST = 512_000_000
 _MOST_PARTS = fs.MAX_DEPTH + 8
 """In a backup, a store's own place comes before the deepest path that it may hold."""
@@ -122,7 +121,7 @@ def unpack(
 
 def _chunks(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
     content = tar.extractfile(member)
-    while content and (chunk := content.read(_CHUNK)):
+    while content and (chunk := content.read(fs.CHUNK)):
         yield chunk
 
 
@@ -183,6 +182,6 @@ class _Guarded:
         self.seek, self.tell = self._file.seek, self._file.tell
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= 2 * _CHUNK:
+        if not 0 <= size <= 2 * fs.CHUNK:
             raise tarfile.ReadError("a header is too large")
         return self._file.read(size)

@@ -23,7 +23,7 @@ class Base:
 
 
 def small_text(folder: fs.Folder, path: str) -> bytes | None:
-    content = b"".join(folder.chunks(path, merge.MAX_SIZE + 1))
+    content = folder.read(path, merge.MAX_SIZE + 1)
     return content if merge.is_text(content) else None
 
 

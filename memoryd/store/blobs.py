@@ -12,7 +12,19 @@ def find(db: Database, digest: str) -> int | None:
     return found
 
 
+def put(db: Database, content: bytes) -> int:
+    """Store what is small enough to be in memory, unless it is stored."""
+    digest = hashlib.sha256(content).hexdigest()
+    with db.write() as sql:
+        new = "INSERT OR IGNORE INTO blobs (digest, size) VALUES (?, ?)"
+        if not (added := sql.execute(new, (digest, len(content)))).rowcount:
+            return find(db, digest) or 0
+        sql.execute("INSERT INTO chunks VALUES (?, 0, ?)", (added.lastrowid, content))
+    return added.lastrowid or 0
+
+
 def add(db: Database, chunks: Iterable[bytes]) -> int:
+    """The same for a stream, whose digest is known only at its end."""
     digest, size = hashlib.sha256(), 0
     with db.write() as sql:
         blob = sql.execute("INSERT INTO blobs (size) VALUES (0)").lastrowid

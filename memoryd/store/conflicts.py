@@ -181,10 +181,7 @@ def _free_names(staged: fs.Folder, files: fs.Folder, conflict: Conflict) -> dict
 
 
 def _preview(folder: fs.Folder, path: str) -> bytes | None:
-    if not folder.is_file(path):
-        return None
-    with folder.reading(path) as file:
-        return file.read(diffs.MAX_SIZE + 1)
+    return folder.read(path, diffs.MAX_SIZE + 1) if folder.is_file(path) else None
 
 
 def _open(store: Store, id: str) -> fs.Folder:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from memoryd import fs
-from memoryd.model.errors import DiskFull, MemorydError, NewerFormat, StorageFailed
+from memoryd.model.errors import DiskFull, NewerFormat, StorageFailed
 
 
 class Damaged(Exception):
@@ -19,12 +19,12 @@ class Database:
     def __init__(self, path: str, migrations: Sequence[str]) -> None:
         """Open or make it. `migrations[n]` takes format n to format n + 1."""
         self.path = path
-        self._lock = threading.RLock()
+        self._held = _Hold(path)
         self._open(migrations)
 
     def _open(self, migrations: Sequence[str]) -> None:
         self._durable = True
-        with self._explained():
+        with self._held:
             self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
             try:
                 self._migrate(migrations)
@@ -48,11 +48,11 @@ class Database:
             self._db.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")
 
     def close(self) -> None:
-        with self._lock:
+        with self._held:
             self._db.close()
 
     def read(self, sql: str, *arguments: Any) -> list[sqlite3.Row]:
-        with self._lock, self._explained():
+        with self._held:
             return self._db.execute(sql, arguments).fetchall()
 
     def value(self, sql: str, *arguments: Any) -> Any:
@@ -66,7 +66,7 @@ class Database:
 
         Without `durable` it survives a crash of ours, but a power cut may undo it.
         """
-        with self._lock, self._explained():
+        with self._held:
             if self._db.in_transaction:
                 yield self._db
                 return
@@ -96,27 +96,34 @@ class Database:
         self.checkpoint()
 
     def verify(self, *, thorough: bool = False) -> None:
-        if (
-            verdict := self.value(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
-        ) != "ok":
+        verdict = self.value(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
+        if verdict != "ok":
             raise Damaged(f"{self.path}: {verdict}")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise self._explain(error) or error from error
 
-    def _explain(self, error: sqlite3.Error) -> MemorydError | Damaged | None:
-        match getattr(error, "sqlite_errorcode", 0) & 0xFF:
-            case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                return Damaged(f"{self.path}: {error}")
-            case sqlite3.SQLITE_FULL:
-                return DiskFull(f"the disk under {self.path} is full. Free some room and retry.")
+class _Hold:
+    """One thread's turn at a database. SQLite's errors leave it as ours."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._lock.release()
+        if not isinstance(error, sqlite3.Error):
+            return
+        path, code = self._path, getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise Damaged(f"{path}: {error}") from error
+        if code == sqlite3.SQLITE_FULL:
+            raise DiskFull(f"the disk under {path} is full. Free some room and retry.") from error
         if isinstance(error, sqlite3.OperationalError):
-            return StorageFailed(f"{self.path}: {error}. Check the disk and the file's access.")
-        return None
+            raise StorageFailed(
+                f"{path}: {error}. Check the disk and the file's access."
+            ) from error
 
 
 def set_aside(path: str, now: float) -> str:

@@ -4,14 +4,28 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from memoryd.model import api, records, words
 from memoryd.model.api.records import Filter, Record, View
 from memoryd.model.layers import MOST_REVISIONS, StoreSettings
+from memoryd.model.units import WEEK
 from memoryd.store.database import Database
 
 _PAGE = 500
+_COPIED = "id, layer, key, category, episode, tick, run, modality, at, expires, sensitive"
+"""The fields of a record that have columns of their own."""
+_columns_of = attrgetter(*_COPIED.split(", "))
+_MARKS = ", ".join("?" * (_COPIED.count(",") + 4))
+_INSERT = f"INSERT INTO records ({_COPIED}, data, turn, digest, scope) VALUES ({_MARKS}, ?)"
+_UPDATE = f"UPDATE records SET ({_COPIED}, data, turn, digest) = ({_MARKS}) WHERE seq = ?"
+
+
+class Totals(NamedTuple):
+    records: int
+    due: str | None
+    """When the next one expires."""
 
 
 class Records:
@@ -20,7 +34,7 @@ class Records:
         self.now = now
         self.moment = records.moment(now)
         saved = db.value("SELECT value FROM notes WHERE key = 'settings'")
-        self.settings: StoreSettings = api.load(StoreSettings, json.loads(saved or "{}"))
+        self.settings = api.load(StoreSettings, json.loads(saved)) if saved else StoreSettings()
 
     def configure(self, settings: StoreSettings) -> None:
         with self.db.write() as sql:
@@ -61,34 +75,35 @@ class Records:
     def count(self, layer: str) -> int:
         return int(self.db.value("SELECT count FROM counts WHERE layer = ?", layer) or 0)
 
-    def totals(self) -> tuple[int, str | None]:
-        """How many there are, and when the next one expires."""
-        count = self.db.value("SELECT total(count) FROM counts")
-        due = self.db.value("SELECT min(expires) FROM records WHERE expires NOT NULL")
-        return int(count), due
+    def totals(self) -> Totals:
+        sql = """SELECT (SELECT coalesce(sum(count), 0) FROM counts),
+                        (SELECT min(expires) FROM records WHERE expires NOT NULL)"""
+        return Totals(*self.db.read(sql)[0])
+
+    def reply(self, request: str) -> Any:
+        """What this request got the first time, if it has been here before."""
+        body = self.db.value("SELECT reply FROM requests WHERE id = ?", request)
+        return body and json.loads(body)
+
+    def remember_reply(self, request: str, reply: object) -> None:
+        with self.db.write() as sql:
+            sql.execute("DELETE FROM requests WHERE at < ?", [self.now - WEEK])
+            body = json.dumps(reply, default=vars)
+            sql.execute("INSERT INTO requests VALUES (?, ?, ?)", (request, self.now, body))
 
     def put(self, record: Record, *, scope: str = "", digest: str | None = None) -> None:
         """Add it as the newest, or change it where it stands."""
-        columns = {name: getattr(record, name) for name in _COLUMNS} | {
-            "data": records.to_json(record)
-        }
+        values = *_columns_of(record), records.to_json(record)
         with self.db.write() as sql:
             if old := sql.execute("SELECT * FROM records WHERE id = ?", [record.id]).fetchone():
-                seq = old["seq"]
                 self._keep_revision(sql, old)
-                if old["episode"] != record.episode:
-                    columns["turn"] = self._next_turn(record)
-                changes = ", ".join(f"{name} = :{name}" for name in columns)
-                sql.execute(
-                    f"UPDATE records SET {changes}, digest = NULL WHERE seq = {seq}", columns
-                )
+                turn = old["turn"] if old["episode"] == record.episode else self._next_turn(record)
+                sql.execute(_UPDATE, (*values, turn, None, seq := old["seq"]))
                 sql.execute("DELETE FROM search WHERE rowid = ?", [seq])
                 sql.execute("DELETE FROM vectors WHERE row = ?", [seq])
             else:
-                columns |= {"scope": scope, "digest": digest, "turn": self._next_turn(record)}
-                names, marks = ", ".join(columns), ", ".join(f":{name}" for name in columns)
                 seq = sql.execute(
-                    f"INSERT INTO records ({names}) VALUES ({marks})", columns
+                    _INSERT, (*values, self._next_turn(record), digest, scope)
                 ).lastrowid
             text = words.indexed(" ".join(records.searchable(record)))
             day = words.date(record.at) if record.layer == "episode" else ""
@@ -135,18 +150,3 @@ class Records:
         with self.db.write() as sql:
             sql.execute("INSERT INTO search (search) VALUES ('rebuild')")
         self.db.compact()
-
-
-_COLUMNS = (
-    "id",
-    "layer",
-    "key",
-    "category",
-    "episode",
-    "tick",
-    "run",
-    "modality",
-    "at",
-    "expires",
-    "sensitive",
-)

@@ -22,11 +22,8 @@ _READ_MARKS = (123, 1), (127, 1)
 
 
 def is_database(files: fs.Folder, path: str) -> bool:
-    with (
-        suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular),
-        files.reading(path) as file,
-    ):
-        return file.read(len(_MAGIC)) == _MAGIC
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
+        return files.read(path, len(_MAGIC)) == _MAGIC
     return False
 
 

@@ -1,6 +1,5 @@
 """Changing records by their layers' rules. Each method runs inside its caller's transaction."""
 
-import os
 from dataclasses import replace
 
 from memoryd.model import records
@@ -20,8 +19,11 @@ from memoryd.store.records import Records
 class Writer:
     def __init__(self, table: Records, author: Author) -> None:
         self._table = table
-        self._author = None if author == Author() else author
-        self._caller = records.scratch_scope(author)
+        self._author = author if any(v is not None for v in vars(author).values()) else None
+
+    @property
+    def _caller(self) -> str:
+        return records.scratch_scope(self._author)
 
     def scope(self, layer: str) -> str:
         """Each caller has a scratch of its own, and shares every other layer."""
@@ -41,11 +43,9 @@ class Writer:
 
     def add(self, step: api.Add | api.Step) -> Written:
         table, layer = self._table, step.layer
-        new = records.blank(
-            os.urandom(8).hex() if step.id is None else step.id, layer, table.now, self._author
-        )
-        new = records.check(records.with_content(new, step.text, step, table.now))
-        table.delete("id = ? AND expires <= ?", new.id, table.moment)
+        new = records.new(step, table.now, self._author)
+        if step.id is not None:
+            table.delete("id = ? AND expires <= ?", new.id, table.moment)
         if layer == "scratch":
             self.start(new.episode)
         if LAYERS[layer].keyed and new.key:
@@ -54,7 +54,7 @@ class Writer:
             if old := self.by_key(layer, new.key):
                 return self._set_again(old, new, step)
         timed = step.at is not None
-        if old := table.find("id = ?", new.id):
+        if step.id is not None and (old := table.find("id = ?", new.id)):
             if records.essence(old, timed=timed) != records.essence(new, timed=timed):
                 raise AlreadyExists("another record has that id. Update it, or choose another id.")
             return Written(old.id, old.revision, repeat=True)

@@ -24,12 +24,12 @@ class TooNested(Malformed):
 
 def encode(message: Message) -> bytes:
     """Dataclasses inside are written as objects."""
-    return json.dumps(message, separators=(",", ":"), allow_nan=False, default=vars).encode() + END
+    return _ENCODER.encode(message).encode() + END
 
 
 def decode(frame: bytes) -> Message:
     try:
-        message = json.loads(frame.removesuffix(END).decode(), parse_constant=_refuse)
+        message = _DECODER.decode(frame.removesuffix(END).decode())
     except RecursionError:
         raise TooNested from None
     except json.JSONDecodeError as error:
@@ -69,3 +69,7 @@ def depth(value: object) -> int:
 
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(constant)
+
+
+_ENCODER = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=vars)
+_DECODER = json.JSONDecoder(parse_constant=_refuse)

@@ -206,7 +206,7 @@ class Probes:
         error = sqlite3.OperationalError(os.strerror(code))
         full = code == errno.ENOSPC
         error.sqlite_errorcode = sqlite3.SQLITE_FULL if full else sqlite3.SQLITE_IOERR
-        with real.args[0]._explained():
+        with real.args[0]._held:
             raise error
 
 

@@ -9,9 +9,11 @@ import dataclasses
 import os
 import types
 import typing
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
+T = TypeVar("T")
 Reply_co = TypeVar("Reply_co", covariant=True)
 
 Path = str | os.PathLike[str]
@@ -63,10 +65,7 @@ class Field(NamedTuple):
     nullable: bool
     required: bool
     doc: str
-
-    @property
-    def is_path(self) -> bool:
-        return bool(self.type == Path)
+    is_path: bool
 
 
 def fields(cls: type) -> tuple[Field, ...]:
@@ -79,7 +78,7 @@ def _fields(cls: type) -> tuple[Field, ...]:
     for each in dataclasses.fields(cls):
         kind, nullable, doc = _unwrap(each.type)
         required = each.default is each.default_factory is dataclasses.MISSING
-        found.append(Field(each.name, kind, nullable, required, doc))
+        found.append(Field(each.name, kind, nullable, required, doc, kind == Path))
     return tuple(found)
 
 
@@ -93,16 +92,33 @@ def _unwrap(kind: Any) -> tuple[Any, bool, str]:
     return kind, False, ""
 
 
-def load(kind: Any, value: Any) -> Any:
+def load(kind: type[T], value: Any) -> T:
     """Build a typed value from trusted JSON. Fields that a newer peer added are dropped."""
-    if value is None:
-        return None
-    if typing.get_origin(kind) is list:
-        return [load(typing.get_args(kind)[0], item) for item in value]
-    if typing.get_origin(kind) is dict:
-        return {key: load(typing.get_args(kind)[1], item) for key, item in value.items()}
-    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        given = (each for each in fields(kind) if each.name in value)
-        absent = {each.name: None for each in fields(kind) if each.nullable and each.required}
-        return kind(**absent | {each.name: load(each.type, value[each.name]) for each in given})
+    return typing.cast(T, _loader(typing.cast(type, kind))(value))
+
+
+def _as_it_is(value: Any) -> Any:
     return value
+
+
+@cache
+def _loader(kind: Any) -> Callable[[Any], Any]:
+    if (origin := typing.get_origin(kind)) in (list, dict):
+        item = _loader(typing.get_args(kind)[-1])
+        if origin is list:
+            return lambda values: [item(each) for each in values]
+        return lambda values: {key: item(each) for key, each in values.items()}
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        return _as_it_is
+    loaders = {each.name: _loader(each.type) for each in fields(kind)}
+    absent = {each.name: None for each in fields(kind) if each.nullable and each.required}
+
+    def build(values: dict[str, Any]) -> Any:
+        given = {
+            name: None if value is None else loaders[name](value)
+            for name, value in values.items()
+            if name in loaders
+        }
+        return kind(**absent | given)
+
+    return build

@@ -121,6 +121,7 @@ class Add(RecordsRequest[Written], Content, Caller):
     """Add a record, making the store if need be. It needs text, a body or both."""
 
     action = "add to {store}"
+    op = "add"
     store: str
     text: str | None = None
     _: KW_ONLY
