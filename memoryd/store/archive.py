@@ -26,6 +26,8 @@ _MOST_MANIFEST = 512_000_000
 _MOST_PARTS = fs.MAX_DEPTH + 8
 """In a backup, a store's own place comes before the deepest path that it may hold."""
 _BROKEN = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
+_MISREAD = (ValueError, LookupError, OverflowError, RecursionError)
+"""tarfile raises these too, for headers that it doesn't expect."""
 
 
 class Writer:
@@ -107,7 +109,7 @@ def unpack(
                     digests[path] = target.digest(path)
                 if keep_owners:
                     target.chown(path, (member.uid, member.gid))
-    except (*_BROKEN, ValueError, OverflowError, RecursionError) as error:
+    except (*_BROKEN, *_MISREAD) as error:
         raise _damaged(f"it can't be unpacked ({error})") from None
     except (FileExistsError, NotADirectoryError):
         raise _damaged("it holds one path twice") from None

@@ -40,9 +40,11 @@ def durations(data):
 
 
 def archives(data):
-    if len(data) >= 512:  # Mend the first header's checksum, or few inputs would get past it.
-        checksum = sum(data[:148]) + 256 + sum(data[156:512])
-        data = data[:148] + b"%06o\0 " % checksum + data[156:]
+    data = bytearray(data)
+    for start in range(0, len(data) - 511, 512):
+        if data[start + 257 : start + 262] == b"ustar":  # Few would get past a wrong checksum.
+            data[start + 148 : start + 156] = b" " * 8
+            data[start + 148 : start + 155] = b"%06o\0" % sum(data[start : start + 512])
     with (
         tempfile.TemporaryDirectory() as scratch,
         fs.Folder.open(scratch) as folder,

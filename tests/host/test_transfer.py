@@ -68,6 +68,13 @@ def with_member(name, kind=tarfile.REGTYPE, **fields):
     return change
 
 
+def sparse_header_cut_short():
+    header = bytearray(tarfile.TarInfo("files/a").tobuf(tarfile.GNU_FORMAT))
+    header[148:157], header[482] = b" " * 8 + tarfile.GNUTYPE_SPARSE, 1  # Another block follows.
+    header[148:155] = b"%06o\0" % sum(header)
+    return bytes(header)
+
+
 def with_bytes(change):
     return lambda path: path.write_bytes(change(path.read_bytes()))
 
@@ -83,6 +90,7 @@ def with_bytes(change):
         (with_bytes(lambda data: data[:3000]), "damaged"),
         (with_bytes(lambda data: gzip.compress(data)[:-200]), "damaged"),
         (with_bytes(lambda data: b"\x89PNG\0"), "isn't an archive"),
+        (with_bytes(lambda _: sparse_header_cut_short()), "damaged"),
         (with_member("files/extra"), "extra"),
         (with_member("files/MEMORY.md"), "twice"),
         (with_member("../escape"), "leads outside"),
