@@ -24,7 +24,7 @@ from memoryd.host.stores import Stores
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import HomeBusy, InvalidName
 from memoryd.model.events import Event
-from memoryd.model.groups import group_of
+from memoryd.model.groups import group_of, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place
 from memoryd.store import blobs, live, view
@@ -131,7 +131,7 @@ class Copies:
             for path, cause in scan.unreadable.items():
                 raise PermissionError(0, cause, files.join(path))
             for entry in scan.entries:  # git needs its empty folders.
-                if entry.is_folder and wanted(entry.path) and "/.git/" in f"/{entry.path}/":
+                if entry.is_folder and wanted(entry.path) and in_git(entry.path):
                     with staged.child(_staged_path(lease, entry.path), create=True):
                         pass
             paths = [entry.path for entry in scan.files if wanted(entry.path)]

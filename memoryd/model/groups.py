@@ -14,6 +14,11 @@ def group_of(path: str) -> str:
     return next((path.removesuffix(s) for s in SIDECARS if name[1:].endswith(s)), path)
 
 
+def in_git(path: str) -> bool:
+    """Whether it is a `.git`, or lies in one."""
+    return "/.git/" in f"/{path}/"
+
+
 def grouped(paths: Iterable[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for path in paths:

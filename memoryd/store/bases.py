@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.model import merge
-from memoryd.model.groups import group_of
+from memoryd.model.groups import in_git
 from memoryd.store import steady
 from memoryd.store.database import Database
 
@@ -50,8 +50,7 @@ class Bases:
         """Make a file that nothing is changing the base."""
         found = folder.stat(source_path)
         base = Base(folder.digest(source_path), found.st_mode & 0o777 if found else 0o600)
-        in_git = group_of(path).endswith(".git")
-        self.set(path, base, None if in_git else small_text(folder, source_path))
+        self.set(path, base, None if in_git(path) else small_text(folder, source_path))
 
     def changed(self, folder: fs.Folder, entries: Mapping[str, fs.Entry]) -> list[str]:
         """Those of the source's files that differ from their base. It reads only what may."""

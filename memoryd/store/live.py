@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.model.errors import StoreBusy
-from memoryd.model.groups import SIDECARS, group_of
+from memoryd.model.groups import SIDECARS, group_of, in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store.store import Store
 
@@ -52,8 +52,7 @@ def members(files: fs.Folder, group: str) -> list[str]:
 
 def database_of(path: str) -> str:
     """The file that this one would be a sidecar of, or else itself."""
-    group = group_of(path)
-    return path if group.endswith(".git") else group
+    return path if in_git(path) else group_of(path)
 
 
 def obstacle(files: fs.Folder, path: str) -> str | None:

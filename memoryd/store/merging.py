@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from memoryd import fs
 from memoryd.model import merge
 from memoryd.model.api.host import Migration
-from memoryd.model.groups import group_of, grouped
+from memoryd.model.groups import group_of, grouped, in_git
 from memoryd.store import conflicts, live, steady
 from memoryd.store.bases import Base, Bases, small_text
 
@@ -48,9 +48,7 @@ class Merge:
         groups = grouped([*gone, *changed])
         for group, paths in groups.items():
             present = [path for path in paths if path in changed]
-            if group.endswith(".git") or any(
-                steady.is_database(f, group) for f in (staged, self._files)
-            ):
+            if in_git(group) or any(steady.is_database(f, group) for f in (staged, self._files)):
                 self._group(staged, group, present, [p for p in paths if p in gone])
                 continue
             for path in paths:
@@ -115,7 +113,7 @@ class Merge:
         self, staged: fs.Folder, group: str, present: Sequence[str], gone: Sequence[str]
     ) -> None:
         """A database or a `.git` folder replaces the store's only if that hasn't changed."""
-        files, is_git = self._files, group.endswith(".git")
+        files, is_git = self._files, in_git(group)
         old = {path: base.digest for path, base in self._known.items() if group_of(path) == group}
         new = {path: staged.digest(path) for path in present}
         modes = {path: found.st_mode & 0o777 for path in present if (found := staged.stat(path))}

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.admin import Erasure
 from memoryd.model.erasing import Text, is_within
-from memoryd.model.groups import group_of
+from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store import blobs, conflicts, live
 from memoryd.store.bases import HUB, Bases
@@ -65,7 +65,7 @@ class Scrub:
         if not self.dry_run:
             touched = [each.path or "" for each in self.erased[before:]]
             live.settle(folder, [*touched, self.path or ""])
-        if any(".git/" in f"{entry.path}/" for entry in scan.entries):
+        if any(in_git(entry.path) for entry in scan.entries):
             self.not_reached.append(f"what git has packed or committed in {folder.path}")
 
     def _has_path(self, path: str) -> bool:
@@ -91,7 +91,7 @@ class Scrub:
             self.stuck.append(f"{shown} can't be read")
             return
         cut = None
-        if entry.stat.st_size <= _MOST_REWRITTEN and not group_of(path).endswith(".git"):
+        if entry.stat.st_size <= _MOST_REWRITTEN and not in_git(path):
             cut = text.remove(folder.read(path), entries=self._has_entries(path))
         if cut is None and not self.runtime.ignores(path):
             self.stuck.append(f"{shown} holds it, and isn't plain text")
@@ -199,7 +199,7 @@ class Scrub:
                 if self.dry_run:
                     continue
                 cut = None
-                if text and not whole and not group_of(path).endswith(".git"):
+                if text and not whole and not in_git(path):
                     content = b"".join(blobs.raw_chunks(db, blob))
                     cut = text.remove(content, entries=self._has_entries(path))
                 if cut:
@@ -247,10 +247,12 @@ def drop_damaged_databases(store: Store) -> None:
 
 
 def holds(text: Text, path: str, read: Callable[[], Iterator[bytes]]) -> bool:
-    if text.is_in(_inflated(read()) if _GIT_OBJECT.search(path) else read()):
+    first = next(chunks := read(), b"")
+    content = chain([first], chunks)
+    if text.is_in(_inflated(content) if _GIT_OBJECT.search(path) else content):
         return True
-    is_sqlite = next(read(), b"").startswith((b"SQLite format 3\0", b"\x37\x7f\x06"))
-    return is_sqlite and text.is_split_in(b"".join(islice(read(), _MOST_REWRITTEN >> 20)))
+    is_sqlite = first.startswith((b"SQLite format 3\0", b"\x37\x7f\x06"))
+    return is_sqlite and text.is_split_in(b"".join(islice(read(), _MOST_REWRITTEN // fs.CHUNK)))
 
 
 def forms(path: str, content: bytes) -> list[bytes]:

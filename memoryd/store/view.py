@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memoryd import fs
-from memoryd.model.groups import SIDECARS, group_of
+from memoryd.model.groups import SIDECARS, in_git
 from memoryd.model.runtimes import Place, Runtime, is_below
 from memoryd.store import live, steady
 
@@ -39,8 +39,7 @@ def inside(place: Place, path: str) -> str:
 
 
 def is_memory(runtime: Runtime, path: str) -> bool:
-    in_git = group_of(path).endswith(".git")
-    return not (runtime.ignores(path) or (in_git and path.endswith(".lock")))
+    return not (runtime.ignores(path) or (in_git(path) and path.endswith(".lock")))
 
 
 def scan(home: fs.Folder, runtime: Runtime) -> Found:

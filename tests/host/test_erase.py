@@ -200,3 +200,9 @@ def test_erase_works_on_a_full_disk(cramped, small_disk):
     fill(small_disk)
     cramped.client.erase("gone")
     assert (holding(cramped.state, SECRET), cramped.files("coder")) == ([], {"a": "b"})
+
+
+def test_a_file_whose_name_only_ends_in_git_is_plain_text(daemon):
+    daemon.seed("coder", {"notes.git": f"rebase\n{SECRET}\n"})
+    daemon.client.erase("coder", text=SECRET)
+    assert daemon.files("coder") == {"notes.git": "rebase\n"}
