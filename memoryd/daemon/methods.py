@@ -18,7 +18,7 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         api.Mount: host.mounter.mount,
         api.Release: host.mounts.release,
         api.Renew: host.mounts.renew,
-        api.Detach: host.mounter.detach,
+        api.Detach: host.mounter.clearer.detach,
         api.ListLeases: host.inventory.list_leases,
         api.ListStores: host.inventory.list_stores,
         api.Show: host.inventory.show,

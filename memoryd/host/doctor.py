@@ -11,7 +11,6 @@ from memoryd.host.leases import Leases
 from memoryd.host.mounts import Mounts
 from memoryd.host.outcome import Outcome
 from memoryd.host.stores import Stores
-from memoryd.model import runtimes
 from memoryd.model.api import admin as api
 from memoryd.model.errors import InvalidArgument, NoSuchStore
 from memoryd.model.events import Event
@@ -105,7 +104,7 @@ class Doctor:
                         findings.append(api.Finding(home.join(place.home), problem, True, fix))
                     findings += _strangers(home, store)
             leased = {place.home for lease in leases for place in lease.places}
-            known = {**runtimes.SHIPPED, **self._context.settings.runtimes}.values()
+            known = self._context.settings.every_runtime.values()
             usual = {place.home for each in known for place in each.paths if not place.is_file}
             for spot in sorted(usual - leased):
                 if (target := home.link_target(spot)) is not None:

@@ -50,7 +50,7 @@ class Imports:
     def import_(self, request: api.Import) -> api.Imported:
         name = None if request.store is None else StoreName.parse(request.store)
         if request.runtime is not None:
-            runtimes.find(request.runtime, self._context.settings.runtimes)
+            self._context.settings.runtime(request.runtime)
         source, state = os.path.realpath(request.source), self._context.state_dir
         if os.path.commonpath([source, state]) in (source, state):
             raise InvalidArgument(f"{source} overlaps the state folder. Use `memoryd fork`.")

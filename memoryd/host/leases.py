@@ -4,7 +4,7 @@ import json
 import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.context import Context
@@ -71,6 +71,11 @@ class Lease:
     def overlaps(self, other: "Lease") -> bool:
         same_home = (self.home, self.home_identity) == (other.home, other.home_identity)
         return same_home and any(a.overlaps(b) for a in self.places for b in other.places)
+
+    def repeats(self, other: "Lease") -> bool:
+        """With no home, only a request id tells a repeat from a second task of the same runner."""
+        same = replace(self, id=other.id, started=other.started, conversation=other.conversation)
+        return bool(self.home or self.request_id) and same == other
 
     @property
     def name(self) -> StoreName:

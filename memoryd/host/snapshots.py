@@ -31,7 +31,7 @@ class Snapshots:
         if lease and lease.runtime_name != runtimes.GENERIC:
             runtime = lease.runtime
         else:
-            known = {**runtimes.SHIPPED, **self._context.settings.runtimes}
+            known = self._context.settings.every_runtime
             runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
         return Live(store, runtime, leased=any(not e.is_copy for e in self._leases.of(store.name)))
 

@@ -7,7 +7,7 @@ a JSON string. In a path, {project} is the task's working folder's name, as a sl
 import json
 import posixpath
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -177,11 +177,3 @@ SHIPPED = {
         ignore=["memory/.dreams/*"],
     ),
 }
-
-
-def find(name: str, own: Mapping[str, Runtime]) -> Runtime:
-    """`own` holds those from the settings, which come first."""
-    known = {**SHIPPED, **own}
-    if name not in known:
-        raise InvalidArgument(f"there is no runtime {name!r}. Use one of: {', '.join(known)}.")
-    return known[name]

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr
 
+from memoryd.model.errors import InvalidArgument
 from memoryd.model.runtimes import SHIPPED, Runtime
 from memoryd.model.units import parse_duration
 
@@ -16,7 +17,9 @@ def _not_a_switch(value: object) -> object:
 
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Size = Annotated[ByteSize, BeforeValidator(_not_a_switch), Field(ge=0)]
+Whole = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)]
 Count = Annotated[int, BeforeValidator(_not_a_switch), Field(gt=0)]
+Text = Annotated[str, Field(min_length=1)]
 
 
 def written(default: str) -> object:
@@ -42,9 +45,9 @@ class PruneSettings(Section):
 class HistorySettings(Section):
     keep_last: Count = 50
     """Keep this many of the newest snapshots, and as many of those that tasks began from."""
-    keep_daily: Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)] = 14
+    keep_daily: Whole = 14
     """Also keep the last snapshot of this many days."""
-    keep_weekly: Annotated[int, BeforeValidator(_not_a_switch), Field(ge=0)] = 8
+    keep_weekly: Whole = 8
     """Also keep the last snapshot of this many weeks."""
     max_size: Annotated[Size, written("256MB")]
     """Past this, a store's oldest snapshots go. 0 is no limit."""
@@ -58,7 +61,7 @@ class RecordsSettings(Section):
 
 
 class SearchSettings(Section):
-    model: Annotated[str, Field(min_length=1)] | None = None
+    model: Text | None = None
     """An ONNX embedding model for search by meaning: a folder, or a name at Hugging Face."""
 
 
@@ -98,7 +101,7 @@ class HubSettings(Section):
 
 
 class MetricsSettings(Section):
-    file: Annotated[str, Field(min_length=1)] | None = None
+    file: Text | None = None
     """A file to keep the metrics in, for node_exporter's textfile collector."""
     interval: Annotated[Duration, written("30s")]
     """How often that file is written."""
@@ -122,9 +125,9 @@ def _over_shipped(given: object) -> object:
 
 
 class Settings(Section):
-    state_dir: Annotated[str, Field(min_length=1)] | None = None
+    state_dir: Text | None = None
     """Where the stores are kept. The default is $XDG_STATE_HOME/memoryd."""
-    socket: Annotated[str, Field(min_length=1)] | None = None
+    socket: Text | None = None
     """Where the daemon listens. The default is $XDG_RUNTIME_DIR/memoryd.sock."""
     prune: PruneSettings = PruneSettings.model_validate({})
     history: HistorySettings = HistorySettings.model_validate({})
@@ -135,3 +138,12 @@ class Settings(Section):
     log: LogSettings = LogSettings()
     metrics: MetricsSettings = MetricsSettings.model_validate({})
     runtimes: Annotated[dict[str, Runtime], BeforeValidator(_over_shipped)] = Field(default={})
+
+    @property
+    def every_runtime(self) -> dict[str, Runtime]:
+        return SHIPPED | self.runtimes
+
+    def runtime(self, name: str) -> Runtime:
+        if name not in (known := self.every_runtime):
+            raise InvalidArgument(f"there is no runtime {name!r}. Use one of: {', '.join(known)}.")
+        return known[name]
