@@ -56,9 +56,9 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         admin.Export: host.exports.export,
         admin.Import: host.imports.import_,
         admin.Fork: host.exports.fork,
-        admin.Backup: host.exports.backup,
+        admin.Backup: host.backups.backup,
         admin.RestoreBackup: host.backups.restore,
         admin.Doctor: host.doctor.examine,
         admin.Sync: host.context.hub.sync,
-        admin.Check: host.checker.check,
+        admin.Check: host.check,
     }

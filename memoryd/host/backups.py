@@ -1,26 +1,90 @@
-"""Filling an empty state folder from a backup."""
+"""Writing every store to a backup, and filling an empty state folder from one."""
 
 import os
+from contextlib import suppress
 
+from memoryd import fs
 from memoryd.host import sources
 from memoryd.host.context import Context
+from memoryd.host.faults import explain
 from memoryd.host.intents import Intents
 from memoryd.host.layout import survey
+from memoryd.host.packing import Packer
+from memoryd.host.snapshots import Snapshots
 from memoryd.host.stores import Stores
-from memoryd.model.api.admin import Archived, RestoreBackup
-from memoryd.model.errors import AlreadyExists, InvalidSource
+from memoryd.model.api.admin import Archived, Backup, RestoreBackup
+from memoryd.model.errors import (
+    AlreadyExists,
+    InvalidSource,
+    NoSuchStore,
+    StorageFailed,
+    StoreBusy,
+)
 from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.units import counted
 from memoryd.store import archive
+from memoryd.store.store import Store
 
 _UNFINISHED = "restoring_backup"
 """The catalog's note of a backup that is partly restored, and so may be tried again."""
 
 
 class Backups:
-    def __init__(self, context: Context, stores: Stores, intents: Intents) -> None:
+    def __init__(
+        self, context: Context, stores: Stores, snapshots: Snapshots, intents: Intents
+    ) -> None:
+        self._packer = Packer(context, stores, snapshots)
         self._context = context
         self._stores = stores
         self._intents = intents
+
+    def backup(self, request: Backup) -> Archived:
+        """Each store is taken at one moment, under its lock. The others are in use meanwhile."""
+        listed = self._context.catalog.read("SELECT name FROM stores")
+        names = {StoreName.parse(row[0]) for row in listed}
+        names.update(name for _, name in self._stores.survey() if name)
+        if not names and os.path.lexists(request.file):
+            raise AlreadyExists("that file exists, and there is no store. Did you mean --restore?")
+        warnings: list[str] = []
+        failures: list[str] = []
+        count = 0
+        with (
+            self._packer.archive(request.file, {"kind": "backup"}) as writer,
+            self._context.progress.of("backing up", len(names)) as advance,
+        ):
+            for name in sorted(names):
+                with (
+                    suppress(NoSuchStore),
+                    self._stores.reading(str(name)) as store,
+                    store.staging() as staged,
+                ):
+                    try:
+                        warnings += self._stage_whole(store, staged)
+                    except (PermissionError, StorageFailed, StoreBusy) as error:
+                        failures.append(f"{name}: {explain(error)}")
+                    else:
+                        place = os.path.relpath(store.path, self._context.state_dir)
+                        writer.add(staged, f"{place}/")
+                        count += 1
+                advance(1)
+        self._context.emit(
+            Event.BACKED_UP, file=str(request.file), stores=count, bytes=writer.bytes
+        )
+        if failures:
+            raise StorageFailed(
+                f"the archive is written without {counted(len(failures), 'store')}. {failures[0]}"
+            )
+        return Archived(str(request.file), count, len(writer.digests), writer.bytes, warnings)
+
+    def _stage_whole(self, store: Store, staged: fs.Folder) -> list[str]:
+        warnings = self._packer.copy_files(store, staged, "files")
+        with store.files() as files:
+            for entry in fs.walk(staged):
+                staged.chown(entry.path, files.owner())
+        self._stores.databases.close(store.name)  # Closed, its files are the whole of it.
+        self._packer.copy_own(store, staged)
+        return warnings
 
     def restore(self, request: RestoreBackup) -> Archived:
         catalog = self._context.catalog

@@ -4,7 +4,8 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from memoryd import fs
 from memoryd.host.context import Context
@@ -19,6 +20,7 @@ from memoryd.store import blobs, conflicts
 from memoryd.store.database import Damaged
 from memoryd.store.store import Store
 
+_FOREIGN = "it isn't memoryd's, and is left alone"
 _OURS = {
     "stores",
     "trash",
@@ -32,24 +34,20 @@ _OURS = {
 }
 
 
-class Checker:
-    def __init__(self, context: Context, stores: Stores, leases: Leases, mounts: Mounts) -> None:
-        self.context = context
-        self.stores = stores
-        self.leases = leases
-        self.mounts = mounts
-
-    def check(self, request: Check) -> Checked:
-        return _Pass(self, request).run()
+def check(
+    context: Context, stores: Stores, leases: Leases, mounts: Mounts, request: Check
+) -> Checked:
+    return _Pass(context, stores, leases, mounts, request).run()
 
 
+@dataclass
 class _Pass:
-    def __init__(self, checker: Checker, request: Check) -> None:
-        self._context, self._stores = checker.context, checker.stores
-        self._leases, self._mounts = checker.leases, checker.mounts
-        self._request = request
-        self._root = checker.stores.root
-        self._result = Checked(0, [], [], [])
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _mounts: Mounts
+    _request: Check
+    _result: Checked = field(default_factory=lambda: Checked(0, [], [], []))
 
     def _found(
         self, store: object, path: str, problem: str, repair: Callable[[], object] | None = None
@@ -77,7 +75,7 @@ class _Pass:
             if name:
                 names.add(name)
             else:
-                self._found(None, self._root.join(path), "it isn't memoryd's, and is left alone")
+                self._found(None, self._stores.root.join(path), _FOREIGN)
         with self._context.progress.of("checking", len(names)) as advance:
             for name in sorted(names):
                 with self._stores.lock(name):
@@ -96,7 +94,7 @@ class _Pass:
         self._stores.rebuild()
 
     def _top(self) -> None:
-        root = self._root
+        root = self._stores.root
         for name in root.names():
             if name.startswith("catalog.db.damaged-"):
                 self._result.notes.append(f"{root.join(name)} was set aside, and may be deleted.")
@@ -105,23 +103,18 @@ class _Pass:
                 and not name.startswith("catalog.db")
                 and not _is_socket(root, name)
             ):
-                self._found(None, root.join(name), "it isn't memoryd's, and is left alone")
+                self._found(None, root.join(name), _FOREIGN)
         with root.child("staging") as staging:
             for name in staging.names():
                 if not STAGED.fullmatch(name):
-                    self._found(None, staging.join(name), "it isn't memoryd's, and is left alone")
+                    self._found(None, staging.join(name), _FOREIGN)
                 elif self._stores.is_abandoned(name):
-                    remove = lambda: fs.remove_tree(staging, name)  # noqa: B023, E731
-                    self._found(
-                        None, staging.join(name), "it is left over from failed work", remove
-                    )
+                    problem, path = "it is left over from failed work", staging.join(name)
+                    self._found(None, path, problem, partial(fs.remove_tree, staging, name))
 
     def _store(self, name: StoreName) -> None:
         places, row = self._stores.both_places(name), self._stores.index.row(name)
-
-        def reread() -> None:
-            self._stores.reread(name)
-
+        reread = partial(self._stores.reread, name)
         if not places:
             if row:
                 self._found(name, self._stores.at(name).path, "its folder is missing", reread)

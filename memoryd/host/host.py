@@ -3,13 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import psutil
 
 from memoryd import fs
 from memoryd.host.backups import Backups
 from memoryd.host.catalog import Catalog
-from memoryd.host.check import Checker
+from memoryd.host.check import check
 from memoryd.host.clock import Clock
 from memoryd.host.context import Context
 from memoryd.host.decisions import Decisions
@@ -58,8 +59,8 @@ class Host:
         self.eraser = Eraser(context, stores, leases, mounts, intents)
         self.exports = Exports(context, stores, mounts.snapshots, self.inventory, keeper)
         self.imports = Imports(context, stores, mounts.snapshots, keeper)
-        self.backups = Backups(context, stores, intents)
-        self.checker = Checker(context, stores, leases, mounts)
+        self.backups = Backups(context, stores, mounts.snapshots, intents)
+        self.check = partial(check, context, stores, leases, mounts)
 
     def recover(self) -> None:
         with self.space.reserve():
