@@ -1,5 +1,7 @@
 """Clearing a home of earlier mounts, for the next one or for a task with no store."""
 
+from dataclasses import dataclass
+
 from memoryd import fs
 from memoryd.host import homes
 from memoryd.host.context import Context
@@ -13,12 +15,12 @@ from memoryd.model.errors import HomeBusy
 from memoryd.model.events import Event
 
 
+@dataclass
 class Clearer:
-    def __init__(self, context: Context, stores: Stores, leases: Leases, mounts: Mounts) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _mounts: Mounts
 
     def make_way(self, wanted: list[Lease], home: fs.Folder) -> None:
         for other in self._leases.in_home(home.path):

@@ -9,7 +9,7 @@ import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd import fs
@@ -27,7 +27,7 @@ from memoryd.model.events import Event
 from memoryd.model.groups import group_of, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place
-from memoryd.store import blobs, live, view
+from memoryd.store import blobs, live, steady, view
 from memoryd.store.bases import Bases
 from memoryd.store.conflicts import Origin
 from memoryd.store.merging import How, Merge
@@ -39,16 +39,14 @@ MARKER = ".memoryd-copy-"
 _ABSENT = "absent"
 
 
+@dataclass
 class Copies:
     """Its callers hold the store's lock."""
 
-    def __init__(
-        self, context: Context, stores: Stores, leases: Leases, snapshots: Snapshots
-    ) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._snapshots = snapshots
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _snapshots: Snapshots
 
     def tied(self, key: str = "store", value: str | None = None) -> list[Lease]:
         """The copies that are in homes, by `store`, `home` or `id`, or else all."""
@@ -135,7 +133,7 @@ class Copies:
                     with staged.child(_staged_path(lease, entry.path), create=True):
                         pass
             paths = [entry.path for entry in scan.files if wanted(entry.path)]
-            copied = view.transfer(files, paths, staged, partial(_staged_path, lease))
+            copied = steady.transfer(files, paths, staged, partial(_staged_path, lease))
         return [entry.path for entry in copied.values()]
 
     def _make_room(self, lease: Lease, home: fs.Folder) -> None:
@@ -193,7 +191,7 @@ class Copies:
         target = self._snapshots.live(store, lease)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, self._bases(lease) as bases:
-            copied = view.transfer(home, paths, staged, rename) if home else {}
+            copied = steady.transfer(home, paths, staged, rename) if home else {}
             with target.changing() as files:
                 (merge := Merge(target, files, bases, origin, how)).apply(staged, copied, gone)
         self._snapshots.look(store, "merge", by=lease)

@@ -1,7 +1,7 @@
 """Listing, showing and resolving conflicts."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS
@@ -14,14 +14,12 @@ from memoryd.model.events import Event
 from memoryd.store import conflicts, receiving
 
 
+@dataclass
 class Decisions:
-    def __init__(
-        self, context: Context, stores: Stores, snapshots: Snapshots, keeper: RecordKeeper
-    ) -> None:
-        self._keeper = keeper
-        self._context = context
-        self._stores = stores
-        self._snapshots = snapshots
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
+    _keeper: RecordKeeper
 
     def list_conflicts(self, request: api.ListConflicts) -> api.ConflictList:
         if request.store is not None:

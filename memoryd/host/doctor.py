@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host import homes, symptoms
@@ -19,12 +20,12 @@ from memoryd.store import diagnosis
 from memoryd.store.store import Store
 
 
+@dataclass
 class Doctor:
-    def __init__(self, context: Context, stores: Stores, leases: Leases, mounts: Mounts) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _mounts: Mounts
 
     def examine(self, request: api.Doctor) -> api.Diagnosis:
         if request.home is not None and request.store is not None:

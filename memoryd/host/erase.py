@@ -1,6 +1,7 @@
 """Erasing a store, a path or a text, from everywhere that the state folder may hold it."""
 
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.context import Context
@@ -32,15 +33,13 @@ NOT_REACHED = (
 )
 
 
+@dataclass
 class Eraser:
-    def __init__(
-        self, context: Context, stores: Stores, leases: Leases, mounts: Mounts, intents: Intents
-    ) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
-        self._intents = intents
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _mounts: Mounts
+    _intents: Intents
 
     def erase(self, request: Erase) -> Erased:
         _selection(request)

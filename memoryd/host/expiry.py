@@ -1,5 +1,7 @@
 """Deleting expired records. Only the stores that the index says have some due are opened."""
 
+from dataclasses import dataclass
+
 from memoryd.host.context import Context
 from memoryd.host.faults import FAULTS, explain
 from memoryd.host.records import RecordKeeper
@@ -11,11 +13,11 @@ from memoryd.model.names import StoreName
 from memoryd.store.records import Totals
 
 
+@dataclass
 class Expiry:
-    def __init__(self, context: Context, stores: Stores, keeper: RecordKeeper) -> None:
-        self._context = context
-        self._stores = stores
-        self._keeper = keeper
+    _context: Context
+    _stores: Stores
+    _keeper: RecordKeeper
 
     def expire(self, _: Expire) -> Expired:
         now = records.moment(self._context.clock.now())

@@ -1,7 +1,7 @@
 """What a task may do through its own socket. Anything that isn't listed here is refused."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from memoryd.host.context import Context
@@ -16,14 +16,12 @@ READS = api.Get, api.List, api.Search, api.Stats
 WRITES = api.Add, api.Update, api.Forget, api.Clear, api.Batch
 
 
+@dataclass
 class Grants:
-    def __init__(
-        self, context: Context, stores: Stores, leases: Leases, keeper: RecordKeeper
-    ) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._keeper = keeper
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _keeper: RecordKeeper
 
     def answer(self, lease: Lease, handler: Callable[[Any], Any], request: Any) -> Any:
         assert lease.grant is not None

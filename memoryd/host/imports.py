@@ -38,14 +38,12 @@ class _Part:
     path: str
 
 
+@dataclass
 class Imports:
-    def __init__(
-        self, context: Context, stores: Stores, snapshots: Snapshots, keeper: RecordKeeper
-    ) -> None:
-        self._keeper = keeper
-        self._context = context
-        self._stores = stores
-        self._snapshots = snapshots
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
+    _keeper: RecordKeeper
 
     def import_(self, request: api.Import) -> api.Imported:
         name = None if request.store is None else StoreName.parse(request.store)

@@ -50,13 +50,13 @@ class Handover:
         return homes.hidden(self.id)
 
 
+@dataclass
 class Migrator:
     """Its callers hold the store's lock."""
 
-    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
-        self._context = context
-        self._stores = stores
-        self._snapshots = snapshots
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
 
     def migrate(
         self, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome, *, set_aside: bool

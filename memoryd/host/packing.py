@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from memoryd import fs
@@ -19,13 +20,13 @@ from memoryd.store import archive, steady
 from memoryd.store.store import Scan, Store
 
 
+@dataclass
 class Packer:
     """Its callers hold the store's lock."""
 
-    def __init__(self, context: Context, stores: Stores, snapshots: Snapshots) -> None:
-        self._context = context
-        self._stores = stores
-        self._snapshots = snapshots
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
 
     def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
         with self._snapshots.live(store).changing() as files, staged.child(to, create=True) as copy:

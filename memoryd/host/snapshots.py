@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from memoryd.host.context import Context
 from memoryd.host.databases import SetAside
@@ -18,13 +19,13 @@ from memoryd.store.live import Live
 from memoryd.store.store import Scan, Store
 
 
+@dataclass
 class Snapshots:
     """Its callers hold the store's lock."""
 
-    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
+    _context: Context
+    _stores: Stores
+    _leases: Leases
 
     def live(self, store: Store, lease: Lease | None = None) -> Live:
         """The store with the runtime whose rules its files follow."""

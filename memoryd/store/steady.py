@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TypeVar
 
@@ -82,35 +82,38 @@ def split(files: fs.Folder, paths: Iterable[str]) -> tuple[list[str], list[str]]
     return list(databases), others
 
 
-def copy(files: fs.Folder, entries: Iterable[fs.Entry], target: fs.Folder) -> list[fs.Entry]:
-    """Copy live files and folders durably, and return the copies."""
-    entries = list(entries)
+def transfer(
+    source: fs.Folder, paths: Iterable[str], target: fs.Folder, rename: Callable[[str], str] = str
+) -> dict[str, fs.Entry]:
+    """Copy files that may be in use, durably. Returns each source entry by its new path."""
 
     def take(entry: fs.Entry) -> None:
-        target.unlink(entry.path)
+        target.unlink(path := rename(entry.path))
         mode, mtime_ns = entry.stat.st_mode | 0o400, entry.stat.st_mtime_ns
-        target.write(entry.path, files.chunks(entry.path), mode=mode, mtime_ns=mtime_ns, sync=False)
+        target.write(path, source.chunks(entry.path), mode=mode, mtime_ns=mtime_ns, sync=False)
+        target.chown(path, target.owner())
 
-    for entry in entries:
-        if entry.is_folder:
-            target.mkdir(entry.path)
-    databases, others = split(files, (entry.path for entry in entries if entry.is_file))
-    kept = {entry.path for path in others for entry, _ in read_file(files, path, take)}
+    databases, others = split(source, paths)
+    taken = [each for path in others for each in read_file(source, path, take)]
+    taken += [each for path in databases for each in read_database(source, path, take)]
+    copied = {rename(entry.path): entry for entry, _ in taken}
+    fs.sync_files(target, copied)
+    live.settle(target, copied)
+    return copied
+
+
+def copy(files: fs.Folder, entries: Sequence[fs.Entry], target: fs.Folder) -> None:
+    """The same for a whole tree, with its empty folders."""
+    for folder in (folders := [entry.path for entry in entries if entry.is_folder]):
+        target.mkdir(folder)
     try:
-        kept.update(
-            entry.path for path in databases for entry, _ in read_database(files, path, take)
-        )
+        kept = transfer(files, (entry.path for entry in entries if entry.is_file), target)
     except fs.Changed as error:
         raise StoreBusy(f"the database {error.filename} stays locked. Try again.") from None
-    copies = []
     for entry in list(fs.walk(target)):
-        if entry.is_folder or entry.path in kept:
-            copies.append(entry)
-        else:
+        if entry.is_file and entry.path not in kept:  # It went while we copied it.
             target.unlink(entry.path)
-    fs.sync_files(target, kept)
-    fs.sync_paths(target, ["", *(entry.path for entry in copies if entry.is_folder)])
-    return copies
+    fs.sync_paths(target, ["", *folders])
 
 
 def stamp(entry: fs.Entry) -> str:

@@ -1,7 +1,7 @@
 """A runtime's places in a home, seen as the paths of a store."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memoryd import fs
@@ -82,23 +82,3 @@ def _parents(path: str) -> Iterator[str]:
 def _is_index(folder: fs.Folder, path: str) -> bool:
     """SQLite rebuilds a database's -shm file from its log."""
     return path.endswith("-shm") and steady.is_database(folder, live.database_of(path))
-
-
-def transfer(
-    source: fs.Folder, paths: Iterable[str], target: fs.Folder, rename: Callable[[str], str]
-) -> dict[str, fs.Entry]:
-    """Copy files that may be in use, durably. Returns each source entry by its new path."""
-
-    def take(entry: fs.Entry) -> None:
-        target.unlink(path := rename(entry.path))
-        mode, mtime_ns = entry.stat.st_mode | 0o400, entry.stat.st_mtime_ns
-        target.write(path, source.chunks(entry.path), mode=mode, mtime_ns=mtime_ns, sync=False)
-        target.chown(path, target.owner())
-
-    databases, others = steady.split(source, paths)
-    taken = [each for path in others for each in steady.read_file(source, path, take)]
-    taken += [each for path in databases for each in steady.read_database(source, path, take)]
-    copied = {rename(entry.path): entry for entry, _ in taken}
-    fs.sync_files(target, copied)
-    live.settle(target, copied)
-    return copied
