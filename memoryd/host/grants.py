@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from memoryd.host.context import Context
 from memoryd.host.leases import Lease, Leases
 from memoryd.host.records import RecordKeeper
 from memoryd.host.stores import Stores
+from memoryd.model import records
 from memoryd.model.api import records as api
 from memoryd.model.errors import NoSuchLease, PermissionDenied
 from memoryd.model.names import StoreName
 
 READS = api.Get, api.List, api.Search, api.Stats
 WRITES = api.Add, api.Update, api.Forget, api.Clear, api.Batch
+_OWN_SCRATCH = "a task sees only its own scratch."
 
 
 @dataclass
@@ -33,14 +36,16 @@ class Grants:
         if isinstance(request, api.View):
             request = replace(request, sensitive="omit", expired=False)
         if isinstance(request, api.Stats):
-            request = replace(request, omit_sensitive=True)
+            handler = partial(self._keeper.stats, omit_sensitive=True)
         lists = isinstance(request, api.List | api.Search)
         if lists and request.layer == "scratch" and not getattr(request, "own", False):
-            raise PermissionDenied("a task sees only its own scratch.")
+            raise PermissionDenied(_OWN_SCRATCH)
         behind = self._context.hub.pull(name)  # Now, since none can be done under the lock.
         with self._stores.lock(name):
             if not self._leases.is_live(lease):
                 raise NoSuchLease("this socket's lease has ended.")
+            if isinstance(request, api.Caller):
+                self._check_scratch(name, request)
             if isinstance(request, WRITES):
                 self._check_write(lease, name, request)
                 if request.request_id is not None:
@@ -49,6 +54,17 @@ class Grants:
         if behind and isinstance(reply, api.RecordList | api.Found) and not reply.note:
             return replace(reply, note=behind[0])
         return reply
+
+    def _check_scratch(self, name: StoreName, request: Any) -> None:
+        """By its key a value is always the caller's own, but an id could be anyone's."""
+        steps = request.steps if isinstance(request, api.Batch) else [request]
+        ids = [id for step in steps if (id := getattr(step, "id", None))]
+        if ids and (store := self._stores.find(name)) and store.has_database():
+            own = records.scratch_scope(self._keeper.author(request))
+            sql = "SELECT 1 FROM records WHERE id = ? AND layer = 'scratch' AND scope != ?"
+            with self._keeper.table(store) as table:
+                if any(table.db.value(sql, id, own) for id in ids):
+                    raise PermissionDenied(_OWN_SCRATCH)
 
     def _check_write(self, lease: Lease, name: StoreName, request: Any) -> None:
         assert lease.grant is not None

@@ -66,7 +66,7 @@ class RecordKeeper:
                 self._stores.index.use(store)
             yield store
 
-    def _author(self, caller: api.Caller) -> api.Author:
+    def author(self, caller: api.Caller) -> api.Author:
         author = api.Author(caller.agent, caller.team, caller.task)
         if any(len(value or "") > records.MAX_LABEL for value in vars(author).values()):
             raise InvalidArgument(
@@ -80,7 +80,7 @@ class RecordKeeper:
         return author
 
     def _write(self, request: Write, off: T, work: Callable[[Writer], T]) -> T:
-        author, key = self._author(request), request.request_id
+        author, key = self.author(request), request.request_id
         with self._target(request) as store, self.changing(store, is_use=True) as table:
             if not table.settings.write:
                 return off
@@ -175,7 +175,7 @@ class RecordKeeper:
 
     def get(self, request: api.Get) -> api.Found:
         def work(table: Records, _: Store) -> list[api.Record]:
-            writer = Writer(table, self._author(request))
+            writer = Writer(table, self.author(request))
             if request.key is None:
                 found = table.find("id = ?", request.id, view=request)
             else:
@@ -199,7 +199,7 @@ class RecordKeeper:
     def list_records(self, request: api.List) -> api.RecordList:
         def work(table: Records, _: Store) -> list[api.Record]:
             writer, own = (
-                Writer(table, self._author(request)),
+                Writer(table, self.author(request)),
                 request.own and request.layer == "scratch",
             )
             if own:
@@ -234,7 +234,7 @@ class RecordKeeper:
 
         return self._read(request, work)
 
-    def stats(self, request: api.Stats) -> api.StoreStats:
+    def stats(self, request: api.Stats, *, omit_sensitive: bool = False) -> api.StoreStats:
         self._context.hub.pull(StoreName.parse(request.store))
         with self._existing(request.store) as store:
             if store is None or not store.has_database():
@@ -245,7 +245,7 @@ class RecordKeeper:
                        FROM records WHERE (expires IS NULL OR expires > ?) AND NOT (? AND sensitive)
                        GROUP BY 1, 2""",
                     table.moment,
-                    request.omit_sensitive,
+                    omit_sensitive,
                 )
                 return _stats(table.settings, [tuple(row) for row in rows])
 

@@ -131,6 +131,18 @@ def test_two_tasks_share_neither_scratch_nor_request_ids(daemon, client, mount):
     assert len(client.store("coder").facts.all()) == 2
 
 
+def test_another_tasks_scratch_is_out_of_reach_even_by_its_id(daemon, mount):
+    first, second = mount(task="41"), mount(task="42")
+    value = {"layer": "scratch", "key": "plan", "body": "mine", "episode": "e"}
+    named = {"store": "coder", "id": call(daemon, first, "Add", store="coder", **value)["id"]}
+    assert call(daemon, second, "Get", **named) == DENIED
+    assert call(daemon, second, "Update", **named, body="theirs") == DENIED
+    assert call(daemon, second, "Forget", **named) == DENIED
+    steps = [{"op": "forget", "id": named["id"]}]
+    assert call(daemon, second, "Batch", store="coder", steps=steps) == DENIED
+    assert call(daemon, first, "Get", **named)["record"]["body"] == "mine"
+
+
 def test_the_socket_dies_with_its_lease(daemon, mount):
     with daemon.connect((lease := mount()).socket) as connection:
         send(connection, "Stats", store="coder")

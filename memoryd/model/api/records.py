@@ -309,8 +309,6 @@ class Stats(RecordsRequest[StoreStats]):
 
     action = "get the stats of {store}"
     store: str
-    _: KW_ONLY
-    omit_sensitive: bool = False
 
 
 @struct
