@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,7 +21,7 @@ QUIET = {"MEM0_TELEMETRY": "False", "AGNO_TELEMETRY": "false", "HF_HUB_OFFLINE":
 
 def records(root):
     texts = growth.sentences(1)
-    given = {"stock": list(islice(texts, 10_000)), "adds": list(islice(texts, 40))}
+    given = {"stock": list(islice(texts, 10_000)), "adds": list(islice(texts, 300))}
     given["queries"] = [" ".join(text.split()[:4]) for text in islice(texts, 40)]
     with Served(root / "records").running() as daemon:
         store = daemon.client.store("@u")
@@ -77,6 +78,7 @@ GROUPS = {
     for each in (
         host.mounting,
         host.migrating,
+        host.crowded,
         host.at_scale,
         host.lasting,
         records,
@@ -86,6 +88,11 @@ GROUPS = {
 }
 
 if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - GROUPS.keys():
+        sys.exit(f"there is no group {min(unknown)}. Use any of: {', '.join(GROUPS)}.")
+    for peer in ("rsync", "find", "systemd-tmpfiles"):
+        if not shutil.which(peer):
+            sys.exit(f"the benchmarks run beside {peer}. Install it.")
     for name in sys.argv[1:] or GROUPS:
         with tempfile.TemporaryDirectory() as scratch:
             GROUPS[name](Path(scratch))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import median, quantiles
@@ -92,21 +93,27 @@ def migrating(root):
             1.1,
         )
 
-        once = ours.cycle()
-        idle = quantiles([seconds(once) for _ in range(1000)], n=100)[98]
+
+def crowded(root):
+    with Served(root / "crowded").running() as ours:
+        once, client = ours.cycle(), ours.client
         small_files((home := ours.home()) / "memories", 10_000)
-        os.sync()
-        beside("migration", lambda: ours.client.mount("busy", home).release(), once, idle)
-        beside("erasure", lambda: ours.client.erase("busy", text="nowhere"), once, idle)
+        (home / "memories/MEMORY.md").write_text("Use tabs\nThe door code is 4471\n")
+        beside("a migration of 10,000 files", lambda: client.mount("busy", home).release(), once)
+        beside("an erasure of a text in them", lambda: client.erase("busy", text="code is"), once)
+        beside("an erasure of that store", lambda: client.erase("busy"), once)
 
 
-def beside(name, work, once, idle):
-    (other := threading.Thread(target=work)).start()
-    times = [seconds(once) for _ in range(2)]
-    while other.is_alive():
-        times.append(seconds(once))
-    busy = quantiles(times, n=100, method="inclusive")[98]
-    row(f"Mount and release at p99, during a large {name} / idle", ms(busy, idle), busy / idle, 5)
+def beside(name, work, once):
+    os.sync()
+    idle, busy = [seconds(once) for _ in range(2000)], []
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(work)
+        while not other.done():
+            busy.append(seconds(once))
+        other.result()
+    busy, idle = (quantiles(each, n=100, method="inclusive")[98] for each in (busy, idle))
+    row(f"p99 during {name} / idle", ms(busy, idle), busy / idle, 5)
 
 
 def at_scale(root):
@@ -143,9 +150,7 @@ def at_scale(root):
         row("Emptying that trash", ms(seconds(large.client.empty_trash)))
     age(large, [f"agent-{n}" for n in range(STORES - STORES // 10, STORES)])
     with large.running():
-        once = large.cycle()
-        idle = quantiles([seconds(once) for _ in range(1000)], n=100)[98]
-        beside("prune", large.client.prune, once, idle)
+        beside(f"a prune of {STORES // 10:,} stores", large.client.prune, large.cycle())
 
 
 def age(daemon, names):
