@@ -1,6 +1,7 @@
 """How events are written: JSON lines, or text on a terminal."""
 
 import io
+import json
 import logging
 import sys
 import time
@@ -19,7 +20,8 @@ from memoryd.model.units import printable
 
 def configure(settings: LogSettings) -> None:
     on_terminal, stderr = sys.stderr.isatty(), _Stderr()
-    render: list[Processor] = [structlog.processors.JSONRenderer()]
+    encode = json.JSONEncoder(default=repr).encode
+    render: list[Processor] = [lambda _, __, event: encode(event)]
     if settings.format == "text" or (settings.format == "auto" and on_terminal):
         render = [_defuse, structlog.dev.ConsoleRenderer(colors=on_terminal, sort_keys=False)]
     if systemd.stderr_is_journal():

@@ -17,7 +17,7 @@ from memoryd.fs.tree import (
     sync_paths,
     walk,
 )
-from memoryd.fs.trusted import make_folders, replace_file, replacing
+from memoryd.fs.trusted import make_folders, move_with_parent, replace_file, replacing
 
 __all__ = [
     "CHUNK",
@@ -30,6 +30,7 @@ __all__ = [
     "TooLarge",
     "copy_entries",
     "make_folders",
+    "move_with_parent",
     "remove_tree",
     "replace_file",
     "replacing",

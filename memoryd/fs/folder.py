@@ -94,11 +94,6 @@ class Folder:
     def is_file(self, path: str) -> bool:
         return (found := self.stat(path)) is not None and stat.S_ISREG(found.st_mode)
 
-    def is_alone(self, path: str) -> bool:
-        """Whether its folder holds nothing else."""
-        with self.reach(path) as (fd, name), os.scandir(fd) as entries:
-            return all(each.name == name for each in entries)
-
     def link_target(self, path: str) -> str | None:
         """Where the link points, or None if there is no link."""
         if (found := self.stat(path)) is None or not stat.S_ISLNK(found.st_mode):

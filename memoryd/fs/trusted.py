@@ -1,10 +1,11 @@
-"""Making folders and files at absolute paths that we trust."""
+"""Making and moving folders and files at paths that we trust."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from memoryd.fs import linux
 from memoryd.fs.folder import Folder
 
 
@@ -18,6 +19,19 @@ def make_folders(path: str, *, mode: int = 0o700) -> None:
             os.chmod(path, mode)
         with Folder.open(parent) as folder, folder.child(name):
             folder.sync()
+
+
+def move_with_parent(root: Folder, source: str, target: str) -> bool:
+    """Rename the source's folder to the target's, if it holds nothing else and that name is free.
+
+    It spares making one folder and removing another. Returns whether it could be done.
+    """
+    (parent, _, name), new = source.rpartition("/"), target.rpartition("/")[0]
+    with suppress(OSError), os.scandir(root.join(parent)) as entries:
+        if all(each.name == name for each in entries):
+            linux.renameat2(root.fd, parent, root.fd, new, linux.NOREPLACE)
+            return True
+    return False
 
 
 @contextmanager

@@ -18,8 +18,11 @@ from memoryd.model.settings import Settings
 
 
 def log(event: Event, **fields: Any) -> None:
-    given = {key: value for key, value in fields.items() if value is not None}
-    getattr(structlog.get_logger(), event.level)(event.label, **given)
+    getattr(structlog.get_logger(), event.level)(event.label, **_given(fields))
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
 
 
 def log_bug(error: Exception) -> None:
@@ -44,7 +47,7 @@ class Context:
         log(event, store=name, **fields)
         if not event.is_lasting:
             return
-        details = json.dumps({key: value for key, value in fields.items() if value is not None})
+        details = json.dumps(_given(fields))
         caller = structlog.contextvars.get_contextvars().get("caller")
         # The work is done and logged, whether or not the catalog has room for this.
         with suppress(*FAULTS), self.catalog.write(durable=False) as db:
@@ -52,5 +55,5 @@ class Context:
                 "INSERT INTO events (at, event, store, caller, details) VALUES (?, ?, ?, ?, ?)",
                 (self.clock.now(), event.label, name, caller, details),
             )
-            oldest = (added.lastrowid or 0) - self.settings.limits.events
-            db.execute("DELETE FROM events WHERE id <= ?", (oldest,))
+            if (oldest := (added.lastrowid or 0) - self.settings.limits.events) > 0:
+                db.execute("DELETE FROM events WHERE id <= ?", (oldest,))

@@ -48,21 +48,23 @@ class Index:
 
     def place(self, store: Store) -> None:
         """Record where a store is. One that we didn't know, or that came back, is just used."""
-        name, now = store.name, self._clock.now()
+        name, now = str(store.name), self._clock.now()
         trashed = (now, self._clock.boot_id, self._clock.uptime()) if store.trashed else [None] * 3
-        due = "" if store.has_database() else None
         with self._catalog.write(durable=False) as db:
-            db.execute(
-                """INSERT INTO stores
-                       (name, folded, kind, used, pinned,
-                        trashed, trashed_boot, trashed_uptime, due)
-                   VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-                   ON CONFLICT DO UPDATE SET
-                       used = iif(?6 IS NULL, max(used, ?4), used),
-                       trashed = ?6, trashed_boot = ?7, trashed_uptime = ?8
-                   WHERE (trashed IS NULL) != (?6 IS NULL)""",
-                (str(name), fold(str(name)), name.kind, now, store.is_pinned(), *trashed, due),
+            moved = db.execute(
+                """UPDATE stores SET used = iif(?3 IS NULL, max(used, ?2), used),
+                       trashed = ?3, trashed_boot = ?4, trashed_uptime = ?5
+                   WHERE name = ?1 AND (trashed IS NULL) != (?3 IS NULL)""",
+                (name, now, *trashed),
             )
+            if not (moved.rowcount or self.row(store.name)):
+                due = "" if store.has_database() else None
+                db.execute(
+                    """INSERT INTO stores (name, folded, kind, used, pinned, due,
+                                           trashed, trashed_boot, trashed_uptime)
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                    (name, fold(name), store.name.kind, now, store.is_pinned(), due, *trashed),
+                )
 
     def remove(self, name: StoreName) -> None:
         with self._catalog.write(durable=False) as db:

@@ -56,10 +56,11 @@ class Stores:
     def find(self, name: StoreName) -> Store | None:
         """In place or in the trash. A store that we can't look at is an error, not absent."""
         for trashed in (False, True):
-            store = self.at(name, trashed=trashed)
-            with suppress(FileNotFoundError):
-                os.lstat(store.path)
-                return store
+            try:
+                os.lstat(f"{self._context.state_dir}/{_place(name, trashed)}")
+            except FileNotFoundError:
+                continue
+            return self.at(name, trashed=trashed)
         return None
 
     def both_places(self, name: StoreName) -> list[Store]:
@@ -164,13 +165,9 @@ class Stores:
         self.databases.close(name)
         source, target = _place(name, False), _place(name, True)
         with self._owner_lock(name):
-            # Most agents have one profile. Their folder goes along, and none is made or removed.
-            if name.kind == "agent" and self.root.is_alone(source):
-                with suppress(FileExistsError):
-                    self.root.move(os.path.dirname(source), self.root, os.path.dirname(target))
-                    return
-            self.root.move(source, self.root, target)
-            self._tidy(name, trashed=False)
+            if name.kind != "agent" or not fs.move_with_parent(self.root, source, target):
+                self.root.move(source, self.root, target)
+                self._tidy(name, trashed=False)
 
     def destroy(self, store: Store) -> None:
         """Remove a store for good. Needs its lock, inside `moving`."""

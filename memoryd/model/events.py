@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+_PASSING = "daemon", "settings", "request", "connection", "library", "watch", "hub", "prune"
+
 
 class Event(Enum):
     DAEMON_STARTED = "daemon.started", "info", "The daemon is answering on its socket."
@@ -75,18 +77,5 @@ class Event(Enum):
         self.label = label
         self.level = level
         self.meaning = meaning
-
-    @property
-    def is_lasting(self) -> bool:
+        self.is_lasting = level != "debug" and label.partition(".")[0] not in _PASSING
         """Whether `memoryd events` keeps it: all that changed a store, a lease or a home."""
-        passing = (
-            "daemon.",
-            "settings.",
-            "request.",
-            "connection.",
-            "library.",
-            "watch.",
-            "hub.",
-            "prune.",
-        )
-        return self.level != "debug" and not self.label.startswith(passing)

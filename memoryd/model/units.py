@@ -42,12 +42,12 @@ def show_duration(seconds: float) -> str:
     if 0 < seconds < 1:
         return f"{seconds * 1000:.0f}ms"
     left = int(max(seconds, 0))
-    terms: list[tuple[int, str]] = []
-    for unit in "dhms":
-        count, left = divmod(left, int(_UNITS[unit]))
-        if count or terms:
-            terms.append((count, unit))
-    return "".join(f"{count}{unit}" for count, unit in terms[:2] if count) or "0s"
+    for large, small in "dh", "hm", "ms":
+        count, rest = divmod(left, int(_UNITS[large]))
+        if count:
+            rest //= int(_UNITS[small])
+            return f"{count}{large}{rest}{small}" if rest else f"{count}{large}"
+    return f"{left}s"
 
 
 def show_time(seconds: float) -> str:
