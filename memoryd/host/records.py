@@ -209,14 +209,21 @@ class RecordKeeper:
         return self._read(request, work)
 
     def search(self, request: api.Search) -> api.RecordList:
-        def work(table: Records, store: Store) -> list[api.Record]:
+        def index(table: Records, store: Store) -> list[api.Record]:
             if search.covers_files(request):
                 with store.files() as files:
                     search.index_files(table, files, self._snapshots.live(store).runtime)
-            if request.kind == "ranked":
-                self.meaning.before_search(store.name)
+            return []
+
+        def work(table: Records, store: Store) -> list[api.Record]:
+            if not by_meaning:
+                index(table, store)
             return search.search(table, request, self.meaning.embedder)
 
+        if by_meaning := self.meaning.embedder and request.kind == "ranked":
+            # In two reads, so that the store isn't locked while the model makes what is missing.
+            self._read(request, index)
+            self.meaning.before_search(StoreName.parse(request.store))
         return self._read(request, work)
 
     def revisions(self, request: api.Revisions) -> api.RecordList:
