@@ -1,5 +1,6 @@
 """A small ONNX model that turns texts into vectors. Only this module needs the `meaning` extra."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 
@@ -10,53 +11,83 @@ from tokenizers import Tokenizer
 from memoryd.model.errors import CannotStart
 
 _MOST_TOKENS = 256
+_MOST_CHARACTERS = 8000
+"""The tokenizer reads a whole text before it cuts it."""
+_SHORTEST_SENTENCE = 6
 _SCALE = 127
 
 
 class Embedder:
-    """For sentence-transformers models: the mean of the tokens' vectors, kept as signed bytes."""
+    """For sentence-transformers models: means of the tokens' vectors, kept as signed bytes."""
 
     def __init__(self, model: str) -> None:
         """`model` is a folder, or a name at the model hub."""
-        self.name = model
         try:
-            self._tokenizer = Tokenizer.from_file(_find(model, "tokenizer.json"))
+            paths = _find(model, "tokenizer.json"), _find(model, "onnx/model.onnx", "model.onnx")
+            # By content, since a folder can come to hold another model.
+            self.fingerprint = " ".join(map(_digest, paths))
+            self._tokenizer = Tokenizer.from_file(paths[0])
+            self._tokenizer.no_padding()
+            self._tokenizer.enable_truncation(_MOST_TOKENS)
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = 1  # It must leave the other cores to requests.
             options.enable_cpu_mem_arena = False
-            path = _find(model, "onnx/model.onnx", "model.onnx")
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                paths[1], options, ["CPUExecutionProvider"]
+            )
+            # A model of the wrong kind must fail now, and not in every search.
+            self._width = len(self.embed("word"))
         except Exception as error:  # noqa: BLE001  These libraries have no common base.
-            cause = str(error).partition("\n")[0]
-            raise CannotStart(f"search.model: cannot load {model}: {cause}") from None
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise CannotStart(
+                f"search.model: cannot load {model}: {cause}. Give a sentence-transformers model "
+                "that has tokenizer.json and onnx/model.onnx, as a folder or a Hugging Face name."
+            ) from None
 
     def embed(self, text: str) -> bytes:
-        ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
+        """The whole text's vector, and if it has several sentences then one for each.
+
+        One vector blurs a text that touches on several things. All come from one run of the model.
+        """
+        encoded = self._tokenizer.encode(text[:_MOST_CHARACTERS])
+        ids = np.array([encoded.ids or [0]], dtype=np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
         wanted = {each.name: inputs[each.name] for each in self._session.get_inputs()}
-        vector = self._session.run(None, wanted)[0][0].mean(axis=0)
-        return bytes(
-            np.rint(vector * _SCALE / (np.abs(vector).max() or 1)).astype(np.int8).tobytes()
-        )
+        tokens = self._session.run(None, wanted)[0][0]
+        starts = [0]
+        for after, token in enumerate(encoded.tokens, 1):
+            shorter = min(after - starts[-1], len(tokens) - after)
+            if token.endswith((".", "!", "?", "\u3002")) and shorter >= _SHORTEST_SENTENCE:
+                starts.append(after)
+        parts = [tokens, *np.split(tokens, starts[1:])] if starts[1:] else [tokens]
+        means = np.array([part.mean(axis=0) for part in parts])
+        scaled = means * _SCALE / (np.abs(means).max(axis=1, keepdims=True) + 1e-9)
+        return bytes(np.rint(scaled).astype(np.int8).tobytes())
 
     def nearest(self, query: bytes, vectors: Sequence[bytes], most: int) -> list[tuple[int, float]]:
-        """The places of the closest vectors, each with its cosine."""
+        """The places of the closest texts, each with its best cosine."""
         if not vectors:
             return []
-        asked = np.frombuffer(query, np.int8).astype(np.float32)
-        known = (
-            np.frombuffer(b"".join(vectors), np.int8).reshape(len(vectors), -1).astype(np.float32)
-        )
-        cosines = known @ asked / (np.linalg.norm(known, axis=1) * np.linalg.norm(asked) + 1e-9)
+        asked = np.frombuffer(query, np.int8, self._width).astype(np.float32)
+        known = np.frombuffer(b"".join(vectors), np.int8).reshape(-1, self._width)
+        # Unlike `@`, einsum makes no copy of them all as floats.
+        lengths = np.sqrt(np.einsum("ij,ij->i", known, known, dtype=np.float32))
+        each = np.einsum("ij,j->i", known, asked) / (lengths * np.linalg.norm(asked) + 1e-9)
+        cosines = np.maximum.reduceat(each, np.cumsum([0, *map(len, vectors[:-1])]) // self._width)
         return [(int(place), float(cosines[place])) for place in np.argsort(-cosines)[:most]]
+
+
+def _digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _find(model: str, *names: str) -> str:
     if os.path.isdir(folder := os.path.expanduser(model)):
         paths = [os.path.join(folder, name) for name in names]
-        return next(filter(os.path.exists, paths), paths[-1])
+        return next(filter(os.path.exists, paths), paths[0])
+    if model.startswith(("/", ".", "~")):
+        raise FileNotFoundError("there is no such folder")
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(model, names[0])

@@ -45,15 +45,15 @@ class Meaning:
                     self.changed(name)
 
     def _fill(self, name: StoreName, most: int) -> int:
-        """In the background, the model runs without the store's lock."""
+        """Call it without the store's lock, or adds would wait for the model."""
         if self.embedder is None:
             return 0
         with self._stores.lock(name):
             if not (store := self._stores.find(name)) or not store.has_database():
                 return 0
             with self._stores.databases.open(store) as db:
-                texts = vectors.missing(db, self.embedder.name, most)
-        made = [(row, text, self.embedder.embed(text)) for row, text in texts]
+                texts = vectors.missing(db, self.embedder, most)
+        made = [(row, words, self.embedder.embed(text)) for row, words, text in texts]
         with self._stores.lock(name):
             if made and (store := self._stores.find(name)) and store.has_database():
                 with self._stores.databases.open(store) as db:

@@ -17,7 +17,7 @@ from memoryd.model.api import records as api
 from memoryd.model.api.records import Record
 from memoryd.model.layers import LAYERS, RECALLED
 from memoryd.model.runtimes import Runtime
-from memoryd.store import steady
+from memoryd.store import steady, vectors
 from memoryd.store.records import Records
 from memoryd.store.store import Scan
 from memoryd.store.vectors import Embedder
@@ -27,6 +27,7 @@ _HITS = 1000
 """A word with more hits than this is common, and doesn't count for a turn's neighbours."""
 _WEIGHED = 100
 """And the best this many of that ranking are looked at one by one."""
+_PLACE = "episode, turn, iif(turn IS NULL, 0, instr(data, '?'))"
 _ORDERS = {
     "newest": "at DESC, seq DESC",
     "recent": "seq DESC",
@@ -63,8 +64,7 @@ def search(table: Records, request: api.Search, embedder: Embedder | None = None
     visible, values = table.where(request)
     visible += f" AND +layer IN ({', '.join(map(repr, layers))})"
     if request.kind == "ranked" and (terms := words.terms(request.query)):
-        cosines = _nearest(table, request, embedder, visible, values) if embedder else []
-        found = _ranked(table, request, terms, cosines, visible, values)
+        found = _ranked(table, request, terms, embedder, visible, values)
     else:
         everything = table.each(visible, *values, newest_first=True)
         passages = _passages(table, "1") if covers_files(request) else ()
@@ -81,49 +81,36 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def _spot(row: int, episode: str | None, turn: int | None) -> ranking.Spot:
-    return (None, row) if turn is None or episode is None else (episode, turn)
-
-
-def _nearest(
-    table: Records, request: api.Search, embedder: Embedder, visible: str, values: list[object]
-) -> list[ranking.Hit]:
-    rows = table.db.read(
-        f"""SELECT row, episode, turn, vector FROM vectors LEFT JOIN records ON seq = row
-            WHERE iif(row < 0, {int(covers_files(request))}, {visible})""",
-        *values,
-    )
-    query = embedder.embed(request.query.encode(errors="replace").decode())
-    nearest = embedder.nearest(query, [row[3] for row in rows], ranking.NEAREST)
-    return [ranking.Hit(_spot(*rows[place][:3]), cosine) for place, cosine in nearest]
+def _hit(row: int, score: float, episode: str | None, turn: int | None, asks: int) -> ranking.Hit:
+    spot = (None, row) if turn is None or episode is None else (episode, turn)
+    return ranking.Hit(spot, score, bool(asks))
 
 
 def _ranked(
     table: Records,
     request: api.Search,
     terms: list[str],
-    cosines: list[ranking.Hit],
+    embedder: Embedder | None,
     visible: str,
     values: list[object],
 ) -> Iterator[Record]:
-    files, depth = covers_files(request), min(request.limit, 2**32)
+    files, depth = int(covers_files(request)), min(request.limit, 2**32)
+    query = request.query[: words.MOST_QUERY].encode(errors="replace").decode()
     sql = f"""
-        SELECT search.rowid, -bm25(search), episode, turn
+        SELECT search.rowid, -bm25(search), {_PLACE}
         FROM search LEFT JOIN records ON seq = search.rowid
-        WHERE search MATCH ? AND iif(search.rowid < 0, {int(files)}, {visible})
+        WHERE search MATCH ? AND iif(search.rowid < 0, {files}, {visible})
         ORDER BY 2 DESC, 1 DESC LIMIT ?"""
 
-    def hits(query: str, most: int = max(_WEIGHED, depth)) -> list[ranking.Hit]:
-        return [
-            ranking.Hit(_spot(row, episode, turn), score)
-            for row, score, episode, turn in table.db.read(sql, query, *values, most)
-        ]
+    def hits(match: str, most: int = max(_WEIGHED, depth)) -> list[ranking.Hit]:
+        return [_hit(*row) for row in table.db.read(sql, match, *values, most)]
 
     count = f"SELECT count(*) FROM (SELECT 1 FROM search WHERE search MATCH ? LIMIT {_HITS + 1})"
-    common = [f'"{term}"' for term in terms if table.db.value(count, f'"{term}"') > _HITS]
-    rare = [f'"{term}"' for term in terms if f'"{term}"' not in common]
-    by_word = [hits(term, _HITS) for term in rare]
-    scores = ranking.combine([*by_word, ranking.by_meaning(cosines, by_word)])
+    matches = dict.fromkeys('("' + '" OR "'.join(words.forms(term)) + '")' for term in terms)
+    common = [match for match in matches if table.db.value(count, match) > _HITS]
+    rare = [match for match in matches if match not in common]
+    by_word = [hits(match, _HITS) for match in rare]
+    together = []
     if common:
         # Scoring every record that has a common word is slow, so that is the last resort.
         either = f"({' OR '.join(common)})"
@@ -132,19 +119,38 @@ def _ranked(
         )
         if len({hit.spot for each in (*by_word, together) for hit in each}) < depth:
             together += hits(either)
-        for spot, score in together:
+
+    def best(*more: list[ranking.Hit]) -> tuple[list[tuple[float, int]], list[ranking.Turn]]:
+        """The scores and rows of what stands alone, and the turns."""
+        scores = ranking.combine([*by_word, *more])
+        for spot, score, _ in together:
             scores[spot] = max(scores.get(spot, 0), score * (1 + ranking.EPISODE))
-    spots = sorted(scores, key=lambda spot: (-scores[spot], -spot[1]))[: max(_WEIGHED, 6 * depth)]
-    turns = table.db.read(
-        f"""SELECT seq, episode, turn, json_extract(data, '$.text')
-            FROM (SELECT value AS spot FROM json_each(?)) CROSS JOIN records
-            ON episode = json_extract(spot, '$[0]') AND turn = json_extract(spot, '$[1]')
-            WHERE turn NOT NULL AND {visible}""",
-        *(json.dumps([spot for spot in spots if spot[0] is not None]), *values),
-    )
-    final = [(scores[spot], spot[1]) for spot in spots if spot[0] is None]
-    for seq, episode, turn, text in turns:
-        final.append((scores[episode, turn] * ranking.weight_of_turn(text or "", terms), seq))
+        spots = ranking.leading(scores, max(_WEIGHED, 6 * depth))
+        rows = table.db.read(
+            f"""SELECT seq, episode, turn, json_extract(data, '$.text'), at
+                FROM (SELECT value AS spot FROM json_each(?)) CROSS JOIN records
+                ON episode = json_extract(spot, '$[0]') AND turn = json_extract(spot, '$[1]')
+                WHERE turn NOT NULL AND {visible}""",
+            *(json.dumps([spot for spot in spots if spot[0] is not None]), *values),
+        )
+        return [(scores[spot], spot[1]) for spot in spots if spot[0] is None], [
+            ranking.Turn(seq, scores[episode, turn], text or "", at)
+            for seq, episode, turn, text, at in rows
+        ]
+
+    final, turns = best()
+    unit = ranking.best_word(by_word if any(by_word) else [together])
+    if embedder and vectors.are_from(table.db, embedder):
+        rows = table.db.read(
+            f"""SELECT vector, row, {_PLACE} FROM vectors LEFT JOIN records ON seq = row
+                WHERE iif(row < 0, {files}, {visible})""",
+            *values,
+        )
+        asked = embedder.embed(ranking.without_speakers(query, turns))
+        nearest = embedder.nearest(asked, [row[0] for row in rows], ranking.NEAREST)
+        cosines = [_hit(rows[place][1], cosine, *rows[place][2:]) for place, cosine in nearest]
+        final, turns = best(ranking.by_meaning(cosines, unit))
+    final += ranking.weigh(query, turns, unit)
     for score, row in sorted(final, reverse=True):
         found = table.select("seq = ?", row) if row > 0 else _passages(table, "id = ?", -row)
         yield from (replace(each, score=score) for each in found)

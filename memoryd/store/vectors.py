@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from memoryd.model import records
 from memoryd.store.database import Database
 
 
 class Embedder(Protocol):
-    name: str
+    fingerprint: str
 
     def embed(self, text: str) -> bytes: ...
 
@@ -16,19 +17,28 @@ class Embedder(Protocol):
     ) -> list[tuple[int, float]]: ...
 
 
-def missing(db: Database, model: str, most: int) -> list[tuple[int, str]]:
-    """The newest texts that have no vector from this model."""
-    if db.value("SELECT value FROM notes WHERE key = 'model'") != model:
+def are_from(db: Database, embedder: Embedder) -> bool:
+    return bool(db.value("SELECT value FROM notes WHERE key = 'model'") == embedder.fingerprint)
+
+
+def missing(db: Database, embedder: Embedder, most: int) -> list[tuple[int, str, str]]:
+    """The newest rows that have no vector from this model, each with its words and its text."""
+    if not are_from(db, embedder):
         with db.write(durable=False) as sql:
             sql.execute("DELETE FROM vectors")
-            sql.execute("REPLACE INTO notes VALUES ('model', ?)", [model])
+            sql.execute("REPLACE INTO notes VALUES ('model', ?)", [embedder.fingerprint])
     rows = db.read(
-        """SELECT rowid, words FROM search WHERE rowid IN (
+        """SELECT search.rowid, words, data, text FROM search
+           LEFT JOIN records ON seq = search.rowid LEFT JOIN passages ON passages.id = -search.rowid
+           WHERE search.rowid IN (
                SELECT seq FROM records UNION ALL SELECT -id FROM passages
                EXCEPT SELECT row FROM vectors ORDER BY 1 DESC LIMIT ?)""",
         most,
     )
-    return [(row[0], row[1]) for row in rows]
+    return [
+        (row, words, text or " ".join(records.searchable(records.from_json(data))))
+        for row, words, data, text in rows
+    ]
 
 
 def keep(db: Database, made: Sequence[tuple[int, str, bytes]]) -> None:

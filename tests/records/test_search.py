@@ -60,8 +60,28 @@ def test_a_turn_is_found_by_its_neighbours_and_its_date(store):
     talk = "Ann: What is your puppy called?", "Bob: Biscuit", "Ann: Oh", "Bob: Yes", "Ann: Bye"
     remember(store, *talk, layer="episode", episode="one", at="2023-05-08T10:00:00Z")
     remember(store, "Bob: Hello", layer="episode", episode="two", at="2023-08-09T10:00:00Z")
-    assert texts(store.search("puppy")) == list(talk[:3])
+    assert texts(store.search("puppy")) == [talk[1], talk[0], talk[2]]
     assert texts(store.search("What happened in August?")) == ["Bob: Hello"]
+
+
+def test_irregular_forms_find_each_other(store):
+    remember(store, "Bought a kayak", "Teaches children", "Has a cat")
+    assert texts(store.search("What did she buy?")) == ["Bought a kayak"]
+    assert texts(store.search("child")) == ["Teaches children"]
+
+
+def test_a_turn_told_soon_after_the_date_asked_for_comes_first(store):
+    for day in "2024-02-02", "2024-04-02", "2024-05-02":
+        store.episodes.add("Repaired the fence", episode=day, at=f"{day}T10:00:00Z")
+    remember(store, "Has a cat", "Has a dog", "Has a hen", "Has a cow")
+    assert store.search("What was repaired on 30 March?")[0].episode == "2024-04-02"
+
+
+def test_the_reply_to_a_question_gains_more_than_what_follows_a_statement(store):
+    remember(store, "Which ferry?", "The red one", layer="episode", episode="asked")
+    remember(store, "That ferry.", "The old one", layer="episode", episode="stated")
+    found = texts(store.search("ferry"))
+    assert found.index("The red one") < found.index("The old one")
 
 
 def test_a_hidden_turn_is_not_found_as_a_neighbour(store):
