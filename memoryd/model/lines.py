@@ -3,6 +3,9 @@
 Each side is a set of edits to the base. Edits that touch different lines all apply, even side by
 side. Additions at the same place are both kept. A line that one side rewrote and the other removed
 stays rewritten. Only two different rewrites of the same line clash, and then ours stands.
+
+All code fences look alike, so the edits may pair them up wrongly. If that tears a fenced block, the
+merge is made again with each block as one line.
 """
 
 from collections import Counter
@@ -33,22 +36,45 @@ def merge(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
     sides = base, ours, theirs
     newline = b"\r\n" if all(b"\r\n" in side for side in sides if b"\n" in side) else b"\n"
     was_open, we_open, they_open = (side[-1:] not in (b"", b"\n") for side in sides)
-    old, *new = (_split(side, newline) for side in sides)
-    our_edits, their_edits = (_edits(old, each) for each in new)
-    clean = _settle(our_edits, their_edits)
+    split = [_split(side, newline) for side in sides]
+    merged, clean = _combine(*split)
+    if not _fences(merged) <= _fences(split[1]) | _fences(split[2]):
+        merged, clean = _combine(*map(_blocks_as_lines, split))
+    result = b"".join(merged)
+    if they_open if we_open == was_open else we_open:
+        result = result.removesuffix(newline)
+    return result, clean
 
+
+def _combine(old: list[bytes], ours: list[bytes], theirs: list[bytes]) -> tuple[list[bytes], bool]:
+    our_edits, their_edits = _edits(old, ours), _edits(old, theirs)
+    clean = _settle(our_edits, their_edits)
     removed = {n for edit in our_edits + their_edits for n in range(edit.start, edit.end)}
     added: dict[int, list[bytes]] = {}
     for edit in sorted(our_edits + their_edits, key=lambda edit: edit.end > edit.start):
         added[edit.start] = _union(added.get(edit.start, []), edit.lines)
-    result = b"".join(
-        line
-        for n in range(len(old) + 1)
-        for line in (*added.get(n, ()), *(() if n in removed else old[n : n + 1]))
-    )
-    if they_open if we_open == was_open else we_open:
-        result = result.removesuffix(newline)
+    result = []
+    for n in range(len(old) + 1):
+        result += added.get(n, [])
+        result += [] if n in removed else old[n : n + 1]
     return result, clean
+
+
+def _fences(lines: list[bytes]) -> set[tuple[bytes, bool]]:
+    """Each fence, and the end of the text, with whether a block is open there."""
+    fences = [*filter(_is_fence, lines), b""]
+    return {(fence, n % 2 == 1) for n, fence in enumerate(fences)}
+
+
+def _blocks_as_lines(lines: list[bytes]) -> list[bytes]:
+    blocks: list[list[bytes]] = []
+    fenced = False
+    for line in lines:
+        if not fenced:
+            blocks.append([])
+        blocks[-1].append(line)
+        fenced ^= _is_fence(line)
+    return [b"".join(block) for block in blocks]
 
 
 def _split(text: bytes, newline: bytes) -> list[bytes]:
@@ -97,9 +123,8 @@ def _between(old: list[bytes], new: list[bytes], offset: int) -> list[_Edit]:
 
 
 def _common(a: Sequence[bytes], b: Sequence[bytes]) -> int:
-    return next(
-        (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
+    differences = (n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differences, min(len(a), len(b)))
 
 
 def _settle(ours: list[_Edit], theirs: list[_Edit]) -> bool:
@@ -162,7 +187,8 @@ def _items(lines: list[bytes]) -> list[list[bytes]]:
 
 
 def _is_fence(line: bytes) -> bool:
-    return line.lstrip().startswith((b"```", b"~~~")) and line.count(b"```") < 2
+    is_whole_block = line.count(b"```") > 1 or line.count(b"\n") > 1
+    return line.lstrip().startswith((b"```", b"~~~")) and not is_whole_block
 
 
 def _says_something(line: bytes) -> bool:

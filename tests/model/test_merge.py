@@ -3,7 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memoryd.model import entries, lines
@@ -28,6 +28,8 @@ def text(words):
         ("a b c", "a X c", "a Y c z", "a X c z", False),
         ("#A - x #B - x", "#B - x y", "#B - x - x", "#B - x y - x", True),
         ("a", "a #A high", "a #B high", "a #A high #B high", True),
+        ("``` x make ``` #A b", "#A ```sh make ``` b", "#A b", "#A ```sh make ``` b", True),
+        ("a ~~~ x ~~~ b", "~~~sh y ~~~ b", "a b", "~~~sh y ~~~ b", True),
     ],
 )
 def test_lines(base, ours, theirs, merged, clean):
@@ -78,6 +80,17 @@ def test_a_merge_never_drops_or_doubles_an_addition(three):
     assert not clean or set(theirs) - set(base) <= set(result)
     assert not clean or not (set(base) - set(ours) | set(base) - set(theirs)) & set(result)
     assert all(result.count(line) == 1 for line in result if not line.startswith(b"both"))
+
+
+BLOCKS = ["#A", "#B", "- a", "``` make ```", "```sh make ```", "```sh cd make ```", "``` ls ```"]
+
+
+@settings(max_examples=500)
+@given(st.lists(st.lists(st.sampled_from(BLOCKS), max_size=4), min_size=3, max_size=3))
+def test_a_merge_leaves_no_fenced_block_torn(three):
+    merged, _ = lines.merge(*(text(" ".join(blocks)) for blocks in three))
+    fences = [line for line in merged.split() if line.startswith(b"```")]
+    assert fences[1::2] == [b"```"] * len(fences[::2])
 
 
 @needs.program("git")
