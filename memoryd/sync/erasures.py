@@ -10,7 +10,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from memoryd import fs
 from memoryd.host.host import Host
@@ -21,17 +21,10 @@ from memoryd.model.names import StoreName
 from memoryd.store import blobs, conflicts, scrub
 from memoryd.store.records import Records
 from memoryd.store.store import Store
+from memoryd.sync.items import Fetched, Scrubbed
 from memoryd.sync.marks import Erasure, said_in
 
 FOLDER = "erasures"
-
-
-@dataclass(frozen=True)
-class Scrubbed:
-    generation: int | None = None
-    """None until the copy has first met the hub."""
-    ids: list[str] = field(default_factory=list)
-    """Erasures that were applied here, so that none is applied to what was written after it."""
 
 
 class Erasures:
@@ -65,19 +58,25 @@ class Erasures:
             return found
         return Scrubbed()
 
-    def note(self, store: Store, id: str | None = None, generation: int | None = None) -> None:
+    def note(self, store: Store, ids: Sequence[str], generation: int | None = None) -> None:
         """Under the store's lock."""
-        now = self.scrubbed(store)
-        now = replace(now, ids=[*now.ids, id]) if id else replace(now, generation=generation)
+        was = self.scrubbed(store)
+        now = Scrubbed(
+            was.generation if generation is None else generation, sorted({*was.ids, *ids})
+        )
         with store.staging() as staged, store.folder() as folder:
             staged.write("hub", [json.dumps(vars(now)).encode()])
             staged.publish("hub", folder, "hub", replace=True)
 
-    def apply(self, name: StoreName, erasures: Sequence[Erasure], generation: int) -> None:
+    def catch_up(self, store: Store, fetched: Fetched) -> None:
+        """Also those that had nothing to erase here, so that they are never sent again."""
+        self.note(store, [each.id for each in fetched.erasures], fetched.generation)
+
+    def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises CannotErase while a match remains, and the copy stays in its old generation."""
         stuck = None
         # A path is often erased because a text in it could not be, so paths go first.
-        for erasure in sorted(erasures, key=lambda each: each.scope == "text"):
+        for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
             with self._host.stores.lock(name):
                 if (store := self._host.stores.find(name)) is None:
                     return
@@ -94,7 +93,7 @@ class Erasures:
                 continue
             with self._host.stores.lock(name):
                 if store := self._host.stores.find(name):
-                    self.note(store, erasure.id)
+                    self.note(store, [erasure.id])
         if stuck:
             raise CannotErase(
                 "another host's erasure has a match here that can't be cut out. "
@@ -102,18 +101,16 @@ class Erasures:
             )
         with self._host.stores.lock(name):
             if store := self._host.stores.find(name):
-                self.note(store, generation=generation)
+                self.catch_up(store, fetched)
 
     def _requests(self, store: Store, erasure: Erasure) -> list[Erase]:
         whole = Erase(str(store.name), force=True)
         if erasure.scope == "store":
             return [whole]
-        family = [
-            store,
-            *filter(None, map(self._host.stores.find, self._host.stores.index.below(store.name))),
-        ]
+        stores = self._host.stores
+        family = [store, *filter(None, map(stores.find, stores.index.below(store.name)))]
         for each in family:  # As in an erasure here, what can't be searched goes whole.
-            with self._host.stores.lock(each.name), suppress(FileNotFoundError):
+            with stores.lock(each.name), suppress(FileNotFoundError):
                 scrub.drop_damaged_databases(each)
         if erasure.scope == "path":
             path = erasure.path(

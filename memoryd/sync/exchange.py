@@ -14,7 +14,7 @@ from memoryd.model.names import StoreName
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasures import Erasures
-from memoryd.sync.items import Fetched, Item, Position
+from memoryd.sync.items import Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica
 
@@ -40,12 +40,12 @@ class Exchange:
         with self._host.records.table(store) as table:
             yield Replica(self._host.mounts.snapshots.live(store), table)
 
-    def _state(self, name: StoreName) -> tuple[Store | None, Position, int | None]:
+    def _state(self, name: StoreName) -> tuple[Store | None, Position, Scrubbed]:
         with self._stores.lock(name):
             if (store := self._stores.find(name)) is None:
-                return None, Position(), None
+                return None, Position(), Scrubbed()
             with self.replica(store) as replica:
-                return store, replica.position, self.erasures.scrubbed(store).generation
+                return store, replica.position, self.erasures.scrubbed(store)
 
     def sync(self, name: StoreName, *, wanted: bool) -> SyncedStore:
         """Unless it is `wanted`, a store that isn't in place here isn't fetched."""
@@ -54,20 +54,19 @@ class Exchange:
             for erasure in self.erasures.waiting(name):
                 self._at_hub(partial(self._remote.erase, erasure=erasure))
                 self.erasures.delivered(erasure)
-            state = store, position, generation = self._state(name)
-            fetch = partial(
-                self._remote.fetch, name=str(name), position=position, generation=generation
-            )
-            if not (store or wanted) or not (
-                fetched := self._at_hub(partial(fetch, make=bool(store)))
-            ):
+            state = store, position, scrubbed = self._state(name)
+            if not (store or wanted):
+                break
+            fetch = partial(self._remote.fetch, name=str(name), make=bool(store))
+            fetched = self._at_hub(partial(fetch, position=position, scrubbed=scrubbed))
+            if fetched is None:
                 break
             if store is None:
                 if not fetched.head:
                     break
                 self._make(name, fetched)
-            elif fetched.generation != generation:
-                self.erasures.apply(name, fetched.erasures, fetched.generation)
+            elif fetched.erasures or fetched.generation != scrubbed.generation:
+                self.erasures.apply(name, fetched)
             elif outcome := self._absorb(name, state, fetched, wanted=wanted):
                 merged, at, items = outcome
                 pulled, conflicts = pulled + len(fetched.items), conflicts + len(merged.conflicts)
@@ -87,7 +86,7 @@ class Exchange:
         with self._stores.lock(name):
             if not self._stores.find(name) and not self.erasures.waiting(name):
                 self._stores.index.check_case(name)
-                self.erasures.note(self._stores.create(name), generation=fetched.generation)
+                self.erasures.catch_up(self._stores.create(name), fetched)
 
     def _absorb(
         self, name: StoreName, state: object, fetched: Fetched, *, wanted: bool

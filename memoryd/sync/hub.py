@@ -66,7 +66,7 @@ class Hub(NoHub):
         self._away = _Backoff()
         self._failing: dict[StoreName, _Backoff] = {}
         self._slow_until = self._next_poll = self._next_recheck = 0.0
-        self._seen_erasure = 0
+        self._seen_erasure: str | None = None
         self._stopping = threading.Event()
         self._ready = threading.Event()
         self._queue = Queue(self._work)
@@ -138,7 +138,7 @@ class Hub(NoHub):
     def erased(self, name: StoreName, erasure: str | None) -> None:
         with self._host.stores.lock(name):
             if erasure and (store := self._host.stores.find(name)):
-                self._erasures.note(store, erasure)
+                self._erasures.note(store, [erasure])
 
     def deliver(self, name: StoreName) -> list[str]:
         self._await(name, self._queue.ask(name))
@@ -247,11 +247,11 @@ class Hub(NoHub):
         """Learn of erasures in stores that no task here is asking for, and tidy the hub."""
         settings, at_hub = self._context.settings.hub, self._connections.transaction
         if time.monotonic() >= self._next_recheck:
-            self._seen_erasure, self._next_recheck = 0, time.monotonic() + _RECHECK
-        for number, text in at_hub(partial(self._remote.erased_since, number=self._seen_erasure)):
+            self._seen_erasure, self._next_recheck = None, time.monotonic() + _RECHECK
+        for id, text in at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
             self._host.stores.index.mark_unsent(name := StoreName.parse(text))
             self._queue.ask(name)  # A sync that began before the erasure may clear that mark.
-            self._seen_erasure = number
+            self._seen_erasure = id
         self._reached()
         self._next_poll = time.monotonic() + settings.interval
         with suppress(HubUnavailable):

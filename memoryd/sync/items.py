@@ -31,12 +31,23 @@ class Position:
 
 
 @dataclass(frozen=True)
+class Scrubbed:
+    """Which of the hub's erasures one host's copy of a store has behind it."""
+
+    generation: int | None = None
+    """None until the copy has first met the hub."""
+    ids: list[str] = field(default_factory=list)
+    """A hub that was restored counts generations again, so only these say which they were."""
+
+
+@dataclass(frozen=True)
 class Fetched:
     incarnation: str
     head: int
     generation: int
     runtime: str | None
     erasures: list[Erasure]
+    """Those that the copy lacks."""
     related: bool = False
     """Whether the position's past is the hub's too."""
     landed: bool = False

@@ -11,7 +11,7 @@ from memoryd.model.erasing import Text, is_within
 from memoryd.model.groups import group_of
 from memoryd.store import scrub
 from memoryd.sync.connections import ERASURE_LOCK, Db
-from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position
+from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
 from memoryd.sync.marks import Erasure, said_in
 
 TOMBSTONES = 10_000
@@ -53,24 +53,17 @@ class Remote:
         return row
 
     def fetch(
-        self, db: Db, name: str, position: Position, generation: int | None, *, make: bool
+        self, db: Db, name: str, position: Position, scrubbed: Scrubbed, *, make: bool
     ) -> Fetched | None:
         """A copy that has erasures to apply gets those, and nothing else until it has."""
-        if (
-            row := self._row(db, name, "SHARE") or (self._made(db, name) if make else None)
-        ) is None:
+        row = self._row(db, name, "SHARE") or (self._made(db, name) if make else None)
+        if row is None:
             return None
-        erasures = []
-        if row.generation != (generation or 0):
-            # A hub that was itself restored may be behind, and then counts its erasures anew.
-            since = generation if generation is not None and generation < row.generation else 0
-            sql = """SELECT body FROM memoryd.erasures
-                     WHERE store = %s AND generation > %s ORDER BY number"""
-            erasures = [
-                api.load(Erasure, json.loads(body)) for (body,) in db.execute(sql, (row.id, since))
-            ]
+        sql = "SELECT body FROM memoryd.erasures WHERE store = %s AND id != ALL(%s) ORDER BY number"
+        bodies = db.execute(sql, (row.id, scrubbed.ids)) if row.generation else ()
+        erasures = [api.load(Erasure, json.loads(body)) for (body,) in bodies]
         found = Fetched(row.incarnation, row.head, row.generation, row.runtime, erasures)
-        if row.generation != generation:
+        if erasures or row.generation != scrubbed.generation:
             return found
         related = row.incarnation == position.incarnation and position.head <= row.head
         whole = not related or position.head < max(row.floor, 1)
@@ -196,10 +189,12 @@ class Remote:
             db.execute(sql, (row.id, item.kind, item.key))
         self._put(db, row, changed)
 
-    def erased_since(self, db: Db, number: int) -> list[tuple[int, str]]:
-        sql = """SELECT number, name FROM memoryd.erasures JOIN memoryd.stores s ON s.id = store
-                 WHERE number > %s AND namespace = %s ORDER BY number"""
-        return [(row[0], row[1]) for row in db.execute(sql, (number, self._namespace))]
+    def erased_since(self, db: Db, id: str | None) -> list[tuple[str, str]]:
+        """Each one's id and store. If the hub was restored and lacks that one, all of them."""
+        sql = """SELECT e.id, name FROM memoryd.erasures e JOIN memoryd.stores s ON s.id = store
+                 WHERE number > coalesce((SELECT number FROM memoryd.erasures WHERE id = %s), 0)
+                 AND namespace = %s ORDER BY number"""
+        return db.execute(sql, (id, self._namespace)).fetchall()
 
     def tidy(self, db: Db, retention: float) -> int:
         """By the hub's own clock, drop expired records and idle stores. Counts those stores."""

@@ -1,3 +1,5 @@
+import subprocess
+
 import psycopg
 import pytest
 
@@ -32,6 +34,15 @@ class Fleet:
         with psycopg.connect(self.url) as db:
             cursor = db.execute(query, arguments)
             return cursor.fetchall() if cursor.description else None
+
+    def backup(self):
+        return subprocess.check_output(["pg_dump", "--clean", self.url])
+
+    def restore(self, backup):
+        """As docs/hub.md says to."""
+        script = backup + b"UPDATE memoryd.stores SET incarnation = gen_random_uuid();"
+        command = ["psql", "-X1", "-v", "ON_ERROR_STOP=1", "-f", "-", self.url]
+        subprocess.run(command, input=script, check=True, stdout=subprocess.DEVNULL)
 
     def dump(self):
         """Every value in the hub."""

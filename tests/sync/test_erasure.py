@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 
@@ -196,3 +197,57 @@ def test_a_host_with_no_copy_and_no_hub_does_not_claim_that_there_is_no_store(fl
     postgres.stop()
     with pytest.raises(HubUnavailable, match="no copy"):
         fleet.host().client.erase("coder")
+
+
+@pytest.mark.parametrize("offline", [True, False], ids=["offline", "polling"])
+def test_an_erasure_made_after_the_hub_was_restored_reaches_every_host(fleet, offline):
+    a, b = fleet.host(), fleet.host(hub__interval="100ms")
+    a.seed("coder", {"notes": f"keep\nfirst\n{SECRET}\n"})
+    a.client.sync()
+    b.client.sync("coder")
+    backup = fleet.backup()
+    a.client.erase("coder", text="first")
+    fleet.sync()
+    restored = threading.Event()
+    with b.paused("memoryd.sync.hub:Hub._tick", lambda: restored.wait(60)):
+        if offline:
+            b.kill()
+        fleet.restore(backup)
+        a.client.erase("coder", text=SECRET)
+        restored.set()
+    if offline:
+        b.start()
+    assert_gone(fleet)
+
+
+def test_a_restored_hub_does_not_repeat_an_erasure_from_before_a_copy_was_made(fleet, hosts):
+    a = hosts[0]
+    a.client.erase("coder")
+    a.seed("coder", {"notes": "keep\nlater\n"})
+    a.client.sync()
+    (fresh := fleet.host()).client.sync("coder")
+    backup = fleet.backup()
+    a.client.erase("coder", text="later")
+    fresh.seed("coder", {"since the backup": "x"})
+    fleet.sync()
+    fleet.restore(backup)
+    fleet.sync()
+    assert "since the backup" in a.files("coder").keys() & fresh.files("coder").keys()
+
+
+def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(hosts):
+    a, b, _ = hosts
+    b.restart(hub__interval="100ms").client.sync()
+    ended = threading.Event()
+
+    def erase():
+        a.client.erase("coder", text=SECRET)
+        ended.wait(60)
+
+    # Paused threads go on in the order in which they stopped: the sync, and then the poll.
+    absorb = "memoryd.sync.exchange:Exchange._absorb"
+    with b.paused(absorb, lambda: b.client.sync("coder")) as syncing:
+        with b.paused("memoryd.host.index:Index.mark_unsent", erase, after=True):
+            ended.set()
+        syncing.result()
+    eventually(lambda: not holding(b.state, SECRET))
