@@ -11,6 +11,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.errors import HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.model.runtimes import SHIPPED
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasures import Erasures
@@ -51,9 +52,7 @@ class Exchange:
         """Unless it is `wanted`, a store that isn't in place here isn't fetched."""
         pulled = pushed = conflicts = 0
         for _ in range(_ROUNDS):
-            for erasure in self.erasures.waiting(name):
-                self._at_hub(partial(self._remote.erase, erasure=erasure))
-                self.erasures.delivered(erasure)
+            self._deliver_erasures(name)
             state = store, position, scrubbed = self._state(name)
             if not (store or wanted):
                 break
@@ -80,6 +79,12 @@ class Exchange:
         if pushed:
             self._host.context.emit(Event.PUSHED, name, items=pushed)
         return SyncedStore(str(name), pulled, pushed, conflicts)
+
+    def _deliver_erasures(self, name: StoreName) -> None:
+        known = {**SHIPPED, **self._host.context.settings.runtimes}
+        for erasure in self.erasures.waiting(name):
+            self._at_hub(partial(self._remote.erase, erasure=erasure, known=known))
+            self.erasures.delivered(erasure)
 
     def _make(self, name: StoreName, fetched: Fetched) -> None:
         """A new copy has nothing to scrub."""

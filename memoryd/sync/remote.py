@@ -2,17 +2,17 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from memoryd.model import api, records, runtimes
-from memoryd.model.erasing import Text, is_within
+from memoryd.model import api
 from memoryd.model.groups import group_of
-from memoryd.store import scrub
+from memoryd.model.runtimes import GENERIC, Runtime
+from memoryd.sync import matches
 from memoryd.sync.connections import ERASURE_LOCK, Db
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
-from memoryd.sync.marks import Erasure, said_in
+from memoryd.sync.marks import Erasure
 
 TOMBSTONES = 10_000
 """Kept for each store. A host that is further behind than that fetches the store whole."""
@@ -101,11 +101,8 @@ class Remote:
     ) -> bool:
         """Whether it landed. It doesn't if the hub has moved on from the head or the generation."""
         row = self._row(db, name, "UPDATE")
-        if not row or (row.incarnation, row.head, row.generation) != (
-            at.incarnation,
-            at.head,
-            generation,
-        ):
+        expected = at.incarnation, at.head, generation
+        if not row or (row.incarnation, row.head, row.generation) != expected:
             return False
         self._put(db, row, items)
         db.execute(
@@ -137,7 +134,7 @@ class Remote:
             "UPDATE memoryd.stores SET head = head + 1, floor = %s WHERE id = %s", (floor, row.id)
         )
 
-    def erase(self, db: Db, erasure: Erasure) -> None:
+    def erase(self, db: Db, erasure: Erasure, known: Mapping[str, Runtime]) -> None:
         """Begin a new generation, and remove every match from the hub's own rows."""
         row = self._made(db, erasure.store)
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
@@ -145,7 +142,7 @@ class Remote:
         if erasure.scope == "store":
             self._empty(db, row.id)
         else:
-            self._scrub(db, row, erasure)
+            self._scrub(db, row, erasure, known.get(row.runtime or GENERIC, Runtime()))
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(
@@ -161,30 +158,14 @@ class Remote:
                  WHERE id = %s"""
         db.execute(sql, [store])
 
-    def _scrub(self, db: Db, row: _Row, erasure: Erasure) -> None:
+    def _scrub(self, db: Db, row: _Row, erasure: Erasure, runtime: Runtime) -> None:
         items = self._changes(db, row, 0)
-        changed: list[Item] = []
         if erasure.scope == "path":
-            files = {os.fsdecode(each.key): each for each in items if each.kind == FILE}
-            path = erasure.path(each.key for each in files.values())
-            named = [
-                i
-                for p, i in files.items()
-                if path and (is_within(p, path) or f"{p}.".startswith(f"{path}.bak."))
-            ]
+            named, changed = matches.at_path(erasure, items), []
         else:
-            texts = [Text(each) for each in erasure.texts(_searchable(items))]
-            named = [i for i in items if any(text.is_in_name(os.fsdecode(i.key)) for text in texts)]
-            runtime = runtimes.SHIPPED.get(row.runtime or "", runtimes.Runtime())
-            for item in set(items) - set(named):
-                content = item.content
-                for text in texts:
-                    content = content and _without(text, replace(item, content=content), runtime)
-                if content != item.content:
-                    changed.append(_with_expiry(replace(item, content=content)))
-        sql = (
-            "DELETE FROM memoryd.items WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"
-        )
+            named, changed = matches.with_text(erasure, items, runtime)
+        sql = """DELETE FROM memoryd.items
+                 WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
         for item in named:  # Even a tombstone would keep the name.
             db.execute(sql, (row.id, item.kind, item.key))
         self._put(db, row, changed)
@@ -202,12 +183,9 @@ class Remote:
                     LIMIT 100 FOR UPDATE SKIP LOCKED"""
         due = "id IN (SELECT store FROM memoryd.items WHERE expires < now())"
         for id, name in db.execute(stores.format(due).encode(), [self._namespace]).fetchall():
-            keys = db.execute(
-                "SELECT key FROM memoryd.items WHERE store = %s AND expires < now()", [id]
-            )
-            self._put(
-                db, self._made(db, name), [Item(RECORD, key, None) for (key,) in keys.fetchall()]
-            )
+            sql = "SELECT key FROM memoryd.items WHERE store = %s AND expires < now()"
+            tombstones = [Item(RECORD, key, None) for (key,) in db.execute(sql, [id])]
+            self._put(db, self._made(db, name), tombstones)
         if not retention:
             return 0
         idle = "head > 0 AND used < now() - make_interval(secs => %s)"
@@ -215,34 +193,3 @@ class Remote:
         for id, _ in found:  # Its row stays, with the erasures that an offline host still needs.
             self._empty(db, id)
         return len(found)
-
-
-def _searchable(items: Sequence[Item]) -> Iterator[bytes]:
-    for item in items:
-        yield item.key
-        if item.content and item.kind == RECORD:
-            yield said_in(item.content.decode())
-        elif item.content and item.kind == FILE:
-            yield from scrub.forms(os.fsdecode(item.key), item.content)
-
-
-def _with_expiry(item: Item) -> Item:
-    if item.kind != RECORD or not item.content:
-        return item
-    return replace(item, expires=records.from_json(item.content.decode()).expires)
-
-
-def _without(text: Text, item: Item, runtime: runtimes.Runtime) -> bytes | None:
-    """What is left of an item. What can't be cut goes whole."""
-    path, content = os.fsdecode(item.key), item.content or b""
-    if item.kind == FILE and scrub.holds(text, path, lambda: iter([content])):
-        cut = (
-            None
-            if group_of(path).endswith(".git")
-            else text.remove(content, entries=runtime.has_entries(path))
-        )
-        return cut[0] if cut else None
-    if item.kind == RECORD and text.is_in_record(record := records.from_json(content.decode())):
-        record = replace(record, excerpt=None)
-        return None if text.is_in_record(record) else records.to_json(record).encode()
-    return content

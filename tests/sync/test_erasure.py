@@ -251,3 +251,14 @@ def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(
             ended.set()
         syncing.result()
     eventually(lambda: not holding(b.state, SECRET))
+
+
+def test_the_hub_cuts_a_custom_runtimes_file_by_entries_as_hosts_do(fleet, tmp_path):
+    config = tmp_path / "mine.toml"
+    config.write_text('[runtimes.mine]\nmerge = "entries"\nlimits = { "NOTES.md" = 500 }')
+    a = fleet.host(config=config)
+    a.seed("coder", {"NOTES.md": f"{SECRET}\nthe rest of its entry"}, runtime="mine")
+    a.client.sync()
+    a.client.erase("coder", text=SECRET)
+    a.client.sync()
+    assert "the rest of its entry" not in fleet.dump() + a.files("coder")["NOTES.md"]
