@@ -5,7 +5,7 @@ from unittest.mock import Mock
 
 import click
 
-from memoryd.cli import memoryd
+from memoryd.cli.commands import memoryd
 from memoryd.daemon import interfaces, methods, settings
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings

@@ -4,13 +4,18 @@ Any call may be sent twice: a method is either safe to repeat or carries a reque
 """
 
 import os
-import socket
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from memoryd import wire
 from memoryd.client import locations
 from memoryd.model import errors
+
+if TYPE_CHECKING:
+    import socket
+else:  # All that we need of `socket`, whose enums take a fifteenth of a short command to build.
+    import _socket as socket
 
 PATIENCE = 30.0
 """Seconds to wait for a daemon that has answered before."""

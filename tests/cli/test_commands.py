@@ -14,12 +14,8 @@ def test_a_shell_runner_mounts_lists_and_releases(daemon, home, holder):
         assert row[:5] == [lease, "coder/default", "41", str(holder.pid), "sleep"]
     assert "ends in 59m" in daemon.command("renew", lease).stdout
     assert daemon.json("release", lease)["store"] == "coder/default"
-    assert daemon.command("ls").stdout.splitlines()[1].split()[:4] == [
-        "coder/default",
-        "1",
-        "1.5",
-        "kB",
-    ]
+    row = daemon.command("ls").stdout.splitlines()[1]
+    assert row.split()[:4] == ["coder/default", "1", "1.5", "kB"]
     assert "1 (1.5 kB)" in daemon.command("status").stdout
     assert daemon.json("detach", home)["found"] == "nothing"
 
@@ -50,9 +46,15 @@ def test_wrong_usage_exits_2(stopped, arguments):
 
 def test_a_refusal_exits_1_and_no_daemon_exits_3(daemon):
     refused = daemon.command("show", "nobody", "--json", status=1)
-    assert (
-        refused.stderr == "memoryd: cannot show nobody: there is no such store. See `memoryd ls`.\n"
-    )
+    message = "memoryd: cannot show nobody: there is no such store. See `memoryd ls`.\n"
+    assert refused.stderr == message
     assert json.loads(refused.stdout)["error"] == "NoSuchStore"
     daemon.stop()
     assert "memoryd serve" in daemon.command("ls", status=3).stderr
+
+
+def test_mount_imports_nothing_slow(daemon, home):
+    report = daemon.command("mount", "coder", home, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in report.splitlines()}
+    slow = {"asyncio", "memoryd.model.api", "pydantic", "rich", "socket", "tomllib"}
+    assert loaded & {"click", *slow} == {"click"}

@@ -22,7 +22,9 @@ DAY = 86400
 
 # Forking from a process that has done the imports saves most of each start.
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["tests.support.probes", "memoryd.cli.service", "pytest"])
+_processes.set_forkserver_preload(
+    ["tests.support.probes", "memoryd.cli.commands", "memoryd.cli.service", "pytest"]
+)
 
 
 class Daemon:

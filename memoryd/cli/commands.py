@@ -1,0 +1,70 @@
+"""The list of commands. Each group of them is a module, loaded only when it is used."""
+
+from importlib import import_module
+
+import click
+
+from memoryd.cli import output
+from memoryd.model import VERSION
+from memoryd.model.errors import MemorydError
+
+SECTIONS = {
+    "Tasks": {"run": "run", "mounts": "mount release renew detach leases"},
+    "Stores": {"stores": "ls show", "conflicts": "conflicts", "pruning": "prune pin unpin trash"},
+    "Records": {"recall": "remember recall forget", "records": "records"},
+    "For agents": {"assist": "mcp context learn"},
+    "History and erasure": {"history": "log diff cat restore", "erase": "erase"},
+    "Moving and checking": {"transfer": "export import fork backup", "check": "check doctor"},
+    "The daemon": {
+        "service": "serve status sync metrics",
+        "events": "events",
+        "install": "install completion",
+    },
+}
+"""The commands of each module, under their headings in the help."""
+
+_MODULES = {
+    command: module
+    for section in SECTIONS.values()
+    for module, commands in section.items()
+    for command in commands.split()
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        found = vars(import_module(f"memoryd.cli.{_MODULES[cmd_name]}")).values()
+        return next(c for c in found if isinstance(c, click.Command) and c.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, modules in SECTIONS.items():
+            commands = [self.get_command(ctx, name) for name in " ".join(modules.values()).split()]
+            rows = [(each.name or "", each.get_short_help_str(70)) for each in commands if each]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except MemorydError as error:
+            output.failure(error)
+            ctx.exit(error.exit_status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="memoryd", message="%(prog)s %(version)s")
+def memoryd() -> None:
+    """Keep AI agents' memory on this host, and put it into each task's home.
+
+    \b
+    Example:
+      memoryd serve &
+      memoryd run coder --runtime hermes -- hermes -z "Fix the build"
+
+    Exit status: 0 done, 1 refused or failed, 2 wrong usage, 3 no daemon.
+    """
