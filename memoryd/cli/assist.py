@@ -6,21 +6,14 @@ from typing import Any, BinaryIO
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import F, duration, json_option, store_argument
+from memoryd.cli.options import duration, json_option, store_argument, together
 from memoryd.model.errors import InvalidArgument, InvalidSource, MemorydError
 
-
-def _model_options(command: F) -> F:
-    options = [
-        click.option("--model", metavar="NAME", help="A model at an OpenAI-compatible endpoint."),
-        click.option("--base-url", metavar="URL", help="That endpoint. [default: OPENAI_BASE_URL]"),
-        click.option(
-            "--timeout", type=duration, default="60s", help="How long the model may take."
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_model_options = together(
+    click.option("--model", metavar="NAME", help="A model at an OpenAI-compatible endpoint."),
+    click.option("--base-url", metavar="URL", help="That endpoint. [default: OPENAI_BASE_URL]"),
+    click.option("--timeout", type=duration, default="60s", help="How long the model may take."),
+)
 
 
 def _author(store: str, user: str | None = None) -> str | None:

@@ -6,7 +6,8 @@ import sys
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, path
+from memoryd.cli.calls import call
+from memoryd.cli.options import json_option, path
 from memoryd.model.units import counted
 
 

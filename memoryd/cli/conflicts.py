@@ -3,7 +3,8 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import DefaultGroup, call, json_option, request_id, store_argument
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import DefaultGroup, json_option, store_argument
 from memoryd.model.units import show_size
 
 

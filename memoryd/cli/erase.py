@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, confirm, json_option, request_id, store_argument
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
@@ -37,7 +38,7 @@ def erase(yes: bool, dry_run: bool, **parameters: Any) -> None:
         plan = call("Admin.Erase", **parameters, dry_run=True)
         if not output.wants_json():
             _show(plan, "This will erase:")
-        confirm("Erase it for good?")
+        output.confirm("Erase it for good?")
     reply = call("Admin.Erase", **parameters, dry_run=dry_run, request_id=request_id())
     if output.as_json(reply):
         return

@@ -6,7 +6,8 @@ from datetime import datetime
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, duration, json_option, store_argument
+from memoryd.cli.calls import call
+from memoryd.cli.options import duration, json_option, store_argument
 from memoryd.wire import Message
 
 _POLL = 0.25

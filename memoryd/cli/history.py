@@ -5,7 +5,8 @@ import base64
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, request_id, store_argument
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import counted, quoted, show_size
 
 

@@ -11,7 +11,7 @@ from click.shell_completion import get_completion_class
 
 from memoryd import fs
 from memoryd.cli import output
-from memoryd.cli.calls import json_option
+from memoryd.cli.options import json_option
 from memoryd.client import locations
 from memoryd.model.errors import StorageFailed
 

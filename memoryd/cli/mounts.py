@@ -7,40 +7,34 @@ from typing import Any
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import F, call, duration, json_option, path, request_id, store_argument
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import duration, json_option, path, store_argument, together
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
-
-def mount_options(command: F) -> F:
-    """Those that `run` has too. Each is named as the socket's parameter is."""
-    options = [
-        click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
-        click.option(
-            "--mode",
-            type=click.Choice(["link", "copy", "readonly", "direct"]),
-            help="How memory gets into the home. [default: the runtime's]",
-        ),
-        click.option("--at", metavar="SNAPSHOT", help="With readonly, mount the past."),
-        click.option("--conversation", metavar="ID", help="Also keep this conversation."),
-        click.option("--include", multiple=True, metavar="NAME", help="An optional path: skills."),
-        click.option("--task-socket", is_flag=True, help="Give the task a socket of its own."),
-        click.option("--user", metavar="@USER", help="A store that this socket may also read."),
-        click.option("--user-write", is_flag=True, help="Let it write there too."),
-        click.option("--task", metavar="ID", help="Your id for the task, for logs and history."),
-        click.option(
-            "--on-existing",
-            type=click.Choice(["merge", "keep"]),
-            help="Merge the memories that the home holds, or keep them all aside as conflicts.",
-        ),
-        click.option(
-            "--owner", metavar="UID[:GID]", help="Who owns the files (root's daemon only)."
-        ),
-        click.option("--source-home", metavar="DIR", help="Choose the profile by a Hermes home."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+mount_options = together(
+    click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
+    click.option(
+        "--mode",
+        type=click.Choice(["link", "copy", "readonly", "direct"]),
+        help="How memory gets into the home. [default: the runtime's]",
+    ),
+    click.option("--at", metavar="SNAPSHOT", help="With readonly, mount the past."),
+    click.option("--conversation", metavar="ID", help="Also keep this conversation."),
+    click.option("--include", multiple=True, metavar="NAME", help="An optional path: skills."),
+    click.option("--task-socket", is_flag=True, help="Give the task a socket of its own."),
+    click.option("--user", metavar="@USER", help="A store that this socket may also read."),
+    click.option("--user-write", is_flag=True, help="Let it write there too."),
+    click.option("--task", metavar="ID", help="Your id for the task, for logs and history."),
+    click.option(
+        "--on-existing",
+        type=click.Choice(["merge", "keep"]),
+        help="Merge the memories that the home holds, or keep them all aside as conflicts.",
+    ),
+    click.option("--owner", metavar="UID[:GID]", help="Who owns the files (root's daemon only)."),
+    click.option("--source-home", metavar="DIR", help="Choose the profile by a Hermes home."),
+)
+"""Those that `run` has too. Each is named as the socket's parameter is."""
 
 
 def call_mount(store: str, source_home: str | None, **parameters: Any) -> Message:

@@ -105,3 +105,13 @@ def diff(content: str) -> None:
     for line in text(content).splitlines():
         heading = line.startswith(("+++ ", "--- "))
         click.secho(line, bold=heading, fg=None if heading else colours.get(line[:1]))
+
+
+def confirm(question: str) -> None:
+    """Go on only after a yes."""
+    try:
+        if click.confirm(printable(question), err=True):
+            return
+    except click.Abort:
+        click.echo(err=True)
+    raise MemorydError("nothing was changed. Pass --yes to go on without being asked.")

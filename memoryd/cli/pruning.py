@@ -3,15 +3,8 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import (
-    DefaultGroup,
-    call,
-    confirm,
-    duration,
-    json_option,
-    request_id,
-    store_argument,
-)
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import DefaultGroup, duration, json_option, store_argument
 from memoryd.model.units import counted, show_size
 
 
@@ -129,7 +122,9 @@ def empty(store: str | None, yes: bool) -> None:
       memoryd trash empty --yes
     """
     if not yes:
-        confirm(f"Destroy {'every store in the trash' if store is None else store} for good?")
+        output.confirm(
+            f"Destroy {'every store in the trash' if store is None else store} for good?"
+        )
     if not output.as_json(reply := call("Host.EmptyTrash", store=store, request_id=request_id())):
         output.say(f"Destroyed {_amount(reply['destroyed'], reply['bytes'])}.")
 

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import F, call, duration, json_option, request_id, store_argument
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import duration, json_option, store_argument, together
 from memoryd.wire import Message
 
 LAYERS = ["fact", "working", "scratch", "episode", "prediction"]
@@ -22,28 +23,24 @@ def write(method: str, **parameters: Any) -> Message:
     return reply
 
 
-def content_options(command: F) -> F:
-    def listed(_: object, __: object, tags: tuple[str, ...]) -> list[str] | None:
-        return list(tags) or None
-
-    options = [
-        click.option("--body", type=json.loads, metavar="JSON", help="Structured content."),
-        click.option("--category", help="Such as preferences."),
-        click.option("--tag", "tags", multiple=True, callback=listed, help="May be repeated."),
-        click.option("--sensitive/--not-sensitive", default=None, help="Hide it unless asked for."),
-        click.option("--expires-in", "expires_in_seconds", type=duration, help="Such as 30d."),
-        click.option("--at", metavar="TIME", help="When it happened, in RFC 3339."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+def _listed(_: object, __: object, tags: tuple[str, ...]) -> list[str] | None:
+    return list(tags) or None
 
 
-def view_options(command: F) -> F:
-    command = click.option("--expired", is_flag=True, help="Also those that have expired.")(command)
-    return click.option(
-        "--sensitive", is_flag=True, flag_value="show", default=None, help="Show sensitive content."
-    )(command)
+content_options = together(
+    click.option("--body", type=json.loads, metavar="JSON", help="Structured content."),
+    click.option("--category", help="Such as preferences."),
+    click.option("--tag", "tags", multiple=True, callback=_listed, help="May be repeated."),
+    click.option("--sensitive/--not-sensitive", default=None, help="Hide it unless asked for."),
+    click.option("--expires-in", "expires_in_seconds", type=duration, help="Such as 30d."),
+    click.option("--at", metavar="TIME", help="When it happened, in RFC 3339."),
+)
+
+
+view_options = together(
+    click.option("--sensitive", flag_value="show", default=None, help="Show sensitive content."),
+    click.option("--expired", is_flag=True, help="Also those that have expired."),
+)
 
 
 def record_table(reply: Message, empty: str, first: str = "id") -> None:

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import DefaultGroup, call, confirm, json_option, store_argument
+from memoryd.cli.calls import call
+from memoryd.cli.options import DefaultGroup, json_option, store_argument
 from memoryd.cli.recall import LAYERS, content_options, record_table, view_options, write
 from memoryd.model.errors import NotFound
 from memoryd.model.units import counted
@@ -136,7 +137,7 @@ def clear(yes: bool, **parameters: Any) -> None:
       memoryd records clear coder working --yes
     """
     if not yes:
-        confirm(f"Delete those {parameters['layer']} records of {parameters['store']}?")
+        output.confirm(f"Delete those {parameters['layer']} records of {parameters['store']}?")
     if not output.as_json(reply := write("Clear", **parameters)):
         output.say(f"Deleted {counted(reply['count'], 'record')}.")
 

@@ -11,9 +11,10 @@ import click
 
 from memoryd import fs
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, path, store_argument
+from memoryd.cli.calls import call
 from memoryd.cli.child import Child, exit_like
 from memoryd.cli.mounts import call_mount, mount_options, notices
+from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.errors import InvalidHome, MemorydError
 from memoryd.wire import Message
 

@@ -5,7 +5,8 @@ import signal
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, store_argument
+from memoryd.cli.calls import call
+from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import counted, show_duration, show_size
 from memoryd.wire import Message
 

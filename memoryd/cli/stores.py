@@ -3,8 +3,9 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, store_argument
+from memoryd.cli.calls import call
 from memoryd.cli.mounts import lease_table
+from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import show_size
 
 

@@ -3,7 +3,8 @@
 import click
 
 from memoryd.cli import output
-from memoryd.cli.calls import call, json_option, path, request_id, store_argument
+from memoryd.cli.calls import call, request_id
+from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.units import counted, show_size
 
 
