@@ -10,9 +10,8 @@ import click
 from memoryd.cli import output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import duration, json_option, store_argument, together
+from memoryd.model.layer_names import LAYER_NAMES
 from memoryd.wire import Message
-
-LAYERS = ["fact", "working", "scratch", "episode", "prediction"]
 
 
 def write(method: str, **parameters: Any) -> Message:
@@ -63,7 +62,7 @@ def _content(record: Message) -> str:
 @click.command()
 @store_argument()
 @click.argument("text", required=False)
-@click.option("--layer", type=click.Choice(LAYERS), help="[default: fact]")
+@click.option("--layer", type=click.Choice(LAYER_NAMES), help="[default: fact]")
 @click.option("--key", help="Replace the record that has this key.")
 @click.option("--episode", help="The episode that it belongs to.")
 @content_options
@@ -84,7 +83,7 @@ def remember(text: str | None, **parameters: Any) -> None:
 @click.command()
 @store_argument()
 @click.argument("query")
-@click.option("--layer", type=click.Choice([*LAYERS, "file"]), help="Search only this.")
+@click.option("--layer", type=click.Choice([*LAYER_NAMES, "file"]), help="Search only this.")
 @click.option("--limit", "-n", type=click.IntRange(0), help="[default: 10]")
 @click.option("--contains", "kind", flag_value="contains", default=None, help="Match a substring.")
 @click.option("--category", help="Only records of this category.")

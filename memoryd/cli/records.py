@@ -9,8 +9,9 @@ import click
 from memoryd.cli import output
 from memoryd.cli.calls import call
 from memoryd.cli.options import DefaultGroup, json_option, store_argument
-from memoryd.cli.recall import LAYERS, content_options, record_table, view_options, write
+from memoryd.cli.recall import content_options, record_table, view_options, write
 from memoryd.model.errors import NotFound
+from memoryd.model.layer_names import LAYER_NAMES
 from memoryd.model.units import counted
 from memoryd.wire import Message
 
@@ -29,7 +30,7 @@ def records() -> None:
 
 @records.command("ls")
 @store_argument()
-@click.option("--layer", type=click.Choice(LAYERS), help="[default: fact]")
+@click.option("--layer", type=click.Choice(LAYER_NAMES), help="[default: fact]")
 @click.option("--category", help="Only this category.")
 @click.option("--tag", help="Only this tag.")
 @click.option("--episode", help="Only this episode.")
@@ -125,7 +126,7 @@ def _revised(reply: Message) -> None:
 
 @records.command()
 @store_argument()
-@click.argument("layer", type=click.Choice(LAYERS))
+@click.argument("layer", type=click.Choice(LAYER_NAMES))
 @click.option("--category", help="Only this category.")
 @click.option("--yes", is_flag=True, help="Don't ask.")
 @json_option
@@ -160,7 +161,11 @@ def stats(store: str) -> None:
 @click.option("--read/--no-read", default=None, help="The read switch.")
 @click.option("--write/--no-write", default=None, help="The write switch.")
 @click.option(
-    "--bound", type=(click.Choice(LAYERS), int), multiple=True, metavar="LAYER N", help="0 is none."
+    "--bound",
+    type=(click.Choice(LAYER_NAMES), int),
+    multiple=True,
+    metavar="LAYER N",
+    help="0 is none.",
 )
 @click.option("--window", type=int, help="How many episodes the window holds.")
 @click.option("--retention-ticks", type=int, help="Drop episodes this old; -1 is never.")

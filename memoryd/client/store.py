@@ -9,6 +9,7 @@ from memoryd.client.operations import Bound, Call, Via_co, method
 from memoryd.model.api import records as api
 from memoryd.model.api.records import Record, Step, Written
 from memoryd.model.errors import InvalidArgument
+from memoryd.model.layer_names import Layer
 from memoryd.model.units import parse_duration
 
 Sensitive = Literal["redact", "show", "omit"]
@@ -68,15 +69,13 @@ class _Part(Bound[Via_co]):
         self.name = name
         self._caller = caller
 
-    def _add(
-        self, layer: api.Layer, text: str | None, fields: Fields, **more: Any
-    ) -> Call[Written]:
+    def _add(self, layer: Layer, text: str | None, fields: Fields, **more: Any) -> Call[Written]:
         return Call(api.Add(self.name, text, layer=layer, **_plain(fields), **more, **self._caller))
 
-    def _list(self, layer: api.Layer, **options: Any) -> Call[list[Record]]:
+    def _list(self, layer: Layer, **options: Any) -> Call[list[Record]]:
         return Call(api.List(self.name, layer, **options, **self._caller), _records)
 
-    def _clear(self, layer: api.Layer, **options: Any) -> Call[int]:
+    def _clear(self, layer: Layer, **options: Any) -> Call[int]:
         return Call(
             api.Clear(self.name, layer, **options, **self._caller), lambda reply: reply.count
         )
@@ -317,7 +316,7 @@ class Store(_Part[Via_co]):
         self,
         query: str,
         *,
-        layer: api.Layer | Literal["file"] | None = None,
+        layer: Layer | Literal["file"] | None = None,
         limit: int = 10,
         kind: Literal["ranked", "contains"] = "ranked",
         category: str | None = None,

@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any, Literal
 
 from memoryd.model.api import Reply_co, Request, RequestId, Time, struct
+from memoryd.model.layer_names import Layer
 
-Layer = Literal["fact", "working", "scratch", "episode", "prediction"]
 Json = Annotated[Any, "Any JSON value."]
 Note = Annotated[str | None, "Why nothing was read or stored, such as a switch that is off."]
 
