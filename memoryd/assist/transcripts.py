@@ -1,11 +1,14 @@
 """Conversations in OpenAI's and Anthropic's forms, reduced to who said what."""
 
 import json
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from memoryd.model.decoding import NotText, decode
 from memoryd.model.errors import InvalidSource
 
+_NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _SPEAKERS = "user", "assistant"
 _ROLES = (*_SPEAKERS, "system", "developer", "tool", "function")
 _UNSPOKEN = "thinking", "reasoning", "reasoning_text", "summary_text"
@@ -14,23 +17,22 @@ _UNSPOKEN = "thinking", "reasoning", "reasoning_text", "summary_text"
 def parse(content: bytes) -> list[Any]:
     """A file of JSON or JSON Lines: messages, lists of them, or objects that have `messages`."""
     try:
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-        decoder, position, values = json.JSONDecoder(), 0, []
-        while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
-            value, position = decoder.raw_decode(text, position)
-            values.append(value.get("messages", value) if isinstance(value, dict) else value)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InvalidSource(f"line {line} of the transcript isn't UTF-8.") from None
-    except json.JSONDecodeError as error:
-        raise InvalidSource(
-            f"line {error.lineno} of the transcript isn't JSON: {error.msg}."
-        ) from None
+        values = list(_values(decode(content)))
+    except NotText as bad:
+        raise InvalidSource(f"line {bad.line} of the transcript isn't UTF-8.") from None
+    except json.JSONDecodeError as bad:
+        raise InvalidSource(f"line {bad.lineno} of the transcript isn't JSON: {bad.msg}.") from None
     except (RecursionError, ValueError):
         raise InvalidSource("the transcript nests too deeply, or has too long a number.") from None
+    values = [each.get("messages", each) if isinstance(each, dict) else each for each in values]
     return [each for value in values for each in (value if isinstance(value, list) else [value])]
+
+
+def _values(text: str) -> Iterator[Any]:
+    decoder, end = json.JSONDecoder(), 0
+    while start := _NOT_SPACE.search(text, end):
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
 
 
 def turns(messages: Iterable[Any]) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from memoryd.model.decoding import NotText, decode
 from memoryd.model.errors import InvalidArgument
 
 _MAX_ADDRESS = 107
@@ -54,16 +55,14 @@ def read_settings(path: str) -> dict[str, Any]:
 
     try:
         with open(path, "rb") as file:
-            content = file.read()
-        encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        values = tomllib.loads(content.decode(encoding))
+            text = decode(file.read())
+        values = tomllib.loads(text)
     except OSError as error:
         raise InvalidArgument(f"cannot read the settings file {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InvalidArgument(f"line {line} of {path} isn't UTF-8. Save it as UTF-8.") from None
+    except NotText as bad:
+        raise InvalidArgument(f"line {bad.line} of {path} isn't UTF-8. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        hint = " It holds a no-break space." if "\xa0" in content.decode(encoding) else ""
+        hint = " It holds a no-break space." if "\xa0" in text else ""
         raise InvalidArgument(f"{path} isn't valid TOML: {error}.{hint}") from None
     for section, key in (values, "state_dir"), (values, "socket"), (values.get("metrics"), "file"):
         if isinstance(section, dict) and isinstance(value := section.get(key), str) and value:

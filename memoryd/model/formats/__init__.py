@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from memoryd.model.decoding import NotText, decode
 from memoryd.model.errors import InvalidSource, LimitExceeded
 from memoryd.model.formats import episodic, jsonl, rex
 from memoryd.model.formats.fields import Parsed, loads
@@ -10,7 +11,10 @@ from memoryd.model.formats.fields import Parsed, loads
 
 def parse(content: bytes, now: float) -> Parsed:
     """By its content, whatever its name. Raises InvalidSource, naming the line or the entry."""
-    text = _decode(content)
+    try:
+        text = decode(content)
+    except NotText as bad:
+        raise InvalidSource(f"line {bad.line} isn't UTF-8, and it isn't an archive.") from None
     if not text.strip():
         raise InvalidSource("it is empty.")
     try:
@@ -32,13 +36,3 @@ def parse(content: bytes, now: float) -> Parsed:
     if whole is not None and not jsonl.looks_like_one(text):
         raise InvalidSource("it is JSON of no known format. Write one record on each line.")
     return jsonl.parse(text, now)
-
-
-def _decode(content: bytes) -> str:
-    try:
-        return content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InvalidSource(f"line {line} isn't UTF-8, and it isn't an archive.") from None
