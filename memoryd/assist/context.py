@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from itertools import chain, zip_longest
 
-from memoryd.assist.plans import Plan
+from memoryd.client.plans import Plan
 from memoryd.model.api import records as api
 from memoryd.model.api.records import Record
 from memoryd.model.errors import InvalidArgument

@@ -10,9 +10,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from memoryd.assist import transcripts
+from memoryd.assist.asking import Ask, Model
 from memoryd.assist.context import describe
-from memoryd.assist.plans import Ask, Model, Plan, planned
-from memoryd.client.operations import Bound, Via_co
+from memoryd.client.plans import Bound, Plan, Via_co, planned
 from memoryd.client.store import Store
 from memoryd.model import words
 from memoryd.model.api import records as api

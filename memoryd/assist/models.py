@@ -4,8 +4,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from memoryd.assist.asking import Messages
 from memoryd.assist.extraction import Answer
-from memoryd.assist.plans import Messages
 from memoryd.model.errors import ModelFailed
 
 

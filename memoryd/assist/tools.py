@@ -9,8 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from memoryd.assist import context
 from memoryd.assist.extraction import Extractor
-from memoryd.assist.plans import Plan, planned
-from memoryd.client.operations import Bound, Via_co
+from memoryd.client.plans import Bound, Plan, Via_co, planned
 from memoryd.client.store import Store
 from memoryd.model.api import records as api
 from memoryd.model.errors import InvalidArgument, NotFound, PermissionDenied

@@ -82,8 +82,8 @@ def context(store: str, query: str | None, budget: int, user: str | None, tools:
       memoryd context coder --query "the release" --budget 2000
     """
     from memoryd.assist import context as blocks
-    from memoryd.assist.plans import run
     from memoryd.cli.calls import connection
+    from memoryd.client.plans import run
 
     _author(store, user)
     names = ("remember", "recall", "update_memory", "forget") if tools else ()

@@ -4,7 +4,7 @@ from typing import Self
 
 from memoryd.client.connection import AsyncConnection, Connection
 from memoryd.client.lease import MountOperation
-from memoryd.client.operations import Bound, Operation, Via_co
+from memoryd.client.plans import Bound, Operation, Via_co
 from memoryd.client.store import Store
 from memoryd.model.api import Path, admin, history, host, records
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Generic, Self, overload
 
 from memoryd.client.connection import AsyncConnection, Connection
-from memoryd.client.operations import Arguments, Bound, send, send_async
+from memoryd.client.plans import Arguments, Bound, send, send_async
 from memoryd.model.api.host import LeaseInfo, Mount, Mounted, Release, Released, Renew
 from memoryd.model.profiles import with_profile
 

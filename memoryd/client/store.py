@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, TypedDict, Unpack
 
-from memoryd.client.operations import Bound, Call, Via_co, method
+from memoryd.client.plans import Bound, Plan, Via_co, call, planned
 from memoryd.model.api import records as api
 from memoryd.model.api.records import Record, Step, Written
 from memoryd.model.errors import InvalidArgument
@@ -69,14 +69,14 @@ class _Part(Bound[Via_co]):
         self.name = name
         self._caller = caller
 
-    def _add(self, layer: Layer, text: str | None, fields: Fields, **more: Any) -> Call[Written]:
-        return Call(api.Add(self.name, text, layer=layer, **_plain(fields), **more, **self._caller))
+    def _add(self, layer: Layer, text: str | None, fields: Fields, **more: Any) -> Plan[Written]:
+        return call(api.Add(self.name, text, layer=layer, **_plain(fields), **more, **self._caller))
 
-    def _list(self, layer: Layer, **options: Any) -> Call[list[Record]]:
-        return Call(api.List(self.name, layer, **options, **self._caller), _records)
+    def _list(self, layer: Layer, **options: Any) -> Plan[list[Record]]:
+        return call(api.List(self.name, layer, **options, **self._caller), _records)
 
-    def _clear(self, layer: Layer, **options: Any) -> Call[int]:
-        return Call(
+    def _clear(self, layer: Layer, **options: Any) -> Plan[int]:
+        return call(
             api.Clear(self.name, layer, **options, **self._caller), lambda reply: reply.count
         )
 
@@ -84,7 +84,7 @@ class _Part(Bound[Via_co]):
 class Facts(_Part[Via_co]):
     """What lasts: preferences, facts, observations."""
 
-    @method
+    @planned
     def add(
         self,
         text: str | None = None,
@@ -92,18 +92,18 @@ class Facts(_Part[Via_co]):
         body: Any = None,
         id: str | None = None,
         **fields: Unpack[Fields],
-    ) -> Call[Written]:
+    ) -> Plan[Written]:
         return self._add("fact", text, fields, body=body, id=id)
 
-    @method
+    @planned
     def get(
         self, id: str, *, sensitive: Sensitive = "redact", expired: bool = False
-    ) -> Call[Record | None]:
-        return Call(
+    ) -> Plan[Record | None]:
+        return call(
             api.Get(self.name, id, sensitive=sensitive, expired=expired), lambda reply: reply.record
         )
 
-    @method
+    @planned
     def update(
         self,
         id: str,
@@ -112,23 +112,23 @@ class Facts(_Part[Via_co]):
         body: Any = None,
         revision: int | None = None,
         **fields: Unpack[Fields],
-    ) -> Call[Written]:
+    ) -> Plan[Written]:
         """With `revision`, it raises StaleRevision if someone else changed the fact first."""
-        return Call(
+        return call(
             api.Update(
                 self.name, id, text, body=body, revision=revision, **_plain(fields), **self._caller
             )
         )
 
-    @method
-    def forget(self, id: str) -> Call[bool]:
-        return Call(api.Forget(self.name, id, **self._caller), lambda reply: reply.count > 0)
+    @planned
+    def forget(self, id: str) -> Plan[bool]:
+        return call(api.Forget(self.name, id, **self._caller), lambda reply: reply.count > 0)
 
-    @method
-    def clear(self, category: str | None = None) -> Call[int]:
+    @planned
+    def clear(self, category: str | None = None) -> Plan[int]:
         return self._clear("fact", category=category)
 
-    @method
+    @planned
     def all(
         self,
         *,
@@ -137,53 +137,53 @@ class Facts(_Part[Via_co]):
         limit: int | None = None,
         sensitive: Sensitive = "redact",
         expired: bool = False,
-    ) -> Call[list[Record]]:
+    ) -> Plan[list[Record]]:
         """Newest first."""
         return self._list(
             "fact", category=category, tag=tag, limit=limit, sensitive=sensitive, expired=expired
         )
 
-    @method
-    def categories(self) -> Call[dict[str, int]]:
-        return Call(api.Stats(self.name), lambda stats: stats.categories)
+    @planned
+    def categories(self) -> Plan[dict[str, int]]:
+        return call(api.Stats(self.name), lambda stats: stats.categories)
 
-    @method
-    def set_preference(self, key: str, value: Any, **fields: Unpack[Fields]) -> Call[Written]:
+    @planned
+    def set_preference(self, key: str, value: Any, **fields: Unpack[Fields]) -> Plan[Written]:
         text, body = (value, None) if isinstance(value, str) and value.strip() else (None, value)
         return self._add("fact", text, {"category": "preferences", **fields}, key=key, body=body)
 
-    @method
-    def preference(self, key: str, default: Any = None) -> Call[Any]:
+    @planned
+    def preference(self, key: str, default: Any = None) -> Plan[Any]:
         request = api.Get(self.name, key=key, sensitive="show")
-        return Call(request, lambda reply: _value(reply.record, default))
+        return call(request, lambda reply: _value(reply.record, default))
 
-    @method
-    def revisions(self, id: str, *, sensitive: Sensitive = "redact") -> Call[list[Record]]:
-        return Call(api.Revisions(self.name, id, sensitive=sensitive), _records)
+    @planned
+    def revisions(self, id: str, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+        return call(api.Revisions(self.name, id, sensitive=sensitive), _records)
 
-    @method
-    def revert(self, id: str, revision: int) -> Call[Written]:
-        return Call(api.Revert(self.name, id, revision, **self._caller))
+    @planned
+    def revert(self, id: str, revision: int) -> Plan[Written]:
+        return call(api.Revert(self.name, id, revision, **self._caller))
 
 
 class Working(_Part[Via_co]):
     """Recent context."""
 
-    @method
+    @planned
     def add(
         self, text: str | None = None, *, body: Any = None, **fields: Unpack[Fields]
-    ) -> Call[Written]:
+    ) -> Plan[Written]:
         return self._add("working", text, fields, body=body)
 
-    @method
+    @planned
     def recent(
         self, count: int | None = None, *, sensitive: Sensitive = "redact"
-    ) -> Call[list[Record]]:
+    ) -> Plan[list[Record]]:
         """The last few, oldest first."""
         return self._list("working", order="recent", limit=count, sensitive=sensitive)
 
-    @method
-    def clear(self) -> Call[int]:
+    @planned
+    def clear(self) -> Plan[int]:
         return self._clear("working")
 
 
@@ -207,40 +207,40 @@ class Scratch(_Part[Via_co]):
             **self._caller,
         )
 
-    @method
-    def set(self, key: str, value: Any, **fields: Unpack[Fields]) -> Call[Written]:
+    @planned
+    def set(self, key: str, value: Any, **fields: Unpack[Fields]) -> Plan[Written]:
         return self._add("scratch", None, fields, key=key, body=value)
 
-    @method
-    def get(self, key: str, default: Any = None) -> Call[Any]:
-        return Call(self._get(key, sensitive="show"), lambda reply: _value(reply.record, default))
+    @planned
+    def get(self, key: str, default: Any = None) -> Plan[Any]:
+        return call(self._get(key, sensitive="show"), lambda reply: _value(reply.record, default))
 
-    @method
-    def exists(self, key: str) -> Call[bool]:
-        return Call(self._get(key, peek=True), lambda reply: reply.record is not None)
+    @planned
+    def exists(self, key: str) -> Plan[bool]:
+        return call(self._get(key, peek=True), lambda reply: reply.record is not None)
 
-    @method
-    def delete(self, key: str) -> Call[bool]:
+    @planned
+    def delete(self, key: str) -> Plan[bool]:
         request = api.Forget(self.name, key=key, layer="scratch", **self._caller)
-        return Call(request, lambda reply: reply.count > 0)
+        return call(request, lambda reply: reply.count > 0)
 
-    @method
-    def clear(self) -> Call[int]:
+    @planned
+    def clear(self) -> Plan[int]:
         return self._clear("scratch")
 
-    @method
-    def keys(self, tag: str | None = None) -> Call[list[str]]:
-        return Call(self._own(tag), lambda reply: [each.key for each in reply.records])
+    @planned
+    def keys(self, tag: str | None = None) -> Plan[list[str]]:
+        return call(self._own(tag), lambda reply: [each.key for each in reply.records])
 
-    @method
-    def items(self, tag: str | None = None) -> Call[dict[str, Any]]:
-        return Call(self._own(tag), lambda reply: {r.key: _value(r, None) for r in reply.records})
+    @planned
+    def items(self, tag: str | None = None) -> Plan[dict[str, Any]]:
+        return call(self._own(tag), lambda reply: {r.key: _value(r, None) for r in reply.records})
 
 
 class Episodes(_Part[Via_co]):
     """What happened: a turn of talk as text, or an observation, an action and its result."""
 
-    @method
+    @planned
     def add(
         self,
         text: str | None = None,
@@ -249,52 +249,52 @@ class Episodes(_Part[Via_co]):
         action: Any = None,
         result: Any = None,
         **fields: Unpack[Moment],
-    ) -> Call[Written]:
+    ) -> Plan[Written]:
         step = {"observation": observation, "action": action, "result": result}
         given = any(value is not None for value in step.values())
         return self._add("episode", text, fields, body=step if given else None)
 
-    @method
+    @planned
     def recall(
         self,
         modality: str | None = None,
         *,
         limit: int | None = None,
         sensitive: Sensitive = "redact",
-    ) -> Call[list[Record]]:
+    ) -> Plan[list[Record]]:
         """The highest ticks first; 8 by default."""
         return self._list(
             "episode", order="tick", modality=modality, limit=limit, sensitive=sensitive
         )
 
-    @method
-    def window(self, *, sensitive: Sensitive = "redact") -> Call[list[Record]]:
+    @planned
+    def window(self, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
         """The newest few, oldest first."""
         return self._list("episode", order="recent", sensitive=sensitive)
 
-    @method
-    def clear(self, episode: str | None = None) -> Call[int]:
+    @planned
+    def clear(self, episode: str | None = None) -> Plan[int]:
         return self._clear("episode", episode=episode)
 
 
 class Predictions(_Part[Via_co]):
     """Expected states, kept apart from what was observed."""
 
-    @method
-    def add(self, state: Any, *, target_tick: int, **fields: Unpack[Moment]) -> Call[Written]:
+    @planned
+    def add(self, state: Any, *, target_tick: int, **fields: Unpack[Moment]) -> Plan[Written]:
         return self._add("prediction", None, fields, body=state, target_tick=target_tick)
 
-    @method
-    def settle(self, id: str, actual: Any, error: float) -> Call[Written]:
-        return Call(api.Update(self.name, id, actual=actual, error=error, **self._caller))
+    @planned
+    def settle(self, id: str, actual: Any, error: float) -> Plan[Written]:
+        return call(api.Update(self.name, id, actual=actual, error=error, **self._caller))
 
-    @method
-    def all(self, *, sensitive: Sensitive = "redact") -> Call[list[Record]]:
+    @planned
+    def all(self, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
         """Oldest first."""
         return self._list("prediction", order="recent", sensitive=sensitive)
 
-    @method
-    def clear(self) -> Call[int]:
+    @planned
+    def clear(self) -> Plan[int]:
         return self._clear("prediction")
 
 
@@ -311,7 +311,7 @@ class Store(_Part[Via_co]):
     def scratch(self, episode: str) -> Scratch[Via_co]:
         return Scratch(self._connection, self.name, self._caller, episode)
 
-    @method
+    @planned
     def search(
         self,
         query: str,
@@ -323,7 +323,7 @@ class Store(_Part[Via_co]):
         tag: str | None = None,
         sensitive: Sensitive = "redact",
         expired: bool = False,
-    ) -> Call[list[Record]]:
+    ) -> Plan[list[Record]]:
         """By a question in plain words, or with `kind="contains"` by a substring."""
         request = api.Search(
             self.name,
@@ -336,18 +336,18 @@ class Store(_Part[Via_co]):
             sensitive=sensitive,
             expired=expired,
         )
-        return Call(request, _records)
+        return call(request, _records)
 
-    @method
-    def batch(self, steps: Sequence[Step]) -> Call[api.Batched]:
+    @planned
+    def batch(self, steps: Sequence[Step]) -> Plan[api.Batched]:
         """All of the steps, or none."""
-        return Call(api.Batch(self.name, list(steps), **self._caller))
+        return call(api.Batch(self.name, list(steps), **self._caller))
 
-    @method
-    def stats(self) -> Call[api.StoreStats]:
-        return Call(api.Stats(self.name))
+    @planned
+    def stats(self) -> Plan[api.StoreStats]:
+        return call(api.Stats(self.name))
 
-    @method
+    @planned
     def configure(
         self,
         *,
@@ -356,8 +356,8 @@ class Store(_Part[Via_co]):
         bounds: dict[str, int] | None = None,
         window: int | None = None,
         retention_ticks: int | None = None,
-    ) -> Call[api.StoreStats]:
-        return Call(
+    ) -> Plan[api.StoreStats]:
+        return call(
             api.Configure(
                 self.name,
                 read=read,
