@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from memoryd.assist import context
 from memoryd.assist.extraction import Extractor
+from memoryd.client.fields import lifetime
 from memoryd.client.plans import Bound, Plan, Via_co, planned
 from memoryd.client.store import Store
 from memoryd.model.api import records as api
 from memoryd.model.errors import InvalidArgument, NotFound, PermissionDenied
-from memoryd.model.units import parse_duration
 
 NAMES = "remember", "recall", "update_memory", "forget", "manage_memory"
 _Id = Annotated[str, Field(description="The id in square brackets that recall showed.")]
@@ -66,10 +66,7 @@ class Tools(Bound[Via_co]):
         """Save a fact that will matter in later conversations, such as a preference or a decision.
         If a memory on the subject exists, update that instead. Never save secrets."""
         self._require("remember")
-        try:
-            seconds = parse_duration(expires_in) or None if expires_in else None
-        except ValueError as error:
-            raise InvalidArgument(f"expires_in: {error}.") from None
+        seconds = lifetime(expires_in or None)
         store = self._stores.get(about, self._stores["agent"])
         add = api.Add(
             store.name, text, category=category or None, expires_in_seconds=seconds, **store._caller

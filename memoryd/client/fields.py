@@ -1,0 +1,54 @@
+"""What a caller may say about a record, and its form on the socket."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any, Literal, TypedDict
+
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.units import parse_duration
+
+Sensitive = Literal["redact", "show", "omit"]
+
+
+class Fields(TypedDict, total=False):
+    """What any record may have. `expires_in` is seconds, a timedelta, or text such as "30d"."""
+
+    category: str
+    tags: Sequence[str]
+    sensitive: bool
+    at: datetime | str
+    expires: datetime | str
+    expires_in: timedelta | float | str
+    excerpt: str
+
+
+class Moment(Fields, total=False):
+    """And where it stands in a run."""
+
+    episode: str
+    tick: int
+    run: str
+    source: str
+    modality: str
+    uncertainty: float
+
+
+def plain(fields: Fields) -> dict[str, Any]:
+    values: dict[str, Any] = dict(fields)
+    for name in values.keys() & {"at", "expires"}:
+        if isinstance(values[name], datetime):
+            values[name] = values[name].astimezone().isoformat()
+    if isinstance(tags := values.get("tags"), str | tuple | set):
+        values["tags"] = [tags] if isinstance(tags, str) else list(tags)
+    values["expires_in_seconds"] = lifetime(values.pop("expires_in", None))
+    return values
+
+
+def lifetime(span: timedelta | float | str | None) -> float | None:
+    """In seconds. "0" is for ever."""
+    if not isinstance(span, str):
+        return span.total_seconds() if isinstance(span, timedelta) else span
+    try:
+        return parse_duration(span) or None
+    except ValueError as error:
+        raise InvalidArgument(f"expires_in: {error}.") from None

@@ -1,0 +1,240 @@
+"""The methods of each layer of a store's records."""
+
+from typing import Any, Unpack
+
+from memoryd.client.fields import Fields, Moment, Sensitive, plain
+from memoryd.client.plans import Bound, Plan, Via_co, call, planned
+from memoryd.model.api import records as api
+from memoryd.model.api.records import Record, Written
+from memoryd.model.layer_names import Layer
+
+
+def records_of(reply: api.RecordList) -> list[Record]:
+    return reply.records
+
+
+def _value(record: Record | None, default: Any) -> Any:
+    return default if record is None else record.body if record.text is None else record.text
+
+
+class Part(Bound[Via_co]):
+    def __init__(self, connection: Via_co, name: str, caller: dict[str, Any]) -> None:
+        self._connection = connection
+        self.name = name
+        self._caller = caller
+
+    def _add(self, layer: Layer, text: str | None, fields: Fields, **more: Any) -> Plan[Written]:
+        return call(api.Add(self.name, text, layer=layer, **plain(fields), **more, **self._caller))
+
+    def _list(self, layer: Layer, **options: Any) -> Plan[list[Record]]:
+        return call(api.List(self.name, layer, **options, **self._caller), records_of)
+
+    def _clear(self, layer: Layer, **options: Any) -> Plan[int]:
+        request = api.Clear(self.name, layer, **options, **self._caller)
+        return call(request, lambda reply: reply.count)
+
+
+class Facts(Part[Via_co]):
+    """What lasts: preferences, facts, observations."""
+
+    @planned
+    def add(
+        self,
+        text: str | None = None,
+        *,
+        body: Any = None,
+        id: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> Plan[Written]:
+        return self._add("fact", text, fields, body=body, id=id)
+
+    @planned
+    def get(
+        self, id: str, *, sensitive: Sensitive = "redact", expired: bool = False
+    ) -> Plan[Record | None]:
+        request = api.Get(self.name, id, sensitive=sensitive, expired=expired)
+        return call(request, lambda reply: reply.record)
+
+    @planned
+    def update(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        body: Any = None,
+        revision: int | None = None,
+        **fields: Unpack[Fields],
+    ) -> Plan[Written]:
+        """With `revision`, it raises StaleRevision if someone else changed the fact first."""
+        changes = plain(fields) | {"body": body, "revision": revision}
+        return call(api.Update(self.name, id, text, **changes, **self._caller))
+
+    @planned
+    def forget(self, id: str) -> Plan[bool]:
+        return call(api.Forget(self.name, id, **self._caller), lambda reply: reply.count > 0)
+
+    @planned
+    def clear(self, category: str | None = None) -> Plan[int]:
+        return self._clear("fact", category=category)
+
+    @planned
+    def all(
+        self,
+        *,
+        category: str | None = None,
+        tag: str | None = None,
+        limit: int | None = None,
+        sensitive: Sensitive = "redact",
+        expired: bool = False,
+    ) -> Plan[list[Record]]:
+        """Newest first."""
+        return self._list(
+            "fact", category=category, tag=tag, limit=limit, sensitive=sensitive, expired=expired
+        )
+
+    @planned
+    def categories(self) -> Plan[dict[str, int]]:
+        return call(api.Stats(self.name), lambda stats: stats.categories)
+
+    @planned
+    def set_preference(self, key: str, value: Any, **fields: Unpack[Fields]) -> Plan[Written]:
+        text, body = (value, None) if isinstance(value, str) and value.strip() else (None, value)
+        return self._add("fact", text, {"category": "preferences", **fields}, key=key, body=body)
+
+    @planned
+    def preference(self, key: str, default: Any = None) -> Plan[Any]:
+        request = api.Get(self.name, key=key, sensitive="show")
+        return call(request, lambda reply: _value(reply.record, default))
+
+    @planned
+    def revisions(self, id: str, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+        return call(api.Revisions(self.name, id, sensitive=sensitive), records_of)
+
+    @planned
+    def revert(self, id: str, revision: int) -> Plan[Written]:
+        return call(api.Revert(self.name, id, revision, **self._caller))
+
+
+class Working(Part[Via_co]):
+    """Recent context."""
+
+    @planned
+    def add(
+        self, text: str | None = None, *, body: Any = None, **fields: Unpack[Fields]
+    ) -> Plan[Written]:
+        return self._add("working", text, fields, body=body)
+
+    @planned
+    def recent(
+        self, count: int | None = None, *, sensitive: Sensitive = "redact"
+    ) -> Plan[list[Record]]:
+        """The last few, oldest first."""
+        return self._list("working", order="recent", limit=count, sensitive=sensitive)
+
+    @planned
+    def clear(self) -> Plan[int]:
+        return self._clear("working")
+
+
+class Scratch(Part[Via_co]):
+    """The caller's keys and values for one episode. Using another episode's empties it."""
+
+    def __init__(self, connection: Via_co, name: str, caller: dict[str, Any], episode: str) -> None:
+        super().__init__(connection, name, caller | {"episode": episode})
+
+    def _get(self, key: str, **options: Any) -> api.Get:
+        return api.Get(self.name, key=key, layer="scratch", **options, **self._caller)
+
+    def _own(self, tag: str | None) -> api.List:
+        options = self._caller | {"own": True, "tag": tag, "sensitive": "show"}
+        return api.List(self.name, "scratch", order="recent", **options)
+
+    @planned
+    def set(self, key: str, value: Any, **fields: Unpack[Fields]) -> Plan[Written]:
+        return self._add("scratch", None, fields, key=key, body=value)
+
+    @planned
+    def get(self, key: str, default: Any = None) -> Plan[Any]:
+        return call(self._get(key, sensitive="show"), lambda reply: _value(reply.record, default))
+
+    @planned
+    def exists(self, key: str) -> Plan[bool]:
+        return call(self._get(key, peek=True), lambda reply: reply.record is not None)
+
+    @planned
+    def delete(self, key: str) -> Plan[bool]:
+        request = api.Forget(self.name, key=key, layer="scratch", **self._caller)
+        return call(request, lambda reply: reply.count > 0)
+
+    @planned
+    def clear(self) -> Plan[int]:
+        return self._clear("scratch")
+
+    @planned
+    def keys(self, tag: str | None = None) -> Plan[list[str]]:
+        return call(self._own(tag), lambda reply: [each.key for each in reply.records])
+
+    @planned
+    def items(self, tag: str | None = None) -> Plan[dict[str, Any]]:
+        return call(self._own(tag), lambda reply: {r.key: _value(r, None) for r in reply.records})
+
+
+class Episodes(Part[Via_co]):
+    """What happened: a turn of talk as text, or an observation, an action and its result."""
+
+    @planned
+    def add(
+        self,
+        text: str | None = None,
+        *,
+        observation: Any = None,
+        action: Any = None,
+        result: Any = None,
+        **fields: Unpack[Moment],
+    ) -> Plan[Written]:
+        step = {"observation": observation, "action": action, "result": result}
+        given = any(value is not None for value in step.values())
+        return self._add("episode", text, fields, body=step if given else None)
+
+    @planned
+    def recall(
+        self,
+        modality: str | None = None,
+        *,
+        limit: int | None = None,
+        sensitive: Sensitive = "redact",
+    ) -> Plan[list[Record]]:
+        """The highest ticks first; 8 by default."""
+        return self._list(
+            "episode", order="tick", modality=modality, limit=limit, sensitive=sensitive
+        )
+
+    @planned
+    def window(self, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+        """The newest few, oldest first."""
+        return self._list("episode", order="recent", sensitive=sensitive)
+
+    @planned
+    def clear(self, episode: str | None = None) -> Plan[int]:
+        return self._clear("episode", episode=episode)
+
+
+class Predictions(Part[Via_co]):
+    """Expected states, kept apart from what was observed."""
+
+    @planned
+    def add(self, state: Any, *, target_tick: int, **fields: Unpack[Moment]) -> Plan[Written]:
+        return self._add("prediction", None, fields, body=state, target_tick=target_tick)
+
+    @planned
+    def settle(self, id: str, actual: Any, error: float) -> Plan[Written]:
+        return call(api.Update(self.name, id, actual=actual, error=error, **self._caller))
+
+    @planned
+    def all(self, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+        """Oldest first."""
+        return self._list("prediction", order="recent", sensitive=sensitive)
+
+    @planned
+    def clear(self) -> Plan[int]:
+        return self._clear("prediction")
