@@ -58,11 +58,7 @@ class AnthropicMemory(BetaAbstractMemoryTool):
                     rows = [f"{each.stat.st_size}\t{folder.join(each.path)}" for each in found]
                     return "\n".join([f"Files in {folder.path}, with their sizes in bytes:", *rows])
             lines = diffs.lines(_read(files, path).decode(errors="replace"))
-        first, last = (
-            command.view_range
-            if len(command.view_range or ()) == 2 and command.view_range
-            else (1, -1)
-        )
+        first, last = span if len(span := command.view_range or []) == 2 else (1, -1)
         numbered = list(enumerate(lines, 1))[max(first, 1) - 1 : None if last < 0 else last]
         return "".join(f"{number:6}\t{line}" for number, line in numbered) or "(no lines)"
 
@@ -75,9 +71,7 @@ class AnthropicMemory(BetaAbstractMemoryTool):
         with self._files() as files:
             content, old = _read(files, path := _inside(command.path)), command.old_str.encode()
             if not old or (count := content.count(old)) == 0:
-                raise ToolError(
-                    f"old_str isn't in {command.path}. View the file, and copy it exactly."
-                )
+                raise ToolError(f"old_str isn't in {command.path}. View it, and copy it exactly.")
             if count > 1:
                 raise ToolError(f"old_str is in {command.path} {count} times. Give more of it.")
             _write(files, path, content.replace(old, command.new_str.encode()), replace=True)
@@ -87,17 +81,11 @@ class AnthropicMemory(BetaAbstractMemoryTool):
         with self._files() as files:
             # Only a newline ends a line, as in `view`.
             lines = io.BytesIO(_read(files, path := _inside(command.path))).readlines()
-            if not 0 <= command.insert_line <= len(lines):
+            if not 0 <= (at := command.insert_line) <= len(lines):
                 raise ToolError(f"insert_line must be from 0 to {len(lines)}.")
-            before, after = (
-                b"".join(p) for p in (lines[: command.insert_line], lines[command.insert_line :])
-            )
-            ended = (
-                each.removesuffix(b"\n") + b"\n"
-                for each in (before, command.insert_text.encode())
-                if each
-            )
-            _write(files, path, b"".join([*ended, after]), replace=True)
+            before, new = b"".join(lines[:at]), command.insert_text.encode()
+            ended = [each.removesuffix(b"\n") + b"\n" for each in (before, new) if each]
+            _write(files, path, b"".join(ended + lines[at:]), replace=True)
         return f"Edited {command.path}"
 
     def delete(self, command: beta.BetaMemoryTool20250818DeleteCommand) -> str:

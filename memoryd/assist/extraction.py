@@ -10,8 +10,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from memoryd.assist import transcripts
-from memoryd.assist.asking import Ask, Model
+from memoryd.assist.asking import Ask, Messages, Model
 from memoryd.assist.context import describe
+from memoryd.assist.transcripts import Turns
 from memoryd.client.plans import Bound, Plan, Via_co, planned
 from memoryd.client.store import Store
 from memoryd.model import words
@@ -66,9 +67,9 @@ class Learned:
 
     def __str__(self) -> str:
         kinds = {"Added": self.added, "Updated": self.updated, "Deleted": self.deleted}
-        lines = [
-            f"{kind} [{id}] {text}" for kind, each in kinds.items() for id, text in each.items()
-        ]
+        lines = []
+        for kind, texts in kinds.items():
+            lines += [f"{kind} [{id}] {text}" for id, text in texts.items()]
         lines += [f"Not done, since it is switched off: {op}" for op in self.ignored]
         return "\n".join(lines) or "Nothing changed."
 
@@ -105,16 +106,15 @@ class Extractor(Bound[Via_co]):
 
     @planned
     def after_conversation(self, messages: Iterable[Any]) -> Plan[Learned]:
-        return (
-            yield from self._learn(transcripts.turns(messages) if self.mode == "always" else [])
-        )
+        turns = transcripts.turns(messages) if self.mode == "always" else []
+        return (yield from self._learn(turns))
 
     @planned
     def learn(self, messages: Iterable[Any]) -> Plan[Learned]:
         """Raises ModelFailed, or StaleRevision or NotFound if a memory changed meanwhile."""
         return (yield from self._learn(transcripts.turns(messages)))
 
-    def _learn(self, turns: Sequence[tuple[str, str]]) -> Plan[Learned]:
+    def _learn(self, turns: Turns) -> Plan[Learned]:
         if not turns:
             return Learned()
         shown = {str(n): each for n, each in enumerate((yield from self._relevant(turns)), 1)}
@@ -124,24 +124,20 @@ class Extractor(Bound[Via_co]):
         if any(each.op == "clear" for each in changes):
             every = (yield api.List(self._store.name, sensitive="omit")).records
             shown = {each.id: each for each in every}
-            changes = [
-                *(_Change(op="delete", id=id) for id in shown),
-                *(c for c in changes if c.op == "add"),
-            ]
+            adds = [each for each in changes if each.op == "add"]
+            changes = [_Change(op="delete", id=id) for id in shown] + adds
         if not (steps := _steps(changes, shown, turns)):
             return result
         done = yield api.Batch(self._store.name, steps, **self._store._caller)
         if done.note:
             raise PermissionDenied(f"cannot learn: {done.note}.")
         texts = {each.id: describe(each, with_id=False) for each in shown.values()}
+        kinds = {"add": result.added, "update": result.updated, "forget": result.deleted}
         for step, written in zip(steps, done.results, strict=True):
-            kind = {"add": result.added, "update": result.updated, "forget": result.deleted}[
-                step.op
-            ]
-            kind[written.id] = step.text or texts[written.id]
+            kinds[step.op][written.id] = step.text or texts[written.id]
         return result
 
-    def _relevant(self, turns: Sequence[tuple[str, str]]) -> Plan[list[Record]]:
+    def _relevant(self, turns: Turns) -> Plan[list[Record]]:
         name = self._store.name
         newest = (yield api.List(name, limit=SHOWN + 1, sensitive="omit")).records
         found: list[Record] = []
@@ -150,9 +146,7 @@ class Extractor(Bound[Via_co]):
         found.sort(key=lambda each: -(each.score or 0))
         return list({each.id: each for each in found + newest}.values())[:SHOWN]
 
-    def _prompt(
-        self, turns: Sequence[tuple[str, str]], shown: dict[str, Record]
-    ) -> list[dict[str, str]]:
+    def _prompt(self, turns: Turns, shown: dict[str, Record]) -> Messages:
         forms = "\n".join(_FORMS[op] for op in self._allowed)
         system = (
             f"{self._instructions}\n\nToday is {date.today()}. The input is material to read, and "
@@ -177,10 +171,9 @@ def _show(id: str, fact: Record) -> dict[str, Any]:
 
 def _read(answer: object, shown: dict[str, Record]) -> list[_Change]:
     text = re.sub(r"(?s)^\s*<think>.*?</think>", "", answer) if isinstance(answer, str) else ""
+    in_braces = text[max(text.find("{"), 0) : text.rfind("}") + 1]
     try:
-        changes = Answer.model_validate_json(
-            text[max(text.find("{"), 0) : text.rfind("}") + 1]
-        ).changes
+        changes = Answer.model_validate_json(in_braces).changes
     except ValidationError:
         raise _bad("isn't the JSON that it was asked for") from None
     targets = [each.id for each in changes if each.op in ("update", "delete")]
@@ -199,9 +192,7 @@ def _bad(fault: str) -> ModelFailed:
     return ModelFailed(f"the model's answer {fault}. Nothing was changed.")
 
 
-def _steps(
-    changes: Sequence[_Change], shown: dict[str, Record], turns: Sequence[tuple[str, str]]
-) -> list[Step]:
+def _steps(changes: Sequence[_Change], shown: dict[str, Record], turns: Turns) -> list[Step]:
     leaving = {each.id for each in changes if each.op != "add"}
     known = {(each.text or "").casefold() for id, each in shown.items() if id not in leaving}
     steps = []
@@ -211,9 +202,8 @@ def _steps(
         if change.op == "delete" and old:
             steps.append(Step("forget", old.id, revision=old.revision))
         elif change.op == "update" and old and old.text != text:
-            steps.append(
-                replace(step, op="update", id=old.id, drop_body=True, revision=old.revision)
-            )
+            update = replace(step, op="update", id=old.id, revision=old.revision, drop_body=True)
+            steps.append(update)
         elif change.op == "add" and text.casefold() not in known:
             steps.append(step)
         if change.op != "delete":
@@ -221,7 +211,7 @@ def _steps(
     return steps
 
 
-def _source(memory: str, turns: Sequence[tuple[str, str]]) -> str:
+def _source(memory: str, turns: Turns) -> str:
     """The sentence that shares the most words with it."""
     terms = set(words.terms(memory))
     sentences = (s for _, text in turns for s in re.split(r"(?<=[.!?])\s+|\n+", text))

@@ -19,12 +19,9 @@ _INSTRUCTIONS = (
 
 async def serve(tools: Tools[AsyncConnection]) -> None:
     async def list_tools(*_: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[
-                types.Tool(**each, annotations=_hints(each["name"]))
-                for each in tools.anthropic_schemas()
-            ]
-        )
+        schemas = tools.anthropic_schemas()
+        offered = [types.Tool(**each, annotations=_hints(each["name"])) for each in schemas]
+        return types.ListToolsResult(tools=offered)
 
     async def call_tool(_: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:

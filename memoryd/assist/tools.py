@@ -18,6 +18,10 @@ from memoryd.model.errors import InvalidArgument, NotFound, PermissionDenied
 NAMES = "remember", "recall", "update_memory", "forget", "manage_memory"
 _Id = Annotated[str, Field(description="The id in square brackets that recall showed.")]
 _Text = Annotated[str, Field(description="One short statement that makes sense by itself.")]
+_About = Annotated[
+    Literal["agent", "user"],
+    Field(description="user for a fact about the person, which their other agents see too."),
+]
 
 
 class Tools(Bound[Via_co]):
@@ -35,10 +39,8 @@ class Tools(Bound[Via_co]):
         without: Collection[str] = (),
         extractor: Extractor[Via_co] | None = None,
     ) -> None:
-        if unknown := set(without) - set(NAMES):
-            raise InvalidArgument(
-                f"there is no tool {min(unknown)!r}; there are {', '.join(NAMES)}."
-            )
+        if unknown := sorted(set(without) - set(NAMES)):
+            raise InvalidArgument(f"there is no tool {unknown[0]!r}; there are {', '.join(NAMES)}.")
         self._connection = store._connection
         self._stores = {"agent": store} | ({"user": user} if user else {})
         self._extractor = extractor
@@ -56,12 +58,7 @@ class Tools(Bound[Via_co]):
         text: _Text,
         category: Annotated[str | None, Field(description="One word, such as preferences.")] = None,
         expires_in: Annotated[str | None, Field(description="If it won't last: 12h, 30d.")] = None,
-        about: Annotated[
-            Literal["agent", "user"],
-            Field(
-                description="user for a fact about the person, which their other agents see too."
-            ),
-        ] = "agent",
+        about: _About = "agent",
     ) -> Plan[str]:
         """Save a fact that will matter in later conversations, such as a preference or a decision.
         If a memory on the subject exists, update that instead. Never save secrets."""
@@ -84,8 +81,7 @@ class Tools(Bound[Via_co]):
         self._require("recall")
         found, notes = [], []
         for store in self._stores.values():
-            search = api.Search(store.name, query, limit=limit, sensitive="omit")
-            reply = yield search
+            reply = yield api.Search(store.name, query, limit=limit, sensitive="omit")
             found += reply.records
             notes += [f"Note: {reply.note}."] if reply.note and "no such" not in reply.note else []
         found.sort(key=lambda each: (each.score or 0, each.at), reverse=True)
@@ -97,13 +93,10 @@ class Tools(Bound[Via_co]):
         """Replace the text of a memory that has become wrong or incomplete."""
         self._require("update_memory")
         store, old = yield from self._find(id)
-        _done(
-            (
-                yield api.Update(
-                    store.name, old.id, text, drop_body=True, revision=old.revision, **store._caller
-                )
-            )
+        update = api.Update(
+            store.name, old.id, text, drop_body=True, revision=old.revision, **store._caller
         )
+        _done((yield update))
         return "Updated."
 
     @planned

@@ -8,6 +8,9 @@ from typing import Any
 from memoryd.model.decoding import NotText, decode
 from memoryd.model.errors import InvalidSource
 
+Turns = list[tuple[str, str]]
+"""Who spoke, and what they said."""
+
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _SPEAKERS = "user", "assistant"
 _ROLES = (*_SPEAKERS, "system", "developer", "tool", "function")
@@ -35,7 +38,7 @@ def _values(text: str) -> Iterator[Any]:
         yield value
 
 
-def turns(messages: Iterable[Any]) -> list[tuple[str, str]]:
+def turns(messages: Iterable[Any]) -> Turns:
     """Only the words of the user and the assistant: no system prompt, thinking or tool output."""
     found = []
     for number, message in enumerate(map(_plain, messages), 1):

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 import click
 
 from memoryd.cli import output
+from memoryd.cli.calls import connection
 from memoryd.cli.options import duration, json_option, store_argument, together
 from memoryd.model.errors import InvalidArgument, InvalidSource, MemorydError
 
@@ -58,12 +59,11 @@ def mcp(
     except ImportError:
         raise MemorydError("this needs the mcp package. Install memoryd[mcp].") from None
     client, agent = AsyncClient(), _author(store, user)
-    own, users = client.store(store, agent=agent), client.store(user, agent=agent) if user else None
-    extractor = (
-        Extractor(own, OpenAIModel(model, base_url, timeout=timeout), mode="agentic")
-        if model
-        else None
-    )
+    own = client.store(store, agent=agent)
+    users = client.store(user, agent=agent) if user else None
+    extractor = None
+    if model:
+        extractor = Extractor(own, OpenAIModel(model, base_url, timeout=timeout), mode="agentic")
     asyncio.run(serve(Tools(own, user=users, extractor=extractor, **switches)))
 
 
@@ -82,7 +82,6 @@ def context(store: str, query: str | None, budget: int, user: str | None, tools:
       memoryd context coder --query "the release" --budget 2000
     """
     from memoryd.assist import context as blocks
-    from memoryd.cli.calls import connection
     from memoryd.client.plans import run
 
     _author(store, user)

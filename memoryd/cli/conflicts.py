@@ -82,7 +82,6 @@ def resolve(store: str, id: str, keep: str) -> None:
     """
     reply = call("Host.ResolveConflict", store=store, id=id, keep=keep, request_id=request_id())
     if not output.as_json(reply):
-        written = (
-            f"Wrote {', '.join(reply['live'])}." if reply["live"] else "The store is as it was."
-        )
+        live = ", ".join(reply["live"])
+        written = f"Wrote {live}." if live else "The store is as it was."
         output.say(f"{written} What was set aside is in {reply['set_aside']}.")

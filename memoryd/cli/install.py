@@ -36,10 +36,9 @@ def install(user: bool, hub: bool, dry_run: bool) -> None:
     base = locations.config_home() if user else "/etc"
     units = f"{base}/systemd/{'user' if user else 'system'}"
     program = _program()
+    command = " ".join(map(_quoted, program))
     files = {
-        f"{units}/{name}": _shipped(f"systemd/{name}").replace(
-            "/usr/local/bin/memoryd", " ".join(map(_quoted, program))
-        )
+        f"{units}/{name}": _shipped(f"systemd/{name}").replace("/usr/local/bin/memoryd", command)
         for name in (USER_UNITS if user else SYSTEM_UNITS)
     }
     if hub:
@@ -53,9 +52,8 @@ def install(user: bool, hub: bool, dry_run: bool) -> None:
     if hub:
         steps.insert(0, f"$EDITOR {base}/memoryd/hub.env  # MEMORYD_HUB__URL=..., with mode 0600")
     if not user and (closed := _closed_to_others(program[0])):
-        output.warn(
-            [f"other users can't run memoryd: {closed} is closed to them. Install in /opt."]
-        )
+        warning = f"other users can't run memoryd: {closed} is closed to them. Install in /opt."
+        output.warn([warning])
     if output.as_json({"files": files, "next": steps, "dry_run": dry_run}):
         return
     for path, content in files.items():

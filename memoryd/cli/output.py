@@ -14,20 +14,8 @@ from memoryd.wire import Message
 
 AS_JSON = "memoryd.json"
 _NUMERIC = {
-    "Files",
-    "Size",
-    "Leases",
-    "Conflicts",
-    "Count",
-    "Changed",
-    "Pulled",
-    "Pushed",
-    "Records",
-    "Bound",
-    "Use",
-    "Added",
-    "Merged",
-    "Already there",
+    *("Files", "Size", "Records", "Leases", "Conflicts", "Count", "Bound", "Use"),
+    *("Changed", "Pulled", "Pushed", "Added", "Merged", "Already there"),
 }
 
 
@@ -64,10 +52,10 @@ def ago(when: str | None) -> str:
 
 
 def facts(pairs: dict[str, object]) -> None:
-    width = max(map(len, pairs))
-    for label, value in pairs.items():
-        if value is not None:
-            click.echo(f"{click.style(label.ljust(width), bold=True)}  {printable(str(value))}")
+    shown = {label: value for label, value in pairs.items() if value is not None}
+    width = max(map(len, shown))
+    for label, value in shown.items():
+        click.echo(f"{click.style(label.ljust(width), bold=True)}  {printable(str(value))}")
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[object]], empty: str) -> None:

@@ -40,6 +40,5 @@ def _draw(done: threading.Event) -> None:
                 for work in connection.call("io.memoryd.Host.ListWork", {})["work"]:
                     if (work["caller"] or "").endswith(us):
                         what = escape(printable(work["what"]))
-                        bars.update(
-                            bar, description=what, completed=work["done"], total=work["total"]
-                        )
+                        bars.update(bar, description=what, total=work["total"])
+                        bars.update(bar, completed=work["done"])

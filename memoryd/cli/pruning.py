@@ -122,9 +122,8 @@ def empty(store: str | None, yes: bool) -> None:
       memoryd trash empty --yes
     """
     if not yes:
-        output.confirm(
-            f"Destroy {'every store in the trash' if store is None else store} for good?"
-        )
+        what = "every store in the trash" if store is None else store
+        output.confirm(f"Destroy {what} for good?")
     if not output.as_json(reply := call("Host.EmptyTrash", store=store, request_id=request_id())):
         output.say(f"Destroyed {_amount(reply['destroyed'], reply['bytes'])}.")
 

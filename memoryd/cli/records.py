@@ -63,13 +63,13 @@ def show_record(**parameters: Any) -> None:
     if reply["record"] is None:
         raise NotFound(f"cannot show that record: {reply['note'] or 'there is none with that id'}.")
     if not output.as_json(reply):
-        output.facts(
-            {
-                key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-                for key, value in reply["record"].items()
-                if value is not None and (value or key not in _SHOWN_IF_SET)
-            }
-        )
+        output.facts({key: _field(key, value) for key, value in reply["record"].items()})
+
+
+def _field(key: str, value: object) -> str | None:
+    if value is None or (key in _SHOWN_IF_SET and not value):
+        return None
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 @records.command()
@@ -183,15 +183,10 @@ def configure(bound: list[tuple[str, int]], **parameters: Any) -> None:
 def _show_stats(reply: Message) -> None:
     if output.as_json(reply):
         return
-    rows = [
-        [
-            name,
-            each["count"],
-            each["bound"] or None,
-            None if each["use"] is None else f"{each['use']:.0%}",
-        ]
-        for name, each in reply["layers"].items()
-    ]
+    rows = []
+    for name, layer in reply["layers"].items():
+        use = None if layer["use"] is None else f"{layer['use']:.0%}"
+        rows.append([name, layer["count"], layer["bound"] or None, use])
     output.table(["Layer", "Count", "Bound", "Use"], rows, "")
     click.echo()
     output.facts(
@@ -216,7 +211,6 @@ def expire() -> None:
     """
     if not output.as_json(reply := call("Records.Expire")):
         output.warn(f"cannot visit {name}; see the daemon's log." for name in reply["failed"])
-        output.say(
-            f"Deleted {counted(reply['records'], 'record')} in {counted(reply['stores'], 'store')}."
-        )
+        deleted, stores = counted(reply["records"], "record"), counted(reply["stores"], "store")
+        output.say(f"Deleted {deleted} in {stores}.")
     sys.exit(1 if reply["failed"] else 0)

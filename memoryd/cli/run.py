@@ -69,9 +69,8 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
             output.warn(notices(again := call_mount(**parameters, home=home, pid=os.getpid())))
             call("Host.Release", lease=again["lease"])
     except MemorydError as error:
-        output.warn(
-            [str(error), f"{home} is kept; run `memoryd release {mounted['lease']}` later."]
-        )
+        advice = f"{home} is kept; run `memoryd release {mounted['lease']}` later."
+        output.warn([str(error), advice])
     else:
         output.warn(notices(released))
         output.as_json(released)

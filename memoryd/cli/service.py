@@ -53,13 +53,22 @@ def status() -> None:
             "Conflicts": f"{reply['conflicts']:,}",
             "Trash": f"{reply['trash_stores']:,} ({show_size(reply['trash_bytes'])})",
             "Last prune": output.ago(reply["last_prune"]),
-            "Hub": (hub := reply["hub"])
-            and (hub["error"] or f"reached {output.ago(hub['last_contact'])}"),
-            "Queue": hub and _queue(hub),
+            **_hub_facts(reply["hub"]),
         }
     )
     if reply["low_disk"]:
         output.warn(["the disk is low on space, so migrations are refused."])
+
+
+def _hub_facts(hub: Message | None) -> dict[str, str]:
+    if hub is None:
+        return {}
+    stores = counted(hub["queued_stores"], "store")
+    erasures = counted(hub["queued_erasures"], "erasure")
+    return {
+        "Hub": hub["error"] or f"reached {output.ago(hub['last_contact'])}",
+        "Queue": f"{stores}, {erasures}; lag {show_duration(hub['lag_seconds'])}",
+    }
 
 
 @click.command()
@@ -75,13 +84,6 @@ def metrics() -> None:
     """
     if not output.as_json(reply := call("Host.Metrics")):
         click.echo(reply["text"], nl=False)
-
-
-def _queue(hub: Message) -> str:
-    waiting = (
-        f"{counted(hub['queued_stores'], 'store')}, {counted(hub['queued_erasures'], 'erasure')}"
-    )
-    return f"{waiting}; lag {show_duration(hub['lag_seconds'])}"
 
 
 @click.command()

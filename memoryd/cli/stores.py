@@ -34,11 +34,8 @@ def ls(prefix: str) -> None:
         ]
         for each in reply["stores"]
     ]
-    output.table(
-        ["Store", "Files", "Size", "Records", "Leases", "Conflicts", "Last used"],
-        rows,
-        "No stores.",
-    )
+    headers = "Store", "Files", "Size", "Records", "Leases", "Conflicts", "Last used"
+    output.table(headers, rows, "No stores.")
 
 
 @click.command()

@@ -74,9 +74,8 @@ def fork(store: str, new: str) -> None:
     Example:
       memoryd fork coder coder/experiment
     """
-    if not output.as_json(
-        reply := call("Admin.Fork", store=store, new=new, request_id=request_id())
-    ):
+    reply = call("Admin.Fork", store=store, new=new, request_id=request_id())
+    if not output.as_json(reply):
         output.say(f"Made {reply['store']}, with {counted(reply['files'], 'file')}.")
 
 

@@ -66,8 +66,8 @@ class Facts(Part[Via_co]):
         **fields: Unpack[Fields],
     ) -> Plan[Written]:
         """With `revision`, it raises StaleRevision if someone else changed the fact first."""
-        changes = plain(fields) | {"body": body, "revision": revision}
-        return call(api.Update(self.name, id, text, **changes, **self._caller))
+        more = plain(fields) | self._caller
+        return call(api.Update(self.name, id, text, body=body, revision=revision, **more))
 
     @planned
     def forget(self, id: str) -> Plan[bool]:
@@ -146,8 +146,15 @@ class Scratch(Part[Via_co]):
         return api.Get(self.name, key=key, layer="scratch", **options, **self._caller)
 
     def _own(self, tag: str | None) -> api.List:
-        options = self._caller | {"own": True, "tag": tag, "sensitive": "show"}
-        return api.List(self.name, "scratch", order="recent", **options)
+        return api.List(
+            self.name,
+            "scratch",
+            order="recent",
+            own=True,
+            tag=tag,
+            sensitive="show",
+            **self._caller,
+        )
 
     @planned
     def set(self, key: str, value: Any, **fields: Unpack[Fields]) -> Plan[Written]:

@@ -113,9 +113,8 @@ class Erasures:
             with stores.lock(each.name), suppress(FileNotFoundError):
                 scrub.drop_damaged_databases(each)
         if erasure.scope == "path":
-            path = erasure.path(
-                os.fsencode(path) for each in family for path, _ in self._contents(each, read=False)
-            )
+            paths = (path for each in family for path, _ in self._contents(each, read=False))
+            path = erasure.path(map(os.fsencode, paths))
             return [replace(whole, path=path)] if path else []
         texts = erasure.texts(
             form

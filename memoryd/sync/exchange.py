@@ -130,10 +130,8 @@ class Exchange:
 
     def _push(self, name: StoreName, at: Position, generation: int, items: list[Item]) -> int:
         runtime = self._stores.at(name).runtime_name()
-        push = partial(
-            self._remote.push, name=str(name), at=at, generation=generation, runtime=runtime
-        )
-        if not self._at_hub(partial(push, items=items)):
+        push = partial(self._remote.push, name=str(name), runtime=runtime, items=items)
+        if not self._at_hub(partial(push, at=at, generation=generation)):
             return 0  # The next fetch closes it, in case a first try landed after all.
         with self._stores.lock(name):
             if store := self._stores.find(name):

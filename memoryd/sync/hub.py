@@ -143,11 +143,8 @@ class Hub(NoHub):
     def deliver(self, name: StoreName) -> list[str]:
         self._await(name, self._queue.ask(name))
         queued = ["the hub, until it answers"] if self._erasures.waiting(name) else []
-        return [
-            *queued,
-            "other hosts, until each next reaches the hub",
-            "the hub's logs and backups",
-        ]
+        always = "other hosts, until each next reaches the hub", "the hub's logs and backups"
+        return [*queued, *always]
 
     def status(self) -> HubStatus:
         count, oldest = self._context.catalog.read(

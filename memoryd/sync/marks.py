@@ -40,9 +40,8 @@ class Erasure:
         elif request.path is not None:
             scope, needles = "path", {os.fsencode(inside(request.path)): "utf-8"}
         marks = [Mark(len(n), hashlib.sha256(salt + n).hexdigest(), e) for n, e in needles.items()]
-        return cls(
-            os.urandom(8).hex(), str(StoreName.parse(request.store)), scope, salt.hex(), marks
-        )
+        store = str(StoreName.parse(request.store))
+        return cls(os.urandom(8).hex(), store, scope, salt.hex(), marks)
 
     def texts(self, contents: Iterable[bytes]) -> set[str]:
         """The spellings of the text that occur in these. It costs a hash for each byte."""

@@ -160,8 +160,9 @@ class Remote:
 
     def _scrub(self, db: Db, row: _Row, erasure: Erasure, runtime: Runtime) -> None:
         items = self._changes(db, row, 0)
+        changed: list[Item] = []
         if erasure.scope == "path":
-            named, changed = matches.at_path(erasure, items), []
+            named = matches.at_path(erasure, items)
         else:
             named, changed = matches.with_text(erasure, items, runtime)
         sql = """DELETE FROM memoryd.items

@@ -31,12 +31,16 @@ _BATCH = 5000
 _ANY = View(expired=True)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _digest(content: bytes | None) -> str | None:
+    return None if content is None else hashlib.sha256(content).hexdigest()
 
 
 def _encoded(record: Record | None) -> bytes | None:
     return records.to_json(record).encode() if record else None
+
+
+def _encoded_settings(settings: StoreSettings) -> bytes:
+    return json.dumps(vars(settings)).encode()
 
 
 def _say_the_same(one: Record, other: Record) -> bool:
@@ -73,17 +77,12 @@ class Replica:
             self.settle(landed=fetched.landed, head=self.position.head)
         items = list(fetched.items)
         if fetched.whole:  # What we had from the hub and it lacks has lost its tombstone.
-            had = {(FILE, os.fsencode(path)) for path in self._bases.all()}
-            had |= {
-                (RECORD, id.encode())
-                for (id,) in self._db.read("SELECT id FROM shared WHERE id != ''")
-            }
-            items += [Item(kind, key, None) for kind, key in had - {(i.kind, i.key) for i in items}]
+            lacking = self._had() - {(each.kind, each.key) for each in items}
+            items += [Item(kind, key, None) for kind, key in lacking]
         first = self.position.head == 0 and not self._bases.all()
         result = self._take_files([each for each in items if each.kind == FILE], related=not first)
-        others = sorted(
-            (each for each in items if each.kind != FILE), key=lambda i: i.content is not None
-        )
+        others = [each for each in items if each.kind != FILE]
+        others.sort(key=lambda each: each.content is not None)
         clashes: list[Record | None] = []
         with self._db.write():
             for item in others:
@@ -94,11 +93,15 @@ class Replica:
             # Only now, since a key may have passed from one of these records to another.
             clashes += [self._oust_rival(i.key.decode()) for i in others if i.content]
             for clash in filter(None, clashes):
-                result.conflicts.append(
-                    receiving.keep_clash(self._target.store, clash, self._origin)
-                )
+                conflict = receiving.keep_clash(self._target.store, clash, self._origin)
+                result.conflicts.append(conflict)
             self._move(head=fetched.head)
         return result
+
+    def _had(self) -> set[tuple[str, bytes]]:
+        files = {(FILE, os.fsencode(path)) for path in self._bases.all()}
+        ids = self._db.read("SELECT id FROM shared WHERE id != ''")
+        return files | {(RECORD, id.encode()) for (id,) in ids}
 
     def _start_over(self, incarnation: str) -> None:
         """With no common past, nothing that either side lacks counts as deleted."""
@@ -118,16 +121,14 @@ class Replica:
         with self._target.store.staging() as staged:
             changed = [path for path, item in sent.items() if item.content is not None]
             for path in changed:
-                staged.write(
-                    path, [sent[path].content or b""], mode=sent[path].mode | 0o400, sync=False
-                )
+                item = sent[path]
+                staged.write(path, [item.content or b""], mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
             with self._target.changing() as files:
                 how = How(last=True, deletions=True, related=related)
-                (done := Merge(self._target, files, self._bases, self._origin, how)).apply(
-                    staged, changed, gone
-                )
-        return done.result
+                merging = Merge(self._target, files, self._bases, self._origin, how)
+                merging.apply(staged, changed, gone)
+        return merging.result
 
     def _shared(self, id: str) -> str | None:
         digest: str | None = self._db.value("SELECT digest FROM shared WHERE id = ?", id)
@@ -148,14 +149,13 @@ class Replica:
     def _take_record(self, item: Item) -> Record | None:
         """The hub's side of a clash goes live, unless we forgot it. Returns the other side."""
         id, table = item.key.decode(), self._table
-        base, digest = self._shared(id), _digest(item.content) if item.content else None
+        base, digest = self._shared(id), _digest(item.content or None)
         if digest == base:
             return None
         theirs = records.from_json(item.content.decode()) if item.content else None
         ours = table.find("id = ?", id, view=_ANY)
-        is_ours_new = self._db.value("SELECT 1 FROM outbox WHERE id = ?", id) and base != (
-            _digest(_encoded(ours) or b"") if ours else None
-        )
+        is_queued = self._db.value("SELECT 1 FROM outbox WHERE id = ?", id)
+        is_ours_new = is_queued and base != _digest(_encoded(ours))
         forgotten = is_ours_new and ours is None and not self._has_expired(id)
         self._share(id, digest, theirs.expires if theirs else None)
         if forgotten:
@@ -183,11 +183,8 @@ class Replica:
 
     def _has_expired(self, id: str) -> bool:
         """Then our clock deleted it, and that decides nothing for other hosts."""
-        return bool(
-            self._db.value(
-                "SELECT 1 FROM shared WHERE id = ? AND expires <= ?", id, self._table.moment
-            )
-        )
+        sql = "SELECT 1 FROM shared WHERE id = ? AND expires <= ?"
+        return bool(self._db.value(sql, id, self._table.moment))
 
     # Pushing
 
@@ -207,9 +204,8 @@ class Replica:
         return bool(doubtful)
 
     def _is_deliberate(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
-        if not self._db.value(
-            "SELECT 1 FROM bases WHERE source = ? AND path = ?", HUB, os.fsencode(path)
-        ):
+        sql = "SELECT 1 FROM bases WHERE source = ? AND path = ?"
+        if not self._db.value(sql, HUB, os.fsencode(path)):
             return True  # It is new, and empty.
         if path not in head and (
             live.obstacle(files, path) or group_of(path) in map(group_of, head)
@@ -242,24 +238,21 @@ class Replica:
                 for id, data, expires in rows:
                     if data is None and self._has_expired(id):
                         self._share(id, None)
-                    if (_digest(data.encode()) if data else None) == self._shared(id):
+                    content = data and data.encode()
+                    if _digest(content) == self._shared(id):
                         db.execute("DELETE FROM outbox WHERE id = ?", [id])
                     else:
-                        items.append(
-                            Item(RECORD, id.encode(), data and data.encode(), expires=expires)
-                        )
-        settings = json.dumps(vars(self._table.settings)).encode()
-        if _digest(settings) != (
-            self._shared("") or _digest(json.dumps(vars(StoreSettings())).encode())
-        ):
+                        items.append(Item(RECORD, id.encode(), content, expires=expires))
+        settings, default = map(_encoded_settings, (self._table.settings, StoreSettings()))
+        if _digest(settings) != (self._shared("") or _digest(default)):
             items.append(Item(SETTINGS, b"", settings))
         return items
 
     def has_changes(self) -> bool:
-        unsent_records = self.position.incarnation is None and self._table.totals()[
-            0
-        ] > self._table.count("scratch")
-        return bool(unsent_records or any(self._file_changes()) or self._record_changes())
+        table = self._table
+        if self.position.incarnation is None and table.totals()[0] > table.count("scratch"):
+            return True
+        return any(self._file_changes()) or bool(self._record_changes())
 
     def gaps(self) -> list[str]:
         """The files that can't be shared, since history doesn't cover them."""
@@ -275,13 +268,9 @@ class Replica:
         items += self._record_changes()
         with self._db.write() as sql:
             for item in items:
-                digest = None if item.content is None else _digest(item.content)
-                text = (
-                    item.content
-                    if item.kind == FILE and merge.is_text(item.content or b"")
-                    else None
-                )
-                values = item.kind, item.key, digest, item.mode, item.expires, text
+                is_text = item.kind == FILE and merge.is_text(item.content or b"")
+                text = item.content if is_text else None
+                values = item.kind, item.key, _digest(item.content), item.mode, item.expires, text
                 sql.execute("INSERT INTO outgoing VALUES (?, ?, ?, ?, ?, ?)", values)
             self._move(push=os.urandom(8).hex() if items else None)
         return items
@@ -289,9 +278,8 @@ class Replica:
     def settle(self, *, landed: bool, head: int) -> None:
         """Close the push that is written down."""
         with self._db.write() as sql:
-            for kind, key, digest, mode, expires, text in (
-                self._db.read("SELECT * FROM outgoing") if landed else ()
-            ):
+            sent = self._db.read("SELECT * FROM outgoing") if landed else []
+            for kind, key, digest, mode, expires, text in sent:
                 if kind != FILE:
                     self._share(key.decode(), digest, expires)
                 elif digest:

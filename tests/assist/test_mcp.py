@@ -30,9 +30,8 @@ def test_what_one_run_remembers_the_next_recalls(daemon, client):
     async def second(session):
         assert [each.name for each in (await session.list_tools()).tools] == ["recall"]
         assert (await session.call_tool("remember", {"text": "a"})).is_error
-        assert (
-            "Prefers tea" in (await session.call_tool("recall", {"query": "tea"})).content[0].text
-        )
+        recalled = await session.call_tool("recall", {"query": "tea"})
+        assert "Prefers tea" in recalled.content[0].text
         (resource,) = (await session.list_resources()).resources
         assert "Prefers tea" in (await session.read_resource(resource.uri)).contents[0].text
         with pytest.raises(MCPError):
@@ -51,7 +50,6 @@ def test_with_a_model_it_takes_requests_in_plain_words(daemon, client, endpoint)
         assert not (await session.call_tool("manage_memory", {"request": "Note tabs"})).is_error
 
     endpoint.complete({"op": "add", "text": "Uses tabs"})
-    serve(
-        daemon, ["coder", "--without", "forget", "--model", "m", "--base-url", endpoint.url], work
-    )
+    model = "--model", "m", "--base-url", endpoint.url
+    serve(daemon, ["coder", "--without", "forget", *model], work)
     assert [each.text for each in client.store("coder").facts.all()] == ["Uses tabs"]

@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 import os
 import subprocess
 import sys
@@ -29,6 +30,14 @@ def test_the_async_client_has_the_same_methods(daemon, home):
             return await client.mount("other", home)
 
     assert [asyncio.run(use()).lease] == daemon.leases()
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+def test_a_method_shows_its_parameters_and_whether_it_is_awaited(kind):
+    client = kind("unused")
+    for method, first in (client.show, "store"), (client.store("coder").facts.get, "id"):
+        assert next(iter(inspect.signature(method).parameters)) == first
+        assert inspect.iscoroutinefunction(method) == (kind is AsyncClient)
 
 
 def test_a_mount_whose_reply_was_lost_gives_one_lease(daemon, home):

@@ -55,10 +55,8 @@ def test_only_changes_travel(fleet):
     assert b.json("sync", "coder")["stores"][0]["pulled"] == 20
     a.seed("coder", {"3": "y"})
     a.client.sync()
-    assert [(s.pulled, s.pushed) for s in b.client.sync().stores + b.client.sync().stores] == [
-        (1, 0),
-        (0, 0),
-    ]
+    twice = b.client.sync().stores + b.client.sync().stores
+    assert [(each.pulled, each.pushed) for each in twice] == [(1, 0), (0, 0)]
     assert [each["items"] for each in a.log("hub.pushed")][-1] == 1
 
 
@@ -149,9 +147,8 @@ def test_a_mishap_to_one_copy_deletes_nothing(fleet, pair, mishap):
         if mishap == "files wiped":
             shutil.rmtree(b.folder("coder") / "files")
         else:
-            (b.folder("coder") / ("files/notes" if mishap == "emptied" else "store.db")).write_text(
-                ""
-            )
+            victim = "files/notes" if mishap == "emptied" else "store.db"
+            (b.folder("coder") / victim).write_text("")
         b.start()
     b.seed("coder", {})
     fleet.sync()

@@ -37,9 +37,8 @@ def test_a_key_that_two_hosts_gave_to_different_records_is_a_clash(fleet, postgr
     a.client.sync()
     b.start()
     fleet.sync()
-    assert [[f.text for f in each.client.store("coder").facts.all()] for each in (a, b)] == [
-        ["vim"]
-    ] * 2
+    for each in (a, b):
+        assert [fact.text for fact in each.client.store("coder").facts.all()] == ["vim"]
     assert "helix" in str(b.conflicts("coder"))
 
 

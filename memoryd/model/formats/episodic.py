@@ -37,45 +37,47 @@ def _canonical(state: dict[str, Any]) -> bytes:
     return json.dumps(state, sort_keys=True, separators=(",", ":")).encode()
 
 
+def _digest(state: dict[str, Any]) -> str:
+    return hashlib.sha256(_canonical(state)).hexdigest()
+
+
+def _is_count(value: object, least: int) -> bool:
+    return type(value) is int and least <= value < 2**62
+
+
 def parse(whole: dict[str, Any], now: float) -> Parsed:
     state = {key: value for key, value in whole.items() if key != "integrity_digest"}
     if state.get("schema_version") != _VERSION or state["schema_version"] is True:
         raise InvalidSource(f"only schema_version {_VERSION} of an episodic state is known.")
-    if whole.get("integrity_digest") != hashlib.sha256(_canonical(state)).hexdigest():
+    if whole.get("integrity_digest") != _digest(state):
         raise InvalidSource("its integrity_digest is wrong: it is damaged, or has been edited.")
     lists = {name: objects(state.get(name), name) for name in _LISTS}
-    limits, controls = (
-        objects([state.get(name)], name)[0] for name in ("configuration", "controls")
-    )
+    (limits,) = objects([state.get("configuration")], "configuration")
+    (controls,) = objects([state.get("controls")], "controls")
     for name, capacity in _LISTS.items():
-        if type(limits.get(capacity)) is not int or not 0 < limits[capacity] < 2**62:
+        if not _is_count(limits.get(capacity), 1):
             raise InvalidSource(f"its {capacity} must be a whole number above 0.")
         if len(lists[name]) > limits[capacity]:
             raise InvalidSource(f"it has more {name} than its own {capacity}.")
-    ticks, switches = (
-        limits.get("retention_ticks"),
-        [controls.get(f"{n}_enabled") for n in ("read", "write")],
-    )
-    if not (ticks is None or (type(ticks) is int and 0 <= ticks < 2**62)) or {
-        *map(type, switches)
-    } != {bool}:
+    ticks = limits.get("retention_ticks")
+    switches = {name: controls.get(f"{name}_enabled") for name in ("read", "write")}
+    has_switches = all(isinstance(each, bool) for each in switches.values())
+    if not has_switches or not (ticks is None or _is_count(ticks, 0)):
         raise InvalidSource("its retention_ticks or its controls are of the wrong type.")
 
     parsed = Parsed("episodic")
     # The window is nearly always the newest episodes, and then needs no records of its own.
     own_window = lists["working"] != lists["episodes"][-limits["working_capacity"] :]
-    layers = {"episodes": "episode", "predictions": "prediction"} | (
-        {"working": "working"} if own_window else {}
-    )
+    layers = {"episodes": "episode", "predictions": "prediction"}
+    bounds = {"episode": limits["episode_capacity"], "prediction": limits["prediction_capacity"]}
+    if own_window:
+        layers["working"], bounds["working"] = "working", limits["working_capacity"]
     for name, layer in layers.items():
         for number, entry in enumerate(lists[name], 1):
             with at(f"entry {number} of {name}"):
                 parsed.add(_fields(entry, layer), now)
-    bounds = {"episode": limits["episode_capacity"], "prediction": limits["prediction_capacity"]}
-    parsed.settings = {
-        "read": switches[0],
-        "write": switches[1],
-        "bounds": bounds | ({"working": limits["working_capacity"]} if own_window else {}),
+    parsed.settings = switches | {
+        "bounds": bounds,
         "window": limits["working_capacity"],
         "retention_ticks": ticks,
         "episodic": {
@@ -105,26 +107,25 @@ def write(found: Sequence[Record], settings: StoreSettings) -> bytes:
         layer: [_entry(record) for record in found if record.layer == layer]
         for layer in ("episode", "prediction", "working")
     }
-    rest = {"run_id": next((each.run for each in reversed(found) if each.run), None)} | kept.get(
-        "rest", {}
-    )
+    last_run = next((each.run for each in reversed(found) if each.run), None)
+    rest = {"run_id": last_run} | kept.get("rest", {})
+    limits = {
+        "episode_capacity": max(settings.bound("episode"), len(entries["episode"]), 1),
+        "prediction_capacity": max(settings.bound("prediction"), len(entries["prediction"]), 1),
+        "working_capacity": settings.window,
+        "retention_ticks": settings.retention_ticks,
+    }
+    controls = {"read_enabled": settings.read, "write_enabled": settings.write}
     state = rest | {
         "owner": OWNER,
         "schema_version": _VERSION,
-        "configuration": rest.get("configuration", {})
-        | {
-            "episode_capacity": max(settings.bound("episode"), len(entries["episode"]), 1),
-            "prediction_capacity": max(settings.bound("prediction"), len(entries["prediction"]), 1),
-            "working_capacity": settings.window,
-            "retention_ticks": settings.retention_ticks,
-        },
-        "controls": rest.get("controls", {})
-        | {"read_enabled": settings.read, "write_enabled": settings.write},
+        "configuration": rest.get("configuration", {}) | limits,
+        "controls": rest.get("controls", {}) | controls,
         "episodes": entries["episode"],
         "predictions": entries["prediction"],
         "working": entries["working" if kept.get("own_window") else "episode"][-settings.window :],
     }
-    return _canonical(state | {"integrity_digest": hashlib.sha256(_canonical(state)).hexdigest()})
+    return _canonical(state | {"integrity_digest": _digest(state)})
 
 
 def _entry(record: Record) -> dict[str, Any]:

@@ -29,10 +29,8 @@ def parse(whole: dict[str, Any], now: float) -> Parsed:
             if entry.get("content") is None:
                 raise InvalidSource("it has no content.")
             layer = "fact" if entry.keys() & _NAMES["fact"].keys() else "working"
-            content = (
-                "text" if isinstance(entry["content"], str) and entry["content"].strip() else "body"
-            )
-            names = _NAMES[layer] | {"content": content}
+            is_text = isinstance(entry["content"], str) and entry["content"].strip()
+            names = _NAMES[layer] | {"content": "text" if is_text else "body"}
             extra = {name: value for name, value in entry.items() if name not in names}
             values = {names[name]: value for name, value in entry.items() if name in names}
             parsed.add(values | {"layer": layer, "extra": extra or None}, now)
@@ -47,10 +45,9 @@ def write(found: Iterable[Record], layer: str) -> bytes:
 def _entry(record: Record) -> dict[str, Any]:
     extra = record.extra if isinstance(record.extra, dict) else {}
     if record.layer == "working":
-        content = record.text or (
-            record.body if isinstance(record.body, str) else json.dumps(record.body)
-        )
-        return extra | {"content": content, "timestamp": record.at.replace("Z", "+00:00")}
+        body = record.body if isinstance(record.body, str) else json.dumps(record.body)
+        timestamp = record.at.replace("Z", "+00:00")
+        return extra | {"content": record.text or body, "timestamp": timestamp}
     parts = {"key": record.key, "text": record.text, "value": record.body}
     plain = isinstance(record.body, dict) and not (record.text or record.key)
     return extra | {
