@@ -11,7 +11,6 @@ from memoryd.model.api.host import Migration
 from memoryd.model.errors import HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.model.runtimes import SHIPPED
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasures import Erasures
@@ -81,7 +80,7 @@ class Exchange:
         return SyncedStore(str(name), pulled, pushed, conflicts)
 
     def _deliver_erasures(self, name: StoreName) -> None:
-        known = {**SHIPPED, **self._host.context.settings.runtimes}
+        known = self._host.context.settings.every_runtime
         for erasure in self.erasures.waiting(name):
             self._at_hub(partial(self._remote.erase, erasure=erasure, known=known))
             self.erasures.delivered(erasure)
