@@ -26,7 +26,7 @@ class Grants:
     _leases: Leases
     _keeper: RecordKeeper
 
-    def answer(self, lease: Lease, handler: Callable[[Any], Any], request: Any) -> Any:
+    def answer(self, lease: Lease, handler: Callable[..., Any], request: Any) -> Any:
         assert lease.grant is not None
         name = StoreName.parse(request.store)
         if str(name) not in (lease.store, lease.grant.user):
@@ -36,7 +36,7 @@ class Grants:
         if isinstance(request, api.View):
             request = replace(request, sensitive="omit", expired=False)
         if isinstance(request, api.Stats):
-            handler = partial(self._keeper.stats, omit_sensitive=True)
+            handler = partial(handler, omit_sensitive=True)
         lists = isinstance(request, api.List | api.Search)
         if lists and request.layer == "scratch" and not getattr(request, "own", False):
             raise PermissionDenied(_OWN_SCRATCH)

@@ -27,6 +27,7 @@ from memoryd.host.leases import Leases
 from memoryd.host.mounting import Mounter
 from memoryd.host.mounts import Mounts
 from memoryd.host.prune import Pruner
+from memoryd.host.recall import Recall
 from memoryd.host.records import RecordKeeper
 from memoryd.host.space import RESERVE
 from memoryd.host.stores import Stores
@@ -50,7 +51,8 @@ class Host:
         self.trash = Trash(context, stores)
         self.pruner = Pruner(context, stores, leases, mounts, self.trash)
         self.inventory = Inventory(context, stores, leases, mounts)
-        self.records = keeper = RecordKeeper(context, stores, leases, mounts.snapshots)
+        self.records = keeper = RecordKeeper(context, stores, leases)
+        self.recall = Recall(context, stores, mounts.snapshots, keeper)
         self.grants = Grants(context, stores, leases, keeper)
         self.expiry = Expiry(context, stores, keeper)
         self.decisions = Decisions(context, stores, mounts.snapshots, keeper)
