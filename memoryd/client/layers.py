@@ -9,8 +9,16 @@ from memoryd.model.api.records import Record, Written
 from memoryd.model.layer_names import Layer
 
 
-def records_of(reply: api.RecordList) -> list[Record]:
-    return reply.records
+class Records(list[Record]):
+    """A plain list, but for `note`: why it may lack some, such as a read switch that is off."""
+
+    note: str | None = None
+
+
+def records_of(reply: api.RecordList) -> Records:
+    found = Records(reply.records)
+    found.note = reply.note
+    return found
 
 
 def _value(record: Record | None, default: Any) -> Any:
@@ -26,7 +34,7 @@ class Part(Bound[Via_co]):
     def _add(self, layer: Layer, text: str | None, fields: Fields, **more: Any) -> Plan[Written]:
         return call(api.Add(self.name, text, layer=layer, **plain(fields), **more, **self._caller))
 
-    def _list(self, layer: Layer, **options: Any) -> Plan[list[Record]]:
+    def _list(self, layer: Layer, **options: Any) -> Plan[Records]:
         return call(api.List(self.name, layer, **options, **self._caller), records_of)
 
     def _clear(self, layer: Layer, **options: Any) -> Plan[int]:
@@ -86,7 +94,7 @@ class Facts(Part[Via_co]):
         limit: int | None = None,
         sensitive: Sensitive = "redact",
         expired: bool = False,
-    ) -> Plan[list[Record]]:
+    ) -> Plan[Records]:
         """Newest first."""
         return self._list(
             "fact", category=category, tag=tag, limit=limit, sensitive=sensitive, expired=expired
@@ -107,7 +115,7 @@ class Facts(Part[Via_co]):
         return call(request, lambda reply: _value(reply.record, default))
 
     @planned
-    def revisions(self, id: str, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+    def revisions(self, id: str, *, sensitive: Sensitive = "redact") -> Plan[Records]:
         return call(api.Revisions(self.name, id, sensitive=sensitive), records_of)
 
     @planned
@@ -125,9 +133,7 @@ class Working(Part[Via_co]):
         return self._add("working", text, fields, body=body)
 
     @planned
-    def recent(
-        self, count: int | None = None, *, sensitive: Sensitive = "redact"
-    ) -> Plan[list[Record]]:
+    def recent(self, count: int | None = None, *, sensitive: Sensitive = "redact") -> Plan[Records]:
         """The last few, oldest first."""
         return self._list("working", order="recent", limit=count, sensitive=sensitive)
 
@@ -210,14 +216,14 @@ class Episodes(Part[Via_co]):
         *,
         limit: int | None = None,
         sensitive: Sensitive = "redact",
-    ) -> Plan[list[Record]]:
+    ) -> Plan[Records]:
         """The highest ticks first; 8 by default."""
         return self._list(
             "episode", order="tick", modality=modality, limit=limit, sensitive=sensitive
         )
 
     @planned
-    def window(self, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+    def window(self, *, sensitive: Sensitive = "redact") -> Plan[Records]:
         """The newest few, oldest first."""
         return self._list("episode", order="recent", sensitive=sensitive)
 
@@ -238,7 +244,7 @@ class Predictions(Part[Via_co]):
         return call(api.Update(self.name, id, actual=actual, error=error, **self._caller))
 
     @planned
-    def all(self, *, sensitive: Sensitive = "redact") -> Plan[list[Record]]:
+    def all(self, *, sensitive: Sensitive = "redact") -> Plan[Records]:
         """Oldest first."""
         return self._list("prediction", order="recent", sensitive=sensitive)
 

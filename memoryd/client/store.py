@@ -5,10 +5,19 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from memoryd.client.fields import Sensitive
-from memoryd.client.layers import Episodes, Facts, Part, Predictions, Scratch, Working, records_of
+from memoryd.client.layers import (
+    Episodes,
+    Facts,
+    Part,
+    Predictions,
+    Records,
+    Scratch,
+    Working,
+    records_of,
+)
 from memoryd.client.plans import Plan, Via_co, call, planned
 from memoryd.model.api import records as api
-from memoryd.model.api.records import Record, Step
+from memoryd.model.api.records import Step
 from memoryd.model.layer_names import Layer
 
 
@@ -37,7 +46,7 @@ class Store(Part[Via_co]):
         tag: str | None = None,
         sensitive: Sensitive = "redact",
         expired: bool = False,
-    ) -> Plan[list[Record]]:
+    ) -> Plan[Records]:
         """By a question in plain words, or with `kind="contains"` by a substring."""
         request = api.Search(
             self.name,

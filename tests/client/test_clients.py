@@ -100,3 +100,12 @@ def test_the_client_imports_only_the_standard_library():
         "print({m.split('.')[0] for m in set(sys.modules) - before} - sys.stdlib_module_names)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "{'memoryd'}\n"
+
+
+def test_a_list_of_records_says_why_it_is_empty(daemon):
+    store = daemon.client.store("@alice")
+    store.facts.add("Prefers tea")
+    assert store.search("tea").note is None
+    store.configure(read=False)
+    for found in store.search("tea"), store.facts.all():
+        assert found == [] and "read switch" in found.note
