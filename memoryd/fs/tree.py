@@ -155,9 +155,12 @@ def sync_paths(root: Folder, folders: Collection[str]) -> None:
     if len(folders) > FEW:
         _sync_filesystem(root)
         return
-    for path in folders:
-        if root.is_folder(path):
-            root.sync(path)
+    try:
+        for path in folders:
+            if root.is_folder(path):
+                root.sync(path)
+    except PermissionError:  # One that we can't open mustn't fail the work on the others.
+        _sync_filesystem(root)
 
 
 def remove_tree(parent: Folder, path: str) -> None:

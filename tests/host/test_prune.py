@@ -111,6 +111,15 @@ def test_a_store_with_an_unreadable_folder_is_kept_and_reported(idle):
     assert idle.log("store.unreadable")[0]["store"] == "coder/default"
 
 
+def test_an_agents_unreadable_folder_does_not_fail_the_prune_of_others(daemon):
+    for name in "coder", "reviewer":
+        daemon.seed(name, FILES)
+    daemon.let_pass(91 * DAY)
+    (closed := daemon.folder("coder").parent).chmod(0)
+    assert daemon.client.prune().pruned == ["reviewer/default"]
+    closed.chmod(0o700)
+
+
 def test_an_old_file_in_a_store_in_use_stays(daemon):
     daemon.seed("coder", FILES)
     set_mtime(daemon.folder("coder") / "files/MEMORY.md", -1000)
