@@ -65,7 +65,7 @@ class Scrub:
         if not self.dry_run:
             touched = [each.path or "" for each in self.erased[before:]]
             live.settle(folder, [*touched, self.path or ""])
-        if any(in_git(entry.path) for entry in scan.entries):
+        if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
             self.not_reached.append(f"what git has packed or committed in {folder.path}")
 
     def _has_path(self, path: str) -> bool:

@@ -206,3 +206,9 @@ def test_a_file_whose_name_only_ends_in_git_is_plain_text(daemon):
     daemon.seed("coder", {"notes.git": f"rebase\n{SECRET}\n"})
     daemon.client.erase("coder", text=SECRET)
     assert daemon.files("coder") == {"notes.git": "rebase\n"}
+
+
+@pytest.mark.parametrize("repository", [".git", "notes.git"])
+def test_what_git_has_packed_is_said_to_be_out_of_reach(daemon, repository):
+    daemon.seed("coder", {f"{repository}/objects/pack/a.pack": "packed"})
+    assert "git has packed" in " ".join(daemon.client.erase("coder", text=SECRET).not_reached)
