@@ -9,7 +9,7 @@ from contextlib import suppress
 from memoryd import wire
 from memoryd.daemon.callers import Caller
 from memoryd.daemon.dispatch import refusal
-from memoryd.host.context import Context, log
+from memoryd.host.context import Context, log, log_bug
 from memoryd.model.errors import LimitExceeded, MemorydError
 from memoryd.model.events import Event
 from memoryd.model.units import show_duration, show_size
@@ -56,6 +56,8 @@ class Conversation:
             self.log_drop(f"it stalled for {show_duration(self._context.settings.limits.stall)}")
         except (EOFError, OSError):
             pass  # The client has left, which is its right.
+        except Exception as error:  # noqa: BLE001
+            log_bug(error)
         self.is_over = True
 
     def refuse(self, error: MemorydError) -> None:
@@ -90,12 +92,18 @@ class Conversation:
 
     def _send(self, reply: bytes) -> None:
         # Idle first: a client that has its reply must never find itself counted as in flight.
-        self.idle_since, sent = time.monotonic(), 0
-        with suppress(BlockingIOError):
-            sent = self.socket.send(reply)
+        self._rest()
+        sent = 0
+        if reply:  # Even an empty send fails once the client has left, as a one-way caller may.
+            with suppress(BlockingIOError):
+                sent = self.socket.send(reply)
         if sent < len(reply):
             self.idle_since = None
             self.socket.settimeout(min(self._context.settings.limits.stall, 2**31))
             self.socket.sendall(memoryview(reply)[sent:])
             self.socket.setblocking(False)
+            self._rest()
+
+    def _rest(self) -> None:
+        if wire.END not in self._received:
             self.idle_since = time.monotonic()

@@ -3,8 +3,8 @@
 import asyncio
 import socket
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 
 from memoryd.daemon.conversation import Answer, Conversation
 from memoryd.daemon.workers import Workers
@@ -28,6 +28,7 @@ class Server:
         self._loop = asyncio.get_running_loop()
         self._open: dict[Conversation, _Door] = {}
         self._closed = asyncio.Event()
+        self._draining = False
 
     def listen(
         self,
@@ -42,7 +43,8 @@ class Server:
         """
         door = _Door(listener, answer, guest, most)
         listener.setblocking(False)
-        self._loop.add_reader(listener, self._accept, door)
+        if not self._draining:  # A mount in flight may still make a task's socket.
+            self._loop.add_reader(listener, self._accept, door)
 
         def stop() -> None:
             self._loop.remove_reader(listener)
@@ -53,6 +55,7 @@ class Server:
 
     async def drain(self) -> None:
         """Once nothing listens: wait until the requests in flight have their replies."""
+        self._draining = True
         while self._open:
             self._closed.clear()
             await self._closed.wait()
@@ -80,15 +83,15 @@ class Server:
             )
         crowd: Collection[Conversation] = self._open
         limit = self._context.settings.limits.connections
-        if door.most and len(door.open) >= door.most:
+        if door.most and _is_full(door.open, door.most):
             crowd, limit = door.open, door.most
-        if len(crowd) >= limit and not _evict(crowd):
+        if _is_full(crowd, limit) and not _evict(crowd):
             return LimitExceeded(
                 f"the daemon has {limit} requests in flight. Retry, or raise limits.connections."
             )
         return None
 
-    def _watch(self, conversation: Conversation, _: object = None) -> None:
+    def _watch(self, conversation: Conversation) -> None:
         if conversation.is_over:
             self._open.pop(conversation).open.remove(conversation)
             conversation.socket.close()
@@ -101,8 +104,20 @@ class Server:
         if conversation.is_over:
             self._watch(conversation)
         else:
-            served = self._workers.run(conversation.serve)
-            served.add_done_callback(partial(self._watch, conversation))
+            with suppress(RuntimeError):  # No new thread, but the work is queued for an old one.
+                self._workers.run(self._serve, conversation)
+
+    def _serve(self, conversation: Conversation) -> None:
+        try:
+            conversation.serve()
+        finally:
+            self._loop.call_soon_threadsafe(self._watch, conversation)
+
+
+def _is_full(crowd: Collection[Conversation], limit: int) -> bool:
+    """Those that only wait to be closed don't count."""
+    spare = len(crowd) - limit
+    return spare >= 0 and spare >= sum(1 for each in crowd if each.is_over and each.idle_since)
 
 
 def _evict(crowd: Collection[Conversation]) -> bool:

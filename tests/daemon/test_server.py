@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import subprocess
 from contextlib import ExitStack, closing
+from functools import partial
 
 import pytest
 import varlink
@@ -17,6 +18,7 @@ from tests.support.waiting import eventually
 
 STATUS = b'{"method": "io.memoryd.Host.Status"}\0'
 LINK = "memoryd.host.homes:link"
+CONVERSATION = "memoryd.daemon.conversation:Conversation"
 
 
 def test_a_third_party_client_introspects_mounts_and_releases(daemon, home):
@@ -78,6 +80,54 @@ def test_a_oneway_call_gets_no_reply(daemon, home):
         assert read_reply(connection)["parameters"]["leases"] == 1
 
 
+def test_oneway_calls_are_all_done_though_the_client_has_left(daemon):
+    add = {"method": "io.memoryd.Records.Add", "parameters": {"store": "@alice", "text": "tea"}}
+    daemon.probe("pause", "memoryd.host.records:RecordKeeper._write", False, 1)
+    with daemon.connect() as connection:
+        connection.sendall((json.dumps(add | {"oneway": True}).encode() + b"\0") * 3)
+    daemon.probe("resume")
+    eventually(lambda: len(daemon.client.store("@alice").facts.all()) == 3)
+
+
+def test_a_connection_is_not_idle_between_calls_that_came_together(stopped):
+    daemon = stopped.start(limits__connections=1)
+    daemon.probe("pause", f"{CONVERSATION}._send", True, 1)
+    with daemon.connect() as busy:
+        busy.sendall(STATUS * 2)
+        read_reply(busy)
+        with daemon.connect() as late:
+            assert read_reply(late)["error"].endswith(".LimitExceeded")
+        daemon.probe("resume")
+        assert read_reply(busy)["parameters"]["stores"] == 0
+
+
+def test_a_client_that_reads_no_reply_is_dropped_and_harms_no_one(stopped):
+    daemon = stopped.start(limits__stall="300ms")
+    with daemon.connect() as deaf:
+        deaf.sendall(STATUS * 2000)
+        assert daemon.client.status().stores == 0
+        assert "stalled" in eventually(lambda: daemon.log("connection.dropped"))[0]["reason"]
+
+
+def test_a_bug_while_answering_is_logged_and_ends_the_connection(daemon):
+    daemon.probe("refuse", "memoryd.daemon.metrics:Meter.observe", "RuntimeError", 1)
+    with daemon.connect() as connection:
+        connection.sendall(STATUS)
+        assert connection.recv(1) == b""
+    assert "traceback" in daemon.log("daemon.fault")[0]
+    daemon.log_path.write_text("")  # The fixture allows no traceback.
+
+
+def test_with_no_thread_to_be_had_requests_wait_their_turn(daemon):
+    daemon.probe("refuse", "threading:Thread.start", "RuntimeError")
+    with ExitStack() as stack:
+        crowd = [stack.enter_context(daemon.connect()) for _ in range(20)]
+        for _ in range(2):
+            for each in crowd:
+                each.sendall(STATUS)
+            assert all("parameters" in read_reply(each) for each in crowd)
+
+
 def test_a_request_past_the_size_limit_is_refused(stopped):
     client = stopped.start(limits__request_size="10kB").client
     with pytest.raises(LimitExceeded, match=r"limits\.request_size"):
@@ -112,6 +162,14 @@ def test_idle_connections_cannot_lock_others_out(stopped):
         assert idle[0].recv(1) == b""
 
 
+def test_a_client_that_has_left_does_not_count_towards_the_limit(stopped):
+    daemon = stopped.start(limits__connections=1)
+    daemon.probe("pause", f"{CONVERSATION}.serve", True, 1)
+    daemon.connect().close()
+    daemon.await_pause()
+    assert daemon.client.status().stores == 0
+
+
 def test_past_the_limit_of_busy_connections_the_refusal_is_clear(stopped, home):
     daemon = stopped.start(limits__connections=1)
     with (
@@ -132,6 +190,23 @@ def test_sigterm_finishes_the_request_in_flight(daemon, home):
     daemon.process.join(30)
     assert (daemon.process.exitcode, daemon.socket.exists()) == (0, False)
     assert daemon.start().leases() == [mount.result().lease]
+
+
+def test_a_task_socket_made_while_stopping_does_not_hold_the_daemon_up(daemon, home):
+    daemon.probe("pause", "memoryd.host.mounting:Mounter._reply", False, 1)
+    mount = partial(daemon.impatient.mount, "coder", home, task_socket=True)
+    with daemon.paused("memoryd.daemon.task_sockets:TaskSockets._bind", mount):
+        with daemon.connect() as idle:
+            idle.sendall(STATUS)
+            read_reply(idle)
+            os.kill(daemon.process.pid, signal.SIGTERM)
+            assert idle.recv(1) == b""
+        daemon.probe("resume")
+        daemon.await_pause()
+        task = daemon.connect(*daemon.state.glob("sockets/*/*"))
+    with task:
+        daemon.process.join(30)
+    assert daemon.process.exitcode == 0
 
 
 def test_one_daemon_for_a_state_folder_and_for_a_socket(daemon, tmp_path):

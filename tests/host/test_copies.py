@@ -231,7 +231,7 @@ def test_a_merge_that_a_crash_cut_off_finishes_even_if_the_home_is_gone(daemon, 
     pay = "memoryd.store.merging:Merge.pay_debts"
     daemon.probe("pause", pay, False, 2)
     tree(path, {"a": "one\ntwo\n"})
-    assert daemon._signals.poll(30)
+    daemon.await_pause()
     daemon.kill()
     shutil.rmtree(home)
     assert daemon.files("coder") == {"a": "one\n"}

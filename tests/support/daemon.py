@@ -102,6 +102,10 @@ class Daemon:
         self._ahead = [a + b for a, b in zip(self._ahead, step, strict=True)]
         self.probe("advance", *step)
 
+    def await_pause(self):
+        assert self._signals.poll(30), "it never paused"
+        self._signals.recv()
+
     @contextmanager
     def paused(self, target, request, *, after=False, nth=1):
         """Hold `request` at a function while the block runs. Yields the request's future."""

@@ -151,12 +151,14 @@ class Probes:
         wrap(*resolve(target), lambda _: None)
 
     def refuse(self, target, kind, times=sys.maxsize):
-        """Make the coming calls of `module:function` fail with this errno."""
+        """Make the coming calls of `module:function` fail with this errno, or RuntimeError."""
         calls = itertools.count()
 
         def around(real):
             if next(calls) >= times:
                 return real()
+            if kind == "RuntimeError":
+                raise RuntimeError
             raise OSError(code := getattr(errno, kind), os.strerror(code))
 
         wrap(*resolve(target), around)
