@@ -6,9 +6,10 @@ import os
 import struct
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from memoryd import StorageFailed
 from tests.support.daemon import Daemon
 from tests.support.files import tree
 
@@ -53,7 +54,7 @@ class Disk:
             os.close(fd)
 
 
-# Each scenario prepares, yields, makes its last request, and yields the files that must survive.
+# Each scenario prepares, yields, makes its last request, and yields a check of what survived.
 # All is synced in between, so only the last request's own syncs can save what it did.
 
 
@@ -61,7 +62,7 @@ def migration(daemon, files=OLD):
     tree((home := daemon.home()) / "memories", files)
     yield
     daemon.client.mount("coder", home)
-    yield files
+    yield lambda: daemon.files("coder") == files
 
 
 def large_migration(daemon):
@@ -77,7 +78,7 @@ def release(daemon, files=NEW):
     with open(daemon.state.parent / "neighbour", "w") as neighbour:
         os.fsync(neighbour.fileno())
     lease.release()
-    yield OLD | files
+    yield lambda: daemon.files("coder") == OLD | files
 
 
 def release_of_the_same_content(daemon):
@@ -93,28 +94,49 @@ def restore(daemon):
     daemon.seed("coder", NEW)
     yield
     daemon.client.restore("coder", daemon.client.log("coder").snapshots[-1].id)
-    yield OLD
+    yield lambda: daemon.files("coder") == OLD
 
 
 def erase_text(daemon):
     daemon.seed("coder", {"MEMORY.md": f"keep\n{SECRET}\n"})
     yield
     daemon.client.erase("coder", text=SECRET)
-    yield {"MEMORY.md": "keep\n"}
+    yield lambda: daemon.files("coder") == {"MEMORY.md": "keep\n"}
 
 
 def erase_path(daemon):
     daemon.seed("coder", OLD | {"pin/pin.md": SECRET})
     yield
     daemon.client.erase("coder", path="pin")
-    yield OLD
+    yield lambda: daemon.files("coder") == OLD
 
 
 def erase_store(daemon):
     daemon.seed("coder", {"MEMORY.md": SECRET})
     yield
     daemon.client.erase("coder")
-    yield {}
+    yield lambda: daemon.files("coder") == {}
+
+
+def first_record(daemon):
+    facts = daemon.client.store("@alice").facts
+    yield
+    facts.add("acknowledged", expires_in=3600)
+
+    def is_there_and_expires():
+        with suppress(StorageFailed):
+            found = [each.text for each in facts.all()]
+            daemon.let_pass(3601)
+            return (found, daemon.client.expire().records) == (["acknowledged"], 1)
+        return False
+
+    yield is_there_and_expires
+
+
+def later_record(daemon):
+    facts = daemon.client.store("@alice").facts
+    facts.forget(facts.add("earlier").id)
+    return first_record(daemon)
 
 
 SCENARIOS = {
@@ -122,6 +144,7 @@ SCENARIOS = {
     for each in (
         *(migration, large_migration, restore, erase_text, erase_path, erase_store),
         *(release, release_of_the_same_content, release_of_a_file_too_large_for_history),
+        *(first_record, later_record),
     )
 }
 
@@ -138,7 +161,7 @@ def survives(root, scenario, *, syncing):
         try:
             next(steps := scenario(daemon))
             subprocess.run(["sync", "--file-system", disk.path], check=True)
-            expected = next(steps)
+            is_as_acknowledged = next(steps)
             disk.cut_power()
         finally:
             daemon.kill()
@@ -146,9 +169,9 @@ def survives(root, scenario, *, syncing):
         daemon.start(probe=[("reboot", ())])
         try:
             return {
-                "as_acknowledged": daemon.files("coder") == expected,
                 "erased_text": [p for p, text in tree(daemon.state).items() if SECRET in text],
                 "problems": [each.problem for each in daemon.client.check(read_data=True).problems],
+                "as_acknowledged": is_as_acknowledged(),
             }
         finally:
             daemon.kill()

@@ -17,10 +17,10 @@ pytestmark = [
 ]
 
 
-def cut_power(root, how, program="tests.crash.power_cut"):
+def cut_power(root, how):
     private = ["unshare", "--mount", "--propagation", "private"]
     done = subprocess.run(
-        [*private, sys.executable, "-m", program, root, how],
+        [*private, sys.executable, "-m", "tests.crash.power_cut", root, how],
         cwd=needs.PROJECT,
         capture_output=True,
         text=True,
@@ -37,11 +37,3 @@ def test_what_was_acknowledged_survives(tmp_path):
 def test_without_syncs_the_same_cuts_lose_it(tmp_path):
     results = cut_power(tmp_path, "never")
     assert [name for name in SCENARIOS if results[name]["as_acknowledged"]] == []
-
-
-def test_an_acknowledged_record_survives_with_its_expiry(tmp_path):
-    """In a new store, and in one that exists."""
-    sound = {"facts": ["acknowledged"], "expired": 1, "problems": []}
-    assert cut_power(tmp_path, "sync", "tests.records.power_cut") == [sound, sound]
-    unsynced = cut_power(tmp_path, "never", "tests.records.power_cut")
-    assert [each["facts"] for each in unsynced] == [[], []]
