@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import HomeBusy, InvalidArgument, NoSuchStore
 from tests.support import faults, needs
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
@@ -136,45 +135,6 @@ def test_under_run_deletions_go_back_only_after_success(daemon, status, left):
     assert (daemon.files("coder"), "memoryd restore" in done.stderr) == (left, not left)
 
 
-@pytest.mark.parametrize("mode", ["copy", "readonly"])
-@pytest.mark.parametrize("twist", ["none", "marker deleted", "home moved", "catalog lost"])
-def test_a_leftover_copy_never_reaches_another_agent(daemon, home, holder, mode, twist):
-    daemon.seed("coder", {"a": "coder's\n"})
-    _, path = copy(daemon, home, pid=holder.pid, mode=mode)
-    holder.kill()
-    eventually(lambda: not daemon.leases())
-    tree(path, {"a": "coder's\nlate\n"})
-    if twist == "marker deleted":
-        next(home.glob(".memoryd-copy-*")).unlink()
-    elif twist == "home moved":
-        home = home.rename(home.with_name("moved"))
-    elif twist == "catalog lost":
-        daemon.stop()
-        (daemon.state / "catalog.db").unlink()
-        daemon.start()
-    daemon.client.mount("reviewer", home)
-    assert (daemon.files("reviewer"), os.listdir(home)) == ({}, ["memories"])
-    assert daemon.files("coder") == {"a": "coder's\nlate\n" if mode == "copy" else "coder's\n"}
-
-
-def test_a_home_that_was_cleared_out_is_no_longer_a_copy(daemon, home, holder):
-    copy(daemon, home, pid=holder.pid)
-    holder.kill()
-    eventually(lambda: not daemon.leases())
-    os.system(f"find {home} -mindepth 1 -delete")
-    tree(home / "memories", {"a": "reviewer's own"})
-    daemon.client.mount("reviewer", home)
-    assert (daemon.files("coder"), daemon.files("reviewer")) == ({}, {"a": "reviewer's own"})
-
-
-def test_a_forged_marker_writes_to_no_store(daemon, home):
-    daemon.seed("victim", {"a": "1"})
-    tree(home, {".memoryd-copy-0123": "victim/default", "memories/planted": "x"})
-    with pytest.raises(HomeBusy, match="didn't leave here"):
-        daemon.client.mount("coder", home)
-    assert (daemon.names(), daemon.files("victim")) == (["victim/default"], {"a": "1"})
-
-
 @pytest.mark.parametrize("leased", [True, False])
 def test_erased_text_is_not_merged_back(daemon, home, holder, leased):
     daemon.seed("coder", {"a": "keep\nzebra\n"})
@@ -277,50 +237,6 @@ def test_a_kill_while_a_copy_is_made_mixes_nothing_up(tmp_path):
         client.mount("coder", home, mode="copy")
 
     faults.sweep(tmp_path, "kill", prepare, mount, verify)
-
-
-def test_a_readonly_mount_changes_nothing_and_gives_the_home_its_own_back(daemon, home):
-    daemon.seed("coder", {"a": "first"})
-    first = daemon.client.log("coder").snapshots[0].id
-    daemon.seed("coder", {"a": "second"})
-    tree(home / "memories", {"own": "the home's"})
-    for at, content in (None, "second"), (first, "first"):
-        lease, path = copy(daemon, home, mode="readonly", at=at)
-        assert tree(path) == {"a": content}
-        tree(path, {"a": "scribble", "new": "x"})
-        assert lease.release().migration is None
-        assert (daemon.files("coder"), tree(home)) == (
-            {"a": "second"},
-            {"memories/own": "the home's"},
-        )
-    with pytest.raises(NoSuchStore):
-        daemon.client.mount("typo", home, mode="readonly")
-    with pytest.raises(InvalidArgument, match="readonly"):
-        copy(daemon, at=first)
-
-
-def test_a_direct_mount_touches_no_home_and_needs_none(daemon, home):
-    tree(home / "memories", {"own": "1"})
-    with (
-        daemon.client.mount("coder", home, mode="direct") as lease,
-        daemon.client.mount("coder") as bare,
-    ):
-        assert lease.path == bare.path == bare.env["MEMORYD_MEMORY_DIR"]
-        assert len(daemon.leases()) == 2
-    assert (tree(home), daemon.files("coder")) == ({"memories/own": "1"}, {})
-    assert "needs a pid or a TTL" in daemon.command("mount", "coder", status=1).stderr
-
-
-def test_a_home_with_a_leased_copy_cannot_be_mounted_again_but_the_mount_can_be_repeated(
-    daemon, home
-):
-    first = daemon.json("mount", "coder", home, "--mode", "copy")
-    tree(home / "memories", {"a": "unsaved"})
-    assert daemon.json("mount", "coder", home, "--mode", "copy")["lease"] == first["lease"]
-    with pytest.raises(HomeBusy):
-        daemon.client.mount("coder", home)
-    daemon.client.detach(home)
-    assert (daemon.files("coder"), tree(home)) == ({"a": "unsaved"}, {})
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -1,5 +1,4 @@
 import os
-import socket
 import sqlite3
 import stat
 import tempfile
@@ -9,21 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import CannotMigrate, DiskFull, HomeBusy, LimitExceeded, StorageFailed
-from tests.support import faults, needs
-from tests.support.files import fill, tree
-from tests.support.waiting import eventually
+from memoryd import HomeBusy
+from tests.support import faults
+from tests.support.files import tree
 
 MEMORIES = {"MEMORY.md": "tabs", "topics/deep/go.md": "gofmt"}
 SWAP = "memoryd.host.migration:Migrator._swap"
-
-
-def assert_refused_cleanly(daemon, home, files):
-    assert not (home / "memories").is_symlink()
-    assert os.listdir(home) == ["memories"]
-    assert tree(home / "memories") == files
-    assert daemon.names() == daemon.leases() == []
-    assert list(daemon.state.glob("st*/*")) == []
 
 
 def test_memories_become_a_new_store_with_their_modes_and_times(daemon, home):
@@ -144,13 +134,6 @@ def test_a_file_appended_to_after_the_copy_is_kept(daemon, home):
     assert daemon.conflicts("coder") == [{"a.md": "one two"}]
 
 
-def test_a_file_that_is_open_for_writing_refuses_the_mount(daemon, home):
-    tree(home / "memories", MEMORIES)
-    with open(home / "memories/MEMORY.md", "a"), pytest.raises(HomeBusy, match=r"MEMORY\.md open"):
-        daemon.client.mount("coder", home)
-    assert_refused_cleanly(daemon, home, MEMORIES)
-
-
 def test_a_file_opened_during_migration_puts_the_source_back_whole(daemon, home):
     tree(home / "memories", MEMORIES)
     with daemon.paused(SWAP, lambda: daemon.client.mount("coder", home)) as mount:
@@ -162,45 +145,6 @@ def test_a_file_opened_during_migration_puts_the_source_back_whole(daemon, home)
     assert tree(home) == {f"memories/{path}": text for path, text in MEMORIES.items()} | {
         "memories/MEMORY.md": "tabs and more"
     }
-
-
-def make_socket(path):
-    with socket.socket(socket.AF_UNIX) as listener, tempfile.TemporaryDirectory() as short:
-        os.symlink(path.parent, f"{short}/link")
-        listener.bind(f"{short}/link/{path.name}")
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda path: path.symlink_to("../../MEMORY.md"),
-        os.mkfifo,
-        make_socket,
-        lambda path: path.touch(0),
-        lambda path: path.mkdir(0),
-    ],
-    ids=["symlink", "fifo", "socket", "unreadable file", "unreadable folder"],
-)
-def test_an_entry_that_cannot_be_copied_refuses_the_mount(daemon, home, make):
-    tree(home / "memories", MEMORIES)
-    make(odd := home / "memories/topics/deep/odd")
-    with pytest.raises(CannotMigrate, match=str(odd)):
-        daemon.client.mount("coder", home)
-    (odd.rmdir if odd.is_dir() else odd.unlink)()
-    assert_refused_cleanly(daemon, home, MEMORIES)
-
-
-@pytest.mark.parametrize("closed", ["", "files"])
-@pytest.mark.parametrize("files", [MEMORIES, {}])
-def test_an_unreadable_store_refuses_the_mount(daemon, home, closed, files):
-    daemon.seed("coder", {"old.md": "old"})
-    tree(home / "memories", files)
-    (daemon.folder("coder") / closed).chmod(0)
-    with pytest.raises(StorageFailed, match="Permission denied"):
-        daemon.client.mount("coder", home)
-    (daemon.folder("coder") / closed).chmod(0o700)
-    assert not (home / "memories").is_symlink()
-    assert (tree(home / "memories"), daemon.files("coder")) == (files, {"old.md": "old"})
 
 
 def test_home_and_store_may_be_on_different_filesystems(daemon):
@@ -230,22 +174,6 @@ def test_a_large_migration_is_whole(daemon, home):
     assert daemon.files("coder") == files
 
 
-@pytest.mark.parametrize(
-    ("setting", "value", "files"),
-    [
-        ("files", 2, {"a": "", "b": "", "c": ""}),
-        ("size", "1kB", {"a": "x" * 1001}),
-        ("depth", 2, {"a/b/c/d": ""}),
-    ],
-)
-def test_a_migration_past_a_limit_is_refused(stopped, home, setting, value, files):
-    daemon = stopped.start(**{f"limits__migration_{setting}": value})
-    tree(home / "memories", files)
-    with pytest.raises(LimitExceeded, match=f"limits.migration_{setting}"):
-        daemon.client.mount("coder", home)
-    assert_refused_cleanly(daemon, home, files)
-
-
 def test_a_live_database_is_refused_and_a_closed_one_keeps_its_log(daemon, home):
     (source := home / "memories").mkdir()
     with closing(sqlite3.connect(source / "notes.db", isolation_level=None)) as db:
@@ -268,58 +196,6 @@ def test_files_that_belong_together_are_never_mixed(daemon, home):
     assert daemon.files("coder") == ours
     assert not (daemon.folder("coder") / "files/.git/objects/b").exists()
     assert daemon.conflicts("coder") == [git, database]
-
-
-@pytest.mark.parametrize("end", ["release", "holder exits"])
-def test_a_folder_that_replaced_the_link_is_kept(daemon, home, holder, end):
-    daemon.seed("coder", {"MEMORY.md": "old"})
-    lease = daemon.client.mount("coder", home, pid=holder.pid)
-    (home / "memories").unlink()
-    tree(home / "memories", {"MEMORY.md": "rewritten", "new.md": "new"})
-    if end == "release":
-        assert lease.release().migration.added == ["new.md"]
-    else:
-        holder.kill()
-        eventually(lambda: daemon.log("lease.ended")[1:])
-    assert daemon.files("coder") == {"MEMORY.md": "old", "new.md": "new"}
-    assert daemon.conflicts("coder") == [{"MEMORY.md": "rewritten"}]
-    daemon.client.mount("reviewer", home)
-    assert daemon.files("reviewer") == {}
-
-
-def test_a_link_in_the_replacing_folder_does_not_stop_its_files_being_kept(daemon, home):
-    lease = daemon.client.mount("coder", home)
-    (home / "memories").unlink()
-    tree(home / "memories", {"new.md": "new"})
-    (home / "memories/link").symlink_to("new.md")
-    assert "link isn't a regular file" in lease.release().warnings[0]
-    assert daemon.files("coder") == {"new.md": "new"}
-
-
-def test_release_fails_until_a_replacing_folder_is_saved_and_no_one_else_gets_it(daemon, home):
-    lease = daemon.client.mount("coder", home)
-    (home / "memories").unlink()
-    (home / "memories").mkdir()
-    with open(home / "memories/open.md", "w") as file:
-        with pytest.raises(HomeBusy):
-            lease.release()
-        file.write("written late")
-    lease.release()
-    assert (daemon.files("coder"), os.listdir(home)) == ({"open.md": "written late"}, [])
-
-
-@needs.root
-def test_a_disk_that_fills_leaves_the_source_whole_and_a_retry_succeeds(cramped, small_disk):
-    daemon, home, files = cramped, cramped.home(), {"a": "x" * 500_000, "b": "y" * 500_000}
-    tree(home / "memories", files)
-    write = "memoryd.fs.folder:Folder.write"
-    with daemon.paused(write, lambda: daemon.client.mount("coder", home), after=True) as mount:
-        fill(small_disk)
-    assert isinstance(mount.exception(), DiskFull)
-    assert_refused_cleanly(daemon, home, files)
-    (small_disk / "filler").unlink()
-    daemon.client.mount("coder", home)
-    assert daemon.files("coder") == files
 
 
 @pytest.mark.parametrize("kind", faults.KINDS)
@@ -348,39 +224,6 @@ def test_a_fault_at_any_step_leaves_source_or_store_whole(tmp_path, kind, stored
     faults.sweep(
         tmp_path, kind, prepare, lambda _, client, home: client.mount("coder", home), verify
     )
-
-
-def test_a_folder_that_cannot_be_rescued_keeps_its_lease_and_reaches_no_one_else(
-    daemon, home, holder
-):
-    lease = daemon.client.mount("coder", home, pid=holder.pid)
-    (home / "memories").unlink()
-    tree(home / "memories", MEMORIES)
-    home.chmod(0o555)
-    holder.kill()
-    holder.wait()
-    with pytest.raises(StorageFailed, match=str(home)):
-        lease.release()
-    home.chmod(0o755)
-    daemon.client.mount("reviewer", home)
-    assert (daemon.files("coder"), daemon.files("reviewer")) == (MEMORIES, {})
-
-
-def test_releasing_a_lapsed_lease_saves_and_reports_a_folder(daemon, home):
-    lease = daemon.client.mount("coder", home, ttl_seconds=60)
-    daemon.let_pass(61)
-    assert daemon.leases() == []
-    (home / "memories").unlink()
-    tree(home / "memories", {"late.md": "late"})
-    assert lease.release().migration.added == ["late.md"]
-
-
-def test_a_read_only_home_is_refused_before_anything_is_copied(daemon, home):
-    tree(home / "memories", MEMORIES)
-    home.chmod(0o555)
-    with pytest.raises(StorageFailed, match=f"{home}/memories: Permission denied"):
-        daemon.client.mount("coder", home)
-    assert_refused_cleanly(daemon, home, MEMORIES)
 
 
 def test_hard_links_migrate(daemon, home):

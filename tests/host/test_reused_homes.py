@@ -3,9 +3,11 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+from memoryd import HomeBusy
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -96,3 +98,52 @@ def test_a_copy_of_one_file_is_told_from_a_later_file_of_that_name(daemon, home,
         tree(home, own)
     daemon.client.mount("reviewer", home, runtime="deepagents")
     assert (daemon.files("coder"), daemon.files("reviewer")) == ({"AGENTS.md": "coder's\n"}, own)
+
+
+@pytest.mark.parametrize("mode", ["copy", "readonly"])
+@pytest.mark.parametrize("twist", ["none", "marker deleted", "home moved", "catalog lost"])
+def test_a_leftover_copy_never_reaches_another_agent(daemon, home, holder, mode, twist):
+    daemon.seed("coder", {"a": "coder's\n"})
+    path = Path(daemon.client.mount("coder", home, mode=mode, pid=holder.pid).path)
+    leave(daemon, holder)
+    tree(path, {"a": "coder's\nlate\n"})
+    if twist == "marker deleted":
+        next(home.glob(".memoryd-copy-*")).unlink()
+    elif twist == "home moved":
+        home = home.rename(home.with_name("moved"))
+    elif twist == "catalog lost":
+        daemon.stop()
+        (daemon.state / "catalog.db").unlink()
+        daemon.start()
+    daemon.client.mount("reviewer", home)
+    assert (daemon.files("reviewer"), os.listdir(home)) == ({}, ["memories"])
+    assert daemon.files("coder") == {"a": "coder's\nlate\n" if mode == "copy" else "coder's\n"}
+
+
+def test_a_home_that_was_cleared_out_is_no_longer_a_copy(daemon, home, holder):
+    daemon.client.mount("coder", home, mode="copy", pid=holder.pid)
+    leave(daemon, holder)
+    os.system(f"find {home} -mindepth 1 -delete")
+    tree(home / "memories", {"a": "reviewer's own"})
+    daemon.client.mount("reviewer", home)
+    assert (daemon.files("coder"), daemon.files("reviewer")) == ({}, {"a": "reviewer's own"})
+
+
+def test_a_forged_marker_writes_to_no_store(daemon, home):
+    daemon.seed("victim", {"a": "1"})
+    tree(home, {".memoryd-copy-0123": "victim/default", "memories/planted": "x"})
+    with pytest.raises(HomeBusy, match="didn't leave here"):
+        daemon.client.mount("coder", home)
+    assert (daemon.names(), daemon.files("victim")) == (["victim/default"], {"a": "1"})
+
+
+def test_a_home_with_a_leased_copy_cannot_be_mounted_again_but_the_mount_can_be_repeated(
+    daemon, home
+):
+    first = daemon.json("mount", "coder", home, "--mode", "copy")
+    tree(home / "memories", {"a": "unsaved"})
+    assert daemon.json("mount", "coder", home, "--mode", "copy")["lease"] == first["lease"]
+    with pytest.raises(HomeBusy):
+        daemon.client.mount("coder", home)
+    daemon.client.detach(home)
+    assert (daemon.files("coder"), tree(home)) == ({"a": "unsaved"}, {})
