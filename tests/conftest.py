@@ -34,6 +34,14 @@ def daemon(stopped):
 
 
 @pytest.fixture
+def second(tmp_path):
+    """Another daemon, with no stores."""
+    (tmp_path / "second").mkdir()
+    yield (daemon := Daemon(tmp_path / "second").start())
+    daemon.kill()
+
+
+@pytest.fixture
 def client(daemon):
     return daemon.client
 

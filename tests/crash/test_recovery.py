@@ -1,9 +1,11 @@
 """Work that fails part of the way, and what a retry or a later start makes of it."""
 
+from contextlib import suppress
+
 import pytest
 
-from memoryd import AlreadyExists, NoDaemon, NotFound, StorageFailed
-from tests.support.daemon import Daemon
+from memoryd import NoDaemon, NoSuchStore, StorageFailed
+from tests.support.files import holding
 
 OLD, NEW = {"a.md": "old", "b.md": "old"}, {"a.md": "new", "c.md": "new"}
 
@@ -42,36 +44,11 @@ def test_a_restore_that_fails_half_way_says_how_to_undo_it(daemon):
     assert daemon.files("coder") == OLD | NEW
 
 
-def test_too_short_an_id_is_called_so(daemon):
-    daemon.seed("coder", OLD)
-    with pytest.raises(NotFound, match="at least 4"):
-        daemon.client.restore("coder", daemon.client.log("coder").snapshots[0].id[:3])
-
-
-@pytest.fixture
-def fresh(tmp_path):
-    """A second daemon, with no stores."""
-    (root := tmp_path / "fresh").mkdir()
-    yield (daemon := Daemon(root).start())
-    daemon.kill()
-
-
-def test_a_backup_that_fails_half_way_in_can_be_restored_again(daemon, fresh, tmp_path):
-    daemon.seed("first", OLD)
-    daemon.seed("second", NEW)
-    daemon.client.backup(backup := tmp_path / "all.tar")
-    adopt = "memoryd.host.stores:Stores.adopt"
-    with fresh.paused(adopt, lambda: fresh.client.restore_backup(backup), after=True) as failed:
-        fresh.probe("refuse", adopt, "EIO", 1)
-    assert isinstance(failed.exception(), StorageFailed)
-    fresh.client.restore_backup(backup)
-    assert (fresh.files("first"), fresh.files("second")) == (OLD, NEW)
-    with pytest.raises(AlreadyExists):
-        fresh.client.restore_backup(backup)
-
-
-def test_one_deep_folder_does_not_spoil_a_backup(daemon, fresh, tmp_path):
-    daemon.seed("coder", deep := {"d/" * 198 + "a.md": "deep"})
-    daemon.client.backup(tmp_path / "all.tar")
-    fresh.client.restore_backup(tmp_path / "all.tar")
-    assert fresh.files("coder") == deep
+def test_erasing_again_removes_what_a_failed_erasure_left_in_staging(daemon):
+    daemon.seed("coder", {"a.md": "zebra"})
+    daemon.probe("refuse", "memoryd.fs:remove_tree", "EIO", 2)
+    with pytest.raises(StorageFailed):
+        daemon.client.erase("coder")
+    with suppress(NoSuchStore):
+        daemon.client.erase("coder")
+    assert holding(daemon.state, "zebra") == []

@@ -1,7 +1,9 @@
 import json
 import os
 import random
+import sqlite3
 import zlib
+from contextlib import closing
 
 import pytest
 
@@ -212,3 +214,42 @@ def test_a_file_whose_name_only_ends_in_git_is_plain_text(daemon):
 def test_what_git_has_packed_is_said_to_be_out_of_reach(daemon, repository):
     daemon.seed("coder", {f"{repository}/objects/pack/a.pack": "packed"})
     assert "git has packed" in " ".join(daemon.client.erase("coder", text=SECRET).not_reached)
+
+
+def test_a_text_that_spans_two_pages_of_a_database_is_not_passed_over(daemon, home):
+    with daemon.client.mount("coder", home):
+        for padding in range(4070, 4100):
+            (path := home / "memories/notes.db").unlink(missing_ok=True)
+            with closing(sqlite3.connect(path)) as db, db:
+                db.execute("CREATE TABLE notes (text)")
+                db.execute("INSERT INTO notes VALUES (?)", ["x" * 5000 + SECRET + "x" * padding])
+            if SECRET.encode() not in path.read_bytes():
+                break
+    assert holding(daemon.folder("coder") / "files", SECRET) == []
+    with pytest.raises(CannotErase, match=r"notes\.db"):
+        daemon.client.erase("coder", text=SECRET)
+
+
+def test_an_erasure_that_is_partly_done_is_in_the_events(daemon):
+    daemon.seed("coder", {"a.md": SECRET, "b.bin": f"\0{SECRET}"})
+    with pytest.raises(CannotErase):
+        daemon.client.erase("coder", text=SECRET)
+    assert daemon.files("coder")["a.md"] == ""
+    assert [each for each in daemon.client.events("coder").events if "erase" in each.event]
+
+
+def test_erasure_reaches_the_name_of_a_file_that_history_did_not_cover(stopped, home):
+    daemon = stopped.start(history__max_file_size=100)
+    with daemon.client.mount("coder", home):
+        tree(home / "memories", {f"{SECRET}.md": "x" * 200})
+    daemon.client.erase("coder", path=f"{SECRET}.md")
+    daemon.client.erase("coder", text=SECRET)
+    assert holding(daemon.folder("coder"), SECRET) == []
+
+
+def test_erasing_a_path_reaches_or_names_its_content_under_an_earlier_name(daemon, home):
+    daemon.seed("coder", {"draft.md": SECRET})
+    with daemon.client.mount("coder", home):
+        (home / "memories/draft.md").rename(home / "memories/pin.md")
+    not_reached = daemon.client.erase("coder", path="pin.md").not_reached
+    assert not holding(daemon.state, SECRET) or "draft.md" in str(not_reached)

@@ -64,6 +64,8 @@ def test_each_task_that_changes_something_leaves_a_snapshot_with_its_name(daemon
     assert first in daemon.command("log", "coder").stdout
     with pytest.raises(NotFound, match="task 'reader'"):
         daemon.client.diff("coder", task="reader")
+    with pytest.raises(NotFound, match="at least 4"):
+        daemon.client.restore("coder", first[:3])
 
 
 def test_two_linked_tasks_that_each_rewrite_a_file_are_both_in_history(daemon):

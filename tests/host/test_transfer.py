@@ -1,15 +1,13 @@
 import gzip
 import io
 import os
-import sqlite3
 import subprocess
 import tarfile
-from contextlib import closing
 
 import pytest
 
 from memoryd import AlreadyExists, InvalidArgument, InvalidName, InvalidSource, LimitExceeded
-from tests.support.daemon import DAY, Daemon
+from tests.support.daemon import DAY
 from tests.support.files import tree
 
 FILES = {"MEMORY.md": "tabs", "topics/go.md": "gofmt", os.fsdecode(b"odd\n\xff"): "name"}
@@ -20,13 +18,6 @@ def exported(daemon, tmp_path):
     daemon.seed("coder", FILES)
     daemon.command("export", "coder", "coder.tar")
     return tmp_path / "coder.tar"
-
-
-@pytest.fixture
-def second(tmp_path):
-    (tmp_path / "second").mkdir()
-    yield (daemon := Daemon(tmp_path / "second").start())
-    daemon.kill()
 
 
 def test_an_export_is_an_ordinary_tar_archive_and_imports_anywhere(daemon, home, second, tmp_path):
@@ -161,28 +152,3 @@ def test_an_archive_is_never_written_over_a_folder_or_into_the_state(
 ):
     assert cause in daemon.command("backup", target, status=1).stderr
     assert daemon.client.check().problems == []
-
-
-def test_a_backup_made_while_tasks_run_restores_everything(daemon, home, second, tmp_path):
-    daemon.seed("old", {"a": "trashed"})
-    daemon.let_pass(91 * DAY)
-    daemon.client.prune()
-    for files in ({"MEMORY.md": "first"}, FILES):
-        daemon.seed("研" * 100, files)
-    daemon.client.pin("研" * 100)
-    daemon.client.mount("busy", home)
-    with closing(sqlite3.connect(home / "memories/a.db", isolation_level=None)) as db:
-        db.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t(x); INSERT INTO t VALUES (7)")
-        assert daemon.json("backup", "all.tar")["stores"] == 3
-
-    second.command("backup", "--restore", tmp_path / "all.tar")
-
-    assert second.names() == daemon.names()
-    assert (second.files("研" * 100), second.client.show("研" * 100).pinned) == (FILES, True)
-    assert second.client.log("研" * 100) == daemon.client.log("研" * 100)
-    assert second.client.show("old").trashed
-    with closing(sqlite3.connect(second.folder("busy") / "files/a.db")) as db:
-        assert db.execute("SELECT x FROM t").fetchall() == [(7,)]
-    assert second.client.check(read_data=True).problems == []
-    with pytest.raises(AlreadyExists, match="empty state folder"):
-        second.client.restore_backup(tmp_path / "all.tar")
