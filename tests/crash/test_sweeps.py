@@ -200,14 +200,11 @@ def test_expiry(tmp_path, kind):
         daemon.seed("coder", OLD)
         daemon.let_pass(15 * DAY)
 
-    def trashed(daemon):
-        return [each.store for each in daemon.client.trash().stores]
-
     def verify(daemon, *_):
-        if trashed(daemon):
+        if daemon.trashed():
             assert tree(daemon.folder("due", "trash") / "files") == {"pin.md": SECRET}
         daemon.client.prune()
-        assert trashed(daemon) == holding(daemon.state, SECRET) == []
+        assert daemon.trashed() == holding(daemon.state, SECRET) == []
         assert daemon.files("coder") == OLD
 
     sweep(tmp_path, kind, prepare, lambda _, client, __: client.prune(), verify)

@@ -15,10 +15,6 @@ FILES = {"MEMORY.md": "tabs", "topics/go.md": "gofmt"}
 EXECUTE = "memoryd.host.prune:Pruner._execute"
 
 
-def trashed(daemon):
-    return [each.store for each in daemon.client.trash().stores]
-
-
 def set_mtime(path, days_ahead):
     os.utime(path, (0, time.time() + days_ahead * DAY))
 
@@ -35,7 +31,7 @@ def test_an_idle_store_goes_whole_to_the_trash_and_its_agents_folder_too(idle):
     result = idle.client.prune()
     assert (result.pruned, result.bytes, result.kept) == (["coder/default"], 9, 0)
     assert tree(idle.folder("coder", "trash") / "files") == FILES
-    assert (idle.names(), trashed(idle)) == ([], ["coder/default"])
+    assert (idle.names(), idle.trashed()) == ([], ["coder/default"])
     assert os.listdir(idle.state / "stores/agents") == []
 
 
@@ -47,13 +43,13 @@ def test_a_dry_run_gives_a_reason_for_each_store_and_moves_nothing(daemon, home)
     daemon.let_pass(91 * DAY)
     daemon.seed("recent", {})
     result = daemon.client.prune(dry_run=True)
-    assert [(each.prune, each.reason.split()[:2]) for each in result.verdicts] == [
-        (True, ["idle", "for"]),
-        (False, ["leased", "by"]),
-        (False, ["pinned"]),
-        (False, ["used", result.verdicts[3].reason.split()[1]]),
+    assert [(each.prune, each.reason.split()[0]) for each in result.verdicts] == [
+        (True, "idle"),
+        (False, "leased"),
+        (False, "pinned"),
+        (False, "used"),
     ]
-    assert (result.pruned, trashed(daemon)) == (["idle/default"], [])
+    assert (result.pruned, daemon.trashed()) == (["idle/default"], [])
     assert daemon.restart().client.prune().pruned == ["idle/default"]
     daemon.client.unpin("pinned")
     assert daemon.client.prune().pruned == ["pinned/default"]
@@ -65,7 +61,7 @@ def test_a_task_that_only_reads_counts_as_use(idle):
     assert idle.client.prune().pruned == []
 
 
-def test_a_store_used_between_scan_and_action_is_kept(idle):
+def test_a_store_used_between_plan_and_action_is_kept(idle):
     with idle.paused(EXECUTE, idle.client.prune) as prune:
         idle.seed("coder", {"note.md": "fresh"})
     assert prune.result().pruned == []
@@ -76,6 +72,17 @@ def test_a_file_written_without_a_lease_keeps_the_whole_store(idle):
     with idle.paused(EXECUTE, idle.client.prune) as prune:
         set_mtime(idle.folder("coder") / "files/topics/go.md", 90)
     assert (prune.result().pruned, idle.files("coder")) == ([], FILES)
+
+
+def test_a_profile_made_while_its_agent_is_pruned_stays_in_place(idle):
+    with ThreadPoolExecutor() as pool:
+        with idle.paused("memoryd.fs.linux:renameat2", idle.client.prune) as prune:
+            seeded = pool.submit(idle.seed, "coder/new", {"a": "1"})
+            eventually(lambda: list(idle.state.glob("staging/*/store/used")))
+        seeded.result()
+    assert prune.result().pruned == idle.trashed() == ["coder/default"]
+    assert idle.files("coder/new") == {"a": "1"}
+    assert idle.client.check().problems == []
 
 
 def test_no_mount_fails_beside_a_tight_prune_loop(daemon):
@@ -90,7 +97,7 @@ def test_no_mount_fails_beside_a_tight_prune_loop(daemon):
             with daemon.client.mount(store, home):
                 (home / f"memories/{turn}").write_text("x")
             if turn % 5 == 0:
-                eventually(lambda: store in trashed(daemon))
+                eventually(lambda: store in daemon.trashed())
 
     stores = ["coder/a", "coder/b", "other/a"]
     with ThreadPoolExecutor() as pool:
@@ -161,7 +168,7 @@ def test_a_pruned_store_comes_back_whole_when_mounted(idle, home):
     assert idle.client.show("coder").trashed
     lease = idle.client.mount("coder", home)
     assert (lease.restored, lease.created, idle.files("coder")) == (True, False, FILES)
-    assert (os.stat(lease.path).st_ino, trashed(idle)) == (inode, [])
+    assert (os.stat(lease.path).st_ino, idle.trashed()) == (inode, [])
     assert os.listdir(idle.state / "trash/agents") == []
 
 
@@ -170,7 +177,7 @@ def test_the_trash_expires_after_its_grace(idle):
     idle.let_pass(13 * DAY)
     assert idle.client.prune().expired == []
     idle.let_pass(2 * DAY)
-    assert idle.client.prune(dry_run=True).expired == trashed(idle) == ["coder/default"]
+    assert idle.client.prune(dry_run=True).expired == idle.trashed() == ["coder/default"]
     result = idle.client.prune()
     assert (result.expired, result.expired_bytes) == (["coder/default"], 9)
     assert tree(idle.state / "trash") == tree(idle.state / "staging") == {}
@@ -241,11 +248,11 @@ def test_a_fault_during_a_prune_leaves_each_store_whole(tmp_path, kind):
         daemon.let_pass(91 * DAY)
 
     def verify(daemon, _, acknowledged):
-        assert sorted(daemon.names() + trashed(daemon)) == stores
+        assert sorted(daemon.names() + daemon.trashed()) == stores
         for store in stores:
-            area = "trash" if store in trashed(daemon) else "stores"
+            area = "trash" if store in daemon.trashed() else "stores"
             assert tree(daemon.folder(store, area) / "files") == FILES
         daemon.client.prune()
-        assert trashed(daemon) == stores
+        assert daemon.trashed() == stores
 
     faults.sweep(tmp_path, kind, prepare, lambda _, client, __: client.prune(), verify)

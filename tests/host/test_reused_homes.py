@@ -17,37 +17,36 @@ def leave(daemon, holder):
     eventually(lambda: not daemon.leases())
 
 
-def write_twice(daemon, store, path):
-    """The scan that follows a mount may find the first write. Only a watch finds the second."""
-    for text in "one\n", "one\ntwo\n":
+def assert_watched(daemon, store, path):
+    """A scan may be running and another due. Only a watch finds the third write."""
+    for text in "1\n", "1\n2\n", "1\n2\n3\n":
         path.write_text(text)
         eventually(lambda text=text: daemon.files(store).get(path.name) == text, 5)
-        time.sleep(0.5)
 
 
 def test_a_copy_is_still_watched_after_another_in_its_home_is_released(daemon, home):
     daemon.client.mount("coder", home, runtime="deepagents")
     other = daemon.client.mount("reviewer", home, runtime="openclaw")
-    write_twice(daemon, "reviewer", home / "MEMORY.md")
+    assert_watched(daemon, "reviewer", home / "MEMORY.md")
     other.release()
-    write_twice(daemon, "coder", home / "AGENTS.md")
+    assert_watched(daemon, "coder", home / "AGENTS.md")
 
 
 @pytest.mark.parametrize("store", ["coder", "reviewer"])
 def test_a_copy_that_follows_another_at_once_is_watched(daemon, home, store):
     first = daemon.client.mount("coder", home, mode="copy")
-    write_twice(daemon, "coder", home / "memories/a")
+    assert_watched(daemon, "coder", home / "memories/a")
     first.release()
     daemon.client.mount(store, home, mode="copy")
-    write_twice(daemon, store, home / "memories/b")
+    assert_watched(daemon, store, home / "memories/b")
 
 
 def test_a_copy_whose_folder_is_made_anew_is_watched(daemon, home):
     daemon.client.mount("coder", home, mode="copy")
-    write_twice(daemon, "coder", home / "memories/a")
+    assert_watched(daemon, "coder", home / "memories/a")
     shutil.rmtree(home / "memories")
     (home / "memories").mkdir()
-    write_twice(daemon, "coder", home / "memories/b")
+    assert_watched(daemon, "coder", home / "memories/b")
 
 
 def test_erased_text_does_not_come_back_from_a_home_that_was_moved(daemon, home, holder):

@@ -145,6 +145,9 @@ class Daemon:
     def names(self):
         return [each.store for each in self.client.stores().stores]
 
+    def trashed(self):
+        return [each.store for each in self.client.trash().stores]
+
     def leases(self):
         return [each.lease for each in self.client.leases().leases]
 
