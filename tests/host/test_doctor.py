@@ -25,7 +25,7 @@ def test_doctor_says_what_hermes_will_do_and_mends_it_after_a_snapshot(
     with daemon.client.mount("coder", home, runtime="hermes") as lease:
         assert effect in lease.warnings[0]
     printed = daemon.command("doctor", "coder", status=1).stdout
-    assert (effect in printed, "--fix mends this" in printed) == (True, True)
+    assert effect in printed and "--fix mends this" in printed
     assert "Fixed" in daemon.command("doctor", "coder", "--fix").stdout
     assert daemon.files("coder")["MEMORY.md"] == mended
     before = daemon.client.log("coder").snapshots[1].id
@@ -36,15 +36,16 @@ def test_doctor_says_what_hermes_will_do_and_mends_it_after_a_snapshot(
 def test_a_file_over_its_limit_is_reported_and_never_cut(daemon):
     daemon.seed("coder", {"USER.md": "é" * 1376}, runtime="hermes")
     (finding,) = daemon.client.doctor("coder", fix=True).findings
-    assert ("1,376 characters of 1,375" in finding.problem, finding.fixed) == (True, False)
+    assert "1,376 characters of 1,375" in finding.problem and not finding.fixed
     assert daemon.files("coder") == {"USER.md": "é" * 1376}
 
 
 def test_an_unreadable_file_is_made_readable(daemon):
     daemon.seed("coder", {"MEMORY.md": "a"}, runtime="hermes")
-    (daemon.folder("coder") / "files/MEMORY.md").chmod(0)
+    (path := daemon.folder("coder") / "files/MEMORY.md").chmod(0)
     (finding,) = daemon.client.doctor("coder", fix=True).findings
-    assert ("next add destroys it" in finding.problem, finding.fixed) == (True, True)
+    assert "next add destroys it" in finding.problem and finding.fixed
+    assert path.stat().st_mode & 0o400
 
 
 @needs.root

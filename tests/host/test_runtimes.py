@@ -81,7 +81,7 @@ def test_users_add_and_change_runtimes_in_the_settings(stopped, home):
     assert daemon.files("coder") == {"a": "1", "own/ME.md": "3"}
     daemon.seed("h", {"MEMORY.md": "too long"})
     lease = daemon.client.mount("h", daemon.home(), runtime="hermes")
-    assert ("HERMES_HOME" in lease.env, "8 characters of 5" in lease.warnings[0]) == (True, True)
+    assert "HERMES_HOME" in lease.env and "8 characters of 5" in lease.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,6 @@ from memoryd.daemon import app, methods, settings, validation
 from memoryd.daemon.dispatch import Dispatcher
 from memoryd.fs import linux
 from memoryd.host.clock import Clock
-from memoryd.model.api import admin, history, host
 from memoryd.model.errors import CannotStart
 from memoryd.store import schema
 from memoryd.store.database import Database
@@ -36,12 +35,6 @@ CHANGES = [
     (linux, "syncfs"),
     *((Database, name) for name in ("_migrate", "_commit", "read")),
 ]
-
-
-# Done once before the forks, and not again in each of the thousands of daemons that follow.
-for method in methods.handlers(Mock(), Mock()):
-    validation._model(method)
-schema.empty_database()
 
 
 def main(control, signals, env, log, options):
@@ -216,9 +209,9 @@ def warm_up():
     """Do once, before the fork, what each of a sweep's many daemons would do for itself."""
     with suppress(CannotStart):
         settings.load(settings.Flags(config=os.devnull))
-    for interface in host.HostRequest, history.HistoryRequest, admin.AdminRequest:
-        for method in interface.__subclasses__():
-            validation._model(method)
+    for method in methods.handlers(Mock(), Mock()):
+        validation._model(method)
+    schema.empty_database()
     gc.freeze()
 
 
