@@ -10,7 +10,9 @@ import psutil
 
 from memoryd import NoDaemon
 from tests.support.daemon import MEMORYD, Daemon
+from tests.support.needs import PROJECT
 
+MODEL = PROJECT / ".venv-model"
 FILES = {"MEMORY.md": "Use tabs\n" * 20, "USER.md": "Prefers tea\n" * 10}
 
 

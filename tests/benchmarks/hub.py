@@ -8,7 +8,7 @@ from statistics import median
 import psycopg
 
 from memoryd import Step
-from tests.benchmarks.growth import sentences
+from tests.benchmarks.records import sentences
 from tests.support.daemon import Daemon
 from tests.support.postgres import Postgres
 

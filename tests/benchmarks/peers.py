@@ -1,12 +1,14 @@
-"""Times mem0, agno or bare FTS5 on texts from standard input. It runs in the peers' environment."""
+"""Times mem0, agno or bare FTS5. It runs in the peers' environment.
+
+The first line of input has the texts to start with. Each other names some work and its inputs, and
+is answered with their times.
+"""
 
 import json
 import sqlite3
 import sys
 import time
 import uuid
-from pathlib import Path
-from statistics import median
 
 
 def fts5(folder, model, stock):
@@ -87,13 +89,13 @@ def timed(work, inputs):
         started = time.perf_counter()
         work(each)
         times.append(time.perf_counter() - started)
-    return median(times)
+    return times
 
 
 if __name__ == "__main__":
     peer, folder, model = sys.argv[1:]
-    given = json.load(sys.stdin)
-    add, search = globals()[peer](folder, model, given["stock"])
-    Path(folder, f"{peer}.json").write_text(
-        json.dumps([timed(add, given["adds"]), timed(search, given["queries"])])
-    )
+    replies, sys.stdout = sys.stdout, sys.stderr
+    add, search = globals()[peer](folder, model, json.loads(input()))
+    for work, inputs in map(json.loads, sys.stdin):
+        times = timed(add if work == "add" else search, inputs)
+        print(json.dumps(times), file=replies, flush=True)

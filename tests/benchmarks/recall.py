@@ -7,17 +7,31 @@ that are among the first ten results.
 
 import gzip
 import json
-from collections import defaultdict
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import mean
 
 from memoryd import Step
+from tests.benchmarks.harness import MODEL, Served, row
+
+
+def recalling(root):
+    if not (data := os.environ.get("LOCOMO")):
+        row("Evidence recall@10", "needs LOCOMO=FILE")
+        return
+    for name, model, target in ("without", "", 78), ("with", str(MODEL), 82):
+        daemon = Served(root / name)
+        daemon.env["MEMORYD_SEARCH__MODEL"] = model
+        with daemon.running():
+            scores = measure(daemon, data)
+        work = f"Evidence recall@10, {name} a model"
+        row(work, f"{len(scores)} questions", 100 * mean(scores), target, at_least=True, unit="%")
 
 
 def measure(daemon, path):
-    """The scores of the questions, by conversation and by category."""
-    scores = defaultdict(list)
+    """Each question's score."""
+    scores = []
     for number, talk in enumerate(json.loads(gzip.decompress(Path(path).read_bytes())), 1):
         store = daemon.client.store(f"talk-{number}")
         steps = [
@@ -28,9 +42,7 @@ def measure(daemon, path):
         turns = {each.id: turn["id"] for each, turn in zip(added, talk["turns"], strict=True)}
         for asked in (each for each in talk["questions"] if each["evidence"]):
             found = {turns[each.id] for each in store.search(asked["question"], limit=10)}
-            score = mean(each in found for each in asked["evidence"])
-            for group in ("all", f"conversation {number}", f"category {asked['category']}"):
-                scores[group].append(score)
+            scores.append(mean(each in found for each in asked["evidence"]))
     return scores
 
 
