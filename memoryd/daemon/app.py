@@ -1,10 +1,12 @@
 """Starting, reloading and stopping the daemon."""
 
 import asyncio
+import gc
 import os
 import resource
 import signal
 import socket
+import sys
 from contextlib import ExitStack
 from functools import partial
 
@@ -37,6 +39,10 @@ HEARTBEAT = 10
 def serve(flags: settings.Flags) -> None:
     """Run until SIGTERM or SIGINT."""
     os.umask(0o077)
+    # Long work in one thread must not hold up the others: not by a collection that walks every
+    # module, and not by keeping the interpreter for the usual 5 ms at a time.
+    gc.freeze()
+    sys.setswitchinterval(0.0005)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with ExitStack() as stack:

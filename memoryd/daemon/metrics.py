@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache, partial
 
 import psutil
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
@@ -23,13 +24,14 @@ class Meter:
         self._user = user_name()
         self._registry = CollectorRegistry()
         self._registry.register(self)
-        self._latency = Histogram(
+        latency = Histogram(
             "memoryd_request_duration_seconds",
             "Time taken to answer a request.",
             ["user", "method"],
             buckets=_BUCKETS,
             registry=self._registry,
         )
+        self._latency_of = cache(partial(latency.labels, self._user))
         self._errors = Counter(
             "memoryd_request_errors",
             "Requests that got an error.",
@@ -38,7 +40,7 @@ class Meter:
         )
 
     def observe(self, method: str, seconds: float, error: str | None) -> None:
-        self._latency.labels(self._user, method).observe(seconds)
+        self._latency_of(method).observe(seconds)
         if error:
             self._errors.labels(self._user, error).inc()
 

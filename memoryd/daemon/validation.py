@@ -3,9 +3,10 @@
 import dataclasses
 import typing
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NotRequired, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes only this one.
 
 from memoryd.model import api
 
@@ -26,7 +27,7 @@ class BadParameter(Exception):
 def parse(method: type[T], parameters: dict[str, Any]) -> T:
     given = {key: value for key, value in parameters.items() if value is not None}
     try:
-        _model(typing.cast(type, method)).model_validate(given)
+        _validator(typing.cast(type, method)).validate_python(given)
     except ValidationError as error:
         # The message never quotes the value, which may be a memory.
         first = error.errors(include_input=False)[0]
@@ -36,22 +37,22 @@ def parse(method: type[T], parameters: dict[str, Any]) -> T:
 
 
 @cache
-def _model(struct: type) -> type[BaseModel]:
-    fields: dict[str, Any] = {
-        f"field_{field.name}": (
-            _strict(field.type) | None if field.nullable else _strict(field.type),
-            Field(... if field.required and not field.nullable else None, alias=field.name),
-        )
-        for field in api.fields(struct)
-    }
-    return create_model(
-        struct.__name__, __config__=ConfigDict(strict=True, extra="forbid"), **fields
-    )
+def _validator(struct: type) -> TypeAdapter[Any]:
+    return TypeAdapter(_shape(struct))
+
+
+def _shape(struct: type) -> Any:
+    fields = {}
+    for field in api.fields(struct):
+        kind = _strict(field.type) | None if field.nullable else _strict(field.type)
+        fields[field.name] = kind if field.required and not field.nullable else NotRequired[kind]
+    shape = TypedDict(struct.__name__, fields)  # type: ignore[misc]
+    return with_config(ConfigDict(strict=True, extra="forbid"))(shape)
 
 
 def _strict(kind: Any) -> Any:
     if typing.get_origin(kind) is list:
         return list[_strict(typing.get_args(kind)[0])]  # type: ignore[misc]
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return _model(kind)
+        return _shape(kind)
     return str if kind == api.Path else _NUMBERS.get(kind, kind)

@@ -101,6 +101,7 @@ def copy_entries(
     Raises Changed rather than leave a copy that isn't of the version in `entries`.
     """
     few, owner = len(entries) <= FEW, target.owner()
+    is_ours = owner == (os.geteuid(), os.getegid())
     folders = [entry for entry in entries if entry.is_folder]
     for entry in entries:
         if entry.is_folder:
@@ -119,7 +120,8 @@ def copy_entries(
             if not entry.is_current(source):
                 raise Changed(source.join(entry.path))
             progress(entry.stat.st_size)
-        target.chown(entry.path, owner)
+        if not is_ours:
+            target.chown(entry.path, owner)
     for entry in reversed(folders):
         target.set_folder(entry.path, mode=entry.stat.st_mode, mtime_ns=entry.stat.st_mtime_ns)
     if few:

@@ -61,11 +61,13 @@ class Databases:
         return aside
 
     def _take(self, store: Store) -> tuple[Database, int]:
-        if not store.has_database():
+        try:
+            found = os.stat(store.database_path)
+        except FileNotFoundError:
             with store.staging() as staged, store.folder() as folder:
                 staged.write("store.db", [schema.empty_database()])
                 staged.publish("store.db", folder, "store.db")
-        found = os.stat(store.database_path)
+            found = os.stat(store.database_path)
         if found.st_size == 0:
             raise Damaged(f"{store.database_path}: file is empty")
         with self._guard:

@@ -15,9 +15,10 @@ from memoryd.store.store import Scan, Store
 
 _AHEAD = 2
 """Seconds by which an mtime must pass our clock to count as in the future."""
-_NOTE_RECORDS = """
-    UPDATE stores SET records = ?1, due = iif(?3 OR due IS NULL OR due > ?2, ?2, due)
-    WHERE name = ?4"""
+_NOTE = """
+    UPDATE stores SET records = coalesce(?1, records), used = coalesce(?4, used),
+        due = iif(?3 OR due IS NULL OR due > ?2, ?2, due)
+    WHERE name = ?5"""
 
 
 class Index:
@@ -75,12 +76,11 @@ class Index:
         now = self._clock.now()
         with suppress(OSError):  # On a full disk, the catalog's own stamp still keeps it.
             store.stamp(now)
+        values = *(records or (None, None)), False, now, str(store.name)
         with self._catalog.write(durable=self._is_sooner(store.name, records)) as db:
-            sql = "UPDATE stores SET used = ? WHERE name = ? AND trashed IS NULL"
-            if not db.execute(sql, (now, str(store.name))).rowcount:
+            if not db.execute(f"{_NOTE} AND trashed IS NULL", values).rowcount:
                 self.place(store)
-            if records:
-                db.execute(_NOTE_RECORDS, (*records, False, str(store.name)))
+                db.execute(f"{_NOTE} AND trashed IS NULL", values)
 
     def mark_snapped(self, name: StoreName, fingerprint: str, settled: bool) -> None:
         """Note that history has looked. While settled files keep this print, it needn't again."""
@@ -91,7 +91,7 @@ class Index:
     def note_records(self, name: StoreName, records: Totals, *, exact: bool = False) -> None:
         """Unless it is `exact`, the due time only moves earlier, since the write may yet fail."""
         with self._catalog.write(durable=self._is_sooner(name, records)) as db:
-            db.execute(_NOTE_RECORDS, (*records, exact, str(name)))
+            db.execute(_NOTE, (*records, exact, None, str(name)))
 
     def _is_sooner(self, name: StoreName, records: Totals | None) -> bool:
         """Then it must be durable, or a power cut could hide an expiry from the job."""

@@ -69,18 +69,13 @@ class Migrator:
         self._swap(handover, home)
         try:
             with home.child(handover.hidden) as source:
-                self._quiet(source, home.join(place.folders[0]))
+                moved = self._quiet(source, home.join(place.folders[0]))
         except FAULTS:
             self._swap_back(handover, home)
             raise
         if place.is_file:  # The move changed its ctime, so only its other marks can vouch for it.
-            with home.child(handover.hidden) as source:
-                moved = sources.survey(source, self._context.settings.limits, odd=[])
-            taken = {
-                e.path: e
-                for e in moved
-                if e.version[:3] == taken.get(e.path, e).version[:3] and e.path in taken
-            }
+            marks = {path: entry.version[:3] for path, entry in taken.items()}
+            taken = {each.path: each for each in moved if each.version[:3] == marks.get(each.path)}
         self._sweep(handover, home, outcome, taken)
 
     def rescue(self, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome) -> None:

@@ -9,6 +9,7 @@ _UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\uf900-\ufaff\U00020000-\U0003134f]+"
 )
+_SIGNS = re.compile(r"(?<=[A-Za-z])(\+\+|#)(?!\w)")
 MONTHS = tuple(
     """january february march april may june july august september october november
     december""".split()  # noqa: SIM905
@@ -46,10 +47,8 @@ def _pairs(match: re.Match[str]) -> str:
 def indexed(text: str) -> str:
     """With names like C++ made words, and unspaced scripts cut into characters and pairs."""
     text = unicodedata.normalize("NFKC", text).replace("\0", " ")
-    text = re.sub(
-        r"(?<=[A-Za-z])(\+\+|#)(?!\w)", lambda m: "sharp" if m[0] == "#" else "plusplus", text
-    )
-    return _UNSPACED.sub(_pairs, text)
+    text = _SIGNS.sub(lambda match: "sharp" if match[0] == "#" else "plusplus", text)
+    return text if text.isascii() else _UNSPACED.sub(_pairs, text)
 
 
 def date(at: str) -> str:

@@ -87,27 +87,31 @@ class Records:
 
     def remember_reply(self, request: str, reply: object) -> None:
         with self.db.write() as sql:
-            sql.execute("DELETE FROM requests WHERE at < ?", [self.now - WEEK])
             body = json.dumps(reply, default=vars)
-            sql.execute("INSERT INTO requests VALUES (?, ?, ?)", (request, self.now, body))
+            added = sql.execute("INSERT INTO requests VALUES (?, ?, ?)", (request, self.now, body))
+            if (added.lastrowid or 0) % 100 == 0:
+                sql.execute("DELETE FROM requests WHERE at < ?", [self.now - WEEK])
+
+    def add(self, record: Record, *, scope: str = "", digest: str | None = None) -> None:
+        """As the newest. No other has its id."""
+        values = *_columns_of(record), records.to_json(record), self._next_turn(record)
+        with self.db.write() as sql:
+            _index(sql, sql.execute(_INSERT, (*values, digest, scope)).lastrowid, record)
 
     def put(self, record: Record, *, scope: str = "", digest: str | None = None) -> None:
-        """Add it as the newest, or change it where it stands."""
-        values = *_columns_of(record), records.to_json(record)
+        """Change it where it stands, or else add it."""
         with self.db.write() as sql:
-            if old := sql.execute("SELECT * FROM records WHERE id = ?", [record.id]).fetchone():
-                self._keep_revision(sql, old)
-                turn = old["turn"] if old["episode"] == record.episode else self._next_turn(record)
-                sql.execute(_UPDATE, (*values, turn, None, seq := old["seq"]))
-                sql.execute("DELETE FROM search WHERE rowid = ?", [seq])
-                sql.execute("DELETE FROM vectors WHERE row = ?", [seq])
-            else:
-                seq = sql.execute(
-                    _INSERT, (*values, self._next_turn(record), digest, scope)
-                ).lastrowid
-            text = words.indexed(" ".join(records.searchable(record)))
-            day = words.date(record.at) if record.layer == "episode" else ""
-            sql.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", (seq, f"{text} {day}"))
+            old = sql.execute("SELECT * FROM records WHERE id = ?", [record.id]).fetchone()
+            if old is None:
+                self.add(record, scope=scope, digest=digest)
+                return
+            self._keep_revision(sql, old)
+            turn = old["turn"] if old["episode"] == record.episode else self._next_turn(record)
+            values = *_columns_of(record), records.to_json(record), turn
+            sql.execute(_UPDATE, (*values, None, seq := old["seq"]))
+            sql.execute("DELETE FROM search WHERE rowid = ?", [seq])
+            sql.execute("DELETE FROM vectors WHERE row = ?", [seq])
+            _index(sql, seq, record)
 
     def _next_turn(self, record: Record) -> int | None:
         if record.layer != "episode":
@@ -150,3 +154,9 @@ class Records:
         with self.db.write() as sql:
             sql.execute("INSERT INTO search (search) VALUES ('rebuild')")
         self.db.compact()
+
+
+def _index(sql: sqlite3.Connection, seq: int | None, record: Record) -> None:
+    text = words.indexed(" ".join(records.searchable(record)))
+    day = words.date(record.at) if record.layer == "episode" else ""
+    sql.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", (seq, f"{text} {day}"))

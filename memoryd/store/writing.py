@@ -61,7 +61,7 @@ class Writer:
         digest = records.essence(new, timed=timed) if layer == "episode" else None
         if digest and step.id is None and (old := self._repeated(new, digest)):
             return Written(old.id, old.revision, repeat=True)
-        table.put(new, scope=self.scope(layer), digest=digest)
+        table.add(new, scope=self.scope(layer), digest=digest)
         self._trim(new)
         return Written(new.id, new.revision)
 

@@ -50,7 +50,7 @@ def test_an_add_never_waits_for_the_model_and_an_erasure_reaches_the_vectors(sto
     sushi, facts = vectors(daemon)[1], daemon.client.store("@alice").facts
     daemon.probe("pause", "memoryd.host.embedder:Embedder.embed", True, 1)
     facts.add("More sushi")
-    assert daemon._signals.poll(30)
+    daemon.await_pause()
     facts.add("Added while the model is busy")
     daemon.client.erase("@alice", text="sushi")
     daemon.probe("resume")
@@ -67,7 +67,7 @@ def test_an_add_does_not_wait_for_the_vectors_that_a_search_makes(daemon):
     with ThreadPoolExecutor() as pool:
         search = pool.submit(found, daemon, "what does she like to eat")
         try:
-            assert daemon._signals.poll(30)
+            daemon.await_pause()
             pool.submit(Client(daemon.socket).store("@alice").facts.add, "Has a cat").result(10)
         finally:
             daemon.probe("resume")

@@ -210,7 +210,7 @@ def warm_up():
     with suppress(CannotStart):
         settings.load(settings.Flags(config=os.devnull))
     for method in methods.handlers(Mock(), Mock()):
-        validation._model(method)
+        validation._validator(method)
     schema.empty_database()
     gc.freeze()
 
