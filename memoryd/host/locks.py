@@ -21,8 +21,8 @@ class Lock:
         self._lock = threading.RLock()
         self._holds: list[int] = []
 
-    def take(self, *, wait: bool = True) -> bool:
-        if taken := self._lock.acquire(wait):
+    def take(self, timeout: float = -1) -> bool:
+        if taken := self._lock.acquire(timeout=timeout):
             self._holds.append(threading.get_ident())
         return taken
 

@@ -24,6 +24,8 @@ from memoryd.model.units import DAY, WEEK
 
 REMEMBERED = WEEK
 """How long ended leases and the replies to requests are kept."""
+_PATIENCE = 2
+"""Seconds to wait for a store's lock, which a look at it may hold without that being a use."""
 
 
 class Pruner:
@@ -120,7 +122,7 @@ class Pruner:
 
     def _examine(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
         """Judge a store by a fresh scan, and with `act` carry the verdict out."""
-        if not (lock := self._stores.lock(name)).take(wait=False):
+        if not (lock := self._stores.lock(name)).take(_PATIENCE):
             return PruneVerdict(str(name), False, "in use", 0)
         try:
             return self._examine_locked(name, retention, act=act)

@@ -127,6 +127,15 @@ def test_an_agents_unreadable_folder_does_not_fail_the_prune_of_others(daemon):
     closed.chmod(0o700)
 
 
+def test_a_store_that_is_only_being_looked_at_is_pruned_all_the_same(idle):
+    look, work = "memoryd.host.inventory:Inventory._fresh", "io.memoryd.Host.ListWork"
+    with ThreadPoolExecutor() as pool:
+        with idle.paused(look, lambda: idle.client.show("coder")):
+            prune = pool.submit(idle.client.prune)
+            eventually(lambda: prune.done() or idle.raw(work)["parameters"]["work"])
+        assert prune.result().pruned == ["coder/default"]
+
+
 def test_an_old_file_in_a_store_in_use_stays(daemon):
     daemon.seed("coder", FILES)
     set_mtime(daemon.folder("coder") / "files/MEMORY.md", -1000)
