@@ -7,6 +7,7 @@ folder whose path may be published, since events and leases record it.
 import subprocess
 import sys
 import tarfile
+from functools import partial
 from pathlib import Path
 
 from tests.support.daemon import DAY, Daemon
@@ -45,6 +46,18 @@ def populate(daemon):
     daemon.client.sync()
 
 
+def interrupt(daemon):
+    """Die in an erasure, which waits in `pending/` for a start and in `erasures/` for a hub."""
+    erase = partial(daemon.start().impatient.erase, "coder", text="gofmt", force=True)
+    with daemon.paused("memoryd.host.erase:Eraser.erase_here", erase):
+        daemon.kill()
+
+
+def pack_state(daemon, name):
+    with tarfile.open(daemon.root / f"{name}.tar", "w") as tar:
+        tar.add(daemon.state, ".", filter=lambda each: None if each.name == "./reserve" else each)
+
+
 if __name__ == "__main__":
     (target := Path(__file__).with_name(sys.argv[1])).mkdir()
     hub = Postgres()
@@ -59,8 +72,9 @@ if __name__ == "__main__":
         hub.destroy()
     statements = (line for line in dump.splitlines() if line and not line.startswith(("--", "\\")))
     (target / "hub.sql").write_text("\n".join(statements) + "\n")
-    with tarfile.open(daemon.root / "state.tar", "w") as tar:
-        tar.add(daemon.state, ".", filter=lambda each: None if each.name == "./reserve" else each)
-    for name in ("export", "backup", "state"):
+    pack_state(daemon, "state")
+    interrupt(daemon)
+    pack_state(daemon, "interrupted")
+    for name in ("export", "backup", "state", "interrupted"):
         packed = subprocess.check_output(["gzip", "-9nc", daemon.root / f"{name}.tar"])
         (target / f"{name}.tar.gz").write_bytes(packed)

@@ -42,11 +42,13 @@ def assert_everything(daemon):
     assert daemon.command("cat", "coder", first, "MEMORY.md").stdout == "first"
 
 
+def unpack(fixture, daemon):
+    daemon.state.mkdir()
+    subprocess.run(["tar", "--no-same-owner", "-xf", fixture], cwd=daemon.state, check=True)
+
+
 def test_a_state_folder_opens(stopped, release):
-    stopped.state.mkdir()
-    subprocess.run(
-        ["tar", "--no-same-owner", "-xf", release / "state.tar.gz"], cwd=stopped.state, check=True
-    )
+    unpack(release / "state.tar.gz", stopped)
     assert_everything(daemon := stopped.start())
     assert [(each.task, each.mode) for each in daemon.client.leases().leases] == [("43", "copy")]
     assert "store.erased" in [each.event for each in daemon.client.events("coder").events]
@@ -71,5 +73,22 @@ def test_a_hub_serves(stopped, release):
             db.execute((release / "hub.sql").read_text())
         stopped.start(hub__url=url).client.sync("coder")
         assert_memory(stopped, scratch=False)
+    finally:
+        hub.destroy()
+
+
+@postgres.needed
+def test_an_erasure_that_a_crash_cut_off_is_finished_and_reaches_the_hub(stopped, release):
+    unpack(release / "interrupted.tar.gz", stopped)
+    (queued,) = (stopped.state / "erasures").iterdir()
+    assert stopped.files("coder")["deep/é.md"] == "gofmt\n"
+    hub = postgres.Postgres()
+    try:
+        stopped.start(hub__url=(url := hub.new_database()))
+        assert stopped.files("coder")["deep/é.md"] == ""
+        stopped.client.sync("coder")
+        with psycopg.connect(url) as db:
+            ids = [id for (id,) in db.execute("SELECT id FROM memoryd.erasures")]
+        assert queued.name.partition("-")[2] in ids
     finally:
         hub.destroy()
