@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from memoryd.model import records
 from memoryd.model.erasing import Text, is_within
-from memoryd.model.groups import group_of
+from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store import scrub
 from memoryd.sync.items import FILE, RECORD, Item
@@ -62,7 +62,7 @@ def _without(text: Text, item: Item, runtime: Runtime) -> bytes | None:
     """What is left of an item. What can't be cut goes whole."""
     path, content = os.fsdecode(item.key), item.content or b""
     if item.kind == FILE and scrub.holds(text, path, lambda: iter([content])):
-        if group_of(path).endswith(".git"):
+        if in_git(path):
             return None
         cut = text.remove(content, entries=runtime.has_entries(path))
         return cut[0] if cut else None

@@ -262,3 +262,12 @@ def test_the_hub_cuts_a_custom_runtimes_file_by_entries_as_hosts_do(fleet, tmp_p
     a.client.erase("coder", text=SECRET)
     a.client.sync()
     assert "the rest of its entry" not in fleet.dump() + a.files("coder")["NOTES.md"]
+
+
+def test_the_hub_cuts_a_file_whose_name_only_ends_in_git(fleet):
+    (a := fleet.host()).seed("coder", {"notes.git": f"keep\n{SECRET}\n"})
+    a.client.sync()
+    a.client.erase("coder", text=SECRET)
+    a.client.sync()
+    (b := fleet.host()).client.sync("coder")
+    assert a.files("coder") == b.files("coder") == {"notes.git": "keep\n"}
