@@ -40,10 +40,15 @@ class Grants:
         lists = isinstance(request, api.List | api.Search)
         if lists and request.layer == "scratch" and not getattr(request, "own", False):
             raise PermissionDenied(_OWN_SCRATCH)
+        if isinstance(request, api.Search):
+            # Not under the store's lock, since it may run the model. It changes no record.
+            self._check_live(lease)
+            found = handler(request)
+            self._check_live(lease)
+            return found
         behind = self._context.hub.pull(name)  # Now, since none can be done under the lock.
         with self._stores.lock(name):
-            if not self._leases.is_live(lease):
-                raise NoSuchLease("this socket's lease has ended.")
+            self._check_live(lease)
             if isinstance(request, api.Caller):
                 self._check_scratch(name, request)
             if isinstance(request, WRITES):
@@ -54,6 +59,10 @@ class Grants:
         if behind and isinstance(reply, api.RecordList | api.Found) and not reply.note:
             return replace(reply, note=behind[0])
         return reply
+
+    def _check_live(self, lease: Lease) -> None:
+        if not self._leases.is_live(lease):
+            raise NoSuchLease("this socket's lease has ended.")
 
     def _check_scratch(self, name: StoreName, request: Any) -> None:
         """By its key a value is always the caller's own, but an id could be anyone's."""

@@ -1,6 +1,7 @@
 import json
 import re
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -150,6 +151,15 @@ def test_the_socket_dies_with_its_lease(daemon, mount):
         lease.release()
         assert connection.recv(1) == b""
     assert not Path(lease.socket).parent.exists()
+
+
+def test_a_search_that_the_release_overtakes_is_refused(daemon, client, mount):
+    client.store("coder").facts.add("Uses tabs")
+    lease, read = mount(), "memoryd.host.recall:Recall._read"
+    search = partial(call, daemon, lease, "Search", store="coder", query="tabs")
+    with daemon.paused(read, search) as reply:
+        lease.release()
+    assert reply.result() == "NoSuchLease"
 
 
 def test_a_write_that_the_release_overtakes_is_refused(daemon, client, mount):

@@ -60,18 +60,21 @@ def test_an_add_never_waits_for_the_model_and_an_erasure_reaches_the_vectors(sto
 
 
 @needed
-def test_an_add_does_not_wait_for_the_vectors_that_a_search_makes(daemon):
+@pytest.mark.parametrize("by_task", [False, True])
+def test_an_add_does_not_wait_for_the_vectors_that_a_search_makes(daemon, home, by_task):
     add_facts(daemon)
     daemon.restart(search__model=MODEL)
+    lease = daemon.client.mount("coder", home, task_socket=True, user="@alice")
+    store = Client(lease.socket if by_task else daemon.socket).store("@alice")
     daemon.probe("pause", "memoryd.host.embedder:Embedder.embed", True, 1)
     with ThreadPoolExecutor() as pool:
-        search = pool.submit(found, daemon, "what does she like to eat")
+        search = pool.submit(store.search, "what does she like to eat")
         try:
             daemon.await_pause()
             pool.submit(Client(daemon.socket).store("@alice").facts.add, "Has a cat").result(10)
         finally:
             daemon.probe("resume")
-        assert search.result()[0] == "Loves sushi"
+        assert search.result()[0].text == "Loves sushi"
 
 
 @needed
