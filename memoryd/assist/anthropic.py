@@ -111,7 +111,7 @@ def _inside(given: str, *, root_too: bool = False) -> str:
 
 
 def _read(files: fs.Folder, path: str) -> bytes:
-    if len(content := b"".join(files.chunks(path, _MOST + 1))) > _MOST:
+    if len(content := files.read(path, _MOST + 1)) > _MOST:
         raise ToolError(f"{files.join(path)} is too large for this tool.")
     return content
 

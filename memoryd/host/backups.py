@@ -21,7 +21,6 @@ from memoryd.model.errors import (
     StoreBusy,
 )
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName
 from memoryd.model.units import counted
 from memoryd.store import archive
 from memoryd.store.store import Store
@@ -41,9 +40,7 @@ class Backups:
 
     def backup(self, request: Backup) -> Archived:
         """Each store is taken at one moment, under its lock. The others are in use meanwhile."""
-        listed = self._context.catalog.read("SELECT name FROM stores")
-        names = {StoreName.parse(row[0]) for row in listed}
-        names.update(name for _, name in self._stores.survey() if name)
+        names = self._stores.every_name()
         if not names and os.path.lexists(request.file):
             raise AlreadyExists("that file exists, and there is no store. Did you mean --restore?")
         warnings: list[str] = []

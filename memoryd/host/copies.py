@@ -80,7 +80,7 @@ class Copies:
         with suppress(OSError, ValueError, InvalidName):
             name = StoreName.parse(home.read(marker, 4096).decode())
             with self._stores.lock(name):
-                if (store := self._stores.find(name)) and store.has_database() and id.isascii():
+                if (store := self._stores.with_database(name)) and id.isascii():
                     with self._stores.databases.open(store) as db:
                         body = db.value("SELECT lease FROM copies WHERE id = ?", id)
                     return load_lease(body) if body else None
@@ -269,7 +269,7 @@ class Copies:
             fs.remove_tree(home, own)
 
     def _forget_base(self, lease: Lease) -> None:
-        if (store := self._stores.find(lease.name)) and store.has_database():
+        if store := self._stores.with_database(lease.name):
             with self._stores.databases.open(store) as db, db.write() as sql:
                 sql.execute("DELETE FROM bases WHERE source = ?", (lease.id,))
                 sql.execute("DELETE FROM copies WHERE id = ?", (lease.id,))

@@ -36,7 +36,7 @@ class Expiry:
     def _visit(self, name: StoreName) -> int:
         """It doesn't count as use of the store."""
         with self._stores.lock(name):
-            if not (store := self._stores.find(name)) or not store.has_database():
+            if not (store := self._stores.with_database(name)):
                 self._stores.index.note_records(name, Totals(0, None), exact=True)
                 return 0
             with self._keeper.table(store) as table:

@@ -7,7 +7,7 @@ from typing import Any
 
 from memoryd.host.context import Context
 from memoryd.host.leases import Lease, Leases
-from memoryd.host.records import RecordKeeper
+from memoryd.host.records import RecordKeeper, steps_of
 from memoryd.host.stores import Stores
 from memoryd.model import records
 from memoryd.model.api import records as api
@@ -66,9 +66,8 @@ class Grants:
 
     def _check_scratch(self, name: StoreName, request: Any) -> None:
         """By its key a value is always the caller's own, but an id could be anyone's."""
-        steps = request.steps if isinstance(request, api.Batch) else [request]
-        ids = [id for step in steps if (id := getattr(step, "id", None))]
-        if ids and (store := self._stores.find(name)) and store.has_database():
+        ids = [id for step in steps_of(request) if (id := getattr(step, "id", None))]
+        if ids and (store := self._stores.with_database(name)):
             own = records.scratch_scope(self._keeper.author(request))
             sql = "SELECT 1 FROM records WHERE id = ? AND layer = 'scratch' AND scope != ?"
             with self._keeper.table(store) as table:
@@ -79,12 +78,11 @@ class Grants:
         assert lease.grant is not None
         if lease.mode == "readonly" or (str(name) != lease.store and not lease.grant.user_write):
             raise PermissionDenied(f"this task may only read {name}.")
-        store = self._stores.find(name)
-        if not (store and store.has_database()):
+        if not (store := self._stores.with_database(name)):
             return
         # It could otherwise unmark a sensitive record and read it, or destroy it unseen.
         with self._keeper.table(store) as table:
-            for step in request.steps if isinstance(request, api.Batch) else [request]:
+            for step in steps_of(request):
                 clears = isinstance(step, api.Clear) or getattr(step, "op", None) == "clear"
                 hidden = table.db.value(
                     """WITH hidden AS NOT MATERIALIZED (SELECT * FROM records WHERE sensitive)

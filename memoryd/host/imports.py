@@ -80,7 +80,7 @@ class Imports:
         """Refuse now, before any store is made or changed, what would pass a bound."""
         with self._stores.lock(name):
             self._stores.index.check_case(name)
-            if (store := self._stores.find(name)) and store.has_database():
+            if store := self._stores.with_database(name):
                 with self._keeper.table(store) as table:
                     receiving.check_room(table, parsed)
             else:

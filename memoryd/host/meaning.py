@@ -49,13 +49,13 @@ class Meaning:
         if self.embedder is None:
             return 0
         with self._stores.lock(name):
-            if not (store := self._stores.find(name)) or not store.has_database():
+            if not (store := self._stores.with_database(name)):
                 return 0
             with self._stores.databases.open(store) as db:
                 texts = vectors.missing(db, self.embedder, most)
         made = [(row, words, self.embedder.embed(text)) for row, words, text in texts]
         with self._stores.lock(name):
-            if made and (store := self._stores.find(name)) and store.has_database():
+            if made and (store := self._stores.with_database(name)):
                 with self._stores.databases.open(store) as db:
                     vectors.keep(db, made)
         return len(made)

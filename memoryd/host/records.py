@@ -1,6 +1,6 @@
 """Changing records: finding the store, its write switch, who is asking, and repeats."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
@@ -23,6 +23,10 @@ Write = api.Add | api.Update | api.Revert | api.Forget | api.Clear | api.Batch
 
 _WRITE_OFF = "the store's write switch is off, so nothing was stored"
 NO_STORE = "there is no such store"
+
+
+def steps_of(request: api.Caller) -> Sequence[api.Caller | api.Step]:
+    return request.steps if isinstance(request, api.Batch) else [request]
 
 
 class RecordKeeper:
@@ -79,8 +83,7 @@ class RecordKeeper:
     def _target(self, request: Write) -> Iterator[Store]:
         """The store to write to, locked and in place. Only a sound add makes one."""
         name, stores = StoreName.parse(request.store), self._stores
-        steps = request.steps if isinstance(request, api.Batch) else [request]
-        adds = [s for s in steps if isinstance(s, api.Add | api.Step) and s.op == "add"]
+        adds = [s for s in steps_of(request) if isinstance(s, api.Add | api.Step) and s.op == "add"]
         if not (adds and stores.find(name)):  # Only a plain add needn't know what others did.
             self._context.hub.pull(name)
         with stores.lock(name):

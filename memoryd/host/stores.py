@@ -63,6 +63,10 @@ class Stores:
             return self.at(name, trashed=trashed)
         return None
 
+    def with_database(self, name: StoreName) -> Store | None:
+        """The same, but only if it has one: opening a database would make it."""
+        return store if (store := self.find(name)) and store.has_database() else None
+
     def both_places(self, name: StoreName) -> list[Store]:
         """Never more than one, unless someone has moved folders by hand."""
         places = (self.at(name, trashed=trashed) for trashed in (False, True))
@@ -239,14 +243,17 @@ class Stores:
 
     def rebuild(self) -> None:
         """Make the index agree with the folders. A store that it lacked counts as just used."""
-        catalog = self._context.catalog
-        names = {found for _, found in self.survey() if found}
-        names.update(StoreName.parse(row[0]) for row in catalog.read("SELECT name FROM stores"))
-        for name in names:
+        for name in (names := self.every_name()):
             self.reread(name)
-        catalog.set_note("indexed", True, durable=True)
+        self._context.catalog.set_note("indexed", True, durable=True)
         if names:
             self._context.emit(Event.CATALOG_REBUILT, stores=len(names))
+
+    def every_name(self) -> set[StoreName]:
+        """Whether the folders have it or the index does."""
+        found = {name for _, name in self.survey() if name}
+        rows = self._context.catalog.read("SELECT name FROM stores")
+        return found | {StoreName.parse(row[0]) for row in rows}
 
     def survey(self) -> layout.Found:
         return layout.survey(self.root)

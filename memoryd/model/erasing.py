@@ -36,6 +36,11 @@ def is_within(path: str, top: str) -> bool:
     return path.startswith(f"{top}/") or path in (top, *(top + each for each in sidecars))
 
 
+def goes_with(path: str, erased: str) -> bool:
+    """Whether erasing that path takes this one: as part of it, or as its backup."""
+    return is_within(path, erased) or f"{path}.".startswith(f"{erased}.bak.")
+
+
 @dataclass(frozen=True)
 class Text:
     """A text to erase. Case counts; the way in which it is encoded doesn't."""

@@ -14,7 +14,7 @@ from itertools import chain, islice
 from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.admin import Erasure
-from memoryd.model.erasing import Text, is_within
+from memoryd.model.erasing import Text, goes_with, is_within
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store import blobs, conflicts, live
@@ -75,8 +75,7 @@ class Scrub:
             return False
         (folder, name), wanted = os.path.split(path), os.path.dirname(self.path)
         temporary = folder == wanted and name.startswith(".") and self.runtime.ignores(path)
-        backup = f"{path}.".startswith(f"{self.path}.bak.")
-        return is_within(path, self.path) or backup or temporary
+        return goes_with(path, self.path) or temporary
 
     def _remove_text(self, place: str, folder: fs.Folder, entry: fs.Entry, text: Text) -> None:
         path, shown = entry.path, folder.join(entry.path)

@@ -52,10 +52,9 @@ class Erasures:
     def scrubbed(self, store: Store) -> Scrubbed:
         with suppress(FileNotFoundError), store.folder() as folder:
             try:
-                found: Scrubbed = api.load(Scrubbed, json.loads(folder.read("hub")))
+                return api.load(Scrubbed, json.loads(folder.read("hub")))
             except (ValueError, TypeError):
                 return Scrubbed(0)  # In doubt, every erasure applies.
-            return found
         return Scrubbed()
 
     def note(self, store: Store, ids: Sequence[str], generation: int | None = None) -> None:
@@ -136,7 +135,7 @@ class Erasures:
                     for entry in (each for each in fs.walk(folder) if each.is_file):
                         most = sys.maxsize if read else 0
                         with suppress(FileNotFoundError):
-                            yield entry.path, b"".join(folder.chunks(entry.path, most))
+                            yield entry.path, folder.read(entry.path, most)
         if not store.has_database():
             return
         if read:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memoryd.model import records
-from memoryd.model.erasing import Text, is_within
+from memoryd.model.erasing import Text, goes_with
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store import scrub
@@ -18,11 +18,7 @@ def at_path(erasure: Erasure, items: Sequence[Item]) -> list[Item]:
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE}
     if (top := erasure.path(each.key for each in files.values())) is None:
         return []
-    return [
-        item
-        for path, item in files.items()
-        if is_within(path, top) or f"{path}.".startswith(f"{top}.bak.")
-    ]
+    return [item for path, item in files.items() if goes_with(path, top)]
 
 
 def with_text(

@@ -250,7 +250,7 @@ class Replica:
 
     def has_changes(self) -> bool:
         table = self._table
-        if self.position.incarnation is None and table.totals()[0] > table.count("scratch"):
+        if self.position.incarnation is None and table.totals().records > table.count("scratch"):
             return True
         return any(self._file_changes()) or bool(self._record_changes())
 
