@@ -6,7 +6,8 @@ from unittest.mock import Mock
 import click
 
 from memoryd.cli.commands import memoryd
-from memoryd.daemon import interfaces, methods, settings
+from memoryd.daemon import methods, settings
+from memoryd.daemon.rpc import introspection
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
 
@@ -46,7 +47,7 @@ def socket():
         "`io.memoryd.Host`, and `org.varlink.service.InvalidParameter`. "
         "Replies may gain fields in later releases.\n"
     )
-    for name, text in interfaces.describe(methods.handlers(Mock(), Mock())).items():
+    for name, text in introspection.describe(methods.handlers(Mock(), Mock())).items():
         if name.startswith("io.memoryd."):
             yield f"## {name}\n\n```text\n{text}```\n"
 

@@ -47,6 +47,11 @@ def client(daemon):
 
 
 @pytest.fixture
+def store(client):
+    return client.store("@alice")
+
+
+@pytest.fixture
 def home(stopped):
     return stopped.home()
 

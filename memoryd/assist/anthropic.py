@@ -13,8 +13,8 @@ from anthropic.types import beta
 
 from memoryd import fs
 from memoryd.client.clients import Client
-from memoryd.model import diffs
 from memoryd.model.errors import MemorydError
+from memoryd.model.merge import diffs
 
 _ROOT = "/memories"
 _MOST = 4_000_000

@@ -15,10 +15,10 @@ from memoryd.assist.context import describe
 from memoryd.assist.transcripts import Turns
 from memoryd.client.plans import Bound, Plan, Via_co, planned
 from memoryd.client.store import Store
-from memoryd.model import words
 from memoryd.model.api import records as api
 from memoryd.model.api.records import Record, Step
 from memoryd.model.errors import InvalidArgument, ModelFailed, PermissionDenied
+from memoryd.model.search import words
 
 SHOWN = 60
 """The most memories that the model sees."""

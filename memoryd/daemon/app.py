@@ -12,21 +12,21 @@ from functools import partial
 
 from memoryd.client import locations
 from memoryd.daemon import logs, settings, systemd
-from memoryd.daemon.dispatch import Dispatcher
-from memoryd.daemon.holders import Holders
-from memoryd.daemon.jobs import Jobs
-from memoryd.daemon.listener import listening
+from memoryd.daemon.background.jobs import Jobs
+from memoryd.daemon.background.lease_monitor import Holders
+from memoryd.daemon.background.watcher import Watcher
 from memoryd.daemon.methods import handlers
 from memoryd.daemon.metrics import Meter
-from memoryd.daemon.server import Server
-from memoryd.daemon.task_sockets import TaskSockets
-from memoryd.daemon.watcher import Watcher
+from memoryd.daemon.rpc.dispatch import Dispatcher
+from memoryd.daemon.rpc.listener import listening
+from memoryd.daemon.rpc.server import Server
+from memoryd.daemon.rpc.task_sockets import TaskSockets
 from memoryd.daemon.workers import Workers
-from memoryd.host.clock import Clock
-from memoryd.host.context import log
-from memoryd.host.faults import FAULTS, explain
 from memoryd.host.host import Host, open_host
-from memoryd.host.hub import NoHub
+from memoryd.host.state.clock import Clock
+from memoryd.host.state.context import log
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.hub_port import NoHub
 from memoryd.model import VERSION
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
@@ -73,7 +73,7 @@ def _hub(host: Host) -> NoHub:
     if not (url := host.context.settings.hub.url):
         return NoHub()
     try:
-        from memoryd.sync.hub import Hub
+        from memoryd.sync.service import Hub
     except ImportError:
         raise CannotStart("hub.url needs the psycopg package. Install memoryd[hub].") from None
     return Hub(host, url.get_secret_value())

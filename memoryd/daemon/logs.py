@@ -12,7 +12,7 @@ import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 from memoryd.daemon import systemd
-from memoryd.host.context import log
+from memoryd.host.state.context import log
 from memoryd.model.events import Event
 from memoryd.model.settings import LogSettings
 from memoryd.model.units import printable

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from memoryd.daemon.metrics import Meter
-from memoryd.host.events import list_events
+from memoryd.host.admin.events import list_events
 from memoryd.host.host import Host
 from memoryd.model.api import Request, admin, history, records
 from memoryd.model.api import host as api

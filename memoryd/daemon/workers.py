@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from structlog.contextvars import bound_contextvars
 
-from memoryd.host.context import log, log_bug
-from memoryd.host.faults import FAULTS, explain
+from memoryd.host.state.context import log, log_bug
+from memoryd.host.state.faults import FAULTS, explain
 from memoryd.model.events import Event
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from memoryd.host.host import Host
-from memoryd.host.outcome import report
+from memoryd.host.stores.merge_report import report
 from memoryd.model.api.admin import SyncedStore
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import HubUnavailable
@@ -13,7 +13,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
-from memoryd.sync.erasures import Erasures
+from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.items import Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from memoryd.sync.marks import Erasure
+from memoryd.sync.erasure_digest import Erasure
 
 FILE, RECORD, SETTINGS = "f", "r", "s"
 

@@ -9,10 +9,10 @@ from typing import Any
 from memoryd.model import api
 from memoryd.model.groups import group_of
 from memoryd.model.runtimes import GENERIC, Runtime
-from memoryd.sync import matches
+from memoryd.sync import erasure_at_hub
 from memoryd.sync.connections import ERASURE_LOCK, Db
+from memoryd.sync.erasure_digest import Erasure
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
-from memoryd.sync.marks import Erasure
 
 TOMBSTONES = 10_000
 """Kept for each store. A host that is further behind than that fetches the store whole."""
@@ -162,9 +162,9 @@ class Remote:
         items = self._changes(db, row, 0)
         changed: list[Item] = []
         if erasure.scope == "path":
-            named = matches.at_path(erasure, items)
+            named = erasure_at_hub.at_path(erasure, items)
         else:
-            named, changed = matches.with_text(erasure, items, runtime)
+            named, changed = erasure_at_hub.with_text(erasure, items, runtime)
         sql = """DELETE FROM memoryd.items
                  WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
         for item in named:  # Even a tombstone would keep the name.

@@ -16,14 +16,16 @@ from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record, View
 from memoryd.model.erasing import inside
 from memoryd.model.groups import group_of
-from memoryd.model.layers import LAYERS, StoreSettings
-from memoryd.store import blobs, live, receiving
-from memoryd.store.bases import HUB, Base, Bases
-from memoryd.store.conflicts import Origin
-from memoryd.store.history import History, Version
-from memoryd.store.merging import How, Merge
-from memoryd.store.records import Records
-from memoryd.store.snapshot import covers
+from memoryd.model.records.layers import LAYERS, StoreSettings
+from memoryd.store.files import edit
+from memoryd.store.history import blobs
+from memoryd.store.history.read import History, Version
+from memoryd.store.history.snapshot import covers
+from memoryd.store.merge.bases import HUB, Base, Bases
+from memoryd.store.merge.conflicts import Origin
+from memoryd.store.merge.three_way import How, Merge
+from memoryd.store.records import receive
+from memoryd.store.records.table import Records
 from memoryd.sync.items import FILE, RECORD, SETTINGS, Fetched, Item, Position
 
 _BATCH = 5000
@@ -50,7 +52,7 @@ def _say_the_same(one: Record, other: Record) -> bool:
 class Replica:
     """Its users hold the store's lock."""
 
-    def __init__(self, target: live.Live, table: Records) -> None:
+    def __init__(self, target: edit.Live, table: Records) -> None:
         self._target = target
         self._table = table
         self._db = table.db
@@ -93,7 +95,7 @@ class Replica:
             # Only now, since a key may have passed from one of these records to another.
             clashes += [self._oust_rival(i.key.decode()) for i in others if i.content]
             for clash in filter(None, clashes):
-                conflict = receiving.keep_clash(self._target.store, clash, self._origin)
+                conflict = receive.keep_clash(self._target.store, clash, self._origin)
                 result.conflicts.append(conflict)
             self._move(head=fetched.head)
         return result
@@ -208,7 +210,7 @@ class Replica:
         if not self._db.value(sql, HUB, os.fsencode(path)):
             return True  # It is new, and empty.
         if path not in head and (
-            live.obstacle(files, path) or group_of(path) in map(group_of, head)
+            edit.obstacle(files, path) or group_of(path) in map(group_of, head)
         ):
             return True  # Our side of a conflict.
         holders = self._db.value(

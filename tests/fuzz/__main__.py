@@ -14,8 +14,9 @@ import atheris
 with atheris.instrument_imports(include=["memoryd", "tarfile"]):
     from memoryd import MemorydError, fs, wire
     from memoryd.assist import transcripts
-    from memoryd.model import entries, formats, lines
+    from memoryd.model.merge import entries, lines
     from memoryd.model.names import StoreName
+    from memoryd.model.records import formats
     from memoryd.model.units import parse_duration
     from memoryd.store import archive
 

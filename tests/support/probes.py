@@ -19,10 +19,11 @@ from contextlib import suppress
 from unittest.mock import Mock
 
 from memoryd.cli import main as run_command
-from memoryd.daemon import app, methods, settings, validation
-from memoryd.daemon.dispatch import Dispatcher
+from memoryd.daemon import app, methods, settings
+from memoryd.daemon.rpc import validation
+from memoryd.daemon.rpc.dispatch import Dispatcher
 from memoryd.fs import linux
-from memoryd.host.clock import Clock
+from memoryd.host.state.clock import Clock
 from memoryd.model.errors import CannotStart
 from memoryd.store import schema
 from memoryd.store.database import Database

@@ -175,7 +175,9 @@ def test_the_search_for_an_erased_text_delays_no_task(fleet, hosts):
     b.restart(hub__timeout="100ms")
     eventually(lambda: b.client.status().hub.reachable)
     a.client.erase("coder", text=SECRET)
-    with b.paused("memoryd.sync.marks:Erasure.texts", lambda: b.client.sync("coder")) as syncing:
+    with b.paused(
+        "memoryd.sync.erasure_digest:Erasure.texts", lambda: b.client.sync("coder")
+    ) as syncing:
         b.command("run", "coder", "--", "true", timeout=20)
     syncing.result()
     assert holding(b.state, SECRET) == []
@@ -209,7 +211,7 @@ def test_an_erasure_made_after_the_hub_was_restored_reaches_every_host(fleet, of
     a.client.erase("coder", text="first")
     fleet.sync()
     restored = threading.Event()
-    with b.paused("memoryd.sync.hub:Hub._tick", lambda: restored.wait(60)):
+    with b.paused("memoryd.sync.service:Hub._tick", lambda: restored.wait(60)):
         if offline:
             b.kill()
         fleet.restore(backup)
@@ -247,7 +249,7 @@ def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(
     # Paused threads go on in the order in which they stopped: the sync, and then the poll.
     absorb = "memoryd.sync.exchange:Exchange._absorb"
     with b.paused(absorb, lambda: b.client.sync("coder")) as syncing:
-        with b.paused("memoryd.host.index:Index.mark_unsent", erase, after=True):
+        with b.paused("memoryd.host.stores.index:Index.mark_unsent", erase, after=True):
             ended.set()
         syncing.result()
     eventually(lambda: not holding(b.state, SECRET))

@@ -1,0 +1,92 @@
+"""Ending leases whose holders have gone.
+
+A pidfd tells us of an exit at once. A sweep covers time running out, homes that were removed, and
+any end that failed or had no pidfd.
+"""
+
+import asyncio
+import os
+from contextlib import suppress
+from functools import partial
+
+from memoryd.daemon.workers import Workers
+from memoryd.host.host import Host
+from memoryd.host.state.leases import Lease
+
+SWEEP = 0.5
+RETRY = 10
+"""Seconds before an end that failed is tried again."""
+
+
+class Holders:
+    def __init__(self, host: Host, workers: Workers) -> None:
+        self._host = host
+        self._workers = workers
+        self._loop = asyncio.get_running_loop()
+        self._pidfds: dict[str, int] = {}
+        self._checking: set[str] = set()
+
+    async def run(self) -> None:
+        def changed(lease: Lease, _: bool) -> None:
+            if lease.process:
+                self._loop.call_soon_threadsafe(self._follow, lease)
+
+        self._host.leases.on_change.append(changed)
+        try:
+            for lease in self._host.leases.all():
+                self._follow(lease)
+                self._check(lease)
+            while True:
+                await asyncio.sleep(SWEEP)
+                await self._sweep()
+        finally:
+            self._host.leases.on_change.remove(changed)
+            for id in list(self._pidfds):
+                self._forget(id)
+
+    async def _sweep(self) -> None:
+        leases = self._host.leases
+        unwatched = []
+        for lease in leases.all():
+            if (left := leases.time_left(lease)) is not None and left <= 0:
+                self._check(lease)
+            elif lease.id not in self._pidfds and (lease.process or not lease.ttl):
+                unwatched.append(lease)
+        if unwatched and "sweep" not in self._checking:
+            # In one thread, and never awaited: a home on a hung mount must not stop the timers.
+            self._checking.add("sweep")
+            found = self._workers.run(lambda: list(filter(leases.lapse, unwatched)))
+            found.add_done_callback(self._swept)
+
+    def _swept(self, found: "asyncio.Future[list[Lease]]") -> None:
+        self._checking.discard("sweep")
+        with suppress(RuntimeError):  # The daemon is stopping, and takes no more work.
+            for lease in found.result():
+                self._check(lease)
+
+    def _follow(self, lease: Lease) -> None:
+        if not self._host.leases.is_live(lease):
+            self._forget(lease.id)
+        elif lease.process and lease.id not in self._pidfds:
+            with suppress(OSError):
+                self._pidfds[lease.id] = pidfd = os.pidfd_open(lease.process.pid)
+                self._loop.add_reader(pidfd, self._exited, lease)
+
+    def _exited(self, lease: Lease) -> None:
+        self._forget(lease.id)
+        self._check(lease)
+
+    def _forget(self, id: str) -> None:
+        if (pidfd := self._pidfds.pop(id, None)) is not None:
+            self._loop.remove_reader(pidfd)
+            os.close(pidfd)
+
+    def _check(self, lease: Lease) -> None:
+        def checked(succeeded: "asyncio.Future[bool]") -> None:
+            delay = 0 if succeeded.result() else RETRY
+            self._loop.call_later(delay, self._checking.discard, lease.id)
+
+        if lease.id not in self._checking:
+            self._checking.add(lease.id)
+            work = partial(self._host.mounts.end_if_lapsed, lease)
+            self._workers.job("holder check", work).add_done_callback(checked)

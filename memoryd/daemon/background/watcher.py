@@ -1,0 +1,153 @@
+"""Noticing writes in leased stores.
+
+Events are only hints: a handler marks its store dirty, and a scan finds out what changed. Watches
+are set up in the background, so a mount never waits for one and a brief lease never gets one.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+
+from watchdog import events
+from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
+
+from memoryd.daemon.workers import Workers
+from memoryd.host.host import Host
+from memoryd.host.mounts.end import InUse
+from memoryd.host.state.context import log
+from memoryd.host.state.leases import Lease
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+
+TICK = 0.1
+QUIET = 0.15
+"""A store is scanned once its writes have paused for this long..."""
+LONGEST = 0.5
+"""...or have gone on for this long."""
+RETRY = 5
+
+# Without a filter, reads would make events, and a lost event would go unreported.
+_WRITES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileAttribEvent,
+    events.FileClosedEvent,
+    events.FileDeletedEvent,
+    events.FileMovedEvent,
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
+    events.DirMovedEvent,
+    events.EventsLostEvent,
+]
+
+
+class _Marker(events.FileSystemEventHandler):
+    def __init__(self, mark: Callable[[], None]) -> None:
+        self._mark = mark
+
+    def dispatch(self, event: events.FileSystemEvent) -> None:
+        self._mark()
+
+
+@dataclass
+class _Watched:
+    watches: dict[InUse, ObservedWatch | None] = field(default_factory=dict)
+    """By folder. None stands for one that can't be watched, and is polled."""
+    first_write: float | None = None
+    last_write: float = 0
+    busy: bool = False
+
+
+class Watcher:
+    def __init__(self, host: Host, workers: Workers) -> None:
+        self._host = host
+        self._workers = workers
+        self._loop = asyncio.get_running_loop()
+        self._observer = Observer()
+        self._stores: dict[str, _Watched] = {}
+        self._pending: set[str] = set()
+        """Stores that were written to, or whose leases changed. Any thread adds to it."""
+        self._wake = asyncio.Event()
+
+    async def run(self) -> None:
+        def changed(lease: Lease, _: bool) -> None:
+            self._notice(lease.store)
+
+        self._observer.start()
+        self._host.leases.on_change.append(changed)
+        self._pending.update(lease.store for lease in self._host.leases.all())
+        try:
+            while True:
+                self._wake.clear()
+                if not self._pending:
+                    await self._wake.wait()
+                await asyncio.sleep(TICK)
+                for store in self._pending.copy():
+                    self._attend(store)
+        finally:
+            self._host.leases.on_change.remove(changed)
+            await self._workers.run(self._observer.stop)
+
+    def _notice(self, store: str) -> None:
+        if store not in self._pending:
+            self._pending.add(store)
+            with suppress(RuntimeError):  # The loop has closed. Raising would kill the observer.
+                self._loop.call_soon_threadsafe(self._wake.set)
+
+    def _mark(self, store: str, watched: _Watched) -> None:
+        watched.last_write = time.monotonic()
+        watched.first_write = watched.first_write or watched.last_write
+        self._notice(store)
+
+    def _attend(self, store: str) -> None:
+        watched, now = self._stores.setdefault(store, _Watched()), time.monotonic()
+        first = watched.first_write
+        if watched.busy or (first and now - watched.last_write < QUIET and now - first < LONGEST):
+            return
+        self._pending.discard(store)
+        watched.first_write = None
+        if not (watched.watches or self._host.leases.of(store)):
+            del self._stores[store]
+            return
+
+        def finished(succeeded: "asyncio.Future[bool]") -> None:
+            watched.busy = False
+            if not succeeded.result():
+                self._loop.call_later(RETRY, self._notice, store)
+            elif None in watched.watches.values():
+                self._loop.call_later(LONGEST, self._notice, store)
+            elif not watched.watches:
+                self._notice(store)
+
+        watched.busy = True
+        work = partial(self._update, store, watched)
+        self._workers.job("watcher", work).add_done_callback(finished)
+
+    def _update(self, store: str, watched: _Watched) -> None:
+        """Watch first and scan second, so that no write falls between the two."""
+        name = StoreName.parse(store)
+        wanted = self._host.mounts.folders_in_use(name)
+        for folder in watched.watches.keys() - wanted:
+            if watch := watched.watches.pop(folder):
+                self._observer.unschedule(watch)
+        for folder in wanted - watched.watches.keys():
+            watched.watches[folder] = self._watch(store, watched, folder) if folder.inode else None
+        if wanted:
+            self._host.mounts.refresh(name)
+
+    def _watch(self, store: str, watched: _Watched, folder: InUse) -> ObservedWatch | None:
+        marker = _Marker(partial(self._mark, store, watched))
+        # watchdog makes one watch of those with equal paths and filters. That one may be of an
+        # earlier folder, and ends when either store is done with it. So no two filters are equal.
+        own = type("NeverSent", (events.FileSystemEvent,), {})
+        try:
+            return self._observer.schedule(
+                marker, folder.path, recursive=folder.recursive, event_filter=[*_WRITES, own]
+            )
+        except (OSError, RuntimeError) as error:
+            log(Event.WATCH_FAILED, store=store, error=str(error))
+            return None

@@ -1,0 +1,1 @@
+"""The sockets: from a client's bytes to a method, and back."""

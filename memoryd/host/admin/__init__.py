@@ -1,0 +1,1 @@
+"""What operators ask for: status, history, conflicts, pruning, checks and erasure."""

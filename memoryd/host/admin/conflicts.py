@@ -1,0 +1,70 @@
+"""Listing, showing and resolving conflicts."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from memoryd.host.records.write import RecordKeeper
+from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model import records
+from memoryd.model.api import host as api
+from memoryd.model.events import Event
+from memoryd.model.merge import diffs
+from memoryd.store.merge import conflicts
+from memoryd.store.records import receive
+
+
+@dataclass
+class Decisions:
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
+    _keeper: RecordKeeper
+
+    def list_conflicts(self, request: api.ListConflicts) -> api.ConflictList:
+        if request.store is not None:
+            return api.ConflictList(self._of(request.store))
+        found = []
+        for row in self._context.catalog.read("SELECT name FROM stores WHERE conflicts"):
+            with suppress(*FAULTS):  # One store's fault doesn't hide the others' conflicts.
+                found += self._of(row[0])
+        return api.ConflictList(found)
+
+    def _of(self, name: str) -> list[api.Conflict]:
+        with self._stores.reading(name) as store:
+            found = [conflicts.describe(store, id) for id in conflicts.ids(store)]
+        return sorted(found, key=lambda conflict: (conflict.created, conflict.path))
+
+    def show(self, request: api.ShowConflict) -> api.ConflictDetails:
+        with self._stores.reading(request.store) as store:
+            details = conflicts.compare(store, request.id)
+            if record := receive.clashing(store, details.conflict):
+                with self._keeper.table(store) as table:
+                    sides = [
+                        each and f"{records.to_json(records.redacted(each))}\n".encode()
+                        for each in (receive.rival(table, record), record)
+                    ]
+                diff = diffs.unified(
+                    record.id, sides[0] or None, sides[1] or None, "store", "conflict"
+                )
+                return replace(details, diff=diff)
+            return details
+
+    def resolve(self, request: api.ResolveConflict) -> api.Resolved:
+        now, grace = self._context.clock.now(), self._context.settings.prune.trash_grace
+        with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
+            keep, conflict = request.keep, conflicts.describe(store, request.id)
+            if conflict.path.startswith(receive.CLASHES):
+                if keep != "store" and (record := receive.clashing(store, conflict)):
+                    with self._keeper.changing(store) as table:
+                        receive.settle(table, record, both=keep == "both")
+                keep = "store"  # No file is to be written.
+            resolved = conflicts.resolve(self._snapshots.live(store), request.id, keep, now)
+            if grace:
+                conflicts.drop_resolved(store, now - grace)
+        self._context.emit(
+            Event.CONFLICT_RESOLVED, store.name, conflict=request.id, keep=request.keep
+        )
+        return resolved

@@ -1,0 +1,143 @@
+"""Examining stores and homes, and mending what is safe to."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.host.mounts import homes, quick_checks
+from memoryd.host.mounts.end import Mounts
+from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.leases import Leases
+from memoryd.host.stores.merge_report import Outcome
+from memoryd.host.stores.registry import Stores
+from memoryd.model.api import admin as api
+from memoryd.model.errors import InvalidArgument, NoSuchStore
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.store.files import diagnosis
+from memoryd.store.store import Store
+
+
+@dataclass
+class Doctor:
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _mounts: Mounts
+
+    def examine(self, request: api.Doctor) -> api.Diagnosis:
+        if request.home is not None and request.store is not None:
+            raise InvalidArgument("give a store or a home, not both.")
+        if request.store is not None:
+            return api.Diagnosis(self._store(request.store, request.fix))
+        findings: list[api.Finding] = []
+        if request.home is None:
+            rows = self._context.catalog.read("SELECT name FROM stores WHERE trashed IS NULL")
+            names = [row[0] for row in rows]
+        else:
+            findings, names = self._home(request.home, request.fix)
+        for name in names:
+            try:
+                findings += self._store(name, request.fix)
+            except NoSuchStore:
+                continue
+            except FAULTS as error:
+                findings.append(api.Finding(name, str(explain(error)), False, False))
+        return api.Diagnosis(findings)
+
+    def _store(self, name: str, fix: bool) -> list[api.Finding]:
+        with self._stores.reading(name) as store:
+            runtime = self._mounts.snapshots.live(store).runtime
+            with store.files() as files:
+                faults = diagnosis.thorough(files, runtime)
+                if not (fix and any(fault.fix for fault in faults)):
+                    return [quick_checks.finding(files, fault) for fault in faults]
+            with self._stores.using(name) as in_place:
+                findings = self._mend(in_place, faults)
+            problem = "this running task's copy isn't mended; release it, and mount it again"
+            copies = (each for each in self._leases.of(store.name) if each.is_copy)
+            return findings + [
+                api.Finding(each.home or "", problem, False, False) for each in copies
+            ]
+
+    def _mend(self, store: Store, first: list[diagnosis.Fault]) -> list[api.Finding]:
+        """Access first, so that the snapshot can hold each file before its text changes."""
+        snapshots = self._mounts.snapshots
+        target, seen = snapshots.live(store), list(first)
+        with target.changing() as files:
+            for fault in (each for each in first if each.fix == "access"):
+                with suppress(PermissionError):
+                    diagnosis.mend(store, files, target.runtime, fault)
+            gaps = snapshots.take(store, "before doctor", store.scan())
+            seen += (faults := diagnosis.thorough(files, target.runtime))
+            with snapshots.around(store, "doctor"):
+                for fault in faults:
+                    if fault.fix == "text" and fault.path not in gaps:
+                        diagnosis.mend(store, files, target.runtime, fault)
+            left = diagnosis.thorough(files, target.runtime)
+            every = dict.fromkeys(seen + left)
+            self._context.emit(Event.MENDED, store.name, count=len(every) - len(left))
+            return [quick_checks.finding(files, fault, fixed=fault not in left) for fault in every]
+
+    def _home(self, path: str | os.PathLike[str], fix: bool) -> tuple[list[api.Finding], list[str]]:
+        """What is wrong in it, and the stores that it uses."""
+        with (
+            homes.open_home(path, self._context.state_dir) as home,
+            self._mounts.homes.of(home.path),
+        ):
+            findings = quick_checks.bypass(home)
+            leases = [each for each in self._leases.in_home(home.path) if each.is_in(home)]
+            names = [lease.store for lease in leases]
+            for lease in (each for each in leases if each.mode == "link"):
+                with self._stores.lock(lease.name):
+                    store = self._stores.at(lease.name)
+                    for place in lease.places:
+                        if home.link_target(place.home) == homes.target(store, place):
+                            continue
+                        if fix and homes.is_real(home, place):
+                            self._mounts.snapshots.look(store, "write")
+                            self._mounts.migrator.rescue(lease, home, place, Outcome())
+                        if fix:
+                            homes.link(home, place, store)
+                        problem = f"the link to {store.name} was replaced, so writes miss the store"
+                        findings.append(api.Finding(home.join(place.home), problem, True, fix))
+                    findings += _strangers(home, store)
+            leased = {place.home for lease in leases for place in lease.places}
+            known = self._context.settings.every_runtime.values()
+            usual = {place.home for each in known for place in each.paths if not place.is_file}
+            for spot in sorted(usual - leased):
+                if (target := home.link_target(spot)) is not None:
+                    name = self._linked(target)
+                    names += [str(name)] if name else []
+                    findings += self._dangling(home, spot, name, fix)
+        return findings, list(dict.fromkeys(names))
+
+    def _linked(self, target: str) -> StoreName | None:
+        folder = target.removeprefix(f"{self._context.state_dir}/stores/")
+        return StoreName.of_folder(folder.rpartition("/files")[0])
+
+    def _dangling(
+        self, home: fs.Folder, path: str, name: StoreName | None, fix: bool
+    ) -> list[api.Finding]:
+        if os.path.exists(home.join(path)):
+            return []
+        trashed = bool(name and self._stores.find(name))
+        if name and trashed and fix:
+            with self._stores.lock(name):
+                self._stores.revive(name)
+        why = (
+            f"{name} is in the trash" if trashed else "its target is gone; mount or detach the home"
+        )
+        problem = f"the link dangles, so an agent finds no memory or exits: {why}"
+        return [api.Finding(home.join(path), problem, trashed, trashed and fix)]
+
+
+def _strangers(home: fs.Folder, store: Store) -> list[api.Finding]:
+    with store.files() as files:
+        ours, theirs = files.owner()[0], home.owner()[0]
+    if theirs in (0, ours):
+        return []
+    problem = f"the store is uid {ours}'s and the home uid {theirs}'s; mount with --owner {theirs}"
+    return [api.Finding(store.files_path, problem, False, False)]

@@ -1,0 +1,122 @@
+"""Answering for history: log, diff, cat and restore."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from memoryd.host.mounts.end import Mounts
+from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.leases import Leases
+from memoryd.host.state.pending import Intents
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model.api import history as api
+from memoryd.model.erasing import inside
+from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.units import quoted
+from memoryd.store.history import blobs
+from memoryd.store.history.read import History
+from memoryd.store.history.restore import restore
+from memoryd.store.history.snapshot import BEFORE_RESTORE
+from memoryd.store.store import Store
+
+_PART = 4 << 20
+
+
+class Timeline:
+    def __init__(
+        self, context: Context, stores: Stores, leases: Leases, mounts: Mounts, intents: Intents
+    ) -> None:
+        self._context = context
+        self._stores = stores
+        self._leases = leases
+        self._mounts = mounts
+        self._snapshots: Snapshots = mounts.snapshots
+        self._intents = intents
+
+    @contextmanager
+    def _existing(self, store: Store) -> Iterator[History]:
+        if not store.has_database():
+            raise NotFound("it has no snapshots yet.")
+        with self._snapshots.history(store) as history:
+            yield history
+
+    def log(self, request: api.Log) -> api.SnapshotList:
+        with self._stores.reading(request.store) as store:
+            found = []
+            if store.has_database():
+                with self._snapshots.history(store) as history:
+                    found = history.log()
+            return api.SnapshotList(found, store.damage_warnings())
+
+    def diff(self, request: api.Diff) -> api.Difference:
+        if request.task is not None and (request.old or request.new):
+            raise InvalidArgument("give a task or snapshots, not both.")
+        with self._stores.reading(request.store) as store:
+            if request.new is None and not store.trashed:
+                self._snapshots.look(store, "write" if self._leases.of(store.name) else "found")
+            with self._existing(store) as history:
+                if request.old is None and request.new is None:
+                    return history.compare(*history.span(request.task))
+                old = None if request.old is None else history.find(request.old)
+                return history.compare(old, history.find(request.new or "latest"))
+
+    def cat(self, request: api.Cat) -> api.FilePart:
+        if request.offset < 0:
+            raise InvalidArgument("the offset can't be negative.")
+        with self._stores.reading(request.store) as store, self._existing(store) as history:
+            row = history.find(request.snapshot)
+            if (version := history.tree(row).get(inside(request.path))) is None:
+                raise NotFound(f"snapshot {row['id']} has no such file. See `memoryd diff`.")
+            part, start = b"", request.offset
+            for chunk in blobs.chunks(history.db, version.blob):
+                part += chunk[max(start, 0) :][: _PART - len(part)]
+                start -= len(chunk)
+        return api.FilePart(base64.b64encode(part).decode(), request.offset - start, row["id"])
+
+    def restore(self, request: api.Restore) -> api.Restored:
+        self._mounts.end_lapsed(str(StoreName.parse(request.store)))
+        with self._stores.using(request.store) as store:
+            if (holders := self._leases.of(store.name)) and not request.force:
+                raise StoreBusy(f"it is leased by {holders[0].holder}. Wait, or pass --force.")
+            with self._existing(store) as history:
+                exact = replace(request, snapshot=history.find(request.snapshot)["id"])
+                store.check_usable()
+                undo = self._keep_present(store, history)
+            return self._intents.run(exact, lambda: self.finish_restore(exact), undo=undo)
+
+    def _keep_present(self, store: Store, history: History) -> str:
+        self._snapshots.take(store, BEFORE_RESTORE, store.scan())
+        return str(history.find("latest")["id"])
+
+    def finish_restore(self, request: api.Restore, undo: str | None = None) -> api.Restored:
+        """After a crash the files may be half restored, so `undo` comes from before it."""
+        path = None if request.path is None else inside(request.path)
+        with self._stores.using(request.store) as store, self._stores.moving([store.name]):
+            store.check_usable()
+            target = self._snapshots.live(store)
+            with target.changing() as files, self._existing(store) as history:
+                wanted = history.find(request.snapshot)
+                present = self._keep_present(store, history)
+                undo = undo or present
+                try:
+                    written, removed, left = restore(target, files, history, wanted, path)
+                except OSError as error:
+                    cause = explain(error)
+                    raise type(cause)(
+                        f"{cause} Some files may be restored already. To undo that, run: "
+                        f"memoryd restore {quoted(str(store.name))} {undo}"
+                    ) from None
+                self._stores.index.update(store, scan := store.scan())
+                with suppress(*FAULTS):  # The next look takes it.
+                    self._snapshots.take(store, "restore", scan, operation=True)
+        counts = {"written": len(written), "removed": len(removed)}
+        self._context.emit(Event.RESTORED, store.name, snapshot=wanted["id"], undo=undo, **counts)
+        warnings = [
+            f"{each or 'the store'} isn't covered by history, and is as it was." for each in left
+        ]
+        return api.Restored(str(store.name), wanted["id"], undo, written, removed, warnings)

@@ -1,0 +1,159 @@
+"""Moving idle stores to the trash: a plan, then its execution.
+
+The index plans, and can only keep a store. Each store that it would prune is judged again by a
+fresh scan under its lock, which every mount takes, just before its rename.
+"""
+
+import sqlite3
+import threading
+from contextlib import suppress
+
+from memoryd.host.admin.trash import Trash
+from memoryd.host.mounts.end import Mounts
+from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import last_activity
+from memoryd.host.stores.registry import BATCH, Stores
+from memoryd.model.api.host import Prune, Pruned, PruneVerdict
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.retention import Activity, Verdict, judge
+from memoryd.model.units import DAY, WEEK
+
+REMEMBERED = WEEK
+"""How long ended leases and the replies to requests are kept."""
+_PATIENCE = 2
+"""Seconds to wait for a store's lock, which a look at it may hold without that being a use."""
+
+
+class Pruner:
+    def __init__(
+        self, context: Context, stores: Stores, leases: Leases, mounts: Mounts, trash: Trash
+    ) -> None:
+        self.stopping = threading.Event()
+        self._context = context
+        self._stores = stores
+        self._leases = leases
+        self._mounts = mounts
+        self._trash = trash
+        self._one_pass = threading.Lock()
+
+    def prune(self, request: Prune) -> Pruned:
+        retentions = self._retentions(request.older_than_seconds)
+        catalog = self._context.catalog
+        with self._one_pass, self._stores.space.reserve():
+            self._mounts.end_lapsed()
+            expired = self._trash.expire(dry_run=request.dry_run)
+            verdicts, candidates = self._plan(retentions, every_store=request.dry_run)
+            if request.dry_run:
+                verdicts += [self._examine(n, retentions[n.kind], act=False) for n in candidates]
+            else:
+                self._mounts.migrator.finish_all()
+                self._mounts.copies.tidy()
+                verdicts += self._execute(candidates, retentions)
+                catalog.set_note("last_prune", now := self._context.clock.now())
+                catalog.forget_before(now - REMEMBERED)
+        verdicts.sort(key=lambda verdict: verdict.store)
+        pruned = [verdict for verdict in verdicts if verdict.prune]
+        in_place = catalog.value("SELECT count(*) FROM stores WHERE trashed IS NULL")
+        result = Pruned(
+            pruned=[verdict.store for verdict in pruned],
+            bytes=sum(verdict.bytes for verdict in pruned),
+            kept=in_place - (len(pruned) if request.dry_run else 0),
+            verdicts=verdicts,
+            expired=expired.destroyed,
+            expired_bytes=expired.bytes,
+            dry_run=request.dry_run,
+        )
+        if not request.dry_run:
+            self._context.emit(
+                Event.PRUNE_FINISHED,
+                pruned=len(pruned),
+                bytes=result.bytes,
+                kept=result.kept,
+                expired=len(result.expired),
+                expired_bytes=result.expired_bytes,
+            )
+        return result
+
+    def _retentions(self, override: float | None) -> dict[str, float]:
+        if override is not None and not override > 0:
+            raise InvalidArgument("an age of 0 would mean never. Give one above 0, such as 30d.")
+        settings = self._context.settings.prune
+        usual = override or settings.retention
+        conversation = override or (settings.retention and settings.conversation_retention)
+        return {"agent": usual, "user": usual, "conversation": conversation}
+
+    def _plan(
+        self, retentions: dict[str, float], *, every_store: bool
+    ) -> tuple[list[PruneVerdict], list[StoreName]]:
+        """The stores that the index keeps, and those that need a scan."""
+        catalog, now = self._context.catalog, self._context.clock.now()
+        in_place = "SELECT name, kind, used, pinned, bytes FROM stores WHERE trashed IS NULL"
+        rows: list[sqlite3.Row] = catalog.read(in_place) if every_store else []
+        for kind, retention in retentions.items():
+            if retention and not every_store:
+                # A use that lies ahead was stamped by a wrong clock, and a scan corrects it.
+                sql = f"{in_place} AND kind = ?1 AND used < ?2 AND NOT pinned UNION ALL "
+                sql += f"{in_place} AND kind = ?1 AND used > ?3"
+                rows += catalog.read(sql, kind, now - retention, now + DAY)
+        kept, candidates = [], []
+        for row in sorted(rows, key=lambda row: row["name"]):
+            name, retention = StoreName.parse(row["name"]), retentions[row["kind"]]
+            cached = judge(Activity(row["used"], row["pinned"], self._holder(name)), retention, now)
+            if cached.prune or row["used"] > now + DAY:
+                candidates.append(name)
+            else:
+                kept.append(PruneVerdict(row["name"], False, cached.reason, row["bytes"]))
+        return kept, candidates
+
+    def _execute(self, names: list[StoreName], retentions: dict[str, float]) -> list[PruneVerdict]:
+        done = []
+        with self._context.progress.of("pruning", len(names)) as advance:
+            for start in range(0, len(names), BATCH):
+                if self.stopping.is_set():
+                    break
+                with self._stores.moving(batch := names[start : start + BATCH]):
+                    done += [self._examine(name, retentions[name.kind], act=True) for name in batch]
+                advance(len(batch))
+        return done
+
+    def _examine(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
+        """Judge a store by a fresh scan, and with `act` carry the verdict out."""
+        if not (lock := self._stores.lock(name)).take(_PATIENCE):
+            return PruneVerdict(str(name), False, "in use", 0)
+        try:
+            return self._examine_locked(name, retention, act=act)
+        except FAULTS as error:
+            self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+            return PruneVerdict(str(name), False, str(explain(error)), 0)
+        finally:
+            lock.release()
+
+    def _examine_locked(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
+        store, index = self._stores.find(name), self._stores.index
+        if store is None or store.trashed:
+            self._stores.reread(name)
+            return PruneVerdict(str(name), False, "no longer in place", 0)
+        scan, row, now = store.scan(), index.row(name), self._context.clock.now()
+        causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())
+        unreadable, (used, _) = next(causes, None), last_activity(store, scan, row, now)
+        activity = Activity(used, store.is_pinned(), self._holder(name), unreadable)
+        verdict = judge(activity, retention, now)
+        if verdict.prune and (reason := self._context.hub.keeps(store)):
+            verdict = Verdict(False, reason)
+        if unreadable:
+            self._context.emit(Event.UNREADABLE, name, error=unreadable)
+        size = scan.bytes
+        if not (verdict.prune and row and (row["files"], row["bytes"]) == (len(scan.files), size)):
+            with suppress(*FAULTS):
+                index.update(store, scan)
+        if verdict.prune and act:
+            self._stores.retire(name)
+            self._context.emit(Event.PRUNED, name, reason=verdict.reason, bytes=size)
+        return PruneVerdict(str(name), verdict.prune, verdict.reason, size)
+
+    def _holder(self, name: StoreName) -> str | None:
+        return next((lease.holder for lease in self._leases.of(name)), None)

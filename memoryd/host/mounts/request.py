@@ -1,0 +1,67 @@
+"""From a request to mount to the lease that it asks for."""
+
+import os
+
+from memoryd import fs
+from memoryd.host.mounts import ownership
+from memoryd.host.state.context import Context
+from memoryd.host.state.leases import Grant, Lease
+from memoryd.host.state.processes import Process
+from memoryd.model import runtimes
+from memoryd.model.api import host as api
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.names import StoreName
+from memoryd.model.profiles import with_profile
+from memoryd.model.units import MAX_SECONDS
+
+MAX_TASK = 256
+
+
+def lease_for(context: Context, request: api.Mount, home: fs.Folder | None) -> Lease:
+    clock = context.clock
+    name = StoreName.parse(with_profile(request.store, request.source_home, "/"))
+    runtime_name = runtimes.GENERIC if request.runtime is None else request.runtime
+    runtime = context.settings.runtime(runtime_name)
+    mode = request.mode or (runtime.mode if home else "direct")
+    _check_terms(request, mode)
+    workdir = os.fspath(request.workdir or (home.path if home else ""))
+    return Lease(
+        id=os.urandom(8).hex(),
+        store=str(name),
+        home=home.path if home else None,
+        home_identity=home.identity() if home else None,
+        runtime_name=runtime_name,
+        runtime=runtime.for_task(request.include or (), os.path.normpath(workdir)),
+        mode=mode,
+        task=request.task,
+        process=None if request.pid is None else Process.find(request.pid, clock.boot_id),
+        ttl=request.ttl_seconds,
+        started=clock.now(),
+        request_id=request.request_id,
+        grant=_grant(request),
+    )
+
+
+def _check_terms(request: api.Mount, mode: str) -> None:
+    if request.ttl_seconds is not None and not 0 < request.ttl_seconds <= MAX_SECONDS:
+        raise InvalidArgument("a TTL must be above 0 and at most 1,000 years.")
+    if len(request.task or "") > MAX_TASK:
+        raise InvalidArgument(f"a task's id has at most {MAX_TASK} characters.")
+    if request.at is not None and mode != "readonly":
+        raise InvalidArgument("the past can only be mounted readonly. Add that mode, or restore.")
+    if request.home is None and mode != "direct":
+        raise InvalidArgument(f"the mode {mode} needs a home. Give one, or use the mode direct.")
+    if request.home is None and request.pid is None and request.ttl_seconds is None:
+        raise InvalidArgument("a mount with no home needs a pid or a TTL, so that it can end.")
+
+
+def _grant(request: api.Mount) -> Grant | None:
+    user = None if request.user is None else StoreName.parse(request.user)
+    if (user and not (user.kind == "user" and request.task_socket)) or (
+        request.user_write and not user
+    ):
+        raise InvalidArgument("a user, such as @alice, is named for a task's socket. Ask for both.")
+    if not request.task_socket:
+        return None
+    uid = None if request.owner is None else ownership.parse(request.owner)[0]
+    return Grant(str(user) if user else None, request.user_write, uid)

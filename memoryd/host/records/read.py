@@ -1,0 +1,172 @@
+"""Reading records: the store's read switch, what a caller may see, and the settings."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from memoryd.host.records.write import NO_STORE, RecordKeeper
+from memoryd.host.state.context import Context
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model import records
+from memoryd.model.api import records as api
+from memoryd.model.errors import InvalidArgument, NotFound
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.records.layers import LAYERS, StoreSettings
+from memoryd.store.records import passages, search
+from memoryd.store.records.table import Records
+from memoryd.store.records.write import Writer
+from memoryd.store.store import Store
+
+_READ_OFF = "the store's read switch is off, so nothing was read"
+
+
+@dataclass
+class Recall:
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
+    _keeper: RecordKeeper
+
+    @contextmanager
+    def _existing(self, text: str) -> Iterator[Store | None]:
+        name = StoreName.parse(text)
+        with self._stores.lock(name):
+            if store := self._stores.revive(name):
+                self._stores.index.use(store)
+            yield store
+
+    def _read(
+        self,
+        request: api.Get | api.List | api.Search | api.Revisions,
+        work: Callable[[Records, Store], list[api.Record]],
+    ) -> api.RecordList:
+        if min(getattr(request, "limit", 0) or 0, getattr(request, "offset", 0)) < 0:
+            raise InvalidArgument("a limit or an offset can't be negative.")
+        local = getattr(request, "layer", None) == "scratch"
+        behind = [] if local else self._context.hub.pull(StoreName.parse(request.store))
+        with self._existing(request.store) as store:
+            if store is None:
+                return api.RecordList([], next(iter(behind), NO_STORE))
+            with self._keeper.table(store) as table:
+                if not table.settings.read:
+                    return api.RecordList([], _READ_OFF)
+                found = work(table, store)
+            note = next(iter(store.damage_warnings() + behind), None)
+        shown = found if request.sensitive == "show" else list(map(records.redacted, found))
+        return api.RecordList(shown, note)
+
+    def get(self, request: api.Get) -> api.Found:
+        def work(table: Records, _: Store) -> list[api.Record]:
+            if request.key is None:
+                found = table.find("id = ?", request.id, view=request)
+            else:
+                found = self._by_key(table, request, request.key)
+            if found and found.layer == "scratch" and not request.peek:
+                found = table.count_read(found)
+            return [found] if found else []
+
+        if (request.id is None) == (request.key is None):
+            raise InvalidArgument("give an id or a key.")
+        listed = self._read(request, work)
+        return api.Found(next(iter(listed.records), None), listed.note)
+
+    def _by_key(self, table: Records, request: api.Get, key: str) -> api.Record | None:
+        writer = Writer(table, self._keeper.author(request))
+        if request.layer != "scratch":
+            return writer.by_key(request.layer, key, request)
+        writer.start(request.episode)
+        found = writer.by_key("scratch", key, request)
+        # With the write switch off, another episode's values are still there.
+        return found if found and found.episode == request.episode else None
+
+    def list_records(self, request: api.List) -> api.RecordList:
+        def work(table: Records, _: Store) -> list[api.Record]:
+            if not (request.own and request.layer == "scratch"):
+                return search.listed(table, request, None)
+            writer = Writer(table, self._keeper.author(request))
+            writer.start(request.episode)
+            return search.listed(table, request, writer.scope("scratch"))
+
+        return self._read(request, work)
+
+    def search(self, request: api.Search) -> api.RecordList:
+        meaning = self._keeper.meaning
+
+        def index(table: Records, store: Store) -> list[api.Record]:
+            if search.covers_files(request):
+                with store.files() as files:
+                    passages.index(table, files, self._snapshots.live(store).runtime)
+            return []
+
+        def work(table: Records, store: Store) -> list[api.Record]:
+            if not by_meaning:
+                index(table, store)
+            return search.search(table, request, meaning.embedder)
+
+        if by_meaning := meaning.embedder and request.kind == "ranked":
+            # In two reads, so that the store isn't locked while the model makes what is missing.
+            self._read(request, index)
+            meaning.before_search(StoreName.parse(request.store))
+        return self._read(request, work)
+
+    def revisions(self, request: api.Revisions) -> api.RecordList:
+        def work(table: Records, _: Store) -> list[api.Record]:
+            if (now := table.find("id = ?", request.id, view=request)) is None:
+                raise NotFound("there is no such record. See `memoryd records ls`.")
+            every = [now, *table.revisions(now.id)]
+            marked = [replace(each, sensitive=each.sensitive or now.sensitive) for each in every]
+            return [each for each in marked if not each.sensitive or request.sensitive != "omit"]
+
+        return self._read(request, work)
+
+    def stats(self, request: api.Stats, *, omit_sensitive: bool = False) -> api.StoreStats:
+        self._context.hub.pull(StoreName.parse(request.store))
+        with self._existing(request.store) as store:
+            if store is None or not store.has_database():
+                return _stats(StoreSettings(), [])
+            with self._keeper.table(store) as table:
+                rows = table.db.read(
+                    """SELECT layer, category, count(*), total(json_extract(data, '$.reads'))
+                       FROM records WHERE (expires IS NULL OR expires > ?) AND NOT (? AND sensitive)
+                       GROUP BY 1, 2""",
+                    table.moment,
+                    omit_sensitive,
+                )
+                return _stats(table.settings, [tuple(row) for row in rows])
+
+    def configure(self, request: api.Configure) -> api.StoreStats:
+        StoreSettings().changed(request)  # So that a refused change makes no store.
+        self._context.hub.pull(StoreName.parse(request.store))
+        with (
+            self._stores.using(request.store, create=True) as store,
+            self._keeper.changing(store) as table,
+        ):
+            table.configure(table.settings.changed(request))
+        given = {key: value for key, value in vars(request).items() if key != "store"}
+        self._context.emit(Event.CONFIGURED, store.name, **given)
+        return self.stats(api.Stats(request.store))
+
+
+def _stats(
+    settings: StoreSettings, groups: list[tuple[str, str | None, int, float]]
+) -> api.StoreStats:
+    counts: Counter[str] = Counter()
+    for layer, _, count, _ in groups:
+        counts[layer] += count
+    return api.StoreStats(
+        layers={
+            layer: api.LayerStats(counts[layer], bound, counts[layer] / bound if bound else None)
+            for layer, bound in ((layer, settings.bound(layer)) for layer in LAYERS)
+        },
+        categories={
+            name: n for layer, name, n, _ in groups if layer == "fact" and name and settings.read
+        },
+        reads=int(sum(reads for *_, reads in groups)),
+        read=settings.read,
+        write=settings.write,
+        window=settings.window,
+        retention_ticks=settings.retention_ticks,
+    )

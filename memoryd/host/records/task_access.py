@@ -1,0 +1,99 @@
+"""What a task may do through its own socket. Anything that isn't listed here is refused."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from memoryd.host.records.write import RecordKeeper, steps_of
+from memoryd.host.state.context import Context
+from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.stores.registry import Stores
+from memoryd.model import records
+from memoryd.model.api import records as api
+from memoryd.model.errors import NoSuchLease, PermissionDenied
+from memoryd.model.names import StoreName
+
+READS = api.Get, api.List, api.Search, api.Stats
+WRITES = api.Add, api.Update, api.Forget, api.Clear, api.Batch
+_OWN_SCRATCH = "a task sees only its own scratch."
+
+
+@dataclass
+class Grants:
+    _context: Context
+    _stores: Stores
+    _leases: Leases
+    _keeper: RecordKeeper
+
+    def answer(self, lease: Lease, handler: Callable[..., Any], request: Any) -> Any:
+        assert lease.grant is not None
+        name = StoreName.parse(request.store)
+        if str(name) not in (lease.store, lease.grant.user):
+            raise PermissionDenied(f"this socket reaches only {lease.store} and its user's store.")
+        if isinstance(request, api.Caller):
+            request = replace(request, agent=None, team=None, task=None, lease=lease.id)
+        if isinstance(request, api.View):
+            request = replace(request, sensitive="omit", expired=False)
+        if isinstance(request, api.Stats):
+            handler = partial(handler, omit_sensitive=True)
+        lists = isinstance(request, api.List | api.Search)
+        if lists and request.layer == "scratch" and not getattr(request, "own", False):
+            raise PermissionDenied(_OWN_SCRATCH)
+        if isinstance(request, api.Search):
+            # Not under the store's lock, since it may run the model. It changes no record.
+            self._check_live(lease)
+            found = handler(request)
+            self._check_live(lease)
+            return found
+        behind = self._context.hub.pull(name)  # Now, since none can be done under the lock.
+        with self._stores.lock(name):
+            self._check_live(lease)
+            if isinstance(request, api.Caller):
+                self._check_scratch(name, request)
+            if isinstance(request, WRITES):
+                self._check_write(lease, name, request)
+                if request.request_id is not None:
+                    request = replace(request, request_id=f"{lease.id} {request.request_id}")
+            reply = handler(request)
+        if behind and isinstance(reply, api.RecordList | api.Found) and not reply.note:
+            return replace(reply, note=behind[0])
+        return reply
+
+    def _check_live(self, lease: Lease) -> None:
+        if not self._leases.is_live(lease):
+            raise NoSuchLease("this socket's lease has ended.")
+
+    def _check_scratch(self, name: StoreName, request: Any) -> None:
+        """By its key a value is always the caller's own, but an id could be anyone's."""
+        ids = [id for step in steps_of(request) if (id := getattr(step, "id", None))]
+        if ids and (store := self._stores.with_database(name)):
+            own = records.scratch_scope(self._keeper.author(request))
+            sql = "SELECT 1 FROM records WHERE id = ? AND layer = 'scratch' AND scope != ?"
+            with self._keeper.table(store) as table:
+                if any(table.db.value(sql, id, own) for id in ids):
+                    raise PermissionDenied(_OWN_SCRATCH)
+
+    def _check_write(self, lease: Lease, name: StoreName, request: Any) -> None:
+        assert lease.grant is not None
+        if lease.mode == "readonly" or (str(name) != lease.store and not lease.grant.user_write):
+            raise PermissionDenied(f"this task may only read {name}.")
+        if not (store := self._stores.with_database(name)):
+            return
+        # It could otherwise unmark a sensitive record and read it, or destroy it unseen.
+        with self._keeper.table(store) as table:
+            for step in steps_of(request):
+                clears = isinstance(step, api.Clear) or getattr(step, "op", None) == "clear"
+                hidden = table.db.value(
+                    """WITH hidden AS NOT MATERIALIZED (SELECT * FROM records WHERE sensitive)
+                       SELECT 1 FROM hidden WHERE id = ?1 UNION ALL
+                       SELECT 1 FROM hidden WHERE layer = ?2 AND scope = '' AND key = ?3 UNION ALL
+                       SELECT 1 FROM hidden WHERE ?4 AND layer = ?2 AND scope = ''
+                       AND (?5 IS NULL OR category = ?5) AND (?6 IS NULL OR episode = ?6)
+                       LIMIT 1""",
+                    *(getattr(step, each, None) for each in ("id", "layer", "key")),
+                    clears,
+                    *(getattr(step, each, None) for each in ("category", "episode")),
+                )
+                if hidden:
+                    raise PermissionDenied("a task can't change a sensitive record.")

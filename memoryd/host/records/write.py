@@ -1,0 +1,138 @@
+"""Changing records: finding the store, its write switch, who is asking, and repeats."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from memoryd.host.records.embedding_job import Meaning
+from memoryd.host.state.context import Context
+from memoryd.host.state.leases import Leases
+from memoryd.host.stores.registry import Stores
+from memoryd.model import records
+from memoryd.model.api import load
+from memoryd.model.api import records as api
+from memoryd.model.errors import InvalidArgument, MemorydError, NoSuchLease
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.store.records.table import Records
+from memoryd.store.records.write import Writer
+from memoryd.store.store import Store
+
+T = TypeVar("T", api.Written, api.Removed, api.Batched)
+Write = api.Add | api.Update | api.Revert | api.Forget | api.Clear | api.Batch
+
+_WRITE_OFF = "the store's write switch is off, so nothing was stored"
+NO_STORE = "there is no such store"
+
+
+def steps_of(request: api.Caller) -> Sequence[api.Caller | api.Step]:
+    return request.steps if isinstance(request, api.Batch) else [request]
+
+
+class RecordKeeper:
+    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
+        self.meaning = Meaning(context, stores)
+        self._context = context
+        self._stores = stores
+        self._leases = leases
+
+    @contextmanager
+    def table(self, store: Store) -> Iterator[Records]:
+        with self._stores.databases.open(store) as db:
+            yield Records(db, self._context.clock.now())
+
+    @contextmanager
+    def changing(self, store: Store, *, is_use: bool = False) -> Iterator[Records]:
+        """One transaction. The catalog learns of an expiry first, so no crash can hide it."""
+        with self.table(store) as table, table.db.write():
+            yield table
+            if is_use:
+                self._stores.index.use(store, table.totals())
+            else:
+                self._stores.index.note_records(store.name, table.totals())
+            self._context.hub.changed(store.name)
+            self.meaning.changed(store.name)
+
+    def author(self, caller: api.Caller) -> api.Author:
+        author = api.Author(caller.agent, caller.team, caller.task)
+        if any(len(value or "") > records.MAX_LABEL for value in vars(author).values()):
+            raise InvalidArgument(
+                f"an agent, team or task has at most {records.MAX_LABEL} characters."
+            )
+        if caller.lease:
+            with suppress(NoSuchLease):
+                lease = self._leases.get(caller.lease)
+                agent = author.agent or (None if lease.name.kind == "user" else lease.name.parts[0])
+                return api.Author(agent, author.team, author.task or lease.task or lease.id)
+        return author
+
+    def _write(self, request: Write, off: T, work: Callable[[Writer], T]) -> T:
+        author, key = self.author(request), request.request_id
+        with self._target(request) as store, self.changing(store, is_use=True) as table:
+            if not table.settings.write:
+                return off
+            key = key and ascii([request.method(), key])
+            if key and (earlier := table.reply(key)):
+                return load(type(off), earlier)
+            result = work(Writer(table, author))
+            if key:
+                table.remember_reply(key, result)
+        return result
+
+    @contextmanager
+    def _target(self, request: Write) -> Iterator[Store]:
+        """The store to write to, locked and in place. Only a sound add makes one."""
+        name, stores = StoreName.parse(request.store), self._stores
+        adds = [s for s in steps_of(request) if isinstance(s, api.Add | api.Step) and s.op == "add"]
+        if not (adds and stores.find(name)):  # Only a plain add needn't know what others did.
+            self._context.hub.pull(name)
+        with stores.lock(name):
+            if (store := stores.revive(name)) is None:
+                for step in adds:
+                    records.new(step, 0, None)
+                store = stores.create(name) if adds else stores.existing(name)
+            yield store
+
+    def add(self, request: api.Add) -> api.Written:
+        return self._write(request, api.Written(None, note=_WRITE_OFF), lambda w: w.add(request))
+
+    def update(self, request: api.Update) -> api.Written:
+        return self._write(request, api.Written(None, note=_WRITE_OFF), lambda w: w.update(request))
+
+    def revert(self, request: api.Revert) -> api.Written:
+        return self._write(request, api.Written(None, note=_WRITE_OFF), lambda w: w.revert(request))
+
+    def forget(self, request: api.Forget) -> api.Removed:
+        return self._remove(request, lambda writer: writer.forget(request))
+
+    def clear(self, request: api.Clear) -> api.Removed:
+        return self._remove(request, lambda writer: writer.clear(request))
+
+    def _remove(
+        self, request: api.Forget | api.Clear, work: Callable[[Writer], int]
+    ) -> api.Removed:
+        name = StoreName.parse(request.store)
+        if not self._stores.find(name):
+            self._context.hub.pull(name)
+        if not getattr(request, "id", None) and not self._stores.find(name):
+            return api.Removed(0, NO_STORE)
+        result = self._write(request, api.Removed(0, _WRITE_OFF), lambda w: api.Removed(work(w)))
+        if result.count and request.layer != "scratch":
+            self._context.emit(Event.FORGOTTEN, name, count=result.count, task=request.task)
+        return result
+
+    def batch(self, request: api.Batch) -> api.Batched:
+        def work(writer: Writer) -> api.Batched:
+            results = []
+            for number, step in enumerate(request.steps, 1):
+                try:
+                    results.append(writer.step(step))
+                except MemorydError as error:
+                    raise type(error)(f"step {number}: {error} No step was taken.") from None
+            return api.Batched(results)
+
+        result = self._write(request, api.Batched([], _WRITE_OFF), work)
+        if count := sum(step.op in ("forget", "clear") for step in request.steps if result.results):
+            name = StoreName.parse(request.store)
+            self._context.emit(Event.FORGOTTEN, name, count=count, task=request.task)
+        return result

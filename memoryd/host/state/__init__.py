@@ -1,0 +1,1 @@
+"""What the whole host shares: the catalog and its tables, leases, locks, and the clock."""

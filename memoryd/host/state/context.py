@@ -1,0 +1,59 @@
+"""What every part of the host shares."""
+
+import json
+import traceback
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import structlog
+
+from memoryd.host.state.catalog import Catalog
+from memoryd.host.state.clock import Clock
+from memoryd.host.state.faults import FAULTS
+from memoryd.host.state.hub_port import NoHub
+from memoryd.host.state.progress import Progress
+from memoryd.model.events import Event
+from memoryd.model.settings import Settings
+
+
+def log(event: Event, **fields: Any) -> None:
+    getattr(structlog.get_logger(), event.level)(event.label, **_given(fields))
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def log_bug(error: Exception) -> None:
+    """With where it happened but not its message, which could quote a memory."""
+    frames = traceback.extract_tb(error.__traceback__)
+    where = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+    log(Event.FAULT, error=type(error).__name__, traceback=where)
+
+
+@dataclass
+class Context:
+    state_dir: str
+    settings: Settings
+    clock: Clock
+    catalog: Catalog
+    hub: NoHub = field(default_factory=NoHub)
+    progress: Progress = field(default_factory=Progress)
+
+    def emit(self, event: Event, store: object = None, **fields: Any) -> None:
+        """Log an event, and keep it if it is of the lasting kind."""
+        name = None if store is None else str(store)
+        log(event, store=name, **fields)
+        if not event.is_lasting:
+            return
+        details = json.dumps(_given(fields))
+        caller = structlog.contextvars.get_contextvars().get("caller")
+        # The work is done and logged, whether or not the catalog has room for this.
+        with suppress(*FAULTS), self.catalog.write(durable=False) as db:
+            added = db.execute(
+                "INSERT INTO events (at, event, store, caller, details) VALUES (?, ?, ?, ?, ?)",
+                (self.clock.now(), event.label, name, caller, details),
+            )
+            if (oldest := (added.lastrowid or 0) - self.settings.limits.events) > 0:
+                db.execute("DELETE FROM events WHERE id <= ?", (oldest,))

@@ -1,0 +1,1 @@
+"""The stores of one host: where each is, its lock, its database, and the index of them."""

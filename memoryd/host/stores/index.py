@@ -1,0 +1,160 @@
+"""The catalog's index of stores."""
+
+import hashlib
+import sqlite3
+from contextlib import suppress
+
+from memoryd.host.state.context import Context
+from memoryd.model.errors import InvalidName
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName, fold
+from memoryd.model.units import show_size
+from memoryd.store.merge import conflicts
+from memoryd.store.records.table import Totals
+from memoryd.store.store import Scan, Store
+
+_AHEAD = 2
+"""Seconds by which an mtime must pass our clock to count as in the future."""
+_NOTE = """
+    UPDATE stores SET records = coalesce(?1, records), used = coalesce(?4, used),
+        due = iif(?3 OR due IS NULL OR due > ?2, ?2, due)
+    WHERE name = ?5"""
+
+
+class Index:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._catalog = context.catalog
+        self._clock = context.clock
+
+    def row(self, name: StoreName) -> sqlite3.Row | None:
+        rows = self._catalog.read("SELECT * FROM stores WHERE name = ?", str(name))
+        return rows[0] if rows else None
+
+    def check_case(self, name: StoreName) -> None:
+        """Refuse a name if any of its parts is another spelling of one that is in use."""
+        parts = str(name).split("/")
+        for count in range(len(parts), 0, -1):
+            prefix = "/".join(parts[:count])
+            other = self._catalog.value(
+                "SELECT name FROM stores WHERE folded = ?1"
+                " OR (folded > ?1 || '/' AND folded < ?1 || '0') LIMIT 1",
+                fold(prefix),
+            )
+            if other and other.split("/")[:count] != parts[:count]:
+                raise InvalidName(
+                    f"it differs only by case from {other}, which exists. "
+                    "Use that spelling, or another name."
+                )
+
+    def place(self, store: Store) -> None:
+        """Record where a store is. One that we didn't know, or that came back, is just used."""
+        name, now = str(store.name), self._clock.now()
+        trashed = (now, self._clock.boot_id, self._clock.uptime()) if store.trashed else [None] * 3
+        with self._catalog.write(durable=False) as db:
+            moved = db.execute(
+                """UPDATE stores SET used = iif(?3 IS NULL, max(used, ?2), used),
+                       trashed = ?3, trashed_boot = ?4, trashed_uptime = ?5
+                   WHERE name = ?1 AND (trashed IS NULL) != (?3 IS NULL)""",
+                (name, now, *trashed),
+            )
+            if not (moved.rowcount or self.row(store.name)):
+                due = "" if store.has_database() else None
+                db.execute(
+                    """INSERT INTO stores (name, folded, kind, used, pinned, due,
+                                           trashed, trashed_boot, trashed_uptime)
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                    (name, fold(name), store.name.kind, now, store.is_pinned(), due, *trashed),
+                )
+
+    def remove(self, name: StoreName) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute("DELETE FROM stores WHERE name = ?", (str(name),))
+
+    def use(self, store: Store, records: Totals | None = None) -> None:
+        """Stamp it as used; and for a write, note its records in the same commit."""
+        now = self._clock.now()
+        with suppress(OSError):  # On a full disk, the catalog's own stamp still keeps it.
+            store.stamp(now)
+        values = *(records or (None, None)), False, now, str(store.name)
+        with self._catalog.write(durable=self._is_sooner(store.name, records)) as db:
+            if not db.execute(f"{_NOTE} AND trashed IS NULL", values).rowcount:
+                self.place(store)
+                db.execute(f"{_NOTE} AND trashed IS NULL", values)
+
+    def mark_snapped(self, name: StoreName, fingerprint: str, settled: bool) -> None:
+        """Note that history has looked. While settled files keep this print, it needn't again."""
+        with self._catalog.write(durable=False) as db:
+            values = fingerprint if settled else None, self._clock.now(), str(name)
+            db.execute("UPDATE stores SET snapped = ?, changed = ? WHERE name = ?", values)
+
+    def note_records(self, name: StoreName, records: Totals, *, exact: bool = False) -> None:
+        """Unless it is `exact`, the due time only moves earlier, since the write may yet fail."""
+        with self._catalog.write(durable=self._is_sooner(name, records)) as db:
+            db.execute(_NOTE, (*records, exact, None, str(name)))
+
+    def _is_sooner(self, name: StoreName, records: Totals | None) -> bool:
+        """Then it must be durable, or a power cut could hide an expiry from the job."""
+        sql = "SELECT 1 FROM stores WHERE name = ? AND (due IS NULL OR due > ?)"
+        return bool(records and records.due and self._catalog.value(sql, str(name), records.due))
+
+    def mark_unsent(self, name: StoreName) -> None:
+        with self._catalog.write() as db:
+            sql = "UPDATE stores SET unsent = ? WHERE name = ? AND unsent IS NULL"
+            db.execute(sql, (self._clock.now(), str(name)))
+
+    def mark_sent(self, name: StoreName) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute(
+                "UPDATE stores SET unsent = NULL WHERE name = ? AND unsent NOT NULL", [str(name)]
+            )
+
+    def below(self, name: StoreName) -> list[StoreName]:
+        """A profile's conversations."""
+        sql = "SELECT name FROM stores WHERE name > ?1 || '/' AND name < ?1 || '0'"
+        return [StoreName.parse(row[0]) for row in self._catalog.read(sql, str(name))]
+
+    def size_warning(self, name: StoreName) -> list[str]:
+        row, limit = self.row(name), self._context.settings.limits.store_size
+        if not (limit and row and row["bytes"] > limit):
+            return []
+        return [
+            f"{name} holds {show_size(row['bytes'])}, past limits.store_size "
+            f"({show_size(limit)}). Nothing is deleted."
+        ]
+
+    def update(self, store: Store, scan: Scan) -> None:
+        """Cache what a scan found."""
+        before, limit = self.row(store.name), self._context.settings.limits.store_size
+        used, ahead = last_activity(store, scan, before, self._clock.now())
+        try:
+            open_conflicts = len(conflicts.ids(store))
+        except OSError as error:
+            scan.fail("../conflicts", error)
+            open_conflicts = 0
+        if limit and scan.bytes > limit >= (before["bytes"] if before else 0):
+            self._context.emit(Event.OVERSIZED, store.name, bytes=scan.bytes, limit=limit)
+        values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
+        with self._catalog.write(durable=False) as db:
+            self.place(store)
+            db.execute(
+                """UPDATE stores SET used = ?, ahead = ?, pinned = ?, files = ?, bytes = ?,
+                   conflicts = ? WHERE name = ?""",
+                (*values, str(store.name)),
+            )
+
+
+def last_activity(
+    store: Store, scan: Scan, row: sqlite3.Row | None, now: float
+) -> tuple[float, str | None]:
+    """The newest sign of use, and a digest of the times that lie in the future.
+
+    Such a time counts from when we first saw it, or it would keep its store for years.
+    """
+    times = [scan.mtime, store.last_stamp() or 0, *(each.stat.st_mtime for each in scan.entries)]
+    cached, horizon = row["used"] if row else now, now + _AHEAD
+    future = sorted(time for time in times if time > horizon)
+    ahead = hashlib.sha256(repr(future).encode()).hexdigest()[:16] if future else None
+    if (ahead and (row is None or row["ahead"] != ahead)) or cached > horizon:
+        return now, ahead
+    return max(time for time in (cached, *times) if time <= horizon), ahead

@@ -1,0 +1,1 @@
+"""Memory on its way in and out: exports, imports, forks and backups."""

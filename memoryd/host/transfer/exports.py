@@ -1,0 +1,133 @@
+"""Copies of stores: export and fork."""
+
+import os
+from contextlib import closing
+from dataclasses import replace
+
+from memoryd import fs
+from memoryd.host.admin.status import Inventory
+from memoryd.host.records.write import RecordKeeper
+from memoryd.host.state.context import Context
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.host.transfer.packing import Packer, outside
+from memoryd.model import records
+from memoryd.model.api import admin as api
+from memoryd.model.api.host import StoreInfo
+from memoryd.model.errors import (
+    AlreadyExists,
+)
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.records.formats import episodic, jsonl, rex
+from memoryd.model.records.layers import LAYERS, StoreSettings
+from memoryd.model.units import counted
+from memoryd.store import archive, schema
+from memoryd.store.database import Database
+from memoryd.store.records import receive
+from memoryd.store.records.table import Records
+from memoryd.store.store import Store
+
+
+class Exports:
+    def __init__(
+        self,
+        context: Context,
+        stores: Stores,
+        snapshots: Snapshots,
+        inventory: Inventory,
+        keeper: RecordKeeper,
+    ) -> None:
+        self._packer = Packer(context, stores, snapshots)
+        self._keeper = keeper
+        self._context = context
+        self._stores = stores
+        self._snapshots = snapshots
+        self._inventory = inventory
+
+    def export(self, request: api.Export) -> api.Archived:
+        with self._stores.reading(request.store) as store, self._keeper.table(store) as table:
+            write = self._export_archive if request.format == "tar" else self._export_records
+            result = write(request, store, table)
+            warnings = result.warnings + store.damage_warnings()
+        self._context.emit(Event.EXPORTED, store.name, file=result.file, bytes=result.bytes)
+        return replace(result, warnings=warnings)
+
+    def _export_archive(self, request: api.Export, store: Store, table: Records) -> api.Archived:
+        settings = vars(table.settings) if table.settings != StoreSettings() else None
+        about = {
+            "kind": "store",
+            "store": str(store.name),
+            "runtime": store.runtime_name(),
+            "settings": settings,
+        }
+        with store.staging() as staged, self._packer.archive(request.file, about) as writer:
+            warnings = self._packer.copy_files(store, staged, "files")
+            self._packer.copy_own(store, staged, only="conflicts")
+            fs.remove_tree(staged, "conflicts/resolved")
+            if count := table.totals().records:
+                staged.write(archive.RECORDS, jsonl.write(table.each()), sync=False)
+            writer.add(staged)
+        files = len(writer.digests) - bool(count)
+        return api.Archived(str(request.file), 1, files, writer.bytes, warnings, count)
+
+    def _export_records(self, request: api.Export, _: Store, table: Records) -> api.Archived:
+        layers = {"rex": rex.FILES.values(), "episodic": ("episode", "prediction", "working")}
+        found = [r for r in table.each() if r.layer in layers.get(request.format, LAYERS)]
+        # Rex's facts have an expiry and a sensitive flag. The other entries here have neither.
+        marked = {"rex": ("fact",), "episodic": ()}.get(request.format, LAYERS)
+        found = [r for r in found if r.layer in marked or not r.expires or r.expires > table.moment]
+        warnings = []
+        if lost := sum(r.layer not in marked and bool(r.sensitive or r.expires) for r in found):
+            warnings.append(
+                f"this format has no place for the expiry or the sensitive flag of "
+                f"{counted(lost, 'record')}. To keep those, export as jsonl."
+            )
+        path, state = os.fspath(request.file), self._context.state_dir
+        if request.format == "rex":
+            contents = {
+                f"{path}/{name}": rex.write(found, layer) for name, layer in rex.FILES.items()
+            }
+        elif request.format == "episodic":
+            contents = {path: episodic.write(found, table.settings)}
+        else:
+            contents = {path: b"".join(jsonl.write(found))}
+        for target, content in [(outside(name, state), data) for name, data in contents.items()]:
+            if request.format == "rex":
+                fs.make_folders(os.path.dirname(target))
+            fs.replace_file(target, content, mode=0o600)
+        return api.Archived(path, 1, 0, sum(map(len, contents.values())), warnings, len(found))
+
+    def _copy_records(self, store: Store, staged: fs.Folder) -> None:
+        staged.write("store/store.db", [schema.empty_database()])
+        with (
+            self._keeper.table(store) as table,
+            closing(Database(staged.join("store/store.db"), schema.MIGRATIONS)) as db,
+            db.write(),
+        ):
+            (copy := Records(db, table.now)).configure(table.settings)
+            for record in table.each():
+                digest = records.repeat_digest(record)
+                copy.put(record, scope=receive.scope_of(record), digest=digest)
+
+    def fork(self, request: api.Fork) -> StoreInfo:
+        names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
+        with self._stores.lock(min(names)), self._stores.lock(max(names)):
+            if self._stores.find(new):
+                raise AlreadyExists(f"{new} exists. Choose another name, or export and import.")
+            with (
+                self._stores.reading(request.store) as store,
+                self._stores.at(new).staging() as staged,
+            ):
+                self._stores.index.check_case(new)
+                self._packer.copy_files(store, staged, "store/files")
+                if store.has_database():
+                    self._copy_records(store, staged)
+                if runtime := store.runtime_name():
+                    staged.write("store/runtime", [runtime.encode()])
+                with self._stores.moving([new]):
+                    self._snapshots.look(forked := self._stores.create(new, staged), "fork")
+            with self._keeper.table(forked) as table:
+                self._stores.index.note_records(new, table.totals())
+            self._context.emit(Event.FORKED, source, new=str(new))
+            return self._inventory.describe(forked)

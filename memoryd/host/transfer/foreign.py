@@ -1,0 +1,65 @@
+"""Reading other programs' files of records, and finding whose they are in a Rex folder."""
+
+import os
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.model.errors import InvalidName, InvalidSource, LimitExceeded
+from memoryd.model.names import StoreName
+from memoryd.model.records import formats
+from memoryd.model.records.formats import rex
+from memoryd.model.records.formats.fields import Parsed, at
+from memoryd.model.units import show_size
+
+MOST_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Share:
+    name: StoreName
+    parsed: Parsed
+
+
+def read(folder: fs.Folder, path: str, now: float) -> Parsed:
+    with at(folder.join(path)):
+        if len(content := folder.read(path, MOST_BYTES + 1)) > MOST_BYTES:
+            raise LimitExceeded(f"a file of records has at most {show_size(MOST_BYTES)}. Split it.")
+        return formats.parse(content, now)
+
+
+def _rex_files(root: fs.Folder, *folders: str) -> list[str]:
+    paths = (os.path.join(folder, name) for folder in folders for name in rex.FILES)
+    return [path for path in paths if root.is_file(path)]
+
+
+def rex_shares(
+    root: fs.Folder, wanted: StoreName | None, now: float, warnings: list[str]
+) -> list[Share] | None:
+    """Each user's records in a Rex root or a user's folder; None for any other folder."""
+    loose = _rex_files(root, "")
+    users = {n: found for n in root.names() if (found := _rex_files(root, n, f"{n}/memory"))}
+    if not (loose or users):
+        return None
+    owned: dict[StoreName, list[str]] = {}
+    if wanted and users.keys() <= {"memory"}:
+        owned[wanted] = _rex_files(root, "", "memory")
+    else:
+        for folder, paths in users.items():
+            try:
+                owned.setdefault(StoreName.parse(f"@{folder}"), []).extend(paths)
+            except InvalidName as error:
+                warnings.append(f"{root.join(folder)} is skipped: {error}")
+        if loose:  # They are from before Rex had users, and are never a named user's.
+            owned.setdefault(StoreName.parse(rex.DEFAULT_USER), []).extend(loose)
+        if wanted and wanted not in owned:
+            raise InvalidSource(
+                f"it has several users' memory, and none for {wanted}. Leave the store out."
+            )
+    shares = []
+    for name, paths in owned.items():
+        if wanted in (None, name):
+            parts = [read(root, path, now) for path in paths]
+            together = [record for part in parts for record in part.records]
+            untimed = {id for part in parts for id in part.untimed}
+            shares.append(Share(name, Parsed("rex", together, untimed=untimed)))
+    return shares

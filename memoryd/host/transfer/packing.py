@@ -1,0 +1,72 @@
+"""Copying a store to staging, and from there into an archive."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from memoryd import fs
+from memoryd.host.state.context import Context
+from memoryd.host.stores import intake_checks
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model.errors import (
+    InvalidArgument,
+    StorageFailed,
+)
+from memoryd.model.units import show_time
+from memoryd.store import archive
+from memoryd.store.files import read as steady
+from memoryd.store.store import Scan, Store
+
+
+@dataclass
+class Packer:
+    """Its callers hold the store's lock."""
+
+    _context: Context
+    _stores: Stores
+    _snapshots: Snapshots
+
+    def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
+        with self._snapshots.live(store).changing() as files, staged.child(to, create=True) as copy:
+            scan = Scan.of(files)
+            for path, cause in scan.unreadable.items():
+                raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
+            self._stores.space.require(intake_checks.size_on_disk(scan.entries))
+            steady.copy(files, scan.entries, copy)
+        return [
+            f"{files.join(entry.path)} is a {entry.kind}, and is left out." for entry in scan.odd
+        ]
+
+    def copy_own(self, store: Store, staged: fs.Folder, only: str | None = None) -> None:
+        """What the daemon itself keeps in the store's folder."""
+        with store.folder() as folder:
+            tops = [name for name in folder.names() if name != "files" and only in (None, name)]
+            entries = [fs.Entry(name, found) for name in tops if (found := folder.stat(name))]
+            for top in [entry.path for entry in entries if entry.is_folder]:
+                with folder.child(top) as inner:
+                    entries += fs.walk(inner, prefix=f"{top}/")
+            fs.copy_entries(folder, [e for e in entries if e.is_file or e.is_folder], staged)
+
+    @contextmanager
+    def archive(
+        self, path: str | os.PathLike[str], about: dict[str, Any]
+    ) -> Iterator[archive.Writer]:
+        created = show_time(self._context.clock.now())
+        with (
+            fs.replacing(outside(path, self._context.state_dir), mode=0o600) as file,
+            archive.writing(file, about | {"created": created}) as writer,
+        ):
+            yield writer
+
+
+def outside(path: str | os.PathLike[str], state_dir: str) -> str:
+    """A path that we may write a file at."""
+    real = os.path.realpath(path)
+    if os.path.commonpath([real, state_dir]) == state_dir:
+        raise InvalidArgument(f"{real} is inside the state folder. Write somewhere else.")
+    if os.path.lexists(real) and not os.path.isfile(real):
+        raise InvalidArgument(f"{os.fspath(path)} isn't a regular file. Give a file's name.")
+    return real

@@ -1,0 +1,40 @@
+"""JSON Lines: one record a line, with the fields of `Record`. Only `text` is needed."""
+
+import json
+from collections.abc import Iterable
+
+from memoryd.model import records
+from memoryd.model.api.records import Record
+from memoryd.model.errors import InvalidSource
+from memoryd.model.records.formats.fields import Parsed, at, loads
+
+
+def _lines(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def looks_like_one(text: str) -> bool:
+    first = next(line.strip() for line in _lines(text) if line.strip())
+    return first.startswith("{") and first.endswith("}")
+
+
+def parse(text: str, now: float) -> Parsed:
+    parsed = Parsed("jsonl")
+    for number, line in enumerate(_lines(text), 1):
+        if line := line.strip().removeprefix("\ufeff"):
+            with at(f"line {number}"):
+                try:
+                    values = loads(line)
+                except json.JSONDecodeError as error:
+                    raise InvalidSource(f"it isn't valid JSON ({error.msg}).") from None
+                if not isinstance(values, dict):
+                    raise InvalidSource("it isn't one record. Each line must be a JSON object.")
+                for name in "tick", "target_tick":  # Data frames write 3 as 3.0 beside a gap.
+                    if isinstance(tick := values.get(name), float) and tick.is_integer():
+                        values[name] = int(tick)
+                parsed.add(values, now)
+    return parsed
+
+
+def write(found: Iterable[Record]) -> Iterable[bytes]:
+    return (f"{records.to_json(record)}\n".encode() for record in found)

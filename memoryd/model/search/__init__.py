@@ -1,0 +1,1 @@
+"""Words, dates and the ranking of what a search finds."""

@@ -1,0 +1,86 @@
+"""Finding what in a store's files would make an agent silently forget."""
+
+import os
+import stat
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.fs.modes import add_mode
+from memoryd.model import merge
+from memoryd.model.merge import entries
+from memoryd.model.runtimes import HERMES, Runtime
+from memoryd.store.files import edit
+from memoryd.store.store import Scan, Store
+
+
+@dataclass(frozen=True)
+class Fault:
+    path: str
+    problem: str
+    fix: str | None
+    """`text` or `access`, if it can be mended safely."""
+
+
+def quick(files: fs.Folder, runtime: Runtime) -> list[Fault]:
+    """Only the files of entries, which are small."""
+    return [
+        fault
+        for path in runtime.limits
+        if (found := files.stat(path)) and (entry := fs.Entry(path, found)).is_file
+        for fault in _of_file(files, entry, runtime)
+    ]
+
+
+def thorough(files: fs.Folder, runtime: Runtime) -> list[Fault]:
+    scan = Scan.of(files)
+    return [
+        *(
+            Fault(path, f"it can't be read ({why})", "access")
+            for path, why in scan.unreadable.items()
+        ),
+        *(Fault(e.path, f"it is a {e.kind}, which memoryd doesn't carry", None) for e in scan.odd),
+        *(fault for entry in scan.files for fault in _of_file(files, entry, runtime)),
+    ]
+
+
+def _of_file(files: fs.Folder, entry: fs.Entry, runtime: Runtime) -> list[Fault]:
+    path, owner = entry.path, files.owner()[0]
+    harm = ", so Hermes takes it for empty and its next add destroys it"
+    harm = harm if runtime.has_entries(path) else ""
+    if entry.stat.st_uid != owner:
+        problem = f"it is uid {entry.stat.st_uid}'s, and the store is uid {owner}'s"
+        return [
+            Fault(path, problem + ("" if entry.stat.st_mode & stat.S_IROTH else harm), "access")
+        ]
+    if not entry.stat.st_mode & stat.S_IRUSR:
+        return [Fault(path, f"its owner may not read it{harm}", "access")]
+    if not path.endswith(".md") or entry.stat.st_size > merge.MAX_SIZE:
+        return []
+    content = files.read(path)
+    found = entries.faults(content, _limit(runtime, path, content))
+    return [Fault(path, problem, "text" if safe else None) for problem, safe in found]
+
+
+def _limit(runtime: Runtime, path: str, content: bytes) -> int | None:
+    """A store that no runtime has claimed may still plainly be Hermes's."""
+    if runtime.has_entries(path):
+        return runtime.limits[path]
+    is_hermes = runtime == Runtime() and "\n§".encode() in content
+    return HERMES.limits.get(path) if is_hermes else None
+
+
+def mend(store: Store, files: fs.Folder, runtime: Runtime, fault: Fault) -> None:
+    if (found := files.stat(fault.path)) is None:
+        return
+    if fault.fix == "access":
+        files.chown(fault.path, files.owner())
+        add_mode(files, fault.path, 0o700 if stat.S_ISDIR(found.st_mode) else 0o600)
+        if (now := files.stat(fault.path)) and now.st_uid != files.owner()[0]:
+            raise PermissionError(0, "Only root can change its owner", files.join(fault.path))
+        return
+    content = files.read(fault.path)
+    mended = entries.mend(content, entries=_limit(runtime, fault.path, content) is not None)
+    with store.staging() as staged:
+        staged.write("file", [mended], mode=found.st_mode)
+        edit.place(staged, "file", files, fault.path, replace=True)
+    files.sync(os.path.dirname(fault.path))

@@ -1,0 +1,1 @@
+"""A store's snapshots: taking, reading and restoring them."""

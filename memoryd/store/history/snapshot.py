@@ -1,0 +1,156 @@
+"""Taking a snapshot of a store's files."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.model.erasing import is_within
+from memoryd.model.settings import HistorySettings
+from memoryd.model.units import show_size
+from memoryd.store.files import edit
+from memoryd.store.files import read as steady
+from memoryd.store.history import blobs
+from memoryd.store.history.read import History, Version
+
+BEFORE_RESTORE = "before restore"
+
+
+@dataclass(frozen=True)
+class Cause:
+    name: str
+    now: float
+    tasks: Sequence[str] = ()
+    holders: Sequence[str] = ()
+
+
+class _Reader:
+    """Works out the versions of the live files, reading only those that may have changed."""
+
+    def __init__(self, history: History, files: fs.Folder, policy: HistorySettings) -> None:
+        self._db = history.db
+        self._files = files
+        self._limit = policy.max_file_size
+        self._databases: set[str] = set()
+        self.head = history.head()
+        self.old = history.tree(self.head)
+        self.new: dict[str, Version] = {}
+        self.not_covered: dict[str, str] = {}
+        self.stale: list[str] = []
+        """The files that may have been written since the last look."""
+
+    def read(self, entries: Sequence[fs.Entry], unreadable: dict[str, str]) -> None:
+        self.not_covered |= unreadable
+        for entry in entries:
+            if (known := self.old.get(entry.path)) and known.stamp == steady.stamp(entry):
+                self.new[entry.path] = known
+            else:
+                self.stale.append(entry.path)
+        for path in self.stale:
+            try:
+                self._read(path)
+            except (fs.Changed, fs.TooLarge, PermissionError) as error:
+                self.not_covered[edit.database_of(path)] = error.strerror or "unreadable"
+        # What we couldn't look at isn't gone: its last known version stands.
+        for path in self.not_covered:
+            self.new = {p: v for p, v in self.new.items() if not covers(path, p)}
+            self.new |= {p: v for p, v in self.old.items() if covers(path, p)}
+
+    def _read(self, path: str) -> None:
+        base = edit.database_of(path)
+        if not steady.is_database(self._files, base):
+            taken = steady.read_file(self._files, path, self._version)
+        elif base in self.not_covered or base in self._databases:
+            return
+        else:
+            self._databases.add(base)
+            taken = steady.read_database(self._files, base, self._version)
+            self.new = {p: v for p, v in self.new.items() if not is_within(p, base)}
+        self.new |= {entry.path: version for entry, version in taken}
+
+    def _version(self, entry: fs.Entry) -> Version:
+        files, size = self._files, entry.stat.st_size
+        if size > self._limit:
+            raise fs.TooLarge(f"Larger than history.max_file_size ({show_size(self._limit)})")
+        # A writer may have it mapped, and then it can change with no new ctime.
+        trusted = steady.is_settled(entry) and not files.has_writer(entry.path)
+        if size <= fs.CHUNK:
+            blob = blobs.put(self._db, files.read(entry.path, size))
+        else:
+            known = blobs.find(self._db, files.digest(entry.path, size))
+            blob = known or blobs.add(self._db, files.chunks(entry.path, size))
+        return Version(
+            blob, entry.stat.st_mode & 0o777, size, steady.stamp(entry) if trusted else None
+        )
+
+
+def covers(top: str, path: str) -> bool:
+    return not top or is_within(path, top)
+
+
+def take(
+    history: History,
+    files: fs.Folder,
+    entries: Sequence[fs.Entry],
+    unreadable: dict[str, str],
+    cause: Cause,
+    policy: HistorySettings,
+    live_holders: Collection[str],
+) -> tuple[dict[str, str], bool]:
+    """Record the files if they have changed.
+
+    Returns what isn't covered, and whether files with the same stamps need no second look.
+    """
+    with history.db.write() as sql:
+        reader = _Reader(history, files, policy)
+        reader.read(entries, unreadable)
+        old, new, head = reader.old, reader.new, reader.head
+        written = [path for path, version in new.items() if not version.is_like(old.get(path))]
+        changed = [*written, *(old.keys() - new.keys())]
+        not_covered = json.dumps(reader.not_covered, sort_keys=True)
+        sql.executemany(
+            "UPDATE versions SET stamp = ? WHERE path = ? AND until IS NULL",
+            [(v.stamp, os.fsencode(p)) for p, v in new.items() if p in old and v != old[p]],
+        )
+        # So that a release also makes durable what the agent itself never synced. That includes
+        # a file written anew with the same content, and at the end one that history can't hold.
+        touched = {*written, *(p for p in reader.stale if p in new or cause.name == "release")}
+        fs.sync_files(files, touched)
+        fs.sync_paths(files, {top for p in (*touched, *changed) for top in _folders_above(p)})
+        if changed or not_covered != (head["not_covered"] if head else "{}"):
+            seq = _record(history, cause, not_covered, len(changed))
+            sql.executemany(
+                "UPDATE versions SET until = ? WHERE path = ? AND until IS NULL",
+                [(seq, os.fsencode(path)) for path in changed],
+            )
+            sql.executemany(
+                "INSERT INTO versions VALUES (?, ?, NULL, ?, ?, ?)",
+                [(os.fsencode(p), seq, new[p].blob, new[p].mode, new[p].stamp) for p in written],
+            )
+            if cause.name != BEFORE_RESTORE:  # Or the snapshot to be restored might go.
+                history.thin(live_holders, policy)
+        else:
+            blobs.drop_unused(history.db)
+    return reader.not_covered, not reader.not_covered and all(v.stamp for v in new.values())
+
+
+def _record(history: History, cause: Cause, not_covered: str, changed: int) -> int:
+    with history.db.write() as sql:
+        if head := history.head():
+            began = [each for each in cause.holders if each not in json.loads(head["holders"])]
+            sql.execute(
+                "UPDATE snapshots SET precedes = ? WHERE seq = ?", (json.dumps(began), head["seq"])
+            )
+        tasks, holders = json.dumps(cause.tasks), json.dumps(cause.holders)
+        added = sql.execute(
+            """INSERT INTO snapshots (id, at, cause, tasks, holders, not_covered, changed)
+               VALUES (?, ?, ?, ?, ?, ?, ?)""",
+            (os.urandom(6).hex(), cause.now, cause.name, tasks, holders, not_covered, changed),
+        )
+    return added.lastrowid or 0
+
+
+def _folders_above(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[:count]) for count in range(len(parts))]

@@ -1,0 +1,190 @@
+"""Content that could not be merged, kept beside the store until someone decides.
+
+conflicts/ID/about.json    path, reason, task and time
+conflicts/ID/files/PATH    the content
+conflicts/resolved/...     the sides that lost, since deciding must not destroy
+
+An id is a digest of the paths and their content, so keeping the same thing again changes nothing.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from memoryd import fs
+from memoryd.model.api.host import Conflict, ConflictDetails, Resolved
+from memoryd.model.errors import NotFound, StoreBusy
+from memoryd.model.merge import diffs
+from memoryd.model.units import show_time
+from memoryd.store.files import edit
+from memoryd.store.store import Scan, Store
+
+_ID = re.compile("[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who brought a change, and when."""
+
+    task: str | None
+    now: float
+
+
+def ids(store: Store) -> list[str]:
+    try:
+        return sorted(filter(_ID.fullmatch, os.listdir(f"{store.path}/conflicts")))
+    except FileNotFoundError:
+        return []
+
+
+def keep(
+    store: Store, staged: fs.Folder, group: str, paths: Sequence[str], reason: str, origin: Origin
+) -> Conflict:
+    """Move durable files out of staging, into a conflict."""
+    content = json.dumps([(path, staged.digest(path)) for path in sorted(paths)])
+    id = hashlib.sha256(content.encode()).hexdigest()[:12]
+    with store.folder() as folder:
+        if folder.is_folder(f"conflicts/{id}"):
+            folder.sync("conflicts")
+        else:
+            about = {"path": group, "reason": reason, "task": origin.task, "time": origin.now}
+            with store.staging() as scratch:
+                scratch.write("new/about.json", [json.dumps(about).encode()])
+                for path in paths:
+                    staged.move(path, scratch, f"new/files/{path}")
+                edit.settle(scratch, ["new/about.json", *(f"new/files/{p}" for p in paths)])
+                scratch.publish("new", folder, f"conflicts/{id}")
+    return describe(store, id)
+
+
+def describe(store: Store, id: str) -> Conflict:
+    with _open(store, id) as folder, folder.child("files") as content:
+        scan = Scan.of(content)
+        paths = [entry.path for entry in scan.files]
+        try:
+            about = json.loads(folder.read("about.json"))
+            path, reason, task, time = (about[key] for key in ("path", "reason", "task", "time"))
+        except (OSError, ValueError, LookupError, TypeError):
+            path, reason, task = min(paths, default=""), "its about.json is damaged", None
+            time = os.fstat(folder.fd).st_mtime
+    return Conflict(id, str(store.name), path, paths, scan.bytes, reason, task, show_time(time))
+
+
+def compare(store: Store, id: str) -> ConflictDetails:
+    conflict = describe(store, id)
+    with _open(store, id) as folder, folder.child("files") as content, store.files() as files:
+        diff = "".join(
+            diffs.unified(path, _preview(files, path), _preview(content, path), "store", "conflict")
+            for path in conflict.files
+        )
+        return ConflictDetails(conflict, content.path, diff)
+
+
+def resolve(
+    target: edit.Live, id: str, winner: Literal["store", "conflict", "both"], now: float
+) -> Resolved:
+    """Every step copies before it replaces, and the conflict closes last, so a retry finishes."""
+    store = target.store
+    conflict = describe(store, id)
+    aside = f"conflicts/resolved/{int(now)}-{id}-{os.urandom(2).hex()}"
+    written: list[str] = []
+    with store.folder() as folder:
+        if winner != "store":
+            with store.staging() as staged, target.changing() as files:
+                with folder.child(f"conflicts/{id}/files") as content:
+                    fs.copy_entries(content, Scan.of(content).files, staged)
+                names = {path: path for path in conflict.files}
+                if winner == "both":
+                    names = _free_names(staged, files, conflict)
+                else:
+                    _make_way(files, conflict, folder, f"{aside}/replaced")
+                for path, name in names.items():
+                    edit.place(staged, path, files, name, replace=True)
+                written = list(names.values())
+                edit.settle(files, written)
+        folder.publish(f"conflicts/{id}", folder, f"{aside}/conflict")
+        folder.sync("conflicts")
+        return Resolved(str(store.name), id, written, folder.join(aside))
+
+
+def retire(store: Store, files: fs.Folder, paths: Sequence[str], now: float) -> None:
+    """Move live files to where the losing sides of conflicts are kept."""
+    aside = f"conflicts/resolved/{int(now)}-{os.urandom(6).hex()}/replaced"
+    with store.folder() as folder:
+        for path in paths:
+            files.publish(path, folder, f"{aside}/{path}")
+
+
+def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
+    """Each folder of kept files below a store's folder, after the folder that holds it."""
+
+    def inside(path: str) -> list[str]:
+        if not top.is_folder(path):
+            return []
+        with top.child(path) as folder:
+            return [f"{path}/{name}" for name in folder.names()]
+
+    decided = inside("conflicts/resolved")
+    holders = [*inside("conflicts"), *(f"{each}/conflict" for each in decided)]
+    found = [(each, f"{each}/files") for each in holders] + [
+        (f"{d}/replaced",) * 2 for d in decided
+    ]
+    return [(holder, content) for holder, content in found if top.is_folder(content)]
+
+
+def drop_resolved(store: Store, before: float) -> None:
+    with store.folder() as folder, folder.child("conflicts/resolved") as resolved:
+        for name in resolved.names():
+            if (time := name.partition("-")[0]).isdigit() and int(time) < before:
+                fs.remove_tree(resolved, name)
+
+
+def _make_way(files: fs.Folder, conflict: Conflict, folder: fs.Folder, aside: str) -> None:
+    for path in conflict.files:
+        if blocker := edit.obstacle(files, path):
+            raise StoreBusy(f"{files.join(blocker)} is in the way. Keep both, or remove it first.")
+    current = edit.members(files, conflict.path)
+    for path in current:
+        if files.has_writer(path):
+            raise StoreBusy(f"{files.join(path)} is open for writing. Try again once it is closed.")
+    entries = [fs.Entry(path, found) for path in current if (found := files.stat(path))]
+    with folder.child(aside, create=True) as replaced:
+        fs.copy_entries(files, entries, replaced)
+    # Durable elsewhere from here on.
+    for path in set(current) - set(conflict.files):
+        files.unlink(path)
+    edit.settle(files, current)
+
+
+def _free_names(staged: fs.Folder, files: fs.Folder, conflict: Conflict) -> dict[str, str]:
+    """The same paths, with a mark in the part that is taken. They replace nothing that differs."""
+
+    def marked(path: str, mark: str) -> str:
+        taken = edit.obstacle(files, path) or conflict.path
+        stem, extension = os.path.splitext(taken)
+        return f"{stem}.{mark}{extension}{path.removeprefix(taken)}"
+
+    mark = conflict.id
+    while True:
+        names = {path: marked(path, mark) for path in conflict.files}
+        if all(
+            not (files.stat(name) or edit.obstacle(files, name))
+            or (files.is_file(name) and files.digest(name) == staged.digest(path))
+            for path, name in names.items()
+        ):
+            return names
+        mark = os.urandom(6).hex()
+
+
+def _preview(folder: fs.Folder, path: str) -> bytes | None:
+    return folder.read(path, diffs.MAX_SIZE + 1) if folder.is_file(path) else None
+
+
+def _open(store: Store, id: str) -> fs.Folder:
+    if _ID.fullmatch(id) and os.path.isdir(path := f"{store.path}/conflicts/{id}"):
+        return fs.Folder.open(path)
+    raise NotFound(f"there is no such open conflict. See `memoryd conflicts ls {store.name}`.")

@@ -1,0 +1,1 @@
+"""A store's records: their tables, the layers' rules, and search."""

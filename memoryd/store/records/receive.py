@@ -1,0 +1,119 @@
+"""Taking in records from elsewhere. What clashes with the store's own is kept as a conflict."""
+
+import os
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from memoryd.model import records
+from memoryd.model.api.host import Conflict
+from memoryd.model.api.records import Record, View
+from memoryd.model.errors import LimitExceeded
+from memoryd.model.records.formats.fields import Parsed
+from memoryd.model.records.layers import LAYERS, StoreSettings
+from memoryd.store.merge import conflicts
+from memoryd.store.records.table import Records
+from memoryd.store.store import Store
+
+CLASHES = ".memoryd-records/"
+"""A conflict whose path starts so holds a record, and not one of the store's files."""
+_ANY = View(expired=True)
+
+
+@dataclass
+class Received:
+    added: int = 0
+    skipped: int = 0
+    clashes: list[Record] = field(default_factory=list)
+
+
+def rival(table: Records, record: Record) -> Record | None:
+    """The store's record with the same id, or the fact or scratch value with the same key."""
+    if (found := table.find("id = ?", record.id, view=_ANY)) or not LAYERS[record.layer].keyed:
+        return found
+    keyed = "layer = ? AND scope = ? AND key = ? AND key NOT NULL"
+    return table.find(keyed, record.layer, scope_of(record), record.key, view=_ANY)
+
+
+def _settings(ours: StoreSettings, parsed: Parsed) -> StoreSettings:
+    bounds = ours.bounds | parsed.settings.get("bounds", {})
+    return replace(ours, **parsed.settings | {"bounds": bounds})
+
+
+def check_room(table: Records | None, parsed: Parsed) -> None:
+    """An import never pushes a record out: not to make room, and not by lowering a bound."""
+    ours = table.settings if table else StoreSettings()
+    settings = _settings(ours, parsed)
+    new = Counter(r.layer for r in parsed.records if not (table and rival(table, r)))
+    for layer in (name for name in LAYERS if name != "scratch"):
+        held, bound = table.count(layer) if table else 0, settings.bound(layer)
+        is_theirs = layer in parsed.settings.get("bounds", {})
+        if is_theirs and not held:
+            continue  # It will be just as it was where it came from.
+        if (new[layer] or bound != ours.bound(layer)) and 0 < bound < held + new[layer]:
+            advice = (
+                "the source sets that bound, so import it into another store"
+                if is_theirs
+                else "raise that with `memoryd records configure`"
+            )
+            raise LimitExceeded(
+                f"it would make {held + new[layer]:,} {layer} records, past the bound of "
+                f"{bound:,}. Nothing was imported; {advice}."
+            )
+
+
+def receive(table: Records, parsed: Parsed) -> Received:
+    """All or nothing."""
+    result = Received()
+    with table.db.write():
+        if parsed.settings:
+            table.configure(_settings(table.settings, parsed))
+        for record in parsed.records:
+            timed = record.id not in parsed.untimed
+            essence = records.essence(record, timed=timed)
+            if (ours := rival(table, record)) is None:
+                table.put(record, scope=scope_of(record), digest=records.repeat_digest(record))
+                result.added += 1
+            elif essence in (
+                records.essence(each, timed=timed) for each in (ours, *table.revisions(ours.id))
+            ):
+                result.skipped += 1
+            else:
+                result.clashes.append(record)
+    return result
+
+
+def scope_of(record: Record) -> str:
+    """Scratch stays with whoever set it, though another may have updated it by its id."""
+    return records.scratch_scope(record.added_by) if record.layer == "scratch" else ""
+
+
+def keep_clash(store: Store, record: Record, origin: conflicts.Origin) -> Conflict:
+    path = f"{CLASHES}{records.essence(record)[:16]}.json"
+    with store.staging() as staged:
+        staged.write(path, [f"{records.to_json(record)}\n".encode()])
+        reason = "the store has another version of this record"
+        return conflicts.keep(store, staged, path, [path], reason, origin)
+
+
+def clashing(store: Store, conflict: Conflict) -> Record | None:
+    """None if the conflict is about files, or an erasure has emptied it."""
+    if not conflict.path.startswith(CLASHES):
+        return None
+    with suppress(ValueError, TypeError), store.folder() as folder:
+        return records.from_json(
+            folder.read(f"conflicts/{conflict.id}/files/{conflict.path}").decode()
+        )
+    return None
+
+
+def settle(table: Records, record: Record, *, both: bool) -> None:
+    """Make a clashing record live: in place of the store's, or beside it."""
+    ours = rival(table, record)
+    if ours and both:
+        record = replace(
+            record, id=os.urandom(8).hex(), key=None if record.layer == "fact" else record.key
+        )
+    elif ours:
+        record = replace(record, id=ours.id, revision=ours.revision + 1, updated=table.moment)
+    table.put(record, scope=scope_of(record))

@@ -1,0 +1,61 @@
+"""Listing and searching records, and the passages of the store's text files beside them."""
+
+import unicodedata
+from itertools import chain, islice
+
+from memoryd.model import records
+from memoryd.model.api import records as api
+from memoryd.model.api.records import Record
+from memoryd.model.records.layers import LAYERS, RECALLED
+from memoryd.model.search import words
+from memoryd.store.records import passages
+from memoryd.store.records.ranked import Ranked
+from memoryd.store.records.table import Records
+from memoryd.store.records.vectors import Embedder
+
+_ORDERS = {
+    "newest": "at DESC, seq DESC",
+    "recent": "seq DESC",
+    "tick": "tick DESC, episode DESC, seq DESC",
+}
+
+
+def listed(table: Records, request: api.List, scope: str | None) -> list[Record]:
+    visible, values = table.where(request)
+    usual = {
+        "tick": RECALLED,
+        "recent": table.settings.window if request.layer == "episode" else -1,
+    }
+    limit = usual.get(request.order, -1) if request.limit is None else request.limit
+    whose = "" if scope is None and request.layer == "scratch" else "AND scope = ?"
+    found = table.select(
+        f"layer = ? {whose} AND {visible} ORDER BY {_ORDERS[request.order]} LIMIT ? OFFSET ?",
+        *(request.layer, *([scope or ""] if whose else []), *values, limit, request.offset),
+    )
+    return found[::-1] if request.order == "recent" else found
+
+
+def covers_files(request: api.Search) -> bool:
+    narrowed = request.category or request.tag or request.episode or request.modality
+    return request.layer in (None, "file") and not narrowed
+
+
+def search(table: Records, request: api.Search, embedder: Embedder | None = None) -> list[Record]:
+    usual = [name for name, rules in LAYERS.items() if rules.searched]
+    visible, values = table.where(request)
+    layers = ", ".join(map(repr, [request.layer] if request.layer else usual))
+    visible += f" AND +layer IN ({layers})"
+    if request.kind == "ranked" and words.terms(request.query):
+        ranked = Ranked(table, visible, values, covers_files(request), min(request.limit, 2**32))
+        return list(islice(ranked.find(request.query, embedder), request.limit))
+    everything = chain(
+        table.each(visible, *values, newest_first=True),
+        passages.select(table, "1") if covers_files(request) else (),
+    )
+    wanted = _folded(request.query)
+    found = (r for r in everything if any(wanted in _folded(t) for t in records.searchable(r)))
+    return list(islice(found, request.limit))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

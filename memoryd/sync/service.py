@@ -1,0 +1,256 @@
+"""The hub as the host sees it: when stores are synced, and what happens while it is away."""
+
+import random
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from structlog.contextvars import bound_contextvars
+
+from memoryd.host.host import Host
+from memoryd.host.state.context import log, log_bug
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.hub_port import NoHub
+from memoryd.model.api.admin import Erase, Sync, Synced, SyncedStore
+from memoryd.model.api.host import HubStatus
+from memoryd.model.errors import HubUnavailable, InvalidArgument, NoSuchStore
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.units import show_time
+from memoryd.store.merge import conflicts
+from memoryd.store.store import Store
+from memoryd.sync.connections import Connections
+from memoryd.sync.erasure_digest import Erasure
+from memoryd.sync.exchange import Exchange
+from memoryd.sync.queue import Queue
+from memoryd.sync.remote import Remote
+
+_TICK = 0.5
+_LONGEST_PAUSE = 60
+_SLOW = 10
+"""After one pull has timed out, others don't wait for this long."""
+_SYNC_LIMIT = 600
+_RECHECK = 3600
+"""How often every erasure is checked again, for copies that came from a backup."""
+_QUEUED = "hub_queue"
+"""The catalog's note that it holds the queue. Without it, any store may have unsent changes."""
+
+
+@dataclass
+class _Backoff:
+    pause: float = 0
+    until: float = 0
+
+    def fail(self) -> None:
+        if self.is_over():
+            self.pause = min(2 * self.pause or _TICK, _LONGEST_PAUSE)
+            self.until = time.monotonic() + self.pause * random.uniform(0.5, 1)
+
+    def is_over(self) -> bool:
+        return time.monotonic() >= self.until
+
+
+class Hub(NoHub):
+    def __init__(self, host: Host, url: str) -> None:
+        self._host = host
+        self._context = host.context
+        self._connections = Connections(url)
+        self._remote = Remote(host.context.settings.hub.namespace)
+        self._exchange = Exchange(host, self._connections, self._remote)
+        self._erasures = self._exchange.erasures
+        self._error: str | None = None
+        self._last_contact: float | None = None
+        self._away = _Backoff()
+        self._failing: dict[StoreName, _Backoff] = {}
+        self._slow_until = self._next_poll = self._next_recheck = 0.0
+        self._seen_erasure: str | None = None
+        self._stopping = threading.Event()
+        self._ready = threading.Event()
+        self._queue = Queue(self._work)
+
+    def start(self) -> None:
+        catalog = self._context.catalog
+        if not catalog.note(_QUEUED):
+            with catalog.write() as db:
+                sql = """UPDATE stores SET unsent = ?
+                         WHERE unsent IS NULL AND trashed IS NULL AND kind != 'conversation'"""
+                db.execute(sql, [self._context.clock.now()])
+            catalog.set_note(_QUEUED, True)
+        self._ready.set()
+        threading.Thread(target=self._tend, name="hub", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._queue.stop(self._context.settings.hub.timeout)
+        self._connections.close_idle(0)
+
+    # What the host asks
+
+    def pull(self, name: StoreName) -> list[str]:
+        if name.kind == "conversation" or self._host.stores.holds(name):
+            return []
+        cause = self._await(name, self._queue.ask(name, wanted=True))
+        return [f"{name} may be behind other hosts, since {cause}"] if cause else []
+
+    def _await(self, name: StoreName, future: "Future[SyncedStore]") -> str | None:
+        limit = self._context.settings.hub.timeout
+        patient = time.monotonic() > self._slow_until
+        try:
+            future.result(limit if patient else 0)
+        except TimeoutError:
+            self._slow_until = time.monotonic() + _SLOW if patient else self._slow_until
+            return "the hub hasn't answered in time"
+        except FAULTS as error:
+            return str(explain(error))
+        except Exception:  # noqa: BLE001  The work has logged it.
+            return "syncing it failed. See the daemon's log."
+        return None
+
+    def changed(self, name: StoreName) -> None:
+        if name.kind != "conversation":
+            self._host.stores.index.mark_unsent(name)
+            if self._ready.is_set() and threading.current_thread().name != "sync":
+                self._retry(name)
+
+    def keeps(self, store: Store) -> str | None:
+        if store.name.kind == "conversation":
+            return None
+        if self._host.stores.index.below(store.name):
+            return "it has conversations, which other hosts' erasures reach through it"
+        if conflicts.ids(store):
+            return "it has conflicts, which only this host keeps"
+        self._host.mounts.snapshots.take(store, "found", store.scan(), quiet=True)
+        with self._exchange.replica(store) as replica:
+            if replica.has_changes():
+                self.changed(store.name)
+                return "it has changes that the hub lacks"
+            return "it has files that can't be shared" if replica.gaps() else None
+
+    def erasing(self, request: Erase) -> str | None:
+        if StoreName.parse(request.store).kind == "conversation":
+            return None
+        self._erasures.queue(erasure := Erasure.of(request))
+        return erasure.id
+
+    def erased(self, name: StoreName, erasure: str | None) -> None:
+        with self._host.stores.lock(name):
+            if erasure and (store := self._host.stores.find(name)):
+                self._erasures.note(store, [erasure])
+
+    def deliver(self, name: StoreName) -> list[str]:
+        self._await(name, self._queue.ask(name))
+        queued = ["the hub, until it answers"] if self._erasures.waiting(name) else []
+        always = "other hosts, until each next reaches the hub", "the hub's logs and backups"
+        return [*queued, *always]
+
+    def status(self) -> HubStatus:
+        count, oldest = self._context.catalog.read(
+            "SELECT count(*), min(unsent) FROM stores WHERE unsent NOT NULL"
+        )[0]
+        return HubStatus(
+            namespace=self._context.settings.hub.namespace,
+            reachable=self._error is None and self._last_contact is not None,
+            error=self._error,
+            queued_stores=count,
+            queued_erasures=len(self._erasures.waiting()),
+            lag_seconds=max(self._context.clock.now() - oldest, 0) if oldest else 0,
+            last_contact=show_time(self._last_contact) if self._last_contact else None,
+        )
+
+    def sync(self, request: Sync) -> Synced:
+        if request.store is None:
+            self._poll()
+            sql = """SELECT name FROM stores
+                     WHERE (trashed IS NULL OR unsent NOT NULL) AND kind != 'conversation'"""
+            names = {StoreName.parse(row[0]) for row in self._context.catalog.read(sql)}
+            names |= {StoreName.parse(each.store) for each in self._erasures.waiting()}
+        elif (name := StoreName.parse(request.store)).kind == "conversation":
+            raise InvalidArgument("a conversation's store stays on its host.")
+        else:
+            names = {name}
+        futures = [self._queue.ask(each, wanted=bool(request.store)) for each in sorted(names)]
+        done = []
+        with self._context.progress.of("syncing", len(futures)) as advance:
+            for future in futures:
+                try:
+                    done.append(future.result(_SYNC_LIMIT))
+                except TimeoutError:
+                    raise HubUnavailable("the hub hasn't answered. Changes stay queued.") from None
+                advance(1)
+        if request.store is not None and not self._host.stores.find(names.pop()):
+            raise NoSuchStore("neither this host nor the hub has such a store.")
+        return Synced(done)
+
+    # In the background
+
+    def _work(self, name: StoreName, wanted: bool) -> SyncedStore:
+        with bound_contextvars(caller="hub", started_at=time.monotonic()):
+            try:
+                result = self._exchange.sync(name, wanted=wanted)
+            except Exception as error:
+                self._failed(name, error)
+                raise
+            self._failing.pop(name, None)
+            if wanted or result.pushed:
+                self._reached()
+            return result
+
+    def _failed(self, name: StoreName | None, error: Exception) -> None:
+        if isinstance(error, HubUnavailable):
+            if self._error is None:
+                log(Event.HUB_UNREACHABLE, error=str(error))
+                if name:  # If the hub refuses only this, the next poll ends the hub's own pause.
+                    self._failing.setdefault(name, _Backoff()).fail()
+            self._error = str(error)
+            self._away.fail()
+            return
+        (self._failing.setdefault(name, _Backoff()) if name else self._away).fail()
+        if isinstance(error, FAULTS):
+            log(Event.SYNC_FAILED, store=name and str(name), error=str(explain(error)))
+        elif not self._stopping.is_set():
+            log_bug(error)
+
+    def _reached(self) -> None:
+        if self._error:
+            log(Event.HUB_REACHED)
+            self._next_poll = 0
+        self._error, self._away, self._slow_until = None, _Backoff(), 0
+        self._last_contact = self._context.clock.now()
+
+    def _retry(self, name: StoreName) -> None:
+        if self._away.is_over() and self._failing.get(name, _Backoff()).is_over():
+            self._queue.ask(name)
+
+    def _tend(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._tick()
+            except Exception as error:  # noqa: BLE001
+                self._failed(None, error)
+            self._stopping.wait(_TICK)
+
+    def _tick(self) -> None:
+        self._connections.close_idle()
+        if self._away.is_over() and (self._error or time.monotonic() >= self._next_poll):
+            self._poll()
+        rows = self._context.catalog.read("SELECT name FROM stores WHERE unsent NOT NULL")
+        for name in {*(row[0] for row in rows), *(each.store for each in self._erasures.waiting())}:
+            self._retry(StoreName.parse(name))
+
+    def _poll(self) -> None:
+        """Learn of erasures in stores that no task here is asking for, and tidy the hub."""
+        settings, at_hub = self._context.settings.hub, self._connections.transaction
+        if time.monotonic() >= self._next_recheck:
+            self._seen_erasure, self._next_recheck = None, time.monotonic() + _RECHECK
+        for id, text in at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
+            self._host.stores.index.mark_unsent(name := StoreName.parse(text))
+            self._queue.ask(name)  # A sync that began before the erasure may clear that mark.
+            self._seen_erasure = id
+        self._reached()
+        self._next_poll = time.monotonic() + settings.interval
+        with suppress(HubUnavailable):
+            if count := at_hub(partial(self._remote.tidy, retention=settings.retention)):
+                log(Event.HUB_PRUNED, stores=count)

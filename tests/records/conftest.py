@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def store(client):
-    return client.store("@alice")
