@@ -41,7 +41,7 @@ def test_long_work_draws_a_progress_bar_on_a_terminal(daemon, home):
     def mount():
         return subprocess.run([MEMORYD, "mount", "coder", home], env=env, stderr=terminal)
 
-    with daemon.paused("memoryd.fs.folder:Folder.write", mount, nth=2) as done:
+    with daemon.paused("write a file", mount, nth=2) as done:
         drawn = b""
         while b"50%" not in drawn:
             drawn += os.read(screen, 4096)

@@ -41,7 +41,7 @@ def test_a_method_shows_its_parameters_and_whether_it_is_awaited(kind):
 
 
 def test_a_mount_whose_reply_was_lost_gives_one_lease(daemon, home):
-    add = "memoryd.host.state.leases:Leases.add"
+    add = "add a lease"
     with daemon.paused(add, lambda: daemon.client.mount("coder", home), after=True) as mount:
         daemon.restart()
     assert daemon.leases() == [mount.result().lease]

@@ -153,7 +153,7 @@ def survives(root, scenario, *, syncing):
     """Homes are on another filesystem, so a migration's source is gone for good."""
     disk = Disk(root)
     daemon = Daemon(root, disk.path / "state")
-    probes = [("skip", ("memoryd.host.mounts.end:Mounts.refresh",))]
+    probes = [("skip", ("notice writes",))]
     with disk.mounted():
         daemon.start(
             probe=probes + [("never_sync", ())] * (not syncing), history__max_file_size=4000

@@ -39,8 +39,8 @@ def sweep(root, kind, prepare, act, verify):
     """With the same steps on every run, so that timing can't hide one from the faults."""
 
     def steadily(daemon):
-        daemon.probe("skip", "memoryd.host.mounts.end:Mounts.refresh")  # The watcher's snapshots.
-        daemon.probe("skip", "memoryd.store.files.read:is_settled")
+        daemon.probe("skip", "notice writes")  # The watcher's snapshots.
+        daemon.probe("skip", "trust a file's stamp")
         return prepare(daemon)
 
     faults.sweep(root, kind, steadily, act, verify)

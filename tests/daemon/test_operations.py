@@ -43,7 +43,7 @@ def test_a_daemon_whose_catalog_is_stuck_stops_feeding_the_watchdog(stopped, hom
             b"READY=1",
             b"WATCHDOG=1\nSTATUS=0 stores, 0 leases",
         }
-        commit = "memoryd.store.database:Database._commit"
+        commit = "commit"
         with daemon.paused(commit, lambda: daemon.client.mount("coder", home)):
             manager.settimeout(0.5)
             with pytest.raises(TimeoutError):

@@ -49,7 +49,7 @@ def populate(daemon):
 def interrupt(daemon):
     """Die in an erasure, which waits in `pending/` for a start and in `erasures/` for a hub."""
     erase = partial(daemon.start().impatient.erase, "coder", text="gofmt", force=True)
-    with daemon.paused("memoryd.host.admin.erase:Eraser.erase_here", erase):
+    with daemon.paused("erase on this host", erase):
         daemon.kill()
 
 

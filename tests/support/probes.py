@@ -9,7 +9,6 @@ import functools
 import gc
 import itertools
 import os
-import pkgutil
 import re
 import signal
 import sqlite3
@@ -27,6 +26,7 @@ from memoryd.host.state.clock import Clock
 from memoryd.model.errors import CannotStart
 from memoryd.store import schema
 from memoryd.store.database import Database
+from tests.support.targets import resolve
 
 CHANGES = [
     *((os, name) for name in ("mkdir", "rename", "link", "unlink", "rmdir", "symlink", "open")),
@@ -85,11 +85,6 @@ def wrap(owner, name, around):
     setattr(owner, name, wrapper)
 
 
-def resolve(target):
-    owner, _, name = target.replace(":", ".").rpartition(".")
-    return pkgutil.resolve_name(owner), name
-
-
 class Unsynced(sqlite3.Connection):
     def execute(self, sql, *arguments):
         return super().execute(self._relaxed(sql), *arguments)
@@ -124,7 +119,7 @@ class Probes:
         app.Clock = Rebooted
 
     def pause(self, target, after, nth):
-        """Stop the nth call of `module:function` until `resume`."""
+        """Stop the nth call of a target until `resume`."""
         calls = iter(range(1, sys.maxsize))
 
         def around(real):
@@ -141,11 +136,11 @@ class Probes:
         self.resumed.release()
 
     def skip(self, target):
-        """Make `module:function` do nothing."""
+        """Make a target do nothing."""
         wrap(*resolve(target), lambda _: None)
 
     def refuse(self, target, kind, times=sys.maxsize):
-        """Make the coming calls of `module:function` fail with this errno, or RuntimeError."""
+        """Make the coming calls of a target fail with this errno, or RuntimeError."""
         calls = itertools.count()
 
         def around(real):
@@ -158,7 +153,7 @@ class Probes:
         wrap(*resolve(target), around)
 
     def never_sync(self):
-        for target in "os:fsync", "memoryd.fs.linux:syncfs":
+        for target in "sync a file", "sync a filesystem":
             self.skip(target)
 
         def connect(real):

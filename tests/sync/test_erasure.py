@@ -104,9 +104,7 @@ def test_a_binary_match_holds_the_store_back_until_its_path_is_erased(fleet, hos
 def test_a_push_that_began_before_an_erasure_is_refused(fleet, hosts):
     a, b, _ = hosts
     (b.folder("coder") / "files/late").write_text(SECRET)
-    with b.paused(
-        "memoryd.sync.exchange:Exchange._push", lambda: b.client.sync("coder")
-    ) as pushing:
+    with b.paused("push", lambda: b.client.sync("coder")) as pushing:
         a.client.erase("coder", text=SECRET)
     pushing.result()
     assert (SECRET in fleet.dump(), b.files("coder")["late"]) == (False, "")
@@ -117,9 +115,7 @@ def test_an_erasure_here_is_not_undone_by_a_pull_under_way(fleet, hosts):
     a.seed("coder", {"new": SECRET})
     a.client.sync()
     b.restart(hub__timeout="100ms")
-    with b.paused(
-        "memoryd.sync.exchange:Exchange._absorb", lambda: b.client.sync("coder")
-    ) as pulling:
+    with b.paused("take in a pull", lambda: b.client.sync("coder")) as pulling:
         b.client.erase("coder", text=SECRET)
     pulling.result()
     assert holding(b.state, SECRET) == []
@@ -175,9 +171,7 @@ def test_the_search_for_an_erased_text_delays_no_task(fleet, hosts):
     b.restart(hub__timeout="100ms")
     eventually(lambda: b.client.status().hub.reachable)
     a.client.erase("coder", text=SECRET)
-    with b.paused(
-        "memoryd.sync.erasure_digest:Erasure.texts", lambda: b.client.sync("coder")
-    ) as syncing:
+    with b.paused("search by digest", lambda: b.client.sync("coder")) as syncing:
         b.command("run", "coder", "--", "true", timeout=20)
     syncing.result()
     assert holding(b.state, SECRET) == []
@@ -211,7 +205,7 @@ def test_an_erasure_made_after_the_hub_was_restored_reaches_every_host(fleet, of
     a.client.erase("coder", text="first")
     fleet.sync()
     restored = threading.Event()
-    with b.paused("memoryd.sync.service:Hub._tick", lambda: restored.wait(60)):
+    with b.paused("tend the hub", lambda: restored.wait(60)):
         if offline:
             b.kill()
         fleet.restore(backup)
@@ -247,9 +241,9 @@ def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(
         ended.wait(60)
 
     # Paused threads go on in the order in which they stopped: the sync, and then the poll.
-    absorb = "memoryd.sync.exchange:Exchange._absorb"
+    absorb = "take in a pull"
     with b.paused(absorb, lambda: b.client.sync("coder")) as syncing:
-        with b.paused("memoryd.host.stores.index:Index.mark_unsent", erase, after=True):
+        with b.paused("mark a store unsent", erase, after=True):
             ended.set()
         syncing.result()
     eventually(lambda: not holding(b.state, SECRET))

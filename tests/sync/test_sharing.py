@@ -211,9 +211,7 @@ def test_a_host_that_is_behind_the_oldest_tombstone_still_learns_of_deletions(fl
     assert texts(b.start()) == ["clashing", "edited"]
 
 
-@pytest.mark.parametrize(
-    "point", ["memoryd.sync.exchange:Exchange._push", "memoryd.sync.replica:Replica.settle"]
-)
+@pytest.mark.parametrize("point", ["push", "close a push"])
 def test_a_kill_around_a_push_neither_loses_nor_doubles(fleet, pair, point):
     a, b = pair
     (a.folder("coder") / "files/notes").write_text("one\nnew\n")
@@ -255,7 +253,7 @@ def test_three_hosts_converge_through_an_outage_and_a_kill_in_mid_push(fleet, po
             postgres.stop()
             progress()
             postgres.start()
-            with hosts[1].paused("memoryd.sync.remote:Remote._put", done.wait, after=True):
+            with hosts[1].paused("write at the hub", done.wait, after=True):
                 hosts[1].restart()
                 progress()
                 done.set()

@@ -17,8 +17,7 @@ from tests.support.files import tree
 from tests.support.waiting import eventually
 
 STATUS = b'{"method": "io.memoryd.Host.Status"}\0'
-LINK = "memoryd.host.mounts.homes:link"
-CONVERSATION = "memoryd.daemon.rpc.connection:Conversation"
+LINK = "link a home"
 
 
 def test_a_third_party_client_introspects_mounts_and_releases(daemon, home):
@@ -82,7 +81,7 @@ def test_a_oneway_call_gets_no_reply(daemon, home):
 
 def test_oneway_calls_are_all_done_though_the_client_has_left(daemon):
     add = {"method": "io.memoryd.Records.Add", "parameters": {"store": "@alice", "text": "tea"}}
-    daemon.probe("pause", "memoryd.host.records.write:RecordKeeper._write", False, 1)
+    daemon.probe("pause", "write records", False, 1)
     with daemon.connect() as connection:
         connection.sendall((json.dumps(add | {"oneway": True}).encode() + b"\0") * 3)
     daemon.probe("resume")
@@ -91,7 +90,7 @@ def test_oneway_calls_are_all_done_though_the_client_has_left(daemon):
 
 def test_a_connection_is_not_idle_between_calls_that_came_together(stopped):
     daemon = stopped.start(limits__connections=1)
-    daemon.probe("pause", f"{CONVERSATION}._send", True, 1)
+    daemon.probe("pause", "send a reply", True, 1)
     with daemon.connect() as busy:
         busy.sendall(STATUS * 2)
         read_reply(busy)
@@ -110,7 +109,7 @@ def test_a_client_that_reads_no_reply_is_dropped_and_harms_no_one(stopped):
 
 
 def test_a_bug_while_answering_is_logged_and_ends_the_connection(daemon):
-    daemon.probe("refuse", "memoryd.daemon.metrics:Meter.observe", "RuntimeError", 1)
+    daemon.probe("refuse", "count a request", "RuntimeError", 1)
     with daemon.connect() as connection:
         connection.sendall(STATUS)
         assert connection.recv(1) == b""
@@ -119,7 +118,7 @@ def test_a_bug_while_answering_is_logged_and_ends_the_connection(daemon):
 
 
 def test_with_no_thread_to_be_had_requests_wait_their_turn(daemon):
-    daemon.probe("refuse", "threading:Thread.start", "RuntimeError")
+    daemon.probe("refuse", "start a thread", "RuntimeError")
     with ExitStack() as stack:
         crowd = [stack.enter_context(daemon.connect()) for _ in range(20)]
         for _ in range(2):
@@ -164,7 +163,7 @@ def test_idle_connections_cannot_lock_others_out(stopped):
 
 def test_a_client_that_has_left_does_not_count_towards_the_limit(stopped):
     daemon = stopped.start(limits__connections=1)
-    daemon.probe("pause", f"{CONVERSATION}.serve", True, 1)
+    daemon.probe("pause", "serve a connection", True, 1)
     daemon.connect().close()
     daemon.await_pause()
     assert daemon.client.status().stores == 0
@@ -193,9 +192,9 @@ def test_sigterm_finishes_the_request_in_flight(daemon, home):
 
 
 def test_a_task_socket_made_while_stopping_does_not_hold_the_daemon_up(daemon, home):
-    daemon.probe("pause", "memoryd.host.mounts.begin:Mounter._reply", False, 1)
+    daemon.probe("pause", "answer a mount", False, 1)
     mount = partial(daemon.impatient.mount, "coder", home, task_socket=True)
-    with daemon.paused("memoryd.daemon.rpc.task_sockets:TaskSockets._bind", mount):
+    with daemon.paused("bind a task's socket", mount):
         with daemon.connect() as idle:
             idle.sendall(STATUS)
             read_reply(idle)

@@ -155,7 +155,7 @@ def test_the_socket_dies_with_its_lease(daemon, mount):
 
 def test_a_search_that_the_release_overtakes_is_refused(daemon, client, mount):
     client.store("coder").facts.add("Uses tabs")
-    lease, read = mount(), "memoryd.host.records.read:Recall._read"
+    lease, read = mount(), "read records"
     search = partial(call, daemon, lease, "Search", store="coder", query="tabs")
     with daemon.paused(read, search) as reply:
         lease.release()
@@ -169,7 +169,7 @@ def test_a_write_that_the_release_overtakes_is_refused(daemon, client, mount):
             send(connection, "Add", store="coder", text="late")
             return read_reply(connection)
 
-        with daemon.paused("memoryd.daemon.rpc.dispatch:Dispatcher._once", add) as reply:
+        with daemon.paused("answer a request", add) as reply:
             lease.release()
         assert reply.result()["error"].endswith("NoSuchLease")
         assert connection.recv(1) == b""

@@ -45,7 +45,7 @@ def test_a_live_file_changes_only_under_the_runtimes_lock(daemon):
     id = clash(daemon, {"MEMORY.md": "ours", "MEMORY.md.lock": ""}, {"MEMORY.md": "x" * 2200})
     with (
         daemon.paused(
-            "memoryd.store.files.edit:place",
+            "put a file in place",
             lambda: daemon.client.resolve_conflict("coder", id, keep="conflict"),
         ),
         open(daemon.folder("coder") / "files/MEMORY.md.lock") as lock,

@@ -12,7 +12,7 @@ from tests.support.files import tree
 from tests.support.waiting import eventually
 
 FILES = {"MEMORY.md": "tabs", "topics/go.md": "gofmt"}
-EXECUTE = "memoryd.host.admin.prune:Pruner._execute"
+EXECUTE = "carry out a prune"
 
 
 def set_mtime(path, days_ahead):
@@ -76,7 +76,7 @@ def test_a_file_written_without_a_lease_keeps_the_whole_store(idle):
 
 def test_a_profile_made_while_its_agent_is_pruned_stays_in_place(idle):
     with ThreadPoolExecutor() as pool:
-        with idle.paused("memoryd.fs.linux:renameat2", idle.client.prune) as prune:
+        with idle.paused("rename", idle.client.prune) as prune:
             seeded = pool.submit(idle.seed, "coder/new", {"a": "1"})
             eventually(lambda: list(idle.state.glob("staging/*/store/used")))
         seeded.result()
@@ -128,7 +128,7 @@ def test_an_agents_unreadable_folder_does_not_fail_the_prune_of_others(daemon):
 
 
 def test_a_store_that_is_only_being_looked_at_is_pruned_all_the_same(idle):
-    look, work = "memoryd.host.admin.status:Inventory._fresh", "io.memoryd.Host.ListWork"
+    look, work = "describe a store", "io.memoryd.Host.ListWork"
     with ThreadPoolExecutor() as pool:
         with idle.paused(look, lambda: idle.client.show("coder")):
             prune = pool.submit(idle.client.prune)
@@ -194,9 +194,7 @@ def test_the_trash_expires_after_its_grace(idle):
 
 def test_a_store_restored_while_the_trash_is_emptied_survives(idle):
     idle.client.prune()
-    with idle.paused(
-        "memoryd.host.admin.trash:Trash._destroy_one", idle.client.empty_trash
-    ) as empty:
+    with idle.paused("empty one from the trash", idle.client.empty_trash) as empty:
         idle.client.restore_trash("coder")
     assert (empty.result().destroyed, idle.files("coder")) == ([], FILES)
     with pytest.raises(NoSuchStore, match="isn't in the trash"):

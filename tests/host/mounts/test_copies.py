@@ -188,7 +188,7 @@ def test_a_database_in_a_copy_comes_back_whole_even_from_a_killed_task(daemon, h
 def test_a_merge_that_a_crash_cut_off_finishes_even_if_the_home_is_gone(daemon, home):
     daemon.seed("coder", {"a": "one\n"})
     lease, path = copy(daemon, home)
-    pay = "memoryd.store.merge.three_way:Merge.pay_debts"
+    pay = "apply pending writes"
     daemon.probe("pause", pay, False, 2)
     tree(path, {"a": "one\ntwo\n"})
     daemon.await_pause()
@@ -203,7 +203,7 @@ def test_a_merge_that_a_crash_cut_off_finishes_even_if_the_home_is_gone(daemon, 
 def test_a_fault_while_a_copy_is_released_neither_loses_nor_doubles(tmp_path, kind):
     def prepare(daemon):
         daemon.seed("coder", {"a": "old\n", "gone": "x", "kept": "y"})
-        daemon.probe("pause", "memoryd.host.mounts.end:Mounts.refresh", False, 1)
+        daemon.probe("pause", "notice writes", False, 1)
         lease, path = copy(daemon, ttl_seconds=600)
         daemon.seed("coder", {"a": "other\nold\n"})
         tree(path, {"a": "old\nnew\n"})
@@ -257,18 +257,18 @@ def test_a_fault_while_a_database_is_merged_loses_no_row_from_its_log(daemon, ho
         with closing(sqlite3.connect(look / "a.db")) as db:
             return db.execute("SELECT x FROM t").fetchall()
 
-    daemon.probe("skip", "memoryd.host.mounts.end:Mounts.refresh")
+    daemon.probe("skip", "notice writes")
     lease, path = copy(daemon, home, ttl_seconds=60)
     with closing(sqlite3.connect(path / "a.db", isolation_level=None)) as db:
         db.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t(x); INSERT INTO t VALUES (1)")
         daemon.let_pass(61)
         assert daemon.leases() == []
         db.execute("INSERT INTO t VALUES (2)")
-        daemon.probe("refuse", "memoryd.store.files.edit:place", "ENOSPC", 1)
+        daemon.probe("refuse", "put a file in place", "ENOSPC", 1)
         daemon.command("release", lease.lease, status=1)
         assert rows() == [(1,)]
         db.executescript("PRAGMA wal_checkpoint; INSERT INTO t VALUES (3)")
-        daemon.probe("refuse", "memoryd.store.files.edit:place", "ENOSPC", 1)
+        daemon.probe("refuse", "put a file in place", "ENOSPC", 1)
         daemon.command("release", lease.lease, status=1)
         lease.release()
     assert (rows(), daemon.conflicts("coder")) == ([(1,), (2,), (3,)], [])

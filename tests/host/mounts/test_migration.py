@@ -13,7 +13,7 @@ from tests.support import faults
 from tests.support.files import tree
 
 MEMORIES = {"MEMORY.md": "tabs", "topics/deep/go.md": "gofmt"}
-SWAP = "memoryd.host.mounts.migration:Migrator._swap"
+SWAP = "swap a folder for its link"
 
 
 def test_memories_become_a_new_store_with_their_modes_and_times(daemon, home):
@@ -40,7 +40,7 @@ def test_memories_become_a_new_store_with_their_modes_and_times(daemon, home):
 
 def test_a_new_store_appears_whole_or_not_at_all(daemon, home):
     tree(home / "memories", MEMORIES)
-    create = "memoryd.host.stores.registry:Stores.create"
+    create = "create a store"
     with daemon.paused(create, lambda: daemon.client.mount("coder", home)):
         assert not daemon.folder("coder").exists()
         (staged,) = daemon.state.glob("staging/*/store/files")
@@ -100,7 +100,7 @@ def test_four_first_mounts_at_once_all_reach_the_store(daemon):
     first = lambda: daemon.client.mount("coder", homes[0])  # noqa: E731
     with (
         ThreadPoolExecutor() as pool,
-        daemon.paused("memoryd.host.stores.registry:Stores.create", first),
+        daemon.paused("create a store", first),
     ):
         others = [pool.submit(daemon.client.mount, "coder", home) for home in homes[1:]]
     assert [each.result().created for each in others] == [False] * 3
@@ -121,7 +121,7 @@ def test_a_file_created_during_migration_is_kept(daemon, home, after_swap):
 
 def test_a_file_changed_during_the_copy_is_copied_again(daemon, home):
     tree(home / "memories", {"a.md": "one"})
-    write = "memoryd.fs.folder:Folder.write"
+    write = "write a file"
     with daemon.paused(write, lambda: daemon.client.mount("coder", home), after=True):
         (home / "memories/a.md").write_text("one two")
     assert (daemon.files("coder"), daemon.conflicts("coder")) == ({"a.md": "one two"}, [])

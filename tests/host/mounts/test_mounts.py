@@ -172,7 +172,7 @@ def test_a_bad_name_is_refused_with_its_cause(daemon, home, name, cause):
 
 def test_two_spellings_racing_to_be_first_leave_one_store(daemon, home):
     first = lambda: daemon.client.mount("james", home)  # noqa: E731
-    with daemon.paused("memoryd.host.stores.registry:Stores.create", first) as slower:
+    with daemon.paused("create a store", first) as slower:
         daemon.client.mount("James", daemon.home())
     assert isinstance(slower.exception(), InvalidName)
     assert daemon.names() == ["James/default"]
@@ -231,7 +231,7 @@ def test_release_can_be_repeated_but_an_unknown_lease_is_an_error(client, home):
 
 def test_a_stuck_store_delays_only_itself(daemon, home):
     stuck = lambda: daemon.client.mount("slow", home)  # noqa: E731
-    with ThreadPoolExecutor(64) as pool, daemon.paused("memoryd.host.mounts.homes:link", stuck):
+    with ThreadPoolExecutor(64) as pool, daemon.paused("link a home", stuck):
         waiting = [pool.submit(daemon.client.mount, "slow", daemon.home()) for _ in range(64)]
         daemon.seed("fast", {"a": "1"})
         assert not any(each.done() for each in waiting)

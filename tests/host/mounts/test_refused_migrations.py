@@ -95,7 +95,7 @@ def test_a_migration_past_a_limit_is_refused(stopped, home, setting, value, file
 def test_a_disk_that_fills_leaves_the_source_whole_and_a_retry_succeeds(cramped, small_disk):
     daemon, home, files = cramped, cramped.home(), {"a": "x" * 500_000, "b": "y" * 500_000}
     tree(home / "memories", files)
-    write = "memoryd.fs.folder:Folder.write"
+    write = "write a file"
     with daemon.paused(write, lambda: daemon.client.mount("coder", home), after=True) as mount:
         fill(small_disk)
     assert isinstance(mount.exception(), DiskFull)

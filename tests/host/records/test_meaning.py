@@ -48,7 +48,7 @@ def test_an_add_never_waits_for_the_model_and_an_erasure_reaches_the_vectors(sto
     add_facts(daemon)
     eventually(lambda: len(vectors(daemon)) == 3)
     sushi, facts = vectors(daemon)[1], daemon.client.store("@alice").facts
-    daemon.probe("pause", "memoryd.host.records.onnx:Embedder.embed", True, 1)
+    daemon.probe("pause", "run the model", True, 1)
     facts.add("More sushi")
     daemon.await_pause()
     facts.add("Added while the model is busy")
@@ -66,7 +66,7 @@ def test_an_add_does_not_wait_for_the_vectors_that_a_search_makes(daemon, home, 
     daemon.restart(search__model=MODEL)
     lease = daemon.client.mount("coder", home, task_socket=True, user="@alice")
     store = Client(lease.socket if by_task else daemon.socket).store("@alice")
-    daemon.probe("pause", "memoryd.host.records.onnx:Embedder.embed", True, 1)
+    daemon.probe("pause", "run the model", True, 1)
     with ThreadPoolExecutor() as pool:
         search = pool.submit(store.search, "what does she like to eat")
         try:

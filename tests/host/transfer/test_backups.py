@@ -40,7 +40,7 @@ def test_a_backup_that_fails_half_way_in_can_be_restored_again(daemon, second, t
     daemon.seed("coder", OLD)
     daemon.seed("reviewer", NEW)
     daemon.client.backup(backup := tmp_path / "all.tar")
-    adopt = "memoryd.host.stores.registry:Stores.adopt"
+    adopt = "adopt a store"
     with second.paused(adopt, lambda: second.client.restore_backup(backup), after=True) as failed:
         second.probe("refuse", adopt, "EIO", 1)
     assert isinstance(failed.exception(), StorageFailed)

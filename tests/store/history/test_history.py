@@ -106,7 +106,7 @@ def test_content_is_stored_once_and_unchanged_files_are_not_read_again(daemon):
     with closing(sqlite3.connect(daemon.folder("coder") / "store.db")) as db:
         unsettled = "SELECT count(*) FROM versions WHERE stamp IS NULL"
         eventually(lambda: daemon.seed("coder", {}) or db.execute(unsettled).fetchone() == (0,))
-        read = "memoryd.fs.folder:Folder.digest"
+        read = "digest a file"
         with pytest.raises(AssertionError, match="never reached"):
             (daemon.folder("coder") / "files/copy").unlink()
             with daemon.paused(read, lambda: daemon.seed("coder", {})):

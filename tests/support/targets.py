@@ -1,0 +1,51 @@
+"""The daemon's functions that probes pause, skip or fail, by the names that tests use."""
+
+import pkgutil
+
+TARGETS = {
+    "count a request": "memoryd.daemon.metrics:Meter.observe",
+    "answer a request": "memoryd.daemon.rpc.dispatch:Dispatcher._once",
+    "bind a task's socket": "memoryd.daemon.rpc.task_sockets:TaskSockets._bind",
+    "digest a file": "memoryd.fs.folder:Folder.digest",
+    "write a file": "memoryd.fs.folder:Folder.write",
+    "sync a filesystem": "memoryd.fs.linux:syncfs",
+    "remove a tree": "memoryd.fs:remove_tree",
+    "erase on this host": "memoryd.host.admin.erase:Eraser.erase_here",
+    "carry out a prune": "memoryd.host.admin.prune:Pruner._execute",
+    "describe a store": "memoryd.host.admin.status:Inventory._fresh",
+    "empty one from the trash": "memoryd.host.admin.trash:Trash._destroy_one",
+    "answer a mount": "memoryd.host.mounts.begin:Mounter._reply",
+    "notice writes": "memoryd.host.mounts.end:Mounts.refresh",
+    "link a home": "memoryd.host.mounts.homes:link",
+    "swap a folder for its link": "memoryd.host.mounts.migration:Migrator._swap",
+    "run the model": "memoryd.host.records.onnx:Embedder.embed",
+    "read records": "memoryd.host.records.read:Recall._read",
+    "write records": "memoryd.host.records.write:RecordKeeper._write",
+    "add a lease": "memoryd.host.state.leases:Leases.add",
+    "forget a pending request": "memoryd.host.state.pending:Intents._forget",
+    "mark a store unsent": "memoryd.host.stores.index:Index.mark_unsent",
+    "adopt a store": "memoryd.host.stores.registry:Stores.adopt",
+    "create a store": "memoryd.host.stores.registry:Stores.create",
+    "destroy a store": "memoryd.host.stores.registry:Stores.destroy",
+    "commit": "memoryd.store.database:Database._commit",
+    "put a file in place": "memoryd.store.files.edit:place",
+    "trust a file's stamp": "memoryd.store.files.read:is_settled",
+    "apply pending writes": "memoryd.store.merge.three_way:Merge.pay_debts",
+    "search by digest": "memoryd.sync.erasure_digest:Erasure.texts",
+    "take in a pull": "memoryd.sync.exchange:Exchange._absorb",
+    "push": "memoryd.sync.exchange:Exchange._push",
+    "write at the hub": "memoryd.sync.remote:Remote._put",
+    "close a push": "memoryd.sync.replica:Replica.settle",
+    "tend the hub": "memoryd.sync.service:Hub._tick",
+    "sync a file": "os:fsync",
+    "send a reply": "memoryd.daemon.rpc.connection:Conversation._send",
+    "serve a connection": "memoryd.daemon.rpc.connection:Conversation.serve",
+    "rename": "memoryd.fs.linux:renameat2",
+    "start a thread": "threading:Thread.start",
+}
+
+
+def resolve(name):
+    """The function's owner, and its name there."""
+    owner, _, function = TARGETS[name].replace(":", ".").rpartition(".")
+    return pkgutil.resolve_name(owner), function
