@@ -1,17 +1,25 @@
 """Calling the daemon from a command."""
 
+from __future__ import annotations
+
 import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import click
 
+from memoryd.cli import api
 from memoryd.client.connection import Connection
-from memoryd.wire import Message
+
+if TYPE_CHECKING:
+    from memoryd.model.api import Request
+
+Reply = TypeVar("Reply")
 
 
 def connection() -> Connection:
+    """The running command's connection."""
     meta = click.get_current_context().meta
     if "connection" not in meta:
         meta["connection"] = Connection(None, None)
@@ -19,15 +27,21 @@ def connection() -> Connection:
     return found
 
 
-def call(method: str, **parameters: Any) -> Message:
-    """Call a method such as `Host.Mount`."""
+def call(request: Request[Reply]) -> Reply:
+    """Send a request from `cli.api`. On a terminal, a slow one shows its progress."""
     waiting: AbstractContextManager[None] = nullcontext()
     if sys.stderr.isatty():
         from memoryd.cli import progress
 
         waiting = progress.shown()
     with waiting:
-        return connection().call(f"io.memoryd.{method}", parameters)
+        return send(connection(), request)
+
+
+def send(over: Connection, request: Request[Reply]) -> Reply:
+    """Send a request from `cli.api` over a connection of the caller's own."""
+    method, parameters = cast(api.Call, request)
+    return cast(Reply, api.Reply(over.call(method, parameters)))
 
 
 def request_id() -> str:

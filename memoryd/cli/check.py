@@ -1,11 +1,11 @@
-"""check and doctor."""
+"""The commands check and doctor."""
 
 import os
 import sys
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call
 from memoryd.cli.options import json_option, path
 from memoryd.model.units import counted
@@ -26,16 +26,16 @@ def check(read_data: bool, repair: bool) -> None:
     Example:
       memoryd check --read-data
     """
-    reply = call("Admin.Check", read_data=read_data, repair=repair)
+    reply = call(api.admin.Check(read_data=read_data, repair=repair))
     if not output.as_json(reply):
-        for label, key in ("Repaired", "repaired"), ("Problem", "problems"):
-            for each in reply[key]:
-                output.say(f"{label}: {each['path']}: {each['problem']}")
-        for note in reply["notes"]:
+        for label, problems in ("Repaired", reply.repaired), ("Problem", reply.problems):
+            for each in problems:
+                output.say(f"{label}: {each.path}: {each.problem}")
+        for note in reply.notes:
             output.say(f"Note: {note}")
-        found = counted(len(reply["problems"]), "problem")
-        output.say(f"Checked {counted(reply['stores'], 'store')}: {found}.")
-    sys.exit(1 if reply["problems"] else 0)
+        found = counted(len(reply.problems), "problem")
+        output.say(f"Checked {counted(reply.stores, 'store')}: {found}.")
+    sys.exit(1 if reply.problems else 0)
 
 
 @click.command()
@@ -53,20 +53,20 @@ def doctor(target: str | None, fix: bool) -> None:
       memoryd doctor /srv/tasks/7
     """
     if target and _is_home(target):
-        reply = call("Admin.Doctor", home=path(target), fix=fix)
+        reply = call(api.admin.Doctor(home=path(target), fix=fix))
     else:
-        reply = call("Admin.Doctor", store=target, fix=fix)
+        reply = call(api.admin.Doctor(store=target, fix=fix))
     if not output.as_json(reply):
-        for each in reply["findings"]:
-            state = " Fixed." if each["fixed"] else " --fix mends this." if each["fixable"] else ""
-            output.say(f"{each['path']}: {each['problem']}.{state}")
-        if not reply["findings"]:
+        for each in reply.findings:
+            state = " Fixed." if each.fixed else " --fix mends this." if each.fixable else ""
+            output.say(f"{each.path}: {each.problem}.{state}")
+        if not reply.findings:
             output.say("Nothing is wrong.")
-    sys.exit(0 if all(each["fixed"] for each in reply["findings"]) else 1)
+    sys.exit(0 if all(each.fixed for each in reply.findings) else 1)
 
 
 def _is_home(target: str) -> bool:
     if target.startswith(("/", "./", "../")) or target in (".", ".."):
         return True
-    listed = call("Host.ListStores", prefix=target)["stores"] if os.path.isdir(target) else None
-    return listed is not None and not {target, f"{target}/default"} & {s["store"] for s in listed}
+    listed = call(api.host.ListStores(prefix=target)).stores if os.path.isdir(target) else None
+    return listed is not None and not {target, f"{target}/default"} & {s.store for s in listed}

@@ -1,8 +1,10 @@
-"""conflicts: ls, show and resolve."""
+"""The commands under conflicts: ls, show and resolve."""
+
+from typing import Literal
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import DefaultGroup, json_option, store_argument
 from memoryd.model.units import show_size
@@ -28,18 +30,20 @@ def list_conflicts(store: str | None) -> None:
     Example:
       memoryd conflicts ls coder
     """
-    reply = call("Host.ListConflicts", store=store)
+    reply = call(api.host.ListConflicts(store=store))
     if output.as_json(reply):
         return
     rows = [
         [
-            *(each[key] for key in ("store", "id", "path")),
-            show_size(each["bytes"]),
-            each["task"],
-            output.ago(each["created"]),
-            each["reason"],
+            each.store,
+            each.id,
+            each.path,
+            show_size(each.bytes),
+            each.task,
+            output.ago(each.created),
+            each.reason,
         ]
-        for each in reply["conflicts"]
+        for each in reply.conflicts
     ]
     output.table(["Store", "Id", "Path", "Size", "Task", "Kept", "Why"], rows, "No conflicts.")
 
@@ -55,12 +59,12 @@ def show_conflict(store: str, id: str) -> None:
     Example:
       memoryd conflicts show coder 3fa9c1d27b04
     """
-    reply = call("Host.ShowConflict", store=store, id=id)
+    reply = call(api.host.ShowConflict(store=store, id=id))
     if not output.as_json(reply):
-        conflict = reply["conflict"]
-        output.facts({"Path": conflict["path"], "Why": conflict["reason"], "In": reply["folder"]})
+        conflict = reply.conflict
+        output.facts({"Path": conflict.path, "Why": conflict.reason, "In": reply.folder})
         click.echo()
-        output.diff(reply["diff"] or "The store now has the same content.")
+        output.diff(reply.diff or "The store now has the same content.")
 
 
 @conflicts.command()
@@ -73,15 +77,15 @@ def show_conflict(store: str, id: str) -> None:
     help="Which version is live afterwards. With both, the conflict's gets another name.",
 )
 @json_option
-def resolve(store: str, id: str, keep: str) -> None:
+def resolve(store: str, id: str, keep: Literal["store", "conflict", "both"]) -> None:
     """Decide a conflict. The other version is set aside for prune.trash_grace.
 
     \b
     Example:
       memoryd conflicts resolve coder 3fa9c1d27b04 --keep conflict
     """
-    reply = call("Host.ResolveConflict", store=store, id=id, keep=keep, request_id=request_id())
+    reply = call(api.host.ResolveConflict(store=store, id=id, keep=keep, request_id=request_id()))
     if not output.as_json(reply):
-        live = ", ".join(reply["live"])
+        live = ", ".join(reply.live)
         written = f"Wrote {live}." if live else "The store is as it was."
-        output.say(f"{written} What was set aside is in {reply['set_aside']}.")
+        output.say(f"{written} What was set aside is in {reply.set_aside}.")

@@ -5,11 +5,10 @@ from typing import Any
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import counted
-from memoryd.wire import Message
 
 
 @click.command()
@@ -35,11 +34,11 @@ def erase(yes: bool, dry_run: bool, **parameters: Any) -> None:
     if parameters["text"] == "-":
         parameters["text"] = sys.stdin.read()
     if not (yes or dry_run):
-        plan = call("Admin.Erase", **parameters, dry_run=True)
+        plan = call(api.admin.Erase(**parameters, dry_run=True))
         if not output.wants_json():
             _show(plan, "This will erase:")
         output.confirm("Erase it for good?")
-    reply = call("Admin.Erase", **parameters, dry_run=dry_run, request_id=request_id())
+    reply = call(api.admin.Erase(**parameters, dry_run=dry_run, request_id=request_id()))
     if output.as_json(reply):
         return
     if yes or dry_run:
@@ -48,11 +47,11 @@ def erase(yes: bool, dry_run: bool, **parameters: Any) -> None:
         output.say("Erased.")
 
 
-def _show(reply: Message, heading: str) -> None:
-    rows = [[each[key] for key in ("store", "place", "path", "count")] for each in reply["erased"]]
+def _show(reply: api.admin.Erased, heading: str) -> None:
+    rows = [[each.store, each.place, each.path, each.count] for each in reply.erased]
     if rows:
         output.say(heading)
     output.table(["Store", "Place", "Path", "Count"], rows, "Nothing matches. Case counts.")
-    if reply["leases"]:
-        output.say(f"It ends {counted(len(reply['leases']), 'lease')}, which needs --force.")
-    output.say(f"Out of reach: {'; '.join(reply['not_reached'])}.")
+    if reply.leases:
+        output.say(f"It ends {counted(len(reply.leases), 'lease')}, which needs --force.")
+    output.say(f"Out of reach: {'; '.join(reply.not_reached)}.")

@@ -1,14 +1,13 @@
-"""events."""
+"""The command events."""
 
 import time
 from datetime import datetime
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call
 from memoryd.cli.options import duration, json_option, store_argument
-from memoryd.wire import Message
 
 _POLL = 0.25
 
@@ -30,27 +29,27 @@ def events(store: str | None, since: float | None, limit: int, follow: bool) -> 
     Example:
       memoryd events coder --since 2d
     """
-    reply = call("Host.ListEvents", store=store, since_seconds=since, limit=limit)
+    reply = call(api.host.ListEvents(store=store, since_seconds=since, limit=limit))
     _print(reply)
-    if not (reply["events"] or follow or output.wants_json()):
+    if not (reply.events or follow or output.wants_json()):
         output.say("No events.")
     while follow:
-        reply = call("Host.ListEvents", store=store, after=reply["cursor"])
-        if reply["events"]:
+        reply = call(api.host.ListEvents(store=store, after=reply.cursor))
+        if reply.events:
             _print(reply)
         else:
             time.sleep(_POLL)
 
 
-def _print(reply: Message) -> None:
+def _print(reply: api.host.EventList) -> None:
     if output.as_json(reply):
         return
-    for each in reply["events"]:
-        when = datetime.fromisoformat(each["time"]).astimezone()
-        details = "".join(f" {key}={_quoted(value)}" for key, value in each["details"].items())
+    for each in reply.events:
+        when = datetime.fromisoformat(each.time).astimezone()
+        details = "".join(f" {key}={_quoted(value)}" for key, value in each.details.items())
         output.say(
-            f"{when:%Y-%m-%d %H:%M:%S}  {each['event']:<17} {each['store'] or '-'} "
-            f" by {each['caller'] or 'the daemon'} {details}".rstrip()
+            f"{when:%Y-%m-%d %H:%M:%S}  {each.event:<17} {each.store or '-'} "
+            f" by {each.caller or 'the daemon'} {details}".rstrip()
         )
 
 

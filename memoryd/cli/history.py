@@ -1,10 +1,11 @@
-"""log, diff, cat and restore."""
+"""The commands log, diff, cat and restore."""
 
 import base64
+from typing import Any
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import counted, quoted, show_size
@@ -20,24 +21,24 @@ def log(store: str) -> None:
     Example:
       memoryd log coder
     """
-    if output.as_json(reply := call("History.Log", store=store)):
+    if output.as_json(reply := call(api.history.Log(store=store))):
         return
     rows = [
         [
-            each["id"],
-            output.ago(each["time"]),
-            each["cause"],
-            ", ".join(each["tasks"]) or None,
-            each["changed"],
-            each["files"],
-            show_size(each["bytes"]),
+            each.id,
+            output.ago(each.time),
+            each.cause,
+            ", ".join(each.tasks) or None,
+            each.changed,
+            each.files,
+            show_size(each.bytes),
         ]
-        for each in reply["snapshots"]
+        for each in reply.snapshots
     ]
     headers = "Snapshot", "Taken", "Cause", "Tasks", "Changed", "Files", "Size"
     output.table(headers, rows, "No snapshots.")
-    gaps = reply["snapshots"][0]["not_covered"] if rows else {}
-    output.warn([*reply["warnings"], *(f"{p} isn't covered: {why}." for p, why in gaps.items())])
+    gaps = reply.snapshots[0].not_covered if rows else {}
+    output.warn([*reply.warnings, *(f"{p} isn't covered: {why}." for p, why in gaps.items())])
 
 
 @click.command()
@@ -46,7 +47,7 @@ def log(store: str) -> None:
 @click.argument("new", required=False)
 @click.option("--task", metavar="ID", help="Show what this task changed.")
 @json_option
-def diff(**parameters: str | None) -> None:
+def diff(**parameters: Any) -> None:
     """Show what changed: lately, since a snapshot, or between two.
 
     \b
@@ -55,9 +56,9 @@ def diff(**parameters: str | None) -> None:
       memoryd diff coder 3fa9 c1d2
       memoryd diff coder --task 41
     """
-    if not output.as_json(reply := call("History.Diff", **parameters)):
-        modes = "".join(f"The mode of {each['path']} changed\n" for each in reply["changes"])
-        output.diff(reply["diff"] or modes)
+    if not output.as_json(reply := call(api.history.Diff(**parameters))):
+        modes = "".join(f"The mode of {each.path} changed\n" for each in reply.changes)
+        output.diff(reply.diff or modes)
 
 
 @click.command()
@@ -74,11 +75,13 @@ def cat(store: str, snapshot: str, path: str) -> None:
     """
     content = b""
     while True:
-        reply = call("History.Cat", store=store, snapshot=snapshot, path=path, offset=len(content))
-        content, snapshot = content + base64.b64decode(reply["base64"]), reply["snapshot"]
-        if len(content) >= reply["size"]:
+        reply = call(
+            api.history.Cat(store=store, snapshot=snapshot, path=path, offset=len(content))
+        )
+        content, snapshot = content + base64.b64decode(reply.base64), reply.snapshot
+        if len(content) >= reply.size:
             break
-    if not output.as_json(reply | {"base64": base64.b64encode(content).decode()}):
+    if not output.as_json(api.as_dict(reply) | {"base64": base64.b64encode(content).decode()}):
         output.content(content)
 
 
@@ -88,17 +91,17 @@ def cat(store: str, snapshot: str, path: str) -> None:
 @click.option("--path", help="Restore only this file or folder.")
 @click.option("--force", is_flag=True, help="Restore even while a task holds the store.")
 @json_option
-def restore(**parameters: str | bool | None) -> None:
+def restore(**parameters: Any) -> None:
     """Make a store's files as they were in a snapshot. It can be undone.
 
     \b
     Example:
       memoryd restore coder 3fa9 --path MEMORY.md
     """
-    reply = call("History.Restore", **parameters, request_id=request_id())
+    reply = call(api.history.Restore(**parameters, request_id=request_id()))
     if not output.as_json(reply):
-        output.warn(reply["warnings"])
+        output.warn(reply.warnings)
         output.say(
-            f"Wrote {counted(len(reply['written']), 'file')} and removed {len(reply['removed'])}. "
-            f"To undo that, run: memoryd restore {quoted(reply['store'])} {reply['undo']}"
+            f"Wrote {counted(len(reply.written), 'file')} and removed {len(reply.removed)}. "
+            f"To undo that, run: memoryd restore {quoted(reply.store)} {reply.undo}"
         )

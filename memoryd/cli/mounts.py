@@ -1,16 +1,17 @@
 """mount, release, renew, detach and leases."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import duration, json_option, path, store_argument, together
 from memoryd.model.units import counted
-from memoryd.wire import Message
 
 mount_options = together(
     click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
@@ -37,25 +38,30 @@ mount_options = together(
 """Those that `run` has too. Each is named as the socket's parameter is."""
 
 
-def call_mount(store: str, source_home: str | None, **parameters: Any) -> Message:
+def call_mount(store: str, source_home: str | None, **parameters: Any) -> api.host.Mounted:
     if source_home is not None:
         from memoryd.model.profiles import with_profile
 
         store = with_profile(store, source_home, os.getcwd())
-    return call("Host.Mount", store=store, **parameters)
+    return call(api.host.Mount(store=store, **parameters))
 
 
-def notices(reply: Message) -> list[str]:
-    """What a user should hear of a mount or a release."""
-    lines = [f"{reply['store']} came back from the trash."] if reply.get("restored") else []
-    if migration := reply["migration"]:
-        if migration["added"] and "path" in reply:
-            lines.append(f"moved {counted(len(migration['added']), 'file')} into {reply['store']}.")
-        if kept := migration["conflicts"]:
-            lines.append(
-                f"kept {counted(len(kept), 'conflict')}; see `memoryd conflicts {reply['store']}`."
-            )
-    return [*lines, *reply["warnings"]]
+def mount_notices(reply: api.host.Mounted) -> list[str]:
+    """What a user should hear of a mount."""
+    lines = [f"{reply.store} came back from the trash."] if reply.restored else []
+    if reply.migration and (added := reply.migration.added):
+        lines.append(f"moved {counted(len(added), 'file')} into {reply.store}.")
+    return [*lines, *notices(reply)]
+
+
+def notices(reply: api.host.Mounted | api.host.Released) -> list[str]:
+    """The conflicts and warnings of a mount or a release."""
+    lines = []
+    if reply.migration and (kept := reply.migration.conflicts):
+        lines.append(
+            f"kept {counted(len(kept), 'conflict')}; see `memoryd conflicts {reply.store}`."
+        )
+    return [*lines, *reply.warnings]
 
 
 @click.command()
@@ -80,8 +86,8 @@ def mount(**parameters: Any) -> None:
     """
     reply = call_mount(**parameters, request_id=None if parameters["home"] else request_id())
     if not output.as_json(reply):
-        output.warn(notices(reply))
-        output.say(reply["lease"])
+        output.warn(mount_notices(reply))
+        output.say(reply.lease)
 
 
 @click.command()
@@ -95,10 +101,10 @@ def release(lease: str, failed: bool) -> None:
     Example:
       memoryd release "$lease"
     """
-    reply = call("Host.Release", lease=lease, failed=failed)
+    reply = call(api.host.Release(lease=lease, failed=failed))
     if not output.as_json(reply):
         output.warn(notices(reply))
-        output.say(f"Released {reply['store']}.")
+        output.say(f"Released {reply.store}.")
 
 
 @click.command()
@@ -111,9 +117,9 @@ def renew(lease: str) -> None:
     Example:
       memoryd renew "$lease"
     """
-    reply = call("Host.Renew", lease=lease)
+    reply = call(api.host.Renew(lease=lease))
     if not output.as_json(reply):
-        output.say(f"The lease on {reply['store']} ends {_end(reply)}.")
+        output.say(f"The lease on {reply.store} ends {_end(reply)}.")
 
 
 @click.command()
@@ -129,10 +135,10 @@ def detach(**parameters: Any) -> None:
     Example:
       memoryd detach /srv/tasks/7
     """
-    reply = call("Host.Detach", **parameters)
+    reply = call(api.host.Detach(**parameters))
     if not output.as_json(reply):
-        output.warn(line for released in reply["released"] for line in notices(released))
-        output.say(f"{reply['path']} is a real folder, tied to no store.")
+        output.warn(line for released in reply.released for line in notices(released))
+        output.say(f"{reply.path} is a real folder, tied to no store.")
 
 
 @click.command()
@@ -145,21 +151,31 @@ def leases(store: str | None) -> None:
     Example:
       memoryd leases coder
     """
-    reply = call("Host.ListLeases", store=store)
+    reply = call(api.host.ListLeases(store=store))
     if not output.as_json(reply):
-        lease_table(reply["leases"])
+        lease_table(reply.leases)
 
 
-def lease_table(leases: Sequence[Message]) -> None:
+def lease_table(leases: Sequence[api.host.LeaseInfo]) -> None:
     headers = "Lease", "Store", "Task", "Pid", "Program", "Mode", "Home", "Started", "Ends"
-    keys = "lease", "store", "task", "pid", "program", "mode", "home"
     rows = [
-        [*(each[key] for key in keys), output.ago(each["started"]), _end(each)] for each in leases
+        [
+            each.lease,
+            each.store,
+            each.task,
+            each.pid,
+            each.program,
+            each.mode,
+            each.home,
+            output.ago(each.started),
+            _end(each),
+        ]
+        for each in leases
     ]
     output.table(headers, rows, "No leases.")
 
 
-def _end(lease: Message) -> str:
-    if lease["expires"]:
-        return output.ago(lease["expires"])
-    return "with its process" if lease["pid"] else "with its home"
+def _end(lease: api.host.LeaseInfo) -> str:
+    if lease.expires:
+        return output.ago(lease.expires)
+    return "with its process" if lease.pid else "with its home"

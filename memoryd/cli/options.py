@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
+from memoryd.cli.calls import send
 from memoryd.client.connection import Connection
 from memoryd.model.errors import MemorydError
 from memoryd.model.units import parse_duration
@@ -28,10 +29,10 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 def store_argument(name: str = "store", *, required: bool = True) -> Callable[[F], F]:
     def complete(_: object, __: object, typed: str) -> list[str]:
         try:
-            reply = Connection(None, 0).call("io.memoryd.Host.ListStores", {"prefix": typed})
+            reply = send(Connection(None, 0), api.host.ListStores(prefix=typed))
         except MemorydError:
             return []
-        return [each["store"] for each in reply["stores"]]
+        return [each.store for each in reply.stores]
 
     return click.argument(name, required=required, shell_complete=complete)
 

@@ -1,4 +1,4 @@
-"""What commands print. Text from users is defused here, so it can't steer the terminal."""
+"""What commands print. Text from users is escaped here, so it can't control the terminal."""
 
 import json
 import sys
@@ -10,7 +10,6 @@ import click
 
 from memoryd.model.errors import MemorydError
 from memoryd.model.units import printable, show_duration
-from memoryd.wire import Message
 
 AS_JSON = "memoryd.json"
 _NUMERIC = {
@@ -23,7 +22,7 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get(AS_JSON))
 
 
-def as_json(reply: Message) -> bool:
+def as_json(reply: object) -> bool:
     """Print the reply as JSON if that was asked for, and say whether it was."""
     if wants_json():
         click.echo(json.dumps(reply))
@@ -79,12 +78,12 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[object]], empty: str) 
 
 
 def text(content: str) -> str:
-    """Several lines, defused but for their line ends and tabs."""
+    """Several lines, escaped except for their line ends and tabs."""
     return "\n".join("\t".join(map(printable, line.split("\t"))) for line in content.split("\n"))
 
 
 def content(data: bytes) -> None:
-    """A file's bytes: exactly into a pipe, and defused on a terminal."""
+    """A file's bytes: exactly into a pipe, and escaped on a terminal."""
     click.echo(text(data.decode(errors="replace")) if sys.stdout.isatty() else data, nl=False)
 
 

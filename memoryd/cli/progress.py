@@ -5,11 +5,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from memoryd.cli import api
+from memoryd.cli.calls import send
 from memoryd.client.connection import Connection
 from memoryd.model.errors import MemorydError
 from memoryd.model.units import printable
 
-_PATIENCE = 0.3
+_DELAY = 0.3
 _REFRESH = 0.1
 
 
@@ -26,7 +28,7 @@ def shown() -> Iterator[None]:
 
 
 def _draw(done: threading.Event) -> None:
-    if done.wait(_PATIENCE):
+    if done.wait(_DELAY):
         return
     from rich.console import Console
     from rich.markup import escape
@@ -37,8 +39,8 @@ def _draw(done: threading.Event) -> None:
         bar = bars.add_task("waiting for the daemon", total=None)
         while not done.wait(_REFRESH):
             with suppress(MemorydError):
-                for work in connection.call("io.memoryd.Host.ListWork", {})["work"]:
-                    if (work["caller"] or "").endswith(us):
-                        what = escape(printable(work["what"]))
-                        bars.update(bar, description=what, total=work["total"])
-                        bars.update(bar, completed=work["done"])
+                for work in send(connection, api.host.ListWork()).work:
+                    if (work.caller or "").endswith(us):
+                        what = escape(printable(work.what))
+                        bars.update(bar, description=what, total=work.total)
+                        bars.update(bar, completed=work.done)

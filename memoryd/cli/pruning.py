@@ -1,8 +1,8 @@
-"""prune, pin, unpin and trash."""
+"""The commands prune, pin, unpin and trash."""
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import DefaultGroup, duration, json_option, store_argument
 from memoryd.model.units import counted, show_size
@@ -22,21 +22,21 @@ def prune(dry_run: bool, older_than: float | None) -> None:
       memoryd prune --dry-run --older-than 30d
     """
     reply = call(
-        "Host.Prune", dry_run=dry_run, older_than_seconds=older_than, request_id=request_id()
+        api.host.Prune(dry_run=dry_run, older_than_seconds=older_than, request_id=request_id())
     )
     if output.as_json(reply):
         return
-    if verdicts := reply["verdicts"]:
+    if verdicts := reply.verdicts:
         rows = [
-            [v["store"], "prune" if v["prune"] else "keep", show_size(v["bytes"]), v["reason"]]
+            [v.store, "prune" if v.prune else "keep", show_size(v.bytes), v.reason]
             for v in verdicts
         ]
         output.table(["Store", "Verdict", "Size", "Why"], rows, "")
     moved, destroyed = ("Would move", "Would destroy") if dry_run else ("Moved", "Destroyed")
-    amount = _amount(reply["pruned"], reply["bytes"])
-    output.say(f"{moved} {amount} to the trash, leaving {reply['kept']:,}.")
-    if reply["expired"]:
-        output.say(f"{destroyed} {_amount(reply['expired'], reply['expired_bytes'])} in the trash.")
+    amount = _amount(reply.pruned, reply.bytes)
+    output.say(f"{moved} {amount} to the trash, leaving {reply.kept:,}.")
+    if reply.expired:
+        output.say(f"{destroyed} {_amount(reply.expired, reply.expired_bytes)} in the trash.")
 
 
 @click.command()
@@ -49,8 +49,8 @@ def pin(store: str) -> None:
     Example:
       memoryd pin coder
     """
-    if not output.as_json(reply := call("Host.Pin", store=store)):
-        output.say(f"{reply['store']} will never be pruned.")
+    if not output.as_json(reply := call(api.host.Pin(store=store))):
+        output.say(f"{reply.store} will never be pruned.")
 
 
 @click.command()
@@ -63,8 +63,8 @@ def unpin(store: str) -> None:
     Example:
       memoryd unpin coder
     """
-    if not output.as_json(reply := call("Host.Unpin", store=store)):
-        output.say(f"{reply['store']} may be pruned when it is idle.")
+    if not output.as_json(reply := call(api.host.Unpin(store=store))):
+        output.say(f"{reply.store} may be pruned when it is idle.")
 
 
 @click.group(cls=DefaultGroup)
@@ -86,11 +86,15 @@ def list_trash() -> None:
     Example:
       memoryd trash ls
     """
-    if not output.as_json(reply := call("Host.ListTrash")):
-        times = "last_used", "trashed", "expires"
+    if not output.as_json(reply := call(api.host.ListTrash())):
         rows = [
-            [s["store"], s["files"], show_size(s["bytes"]), *(output.ago(s[key]) for key in times)]
-            for s in reply["stores"]
+            [
+                s.store,
+                s.files,
+                show_size(s.bytes),
+                *map(output.ago, (s.last_used, s.trashed, s.expires)),
+            ]
+            for s in reply.stores
         ]
         headers = "Store", "Files", "Size", "Last used", "Trashed", "Expires"
         output.table(headers, rows, "The trash is empty.")
@@ -106,8 +110,8 @@ def restore(store: str) -> None:
     Example:
       memoryd trash restore coder
     """
-    if not output.as_json(reply := call("Host.RestoreTrash", store=store)):
-        output.say(f"{reply['store']} is in place, with {counted(reply['files'], 'file')}.")
+    if not output.as_json(reply := call(api.host.RestoreTrash(store=store))):
+        output.say(f"{reply.store} is in place, with {counted(reply.files, 'file')}.")
 
 
 @trash.command()
@@ -124,8 +128,8 @@ def empty(store: str | None, yes: bool) -> None:
     if not yes:
         what = "every store in the trash" if store is None else store
         output.confirm(f"Destroy {what} for good?")
-    if not output.as_json(reply := call("Host.EmptyTrash", store=store, request_id=request_id())):
-        output.say(f"Destroyed {_amount(reply['destroyed'], reply['bytes'])}.")
+    if not output.as_json(reply := call(api.host.EmptyTrash(store=store, request_id=request_id()))):
+        output.say(f"Destroyed {_amount(reply.destroyed, reply.bytes)}.")
 
 
 def _amount(stores: list[str], size: int) -> str:

@@ -1,24 +1,41 @@
-"""remember, recall and forget."""
+"""The commands remember, recall and forget."""
+
+from __future__ import annotations
 
 import json
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import duration, json_option, store_argument, together
 from memoryd.model.layer_names import LAYER_NAMES
-from memoryd.wire import Message
+
+if TYPE_CHECKING:
+    from memoryd.model.api import Request
+
+Reply = TypeVar("Reply", bound="api.records.Written | api.records.Removed")
 
 
-def write(method: str, **parameters: Any) -> Message:
-    """Inside a task, its lease says who wrote."""
-    lease = os.environ.get("MEMORYD_LEASE")
-    reply = call(f"Records.{method}", **parameters, lease=lease, request_id=request_id())
-    output.warn(filter(None, [reply["note"]]))
+class Writer(TypedDict):
+    """The parameters that every write of records has."""
+
+    lease: str | None
+    request_id: str
+
+
+def writer() -> Writer:
+    """Who is writing: inside a task, its lease says so."""
+    return {"lease": os.environ.get("MEMORYD_LEASE"), "request_id": request_id()}
+
+
+def write(request: Request[Reply]) -> Reply:
+    """Send a write, and warn if the reply says why nothing was stored."""
+    reply = call(request)
+    output.warn(filter(None, [reply.note]))
     return reply
 
 
@@ -42,20 +59,27 @@ view_options = together(
 )
 
 
-def record_table(reply: Message, empty: str, first: str = "id") -> None:
+def record_table(reply: api.records.RecordList, empty: str, *, by_revision: bool = False) -> None:
     if output.as_json(reply):
         return
     rows = [
-        [each[first], each["layer"], each["category"], output.ago(each["at"]), _content(each)]
-        for each in reply["records"]
+        [
+            each.revision if by_revision else each.id,
+            each.layer,
+            each.category,
+            output.ago(each.at),
+            _content(each),
+        ]
+        for each in reply.records
     ]
-    output.table([first.title(), "Layer", "Category", "When", "Memory"], rows, empty)
-    output.warn(filter(None, [reply["note"]]))
+    first = "Revision" if by_revision else "Id"
+    output.table([first, "Layer", "Category", "When", "Memory"], rows, empty)
+    output.warn(filter(None, [reply.note]))
 
 
-def _content(record: Message) -> str:
-    body = None if record["body"] is None else json.dumps(record["body"], ensure_ascii=False)
-    parts = record["key"] and f"{record['key']}:", record["text"], body
+def _content(record: api.records.Record) -> str:
+    body = None if record.body is None else json.dumps(record.body, ensure_ascii=False)
+    parts = record.key and f"{record.key}:", record.text, body
     return " ".join(" ".join(filter(None, parts)).split())
 
 
@@ -75,9 +99,13 @@ def remember(text: str | None, **parameters: Any) -> None:
       memoryd remember @alice "Prefers tea" --category preferences
       memoryd remember coder "Staging is frozen" --expires-in 2d
     """
-    reply = write("Add", **parameters, text=sys.stdin.read().strip() if text == "-" else text)
-    if not output.as_json(reply) and reply["id"]:
-        output.say(reply["id"])
+    reply = write(
+        api.records.Add(
+            **parameters, text=sys.stdin.read().strip() if text == "-" else text, **writer()
+        )
+    )
+    if not output.as_json(reply) and reply.id:
+        output.say(reply.id)
 
 
 @click.command()
@@ -97,7 +125,7 @@ def recall(**parameters: Any) -> None:
     Example:
       memoryd recall @alice "what does she drink?"
     """
-    record_table(call("Records.Search", **parameters), "Nothing found.")
+    record_table(call(api.records.Search(**parameters)), "Nothing found.")
 
 
 @click.command()
@@ -111,5 +139,8 @@ def forget(store: str, id: str) -> None:
     Example:
       memoryd forget @alice 9d4b03ed942f1c07
     """
-    if not output.as_json(reply := write("Forget", store=store, id=id)) and reply["count"]:
+    if (
+        not output.as_json(reply := write(api.records.Forget(store=store, id=id, **writer())))
+        and reply.count
+    ):
         output.say("Forgotten.")

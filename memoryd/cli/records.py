@@ -1,4 +1,4 @@
-"""records: everything about records but remember, recall and forget."""
+"""The commands under records: everything but remember, recall and forget."""
 
 import json
 import sys
@@ -6,14 +6,13 @@ from typing import Any
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call
 from memoryd.cli.options import DefaultGroup, json_option, store_argument
-from memoryd.cli.recall import content_options, record_table, view_options, write
+from memoryd.cli.recall import content_options, record_table, view_options, write, writer
 from memoryd.model.errors import NotFound
 from memoryd.model.layer_names import LAYER_NAMES
 from memoryd.model.units import counted
-from memoryd.wire import Message
 
 _SHOWN_IF_SET = "tags", "sensitive", "redacted", "reads"
 
@@ -44,7 +43,7 @@ def list_records(**parameters: Any) -> None:
     Example:
       memoryd records ls @alice --category preferences
     """
-    record_table(call("Records.List", **parameters), "No records.")
+    record_table(call(api.records.List(**parameters)), "No records.")
 
 
 @records.command("show")
@@ -59,11 +58,12 @@ def show_record(**parameters: Any) -> None:
     Example:
       memoryd records show @alice 9d4b03ed942f1c07
     """
-    reply = call("Records.Get", **parameters, peek=True)
-    if reply["record"] is None:
-        raise NotFound(f"cannot show that record: {reply['note'] or 'there is none with that id'}.")
+    reply = call(api.records.Get(**parameters, peek=True))
+    if reply.record is None:
+        raise NotFound(f"cannot show that record: {reply.note or 'there is none with that id'}.")
     if not output.as_json(reply):
-        output.facts({key: _field(key, value) for key, value in reply["record"].items()})
+        fields = api.as_dict(reply.record)
+        output.facts({key: _field(key, value) for key, value in fields.items()})
 
 
 def _field(key: str, value: object) -> str | None:
@@ -86,7 +86,7 @@ def update(**parameters: Any) -> None:
     Example:
       memoryd records update @alice 9d4b03ed942f1c07 "Prefers green tea"
     """
-    _revised(write("Update", **parameters))
+    _revised(write(api.records.Update(**parameters, **writer())))
 
 
 @records.command()
@@ -101,7 +101,7 @@ def revisions(**parameters: Any) -> None:
     Example:
       memoryd records revisions @alice 9d4b03ed942f1c07
     """
-    record_table(call("Records.Revisions", **parameters), "No revisions.", first="revision")
+    record_table(call(api.records.Revisions(**parameters)), "No revisions.", by_revision=True)
 
 
 @records.command()
@@ -116,12 +116,12 @@ def revert(**parameters: Any) -> None:
     Example:
       memoryd records revert @alice 9d4b03ed942f1c07 1
     """
-    _revised(write("Revert", **parameters))
+    _revised(write(api.records.Revert(**parameters, **writer())))
 
 
-def _revised(reply: Message) -> None:
-    if not output.as_json(reply) and reply["id"]:
-        output.say(f"{reply['id']} is at revision {reply['revision']}.")
+def _revised(reply: api.records.Written) -> None:
+    if not output.as_json(reply) and reply.id:
+        output.say(f"{reply.id} is at revision {reply.revision}.")
 
 
 @records.command()
@@ -139,8 +139,8 @@ def clear(yes: bool, **parameters: Any) -> None:
     """
     if not yes:
         output.confirm(f"Delete those {parameters['layer']} records of {parameters['store']}?")
-    if not output.as_json(reply := write("Clear", **parameters)):
-        output.say(f"Deleted {counted(reply['count'], 'record')}.")
+    if not output.as_json(reply := write(api.records.Clear(**parameters, **writer()))):
+        output.say(f"Deleted {counted(reply.count, 'record')}.")
 
 
 @records.command()
@@ -153,7 +153,7 @@ def stats(store: str) -> None:
     Example:
       memoryd records stats @alice
     """
-    _show_stats(call("Records.Stats", store=store))
+    _show_stats(call(api.records.Stats(store=store)))
 
 
 @records.command()
@@ -177,25 +177,25 @@ def configure(bound: list[tuple[str, int]], **parameters: Any) -> None:
     Example:
       memoryd records configure coder --bound working 20 --no-read
     """
-    _show_stats(call("Records.Configure", **parameters, bounds=dict(bound) or None))
+    _show_stats(call(api.records.Configure(**parameters, bounds=dict(bound) or None)))
 
 
-def _show_stats(reply: Message) -> None:
+def _show_stats(reply: api.records.StoreStats) -> None:
     if output.as_json(reply):
         return
     rows = []
-    for name, layer in reply["layers"].items():
-        use = None if layer["use"] is None else f"{layer['use']:.0%}"
-        rows.append([name, layer["count"], layer["bound"] or None, use])
+    for name, layer in reply.layers.items():
+        use = None if layer.use is None else f"{layer.use:.0%}"
+        rows.append([name, layer.count, layer.bound or None, use])
     output.table(["Layer", "Count", "Bound", "Use"], rows, "")
     click.echo()
     output.facts(
         {
-            "Categories": ", ".join(f"{k} ({n})" for k, n in reply["categories"].items()) or None,
-            "Read": "on" if reply["read"] else "off",
-            "Write": "on" if reply["write"] else "off",
-            "Window": reply["window"],
-            "Retention in ticks": reply["retention_ticks"],
+            "Categories": ", ".join(f"{k} ({n})" for k, n in reply.categories.items()) or None,
+            "Read": "on" if reply.read else "off",
+            "Write": "on" if reply.write else "off",
+            "Window": reply.window,
+            "Retention in ticks": reply.retention_ticks,
         }
     )
 
@@ -209,8 +209,8 @@ def expire() -> None:
     Example:
       memoryd records expire
     """
-    if not output.as_json(reply := call("Records.Expire")):
-        output.warn(f"cannot visit {name}; see the daemon's log." for name in reply["failed"])
-        deleted, stores = counted(reply["records"], "record"), counted(reply["stores"], "store")
+    if not output.as_json(reply := call(api.records.Expire())):
+        output.warn(f"cannot visit {name}; see the daemon's log." for name in reply.failed)
+        deleted, stores = counted(reply.records, "record"), counted(reply.stores, "store")
         output.say(f"Deleted {deleted} in {stores}.")
-    sys.exit(1 if reply["failed"] else 0)
+    sys.exit(1 if reply.failed else 0)

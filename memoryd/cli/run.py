@@ -10,13 +10,12 @@ from typing import Any
 import click
 
 from memoryd import fs
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call
 from memoryd.cli.child import Child, exit_like
-from memoryd.cli.mounts import call_mount, mount_options, notices
+from memoryd.cli.mounts import call_mount, mount_notices, mount_options, notices
 from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.errors import InvalidHome, MemorydError
-from memoryd.wire import Message
 
 
 class _Wrapper(click.Command):
@@ -59,17 +58,18 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
         if ours:
             _remove(home)
         raise
-    output.warn([*notices(mounted), *_unreached(mounted)])
-    code = child.run(mounted["env"], _arguments(mounted, command[0]))
+    output.warn([*mount_notices(mounted), *_unreached(mounted)])
+    code = child.run(mounted.env, _arguments(mounted, command[0]))
     try:
-        released = call("Host.Release", lease=mounted["lease"], failed=code != 0)
-        keeps = mounted["mode"] in ("link", "copy") and not released["erased"]
+        released = call(api.host.Release(lease=mounted.lease, failed=code != 0))
+        keeps = mounted.mode in ("link", "copy") and not released.erased
         if ours and keeps and _identity(home) not in (None, identity):
             # The task made its home anew, so the lease didn't cover what it wrote there.
-            output.warn(notices(again := call_mount(**parameters, home=home, pid=os.getpid())))
-            call("Host.Release", lease=again["lease"])
+            again = call_mount(**parameters, home=home, pid=os.getpid())
+            output.warn(mount_notices(again))
+            call(api.host.Release(lease=again.lease))
     except MemorydError as error:
-        advice = f"{home} is kept; run `memoryd release {mounted['lease']}` later."
+        advice = f"{home} is kept; run `memoryd release {mounted.lease}` later."
         output.warn([str(error), advice])
     else:
         output.warn(notices(released))
@@ -79,22 +79,22 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     exit_like(code)
 
 
-def _arguments(mounted: Message, program: str) -> list[str]:
+def _arguments(mounted: api.host.Mounted, program: str) -> list[str]:
     """The runtime's own, if the command is that runtime's program and not, say, a script."""
-    arguments: list[str] = mounted["args"]
-    if not arguments or mounted["program"] in (None, os.path.basename(program)):
+    arguments: list[str] = mounted.args
+    if not arguments or mounted.program in (None, os.path.basename(program)):
         return arguments
-    output.warn([f"{mounted['program']} needs these arguments: {shlex.join(arguments)}"])
+    output.warn([f"{mounted.program} needs these arguments: {shlex.join(arguments)}"])
     return []
 
 
-def _unreached(mounted: Message) -> list[str]:
+def _unreached(mounted: api.host.Mounted) -> list[str]:
     """A runtime that looks for its memory in the home finds none there under `direct`."""
     return [
         f"the mode direct puts no memory in {name}, and keeps none from there. "
-        f"Use another mode, unless the command itself uses {mounted['path']}."
-        for name, value in mounted["env"].items()
-        if mounted["mode"] == "direct" and name != "MEMORYD_HOME" and value == mounted["home"]
+        f"Use another mode, unless the command itself uses {mounted.path}."
+        for name, value in mounted.env.items()
+        if mounted.mode == "direct" and name != "MEMORYD_HOME" and value == mounted.home
     ]
 
 

@@ -1,14 +1,15 @@
-"""serve, status, sync and metrics."""
+"""The commands serve, status, sync and metrics."""
+
+from __future__ import annotations
 
 import signal
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call
 from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import counted, show_duration, show_size
-from memoryd.wire import Message
 
 
 @click.command()
@@ -40,34 +41,34 @@ def status() -> None:
     Example:
       memoryd status
     """
-    if output.as_json(reply := call("Host.Status")):
+    if output.as_json(reply := call(api.host.Status())):
         return
     output.facts(
         {
-            "Daemon": f"{reply['version']}, pid {reply['pid']}",
-            "Started": output.ago(reply["started"]),
-            "State": f"{reply['state_dir']} ({show_size(reply['free_bytes'])} free)",
-            "Stores": f"{reply['stores']:,} ({show_size(reply['bytes'])})",
-            "Records": f"{reply['records']:,}",
-            "Leases": f"{reply['leases']:,}",
-            "Conflicts": f"{reply['conflicts']:,}",
-            "Trash": f"{reply['trash_stores']:,} ({show_size(reply['trash_bytes'])})",
-            "Last prune": output.ago(reply["last_prune"]),
-            **_hub_facts(reply["hub"]),
+            "Daemon": f"{reply.version}, pid {reply.pid}",
+            "Started": output.ago(reply.started),
+            "State": f"{reply.state_dir} ({show_size(reply.free_bytes)} free)",
+            "Stores": f"{reply.stores:,} ({show_size(reply.bytes)})",
+            "Records": f"{reply.records:,}",
+            "Leases": f"{reply.leases:,}",
+            "Conflicts": f"{reply.conflicts:,}",
+            "Trash": f"{reply.trash_stores:,} ({show_size(reply.trash_bytes)})",
+            "Last prune": output.ago(reply.last_prune),
+            **_hub_facts(reply.hub),
         }
     )
-    if reply["low_disk"]:
+    if reply.low_disk:
         output.warn(["the disk is low on space, so migrations are refused."])
 
 
-def _hub_facts(hub: Message | None) -> dict[str, str]:
+def _hub_facts(hub: api.host.HubStatus | None) -> dict[str, str]:
     if hub is None:
         return {}
-    stores = counted(hub["queued_stores"], "store")
-    erasures = counted(hub["queued_erasures"], "erasure")
+    stores = counted(hub.queued_stores, "store")
+    erasures = counted(hub.queued_erasures, "erasure")
     return {
-        "Hub": hub["error"] or f"reached {output.ago(hub['last_contact'])}",
-        "Queue": f"{stores}, {erasures}; lag {show_duration(hub['lag_seconds'])}",
+        "Hub": hub.error or f"reached {output.ago(hub.last_contact)}",
+        "Queue": f"{stores}, {erasures}; lag {show_duration(hub.lag_seconds)}",
     }
 
 
@@ -82,8 +83,8 @@ def metrics() -> None:
     Example:
       memoryd metrics | grep memoryd_leases
     """
-    if not output.as_json(reply := call("Host.Metrics")):
-        click.echo(reply["text"], nl=False)
+    if not output.as_json(reply := call(api.host.Metrics())):
+        click.echo(reply.text, nl=False)
 
 
 @click.command()
@@ -96,6 +97,6 @@ def sync(store: str | None) -> None:
     Example:
       memoryd sync coder
     """
-    if not output.as_json(reply := call("Admin.Sync", store=store)):
-        rows = [list(each.values()) for each in reply["stores"]]
+    if not output.as_json(reply := call(api.admin.Sync(store=store))):
+        rows = [[each.store, each.pulled, each.pushed, each.conflicts] for each in reply.stores]
         output.table(["Store", "Pulled", "Pushed", "Conflicts"], rows, "No stores.")

@@ -1,8 +1,10 @@
-"""export, import, fork and backup."""
+"""The commands export, import, fork and backup."""
+
+from typing import Any
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.units import counted, show_size
@@ -17,17 +19,17 @@ from memoryd.model.units import counted, show_size
     help="All but tar hold only records. For rex, FILE is a folder. [default: tar]",
 )
 @json_option
-def export(**parameters: str) -> None:
+def export(**parameters: Any) -> None:
     """Write a store to a tar archive, or its records to a file.
 
     \b
     Example:
       memoryd export coder coder.tar
     """
-    if not output.as_json(reply := call("Admin.Export", **parameters)):
-        output.warn(reply["warnings"])
-        amount = f"{counted(reply['files'], 'file')} and {counted(reply['records'], 'record')}"
-        output.say(f"Wrote {amount} ({show_size(reply['bytes'])}) to {reply['file']}.")
+    if not output.as_json(reply := call(api.admin.Export(**parameters))):
+        output.warn(reply.warnings)
+        amount = f"{counted(reply.files, 'file')} and {counted(reply.records or 0, 'record')}"
+        output.say(f"Wrote {amount} ({show_size(reply.bytes)}) to {reply.file}.")
 
 
 @click.command("import")
@@ -48,17 +50,16 @@ def import_(words: tuple[str, ...], runtime: str | None) -> None:
     if len(words) not in (1, 2) or not words[-1]:
         raise click.UsageError("Give a source, or a store and a source.")
     store = words[0] if len(words) == 2 else None
-    reply = call("Admin.Import", store=store, source=path(words[-1]), runtime=runtime)
+    reply = call(api.admin.Import(store=store, source=path(words[-1]), runtime=runtime))
     if output.as_json(reply):
         return
-    output.warn(reply["warnings"])
+    output.warn(reply.warnings)
     rows = []
-    for each in reply["stores"]:
-        added, merged, skipped, kept = (
-            len(each["migration"][key]) for key in ("added", "merged", "skipped", "conflicts")
-        )
-        added, skipped = added + each["records_added"], skipped + each["records_skipped"]
-        rows.append([each["store"], added, merged, skipped, kept])
+    for each in reply.stores:
+        files = each.migration
+        added = len(files.added) + each.records_added
+        skipped = len(files.skipped) + each.records_skipped
+        rows.append([each.store, added, len(files.merged), skipped, len(files.conflicts)])
     headers = "Store", "Added", "Merged", "Already there", "Conflicts"
     output.table(headers, rows, "Nothing to import.")
 
@@ -74,9 +75,9 @@ def fork(store: str, new: str) -> None:
     Example:
       memoryd fork coder coder/experiment
     """
-    reply = call("Admin.Fork", store=store, new=new, request_id=request_id())
+    reply = call(api.admin.Fork(store=store, new=new, request_id=request_id()))
     if not output.as_json(reply):
-        output.say(f"Made {reply['store']}, with {counted(reply['files'], 'file')}.")
+        output.say(f"Made {reply.store}, with {counted(reply.files, 'file')}.")
 
 
 @click.command()
@@ -92,10 +93,10 @@ def backup(file: str, restore: bool) -> None:
       memoryd backup --restore /backup/memory.tar
     """
     if restore:
-        reply = call("Admin.RestoreBackup", file=file, request_id=request_id())
+        reply = call(api.admin.RestoreBackup(file=file, request_id=request_id()))
     else:
-        reply = call("Admin.Backup", file=file)
+        reply = call(api.admin.Backup(file=file))
     if not output.as_json(reply):
-        output.warn(reply["warnings"])
-        amount = f"{counted(reply['stores'], 'store')} ({show_size(reply['bytes'])})"
-        output.say(f"Restored {amount}." if restore else f"Wrote {amount} to {reply['file']}.")
+        output.warn(reply.warnings)
+        amount = f"{counted(reply.stores, 'store')} ({show_size(reply.bytes)})"
+        output.say(f"Restored {amount}." if restore else f"Wrote {amount} to {reply.file}.")
