@@ -22,7 +22,10 @@ _LOCK_WAIT = 10
 
 
 class AnthropicMemory(BetaAbstractMemoryTool):
-    """Each command is a short lease of its own, so each change is a snapshot."""
+    """The Anthropic SDK's memory tool, backed by a store's files.
+
+    Each command takes a short lease of its own, so each change is a snapshot.
+    """
 
     def __init__(self, client: Client, store: str, *, task: str | None = None) -> None:
         super().__init__()
@@ -117,10 +120,10 @@ def _read(files: fs.Folder, path: str) -> bytes:
 
 
 def _write(files: fs.Folder, path: str, content: bytes, *, replace: bool) -> None:
-    spare, old = f".memoryd-{os.urandom(4).hex()}.tmp", files.stat(path)
+    temporary, old = f".memoryd-{os.urandom(4).hex()}.tmp", files.stat(path)
     try:
-        files.write(spare, [content], mode=old.st_mode if old else 0o600)
-        files.chown(spare, files.owner())
-        files.publish(spare, files, path, replace=replace)
+        files.write(temporary, [content], mode=old.st_mode if old else 0o600)
+        files.chown(temporary, files.owner())
+        files.publish(temporary, files, path, replace=replace)
     finally:
-        files.unlink(spare)
+        files.unlink(temporary)

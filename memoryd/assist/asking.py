@@ -13,6 +13,8 @@ Model = Callable[[Messages], str | Awaitable[str]]
 
 @dataclass(frozen=True)
 class Ask:
+    """A step of a plan that sends messages to a model, and gives its answer."""
+
     model: Model
     messages: Messages
 

@@ -27,7 +27,7 @@ _USES = {
 
 
 def describe(record: Record, *, with_id: bool) -> str:
-    """One line."""
+    """A record as one line of text."""
     body = None if record.body is None else json.dumps(record.body, ensure_ascii=False)
     origin = {"file": f"({record.source})", "episode": f"({record.at[:10]})", "working": "(lately)"}
     parts = (
@@ -40,12 +40,12 @@ def describe(record: Record, *, with_id: bool) -> str:
 
 
 def _bullet(record: Record, with_id: bool) -> str:
-    """Its angle brackets are escaped, so that no memory can close the block."""
+    """A record as a list item, with angle brackets escaped so that it can't close the block."""
     return f"- {describe(record, with_id=with_id)}\n".replace("<", "&lt;").replace(">", "&gt;")
 
 
 def gather(stores: Sequence[str], query: str | None, most: int) -> Plan[list[Record]]:
-    """The most relevant first, then facts, files and recent context, each store in turn."""
+    """Fetch what matches the query, then facts, files and recent context of each store in turn."""
     relevant: list[Record] = []
     others: list[list[Record]] = []
     for store in stores:
@@ -60,7 +60,7 @@ def gather(stores: Sequence[str], query: str | None, most: int) -> Plan[list[Rec
 
 
 def block(stores: Sequence[str], query: str | None, budget: int, tools: Sequence[str]) -> Plan[str]:
-    """At most `budget` characters."""
+    """Build the block, in at most `budget` characters."""
     uses = [use for name, use in _USES.items() if name in tools]
     guide = f"You can {'; '.join(uses)}.\n" if uses else ""
     preface = _PREFACE + guide if len(_PREFACE + guide) <= budget // 2 else _BRIEF

@@ -52,12 +52,14 @@ class _Change(BaseModel):
 
 
 class Answer(BaseModel):
+    """The changes that a conversation calls for."""
+
     changes: list[_Change]
 
 
 @dataclass(frozen=True)
 class Learned:
-    """What changed: each memory's text by its id."""
+    """What an `Extractor` changed: each memory's text by its id."""
 
     added: dict[str, str] = field(default_factory=dict)
     updated: dict[str, str] = field(default_factory=dict)
@@ -75,10 +77,11 @@ class Learned:
 
 
 class Extractor(Bound[Via_co]):
-    """Learns facts from conversations. `model` takes chat messages and returns text.
+    """A learner that has a model update a store's facts from conversations.
 
-    In the mode `always`, `after_conversation` learns. In `agentic` it doesn't, and `Tools` that are
-    given this extractor let the agent ask for changes in plain words.
+    `model` takes chat messages and returns text. In the mode `always`, `after_conversation` learns.
+    In `agentic` it doesn't, and `Tools` that are given this extractor let the agent ask for changes
+    in plain words.
     """
 
     def __init__(
@@ -111,7 +114,10 @@ class Extractor(Bound[Via_co]):
 
     @planned
     def learn(self, messages: Iterable[Any]) -> Plan[Learned]:
-        """Raises ModelFailed, or StaleRevision or NotFound if a memory changed meanwhile."""
+        """Update the store's facts from these messages.
+
+        Raises ModelFailed, or StaleRevision or NotFound if a memory changed meanwhile.
+        """
         return (yield from self._learn(transcripts.turns(messages)))
 
     def _learn(self, turns: Turns) -> Plan[Learned]:
@@ -164,7 +170,7 @@ class Extractor(Bound[Via_co]):
 
 
 def _show(id: str, fact: Record) -> dict[str, Any]:
-    """Its text stands apart and unchanged, since an update is written from it."""
+    """A fact as the model sees it. Its text is unchanged, since an update is written from it."""
     parts = {"id": id, "key": fact.key, "text": fact.text, "data": fact.body}
     return {name: value for name, value in parts.items() if value is not None}
 

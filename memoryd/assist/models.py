@@ -11,7 +11,10 @@ from memoryd.model.errors import ModelFailed
 
 @dataclass(frozen=True)
 class OpenAIModel:
-    """`base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY."""
+    """A chat model at an OpenAI-compatible endpoint, for an `Extractor`.
+
+    `base_url` and `api_key` default to OPENAI_BASE_URL and OPENAI_API_KEY.
+    """
 
     name: str
     base_url: str | None = None

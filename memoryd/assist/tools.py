@@ -25,9 +25,10 @@ _About = Annotated[
 
 
 class Tools(Bound[Via_co]):
-    """No argument of a tool names a store or an author, so a model can choose neither.
+    """The memory tools of one agent, for a model to call.
 
     Each tool is a method that returns text for the model, and raises MemorydError if it fails.
+    No argument of a tool names a store or an author, so a model can choose neither.
     """
 
     def __init__(
@@ -68,7 +69,7 @@ class Tools(Bound[Via_co]):
         add = api.Add(
             store.name, text, category=category or None, expires_in_seconds=seconds, **store._caller
         )
-        return f"Remembered as [{_done((yield add)).id}]."
+        return f"Remembered as [{_unless_refused((yield add)).id}]."
 
     @planned
     def recall(
@@ -96,7 +97,7 @@ class Tools(Bound[Via_co]):
         update = api.Update(
             store.name, old.id, text, drop_body=True, revision=old.revision, **store._caller
         )
-        _done((yield update))
+        _unless_refused((yield update))
         return "Updated."
 
     @planned
@@ -104,7 +105,9 @@ class Tools(Bound[Via_co]):
         """Delete a memory that is no longer true, or that the user wants forgotten."""
         self._require("forget")
         store, old = yield from self._find(id)
-        _done((yield api.Forget(store.name, old.id, revision=old.revision, **store._caller)))
+        _unless_refused(
+            (yield api.Forget(store.name, old.id, revision=old.revision, **store._caller))
+        )
         return "Forgotten."
 
     @planned
@@ -180,7 +183,7 @@ def _definition(name: str) -> Callable[..., Plan[str]]:
     return build
 
 
-def _done(reply: Any) -> Any:
+def _unless_refused(reply: Any) -> Any:
     if reply.note:
         raise PermissionDenied(f"{reply.note}.")
     return reply

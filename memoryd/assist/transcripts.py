@@ -61,7 +61,7 @@ def turns(messages: Iterable[Any]) -> Turns:
 
 
 def _plain(value: Any) -> Any:
-    """The SDKs' own objects are welcome too."""
+    """The value, with an SDK's own object turned into a dict."""
     return value.model_dump() if hasattr(value, "model_dump") else value
 
 

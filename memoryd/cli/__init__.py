@@ -1,4 +1,4 @@
-"""The `memoryd` command."""
+"""The `memoryd` command: a module for each group of commands, which `commands.py` lists."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""mcp, context and learn: what agents use."""
+"""The commands that agents use: mcp, context and learn."""
 
 import os
 from typing import Any, BinaryIO

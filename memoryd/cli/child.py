@@ -22,30 +22,34 @@ _FROM_KERNEL = 0x80
 
 
 class Child:
-    """It shares our terminal and process group, and outlives us if we are killed."""
+    """A forked process that waits on a pipe, and runs the command once it is sent its variables.
+
+    It shares our terminal and process group, and outlives us if we are killed.
+    """
 
     def __init__(self, command: Sequence[str]) -> None:
-        gate, self._gate = os.pipe()
+        read_end, self._write_end = os.pipe()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.pid = os.fork()
         if self.pid == 0:
             try:
-                os.close(self._gate)
-                _become(command, gate)
+                os.close(self._write_end)
+                _wait_and_exec(command, read_end)
             finally:
                 os._exit(1)
-        os.close(gate)
+        os.close(read_end)
 
     def abandon(self) -> None:
-        os.close(self._gate)
+        """Let it exit without running the command."""
+        os.close(self._write_end)
         os.waitpid(self.pid, 0)
 
     def run(self, env: Mapping[str, str], arguments: Sequence[str] = ()) -> int:
         """Start it and wait. Returns its exit code, or minus the signal that ended it."""
         awaited = _FORWARDED | {signal.SIGCHLD}
         signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-        with suppress(BrokenPipeError), open(self._gate, "w") as gate:
-            json.dump([env, arguments], gate)
+        with suppress(BrokenPipeError), open(self._write_end, "w") as pipe:
+            json.dump([env, arguments], pipe)
         while (ended := os.waitpid(self.pid, os.WNOHANG))[0] == 0:
             received = signal.sigwaitinfo(awaited)
             # The terminal sends its keys' signals to the whole group, but a hang-up to the leader.
@@ -58,11 +62,11 @@ class Child:
         return os.waitstatus_to_exitcode(ended[1])
 
 
-def _become(command: Sequence[str], gate: int) -> None:
-    with open(gate) as pipe:
-        if not (orders := pipe.read()):
+def _wait_and_exec(command: Sequence[str], read_end: int) -> None:
+    with open(read_end) as pipe:
+        if not (sent := pipe.read()):
             return
-    env, arguments = json.loads(orders)
+    env, arguments = json.loads(sent)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.environ.pop("MEMORYD_HUB__URL", None)  # Its password opens every store.
@@ -75,7 +79,10 @@ def _become(command: Sequence[str], gate: int) -> None:
 
 
 def exit_like(code: int) -> NoReturn:
-    """As a shell reports it. After Ctrl-C we die of it too, so that a calling script stops."""
+    """Exit with the status that a shell would report for the command.
+
+    After Ctrl-C we die of the signal too, so that a calling script stops.
+    """
     if code == -signal.SIGINT:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)

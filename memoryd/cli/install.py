@@ -1,4 +1,4 @@
-"""install and completion: setting a host or a shell up."""
+"""The commands that set up a host or a shell: install and completion."""
 
 import os
 import re
@@ -76,7 +76,7 @@ def _next_steps(user: bool) -> list[str]:
 
 
 def _shipped(name: str) -> str:
-    """A wheel has these inside the package, and a checkout beside it."""
+    """The text of a shipped file. A wheel has it inside the package, and a checkout beside it."""
     package = Path(__file__).parents[1]
     return (package / name if (package / name).exists() else package.parent / name).read_text()
 

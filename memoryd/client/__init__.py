@@ -1,1 +1,1 @@
-"""Talking to the daemon, with the standard library alone so that a task starts fast."""
+"""The Python clients of the daemon. They use only the standard library, so a task starts fast."""

@@ -10,6 +10,8 @@ from memoryd.model.api import Path, admin, history, host, records
 
 
 class _Methods(Bound[Via_co]):
+    """The methods that both clients have."""
+
     mount = MountOperation(host.Mount)
     release = Operation(host.Release)
     renew = Operation(host.Renew)
@@ -64,7 +66,7 @@ class _Methods(Bound[Via_co]):
 
 
 class Client(_Methods[Connection]):
-    """Calls the daemon. Threads may share one.
+    """A blocking client of the daemon. Threads may share one.
 
     `retry_seconds` is how long a call waits for a daemon that is away: by default 3 seconds at
     first, and 30 once it has answered.

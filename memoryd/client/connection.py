@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 else:  # All that we need of `socket`, whose enums take a fifteenth of a short command to build.
     import _socket as socket
 
-PATIENCE = 30.0
+RETRY_SECONDS = 30.0
 """Seconds to wait for a daemon that has answered before."""
-FIRST_PATIENCE = 3.0
-"""And for one that hasn't: long enough for it to start."""
-RECEIVE = 1 << 16
+FIRST_RETRY_SECONDS = 3.0
+"""Seconds to wait for a daemon that has never answered: long enough for it to start."""
+RECEIVE_SIZE = 1 << 16
 
 
 class Endpoint:
@@ -84,17 +84,18 @@ class Endpoint:
             raise errors.InvalidArgument(message)
         raise errors.on_the_wire().get(name, errors.MemorydError)(message)
 
-    def pause(self, failures: list[float], error: OSError) -> float:
-        """How long to wait before the next try. Raises NoDaemon when patience has run out."""
+    def retry_delay(self, failures: list[float], error: OSError) -> float:
+        """How long to wait before the next try. Raises NoDaemon when the time is up."""
         failures.append(time.monotonic())
         if len(failures) == 1 and self._answered:
             self.close()
             return 0  # Most likely the daemon closed an idle connection.
-        patience = self._retry_seconds
-        if patience is None:
+        allowed = self._retry_seconds
+        if allowed is None:
             reached = self._answered or isinstance(error, BrokenPipeError | ConnectionResetError)
-            self._answered, patience = reached, PATIENCE if reached else FIRST_PATIENCE
-        if failures[-1] - failures[0] >= patience:
+            self._answered = reached
+            allowed = RETRY_SECONDS if reached else FIRST_RETRY_SECONDS
+        if failures[-1] - failures[0] >= allowed:
             raise errors.NoDaemon(
                 f"no daemon answers at {' or '.join(self._paths)}: {error.strerror or error}. "
                 "Start one with `memoryd serve`, or set MEMORYD_SOCKET."
@@ -110,7 +111,7 @@ def encode_call(method: str, parameters: wire.Message) -> bytes:
         raise errors.InvalidArgument(f"cannot call {method}: not JSON: {error}.") from None
 
 
-def gather(frame: bytearray, chunk: bytes) -> bool:
+def add_chunk(frame: bytearray, chunk: bytes) -> bool:
     """Add a chunk, and say whether the reply is whole."""
     if not chunk:
         raise ConnectionResetError("the daemon closed the connection")
@@ -119,6 +120,8 @@ def gather(frame: bytearray, chunk: bytes) -> bool:
 
 
 class Connection(Endpoint):
+    """A blocking connection to the daemon. Each call in flight has a socket of its own."""
+
     def call(self, method: str, parameters: wire.Message) -> wire.Message:
         request = encode_call(method, parameters)
         failures: list[float] = []
@@ -126,7 +129,7 @@ class Connection(Endpoint):
             try:
                 return self._exchange(request)
             except OSError as error:
-                time.sleep(self.pause(failures, error))
+                time.sleep(self.retry_delay(failures, error))
 
     def _exchange(self, request: bytes) -> wire.Message:
         connection, frame = self.take(), bytearray()
@@ -135,7 +138,7 @@ class Connection(Endpoint):
             # The daemon may refuse and hang up before it has read all. Its reason is still there.
             with suppress(ConnectionError):
                 connection.sendall(request, socket.MSG_NOSIGNAL)
-            while not gather(frame, connection.recv(RECEIVE)):
+            while not add_chunk(frame, connection.recv(RECEIVE_SIZE)):
                 pass
         except BaseException:
             connection.close()
@@ -144,6 +147,8 @@ class Connection(Endpoint):
 
 
 class AsyncConnection(Endpoint):
+    """A `Connection` whose calls are awaited."""
+
     async def call(self, method: str, parameters: wire.Message) -> wire.Message:
         import asyncio
 
@@ -153,7 +158,7 @@ class AsyncConnection(Endpoint):
             try:
                 return await self._exchange(request)
             except OSError as error:
-                await asyncio.sleep(self.pause(failures, error))
+                await asyncio.sleep(self.retry_delay(failures, error))
 
     async def _exchange(self, request: bytes) -> wire.Message:
         import asyncio
@@ -163,7 +168,7 @@ class AsyncConnection(Endpoint):
         try:
             with suppress(ConnectionError):
                 await loop.sock_sendall(connection, request)
-            while not gather(frame, await loop.sock_recv(connection, RECEIVE)):
+            while not add_chunk(frame, await loop.sock_recv(connection, RECEIVE_SIZE)):
                 pass
         except BaseException:
             connection.close()

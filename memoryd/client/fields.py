@@ -11,7 +11,7 @@ Sensitive = Literal["redact", "show", "omit"]
 
 
 class Fields(TypedDict, total=False):
-    """What any record may have. `expires_in` is seconds, a timedelta, or text such as "30d"."""
+    """The optional fields of any record. `expires_in` is seconds, a timedelta, or text: "30d"."""
 
     category: str
     tags: Sequence[str]
@@ -23,7 +23,7 @@ class Fields(TypedDict, total=False):
 
 
 class Moment(Fields, total=False):
-    """And where it stands in a run."""
+    """`Fields`, and those that say where in a run an episode or a prediction belongs."""
 
     episode: str
     tick: int
@@ -33,7 +33,8 @@ class Moment(Fields, total=False):
     uncertainty: float
 
 
-def plain(fields: Fields) -> dict[str, Any]:
+def as_parameters(fields: Fields) -> dict[str, Any]:
+    """The fields as a request takes them."""
     values: dict[str, Any] = dict(fields)
     for name in values.keys() & {"at", "expires"}:
         if isinstance(values[name], datetime):
@@ -45,7 +46,7 @@ def plain(fields: Fields) -> dict[str, Any]:
 
 
 def lifetime(span: timedelta | float | str | None) -> float | None:
-    """In seconds. "0" is for ever."""
+    """A record's lifetime in seconds, or None for one that never expires, as "0" says."""
     if not isinstance(span, str):
         return span.total_seconds() if isinstance(span, timedelta) else span
     try:

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from memoryd.client.fields import Fields, Moment, Sensitive, plain
+from memoryd.client.fields import Fields, Moment, Sensitive, as_parameters
 from memoryd.client.plans import Bound, Plan, Via_co, call, planned
 from memoryd.model.api import records as api
 from memoryd.model.api.records import Record, Written
@@ -10,7 +10,7 @@ from memoryd.model.layer_names import Layer
 
 
 class Records(list[Record]):
-    """A plain list, but for `note`: why it may lack some, such as a read switch that is off."""
+    """A list of records. `note` says why it may lack some, such as a read switch that is off."""
 
     note: str | None = None
 
@@ -25,14 +25,18 @@ def _value(record: Record | None, default: Any) -> Any:
     return default if record is None else record.body if record.text is None else record.text
 
 
-class Part(Bound[Via_co]):
+class StoreView(Bound[Via_co]):
+    """The base of `Store` and its layers: a connection, the store's name, and who is calling."""
+
     def __init__(self, connection: Via_co, name: str, caller: dict[str, Any]) -> None:
         self._connection = connection
         self.name = name
         self._caller = caller
 
     def _add(self, layer: Layer, text: str | None, fields: Fields, **more: Any) -> Plan[Written]:
-        return call(api.Add(self.name, text, layer=layer, **plain(fields), **more, **self._caller))
+        return call(
+            api.Add(self.name, text, layer=layer, **as_parameters(fields), **more, **self._caller)
+        )
 
     def _list(self, layer: Layer, **options: Any) -> Plan[Records]:
         return call(api.List(self.name, layer, **options, **self._caller), records_of)
@@ -42,8 +46,8 @@ class Part(Bound[Via_co]):
         return call(request, lambda reply: reply.count)
 
 
-class Facts(Part[Via_co]):
-    """What lasts: preferences, facts, observations."""
+class Facts(StoreView[Via_co]):
+    """The layer of lasting records: preferences, facts and observations."""
 
     @planned
     def add(
@@ -73,8 +77,8 @@ class Facts(Part[Via_co]):
         revision: int | None = None,
         **fields: Unpack[Fields],
     ) -> Plan[Written]:
-        """With `revision`, it raises StaleRevision if someone else changed the fact first."""
-        more = plain(fields) | self._caller
+        """Change a fact. With `revision`, it raises StaleRevision if someone else did so first."""
+        more = as_parameters(fields) | self._caller
         return call(api.Update(self.name, id, text, body=body, revision=revision, **more))
 
     @planned
@@ -95,7 +99,7 @@ class Facts(Part[Via_co]):
         sensitive: Sensitive = "redact",
         expired: bool = False,
     ) -> Plan[Records]:
-        """Newest first."""
+        """List the facts, newest first."""
         return self._list(
             "fact", category=category, tag=tag, limit=limit, sensitive=sensitive, expired=expired
         )
@@ -123,8 +127,8 @@ class Facts(Part[Via_co]):
         return call(api.Revert(self.name, id, revision, **self._caller))
 
 
-class Working(Part[Via_co]):
-    """Recent context."""
+class Working(StoreView[Via_co]):
+    """The layer of recent context."""
 
     @planned
     def add(
@@ -134,7 +138,7 @@ class Working(Part[Via_co]):
 
     @planned
     def recent(self, count: int | None = None, *, sensitive: Sensitive = "redact") -> Plan[Records]:
-        """The last few, oldest first."""
+        """List the last few records, oldest first."""
         return self._list("working", order="recent", limit=count, sensitive=sensitive)
 
     @planned
@@ -142,7 +146,7 @@ class Working(Part[Via_co]):
         return self._clear("working")
 
 
-class Scratch(Part[Via_co]):
+class Scratch(StoreView[Via_co]):
     """The caller's keys and values for one episode. Using another episode's empties it."""
 
     def __init__(self, connection: Via_co, name: str, caller: dict[str, Any], episode: str) -> None:
@@ -192,8 +196,8 @@ class Scratch(Part[Via_co]):
         return call(self._own(tag), lambda reply: {r.key: _value(r, None) for r in reply.records})
 
 
-class Episodes(Part[Via_co]):
-    """What happened: a turn of talk as text, or an observation, an action and its result."""
+class Episodes(StoreView[Via_co]):
+    """The layer of what happened: a conversation's turn, or an observation, action and result."""
 
     @planned
     def add(
@@ -217,14 +221,14 @@ class Episodes(Part[Via_co]):
         limit: int | None = None,
         sensitive: Sensitive = "redact",
     ) -> Plan[Records]:
-        """The highest ticks first; 8 by default."""
+        """List the episodes with the highest ticks, highest first; 8 by default."""
         return self._list(
             "episode", order="tick", modality=modality, limit=limit, sensitive=sensitive
         )
 
     @planned
     def window(self, *, sensitive: Sensitive = "redact") -> Plan[Records]:
-        """The newest few, oldest first."""
+        """List the newest few episodes, oldest first."""
         return self._list("episode", order="recent", sensitive=sensitive)
 
     @planned
@@ -232,8 +236,8 @@ class Episodes(Part[Via_co]):
         return self._clear("episode", episode=episode)
 
 
-class Predictions(Part[Via_co]):
-    """Expected states, kept apart from what was observed."""
+class Predictions(StoreView[Via_co]):
+    """The layer of expected states, kept apart from what was observed."""
 
     @planned
     def add(self, state: Any, *, target_tick: int, **fields: Unpack[Moment]) -> Plan[Written]:
@@ -241,11 +245,12 @@ class Predictions(Part[Via_co]):
 
     @planned
     def settle(self, id: str, actual: Any, error: float) -> Plan[Written]:
+        """Record what the predicted state turned out to be, and how far off it was."""
         return call(api.Update(self.name, id, actual=actual, error=error, **self._caller))
 
     @planned
     def all(self, *, sensitive: Sensitive = "redact") -> Plan[Records]:
-        """Oldest first."""
+        """List the predictions, oldest first."""
         return self._list("prediction", order="recent", sensitive=sensitive)
 
     @planned

@@ -12,7 +12,10 @@ from memoryd.model.profiles import with_profile
 
 
 class Lease(Mounted):
-    """Everything that the mount answered, such as `env`, `path` and `migration`."""
+    """A task's hold on a store, which a `with` block releases at its end.
+
+    It has everything that the mount answered, such as `env`, `path` and `migration`.
+    """
 
     def __init__(self, connection: Connection, mounted: Mounted) -> None:
         super().__init__(**vars(mounted))
@@ -71,7 +74,7 @@ class Mounting:
 
 
 class MountOperation(Generic[Arguments]):
-    """Like an `Operation`, but gives a lease, held by this process unless told otherwise."""
+    """The clients' `mount` method. It gives a lease, held by this process unless told otherwise."""
 
     def __init__(self, build: Callable[Arguments, Mount]) -> None:
         self._build = build

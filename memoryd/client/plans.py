@@ -1,8 +1,9 @@
 """How one definition of a method serves both clients.
 
-A plan is a generator that does no I/O. It yields a request for the daemon, or an errand, and is
-sent the answer. On an object with a blocking connection a planned method runs it, and on one with
-an asynchronous connection it is a coroutine that does. Type checkers see both.
+A plan is a generator that does no I/O. It yields a request for the daemon, or an external step
+such as a question for a model, and is sent the answer. On an object with a blocking connection a
+planned method runs it, and on one with an asynchronous connection it is a coroutine that does. Type
+checkers see both.
 """
 
 import os
@@ -19,14 +20,14 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-class Errand(Protocol):
+class ExternalStep(Protocol):
     """A step that waits for something other than the daemon."""
 
     def run(self) -> object: ...
     async def run_async(self) -> object: ...
 
 
-Plan = Generator[api.Request[Any] | Errand, Any, Result]
+Plan = Generator[api.Request[Any] | ExternalStep, Any, Result]
 
 
 def call(
@@ -85,13 +86,13 @@ async def run_async(connection: AsyncConnection, plan: Plan[Result]) -> Result:
 
 
 class Bound(Generic[Via_co]):
-    """Something with planned methods."""
+    """The base of a class with planned methods: it holds the connection that they run over."""
 
     _connection: Via_co
 
 
 class planned(Generic[Arguments, Result]):
-    """Turns a method that is a plan into one that blocks or is awaited, as its client does."""
+    """A decorator that makes a plan a method, which blocks or is awaited as its client does."""
 
     def __init__(self, build: Callable[Concatenate[Any, Arguments], Plan[Result]]) -> None:
         self.build = build
@@ -121,7 +122,7 @@ class planned(Generic[Arguments, Result]):
 
 
 class Operation(planned[Arguments, Result]):
-    """One of the daemon's methods, as it stands."""
+    """A client's method that sends one request, and has that request's parameters."""
 
     def __init__(self, request: Callable[Arguments, api.Request[Result]]) -> None:
         super().__init__(lambda _, /, *args, **kwargs: call(request(*args, **kwargs)))

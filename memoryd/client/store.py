@@ -8,10 +8,10 @@ from memoryd.client.fields import Sensitive
 from memoryd.client.layers import (
     Episodes,
     Facts,
-    Part,
     Predictions,
     Records,
     Scratch,
+    StoreView,
     Working,
     records_of,
 )
@@ -21,8 +21,11 @@ from memoryd.model.api.records import Step
 from memoryd.model.layer_names import Layer
 
 
-class Store(Part[Via_co]):
-    """Get one from `Client.store`. Its methods block or are awaited, as that client's are."""
+class Store(StoreView[Via_co]):
+    """One store's records, with an attribute for each layer.
+
+    Get one from `Client.store`. Its methods block or are awaited, as that client's are.
+    """
 
     def __init__(self, connection: Via_co, name: str, caller: dict[str, Any]) -> None:
         super().__init__(connection, name, caller | {"lease": os.environ.get("MEMORYD_LEASE")})
@@ -47,7 +50,7 @@ class Store(Part[Via_co]):
         sensitive: Sensitive = "redact",
         expired: bool = False,
     ) -> Plan[Records]:
-        """By a question in plain words, or with `kind="contains"` by a substring."""
+        """Find records by a question in plain words, or with `kind="contains"` by a substring."""
         request = api.Search(
             self.name,
             query,
@@ -63,7 +66,7 @@ class Store(Part[Via_co]):
 
     @planned
     def batch(self, steps: Sequence[Step]) -> Plan[api.Batched]:
-        """All of the steps, or none."""
+        """Take all of the steps, or if one is refused, none."""
         return call(api.Batch(self.name, list(steps), **self._caller))
 
     @planned

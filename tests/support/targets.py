@@ -38,8 +38,8 @@ TARGETS = {
     "close a push": "memoryd.sync.replica:Replica.settle",
     "tend the hub": "memoryd.sync.service:Hub._tick",
     "sync a file": "os:fsync",
-    "send a reply": "memoryd.daemon.rpc.connection:Conversation._send",
-    "serve a connection": "memoryd.daemon.rpc.connection:Conversation.serve",
+    "send a reply": "memoryd.daemon.rpc.connection:Connection._send",
+    "serve a connection": "memoryd.daemon.rpc.connection:Connection.serve",
     "rename": "memoryd.fs.linux:renameat2",
     "start a thread": "threading:Thread.start",
 }

@@ -21,30 +21,36 @@ LINGER = 0.01
 from the event loop to a thread would cost about as much as answering it."""
 
 
-class Conversation:
-    def __init__(self, context: Context, connection: socket.socket, answer: Answer) -> None:
-        connection.setblocking(False)
-        self.socket = connection
-        self.caller = Caller.of(connection)
+class Connection:
+    """A client's connection to the daemon.
+
+    The event loop watches it while it is idle, and a worker thread runs `serve` when it has a
+    request. Once `is_ended` is set it takes no more requests, and the server closes it.
+    """
+
+    def __init__(self, context: Context, accepted: socket.socket, answer: Answer) -> None:
+        accepted.setblocking(False)
+        self.socket = accepted
+        self.caller = Caller.of(accepted)
         self.idle_since: float | None = time.monotonic()
         """None while a request is in flight."""
-        self.is_over = False
+        self.is_ended = False
         self._context = context
         self._answer = answer
         self._received = bytearray()
         self._incoming = select.poll()
-        self._incoming.register(connection, select.POLLIN)
+        self._incoming.register(accepted, select.POLLIN)
 
     def end(self) -> None:
         """Take no further request. One that is in flight still gets its reply."""
-        self.is_over = True
+        self.is_ended = True
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RD)  # It wakes whoever waits to read.
 
     def serve(self) -> None:
-        """Until the client pauses, or the conversation is over."""
+        """Answer requests until the client pauses, or the connection has ended."""
         try:
-            while not self.is_over and (self._received or self._has_more(LINGER)):
+            while not self.is_ended and (self._received or self._has_more(LINGER)):
                 frame = self._receive()
                 self.idle_since = None
                 self._send(self._answer(frame, self.caller))
@@ -55,10 +61,10 @@ class Conversation:
         except TimeoutError:
             self.log_drop(f"it stalled for {show_duration(self._context.settings.limits.stall)}")
         except (EOFError, OSError):
-            pass  # The client has left, which is its right.
+            pass  # The client has left.
         except Exception as error:  # noqa: BLE001
             log_bug(error)
-        self.is_over = True
+        self.is_ended = True
 
     def refuse(self, error: MemorydError) -> None:
         with suppress(OSError):
@@ -92,7 +98,7 @@ class Conversation:
 
     def _send(self, reply: bytes) -> None:
         # Idle first: a client that has its reply must never find itself counted as in flight.
-        self._rest()
+        self._mark_idle()
         sent = 0
         if reply:  # Even an empty send fails once the client has left, as a one-way caller may.
             with suppress(BlockingIOError):
@@ -102,8 +108,8 @@ class Conversation:
             self.socket.settimeout(min(self._context.settings.limits.stall, 2**31))
             self.socket.sendall(memoryview(reply)[sent:])
             self.socket.setblocking(False)
-            self._rest()
+            self._mark_idle()
 
-    def _rest(self) -> None:
+    def _mark_idle(self) -> None:
         if wire.END not in self._received:
             self.idle_since = time.monotonic()

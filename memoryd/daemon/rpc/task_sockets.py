@@ -81,7 +81,9 @@ class TaskSockets:
         }
         withheld = {method.method() for method in self._handlers.keys() - allowed.keys()}
         answer = Dispatcher(self._host.context, allowed, self._meter, withheld).answer
-        stop = self._server.listen(listener, answer, guest=lease.grant.uid, most=MOST_CONNECTIONS)
+        stop = self._server.listen(
+            listener, answer, extra_uid=lease.grant.uid, max_connections=MOST_CONNECTIONS
+        )
         self._open[lease.id] = stop, listener
 
     def _close(self, id: str) -> None:
