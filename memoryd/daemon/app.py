@@ -22,15 +22,14 @@ from memoryd.daemon.rpc.listener import listening
 from memoryd.daemon.rpc.server import Server
 from memoryd.daemon.rpc.task_sockets import TaskSockets
 from memoryd.daemon.workers import Workers
-from memoryd.host.host import Host, open_host
+from memoryd.host.host import Host, HubFactory, open_host
 from memoryd.host.state.clock import Clock
 from memoryd.host.state.context import log
 from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.hub_port import NoHub
 from memoryd.model import VERSION
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
-from memoryd.model.settings import LogSettings
+from memoryd.model.settings import LogSettings, Settings
 from memoryd.model.units import counted
 
 HEARTBEAT = 10
@@ -54,7 +53,9 @@ def serve(flags: settings.Flags) -> None:
             state_dir = (
                 chosen.state_dir or systemd.state_directory() or locations.default_state_dir()
             )
-            host = stack.enter_context(open_host(_absolute(state_dir), chosen, Clock(), _hub))
+            host = stack.enter_context(
+                open_host(_absolute(state_dir), chosen, Clock(), _hub(chosen))
+            )
             if listener := systemd.activated_socket():
                 path = listener.getsockname()
             else:
@@ -69,14 +70,14 @@ def serve(flags: settings.Flags) -> None:
     log(Event.DAEMON_STOPPED)
 
 
-def _hub(host: Host) -> NoHub:
-    if not (url := host.context.settings.hub.url):
-        return NoHub()
+def _hub(chosen: Settings) -> HubFactory | None:
+    if not chosen.hub.url:
+        return None
     try:
         from memoryd.sync.service import Hub
     except ImportError:
         raise CannotStart("hub.url needs the psycopg package. Install memoryd[hub].") from None
-    return Hub(host, url.get_secret_value())
+    return Hub
 
 
 def _absolute(path: str) -> str:
@@ -99,7 +100,7 @@ class _Daemon:
         loop.add_signal_handler(signal.SIGHUP, hangup.set)
         server = Server(host.context, workers)
         methods = handlers(host, self._meter)
-        dispatcher = Dispatcher(host.context, methods, self._meter)
+        dispatcher = Dispatcher(host.replies, methods, self._meter)
         task_sockets = TaskSockets(host, server, methods, self._meter)
         await workers.job("task sockets", task_sockets.start)
         # If one of these fails the daemon stops, rather than run on without it.
@@ -122,7 +123,7 @@ class _Daemon:
             self._jobs.stop()
             await server.drain()
             host.pruner.stopping.set()
-            host.records.meaning.stopping.set()
+            host.meaning.stopping.set()
             for task in background:
                 task.cancel()
         await asyncio.to_thread(workers.close)
@@ -135,9 +136,7 @@ class _Daemon:
             await asyncio.sleep(interval)
 
     def _beat(self) -> None:
-        stores = self._host.context.catalog.value(
-            "SELECT count(*) FROM stores WHERE trashed IS NULL"
-        )
+        stores = self._host.index.count_in_place()
         leases = len(self._host.leases.all())
         _, low = self._host.space.check()
         status = f"{counted(stores, 'store')}, {counted(leases, 'lease')}"

@@ -18,7 +18,7 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         api.Mount: host.mounter.mount,
         api.Release: host.mounts.release,
         api.Renew: host.mounts.renew,
-        api.Detach: host.mounter.clearer.detach,
+        api.Detach: host.clearer.detach,
         api.ListLeases: host.inventory.list_leases,
         api.ListStores: host.inventory.list_stores,
         api.Show: host.inventory.show,
@@ -60,5 +60,5 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         admin.RestoreBackup: host.backups.restore,
         admin.Doctor: host.doctor.examine,
         admin.Sync: host.context.hub.sync,
-        admin.Check: host.check,
+        admin.Check: host.checker.check,
     }

@@ -1,14 +1,14 @@
 """Opening a state folder, and wiring the parts that work on it."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
+from typing import Protocol
 
 import psutil
 
 from memoryd import fs
-from memoryd.host.admin.check import check
+from memoryd.host.admin.check import Checker
 from memoryd.host.admin.conflicts import Decisions
 from memoryd.host.admin.doctor import Doctor
 from memoryd.host.admin.erase import Eraser
@@ -17,7 +17,11 @@ from memoryd.host.admin.prune import Pruner
 from memoryd.host.admin.status import Inventory
 from memoryd.host.admin.trash import Trash
 from memoryd.host.mounts.begin import Mounter
+from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.reuse import Clearer
+from memoryd.host.records.embedding_job import Meaning
 from memoryd.host.records.expiry import Expiry
 from memoryd.host.records.read import Recall
 from memoryd.host.records.task_access import Grants
@@ -25,64 +29,134 @@ from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.clock import Clock
 from memoryd.host.state.context import Context
-from memoryd.host.state.disk import RESERVE
-from memoryd.host.state.hub_port import NoHub
+from memoryd.host.state.disk import RESERVE, Space
+from memoryd.host.state.event_log import EventLog
+from memoryd.host.state.hub_port import HubPort
 from memoryd.host.state.leases import Leases
-from memoryd.host.state.pending import Intents
+from memoryd.host.state.locks import Locks
+from memoryd.host.state.pending import PendingRequests
+from memoryd.host.state.replies import Replies
+from memoryd.host.stores.db_cache import Databases
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.host.transfer.backups import Backups
 from memoryd.host.transfer.exports import Exports
 from memoryd.host.transfer.imports import Imports
+from memoryd.host.transfer.packing import Packer
 from memoryd.model.api import admin, history
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
 
 
+class HubFactory(Protocol):
+    """Makes what stands behind the hub's port, from the parts that it works with."""
+
+    def __call__(
+        self,
+        context: Context,
+        root: fs.Folder,
+        stores: Stores,
+        index: Index,
+        leases: Leases,
+        snapshots: Snapshots,
+        keeper: RecordKeeper,
+        eraser: Eraser,
+    ) -> HubPort: ...
+
+
 class Host:
-    def __init__(self, context: Context, root: fs.Folder) -> None:
+    """Builds every part once, from the bottom up, and gives each the others that it uses."""
+
+    def __init__(self, context: Context, root: fs.Folder, hub: HubFactory | None) -> None:
         self.context = context
-        self.stores = stores = Stores(context, root)
-        self.space = stores.space
+        self.root = root
+        self.space = space = Space(context, root)
         self.leases = leases = Leases(context)
-        self.mounts = mounts = Mounts(context, stores, leases)
-        self.mounter = Mounter(context, stores, leases, mounts)
-        self.doctor = Doctor(context, stores, leases, mounts)
-        self.trash = Trash(context, stores)
-        self.pruner = Pruner(context, stores, leases, mounts, self.trash)
-        self.inventory = Inventory(context, stores, leases, mounts)
-        self.records = keeper = RecordKeeper(context, stores, leases)
-        self.recall = Recall(context, stores, mounts.snapshots, keeper)
+        self.replies = replies = Replies(context)
+        self._pending = pending = PendingRequests(context, root, replies)
+
+        self.index = index = Index(context)
+        moves = Moves(context, root, index)
+        self._databases = databases = Databases(context, index)
+        self._stores = stores = Stores(context, root, index, moves, databases)
+        snapshots = Snapshots(context, index, leases)
+
+        self.meaning = meaning = Meaning(context, stores)
+        self.records = keeper = RecordKeeper(context, stores, index, leases, meaning)
+        self.recall = Recall(context, stores, index, snapshots, meaning, keeper)
         self.grants = Grants(context, stores, leases, keeper)
-        self.expiry = Expiry(context, stores, keeper)
-        self.decisions = Decisions(context, stores, mounts.snapshots, keeper)
-        self._intents = intents = Intents(context, root)
-        self.timeline = Timeline(context, stores, leases, mounts, intents)
-        self.eraser = Eraser(context, stores, leases, mounts, intents)
-        self.exports = Exports(context, stores, mounts.snapshots, self.inventory, keeper)
-        self.imports = Imports(context, stores, mounts.snapshots, keeper)
-        self.backups = Backups(context, stores, mounts.snapshots, intents)
-        self.check = partial(check, context, stores, leases, mounts)
+        self.expiry = Expiry(context, stores, index, keeper)
+
+        home_locks = Locks()
+        self._migrator = migrator = Migrator(context, stores, index, space, snapshots)
+        self._copies = copies = Copies(context, stores, index, leases, snapshots)
+        self.mounts = mounts = Mounts(
+            context, stores, index, space, leases, snapshots, home_locks, migrator, copies
+        )
+        self.clearer = clearer = Clearer(context, stores, leases, home_locks, copies, mounts)
+        self.mounter = Mounter(
+            context, stores, index, leases, snapshots, home_locks, migrator, copies, mounts, clearer
+        )
+
+        self.inventory = inventory = Inventory(
+            context, stores, index, space, leases, mounts, context.clock.now()
+        )
+        self.timeline = Timeline(context, stores, index, leases, pending, snapshots, mounts)
+        self.decisions = Decisions(context, stores, index, snapshots, keeper)
+        self.trash = trash = Trash(context, stores, index, moves, space)
+        self.pruner = Pruner(
+            context, stores, index, moves, space, leases, replies, migrator, copies, mounts, trash
+        )
+        self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
+        self.checker = Checker(context, root, stores, index, moves, databases, leases, migrator)
+        self.eraser = eraser = Eraser(
+            context,
+            root,
+            stores,
+            index,
+            space,
+            leases,
+            pending,
+            snapshots,
+            migrator,
+            copies,
+            mounts,
+        )
+
+        packer = Packer(context, space, snapshots)
+        self.exports = Exports(context, stores, index, snapshots, keeper, packer, inventory)
+        self.imports = Imports(context, root, stores, index, space, snapshots, keeper)
+        self.backups = Backups(context, root, stores, index, space, pending, packer)
+
+        if hub:
+            context.hub = hub(context, root, stores, index, leases, snapshots, keeper, eraser)
+
+    def close(self) -> None:
+        self.context.hub.stop()
+        self._databases.close_all()
 
     def recover(self) -> None:
         with self.space.reserve():
-            self.stores.recover()
-            self._intents.resume(
+            self._stores.recover()
+            self._pending.resume(
                 {
                     admin.Erase: self.eraser.finish,
                     admin.RestoreBackup: self.backups.finish,
                     history.Restore: self.timeline.finish_restore,
                 }
             )
-            self.mounts.migrator.finish_all()
-            self.mounts.copies.tidy()
+            self._migrator.finish_all()
+            self._copies.tidy()
             self.mounts.end_lapsed()
         self.space.fill_reserve()
 
 
 @contextmanager
 def open_host(
-    state_dir: str, settings: Settings, clock: Clock, hub: Callable[[Host], NoHub]
+    state_dir: str, settings: Settings, clock: Clock, hub: HubFactory | None
 ) -> Iterator[Host]:
     """Take the state folder for this process alone, and finish what a crash cut off."""
     state_dir = os.path.realpath(state_dir)
@@ -99,15 +173,10 @@ def open_host(
             root.set_folder("", mode=0o700)
             for area in ("stores", "staging", "trash", "pending"):
                 fs.make_folders(root.join(area))
-            context = Context(state_dir, settings, clock, catalog)
+            context = Context(state_dir, settings, clock, catalog, EventLog(catalog))
             if catalog.damaged_copy:
                 context.emit(Event.DATABASE_SET_ASIDE, path=catalog.damaged_copy)
-            host = Host(context, root)
-            context.hub = hub(host)  # Before recovery, which may finish an erasure.
-            try:
+            with closing(Host(context, root, hub)) as host:
                 host.recover()
                 context.hub.start()
                 yield host
-            finally:
-                context.hub.stop()
-                host.stores.databases.close_all()

@@ -14,9 +14,11 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from memoryd import fs
 from memoryd.model.names import StoreName
+from memoryd.store.database import Database
 
 
 @dataclass
@@ -61,24 +63,16 @@ class Scan:
 
 
 @dataclass(frozen=True)
-class Store:
+class Location:
+    """Where a store's folder is. It can be looked at from outside, without the store's lock."""
+
     name: StoreName
     path: str
-    staging_dir: str
-    trashed: bool = False
+    trashed: bool
 
     @property
     def files_path(self) -> str:
         return f"{self.path}/files"
-
-    def folder(self) -> fs.Folder:
-        return fs.Folder.open(self.path)
-
-    def files(self) -> fs.Folder:
-        return fs.Folder.open(self.files_path, follow=False)
-
-    def staging(self) -> AbstractContextManager[fs.Folder]:
-        return staging(self.staging_dir, self.name.key)
 
     @property
     def database_path(self) -> str:
@@ -86,6 +80,54 @@ class Store:
 
     def has_database(self) -> bool:
         return os.path.lexists(self.database_path)
+
+    def is_pinned(self) -> bool:
+        return os.path.lexists(f"{self.path}/pinned")
+
+
+class Lock(Protocol):
+    """A store's lock, with what the host does for whoever holds it."""
+
+    def is_held(self) -> bool:
+        """By the calling thread."""
+
+    def open_database(self, store: "Store", *, mend: bool) -> AbstractContextManager[Database]:
+        """From the host's cache of open databases."""
+
+    def close_database(self) -> None:
+        """So that its files are the whole of it."""
+
+    def changing(self) -> AbstractContextManager[None]:
+        """Around a change, so that a start after a crash indexes the store again."""
+
+
+@dataclass(frozen=True)
+class Store(Location):
+    """A store's folder, under its lock. Only taking that lock gives one."""
+
+    staging_dir: str
+    lock: Lock = field(compare=False, repr=False)
+
+    def folder(self) -> fs.Folder:
+        self._require_lock()
+        return fs.Folder.open(self.path)
+
+    def files(self) -> fs.Folder:
+        self._require_lock()
+        return fs.Folder.open(self.files_path, follow=False)
+
+    def staging(self) -> AbstractContextManager[fs.Folder]:
+        self._require_lock()
+        return staging(self.staging_dir, self.name.key)
+
+    def database(self, *, mend: bool = True) -> AbstractContextManager[Database]:
+        """Open it, or make it. With `mend`, a damaged one is set aside; either way that raises."""
+        self._require_lock()
+        return self.lock.open_database(self, mend=mend)
+
+    def _require_lock(self) -> None:
+        if not self.lock.is_held():
+            raise RuntimeError("a store was used after its lock was released")
 
     def damaged_databases(self) -> list[str]:
         return sorted(n for n in os.listdir(self.path) if n.startswith("store.db.damaged-"))
@@ -120,9 +162,6 @@ class Store:
     def stamp(self, now: float) -> None:
         with self.folder() as folder:
             folder.touch("used", now)
-
-    def is_pinned(self) -> bool:
-        return os.path.lexists(f"{self.path}/pinned")
 
     def set_pinned(self, pinned: bool, now: float) -> None:
         with self.folder() as folder:

@@ -10,10 +10,14 @@ import sqlite3
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from memoryd import fs
-from memoryd.host.host import Host
+from memoryd.host.admin.erase import Eraser
+from memoryd.host.records.write import RecordKeeper
+from memoryd.host.stores import staging
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.api.admin import Erase
 from memoryd.model.errors import CannotErase
@@ -29,14 +33,19 @@ from memoryd.sync.items import Fetched, Scrubbed
 FOLDER = "erasures"
 
 
+@dataclass
 class Erasures:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._root = host.stores.root
+    """Queues this host's erasures for the hub, and applies other hosts' here."""
+
+    _root: fs.Folder
+    _stores: Stores
+    _index: Index
+    _keeper: RecordKeeper
+    _eraser: Eraser
 
     def queue(self, erasure: Erasure) -> None:
         name = f"{StoreName.parse(erasure.store).key}-{erasure.id}"
-        with self._host.stores.scratch() as staged:
+        with staging.scratch(self._root) as staged:
             staged.write(name, [json.dumps(erasure, default=vars).encode()])
             staged.publish(name, self._root, f"{FOLDER}/{name}")
 
@@ -60,7 +69,6 @@ class Erasures:
         return Scrubbed()
 
     def note(self, store: Store, ids: Sequence[str], generation: int | None = None) -> None:
-        """Under the store's lock."""
         was = self.scrubbed(store)
         now = Scrubbed(
             was.generation if generation is None else generation, sorted({*was.ids, *ids})
@@ -78,41 +86,41 @@ class Erasures:
         stuck = None
         # A path is often erased because a text in it could not be, so paths go first.
         for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
-            with self._host.stores.lock(name):
-                if (store := self._host.stores.find(name)) is None:
+            with self._stores.lock(name) as locked:
+                if (store := locked.find()) is None:
                     return
                 done = self.scrubbed(store)
                 # A copy that never met the hub holds nothing of the store that was erased there.
                 if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
                     continue
-            requests = self._requests(store, erasure)  # It can take minutes, so tasks go on.
+            requests = self._requests(name, erasure)  # It can take minutes, so tasks go on.
             try:
                 for request in requests:
-                    self._host.eraser.erase_here(request)
+                    self._eraser.erase_here(request)
             except CannotErase as error:
                 stuck = error
                 continue
-            with self._host.stores.lock(name):
-                if store := self._host.stores.find(name):
+            with self._stores.lock(name) as locked:
+                if store := locked.find():
                     self.note(store, [erasure.id])
         if stuck:
             raise CannotErase(
                 "another host's erasure has a match here that can't be cut out. "
                 "Erase that file with --path."
             )
-        with self._host.stores.lock(name):
-            if store := self._host.stores.find(name):
+        with self._stores.lock(name) as locked:
+            if store := locked.find():
                 self.catch_up(store, fetched)
 
-    def _requests(self, store: Store, erasure: Erasure) -> list[Erase]:
-        whole = Erase(str(store.name), force=True)
+    def _requests(self, name: StoreName, erasure: Erasure) -> list[Erase]:
+        whole = Erase(str(name), force=True)
         if erasure.scope == "store":
             return [whole]
-        stores = self._host.stores
-        family = [store, *filter(None, map(stores.find, stores.index.below(store.name)))]
+        family = [name, *self._index.below(name)]
         for each in family:  # As in an erasure here, what can't be searched goes whole.
-            with stores.lock(each.name), suppress(FileNotFoundError):
-                scrub.drop_damaged_databases(each)
+            with self._stores.lock(each) as locked:
+                if store := locked.find():
+                    scrub.drop_damaged_databases(store)
         if erasure.scope == "path":
             paths = (path for each in family for path, _ in self._contents(each, read=False))
             path = erasure.path(map(os.fsencode, paths))
@@ -124,13 +132,17 @@ class Erasures:
             for form in (os.fsencode(path), *scrub.forms(path, content))
         )
         if not texts:  # Rows that were deleted earlier may still lie in the database's pages.
-            with self._table(store) as table:
+            with self._table(name) as table:
                 table.compact()
         return [replace(whole, text=text) for text in texts]
 
-    def _contents(self, store: Store, *, read: bool) -> Iterator[tuple[str, bytes]]:
+    def _contents(self, name: StoreName, *, read: bool) -> Iterator[tuple[str, bytes]]:
         """Everything that a store holds, the likeliest first."""
-        with store.folder() as top:
+        with self._stores.lock(name) as locked:
+            if (store := locked.find()) is None:
+                return
+            top = store.folder()
+        with top:
             for place in ["files", *(content for _, content in conflicts.content_folders(top))]:
                 with top.child(place) as folder:
                     # What can't be read raises, since it may hold a match.
@@ -142,21 +154,21 @@ class Erasures:
             return
         if read:
             sql = "SELECT data FROM records UNION ALL SELECT data FROM revisions"
-            yield from (("", said_in(data)) for (data,) in self._rows(store, sql))
-            for (text,) in self._rows(store, "SELECT text FROM passages"):
+            yield from (("", said_in(data)) for (data,) in self._rows(name, sql))
+            for (text,) in self._rows(name, "SELECT text FROM passages"):
                 yield "", text.encode()
-        for path, blob in self._rows(store, "SELECT DISTINCT path, blob FROM versions"):
-            with self._table(store) as table:
+        for path, blob in self._rows(name, "SELECT DISTINCT path, blob FROM versions"):
+            with self._table(name) as table:
                 content = b"".join(blobs.raw_chunks(table.db, blob)) if read else b""
             yield os.fsdecode(path), content
-        for path, text in self._rows(store, "SELECT path, text FROM bases"):
+        for path, text in self._rows(name, "SELECT path, text FROM bases"):
             yield os.fsdecode(path), text or b""
 
-    def _rows(self, store: Store, sql: str) -> list[sqlite3.Row]:
-        with self._table(store) as table:
+    def _rows(self, name: StoreName, sql: str) -> list[sqlite3.Row]:
+        with self._table(name) as table:
             return table.db.read(sql)
 
     @contextmanager
-    def _table(self, store: Store) -> Iterator[Records]:
-        with self._host.stores.lock(store.name), self._host.records.table(store) as table:
+    def _table(self, name: StoreName) -> Iterator[Records]:
+        with self._stores.reading(str(name)) as store, self._keeper.table(store) as table:
             yield table

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 
-from memoryd.host.host import Host
+from memoryd.host.records.write import RecordKeeper
+from memoryd.host.state.context import Context
+from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import report
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import SyncedStore
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import HubUnavailable
@@ -23,29 +29,34 @@ _TOUCH = 3600
 """How often a host that only reads a store tells the hub that it is in use."""
 
 
+@dataclass
 class Exchange:
-    """At most one thread works on any one store."""
+    """Pulls, merges and pushes one store. At most one thread works on any one store."""
 
-    def __init__(self, host: Host, connections: Connections, remote: Remote) -> None:
-        self.erasures = Erasures(host)
-        self._host = host
-        self._stores = host.stores
-        self._at_hub = connections.transaction
-        self._remote = remote
-        self._touched: set[StoreName] = set()
-        self._touched_at = host.context.clock.uptime()
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _leases: Leases
+    _snapshots: Snapshots
+    _keeper: RecordKeeper
+    _erasures: Erasures
+    _connections: Connections
+    _remote: Remote
+    _touched: set[StoreName] = field(default_factory=set)
+    _touched_at: float = 0
+    _absorbing: set[StoreName] = field(default_factory=set)
 
     @contextmanager
     def replica(self, store: Store) -> Iterator[Replica]:
-        with self._host.records.table(store) as table:
-            yield Replica(self._host.mounts.snapshots.live(store), table)
+        with self._keeper.table(store) as table:
+            yield Replica(self._snapshots.live(store), table)
 
     def _state(self, name: StoreName) -> tuple[Store | None, Position, Scrubbed]:
-        with self._stores.lock(name):
-            if (store := self._stores.find(name)) is None:
+        with self._stores.lock(name) as locked:
+            if (store := locked.find()) is None:
                 return None, Position(), Scrubbed()
             with self.replica(store) as replica:
-                return store, replica.position, self.erasures.scrubbed(store)
+                return store, replica.position, self._erasures.scrubbed(store)
 
     def sync(self, name: StoreName, *, wanted: bool) -> SyncedStore:
         """Unless it is `wanted`, a store that isn't in place here isn't fetched."""
@@ -56,7 +67,9 @@ class Exchange:
             if not (store or wanted):
                 break
             fetch = partial(self._remote.fetch, name=str(name), make=bool(store))
-            fetched = self._at_hub(partial(fetch, position=position, scrubbed=scrubbed))
+            fetched = self._connections.transaction(
+                partial(fetch, position=position, scrubbed=scrubbed)
+            )
             if fetched is None:
                 break
             if store is None:
@@ -64,7 +77,7 @@ class Exchange:
                     break
                 self._make(name, fetched)
             elif fetched.erasures or fetched.generation != scrubbed.generation:
-                self.erasures.apply(name, fetched)
+                self._erasures.apply(name, fetched)
             elif outcome := self._absorb(name, state, fetched, wanted=wanted):
                 merged, at, items = outcome
                 pulled, conflicts = pulled + len(fetched.items), conflicts + len(merged.conflicts)
@@ -76,72 +89,85 @@ class Exchange:
         else:
             raise HubUnavailable("the store keeps changing at the hub. It is tried again later.")
         if pushed:
-            self._host.context.emit(Event.PUSHED, name, items=pushed)
+            self._context.emit(Event.PUSHED, name, items=pushed)
         return SyncedStore(str(name), pulled, pushed, conflicts)
 
     def _deliver_erasures(self, name: StoreName) -> None:
-        known = self._host.context.settings.every_runtime
-        for erasure in self.erasures.waiting(name):
-            self._at_hub(partial(self._remote.erase, erasure=erasure, known=known))
-            self.erasures.delivered(erasure)
+        known = self._context.settings.every_runtime
+        for erasure in self._erasures.waiting(name):
+            self._connections.transaction(partial(self._remote.erase, erasure=erasure, known=known))
+            self._erasures.delivered(erasure)
 
     def _make(self, name: StoreName, fetched: Fetched) -> None:
         """A new copy has nothing to scrub."""
-        with self._stores.lock(name):
-            if not self._stores.find(name) and not self.erasures.waiting(name):
-                self._stores.index.check_case(name)
-                self.erasures.catch_up(self._stores.create(name), fetched)
+        with self._stores.lock(name) as locked:
+            if not locked.find() and not self._erasures.waiting(name):
+                self._index.check_case(name)
+                self._erasures.catch_up(locked.create(), fetched)
 
     def _absorb(
         self, name: StoreName, state: object, fetched: Fetched, *, wanted: bool
     ) -> tuple[Migration, Position, list[Item]] | None:
         """What was merged, and what to push from where. None if it must all be looked at again."""
-        snapshots, merged = self._host.mounts.snapshots, Migration()
-        with self._stores.lock(name):
+        snapshots, merged = self._snapshots, Migration()
+        with self._stores.lock(name) as locked, self._marked_as_absorbing(name):
             # An erasure here since the fetch must not be undone by what was fetched.
-            if self._state(name) != state or self.erasures.waiting(name):
+            if self._state(name) != state or self._erasures.waiting(name):
                 return None
-            store = self._stores.revive(name) if wanted else self._stores.find(name)
+            store = locked.revive() if wanted else locked.find()
             if store is None or store.trashed:
-                self._stores.index.mark_sent(name)
+                self._index.mark_sent(name)
                 return merged, Position(), []
             store.check_usable()
             if fetched.runtime and not store.runtime_name():
                 store.set_runtime_name(fetched.runtime)
-            snapshots.look(store, "write" if self._host.leases.of(name) else "found")
+            snapshots.snapshot_if_changed(store, "write" if self._leases.of(name) else "found")
             with self.replica(store) as replica:
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):
                         merged = replica.absorb(fetched)
-                    with self._host.records.changing(store):
+                    with self._keeper.changing(store):
                         pass  # So that the index learns of the records, and their expiry.
                 else:
                     replica.absorb(fetched)
                 if fetched.items:
-                    report(self._host.context, Event.PULLED, name, merged, items=len(fetched.items))
+                    report(self._context, Event.PULLED, name, merged, items=len(fetched.items))
                 if merged != Migration():  # What we push must be a snapshot of the merged files.
                     snapshots.take(store, "sync", store.scan())
                 if replica.refetch_damage():
                     return None
                 if not (items := replica.prepare()):
-                    self._stores.index.mark_sent(name)
+                    self._index.mark_sent(name)
                 return merged, replica.position, items
 
+    @contextmanager
+    def _marked_as_absorbing(self, name: StoreName) -> Iterator[None]:
+        self._absorbing.add(name)
+        try:
+            yield
+        finally:
+            self._absorbing.discard(name)
+
+    def is_absorbing(self, store: Store) -> bool:
+        """Then a change to it is our own, and the sync under way pushes whatever is left."""
+        return store.name in self._absorbing
+
     def _push(self, name: StoreName, at: Position, generation: int, items: list[Item]) -> int:
-        runtime = self._stores.at(name).runtime_name()
+        with self._stores.lock(name) as locked:
+            runtime = locked.at().runtime_name()
         push = partial(self._remote.push, name=str(name), runtime=runtime, items=items)
-        if not self._at_hub(partial(push, at=at, generation=generation)):
+        if not self._connections.transaction(partial(push, at=at, generation=generation)):
             return 0  # The next fetch closes it, in case a first try landed after all.
-        with self._stores.lock(name):
-            if store := self._stores.find(name):
+        with self._stores.lock(name) as locked:
+            if store := locked.find():
                 with self.replica(store) as replica:
                     if replica.position == at:
                         replica.settle(landed=True, head=at.head + 1)
         return len(items)
 
     def _touch(self, name: StoreName) -> None:
-        if (now := self._host.context.clock.uptime()) - self._touched_at > _TOUCH:
+        if (now := self._context.clock.uptime()) - self._touched_at > _TOUCH:
             self._touched, self._touched_at = set(), now
         if name not in self._touched:
-            self._at_hub(partial(self._remote.touch, name=str(name)))
+            self._connections.transaction(partial(self._remote.touch, name=str(name)))
             self._touched.add(name)

@@ -10,10 +10,15 @@ from functools import partial
 
 from structlog.contextvars import bound_contextvars
 
-from memoryd.host.host import Host
-from memoryd.host.state.context import log, log_bug
+from memoryd import fs
+from memoryd.host.admin.erase import Eraser
+from memoryd.host.records.write import RecordKeeper
+from memoryd.host.state.context import Context, log, log_bug
 from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.hub_port import NoHub
+from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import Erase, Sync, Synced, SyncedStore
 from memoryd.model.api.host import HubStatus
 from memoryd.model.errors import HubUnavailable, InvalidArgument, NoSuchStore
@@ -23,6 +28,7 @@ from memoryd.model.units import show_time
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
+from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.erasure_digest import Erasure
 from memoryd.sync.exchange import Exchange
 from memoryd.sync.queue import Queue
@@ -53,14 +59,39 @@ class _Backoff:
         return time.monotonic() >= self.until
 
 
-class Hub(NoHub):
-    def __init__(self, host: Host, url: str) -> None:
-        self._host = host
-        self._context = host.context
-        self._connections = Connections(url)
-        self._remote = Remote(host.context.settings.hub.namespace)
-        self._exchange = Exchange(host, self._connections, self._remote)
-        self._erasures = self._exchange.erasures
+class Hub:
+    """Stands behind the host's `HubPort`: it queues stores, and backs off while the hub is away."""
+
+    def __init__(
+        self,
+        context: Context,
+        root: fs.Folder,
+        stores: Stores,
+        index: Index,
+        leases: Leases,
+        snapshots: Snapshots,
+        keeper: RecordKeeper,
+        eraser: Eraser,
+    ) -> None:
+        assert context.settings.hub.url is not None
+        self._context = context
+        self._stores = stores
+        self._index = index
+        self._snapshots = snapshots
+        self._connections = Connections(context.settings.hub.url.get_secret_value())
+        self._remote = Remote(context.settings.hub.namespace)
+        self._erasures = Erasures(root, stores, index, keeper, eraser)
+        self._exchange = Exchange(
+            context,
+            stores,
+            index,
+            leases,
+            snapshots,
+            keeper,
+            self._erasures,
+            self._connections,
+            self._remote,
+        )
         self._error: str | None = None
         self._last_contact: float | None = None
         self._away = _Backoff()
@@ -74,10 +105,7 @@ class Hub(NoHub):
     def start(self) -> None:
         catalog = self._context.catalog
         if not catalog.note(_QUEUED):
-            with catalog.write() as db:
-                sql = """UPDATE stores SET unsent = ?
-                         WHERE unsent IS NULL AND trashed IS NULL AND kind != 'conversation'"""
-                db.execute(sql, [self._context.clock.now()])
+            self._index.mark_all_unsent()
             catalog.set_note(_QUEUED, True)
         self._ready.set()
         threading.Thread(target=self._tend, name="hub", daemon=True).start()
@@ -90,7 +118,7 @@ class Hub(NoHub):
     # What the host asks
 
     def pull(self, name: StoreName) -> list[str]:
-        if name.kind == "conversation" or self._host.stores.holds(name):
+        if name.kind == "conversation" or self._stores.is_locked_by_caller(name):
             return []
         cause = self._await(name, self._queue.ask(name, wanted=True))
         return [f"{name} may be behind other hosts, since {cause}"] if cause else []
@@ -109,23 +137,23 @@ class Hub(NoHub):
             return "syncing it failed. See the daemon's log."
         return None
 
-    def changed(self, name: StoreName) -> None:
-        if name.kind != "conversation":
-            self._host.stores.index.mark_unsent(name)
-            if self._ready.is_set() and threading.current_thread().name != "sync":
-                self._retry(name)
+    def changed(self, store: Store) -> None:
+        if store.name.kind != "conversation":
+            self._index.mark_unsent(store.name)
+            if self._ready.is_set() and not self._exchange.is_absorbing(store):
+                self._retry(store.name)
 
     def keeps(self, store: Store) -> str | None:
         if store.name.kind == "conversation":
             return None
-        if self._host.stores.index.below(store.name):
+        if self._index.below(store.name):
             return "it has conversations, which other hosts' erasures reach through it"
         if conflicts.ids(store):
             return "it has conflicts, which only this host keeps"
-        self._host.mounts.snapshots.take(store, "found", store.scan(), quiet=True)
+        self._snapshots.take(store, "found", store.scan(), quiet=True)
         with self._exchange.replica(store) as replica:
             if replica.has_changes():
-                self.changed(store.name)
+                self.changed(store)
                 return "it has changes that the hub lacks"
             return "it has files that can't be shared" if replica.gaps() else None
 
@@ -136,8 +164,8 @@ class Hub(NoHub):
         return erasure.id
 
     def erased(self, name: StoreName, erasure: str | None) -> None:
-        with self._host.stores.lock(name):
-            if erasure and (store := self._host.stores.find(name)):
+        with self._stores.lock(name) as locked:
+            if erasure and (store := locked.find()):
                 self._erasures.note(store, [erasure])
 
     def deliver(self, name: StoreName) -> list[str]:
@@ -147,9 +175,7 @@ class Hub(NoHub):
         return [*queued, *always]
 
     def status(self) -> HubStatus:
-        count, oldest = self._context.catalog.read(
-            "SELECT count(*), min(unsent) FROM stores WHERE unsent NOT NULL"
-        )[0]
+        count, oldest = self._index.backlog()
         return HubStatus(
             namespace=self._context.settings.hub.namespace,
             reachable=self._error is None and self._last_contact is not None,
@@ -163,9 +189,7 @@ class Hub(NoHub):
     def sync(self, request: Sync) -> Synced:
         if request.store is None:
             self._poll()
-            sql = """SELECT name FROM stores
-                     WHERE (trashed IS NULL OR unsent NOT NULL) AND kind != 'conversation'"""
-            names = {StoreName.parse(row[0]) for row in self._context.catalog.read(sql)}
+            names = set(self._index.shared())
             names |= {StoreName.parse(each.store) for each in self._erasures.waiting()}
         elif (name := StoreName.parse(request.store)).kind == "conversation":
             raise InvalidArgument("a conversation's store stays on its host.")
@@ -180,7 +204,7 @@ class Hub(NoHub):
                 except TimeoutError:
                     raise HubUnavailable("the hub hasn't answered. Changes stay queued.") from None
                 advance(1)
-        if request.store is not None and not self._host.stores.find(names.pop()):
+        if request.store is not None and not self._stores.exists(names.pop()):
             raise NoSuchStore("neither this host nor the hub has such a store.")
         return Synced(done)
 
@@ -236,9 +260,9 @@ class Hub(NoHub):
         self._connections.close_idle()
         if self._away.is_over() and (self._error or time.monotonic() >= self._next_poll):
             self._poll()
-        rows = self._context.catalog.read("SELECT name FROM stores WHERE unsent NOT NULL")
-        for name in {*(row[0] for row in rows), *(each.store for each in self._erasures.waiting())}:
-            self._retry(StoreName.parse(name))
+        erased = (StoreName.parse(each.store) for each in self._erasures.waiting())
+        for name in {*self._index.unsent(), *erased}:
+            self._retry(name)
 
     def _poll(self) -> None:
         """Learn of erasures in stores that no task here is asking for, and tidy the hub."""
@@ -246,7 +270,7 @@ class Hub(NoHub):
         if time.monotonic() >= self._next_recheck:
             self._seen_erasure, self._next_recheck = None, time.monotonic() + _RECHECK
         for id, text in at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
-            self._host.stores.index.mark_unsent(name := StoreName.parse(text))
+            self._index.mark_unsent(name := StoreName.parse(text))
             self._queue.ask(name)  # A sync that began before the erasure may clear that mark.
             self._seen_erasure = id
         self._reached()

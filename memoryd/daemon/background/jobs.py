@@ -38,7 +38,7 @@ class Jobs:
         expire = partial(self._host.expiry.expire, Expire())
         self._every(settings.records.expiry_interval, "expiry job", expire)
         if settings.search.model:
-            self._every(1, "vectors job", self._host.records.meaning.catch_up)
+            self._every(1, "vectors job", self._host.meaning.catch_up)
         if settings.metrics.file:
             self._every(settings.metrics.interval, "metrics job", self._meter.write_file)
 

@@ -12,9 +12,10 @@ from memoryd.daemon.methods import Handlers
 from memoryd.daemon.metrics import Meter
 from memoryd.daemon.rpc import introspection, validation
 from memoryd.daemon.rpc.peer import Caller
-from memoryd.host.state.context import Context, log, log_bug
+from memoryd.host.state.context import log, log_bug
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.locks import Locks
+from memoryd.host.state.replies import Replies
 from memoryd.model import VERSION, errors
 from memoryd.model.api import Request
 from memoryd.model.events import Event
@@ -30,12 +31,14 @@ def refusal(error: errors.MemorydError) -> wire.Message:
 
 
 class Dispatcher:
+    """Checks a request, has its handler answer it once, and turns failures into errors."""
+
     def __init__(
-        self, context: Context, handlers: Handlers, meter: Meter, withheld: Collection[str] = ()
+        self, replies: Replies, handlers: Handlers, meter: Meter, withheld: Collection[str] = ()
     ) -> None:
         self._withheld = withheld
         self._meter = meter
-        self._context = context
+        self._replies = replies
         self._handlers = handlers
         self._methods = {method.method(): method for method in handlers}
         self._requests = Locks()
@@ -91,15 +94,15 @@ class Dispatcher:
 
     def _once(self, request: Request[Any]) -> Any:
         """Do the work, unless a request with this id has already been answered."""
-        handler, catalog = self._handlers[type(request)], self._context.catalog
+        handler = self._handlers[type(request)]
         if (key := request.reply_key()) is None:
             return handler(request)
         with self._requests.of(key):
-            if reply := catalog.reply(key):
+            if reply := self._replies.to(request):
                 return reply
             reply = handler(request)
             with suppress(*FAULTS):  # The work is done, and must be reported as done.
-                catalog.remember_reply(key, request.to_remember(reply), self._context.clock.now())
+                self._replies.remember(request, reply)
             return reply
 
     def _introspect(self, name: str, parameters: wire.Message) -> wire.Message:

@@ -37,7 +37,7 @@ class TaskSockets:
 
     def start(self) -> None:
         """In a worker, before any request is taken."""
-        root, leases = self._host.stores.root, self._host.leases
+        root, leases = self._host.root, self._host.leases
         live = {lease.id: lease for lease in leases.all() if lease.grant}
         with root.child(SOCKETS, create=True) as folder:
             for stale in set(folder.names()) - live.keys():
@@ -59,12 +59,12 @@ class TaskSockets:
             self._bound.discard(lease.id)
             with suppress(RuntimeError, OSError):  # The next start clears what is left.
                 self._loop.call_soon_threadsafe(self._close, lease.id)
-                fs.remove_tree(self._host.stores.root, os.path.dirname(lease.socket))
+                fs.remove_tree(self._host.root, os.path.dirname(lease.socket))
 
     def _bind(self, lease: Lease) -> socket.socket:
         assert lease.grant is not None
         parent, name = os.path.split(lease.socket)
-        with self._host.stores.root.child(parent, create=True) as folder:
+        with self._host.root.child(parent, create=True) as folder:
             fs.remove_tree(folder, name)
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(f"/proc/self/fd/{folder.fd}/{name}")
@@ -80,7 +80,7 @@ class TaskSockets:
             for method in (*task_access.READS, *task_access.WRITES)
         }
         withheld = {method.method() for method in self._handlers.keys() - allowed.keys()}
-        answer = Dispatcher(self._host.context, allowed, self._meter, withheld).answer
+        answer = Dispatcher(self._host.replies, allowed, self._meter, withheld).answer
         stop = self._server.listen(
             listener, answer, extra_uid=lease.grant.uid, max_connections=MOST_CONNECTIONS
         )

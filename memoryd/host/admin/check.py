@@ -4,18 +4,22 @@ import os
 import stat
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd import fs
-from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
-from memoryd.host.stores.registry import STAGED, Stores
+from memoryd.host.stores import layout, staging
+from memoryd.host.stores.db_cache import Databases
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.moves import Moves
+from memoryd.host.stores.registry import Stores
 from memoryd.model.api.admin import Check, Checked, Problem
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName
 from memoryd.store.database import Damaged
 from memoryd.store.history import blobs
 from memoryd.store.merge import conflicts
@@ -35,57 +39,64 @@ _OURS = {
 }
 
 
-def check(
-    context: Context, stores: Stores, leases: Leases, mounts: Mounts, request: Check
-) -> Checked:
-    return _Pass(context, stores, leases, mounts, request).run()
+class _Findings:
+    """What one check has found, and repaired if it was asked to."""
+
+    def __init__(self, context: Context, request: Check) -> None:
+        self.request = request
+        self.result = Checked(0, [], [], [])
+        self._context = context
+
+    def add(
+        self, store: object, path: str, problem: str, repair: Callable[[], object] | None = None
+    ) -> None:
+        entry = Problem(None if store is None else str(store), path, problem)
+        if repair and self.request.repair:
+            with suppress(*FAULTS):
+                repair()
+                self.result.repaired.append(entry)
+                self._context.emit(Event.REPAIRED, store, problem=problem)
+                return
+        self.result.problems.append(entry)
 
 
 @dataclass
-class _Pass:
+class Checker:
+    """Goes through the catalog and every store, each under its lock."""
+
     _context: Context
+    _root: fs.Folder
     _stores: Stores
+    _index: Index
+    _moves: Moves
+    _databases: Databases
     _leases: Leases
-    _mounts: Mounts
-    _request: Check
-    _result: Checked = field(default_factory=lambda: Checked(0, [], [], []))
+    _migrator: Migrator
 
-    def _found(
-        self, store: object, path: str, problem: str, repair: Callable[[], object] | None = None
-    ) -> None:
-        found = Problem(None if store is None else str(store), path, problem)
-        if repair and self._request.repair:
-            with suppress(*FAULTS):
-                repair()
-                self._result.repaired.append(found)
-                self._context.emit(Event.REPAIRED, store, problem=problem)
-                return
-        self._result.problems.append(found)
-
-    def run(self) -> Checked:
-        catalog = self._context.catalog
+    def check(self, request: Check) -> Checked:
+        catalog, found = self._context.catalog, _Findings(self._context, request)
         try:
             catalog.verify()
         except Damaged:
-            self._found(None, catalog.path, "the catalog is damaged", self._replace_catalog)
-            if self._result.problems:
-                return self._result
-        self._top()
-        names = {StoreName.parse(row[0]) for row in catalog.read("SELECT name FROM stores")}
-        for path, name in self._stores.survey():
+            found.add(None, catalog.path, "the catalog is damaged", self._replace_catalog)
+            if found.result.problems:
+                return found.result
+        self._top(found)
+        names = set(self._index.names())
+        for path, name in layout.survey(self._root):
             if name:
                 names.add(name)
             else:
-                self._found(None, self._stores.root.join(path), _FOREIGN)
+                found.add(None, self._root.join(path), _FOREIGN)
         with self._context.progress.of("checking", len(names)) as advance:
             for name in sorted(names):
-                with self._stores.lock(name):
+                with self._stores.lock(name) as locked:
                     try:
-                        self._store(name)
+                        self._store(locked, found)
                     except FAULTS as error:
-                        self._found(name, self._stores.at(name).path, str(explain(error)))
+                        found.add(name, locked.at().path, str(explain(error)))
                 advance(1)
-        return replace(self._result, stores=len(names))
+        return replace(found.result, stores=len(names))
 
     def _replace_catalog(self) -> None:
         aside = self._context.catalog.replace(self._context.clock.now())
@@ -94,77 +105,77 @@ class _Pass:
             self._leases.save(lease)
         self._stores.rebuild()
 
-    def _top(self) -> None:
-        root = self._stores.root
+    def _top(self, found: _Findings) -> None:
+        root = self._root
         for name in root.names():
             if name.startswith("catalog.db.damaged-"):
-                self._result.notes.append(f"{root.join(name)} was set aside, and may be deleted.")
+                found.result.notes.append(f"{root.join(name)} was set aside, and may be deleted.")
             elif (
                 name not in _OURS
                 and not name.startswith("catalog.db")
                 and not _is_socket(root, name)
             ):
-                self._found(None, root.join(name), _FOREIGN)
-        with root.child("staging") as staging:
-            for name in staging.names():
-                if not STAGED.fullmatch(name):
-                    self._found(None, staging.join(name), _FOREIGN)
-                elif self._stores.is_abandoned(name):
-                    problem, path = "it is left over from failed work", staging.join(name)
-                    self._found(None, path, problem, partial(fs.remove_tree, staging, name))
+                found.add(None, root.join(name), _FOREIGN)
+        with root.child("staging") as folder:
+            for name in folder.names():
+                if not staging.NAME.fullmatch(name):
+                    found.add(None, folder.join(name), _FOREIGN)
+                elif staging.is_abandoned(root, name):
+                    problem, path = "it is left over from failed work", folder.join(name)
+                    found.add(None, path, problem, partial(fs.remove_tree, folder, name))
 
-    def _store(self, name: StoreName) -> None:
-        places, row = self._stores.both_places(name), self._stores.index.row(name)
-        reread = partial(self._stores.reread, name)
+    def _store(self, locked: LockedStore, found: _Findings) -> None:
+        name, reread = locked.name, locked.reindex
+        places, row = locked.every_folder(), self._index.row(name)
         if not places:
             if row:
-                self._found(name, self._stores.at(name).path, "its folder is missing", reread)
+                found.add(name, locked.at().path, "its folder is missing", reread)
             return
         store = places[0]
         if len(places) > 1:
-            self._found(name, places[1].path, "it is both in place and in the trash")
+            found.add(name, places[1].path, "it is both in place and in the trash")
         elif row is None:
-            self._found(name, store.path, "the catalog doesn't list it", reread)
-        elif bool(row["trashed"]) != store.trashed and not self._stores.is_moving(name):
-            self._found(name, store.path, "the catalog lists it in the wrong place", reread)
+            found.add(name, store.path, "the catalog doesn't list it", reread)
+        elif bool(row.trashed) != store.trashed and not self._moves.is_under_way(name):
+            found.add(name, store.path, "the catalog lists it in the wrong place", reread)
         if not os.path.lexists(store.files_path):
-            self._found(name, store.files_path, "it is missing", store.check_usable)
+            found.add(name, store.files_path, "it is missing", store.check_usable)
         scan = store.scan()
         for path, cause in scan.unreadable.items():
-            self._found(name, f"{store.files_path}/{path}", f"it can't be read: {cause}")
+            found.add(name, f"{store.files_path}/{path}", f"it can't be read: {cause}")
         for entry in scan.odd:
-            self._found(name, f"{store.files_path}/{entry.path}", f"it is a {entry.kind}")
+            found.add(name, f"{store.files_path}/{entry.path}", f"it is a {entry.kind}")
         for id in conflicts.ids(store):
             conflicts.describe(store, id)
-        for handover in self._mounts.migrator.handovers(str(name)):
-            self._found(
+        for handover in self._migrator.handovers(str(name)):
+            found.add(
                 name,
                 f"{handover.lease.home}/{handover.hidden}",
                 "it is still waiting to be migrated",
-                lambda: self._mounts.migrator.close_handovers(name, discard=False),
+                lambda: self._migrator.close_handovers(name, discard=False),
             )
         if store.has_database():
-            self._database(store)
+            self._database(store, found)
         for each in store.damaged_databases():
             problem = "it was damaged and set aside; salvage what you need, then delete it"
-            self._found(name, f"{store.path}/{each}", problem)
+            found.add(name, f"{store.path}/{each}", problem)
 
-    def _database(self, store: Store) -> None:
-        databases, path = self._stores.databases, store.database_path
-        databases.close(store.name)  # Or its cache could hide what is on the disk.
+    def _database(self, store: Store, found: _Findings) -> None:
+        path = store.database_path
+        store.lock.close_database()  # Or its cache could hide what is on the disk.
         try:
-            with databases.open(store, mend=False) as db:
+            with store.database(mend=False) as db:
                 db.verify(thorough=True)
-                if self._request.read_data and (bad := blobs.damaged(db)):
+                if found.request.read_data and (bad := blobs.damaged(db)):
 
                     def disown() -> None:
                         blobs.disown(db, bad)
-                        self._stores.index.mark_snapped(store.name, "", settled=False)
+                        self._index.mark_snapped(store.name, None)
 
                     problem = f"{len(bad)} of its versions don't match their digests"
-                    self._found(store.name, path, problem, disown)
+                    found.add(store.name, path, problem, disown)
         except Damaged:
-            self._found(store.name, path, "it is damaged", lambda: databases.set_aside(store))
+            found.add(store.name, path, "it is damaged", lambda: self._databases.set_aside(store))
 
 
 def _is_socket(folder: fs.Folder, name: str) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import records
@@ -18,8 +19,11 @@ from memoryd.store.records import receive
 
 @dataclass
 class Decisions:
+    """Shows conflicts, of files and of records, and carries out a person's decision."""
+
     _context: Context
     _stores: Stores
+    _index: Index
     _snapshots: Snapshots
     _keeper: RecordKeeper
 
@@ -27,9 +31,9 @@ class Decisions:
         if request.store is not None:
             return api.ConflictList(self._of(request.store))
         found = []
-        for row in self._context.catalog.read("SELECT name FROM stores WHERE conflicts"):
+        for name in self._index.with_conflicts():
             with suppress(*FAULTS):  # One store's fault doesn't hide the others' conflicts.
-                found += self._of(row[0])
+                found += self._of(str(name))
         return api.ConflictList(found)
 
     def _of(self, name: str) -> list[api.Conflict]:

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.mounts import homes, quick_checks
-from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
+from memoryd.host.state.locks import Locks
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import Outcome
 from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import admin as api
 from memoryd.model.errors import InvalidArgument, NoSuchStore
 from memoryd.model.events import Event
@@ -22,10 +25,15 @@ from memoryd.store.store import Store
 
 @dataclass
 class Doctor:
+    """Looks for what would make an agent forget in silence."""
+
     _context: Context
     _stores: Stores
+    _index: Index
     _leases: Leases
-    _mounts: Mounts
+    _snapshots: Snapshots
+    _home_locks: Locks
+    _migrator: Migrator
 
     def examine(self, request: api.Doctor) -> api.Diagnosis:
         if request.home is not None and request.store is not None:
@@ -34,8 +42,7 @@ class Doctor:
             return api.Diagnosis(self._store(request.store, request.fix))
         findings: list[api.Finding] = []
         if request.home is None:
-            rows = self._context.catalog.read("SELECT name FROM stores WHERE trashed IS NULL")
-            names = [row[0] for row in rows]
+            names = [row.name for row in self._index.in_place()]
         else:
             findings, names = self._home(request.home, request.fix)
         for name in names:
@@ -49,7 +56,7 @@ class Doctor:
 
     def _store(self, name: str, fix: bool) -> list[api.Finding]:
         with self._stores.reading(name) as store:
-            runtime = self._mounts.snapshots.live(store).runtime
+            runtime = self._snapshots.live(store).runtime
             with store.files() as files:
                 faults = diagnosis.thorough(files, runtime)
                 if not (fix and any(fault.fix for fault in faults)):
@@ -64,7 +71,7 @@ class Doctor:
 
     def _mend(self, store: Store, first: list[diagnosis.Fault]) -> list[api.Finding]:
         """Access first, so that the snapshot can hold each file before its text changes."""
-        snapshots = self._mounts.snapshots
+        snapshots = self._snapshots
         target, seen = snapshots.live(store), list(first)
         with target.changing() as files:
             for fault in (each for each in first if each.fix == "access"):
@@ -85,20 +92,20 @@ class Doctor:
         """What is wrong in it, and the stores that it uses."""
         with (
             homes.open_home(path, self._context.state_dir) as home,
-            self._mounts.homes.of(home.path),
+            self._home_locks.of(home.path),
         ):
             findings = quick_checks.bypass(home)
             leases = [each for each in self._leases.in_home(home.path) if each.is_in(home)]
             names = [lease.store for lease in leases]
             for lease in (each for each in leases if each.mode == "link"):
-                with self._stores.lock(lease.name):
-                    store = self._stores.at(lease.name)
+                with self._stores.lock(lease.name) as locked:
+                    store = locked.at()
                     for place in lease.places:
                         if home.link_target(place.home) == homes.target(store, place):
                             continue
                         if fix and homes.is_real(home, place):
-                            self._mounts.snapshots.look(store, "write")
-                            self._mounts.migrator.rescue(lease, home, place, Outcome())
+                            self._snapshots.snapshot_if_changed(store, "write")
+                            self._migrator.rescue(lease, home, place, Outcome())
                         if fix:
                             homes.link(home, place, store)
                         problem = f"the link to {store.name} was replaced, so writes miss the store"
@@ -123,10 +130,10 @@ class Doctor:
     ) -> list[api.Finding]:
         if os.path.exists(home.join(path)):
             return []
-        trashed = bool(name and self._stores.find(name))
+        trashed = bool(name and self._stores.exists(name))
         if name and trashed and fix:
-            with self._stores.lock(name):
-                self._stores.revive(name)
+            with self._stores.lock(name) as locked:
+                locked.revive()
         why = (
             f"{name} is in the trash" if trashed else "its target is gone; mount or detach the home"
         )

@@ -4,12 +4,18 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from memoryd import fs
+from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.leases import Leases
-from memoryd.host.state.pending import Intents
+from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.db_cache import SetAside
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import Erase, Erased, Erasure
 from memoryd.model.erasing import Text, inside
 from memoryd.model.errors import (
@@ -35,31 +41,39 @@ NOT_REACHED = (
 
 @dataclass
 class Eraser:
+    """Carries out an erasure on this host, and has the hub pass it on."""
+
     _context: Context
+    _root: fs.Folder
     _stores: Stores
+    _index: Index
+    _space: Space
     _leases: Leases
+    _pending: PendingRequests
+    _snapshots: Snapshots
+    _migrator: Migrator
+    _copies: Copies
     _mounts: Mounts
-    _intents: Intents
 
     def erase(self, request: Erase) -> Erased:
         _selection(request)
         name = StoreName.parse(request.store)
-        behind = [] if self._stores.find(name) else self._context.hub.pull(name)
+        behind = [] if self._stores.exists(name) else self._context.hub.pull(name)
         names = self._family(request)
-        if behind and not any(map(self._stores.find, names)):
+        if behind and not any(map(self._stores.exists, names)):
             raise HubUnavailable(f"this host has no copy, and {behind[0]}. Try again.")
-        if not any(map(self._stores.find, names)):
-            self._stores.index.check_case(names[0])
-            with self._stores.lock(names[0]):  # An earlier try may have failed at its last step.
-                self._stores.clear_staging(names[0])
+        if not any(map(self._stores.exists, names)):
+            self._index.check_case(names[0])
+            with self._stores.lock(names[0]) as locked:
+                locked.clear_staging()  # An earlier try may have failed at its last step.
             raise NoSuchStore("there is no such store. See `memoryd ls`.")
         for name in names:
             self._mounts.end_lapsed(str(name))
         if request.dry_run:
             return self.erase_here(request)
         self._refuse_holders(request, names)
-        with self._stores.space.reserve():
-            result = self._intents.run(request, lambda: self.finish(request))
+        with self._space.reserve():
+            result = self._pending.run(request, lambda: self.finish(request))
         result.not_reached.extend(self._context.hub.deliver(names[0]))
         return result
 
@@ -71,7 +85,7 @@ class Eraser:
 
     def _family(self, request: Erase) -> list[StoreName]:
         name = StoreName.parse(request.store)
-        return [name, *self._stores.index.below(name)]
+        return [name, *self._index.below(name)]
 
     def _refuse_holders(self, request: Erase, names: list[StoreName]) -> None:
         for lease in (each for name in names for each in self._leases.of(name)):
@@ -87,16 +101,16 @@ class Eraser:
         stuck: list[str] = []
         for name in names:
             with ExitStack() as stack:
-                self._lock_unleased(stack, request, name, result, whole=whole)
+                locked = self._lock_unleased(stack, request, name, result, whole=whole)
                 if not request.dry_run:
-                    self._mounts.migrator.close_handovers(name, discard=whole)
-                    self._mounts.copies.disown(name)
-                    self._stores.clear_staging(name)
-                for store in self._stores.both_places(name):
+                    self._migrator.close_handovers(name, discard=whole)
+                    self._copies.disown(name)
+                    locked.clear_staging()
+                for store in locked.every_folder():
                     if whole:
-                        self._destroy(store, result)
+                        self._destroy(locked, store, result)
                     else:
-                        stuck += self._scrub(store, request, result)
+                        stuck += self._scrub(locked, store, request, result)
         if request.dry_run:
             result.not_reached[:0] = stuck
             return result
@@ -114,48 +128,50 @@ class Eraser:
 
     def _lock_unleased(
         self, stack: ExitStack, request: Erase, name: StoreName, result: Erased, *, whole: bool
-    ) -> None:
+    ) -> LockedStore:
         """Ending a lease takes its home's lock first, so we let go, end it, and look again."""
         while True:
-            stack.enter_context(self._stores.lock(name))
+            locked = stack.enter_context(self._stores.lock(name))
             holders = self._leases.of(name)
             result.leases.extend(lease.id for lease in holders)
             if request.dry_run or not holders:
-                return
+                return locked
             self._refuse_holders(request, [name])
             stack.close()
             for lease in holders:
                 self._mounts.revoke(lease, unlink=whole)
 
-    def _destroy(self, store: Store, result: Erased) -> None:
+    def _destroy(self, locked: LockedStore, store: Store, result: Erased) -> None:
         place = "trash" if store.trashed else "store"
         result.erased.append(Erasure(str(store.name), place, None, len(store.scan().files)))
         if not result.dry_run:
-            with self._stores.moving([store.name]):
-                self._stores.destroy(store)
-            fs.sync_paths(self._stores.root, ["staging"])
+            with store.lock.changing():
+                locked.destroy(store)
+            fs.sync_paths(self._root, ["staging"])
 
-    def _scrub(self, store: Store, request: Erase, result: Erased) -> list[str]:
-        target = self._mounts.snapshots.live(store)
+    def _scrub(
+        self, locked: LockedStore, store: Store, request: Erase, result: Erased
+    ) -> list[str]:
+        target = self._snapshots.live(store)
         scrub = Scrub(store, target.runtime, *_selection(request), request.dry_run)
         store.check_usable()
-        with self._stores.moving([store.name]):
+        with store.lock.changing():
             with target.changing() as files:
                 scrub.folder("files", files)
             scrub.conflicts()
-            self._stores.index.mark_snapped(store.name, "", settled=False)
+            self._index.mark_snapped(store.name, None)
             if store.has_database():
-                with suppress(SetAside), self._stores.databases.open(store) as db:
+                with suppress(SetAside), store.database() as db:
                     scrub.history(db)
                     scrub.merge_bases(db)
                     scrub.records(table := Records(db, self._context.clock.now()))
                     if not request.dry_run:
                         table.compact()
-                        self._stores.index.note_records(store.name, table.totals())
+                        self._index.note_records(store.name, table.totals())
             scrub.set_aside_databases()
             if not request.dry_run:
-                self._stores.clear_staging(store.name)
-                self._stores.index.update(store, store.scan())
+                locked.clear_staging()
+                self._index.update(store, store.scan())
         result.erased.extend(scrub.erased)
         result.not_reached.extend(scrub.not_reached)
         return scrub.stuck

@@ -3,13 +3,14 @@
 import base64
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
-from memoryd.host.state.pending import Intents
+from memoryd.host.state.pending import PendingRequests
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import history as api
@@ -27,16 +28,17 @@ from memoryd.store.store import Store
 _PART = 4 << 20
 
 
+@dataclass
 class Timeline:
-    def __init__(
-        self, context: Context, stores: Stores, leases: Leases, mounts: Mounts, intents: Intents
-    ) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
-        self._snapshots: Snapshots = mounts.snapshots
-        self._intents = intents
+    """Reads a store's snapshots for a caller, and restores one."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _leases: Leases
+    _pending: PendingRequests
+    _snapshots: Snapshots
+    _mounts: Mounts
 
     @contextmanager
     def _existing(self, store: Store) -> Iterator[History]:
@@ -58,7 +60,9 @@ class Timeline:
             raise InvalidArgument("give a task or snapshots, not both.")
         with self._stores.reading(request.store) as store:
             if request.new is None and not store.trashed:
-                self._snapshots.look(store, "write" if self._leases.of(store.name) else "found")
+                self._snapshots.snapshot_if_changed(
+                    store, "write" if self._leases.of(store.name) else "found"
+                )
             with self._existing(store) as history:
                 if request.old is None and request.new is None:
                     return history.compare(*history.span(request.task))
@@ -87,7 +91,7 @@ class Timeline:
                 exact = replace(request, snapshot=history.find(request.snapshot)["id"])
                 store.check_usable()
                 undo = self._keep_present(store, history)
-            return self._intents.run(exact, lambda: self.finish_restore(exact), undo=undo)
+            return self._pending.run(exact, lambda: self.finish_restore(exact), undo=undo)
 
     def _keep_present(self, store: Store, history: History) -> str:
         self._snapshots.take(store, BEFORE_RESTORE, store.scan())
@@ -96,7 +100,7 @@ class Timeline:
     def finish_restore(self, request: api.Restore, undo: str | None = None) -> api.Restored:
         """After a crash the files may be half restored, so `undo` comes from before it."""
         path = None if request.path is None else inside(request.path)
-        with self._stores.using(request.store) as store, self._stores.moving([store.name]):
+        with self._stores.using(request.store) as store, store.lock.changing():
             store.check_usable()
             target = self._snapshots.live(store)
             with target.changing() as files, self._existing(store) as history:
@@ -111,7 +115,7 @@ class Timeline:
                         f"{cause} Some files may be restored already. To undo that, run: "
                         f"memoryd restore {quoted(str(store.name))} {undo}"
                     ) from None
-                self._stores.index.update(store, scan := store.scan())
+                self._index.update(store, scan := store.scan())
                 with suppress(*FAULTS):  # The next look takes it.
                     self._snapshots.take(store, "restore", scan, operation=True)
         counts = {"written": len(written), "removed": len(removed)}

@@ -4,21 +4,27 @@ The index plans, and can only keep a store. Each store that it would prune is ju
 fresh scan under its lock, which every mount takes, just before its rename.
 """
 
-import sqlite3
 import threading
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from memoryd.host.admin.trash import Trash
+from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
-from memoryd.host.stores.index import last_activity
-from memoryd.host.stores.registry import BATCH, Stores
+from memoryd.host.state.replies import Replies
+from memoryd.host.stores.index import Index, last_activity
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.moves import Moves
+from memoryd.host.stores.registry import BATCH, Contended, Stores
 from memoryd.model.api.host import Prune, Pruned, PruneVerdict
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName
+from memoryd.model.names import Kind, StoreName
 from memoryd.model.retention import Activity, Verdict, judge
 from memoryd.model.units import DAY, WEEK
 
@@ -28,36 +34,43 @@ _PATIENCE = 2
 """Seconds to wait for a store's lock, which a look at it may hold without that being a use."""
 
 
+@dataclass
 class Pruner:
-    def __init__(
-        self, context: Context, stores: Stores, leases: Leases, mounts: Mounts, trash: Trash
-    ) -> None:
-        self.stopping = threading.Event()
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
-        self._trash = trash
-        self._one_pass = threading.Lock()
+    """Runs one prune pass at a time, with the tidying that goes with it."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _moves: Moves
+    _space: Space
+    _leases: Leases
+    _replies: Replies
+    _migrator: Migrator
+    _copies: Copies
+    _mounts: Mounts
+    _trash: Trash
+    stopping: threading.Event = field(default_factory=threading.Event)
+    _one_pass: threading.Lock = field(default_factory=threading.Lock)
 
     def prune(self, request: Prune) -> Pruned:
         retentions = self._retentions(request.older_than_seconds)
         catalog = self._context.catalog
-        with self._one_pass, self._stores.space.reserve():
+        with self._one_pass, self._space.reserve():
             self._mounts.end_lapsed()
             expired = self._trash.expire(dry_run=request.dry_run)
             verdicts, candidates = self._plan(retentions, every_store=request.dry_run)
             if request.dry_run:
                 verdicts += [self._examine(n, retentions[n.kind], act=False) for n in candidates]
             else:
-                self._mounts.migrator.finish_all()
-                self._mounts.copies.tidy()
+                self._migrator.finish_all()
+                self._copies.tidy()
                 verdicts += self._execute(candidates, retentions)
                 catalog.set_note("last_prune", now := self._context.clock.now())
-                catalog.forget_before(now - REMEMBERED)
+                self._replies.forget_before(now - REMEMBERED)
+                self._leases.forget_before(now - REMEMBERED)
         verdicts.sort(key=lambda verdict: verdict.store)
         pruned = [verdict for verdict in verdicts if verdict.prune]
-        in_place = catalog.value("SELECT count(*) FROM stores WHERE trashed IS NULL")
+        in_place = self._index.count_in_place()
         result = Pruned(
             pruned=[verdict.store for verdict in pruned],
             bytes=sum(verdict.bytes for verdict in pruned),
@@ -78,7 +91,7 @@ class Pruner:
             )
         return result
 
-    def _retentions(self, override: float | None) -> dict[str, float]:
+    def _retentions(self, override: float | None) -> dict[Kind, float]:
         if override is not None and not override > 0:
             raise InvalidArgument("an age of 0 would mean never. Give one above 0, such as 30d.")
         settings = self._context.settings.prune
@@ -87,57 +100,53 @@ class Pruner:
         return {"agent": usual, "user": usual, "conversation": conversation}
 
     def _plan(
-        self, retentions: dict[str, float], *, every_store: bool
+        self, retentions: dict[Kind, float], *, every_store: bool
     ) -> tuple[list[PruneVerdict], list[StoreName]]:
         """The stores that the index keeps, and those that need a scan."""
-        catalog, now = self._context.catalog, self._context.clock.now()
-        in_place = "SELECT name, kind, used, pinned, bytes FROM stores WHERE trashed IS NULL"
-        rows: list[sqlite3.Row] = catalog.read(in_place) if every_store else []
+        now = self._context.clock.now()
+        rows = self._index.in_place() if every_store else []
         for kind, retention in retentions.items():
             if retention and not every_store:
                 # A use that lies ahead was stamped by a wrong clock, and a scan corrects it.
-                sql = f"{in_place} AND kind = ?1 AND used < ?2 AND NOT pinned UNION ALL "
-                sql += f"{in_place} AND kind = ?1 AND used > ?3"
-                rows += catalog.read(sql, kind, now - retention, now + DAY)
+                rows += self._index.used_outside(kind, now - retention, now + DAY)
         kept, candidates = [], []
-        for row in sorted(rows, key=lambda row: row["name"]):
-            name, retention = StoreName.parse(row["name"]), retentions[row["kind"]]
-            cached = judge(Activity(row["used"], row["pinned"], self._holder(name)), retention, now)
-            if cached.prune or row["used"] > now + DAY:
+        for row in sorted(rows, key=lambda row: row.name):
+            name, retention = StoreName.parse(row.name), retentions[row.kind]
+            cached = judge(Activity(row.used, row.pinned, self._holder(name)), retention, now)
+            if cached.prune or row.used > now + DAY:
                 candidates.append(name)
             else:
-                kept.append(PruneVerdict(row["name"], False, cached.reason, row["bytes"]))
+                kept.append(PruneVerdict(row.name, False, cached.reason, row.bytes))
         return kept, candidates
 
-    def _execute(self, names: list[StoreName], retentions: dict[str, float]) -> list[PruneVerdict]:
+    def _execute(self, names: list[StoreName], retentions: dict[Kind, float]) -> list[PruneVerdict]:
         done = []
         with self._context.progress.of("pruning", len(names)) as advance:
             for start in range(0, len(names), BATCH):
                 if self.stopping.is_set():
                     break
-                with self._stores.moving(batch := names[start : start + BATCH]):
+                with self._moves.of(batch := names[start : start + BATCH]):
                     done += [self._examine(name, retentions[name.kind], act=True) for name in batch]
                 advance(len(batch))
         return done
 
     def _examine(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
         """Judge a store by a fresh scan, and with `act` carry the verdict out."""
-        if not (lock := self._stores.lock(name)).take(_PATIENCE):
-            return PruneVerdict(str(name), False, "in use", 0)
         try:
-            return self._examine_locked(name, retention, act=act)
+            with self._stores.lock(name, patience=_PATIENCE) as locked:
+                return self._examine_locked(locked, retention, act=act)
+        except Contended:
+            return PruneVerdict(str(name), False, "in use", 0)
         except FAULTS as error:
             self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
             return PruneVerdict(str(name), False, str(explain(error)), 0)
-        finally:
-            lock.release()
 
-    def _examine_locked(self, name: StoreName, retention: float, *, act: bool) -> PruneVerdict:
-        store, index = self._stores.find(name), self._stores.index
+    def _examine_locked(self, locked: LockedStore, retention: float, *, act: bool) -> PruneVerdict:
+        name, store = locked.name, locked.find()
         if store is None or store.trashed:
-            self._stores.reread(name)
+            locked.reindex()
             return PruneVerdict(str(name), False, "no longer in place", 0)
-        scan, row, now = store.scan(), index.row(name), self._context.clock.now()
+        scan, row, now = store.scan(), self._index.row(name), self._context.clock.now()
         causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())
         unreadable, (used, _) = next(causes, None), last_activity(store, scan, row, now)
         activity = Activity(used, store.is_pinned(), self._holder(name), unreadable)
@@ -147,11 +156,11 @@ class Pruner:
         if unreadable:
             self._context.emit(Event.UNREADABLE, name, error=unreadable)
         size = scan.bytes
-        if not (verdict.prune and row and (row["files"], row["bytes"]) == (len(scan.files), size)):
+        if not (verdict.prune and row and (row.files, row.bytes) == (len(scan.files), size)):
             with suppress(*FAULTS):
-                index.update(store, scan)
+                self._index.update(store, scan)
         if verdict.prune and act:
-            self._stores.retire(name)
+            locked.move_to_trash()
             self._context.emit(Event.PRUNED, name, reason=verdict.reason, bytes=size)
         return PruneVerdict(str(name), verdict.prune, verdict.reason, size)
 

@@ -1,11 +1,13 @@
 """Describing stores, leases and the host, and pinning."""
 
 import os
-import sqlite3
+from dataclasses import dataclass
 
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import Index, Indexed
 from memoryd.host.stores.registry import Stores
 from memoryd.model import VERSION
 from memoryd.model.api import host as api
@@ -15,23 +17,24 @@ from memoryd.model.units import show_time
 from memoryd.store.store import Scan, Store
 
 
+@dataclass
 class Inventory:
-    def __init__(self, context: Context, stores: Stores, leases: Leases, mounts: Mounts) -> None:
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
-        self._started = context.clock.now()
+    """Answers what the host has: its stores, its leases and its totals."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _space: Space
+    _leases: Leases
+    _mounts: Mounts
+    _started: float
 
     def list_stores(self, request: api.ListStores) -> api.StoreList:
-        rows = self._context.catalog.read(
-            "SELECT * FROM stores WHERE trashed IS NULL ORDER BY name"
-        )
-        return api.StoreList([self._info(r) for r in rows if r["name"].startswith(request.prefix)])
+        rows = self._index.in_place()
+        return api.StoreList([self._info(r) for r in rows if r.name.startswith(request.prefix)])
 
     def list_trash(self, _: api.ListTrash) -> api.StoreList:
-        sql = "SELECT * FROM stores WHERE trashed IS NOT NULL ORDER BY name"
-        return api.StoreList([self._info(row) for row in self._context.catalog.read(sql)])
+        return api.StoreList([self._info(row) for row in self._index.in_trash()])
 
     def list_leases(self, request: api.ListLeases) -> api.LeaseList:
         store = None if request.store is None else str(StoreName.parse(request.store))
@@ -45,7 +48,7 @@ class Inventory:
             scan = store.scan()
             info = self._fresh(store, scan)
             warnings = scan.warnings(store) + store.damage_warnings()
-        warnings += self._stores.index.size_warning(store.name)
+        warnings += self._index.size_warning(store.name)
         return api.StoreDetails(**vars(info), holders=holders, warnings=warnings)
 
     def restore(self, request: api.RestoreTrash) -> api.StoreInfo:
@@ -57,35 +60,31 @@ class Inventory:
 
     def pin(self, request: api.Pin | api.Unpin) -> api.StoreInfo:
         pinned = isinstance(request, api.Pin)
-        with self._stores.reading(request.store) as found:
-            store = (self._stores.revive(found.name) if pinned else None) or found
-            with self._stores.moving([store.name]):
+        with self._stores.lock(StoreName.parse(request.store)) as locked:
+            store = (locked.revive() if pinned else None) or locked.existing()
+            with store.lock.changing():
                 store.set_pinned(pinned, self._context.clock.now())
                 info = self._fresh(store, store.scan())
         self._context.emit(Event.PINNED if pinned else Event.UNPINNED, store.name)
         return info
 
     def status(self, _: api.Status) -> api.HostStatus:
-        catalog = self._context.catalog
-        totals = "SELECT count(*), total(bytes), total(conflicts) FROM stores WHERE trashed IS"
-        stores, size, conflicts = map(int, catalog.read(f"{totals} NULL")[0])
-        trash_stores, trash_size, trash_conflicts = map(int, catalog.read(f"{totals} NOT NULL")[0])
-        last_prune = catalog.note("last_prune")
-        free, low = self._stores.space.check()
-        oversized = "SELECT count(*) FROM stores WHERE trashed IS NULL AND ?1 AND bytes > ?1"
+        in_place, in_trash = self._index.sums(trashed=False), self._index.sums(trashed=True)
+        last_prune = self._context.catalog.note("last_prune")
+        free, low = self._space.check()
         return api.HostStatus(
             version=VERSION,
             pid=os.getpid(),
             started=show_time(self._started),
             state_dir=self._context.state_dir,
-            stores=stores,
-            bytes=size,
+            stores=in_place.stores,
+            bytes=in_place.bytes,
             leases=len(self._leases.all()),
-            conflicts=conflicts + trash_conflicts,
-            trash_stores=trash_stores,
-            trash_bytes=trash_size,
-            records=int(catalog.value("SELECT total(records) FROM stores WHERE trashed IS NULL")),
-            oversized_stores=catalog.value(oversized, self._context.settings.limits.store_size),
+            conflicts=in_place.conflicts + in_trash.conflicts,
+            trash_stores=in_trash.stores,
+            trash_bytes=in_trash.bytes,
+            records=in_place.records,
+            oversized_stores=self._index.count_oversized(),
             free_bytes=free,
             low_disk=low,
             hub=self._context.hub.status(),
@@ -93,24 +92,24 @@ class Inventory:
         )
 
     def _fresh(self, store: Store, scan: Scan) -> api.StoreInfo:
-        self._stores.index.update(store, scan)
-        row = self._stores.index.row(store.name)
+        self._index.update(store, scan)
+        row = self._index.row(store.name)
         assert row is not None
         return self._info(row)
 
-    def _info(self, row: sqlite3.Row) -> api.StoreInfo:
-        trashed, grace = row["trashed"], self._context.settings.prune.trash_grace
+    def _info(self, row: Indexed) -> api.StoreInfo:
+        trashed, grace = row.trashed, self._context.settings.prune.trash_grace
         return api.StoreInfo(
-            store=row["name"],
-            kind=row["kind"],
-            path=self._stores.at(StoreName.parse(row["name"]), trashed=bool(trashed)).files_path,
-            files=row["files"],
-            bytes=row["bytes"],
-            records=row["records"],
-            conflicts=row["conflicts"],
-            leases=len(self._leases.of(row["name"])),
-            pinned=bool(row["pinned"]),
-            last_used=show_time(row["used"]),
+            store=row.name,
+            kind=row.kind,
+            path=self._stores.files_path(StoreName.parse(row.name), trashed=bool(trashed)),
+            files=row.files,
+            bytes=row.bytes,
+            records=row.records,
+            conflicts=row.conflicts,
+            leases=len(self._leases.of(row.name)),
+            pinned=bool(row.pinned),
+            last_used=show_time(row.used),
             trashed=show_time(trashed) if trashed else None,
             expires=show_time(trashed + grace) if trashed and grace else None,
         )

@@ -1,10 +1,13 @@
 """Destroying what is in the trash, when its grace is over or on request."""
 
-import sqlite3
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.stores.index import Index, Indexed
+from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import BATCH, Stores
 from memoryd.model.api.host import Emptied, EmptyTrash
 from memoryd.model.errors import NoSuchStore
@@ -12,66 +15,69 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 
 
+@dataclass
 class Trash:
-    def __init__(self, context: Context, stores: Stores) -> None:
-        self._context = context
-        self._stores = stores
+    """Empties the trash. Each store is judged again under its lock, since it may have come back."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _moves: Moves
+    _space: Space
 
     def empty(self, request: EmptyTrash) -> Emptied:
         if request.store is None:
-            return self._destroy(self._rows(), lambda _: True, "emptied")
+            return self._destroy(self._index.in_trash(), lambda _: True, "emptied")
         with self._stores.reading(request.store) as store:
-            if not store.trashed or (row := self._stores.index.row(store.name)) is None:
+            if not store.trashed or (row := self._index.row(store.name)) is None:
                 raise NoSuchStore(f"{store.name} isn't in the trash. See `memoryd trash ls`.")
             return self._destroy([row], lambda _: True, "emptied")
 
     def expire(self, *, dry_run: bool) -> Emptied:
         if not self._context.settings.prune.retention:
             return Emptied([], 0)  # Whoever turns pruning off wants nothing more to go.
-        due = [row for row in self._rows() if self._is_due(row)]
+        due = [row for row in self._index.in_trash() if self._is_due(row)]
         if dry_run:
-            return Emptied([row["name"] for row in due], sum(row["bytes"] for row in due))
+            return Emptied([row.name for row in due], sum(row.bytes for row in due))
         return self._destroy(due, self._is_due, "expired")
 
-    def _rows(self) -> list[sqlite3.Row]:
-        return self._context.catalog.read("SELECT * FROM stores WHERE trashed IS NOT NULL")
-
-    def _is_due(self, row: sqlite3.Row) -> bool:
+    def _is_due(self, row: Indexed) -> bool:
         """Within one boot the time must really have passed: a jump of the date isn't enough."""
+        assert row.trashed is not None and row.trashed_uptime is not None
         clock, grace = self._context.clock, self._context.settings.prune.trash_grace
-        if row["trashed_boot"] == clock.boot_id and clock.uptime() - row["trashed_uptime"] <= grace:
+        if row.trashed_boot == clock.boot_id and clock.uptime() - row.trashed_uptime <= grace:
             return False
-        return bool(grace and clock.now() - row["trashed"] > grace)
+        return bool(grace and clock.now() - row.trashed > grace)
 
     def _destroy(
-        self, rows: list[sqlite3.Row], still: Callable[[sqlite3.Row], bool], reason: str
+        self, rows: list[Indexed], still: Callable[[Indexed], bool], reason: str
     ) -> Emptied:
-        gone: list[sqlite3.Row] = []
-        names = sorted(StoreName.parse(row["name"]) for row in rows)
+        gone: list[Indexed] = []
+        names = sorted(StoreName.parse(row.name) for row in rows)
         with (
-            self._stores.space.reserve(),
+            self._space.reserve(),
             self._context.progress.of("emptying the trash", len(names)) as advance,
         ):
             for start in range(0, len(names), BATCH):
-                with self._stores.moving(batch := names[start : start + BATCH]):
+                with self._moves.of(batch := names[start : start + BATCH]):
                     gone += filter(None, (self._destroy_one(name, still, reason) for name in batch))
                 advance(len(batch))
-        return Emptied([row["name"] for row in gone], sum(row["bytes"] for row in gone))
+        return Emptied([row.name for row in gone], sum(row.bytes for row in gone))
 
     def _destroy_one(
-        self, name: StoreName, still: Callable[[sqlite3.Row], bool], reason: str
-    ) -> sqlite3.Row | None:
-        with self._stores.lock(name):
+        self, name: StoreName, still: Callable[[Indexed], bool], reason: str
+    ) -> Indexed | None:
+        with self._stores.lock(name) as locked:
             try:
                 # It may have come back since, and even have been pruned anew.
-                store, row = self._stores.find(name), self._stores.index.row(name)
-                if not (store and store.trashed and row and row["trashed"] and still(row)):
+                store, row = locked.find(), self._index.row(name)
+                if not (store and store.trashed and row and row.trashed and still(row)):
                     return None
-                self._stores.destroy(store)
+                locked.destroy(store)
             except FAULTS as error:
                 if reason == "emptied":
                     raise
                 self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
                 return None
-        self._context.emit(Event.TRASH_DESTROYED, name, reason=reason, bytes=row["bytes"])
+        self._context.emit(Event.TRASH_DESTROYED, name, reason=reason, bytes=row.bytes)
         return row

@@ -2,18 +2,23 @@
 
 import os
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.mounts import homes, ownership
+from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.migration import Migrator
 from memoryd.host.mounts.request import lease_for
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.locks import Locks
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import Outcome
 from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import runtimes
 from memoryd.model.api import host as api
 from memoryd.model.errors import InvalidArgument, NoSuchStore, NotFound, StoreBusy
@@ -22,13 +27,20 @@ from memoryd.model.names import StoreName, check_part
 from memoryd.store.store import Store
 
 
+@dataclass
 class Mounter:
-    def __init__(self, context: Context, stores: Stores, leases: Leases, mounts: Mounts) -> None:
-        self.clearer = Clearer(context, stores, leases, mounts)
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._mounts = mounts
+    """Begins mounts."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _leases: Leases
+    _snapshots: Snapshots
+    _home_locks: Locks
+    _migrator: Migrator
+    _copies: Copies
+    _mounts: Mounts
+    _clearer: Clearer
 
     def mount(self, request: api.Mount) -> api.Mounted:
         with ExitStack() as stack:
@@ -39,8 +51,8 @@ class Mounter:
             behind = self._context.hub.pull(wanted.name)
             talk = self._conversation(request, wanted)
             if home:
-                stack.enter_context(self._mounts.homes.of(home.path))
-                self.clearer.make_way([each for each in (wanted, talk) if each], home)
+                stack.enter_context(self._home_locks.of(home.path))
+                self._clearer.make_way([each for each in (wanted, talk) if each], home)
             outcome = Outcome(warnings=behind)
             if talk:
                 fresh, talk = talk, self._begin(talk, home, replace(request, at=None), outcome)
@@ -62,7 +74,7 @@ class Mounter:
             raise InvalidArgument("a conversation needs an agent's store, and a mode with a home.")
         name = StoreName((*lease.name.parts, check_part(request.conversation, "conversation")))
         runtime, readonly = lease.runtime.for_conversation(), lease.mode == "readonly"
-        if readonly and not self._stores.find(name):
+        if readonly and not self._stores.exists(name):
             return None
         self._mounts.end_lapsed(str(name))
         mode = "readonly" if readonly else "link"
@@ -78,18 +90,18 @@ class Mounter:
             holders = self._leases.of(wanted.name)
             lease = next((each for each in holders if wanted.repeats(each)), wanted)
             self._check_holders(lease, holders, owner)
-            own, before = Outcome(), self._stores.find(lease.name)
+            own, before = Outcome(), self._stores.held(lease.name).find()
             outcome.created, outcome.restored = before is None, bool(before and before.trashed)
             store = self._prepare(lease, home, request, own, fresh=lease is wanted)
             cause, by = ("migration", lease) if own.migration else ("mount", None)
-            own.warnings += self._mounts.snapshots.look(store, cause, by=by)
+            own.warnings += self._snapshots.snapshot_if_changed(store, cause, by=by)
             if home and lease.is_copy and lease is wanted:
-                self._mounts.copies.make(lease, home, store, request.at, owner or home.owner())
+                self._copies.make(lease, home, store, request.at, owner or home.owner())
             elif owner and not lease.is_copy:
                 with store.files() as files:
                     ownership.give(files, owner)
             own.warnings += self._mounts.check(lease, store, home)
-            self._stores.index.use(store)
+            self._index.use(store)
             (self._leases.add if lease is wanted else self._leases.hold)(lease)
         self._mounts.emit(Event.MOUNTED, lease, runtime=lease.runtime_name, mode=lease.mode)
         outcome.warnings += own.warnings
@@ -108,7 +120,7 @@ class Mounter:
                     "a time. Wait for that lease to end."
                 )
             if owner and not (lease.is_copy or other.is_copy or self._leases.lapse(other)):
-                with self._stores.at(lease.name).files() as files:
+                with self._stores.held(lease.name).at().files() as files:
                     if not ownership.has(files, owner):
                         raise StoreBusy(
                             f"{other.holder} is using it as uid {files.owner()[0]}, and would lose "
@@ -126,7 +138,7 @@ class Mounter:
         """Have the store in place, with what the home held. Then link it, if that is the mode."""
         places = lease.places if fresh or not lease.is_copy else []
         real = [p for p in places if home and homes.look(home, p) == p.kind]
-        if store := self._stores.revive(lease.name):
+        if store := self._stores.held(lease.name).revive():
             store.check_usable()
         if lease.mode == "readonly":
             if store is None:
@@ -139,10 +151,12 @@ class Mounter:
             # rmdir also fails on a mount point or in a read-only home, before anything is copied.
             if place.is_file or not home.rmdir(place.home):
                 if store and not outcome.migration:
-                    self._mounts.snapshots.look(store, "mount")
+                    self._snapshots.snapshot_if_changed(store, "mount")
                 aside = request.on_existing == "keep"
-                self._mounts.migrator.migrate(lease, home, place, outcome, set_aside=aside)
-        store = store or self._stores.find(lease.name) or self._stores.create(lease.name)
+                self._migrator.migrate(lease, home, place, outcome, set_aside=aside)
+        store = (
+            store or self._stores.held(lease.name).find() or self._stores.held(lease.name).create()
+        )
         if lease.runtime_name != runtimes.GENERIC and lease.name.kind != "conversation":
             store.set_runtime_name(lease.runtime_name)
         for place in places if lease.mode == "link" else ():
@@ -151,7 +165,7 @@ class Mounter:
         return store
 
     def _reply(self, lease: Lease, talk: Lease | None, outcome: Outcome) -> api.Mounted:
-        files = self._stores.at(lease.name).files_path
+        files = self._stores.files_path(lease.name)
         memory = (
             files if lease.mode == "direct" else f"{lease.home}/{lease.runtime.memory}".rstrip("/")
         )
@@ -166,7 +180,7 @@ class Mounter:
         env |= {"MEMORYD_SOCKET": socket} if socket else {}
         resume = False
         if talk:
-            database = homes.target(self._stores.at(talk.name), talk.places[0])
+            database = f"{self._stores.files_path(talk.name)}/{talk.places[0].store}"
             resume = os.path.lexists(database) and os.lstat(database).st_size > 0
             env["MEMORYD_RESUME"] = str(int(resume))
         return api.Mounted(

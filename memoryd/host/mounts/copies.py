@@ -18,6 +18,7 @@ from memoryd.host.mounts import homes
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.leases import Lease, Leases, load_lease
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import Outcome, report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
@@ -43,10 +44,11 @@ _ABSENT = "absent"
 
 @dataclass
 class Copies:
-    """Its callers hold the store's lock."""
+    """Makes a store's copy in a home, merges it back, and removes it."""
 
     _context: Context
     _stores: Stores
+    _index: Index
     _leases: Leases
     _snapshots: Snapshots
 
@@ -82,8 +84,8 @@ class Copies:
         with suppress(OSError, ValueError, InvalidName):
             name = StoreName.parse(home.read(marker, 4096).decode())
             with self._stores.lock(name):
-                if (store := self._stores.with_database(name)) and id.isascii():
-                    with self._stores.databases.open(store) as db:
+                if (store := self._stores.held(name).with_database()) and id.isascii():
+                    with store.database() as db:
                         body = db.value("SELECT lease FROM copies WHERE id = ?", id)
                     return load_lease(body) if body else None
         return None
@@ -100,7 +102,7 @@ class Copies:
                 home.write(MARKER + lease.id, [lease.store.encode()])
                 staged.chown("", owner)
                 paths = self._fill(lease, store, staged, at)
-                with self._stores.databases.open(store) as db, db.write() as sql:
+                with store.database() as db, db.write() as sql:
                     sql.execute("REPLACE INTO copies VALUES (?, ?)", (lease.id, lease.as_json()))
                     for path in paths if lease.mode == "copy" else ():
                         Bases(db, lease.id).record(staged, _staged_path(lease, path), path)
@@ -164,7 +166,7 @@ class Copies:
         found = places.scan(home, lease.runtime) if home else places.Found()
         for odd in found.odd if last else ():
             outcome.warnings.append(f"{lease.home}/{odd.path} is a {odd.kind}, and isn't kept.")
-        if not (found.files or self._stores.find(lease.name)):
+        if not (found.files or self._stores.held(lease.name).find()):
             return
         with self._bases(lease) as bases:
             changed = bases.changed(home, found.files) if home else []
@@ -189,18 +191,18 @@ class Copies:
             base = edit.database_of(path)  # Its log may have appeared since we looked.
             return paths.get(path) or paths[base] + path.removeprefix(base)
 
-        store = self._stores.revive(lease.name) or self._stores.at(lease.name)
+        store = self._stores.held(lease.name).revive() or self._stores.held(lease.name).at()
         store.check_usable()
-        self._snapshots.look(store, "write")
+        self._snapshots.snapshot_if_changed(store, "write")
         target = self._snapshots.live(store, lease)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, self._bases(lease) as bases:
             copied = steady.transfer(home, paths, staged, rename) if home else {}
             with target.changing() as files:
                 (merge := Merge(target, files, bases, origin, how)).apply(staged, copied, gone)
-        self._snapshots.look(store, "merge", by=lease)
+        self._snapshots.snapshot_if_changed(store, "merge", by=lease)
         if merge.result.conflicts:
-            self._stores.index.update(store, store.scan())
+            self._index.update(store, store.scan())
         if merge.result != Migration():
             report(
                 self._context,
@@ -214,8 +216,8 @@ class Copies:
 
     @contextmanager
     def _bases(self, lease: Lease) -> Iterator[Bases]:
-        store = self._stores.find(lease.name) or self._stores.create(lease.name)
-        with self._stores.databases.open(store) as db:
+        store = self._stores.held(lease.name).find() or self._stores.held(lease.name).create()
+        with store.database() as db:
             yield Bases(db, lease.id)
 
     def remove(self, lease: Lease, home: fs.Folder | None) -> None:
@@ -273,8 +275,8 @@ class Copies:
             fs.remove_tree(home, own)
 
     def _forget_base(self, lease: Lease) -> None:
-        if store := self._stores.with_database(lease.name):
-            with self._stores.databases.open(store) as db, db.write() as sql:
+        if store := self._stores.held(lease.name).with_database():
+            with store.database() as db, db.write() as sql:
                 sql.execute("DELETE FROM bases WHERE source = ?", (lease.id,))
                 sql.execute("DELETE FROM copies WHERE id = ?", (lease.id,))
 

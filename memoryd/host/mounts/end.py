@@ -4,6 +4,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from memoryd import fs
@@ -11,9 +12,11 @@ from memoryd.host.mounts import homes, quick_checks
 from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import ERASED, Lease, Leases
 from memoryd.host.state.locks import Locks
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import Outcome
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
@@ -37,25 +40,27 @@ class InUse(NamedTuple):
     """Tells it from an earlier folder that had the same inode."""
 
 
+@dataclass
 class Mounts:
-    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
-        self.snapshots = Snapshots(context, stores, leases)
-        self.migrator = Migrator(context, stores, self.snapshots)
-        self.copies = Copies(context, stores, leases, self.snapshots)
-        self.homes = Locks()
-        self._context = context
-        self._stores = stores
-        self._leases = leases
-        self._unreleased: OrderedDict[str, dict[str, Outcome]] = OrderedDict()
-        """By home and lease: what leases found when they ended by themselves."""
-        self._conflicts: dict[str, list[api.Conflict]] = {}
-        """By lease: those that its merges have made so far."""
+    """Renews and ends leases."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _space: Space
+    _leases: Leases
+    _snapshots: Snapshots
+    _home_locks: Locks
+    _migrator: Migrator
+    _copies: Copies
+    _unreleased: OrderedDict[str, dict[str, Outcome]] = field(default_factory=OrderedDict)
+    _conflicts: dict[str, list[api.Conflict]] = field(default_factory=dict)
 
     @contextmanager
     def locked(self, lease: Lease) -> Iterator[fs.Folder | None]:
         """Hold the lease's locks, and open its home if that is still there."""
         with (
-            self.homes.of(lease.home or lease.id),
+            self._home_locks.of(lease.home or lease.id),
             self._stores.lock(lease.name),
             lease.open_home() or nullcontext() as home,
         ):
@@ -96,7 +101,7 @@ class Mounts:
             if not self._leases.is_live(lease):
                 return
             if lease.is_copy:
-                self.copies.disown(lease.name)
+                self._copies.disown(lease.name)
             elif home:
                 for place in (each for each in lease.places if homes.is_real(home, each)):
                     for path in homes.content(home, place):
@@ -123,19 +128,19 @@ class Mounts:
         self, lease: Lease, reason: str, *, explicit: bool, deletions: bool = False
     ) -> Outcome:
         """An explicit end fails rather than let its caller delete a home with unsaved memory."""
-        with self.locked(lease) as home, self._stores.space.reserve():
+        with self.locked(lease) as home, self._space.reserve():
             live = self._leases.is_live(lease)
             earlier = self._unreleased.get(lease.home or lease.id, {}).get(lease.id)
             outcome = earlier or Outcome()
             if lease.is_copy:
-                ties = self.copies.tied("id", lease.id)
-                there = home and (live or any(self.copies.is_there(tie, home) for tie in ties))
+                ties = self._copies.tied("id", lease.id)
+                there = home and (live or any(self._copies.is_there(tie, home) for tie in ties))
                 home = home if there else None
-                self.copies.merge(lease, home, outcome, last=True, deletions=deletions)
+                self._copies.merge(lease, home, outcome, last=True, deletions=deletions)
             elif home:
                 # Once the home has been mounted again, a real folder there may be anyone's.
                 self._save(lease, home, outcome, ours=live or bool(earlier), strict=explicit)
-            if store := self._stores.find(lease.name):
+            if store := self._stores.held(lease.name).find():
                 self._last_look(lease, store, home, outcome, live=live)
             if live:
                 self._leases.remove(lease, reason)
@@ -144,7 +149,7 @@ class Mounts:
             if conflicts := self._conflicts.pop(lease.id, None):
                 outcome.add(api.Migration(conflicts=conflicts))
             if lease.is_copy and (explicit or not home):
-                self.copies.remove(lease, home)
+                self._copies.remove(lease, home)
             elif explicit and home:
                 self._unlink(lease, home)
             self._remember(lease, None if explicit else outcome)
@@ -155,12 +160,12 @@ class Mounts:
         self, lease: Lease, store: Store, home: fs.Folder | None, outcome: Outcome, *, live: bool
     ) -> None:
         if live:
-            self._stores.index.use(store)
+            self._index.use(store)
         if lease.mode != "readonly" and (live or outcome.migration):
             by = None if live else lease
-            outcome.warnings += self.snapshots.look(store, "release", by=by)
+            outcome.warnings += self._snapshots.snapshot_if_changed(store, "release", by=by)
             if not outcome.has_shrunk:
-                warning = self.snapshots.loss_warning(store, lease)
+                warning = self._snapshots.loss_warning(store, lease)
                 outcome.warnings += warning
                 outcome.has_shrunk = bool(warning)
         if live:
@@ -177,12 +182,12 @@ class Mounts:
         self, lease: Lease, home: fs.Folder, outcome: Outcome, *, ours: bool, strict: bool
     ) -> None:
         try:
-            for handover in self.migrator.handovers(lease.store):
+            for handover in self._migrator.handovers(lease.store):
                 if handover.lease.home == lease.home:
-                    self.migrator.finish(handover, outcome)
+                    self._migrator.finish(handover, outcome)
             for place in lease.places:
                 if ours and homes.is_real(home, place):
-                    self.migrator.rescue(lease, home, place, outcome)
+                    self._migrator.rescue(lease, home, place, outcome)
         except FAULTS as error:
             # While the folder is still in place, only the lease ties it to its store.
             if strict or any(homes.is_real(home, place) for place in lease.places):
@@ -192,7 +197,7 @@ class Mounts:
     def _unlink(self, lease: Lease, home: fs.Folder) -> None:
         others = [each for each in self._leases.in_home(home.path) if each.id != lease.id]
         shared = {place.home for each in others if each.overlaps(lease) for place in each.places}
-        store = self._stores.at(lease.name)
+        store = self._stores.held(lease.name).at()
         for place in lease.places:
             if place.home not in shared and home.link_target(place.home) == homes.target(
                 store, place
@@ -219,7 +224,7 @@ class Mounts:
             if lease.mode == "copy":
                 folders |= {(f"{lease.home}/{p.folders[0]}", not p.is_file) for p in lease.places}
             elif lease.mode != "readonly" and name.kind != "conversation":
-                folders.add((self._stores.at(name).files_path, True))
+                folders.add((self._stores.files_path(name), True))
         return {_in_use(path, recursive) for path, recursive in folders}
 
     def refresh(self, name: StoreName) -> None:
@@ -231,15 +236,15 @@ class Mounts:
             except FAULTS as error:  # One copy's fault doesn't hold up the others.
                 failure = error
         with self._stores.lock(name):
-            if store := self._stores.find(name):
-                self.snapshots.look(store, "write")
+            if store := self._stores.held(name).find():
+                self._snapshots.snapshot_if_changed(store, "write")
         if failure:
             raise failure
 
     def _merge_so_far(self, lease: Lease) -> None:
         with self.locked(lease) as home:
             if self._leases.is_live(lease):
-                self.copies.merge(lease, home, outcome := Outcome(), last=False, deletions=False)
+                self._copies.merge(lease, home, outcome := Outcome(), last=False, deletions=False)
                 if outcome.migration and outcome.migration.conflicts:
                     self._conflicts.setdefault(lease.id, []).extend(outcome.migration.conflicts)
 

@@ -19,9 +19,11 @@ from dataclasses import dataclass, replace
 from memoryd import fs
 from memoryd.host.mounts import homes
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Lease
 from memoryd.host.stores import intake_checks
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import Outcome, report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
@@ -53,10 +55,12 @@ class Handover:
 
 @dataclass
 class Migrator:
-    """Its callers hold the store's lock."""
+    """Moves a home's own memories into a store."""
 
     _context: Context
     _stores: Stores
+    _index: Index
+    _space: Space
     _snapshots: Snapshots
 
     def migrate(
@@ -121,7 +125,7 @@ class Migrator:
         for _ in range(ROUNDS):
             entries = self._quiet(source, source.path, only, odd=False)
             if entries:
-                self._stores.space.require(intake_checks.size_on_disk(entries))
+                self._space.require(intake_checks.size_on_disk(entries))
             with suppress(fs.Changed):
                 self._take(handover, source, entries, outcome)
                 return {entry.path: entry for entry in entries}
@@ -150,9 +154,9 @@ class Migrator:
         lease, stores = handover.lease, self._stores
         if not entries:
             return
-        if store := stores.revive(lease.name):
+        if store := stores.held(lease.name).revive():
             store.check_usable()
-        with stores.at(lease.name).staging() as staged, stores.moving([lease.name]):
+        with stores.held(lease.name).at().staging() as staged, stores.held(lease.name).changing():
             prefix = handover.place.folders[1]
             files = [entry for entry in entries if entry.is_file]
             size = sum(entry.stat.st_size for entry in files)
@@ -162,28 +166,28 @@ class Migrator:
             ):
                 fs.copy_entries(source, entries, copy, advance)
             if store is None and not handover.set_aside:
-                store = stores.create(lease.name, staged)
+                store = stores.held(lease.name).create(staged)
                 result = Migration(added=[os.path.join(prefix, e.path) for e in files], bytes=size)
             else:
-                store = store or stores.create(lease.name)
+                store = store or stores.held(lease.name).create()
                 origin = Origin(lease.task, self._context.clock.now())
                 moved = [fs.Entry(os.path.join(prefix, each.path), each.stat) for each in entries]
                 with staged.child("store/files") as copy:
                     target = self._snapshots.live(store, lease)
                     result = no_base.take(target, copy, moved, origin, set_aside=handover.set_aside)
-            stores.index.update(store, store.scan())
+            self._index.update(store, store.scan())
         outcome.add(result)
         who = {"lease": lease.id, "task": lease.task, "home": lease.home}
         report(self._context, Event.MIGRATED, lease.store, result, **who)
 
     def _swap(self, handover: Handover, home: fs.Folder) -> None:
         lease = handover.lease
-        if self._stores.revive(lease.name) is None:
-            self._stores.create(lease.name)
+        if self._stores.held(lease.name).revive() is None:
+            self._stores.held(lease.name).create()
         with self._context.catalog.write() as db:
             body = json.dumps(handover, default=vars)
             db.execute("INSERT INTO handovers VALUES (?, ?, ?)", (handover.id, lease.store, body))
-        store, place = self._stores.at(lease.name), handover.place
+        store, place = self._stores.held(lease.name).at(), handover.place
         try:
             if place.is_file:
                 # With the database last, a crash leaves no log beside a link.

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.mounts import homes
+from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.state.context import Context
 from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.locks import Locks
 from memoryd.host.stores.merge_report import Outcome
 from memoryd.host.stores.registry import Stores
 from memoryd.model import runtimes
@@ -17,9 +19,13 @@ from memoryd.model.events import Event
 
 @dataclass
 class Clearer:
+    """Clears a home of earlier mounts."""
+
     _context: Context
     _stores: Stores
     _leases: Leases
+    _home_locks: Locks
+    _copies: Copies
     _mounts: Mounts
 
     def make_way(self, wanted: list[Lease], home: fs.Folder) -> None:
@@ -47,7 +53,7 @@ class Clearer:
         runtime = self._context.settings.runtime(request.runtime or runtimes.GENERIC)
         with (
             homes.open_home(request.home, self._context.state_dir) as home,
-            self._mounts.homes.of(home.path),
+            self._home_locks.of(home.path),
         ):
             places = runtime.for_task((), home.path).paths
             found = [homes.look(home, place) for place in places]
@@ -78,7 +84,7 @@ class Clearer:
 
     def _clear_copies(self, home: fs.Folder, places: list[runtimes.Place]) -> None:
         """A copy that was left behind goes back to its own store, and then goes."""
-        copies = self._mounts.copies
+        copies = self._copies
         if any(homes.is_real(home, place) for place in places):
             copies.adopt_marked(home)
         for tie in copies.tied("home", home.path):

@@ -16,6 +16,8 @@ _BEFORE_SEARCH = 1000
 
 
 class Meaning:
+    """Holds the model, if one is set, and knows which stores lack vectors."""
+
     def __init__(self, context: Context, stores: Stores) -> None:
         self.embedder: vectors.Embedder | None = None
         self.stopping = threading.Event()
@@ -48,14 +50,14 @@ class Meaning:
         """Call it without the store's lock, or adds would wait for the model."""
         if self.embedder is None:
             return 0
-        with self._stores.lock(name):
-            if not (store := self._stores.with_database(name)):
+        with self._stores.lock(name) as locked:
+            if not (store := locked.with_database()):
                 return 0
-            with self._stores.databases.open(store) as db:
+            with store.database() as db:
                 texts = vectors.missing(db, self.embedder, most)
         made = [(row, words, self.embedder.embed(text)) for row, words, text in texts]
-        with self._stores.lock(name):
-            if made and (store := self._stores.with_database(name)):
-                with self._stores.databases.open(store) as db:
+        with self._stores.lock(name) as locked:
+            if made and (store := locked.with_database()):
+                with store.database() as db:
                     vectors.keep(db, made)
         return len(made)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model import records
 from memoryd.model.api.records import Expire, Expired
@@ -15,17 +16,17 @@ from memoryd.store.records.table import Totals
 
 @dataclass
 class Expiry:
+    """Deletes the records whose time has come, leaving no trace in the database."""
+
     _context: Context
     _stores: Stores
+    _index: Index
     _keeper: RecordKeeper
 
     def expire(self, _: Expire) -> Expired:
         now = records.moment(self._context.clock.now())
-        due = self._context.catalog.read(
-            "SELECT name FROM stores WHERE due <= ? AND +trashed IS NULL", now
-        )
         counts, failed = [], []
-        for name in (StoreName.parse(row[0]) for row in due):
+        for name in self._index.with_expired_records(now):
             try:
                 counts.append(self._visit(name))
             except FAULTS as error:
@@ -35,13 +36,13 @@ class Expiry:
 
     def _visit(self, name: StoreName) -> int:
         """It doesn't count as use of the store."""
-        with self._stores.lock(name):
-            if not (store := self._stores.with_database(name)):
-                self._stores.index.note_records(name, Totals(0, None), exact=True)
+        with self._stores.lock(name) as locked:
+            if not (store := locked.with_database()):
+                self._index.note_records(name, Totals(0, None), exact=True)
                 return 0
             with self._keeper.table(store) as table:
                 if count := table.delete_expired():
                     table.compact()
                     self._context.emit(Event.EXPIRED, name, count=count)
-                self._stores.index.note_records(name, table.totals(), exact=True)
+                self._index.note_records(name, table.totals(), exact=True)
         return count

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from memoryd.host.records.embedding_job import Meaning
 from memoryd.host.records.write import NO_STORE, RecordKeeper
 from memoryd.host.state.context import Context
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import records
@@ -25,17 +27,21 @@ _READ_OFF = "the store's read switch is off, so nothing was read"
 
 @dataclass
 class Recall:
+    """Answers the requests that read records, and those for a store's settings."""
+
     _context: Context
     _stores: Stores
+    _index: Index
     _snapshots: Snapshots
+    _meaning: Meaning
     _keeper: RecordKeeper
 
     @contextmanager
     def _existing(self, text: str) -> Iterator[Store | None]:
         name = StoreName.parse(text)
-        with self._stores.lock(name):
-            if store := self._stores.revive(name):
-                self._stores.index.use(store)
+        with self._stores.lock(name) as locked:
+            if store := locked.revive():
+                self._index.use(store)
             yield store
 
     def _read(
@@ -93,7 +99,7 @@ class Recall:
         return self._read(request, work)
 
     def search(self, request: api.Search) -> api.RecordList:
-        meaning = self._keeper.meaning
+        meaning = self._meaning
 
         def index(table: Records, store: Store) -> list[api.Record]:
             if search.covers_files(request):

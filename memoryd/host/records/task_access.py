@@ -8,6 +8,7 @@ from typing import Any
 from memoryd.host.records.write import RecordKeeper, steps_of
 from memoryd.host.state.context import Context
 from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.model import records
 from memoryd.model.api import records as api
@@ -21,6 +22,8 @@ _OWN_SCRATCH = "a task sees only its own scratch."
 
 @dataclass
 class Grants:
+    """Narrows a request from a task's socket to what its lease allows, and then answers it."""
+
     _context: Context
     _stores: Stores
     _leases: Leases
@@ -47,12 +50,12 @@ class Grants:
             self._check_live(lease)
             return found
         behind = self._context.hub.pull(name)  # Now, since none can be done under the lock.
-        with self._stores.lock(name):
+        with self._stores.lock(name) as locked:
             self._check_live(lease)
             if isinstance(request, api.Caller):
-                self._check_scratch(name, request)
+                self._check_scratch(locked, request)
             if isinstance(request, WRITES):
-                self._check_write(lease, name, request)
+                self._check_write(lease, locked, request)
                 if request.request_id is not None:
                     request = replace(request, request_id=f"{lease.id} {request.request_id}")
             reply = handler(request)
@@ -64,21 +67,22 @@ class Grants:
         if not self._leases.is_live(lease):
             raise NoSuchLease("this socket's lease has ended.")
 
-    def _check_scratch(self, name: StoreName, request: Any) -> None:
+    def _check_scratch(self, locked: LockedStore, request: Any) -> None:
         """By its key a value is always the caller's own, but an id could be anyone's."""
         ids = [id for step in steps_of(request) if (id := getattr(step, "id", None))]
-        if ids and (store := self._stores.with_database(name)):
+        if ids and (store := locked.with_database()):
             own = records.scratch_scope(self._keeper.author(request))
             sql = "SELECT 1 FROM records WHERE id = ? AND layer = 'scratch' AND scope != ?"
             with self._keeper.table(store) as table:
                 if any(table.db.value(sql, id, own) for id in ids):
                     raise PermissionDenied(_OWN_SCRATCH)
 
-    def _check_write(self, lease: Lease, name: StoreName, request: Any) -> None:
+    def _check_write(self, lease: Lease, locked: LockedStore, request: Any) -> None:
         assert lease.grant is not None
+        name = locked.name
         if lease.mode == "readonly" or (str(name) != lease.store and not lease.grant.user_write):
             raise PermissionDenied(f"this task may only read {name}.")
-        if not (store := self._stores.with_database(name)):
+        if not (store := locked.with_database()):
             return
         # It could otherwise unmark a sensitive record and read it, or destroy it unseen.
         with self._keeper.table(store) as table:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import TypeVar
 
 from memoryd.host.records.embedding_job import Meaning
 from memoryd.host.state.context import Context
 from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model import records
 from memoryd.model.api import load
@@ -29,16 +31,19 @@ def steps_of(request: api.Caller) -> Sequence[api.Caller | api.Step]:
     return request.steps if isinstance(request, api.Batch) else [request]
 
 
+@dataclass
 class RecordKeeper:
-    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
-        self.meaning = Meaning(context, stores)
-        self._context = context
-        self._stores = stores
-        self._leases = leases
+    """Answers the requests that change records, each in one transaction."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _leases: Leases
+    _meaning: Meaning
 
     @contextmanager
     def table(self, store: Store) -> Iterator[Records]:
-        with self._stores.databases.open(store) as db:
+        with store.database() as db:
             yield Records(db, self._context.clock.now())
 
     @contextmanager
@@ -47,11 +52,11 @@ class RecordKeeper:
         with self.table(store) as table, table.db.write():
             yield table
             if is_use:
-                self._stores.index.use(store, table.totals())
+                self._index.use(store, table.totals())
             else:
-                self._stores.index.note_records(store.name, table.totals())
-            self._context.hub.changed(store.name)
-            self.meaning.changed(store.name)
+                self._index.note_records(store.name, table.totals())
+            self._context.hub.changed(store)
+            self._meaning.changed(store.name)
 
     def author(self, caller: api.Caller) -> api.Author:
         author = api.Author(caller.agent, caller.team, caller.task)
@@ -82,15 +87,16 @@ class RecordKeeper:
     @contextmanager
     def _target(self, request: Write) -> Iterator[Store]:
         """The store to write to, locked and in place. Only a sound add makes one."""
-        name, stores = StoreName.parse(request.store), self._stores
+        name = StoreName.parse(request.store)
         adds = [s for s in steps_of(request) if isinstance(s, api.Add | api.Step) and s.op == "add"]
-        if not (adds and stores.find(name)):  # Only a plain add needn't know what others did.
+        # Only a plain add needn't know what other hosts did.
+        if not (adds and self._stores.exists(name)):
             self._context.hub.pull(name)
-        with stores.lock(name):
-            if (store := stores.revive(name)) is None:
+        with self._stores.lock(name) as locked:
+            if (store := locked.revive()) is None:
                 for step in adds:
                     records.new(step, 0, None)
-                store = stores.create(name) if adds else stores.existing(name)
+                store = locked.create() if adds else locked.existing()
             yield store
 
     def add(self, request: api.Add) -> api.Written:
@@ -112,9 +118,9 @@ class RecordKeeper:
         self, request: api.Forget | api.Clear, work: Callable[[Writer], int]
     ) -> api.Removed:
         name = StoreName.parse(request.store)
-        if not self._stores.find(name):
+        if not self._stores.exists(name):
             self._context.hub.pull(name)
-        if not getattr(request, "id", None) and not self._stores.find(name):
+        if not getattr(request, "id", None) and not self._stores.exists(name):
             return api.Removed(0, NO_STORE)
         result = self._write(request, api.Removed(0, _WRITE_OFF), lambda w: api.Removed(work(w)))
         if result.count and request.layer != "scratch":

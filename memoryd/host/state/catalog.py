@@ -1,13 +1,9 @@
 """catalog.db: leases, events, unfinished work, and an index of the stores.
 
-The folders are the truth about stores, and the index only caches them. Before a folder is made,
-moved or removed, its name is written to `unsettled`, so a start after a crash rereads only those.
+Each table has one module that reads and writes it. This one has `notes`.
 """
 
-import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from memoryd.store.database import Damaged, Database, set_aside
@@ -77,6 +73,8 @@ MIGRATIONS = (
 
 
 class Catalog(Database):
+    """The host's one database. A damaged one is set aside, and a new one begun."""
+
     def __init__(self, state_dir: str, now: float) -> None:
         path = os.path.join(state_dir, "catalog.db")
         self.damaged_copy: str | None = None
@@ -100,27 +98,3 @@ class Catalog(Database):
     def set_note(self, key: str, value: object, *, durable: bool = False) -> None:
         with self.write(durable=durable) as db:
             db.execute("REPLACE INTO notes VALUES (?, ?)", (key, value))
-
-    def reply(self, request: str) -> Any:
-        body = self.value("SELECT body FROM replies WHERE id = ?", request)
-        return body and json.loads(body)
-
-    def remember_reply(self, request: str, reply: object, now: float) -> None:
-        with self.write() as db:
-            body = json.dumps(reply, default=vars)
-            db.execute("REPLACE INTO replies VALUES (?, ?, ?)", (request, now, body))
-
-    def forget_before(self, time: float) -> None:
-        """Drop old replies and ended leases."""
-        with self.write(durable=False) as db:
-            db.execute("DELETE FROM replies WHERE at < ?", (time,))
-            db.execute("DELETE FROM leases WHERE ended < ?", (time,))
-
-    @contextmanager
-    def unsettled(self, names: list[str]) -> Iterator[None]:
-        """Have these names reread at the next start, unless the block finishes."""
-        with self.write() as db:
-            row = db.execute("INSERT INTO unsettled (names) VALUES (?)", (json.dumps(names),))
-        yield
-        with self.write(durable=False) as db:
-            db.execute("DELETE FROM unsettled WHERE id = ?", (row.lastrowid,))

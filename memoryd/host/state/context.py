@@ -1,6 +1,5 @@
 """What every part of the host shares."""
 
-import json
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +9,9 @@ import structlog
 
 from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.clock import Clock
+from memoryd.host.state.event_log import EventLog
 from memoryd.host.state.faults import FAULTS
-from memoryd.host.state.hub_port import NoHub
+from memoryd.host.state.hub_port import HubPort, NoHub
 from memoryd.host.state.progress import Progress
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
@@ -34,11 +34,14 @@ def log_bug(error: Exception) -> None:
 
 @dataclass
 class Context:
+    """The settings, the clock, the catalog and the hub's port, and a way to tell of events."""
+
     state_dir: str
     settings: Settings
     clock: Clock
     catalog: Catalog
-    hub: NoHub = field(default_factory=NoHub)
+    events: EventLog
+    hub: HubPort = field(default_factory=NoHub)
     progress: Progress = field(default_factory=Progress)
 
     def emit(self, event: Event, store: object = None, **fields: Any) -> None:
@@ -47,13 +50,8 @@ class Context:
         log(event, store=name, **fields)
         if not event.is_lasting:
             return
-        details = json.dumps(_given(fields))
         caller = structlog.contextvars.get_contextvars().get("caller")
+        keep = self.settings.limits.events
         # The work is done and logged, whether or not the catalog has room for this.
-        with suppress(*FAULTS), self.catalog.write(durable=False) as db:
-            added = db.execute(
-                "INSERT INTO events (at, event, store, caller, details) VALUES (?, ?, ?, ?, ?)",
-                (self.clock.now(), event.label, name, caller, details),
-            )
-            if (oldest := (added.lastrowid or 0) - self.settings.limits.events) > 0:
-                db.execute("DELETE FROM events WHERE id <= ?", (oldest,))
+        with suppress(*FAULTS):
+            self.events.add(event, self.clock.now(), name, caller, _given(fields), keep=keep)

@@ -1,4 +1,6 @@
-"""What the host tells a hub and asks of it. This one stands for having none."""
+"""What the host tells a hub and asks of it."""
+
+from typing import Protocol
 
 from memoryd.model.api.admin import Erase, Sync, Synced
 from memoryd.model.api.host import HubStatus
@@ -7,33 +9,65 @@ from memoryd.model.names import StoreName
 from memoryd.store.store import Store
 
 
-class NoHub:
+class HubPort(Protocol):
+    """The host's side of sharing stores. The `sync` package stands behind it, if there is a hub."""
+
     def start(self) -> None:
         """Once the host has recovered."""
 
     def stop(self) -> None:
-        pass
+        """Before the stores' databases are closed."""
 
     def pull(self, name: StoreName) -> list[str]:
         """Bring a store up to date if that is quick, or warn. Under its lock, it does neither."""
-        return []
 
-    def changed(self, name: StoreName) -> None:
-        """Under the store's lock, before the change is acknowledged."""
+    def changed(self, store: Store) -> None:
+        """Before the change is acknowledged."""
 
     def keeps(self, store: Store) -> str | None:
-        """Why the store must not be pruned yet. Under its lock."""
-        return None
+        """Why the store must not be pruned yet."""
 
     def erasing(self, request: Erase) -> str | None:
         """Before an erasure begins. Returns its id."""
-        return None
 
     def erased(self, name: StoreName, erasure: str | None) -> None:
         """After it has removed every match here."""
 
     def deliver(self, name: StoreName) -> list[str]:
         """Pass erasures on if that is quick, and say what they haven't reached yet."""
+
+    def status(self) -> HubStatus | None:
+        """None if there is no hub."""
+
+    def sync(self, request: Sync) -> Synced:
+        """Exchange changes now, and wait for that."""
+
+
+class NoHub:
+    """The port of a host that shares nothing."""
+
+    def start(self) -> None:
+        pass
+
+    def stop(self) -> None:
+        pass
+
+    def pull(self, name: StoreName) -> list[str]:
+        return []
+
+    def changed(self, store: Store) -> None:
+        pass
+
+    def keeps(self, store: Store) -> str | None:
+        return None
+
+    def erasing(self, request: Erase) -> str | None:
+        return None
+
+    def erased(self, name: StoreName, erasure: str | None) -> None:
+        pass
+
+    def deliver(self, name: StoreName) -> list[str]:
         return []
 
     def status(self) -> HubStatus | None:

@@ -182,6 +182,10 @@ class Leases:
         for listener in self.on_change:
             listener(lease, False)
 
+    def forget_before(self, time: float) -> None:
+        with self._context.catalog.write(durable=False) as db:
+            db.execute("DELETE FROM leases WHERE ended < ?", (time,))
+
     def time_left(self, lease: Lease) -> float | None:
         deadline = self._deadlines.get(lease.id)
         return None if deadline is None else deadline - self._context.clock.uptime()

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from memoryd import fs
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.replies import Replies
 from memoryd.model import api
 from memoryd.model.events import Event
 
@@ -21,8 +22,11 @@ Finishers = Mapping[type[api.Request[Any]], Callable[..., object]]
 FOLDER = "pending"
 
 
-class Intents:
-    def __init__(self, context: Context, root: fs.Folder) -> None:
+class PendingRequests:
+    """Writes a request down while it runs, and finishes at a start what a crash cut off."""
+
+    def __init__(self, context: Context, root: fs.Folder, replies: Replies) -> None:
+        self._replies = replies
         self._context = context
         self._root = root
 
@@ -62,17 +66,14 @@ class Intents:
             request = api.load(method, saved["parameters"])
         except (ValueError, KeyError):
             return  # It was cut off while being written, so the work never began.
-        if not ((key := request.reply_key()) and self._context.catalog.reply(key)):
+        if not self._replies.to(request):
             self._answer(request, lambda: finishers[method](request, **saved.get("notes", {})))
 
     def _answer(self, request: api.Request[Any], work: Callable[[], T]) -> T:
-        """The reply is kept before the intent goes, for a caller that retries after a crash."""
+        """The reply is kept before the file goes, for a caller that retries after a crash."""
         result = work()
-        if key := request.reply_key():
-            with suppress(*FAULTS):
-                self._context.catalog.remember_reply(
-                    key, request.to_remember(result), self._context.clock.now()
-                )
+        with suppress(*FAULTS):  # The work is done, and must be reported as done.
+            self._replies.remember(request, result)
         return result
 
     def _forget(self, path: str) -> None:

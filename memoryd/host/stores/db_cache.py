@@ -1,4 +1,4 @@
-"""The stores' databases that are open: a bounded cache. A user of one holds its store's lock."""
+"""The stores' databases that are open: a bounded cache."""
 
 import os
 import threading
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from memoryd.host.state.context import Context
+from memoryd.host.stores.index import Index
 from memoryd.model.errors import StorageFailed
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
@@ -21,7 +22,10 @@ class SetAside(StorageFailed):
 
 
 class Databases:
-    def __init__(self, context: Context) -> None:
+    """Keeps the most recently used stores' databases open, and sets damaged ones aside."""
+
+    def __init__(self, context: Context, index: Index) -> None:
+        self._index = index
         self._context = context
         self._guard = threading.Lock()
         self._idle: dict[StoreName, tuple[Database, int]] = {}
@@ -55,8 +59,7 @@ class Databases:
     def set_aside(self, store: Store) -> str:
         self.close(store.name)
         aside = set_aside(store.database_path, self._context.clock.now())
-        with self._context.catalog.write(durable=False) as sql:
-            sql.execute("UPDATE stores SET snapped = NULL WHERE name = ?", (str(store.name),))
+        self._index.mark_snapped(store.name, None)
         self._context.emit(Event.DATABASE_SET_ASIDE, store.name, path=aside)
         return aside
 

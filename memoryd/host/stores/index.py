@@ -1,17 +1,17 @@
-"""The catalog's index of stores."""
+"""The catalog's table `stores`: an index of the stores' folders."""
 
 import hashlib
-import sqlite3
 from contextlib import suppress
+from typing import NamedTuple
 
 from memoryd.host.state.context import Context
 from memoryd.model.errors import InvalidName
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName, fold
+from memoryd.model.names import Kind, StoreName, fold
 from memoryd.model.units import show_size
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Totals
-from memoryd.store.store import Scan, Store
+from memoryd.store.store import Location, Scan, Store
 
 _AHEAD = 2
 """Seconds by which an mtime must pass our clock to count as in the future."""
@@ -21,15 +21,97 @@ _NOTE = """
     WHERE name = ?5"""
 
 
+class Indexed(NamedTuple):
+    """One store's row. The catalog's schema says what each column holds."""
+
+    name: str
+    kind: Kind
+    used: float
+    pinned: bool
+    files: int
+    bytes: int
+    conflicts: int
+    ahead: str | None
+    snapped: str | None
+    changed: float
+    records: int
+    trashed: float | None
+    trashed_boot: str | None
+    trashed_uptime: float | None
+
+
+class Sums(NamedTuple):
+    """The totals of the stores in place, or of those in the trash."""
+
+    stores: int
+    bytes: int
+    conflicts: int
+    records: int
+
+
+_COLUMNS = ", ".join(Indexed._fields)
+
+
 class Index:
+    """Answers questions about many stores without opening any.
+
+    The folders are the truth. A decision that destroys anything looks at the folder again.
+    """
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._catalog = context.catalog
         self._clock = context.clock
 
-    def row(self, name: StoreName) -> sqlite3.Row | None:
-        rows = self._catalog.read("SELECT * FROM stores WHERE name = ?", str(name))
-        return rows[0] if rows else None
+    # Reading
+
+    def _rows(self, clause: str, *arguments: object) -> list[Indexed]:
+        sql = f"SELECT {_COLUMNS} FROM stores WHERE {clause}"
+        return [Indexed(*row) for row in self._catalog.read(sql, *arguments)]
+
+    def _names(self, clause: str, *arguments: object) -> list[StoreName]:
+        rows = self._catalog.read(f"SELECT name FROM stores WHERE {clause}", *arguments)
+        return [StoreName.parse(row[0]) for row in rows]
+
+    def row(self, name: StoreName) -> Indexed | None:
+        return next(iter(self._rows("name = ?", str(name))), None)
+
+    def in_place(self) -> list[Indexed]:
+        return self._rows("trashed IS NULL ORDER BY name")
+
+    def in_trash(self) -> list[Indexed]:
+        return self._rows("trashed NOT NULL ORDER BY name")
+
+    def used_outside(self, kind: Kind, earliest: float, latest: float) -> list[Indexed]:
+        """Those in place whose last use is before or after that span. A pin excuses the first."""
+        in_place = "trashed IS NULL AND kind = ?"
+        before = self._rows(f"{in_place} AND used < ? AND NOT pinned", kind, earliest)
+        return before + self._rows(f"{in_place} AND used > ?", kind, latest)
+
+    def names(self) -> list[StoreName]:
+        return self._names("1")
+
+    def below(self, name: StoreName) -> list[StoreName]:
+        """A profile's conversations."""
+        return self._names("name > ?1 || '/' AND name < ?1 || '0'", str(name))
+
+    def with_conflicts(self) -> list[StoreName]:
+        return self._names("conflicts")
+
+    def with_expired_records(self, moment: str) -> list[StoreName]:
+        return self._names("due <= ? AND +trashed IS NULL", moment)
+
+    def count_in_place(self) -> int:
+        return int(self._catalog.value("SELECT count(*) FROM stores WHERE trashed IS NULL"))
+
+    def count_oversized(self) -> int:
+        sql = "SELECT count(*) FROM stores WHERE trashed IS NULL AND ?1 AND bytes > ?1"
+        return int(self._catalog.value(sql, self._context.settings.limits.store_size))
+
+    def sums(self, *, trashed: bool) -> Sums:
+        sql = f"""SELECT count(*), total(bytes), total(conflicts), total(records) FROM stores
+                  WHERE trashed {"NOT NULL" if trashed else "IS NULL"}"""
+        return Sums(*map(int, self._catalog.read(sql)[0]))
 
     def check_case(self, name: StoreName) -> None:
         """Refuse a name if any of its parts is another spelling of one that is in use."""
@@ -47,7 +129,9 @@ class Index:
                     "Use that spelling, or another name."
                 )
 
-    def place(self, store: Store) -> None:
+    # Changing
+
+    def locate(self, store: Location) -> None:
         """Record where a store is. One that we didn't know, or that came back, is just used."""
         name, now = str(store.name), self._clock.now()
         trashed = (now, self._clock.boot_id, self._clock.uptime()) if store.trashed else [None] * 3
@@ -79,13 +163,13 @@ class Index:
         values = *(records or (None, None)), False, now, str(store.name)
         with self._catalog.write(durable=self._is_sooner(store.name, records)) as db:
             if not db.execute(f"{_NOTE} AND trashed IS NULL", values).rowcount:
-                self.place(store)
+                self.locate(store)
                 db.execute(f"{_NOTE} AND trashed IS NULL", values)
 
-    def mark_snapped(self, name: StoreName, fingerprint: str, settled: bool) -> None:
-        """Note that history has looked. While settled files keep this print, it needn't again."""
+    def mark_snapped(self, name: StoreName, fingerprint: str | None) -> None:
+        """While the files keep this fingerprint, history needn't look again. With None it must."""
         with self._catalog.write(durable=False) as db:
-            values = fingerprint if settled else None, self._clock.now(), str(name)
+            values = fingerprint, self._clock.now(), str(name)
             db.execute("UPDATE stores SET snapped = ?, changed = ? WHERE name = ?", values)
 
     def note_records(self, name: StoreName, records: Totals, *, exact: bool = False) -> None:
@@ -98,28 +182,12 @@ class Index:
         sql = "SELECT 1 FROM stores WHERE name = ? AND (due IS NULL OR due > ?)"
         return bool(records and records.due and self._catalog.value(sql, str(name), records.due))
 
-    def mark_unsent(self, name: StoreName) -> None:
-        with self._catalog.write() as db:
-            sql = "UPDATE stores SET unsent = ? WHERE name = ? AND unsent IS NULL"
-            db.execute(sql, (self._clock.now(), str(name)))
-
-    def mark_sent(self, name: StoreName) -> None:
-        with self._catalog.write(durable=False) as db:
-            db.execute(
-                "UPDATE stores SET unsent = NULL WHERE name = ? AND unsent NOT NULL", [str(name)]
-            )
-
-    def below(self, name: StoreName) -> list[StoreName]:
-        """A profile's conversations."""
-        sql = "SELECT name FROM stores WHERE name > ?1 || '/' AND name < ?1 || '0'"
-        return [StoreName.parse(row[0]) for row in self._catalog.read(sql, str(name))]
-
     def size_warning(self, name: StoreName) -> list[str]:
         row, limit = self.row(name), self._context.settings.limits.store_size
-        if not (limit and row and row["bytes"] > limit):
+        if not (limit and row and row.bytes > limit):
             return []
         return [
-            f"{name} holds {show_size(row['bytes'])}, past limits.store_size "
+            f"{name} holds {show_size(row.bytes)}, past limits.store_size "
             f"({show_size(limit)}). Nothing is deleted."
         ]
 
@@ -132,29 +200,59 @@ class Index:
         except OSError as error:
             scan.fail("../conflicts", error)
             open_conflicts = 0
-        if limit and scan.bytes > limit >= (before["bytes"] if before else 0):
+        if limit and scan.bytes > limit >= (before.bytes if before else 0):
             self._context.emit(Event.OVERSIZED, store.name, bytes=scan.bytes, limit=limit)
         values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
         with self._catalog.write(durable=False) as db:
-            self.place(store)
+            self.locate(store)
             db.execute(
                 """UPDATE stores SET used = ?, ahead = ?, pinned = ?, files = ?, bytes = ?,
                    conflicts = ? WHERE name = ?""",
                 (*values, str(store.name)),
             )
 
+    # The queue for the hub
+
+    def mark_unsent(self, name: StoreName) -> None:
+        with self._catalog.write() as db:
+            sql = "UPDATE stores SET unsent = ? WHERE name = ? AND unsent IS NULL"
+            db.execute(sql, (self._clock.now(), str(name)))
+
+    def mark_all_unsent(self) -> None:
+        with self._catalog.write() as db:
+            sql = """UPDATE stores SET unsent = ?
+                     WHERE unsent IS NULL AND trashed IS NULL AND kind != 'conversation'"""
+            db.execute(sql, [self._clock.now()])
+
+    def mark_sent(self, name: StoreName) -> None:
+        with self._catalog.write(durable=False) as db:
+            sql = "UPDATE stores SET unsent = NULL WHERE name = ? AND unsent NOT NULL"
+            db.execute(sql, [str(name)])
+
+    def unsent(self) -> list[StoreName]:
+        return self._names("unsent NOT NULL")
+
+    def backlog(self) -> tuple[int, float | None]:
+        """How many stores have unsent changes, and since when the first has."""
+        sql = "SELECT count(*), min(unsent) FROM stores WHERE unsent NOT NULL"
+        count, oldest = self._catalog.read(sql)[0]
+        return count, oldest
+
+    def shared(self) -> list[StoreName]:
+        return self._names("(trashed IS NULL OR unsent NOT NULL) AND kind != 'conversation'")
+
 
 def last_activity(
-    store: Store, scan: Scan, row: sqlite3.Row | None, now: float
+    store: Store, scan: Scan, row: Indexed | None, now: float
 ) -> tuple[float, str | None]:
     """The newest sign of use, and a digest of the times that lie in the future.
 
     Such a time counts from when we first saw it, or it would keep its store for years.
     """
     times = [scan.mtime, store.last_stamp() or 0, *(each.stat.st_mtime for each in scan.entries)]
-    cached, horizon = row["used"] if row else now, now + _AHEAD
+    cached, horizon = row.used if row else now, now + _AHEAD
     future = sorted(time for time in times if time > horizon)
     ahead = hashlib.sha256(repr(future).encode()).hexdigest()[:16] if future else None
-    if (ahead and (row is None or row["ahead"] != ahead)) or cached > horizon:
+    if (ahead and (row is None or row.ahead != ahead)) or cached > horizon:
         return now, ahead
     return max(time for time in (cached, *times) if time <= horizon), ahead

@@ -1,13 +1,29 @@
 """Finding the stores in a state folder, by its folders alone."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 
 from memoryd import fs
 from memoryd.model.errors import InvalidName
 from memoryd.model.names import DEPTHS, StoreName
+from memoryd.store.store import Location
 
 Found = Iterator[tuple[str, StoreName | None]]
+
+
+def path_of(name: StoreName, *, trashed: bool) -> str:
+    """From the top of the state folder."""
+    return f"{'trash' if trashed else 'stores'}/{name.folder}"
+
+
+def find(state_dir: str, name: StoreName) -> Location | None:
+    """In place or in the trash. A store that we can't look at is an error, not absent."""
+    for trashed in (False, True):
+        with suppress(FileNotFoundError):
+            os.lstat(path := f"{state_dir}/{path_of(name, trashed=trashed)}")
+            return Location(name, path, trashed)
+    return None
 
 
 def survey(root: fs.Folder) -> Found:

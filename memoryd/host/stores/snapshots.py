@@ -9,7 +9,7 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Lease, Leases
 from memoryd.host.stores.db_cache import SetAside
-from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.index import Index
 from memoryd.model import runtimes, thinning
 from memoryd.model.events import Event
 from memoryd.model.units import quoted, show_size
@@ -22,10 +22,10 @@ from memoryd.store.store import Scan, Store
 
 @dataclass
 class Snapshots:
-    """Its callers hold the store's lock."""
+    """Takes a store's snapshots, and says which tasks each may be due to."""
 
     _context: Context
-    _stores: Stores
+    _index: Index
     _leases: Leases
 
     def live(self, store: Store, lease: Lease | None = None) -> Live:
@@ -39,17 +39,19 @@ class Snapshots:
 
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
-        with self._stores.databases.open(store) as db:
+        with store.database() as db:
             yield History(db)
 
-    def look(self, store: Store, cause: str, *, by: Lease | None = None) -> list[str]:
+    def snapshot_if_changed(
+        self, store: Store, cause: str, *, by: Lease | None = None
+    ) -> list[str]:
         """Returns warnings. Trouble with history is one of them: it never stops a task."""
         scan = store.scan()
-        row = self._stores.index.row(store.name)
-        if row and row["snapped"] == steady.fingerprint(scan.entries) and not scan.unreadable:
+        row = self._index.row(store.name)
+        if row and row.snapped == steady.fingerprint(scan.entries) and not scan.unreadable:
             not_covered = {}
         else:
-            self._stores.index.update(store, scan)
+            self._index.update(store, scan)
             try:
                 not_covered = self.take(store, cause, scan, by=by)
             except FAULTS as error:
@@ -57,7 +59,7 @@ class Snapshots:
                 return [f"cannot take a snapshot of {store.name}: {explain(error)}"]
         return [
             *scan.warnings(store),
-            *self._stores.index.size_warning(store.name),
+            *self._index.size_warning(store.name),
             *(
                 f"{store.files_path}/{path} isn't covered by history: {why}."
                 for path, why in not_covered.items()
@@ -68,11 +70,11 @@ class Snapshots:
     @contextmanager
     def around(self, store: Store, operation: str) -> Iterator[None]:
         """Around a change of our own: the state before it is kept, like that before a task."""
-        self.look(store, "found")
-        with self._stores.moving([store.name]):
+        self.snapshot_if_changed(store, "found")
+        with store.lock.changing():
             yield
             scan = store.scan()
-            self._stores.index.update(store, scan)
+            self._index.update(store, scan)
         with suppress(*FAULTS):  # The next look takes it.
             self.take(store, operation, scan, operation=True)
 
@@ -101,8 +103,8 @@ class Snapshots:
         except SetAside:
             not_covered, settled = self._record(store, scan, why, holders)
         if not quiet:
-            self._context.hub.changed(store.name)
-        self._stores.index.mark_snapped(store.name, steady.fingerprint(scan.entries), settled)
+            self._context.hub.changed(store)
+        self._index.mark_snapped(store.name, steady.fingerprint(scan.entries) if settled else None)
         return not_covered
 
     def _record(
@@ -117,11 +119,11 @@ class Snapshots:
 
     def loss_warning(self, store: Store, lease: Lease) -> list[str]:
         """Say so if the store has shrunk sharply since the lease began."""
-        row = self._stores.index.row(store.name)
+        row = self._index.row(store.name)
         if (
             store.name.kind == "conversation"
             or not row
-            or row["changed"] < lease.started
+            or row.changed < lease.started
             or not store.has_database()
         ):
             return []

@@ -2,15 +2,17 @@
 
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import explain
-from memoryd.host.state.pending import Intents
-from memoryd.host.stores import intake_checks
+from memoryd.host.state.pending import PendingRequests
+from memoryd.host.stores import intake_checks, staging
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.layout import survey
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.host.transfer.packing import Packer
 from memoryd.model.api.admin import Archived, Backup, RestoreBackup
 from memoryd.model.errors import (
@@ -29,14 +31,17 @@ _UNFINISHED = "restoring_backup"
 """The catalog's note of a backup that is partly restored, and so may be tried again."""
 
 
+@dataclass
 class Backups:
-    def __init__(
-        self, context: Context, stores: Stores, snapshots: Snapshots, intents: Intents
-    ) -> None:
-        self._packer = Packer(context, stores, snapshots)
-        self._context = context
-        self._stores = stores
-        self._intents = intents
+    """Backs up and restores a whole host, one store at a time."""
+
+    _context: Context
+    _root: fs.Folder
+    _stores: Stores
+    _index: Index
+    _space: Space
+    _pending: PendingRequests
+    _packer: Packer
 
     def backup(self, request: Backup) -> Archived:
         """Each store is taken at one moment, under its lock. The others are in use meanwhile."""
@@ -79,28 +84,28 @@ class Backups:
         with store.files() as files:
             for entry in fs.walk(staged):
                 staged.chown(entry.path, files.owner())
-        self._stores.databases.close(store.name)  # Closed, its files are the whole of it.
+        store.lock.close_database()  # Closed, its files are the whole of it.
         self._packer.copy_own(store, staged)
         return warnings
 
     def restore(self, request: RestoreBackup) -> Archived:
         catalog = self._context.catalog
         is_retry = catalog.note(_UNFINISHED) == ascii(os.path.realpath(request.file))
-        if catalog.value("SELECT count(*) FROM stores") and not is_retry:
+        if self._index.names() and not is_retry:
             raise AlreadyExists(
                 "this daemon already has stores. Start one on an empty state folder, and use that."
             )
-        return self._intents.run(request, lambda: self.finish(request))
+        return self._pending.run(request, lambda: self.finish(request))
 
     def finish(self, request: RestoreBackup) -> Archived:
-        stores, warnings, count, size = self._stores, [], 0, 0
+        warnings, count, size = [], 0, 0
         catalog = self._context.catalog
         with (
             intake_checks.reading(os.path.realpath(request.file)) as file,
-            stores.scratch() as staged,
+            staging.scratch(self._root) as staged,
         ):
             manifest = archive.unpack(
-                file, staged, lambda member: stores.space.require(member.size), keep_owners=True
+                file, staged, lambda member: self._space.require(member.size), keep_owners=True
             )
             if manifest.get("kind") != "backup":
                 raise InvalidSource("it isn't a backup. Try `memoryd import`.")
@@ -108,11 +113,11 @@ class Backups:
             found = [(path, name) for path, name in survey(staged) if name]
             with self._context.progress.of("restoring", len(found)) as advance:
                 for path, name in found:
-                    with stores.lock(name):
-                        if stores.find(name):
+                    with self._stores.lock(name) as locked:
+                        if locked.find():
                             warnings.append(f"{name} was already there, and is as it was.")
                         else:
-                            size += stores.adopt(name, staged, path)
+                            size += locked.adopt(staged, path)
                             count += 1
                     advance(1)
         catalog.set_note(_UNFINISHED, None)

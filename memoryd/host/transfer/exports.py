@@ -1,13 +1,14 @@
 """Copies of stores: export and fork."""
 
 import os
-from contextlib import closing
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.admin.status import Inventory
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.host.transfer.packing import Packer, outside
@@ -29,21 +30,17 @@ from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
 
+@dataclass
 class Exports:
-    def __init__(
-        self,
-        context: Context,
-        stores: Stores,
-        snapshots: Snapshots,
-        inventory: Inventory,
-        keeper: RecordKeeper,
-    ) -> None:
-        self._packer = Packer(context, stores, snapshots)
-        self._keeper = keeper
-        self._context = context
-        self._stores = stores
-        self._snapshots = snapshots
-        self._inventory = inventory
+    """Writes one store to a file, or to a new store."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _snapshots: Snapshots
+    _keeper: RecordKeeper
+    _packer: Packer
+    _inventory: Inventory
 
     def export(self, request: api.Export) -> api.Archived:
         with self._stores.reading(request.store) as store, self._keeper.table(store) as table:
@@ -112,22 +109,23 @@ class Exports:
 
     def fork(self, request: api.Fork) -> StoreInfo:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
-        with self._stores.lock(min(names)), self._stores.lock(max(names)):
-            if self._stores.find(new):
+        with ExitStack() as stack:
+            locked = {name: stack.enter_context(self._stores.lock(name)) for name in sorted(names)}
+            if locked[new].find():
                 raise AlreadyExists(f"{new} exists. Choose another name, or export and import.")
-            with (
-                self._stores.reading(request.store) as store,
-                self._stores.at(new).staging() as staged,
-            ):
-                self._stores.index.check_case(new)
+            store = locked[source].existing()
+            with locked[new].at().staging() as staged:
+                self._index.check_case(new)
                 self._packer.copy_files(store, staged, "store/files")
                 if store.has_database():
                     self._copy_records(store, staged)
                 if runtime := store.runtime_name():
                     staged.write("store/runtime", [runtime.encode()])
-                with self._stores.moving([new]):
-                    self._snapshots.look(forked := self._stores.create(new, staged), "fork")
+                with locked[new].changing():
+                    self._snapshots.snapshot_if_changed(
+                        forked := locked[new].create(staged), "fork"
+                    )
             with self._keeper.table(forked) as table:
-                self._stores.index.note_records(new, table.totals())
+                self._index.note_records(new, table.totals())
             self._context.emit(Event.FORKED, source, new=str(new))
             return self._inventory.describe(forked)

@@ -10,7 +10,9 @@ from typing import BinaryIO
 from memoryd import fs
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
-from memoryd.host.stores import intake_checks
+from memoryd.host.state.disk import Space
+from memoryd.host.stores import intake_checks, staging
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
@@ -44,8 +46,13 @@ class _Part:
 
 @dataclass
 class Imports:
+    """Tells what kind of source it was given, and merges it into stores."""
+
     _context: Context
+    _root: fs.Folder
     _stores: Stores
+    _index: Index
+    _space: Space
     _snapshots: Snapshots
     _keeper: RecordKeeper
 
@@ -82,9 +89,9 @@ class Imports:
 
     def _rehearse(self, name: StoreName, parsed: Parsed) -> None:
         """Refuse now, before any store is made or changed, what would pass a bound."""
-        with self._stores.lock(name):
-            self._stores.index.check_case(name)
-            if store := self._stores.with_database(name):
+        with self._stores.lock(name) as locked:
+            self._index.check_case(name)
+            if store := locked.with_database():
                 with self._keeper.table(store) as table:
                     receive.check_room(table, parsed)
             else:
@@ -112,16 +119,16 @@ class Imports:
             _refuse_namesakes([part.name for part in parts])
             surveyed = []
             for part in parts:
-                self._stores.index.check_case(part.name)
+                self._index.check_case(part.name)
                 with source.child(part.path) as folder:
                     surveyed.append(intake_checks.survey(folder, self._context.settings.limits))
-            self._stores.space.require(sum(map(intake_checks.size_on_disk, surveyed)))
+            self._space.require(sum(map(intake_checks.size_on_disk, surveyed)))
             done = []
             with self._context.progress.of("importing", len(parts)) as advance:
                 for part, entries in zip(parts, surveyed, strict=True):
                     with (
-                        self._stores.lock(part.name),
-                        self._stores.at(part.name).staging() as staged,
+                        self._stores.lock(part.name) as locked,
+                        locked.at().staging() as staged,
                     ):
                         with (
                             source.child(part.path) as folder,
@@ -143,10 +150,10 @@ class Imports:
                 raise intake_checks.too_much(
                     "the archive", f"{limits.migration_depth} levels", "depth"
                 )
-            self._stores.space.require(member.size)
+            self._space.require(member.size)
 
         with ExitStack() as stack:
-            staged = stack.enter_context(self._stores.scratch())
+            staged = stack.enter_context(staging.scratch(self._root))
             manifest = archive.unpack(file, staged, admit)
             if manifest.get("kind") != "store":
                 raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")

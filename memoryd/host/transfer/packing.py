@@ -8,8 +8,8 @@ from typing import Any
 
 from memoryd import fs
 from memoryd.host.state.context import Context
+from memoryd.host.state.disk import Space
 from memoryd.host.stores import intake_checks
-from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.errors import (
     InvalidArgument,
@@ -23,10 +23,10 @@ from memoryd.store.store import Scan, Store
 
 @dataclass
 class Packer:
-    """Its callers hold the store's lock."""
+    """Makes a steady copy of a store's files, for an archive or a fork."""
 
     _context: Context
-    _stores: Stores
+    _space: Space
     _snapshots: Snapshots
 
     def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
@@ -34,7 +34,7 @@ class Packer:
             scan = Scan.of(files)
             for path, cause in scan.unreadable.items():
                 raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
-            self._stores.space.require(intake_checks.size_on_disk(scan.entries))
+            self._space.require(intake_checks.size_on_disk(scan.entries))
             steady.copy(files, scan.entries, copy)
         return [
             f"{files.join(entry.path)} is a {entry.kind}, and is left out." for entry in scan.odd

@@ -1,0 +1,54 @@
+"""The catalog's table `events`: the lasting record of what happened."""
+
+import json
+from typing import Any
+
+from memoryd.host.state.catalog import Catalog
+from memoryd.model.api.host import EventRecord
+from memoryd.model.events import Event
+from memoryd.model.units import show_time
+
+
+class EventLog:
+    """Keeps the newest events, numbered in the order in which they happened."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+
+    def add(
+        self,
+        event: Event,
+        at: float,
+        store: str | None,
+        caller: str | None,
+        details: dict[str, Any],
+        *,
+        keep: int,
+    ) -> None:
+        with self._catalog.write(durable=False) as db:
+            added = db.execute(
+                "INSERT INTO events (at, event, store, caller, details) VALUES (?, ?, ?, ?, ?)",
+                (at, event.label, store, caller, json.dumps(details)),
+            )
+            if (oldest := (added.lastrowid or 0) - keep) > 0:
+                db.execute("DELETE FROM events WHERE id <= ?", (oldest,))
+
+    def last_id(self) -> int:
+        return int(self._catalog.value("SELECT max(id) FROM events") or 0)
+
+    def select(
+        self, store: str | None, since: float, after: int | None, last: int, limit: int
+    ) -> list[EventRecord]:
+        """Oldest first: the next ones `after` an id, or without that the newest."""
+        rows = self._catalog.read(
+            f"""SELECT id, at, event, store, caller, details FROM events
+                WHERE {"?1 IS NULL" if store is None else "store = ?1"} AND at >= ?2
+                  AND id > ?3 AND id <= ?4
+                ORDER BY id {"DESC" if after is None else "ASC"} LIMIT ?5""",
+            *(store, since, after or 0, last, limit),
+        )
+        found = [
+            EventRecord(id, show_time(at), event, name, caller, json.loads(details))
+            for id, at, event, name, caller, details in rows
+        ]
+        return sorted(found, key=lambda event: event.id)

@@ -1,0 +1,31 @@
+"""The catalog's table `replies`: the answers to requests that must not be repeated."""
+
+import json
+from typing import Any
+
+from memoryd.host.state.context import Context
+from memoryd.model.api import Request
+
+
+class Replies:
+    """Keeps a reply under its request's id, for a caller that retries after a crash."""
+
+    def __init__(self, context: Context) -> None:
+        self._catalog = context.catalog
+        self._clock = context.clock
+
+    def to(self, request: Request[Any]) -> Any:
+        """What this request got the first time, as JSON, if it has been here before."""
+        key = request.reply_key()
+        body = key and self._catalog.value("SELECT body FROM replies WHERE id = ?", key)
+        return body and json.loads(body)
+
+    def remember(self, request: Request[Any], reply: object) -> None:
+        if key := request.reply_key():
+            body = json.dumps(request.to_remember(reply), default=vars)
+            with self._catalog.write() as db:
+                db.execute("REPLACE INTO replies VALUES (?, ?, ?)", (key, self._clock.now(), body))
+
+    def forget_before(self, time: float) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute("DELETE FROM replies WHERE at < ?", (time,))

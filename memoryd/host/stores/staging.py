@@ -1,0 +1,41 @@
+"""The state folder's `staging/`, where work is built before one rename publishes it."""
+
+import re
+from contextlib import AbstractContextManager, suppress
+
+from memoryd import fs
+from memoryd.model.names import StoreName
+from memoryd.store.store import staging
+
+NAME = re.compile("[0-9a-f]{16}-[0-9a-f]{16}")
+"""A store's key, and a random part."""
+_NOBODY = "0" * 16
+
+
+def scratch(root: fs.Folder) -> AbstractContextManager[fs.Folder]:
+    """A folder for work that belongs to no one store yet."""
+    return staging(root.join("staging"), _NOBODY)
+
+
+def is_abandoned(root: fs.Folder, entry: str) -> bool:
+    with suppress(FileNotFoundError), root.child(f"staging/{entry}") as folder:
+        # An empty one may be about to be locked, or its owner may have just finished.
+        return bool(folder.names() and folder.try_lock() and folder.names())
+    return False
+
+
+def clear(root: fs.Folder, name: StoreName) -> None:
+    """Remove what is this store's, and what was abandoned and may be any store's."""
+    with root.child("staging") as folder:
+        for entry in filter(NAME.fullmatch, folder.names()):
+            is_anyones = entry.startswith(_NOBODY) and is_abandoned(root, entry)
+            if entry.startswith(name.key) or is_anyones:
+                fs.remove_tree(folder, entry)
+
+
+def clear_all(root: fs.Folder) -> None:
+    """At a start, when no work is under way."""
+    with root.child("staging") as folder:
+        for entry in filter(NAME.fullmatch, folder.names()):
+            with suppress(OSError):  # `check` reports what stays.
+                fs.remove_tree(folder, entry)
