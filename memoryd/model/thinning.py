@@ -37,10 +37,10 @@ def expendable(
     for length, count in (DAY, policy.keep_daily), (WEEK, policy.keep_weekly):
         last_of_each = {point.time // length: point.seq for point in reversed(points)}
         kept.update(last_of_each[period] for period in sorted(last_of_each, reverse=True)[:count])
-    spare = sorted(points, key=lambda point: (bool(point.precedes), point.seq))
+    optional = sorted(points, key=lambda point: (bool(point.precedes), point.seq))
     return (
         [point.seq for point in points if point.seq not in kept],
-        [point.seq for point in spare if point.seq in kept - safe],
+        [point.seq for point in optional if point.seq in kept - safe],
     )
 
 

@@ -4,8 +4,7 @@ import sqlite3
 from contextlib import closing
 from functools import cache
 
-MIGRATIONS = (
-    """
+_FORMAT_1 = """
     -- snapshots --(seq in since..until)--> versions --> blobs --> chunks
     --
     -- A version is one content of one path, and belongs to every snapshot from `since` up to but
@@ -132,8 +131,18 @@ MIGRATIONS = (
         DELETE FROM search WHERE rowid = -old.id;
         DELETE FROM vectors WHERE row = -old.id;
     END
-    """,
-)
+    """
+
+_FORMAT_2 = """
+    -- Files that were replaced while a task may have had them open. Each lies in `displaced/`.
+    CREATE TABLE displaced (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        path BLOB NOT NULL
+    );
+    """
+
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+"""`MIGRATIONS[n]` takes format n to format n + 1. One that has been released never changes."""
 
 
 @cache

@@ -45,7 +45,7 @@ class Scan:
         return [entry for entry in self.entries if entry.is_file]
 
     @property
-    def odd(self) -> list[fs.Entry]:
+    def special(self) -> list[fs.Entry]:
         return [entry for entry in self.entries if not (entry.is_file or entry.is_folder)]
 
     @property
@@ -54,7 +54,10 @@ class Scan:
 
     def warnings(self, store: "Store") -> list[str]:
         return [
-            *(f"{store.files_path}/{e.path} is a {e.kind}, and is never opened." for e in self.odd),
+            *(
+                f"{store.files_path}/{e.path} is a {e.kind}, and is never opened."
+                for e in self.special
+            ),
             *(
                 f"{store.files_path}/{p} can't be read: {why}."
                 for p, why in self.unreadable.items()

@@ -23,7 +23,7 @@ from memoryd.store.history.read import History, Version
 from memoryd.store.history.snapshot import covers
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.conflicts import Origin
-from memoryd.store.merge.three_way import How, Merge
+from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.records import receive
 from memoryd.store.records.table import Records
 from memoryd.sync.items import FILE, RECORD, SETTINGS, Fetched, Item, Position
@@ -52,7 +52,7 @@ def _say_the_same(one: Record, other: Record) -> bool:
 class Replica:
     """Its users hold the store's lock."""
 
-    def __init__(self, target: edit.Live, table: Records) -> None:
+    def __init__(self, target: edit.Editor, table: Records) -> None:
         self._target = target
         self._table = table
         self._db = table.db
@@ -127,8 +127,8 @@ class Replica:
                 staged.write(path, [item.content or b""], mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
             with self._target.changing() as files:
-                how = How(last=True, deletions=True, related=related)
-                merging = Merge(self._target, files, self._bases, self._origin, how)
+                options = MergeOptions(last=True, deletions=True, related=related)
+                merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
         return merging.result
 

@@ -143,7 +143,7 @@ class Checker:
         scan = store.scan()
         for path, cause in scan.unreadable.items():
             found.add(name, f"{store.files_path}/{path}", f"it can't be read: {cause}")
-        for entry in scan.odd:
+        for entry in scan.special:
             found.add(name, f"{store.files_path}/{entry.path}", f"it is a {entry.kind}")
         for id in conflicts.ids(store):
             conflicts.describe(store, id)
@@ -169,7 +169,7 @@ class Checker:
                 if found.request.read_data and (bad := blobs.damaged(db)):
 
                     def disown() -> None:
-                        blobs.disown(db, bad)
+                        blobs.mark_damaged(db, bad)
                         self._index.mark_snapped(store.name, None)
 
                     problem = f"{len(bad)} of its versions don't match their digests"

@@ -65,7 +65,7 @@ class Decisions:
                     with self._keeper.changing(store) as table:
                         receive.settle(table, record, both=keep == "both")
                 keep = "store"  # No file is to be written.
-            resolved = conflicts.resolve(self._snapshots.live(store), request.id, keep, now)
+            resolved = conflicts.resolve(self._snapshots.editor(store), request.id, keep, now)
             if grace:
                 conflicts.drop_resolved(store, now - grace)
         self._context.emit(

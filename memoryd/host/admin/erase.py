@@ -152,7 +152,7 @@ class Eraser:
     def _scrub(
         self, locked: LockedStore, store: Store, request: Erase, result: Erased
     ) -> list[str]:
-        target = self._snapshots.live(store)
+        target = self._snapshots.editor(store)
         scrub = Scrub(store, target.runtime, *_selection(request), request.dry_run)
         store.check_usable()
         with store.lock.changing():

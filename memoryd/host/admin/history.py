@@ -102,7 +102,7 @@ class Timeline:
         path = None if request.path is None else inside(request.path)
         with self._stores.using(request.store) as store, store.lock.changing():
             store.check_usable()
-            target = self._snapshots.live(store)
+            target = self._snapshots.editor(store)
             with target.changing() as files, self._existing(store) as history:
                 wanted = history.find(request.snapshot)
                 present = self._keep_present(store, history)

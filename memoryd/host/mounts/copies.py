@@ -28,12 +28,11 @@ from memoryd.model.events import Event
 from memoryd.model.groups import group_of, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place
-from memoryd.store.files import edit, places
-from memoryd.store.files import read as steady
+from memoryd.store.files import edit, places, read
 from memoryd.store.history import blobs
 from memoryd.store.merge.bases import Bases
 from memoryd.store.merge.conflicts import Origin
-from memoryd.store.merge.three_way import How, Merge
+from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.store import Scan, Store
 
 MARKER = ".memoryd-copy-"
@@ -130,7 +129,7 @@ class Copies:
                     staged.write(_staged_path(lease, path), content, mode=version.mode, sync=False)
                     staged.chown(_staged_path(lease, path), staged.owner())
             return list(versions)
-        with self._snapshots.live(store, lease).changing() as files:
+        with self._snapshots.editor(store, lease).changing() as files:
             scan = Scan.of(files)
             for path, cause in scan.unreadable.items():
                 raise PermissionError(0, cause, files.join(path))
@@ -139,7 +138,7 @@ class Copies:
                     with staged.child(_staged_path(lease, entry.path), create=True):
                         pass
             paths = [entry.path for entry in scan.files if wanted(entry.path)]
-            copied = steady.transfer(files, paths, staged, partial(_staged_path, lease))
+            copied = read.transfer(files, paths, staged, partial(_staged_path, lease))
         return [entry.path for entry in copied.values()]
 
     def _make_room(self, lease: Lease, home: fs.Folder) -> None:
@@ -164,8 +163,8 @@ class Copies:
         if [tie.mode for tie in ties] != ["copy"]:
             return
         found = places.scan(home, lease.runtime) if home else places.Found()
-        for odd in found.odd if last else ():
-            outcome.warnings.append(f"{lease.home}/{odd.path} is a {odd.kind}, and isn't kept.")
+        for entry in found.special if last else ():
+            outcome.warnings.append(f"{lease.home}/{entry.path} is a {entry.kind}, and isn't kept.")
         if not (found.files or self._stores.held(lease.name).find()):
             return
         with self._bases(lease) as bases:
@@ -174,16 +173,23 @@ class Copies:
             if deletions:
                 gone = [p for p in missing if places.place_of(lease.runtime, p) in found.standing]
             else:
-                gone = places.displaced(missing, changed)
+                gone = places.overwritten(missing, changed)
             owing = bases.db.value("SELECT 1 FROM debts")
             related = bool(bases.db.value("SELECT 1 FROM copies WHERE id = ?", lease.id))
         if changed or gone or owing:
             groups = {group_of(path) for path in (*changed, *gone)}
             paths = {e.path: path for path, e in found.files.items() if group_of(path) in groups}
-            outcome.add(self._merge(lease, home, paths, gone, How(last, deletions, related)))
+            outcome.add(
+                self._merge(lease, home, paths, gone, MergeOptions(last, deletions, related))
+            )
 
     def _merge(
-        self, lease: Lease, home: fs.Folder | None, paths: dict[str, str], gone: list[str], how: How
+        self,
+        lease: Lease,
+        home: fs.Folder | None,
+        paths: dict[str, str],
+        gone: list[str],
+        options: MergeOptions,
     ) -> Migration:
         """`paths` maps the files to merge from their place in the home to that in the store."""
 
@@ -194,12 +200,12 @@ class Copies:
         store = self._stores.held(lease.name).revive() or self._stores.held(lease.name).at()
         store.check_usable()
         self._snapshots.snapshot_if_changed(store, "write")
-        target = self._snapshots.live(store, lease)
+        target = self._snapshots.editor(store, lease)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, self._bases(lease) as bases:
-            copied = steady.transfer(home, paths, staged, rename) if home else {}
+            copied = read.transfer(home, paths, staged, rename) if home else {}
             with target.changing() as files:
-                (merge := Merge(target, files, bases, origin, how)).apply(staged, copied, gone)
+                (merge := Merge(target, files, bases, origin, options)).apply(staged, copied, gone)
         self._snapshots.snapshot_if_changed(store, "merge", by=lease)
         if merge.result.conflicts:
             self._index.update(store, store.scan())

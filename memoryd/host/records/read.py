@@ -104,7 +104,7 @@ class Recall:
         def index(table: Records, store: Store) -> list[api.Record]:
             if search.covers_files(request):
                 with store.files() as files:
-                    passages.index(table, files, self._snapshots.live(store).runtime)
+                    passages.index(table, files, self._snapshots.editor(store).runtime)
             return []
 
         def work(table: Records, store: Store) -> list[api.Record]:

@@ -13,8 +13,8 @@ from memoryd.host.stores.index import Index
 from memoryd.model import runtimes, thinning
 from memoryd.model.events import Event
 from memoryd.model.units import quoted, show_size
-from memoryd.store.files import read as steady
-from memoryd.store.files.edit import Live
+from memoryd.store.files import read
+from memoryd.store.files.edit import Editor
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.store import Scan, Store
@@ -28,14 +28,16 @@ class Snapshots:
     _index: Index
     _leases: Leases
 
-    def live(self, store: Store, lease: Lease | None = None) -> Live:
+    def editor(self, store: Store, lease: Lease | None = None) -> Editor:
         """The store with the runtime whose rules its files follow."""
         if lease and lease.runtime_name != runtimes.GENERIC:
             runtime = lease.runtime
         else:
             known = self._context.settings.every_runtime
             runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
-        return Live(store, runtime, leased=any(not e.is_copy for e in self._leases.of(store.name)))
+        return Editor(
+            store, runtime, leased=any(not e.is_copy for e in self._leases.of(store.name))
+        )
 
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
@@ -48,7 +50,7 @@ class Snapshots:
         """Returns warnings. Trouble with history is one of them: it never stops a task."""
         scan = store.scan()
         row = self._index.row(store.name)
-        if row and row.snapped == steady.fingerprint(scan.entries) and not scan.unreadable:
+        if row and row.snapped == read.fingerprint(scan.entries) and not scan.unreadable:
             not_covered = {}
         else:
             self._index.update(store, scan)
@@ -99,18 +101,18 @@ class Snapshots:
             own.append(by.id)  # Its lease has just ended.
         why = snapshot.Cause(cause, self._context.clock.now(), tasks, holders + own)
         try:
-            not_covered, settled = self._record(store, scan, why, holders)
+            not_covered, reliable = self._record(store, scan, why, holders)
         except SetAside:
-            not_covered, settled = self._record(store, scan, why, holders)
+            not_covered, reliable = self._record(store, scan, why, holders)
         if not quiet:
             self._context.hub.changed(store)
-        self._index.mark_snapped(store.name, steady.fingerprint(scan.entries) if settled else None)
+        self._index.mark_snapped(store.name, read.fingerprint(scan.entries) if reliable else None)
         return not_covered
 
     def _record(
         self, store: Store, scan: Scan, cause: snapshot.Cause, live: Sequence[str]
     ) -> tuple[dict[str, str], bool]:
-        runtime, policy = self.live(store).runtime, self._context.settings.history
+        runtime, policy = self.editor(store).runtime, self._context.settings.history
         entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
         if not (entries or store.has_database()):
             return {}, True

@@ -27,7 +27,7 @@ from memoryd.model.names import StoreName, fold
 from memoryd.model.records.formats.fields import Parsed
 from memoryd.model.records.layers import checked_settings
 from memoryd.store import archive
-from memoryd.store.files import read as steady
+from memoryd.store.files import read
 from memoryd.store.merge import conflicts, no_base
 from memoryd.store.records import receive
 from memoryd.store.store import Store
@@ -134,7 +134,7 @@ class Imports:
                             source.child(part.path) as folder,
                             staged.child("files", create=True) as copy,
                         ):
-                            steady.copy(folder, entries, copy)
+                            read.copy(folder, entries, copy)
                         done.append(self._merge(part.name, staged, runtime))
                     advance(1)
         return api.Imported(format, done, warnings)
@@ -187,7 +187,7 @@ class Imports:
             with self._snapshots.around(store, "import"):
                 if staged:
                     with staged.child("files", create=True) as files:
-                        target = self._snapshots.live(store)
+                        target = self._snapshots.editor(store)
                         result = no_base.take(target, files, list(fs.walk(files)), origin)
                     _carry_conflicts(store, staged, origin, result)
                 if parsed and (parsed.records or parsed.settings):

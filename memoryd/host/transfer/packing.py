@@ -17,7 +17,7 @@ from memoryd.model.errors import (
 )
 from memoryd.model.units import show_time
 from memoryd.store import archive
-from memoryd.store.files import read as steady
+from memoryd.store.files import read
 from memoryd.store.store import Scan, Store
 
 
@@ -30,14 +30,18 @@ class Packer:
     _snapshots: Snapshots
 
     def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
-        with self._snapshots.live(store).changing() as files, staged.child(to, create=True) as copy:
+        with (
+            self._snapshots.editor(store).changing() as files,
+            staged.child(to, create=True) as copy,
+        ):
             scan = Scan.of(files)
             for path, cause in scan.unreadable.items():
                 raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
             self._space.require(intake_checks.size_on_disk(scan.entries))
-            steady.copy(files, scan.entries, copy)
+            read.copy(files, scan.entries, copy)
         return [
-            f"{files.join(entry.path)} is a {entry.kind}, and is left out." for entry in scan.odd
+            f"{files.join(entry.path)} is a {entry.kind}, and is left out."
+            for entry in scan.special
         ]
 
     def copy_own(self, store: Store, staged: fs.Folder, only: str | None = None) -> None:

@@ -66,7 +66,7 @@ class Scrub:
                     fs.remove_tree(folder, entry.path)
         if not self.dry_run:
             touched = [each.path or "" for each in self.erased[before:]]
-            edit.settle(folder, [*touched, self.path or ""])
+            edit.sync_parents(folder, [*touched, self.path or ""])
         if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
             self.not_reached.append(f"what git has packed or committed in {folder.path}")
 
@@ -105,7 +105,7 @@ class Scrub:
             return
         with self.store.staging() as staged:
             staged.write("file", [cut[0]], mode=entry.stat.st_mode)
-            edit.place(staged, "file", folder, path, replace=True)
+            edit.move_into_place(staged, "file", folder, path, replace=True)
 
     def _has_entries(self, path: str) -> bool:
         return self.runtime.has_entries(path.partition(".bak.")[0])

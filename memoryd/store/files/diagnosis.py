@@ -38,7 +38,10 @@ def thorough(files: fs.Folder, runtime: Runtime) -> list[Fault]:
             Fault(path, f"it can't be read ({why})", "access")
             for path, why in scan.unreadable.items()
         ),
-        *(Fault(e.path, f"it is a {e.kind}, which memoryd doesn't carry", None) for e in scan.odd),
+        *(
+            Fault(e.path, f"it is a {e.kind}, which memoryd doesn't carry", None)
+            for e in scan.special
+        ),
         *(fault for entry in scan.files for fault in _of_file(files, entry, runtime)),
     ]
 
@@ -82,5 +85,5 @@ def mend(store: Store, files: fs.Folder, runtime: Runtime, fault: Fault) -> None
     mended = entries.mend(content, entries=_limit(runtime, fault.path, content) is not None)
     with store.staging() as staged:
         staged.write("file", [mended], mode=found.st_mode)
-        edit.place(staged, "file", files, fault.path, replace=True)
+        edit.move_into_place(staged, "file", files, fault.path, replace=True)
     files.sync(os.path.dirname(fault.path))

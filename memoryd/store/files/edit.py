@@ -14,7 +14,9 @@ LOCK_WAIT = 5
 
 
 @dataclass(frozen=True)
-class Live:
+class Editor:
+    """A store whose files are to be changed, with the runtime whose rules they follow."""
+
     store: Store
     runtime: Runtime
     leased: bool
@@ -65,12 +67,14 @@ def obstacle(files: fs.Folder, path: str) -> str | None:
     return path if files.stat(path) and not files.is_file(path) else None
 
 
-def place(staged: fs.Folder, source: str, files: fs.Folder, path: str, *, replace: bool) -> None:
-    """Move a durable file into place, for the folder's owner. Call `settle` afterwards."""
+def move_into_place(
+    staged: fs.Folder, source: str, files: fs.Folder, path: str, *, replace: bool
+) -> None:
+    """Move a durable file into place, for the folder's owner. Call `sync_parents` afterwards."""
     staged.chown(source, files.owner())
     staged.move(source, files, path, replace=replace)
 
 
-def settle(files: fs.Folder, paths: Iterable[str]) -> None:
+def sync_parents(files: fs.Folder, paths: Iterable[str]) -> None:
     """Make it durable that these paths were placed or removed."""
     fs.sync_paths(files, {path.rpartition("/")[0] for path in paths})

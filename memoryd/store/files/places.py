@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from memoryd import fs
 from memoryd.model.groups import SIDECARS, in_git
 from memoryd.model.runtimes import Place, Runtime, is_below
-from memoryd.store.files import edit
-from memoryd.store.files import read as steady
+from memoryd.store.files import edit, read
 
 
 @dataclass
@@ -17,7 +16,8 @@ class Found:
     """By path in the store. The entries' own paths are in the home."""
     standing: list[Place] = field(default_factory=list)
     """The places whose folder is still there."""
-    odd: list[fs.Entry] = field(default_factory=list)
+    special: list[fs.Entry] = field(default_factory=list)
+    """Links, FIFOs and the like, which are never kept."""
 
 
 def place_of(runtime: Runtime, path: str) -> Place | None:
@@ -49,7 +49,7 @@ def scan(home: fs.Folder, runtime: Runtime) -> Found:
     for place in runtime.paths:
         in_home, in_store = place.folders
         if not home.is_folder(in_home):
-            found.odd += [fs.Entry(in_home, stat)] if (stat := home.stat(in_home)) else []
+            found.special += [fs.Entry(in_home, stat)] if (stat := home.stat(in_home)) else []
             continue
         found.standing.append(place)
         if place.is_file:
@@ -63,13 +63,13 @@ def scan(home: fs.Folder, runtime: Runtime) -> Found:
             if place_of(runtime, path) != place:
                 path = entry.path  # Another place has that path, so it keeps its whole name.
             if not (entry.is_file or (entry.is_folder and not place.is_file)):
-                found.odd.append(entry)
+                found.special.append(entry)
             elif entry.is_file and is_memory(runtime, path) and not _is_index(home, entry.path):
                 found.files[path] = entry
     return found
 
 
-def displaced(missing: Iterable[str], written: Collection[str]) -> list[str]:
+def overwritten(missing: Iterable[str], written: Collection[str]) -> list[str]:
     """Missing files that were written over: by a folder, or their folder by a file."""
     files, folders = set(written), {folder for path in written for folder in _parents(path)}
     return [path for path in missing if path in folders or not files.isdisjoint(_parents(path))]
@@ -82,4 +82,4 @@ def _parents(path: str) -> Iterator[str]:
 
 def _is_index(folder: fs.Folder, path: str) -> bool:
     """SQLite rebuilds a database's -shm file from its log."""
-    return path.endswith("-shm") and steady.is_database(folder, edit.database_of(path))
+    return path.endswith("-shm") and read.is_database(folder, edit.database_of(path))

@@ -98,7 +98,7 @@ def transfer(
     taken += [each for path in databases for each in read_database(source, path, take)]
     copied = {rename(entry.path): entry for entry, _ in taken}
     fs.sync_files(target, copied)
-    edit.settle(target, copied)
+    edit.sync_parents(target, copied)
     return copied
 
 
@@ -120,7 +120,7 @@ def stamp(entry: fs.Entry) -> str:
     return ":".join(map(str, entry.version))
 
 
-def is_settled(entry: fs.Entry) -> bool:
+def has_reliable_stamp(entry: fs.Entry) -> bool:
     """Whether a further write would show in its ctime, which moves only in ticks."""
     ctime = entry.stat.st_ctime_ns
     tick = 2 * 10**9 if ctime % 10**9 == 0 else 2 * 10**7

@@ -71,7 +71,7 @@ def damaged(db: Database) -> list[int]:
     return found
 
 
-def disown(db: Database, blobs: Iterable[int]) -> None:
+def mark_damaged(db: Database, blobs: Iterable[int]) -> None:
     """Keep damaged content, but never again take it for the real thing."""
     with db.write() as sql:
         for blob in blobs:

@@ -120,9 +120,9 @@ class History:
             thinning.Point(r["seq"], r["at"], json.loads(r["holders"]), json.loads(r["precedes"]))
             for r in self.rows()
         ]
-        dropped, spare = thinning.expendable(points, live, policy)
+        dropped, optional = thinning.expendable(points, live, policy)
         self._drop(dropped)
-        for seq in spare if policy.max_size else ():
+        for seq in optional if policy.max_size else ():
             if self.db.value("SELECT total(size) FROM blobs") <= policy.max_size:
                 break
             self._drop([seq])

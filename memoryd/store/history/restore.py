@@ -8,15 +8,14 @@ from collections.abc import Collection
 from memoryd import fs
 from memoryd.model.erasing import is_within
 from memoryd.model.errors import NotFound, StoreBusy
-from memoryd.store.files import edit
-from memoryd.store.files import read as steady
+from memoryd.store.files import edit, read
 from memoryd.store.history import blobs
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshot import covers
 
 
 def restore(
-    target: edit.Live, files: fs.Folder, history: History, snapshot: sqlite3.Row, path: str | None
+    target: edit.Editor, files: fs.Folder, history: History, snapshot: sqlite3.Row, path: str | None
 ) -> tuple[list[str], list[str], list[str]]:
     """The paths written, removed, and left because history lacks them.
 
@@ -38,7 +37,7 @@ def restore(
         [p for p in paths if not any(covers(gap, p) for gap in gaps)]
         for paths in (written, removed)
     )
-    databases, _ = steady.split(files, written + removed)
+    databases, _ = read.split(files, written + removed)
     for database in databases:
         if files.has_writer(database):
             raise StoreBusy(f"the database {files.join(database)} is open. Stop its task first.")
@@ -53,8 +52,8 @@ def restore(
             _remove_empty_folders(files, os.path.dirname(each), keep=then)
         for number, each in enumerate(written):
             _clear_way(files, each)
-            edit.place(staged, str(number), files, each, replace=True)
-    edit.settle(files, written + removed)
+            edit.move_into_place(staged, str(number), files, each, replace=True)
+    edit.sync_parents(files, written + removed)
     return written, removed, left
 
 

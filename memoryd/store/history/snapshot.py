@@ -9,8 +9,7 @@ from memoryd import fs
 from memoryd.model.erasing import is_within
 from memoryd.model.settings import HistorySettings
 from memoryd.model.units import show_size
-from memoryd.store.files import edit
-from memoryd.store.files import read as steady
+from memoryd.store.files import edit, read
 from memoryd.store.history import blobs
 from memoryd.store.history.read import History, Version
 
@@ -43,7 +42,7 @@ class _Reader:
     def read(self, entries: Sequence[fs.Entry], unreadable: dict[str, str]) -> None:
         self.not_covered |= unreadable
         for entry in entries:
-            if (known := self.old.get(entry.path)) and known.stamp == steady.stamp(entry):
+            if (known := self.old.get(entry.path)) and known.stamp == read.stamp(entry):
                 self.new[entry.path] = known
             else:
                 self.stale.append(entry.path)
@@ -59,13 +58,13 @@ class _Reader:
 
     def _read(self, path: str) -> None:
         base = edit.database_of(path)
-        if not steady.is_database(self._files, base):
-            taken = steady.read_file(self._files, path, self._version)
+        if not read.is_database(self._files, base):
+            taken = read.read_file(self._files, path, self._version)
         elif base in self.not_covered or base in self._databases:
             return
         else:
             self._databases.add(base)
-            taken = steady.read_database(self._files, base, self._version)
+            taken = read.read_database(self._files, base, self._version)
             self.new = {p: v for p, v in self.new.items() if not is_within(p, base)}
         self.new |= {entry.path: version for entry, version in taken}
 
@@ -74,14 +73,14 @@ class _Reader:
         if size > self._limit:
             raise fs.TooLarge(f"Larger than history.max_file_size ({show_size(self._limit)})")
         # A writer may have it mapped, and then it can change with no new ctime.
-        trusted = steady.is_settled(entry) and not files.has_writer(entry.path)
+        trusted = read.has_reliable_stamp(entry) and not files.has_writer(entry.path)
         if size <= fs.CHUNK:
             blob = blobs.put(self._db, files.read(entry.path, size))
         else:
             known = blobs.find(self._db, files.digest(entry.path, size))
             blob = known or blobs.add(self._db, files.chunks(entry.path, size))
         return Version(
-            blob, entry.stat.st_mode & 0o777, size, steady.stamp(entry) if trusted else None
+            blob, entry.stat.st_mode & 0o777, size, read.stamp(entry) if trusted else None
         )
 
 

@@ -9,7 +9,7 @@ from memoryd import fs
 from memoryd.model import merge
 from memoryd.model.groups import in_git
 from memoryd.store.database import Database
-from memoryd.store.files import read as steady
+from memoryd.store.files import read
 
 HUB = "hub"
 """The source that stands for the hub. Any other is a copy's lease."""
@@ -56,15 +56,15 @@ class Bases:
         """Those of the source's files that differ from their base. It reads only what may."""
         known, changed, stamps = self.all(), [], []
         for path, entry in entries.items():
-            if (base := known.get(path)) and base.stamp == steady.stamp(entry):
+            if (base := known.get(path)) and base.stamp == read.stamp(entry):
                 continue
             with suppress(FileNotFoundError):
-                trusted = steady.is_settled(entry) and not folder.has_writer(entry.path)
+                trusted = read.has_reliable_stamp(entry) and not folder.has_writer(entry.path)
                 mode = entry.stat.st_mode & 0o777
                 if not base or (base.mode, base.digest) != (mode, folder.digest(entry.path)):
                     changed.append(path)
                 elif trusted:
-                    stamps.append((steady.stamp(entry), self._source, os.fsencode(path)))
+                    stamps.append((read.stamp(entry), self._source, os.fsencode(path)))
         with self.db.write(durable=False) as sql:
             sql.executemany("UPDATE bases SET stamp = ? WHERE source = ? AND path = ?", stamps)
         return changed

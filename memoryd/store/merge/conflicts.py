@@ -56,7 +56,7 @@ def keep(
                 scratch.write("new/about.json", [json.dumps(about).encode()])
                 for path in paths:
                     staged.move(path, scratch, f"new/files/{path}")
-                edit.settle(scratch, ["new/about.json", *(f"new/files/{p}" for p in paths)])
+                edit.sync_parents(scratch, ["new/about.json", *(f"new/files/{p}" for p in paths)])
                 scratch.publish("new", folder, f"conflicts/{id}")
     return describe(store, id)
 
@@ -85,7 +85,7 @@ def compare(store: Store, id: str) -> ConflictDetails:
 
 
 def resolve(
-    target: edit.Live, id: str, winner: Literal["store", "conflict", "both"], now: float
+    target: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: float
 ) -> Resolved:
     """Every step copies before it replaces, and the conflict closes last, so a retry finishes."""
     store = target.store
@@ -103,9 +103,9 @@ def resolve(
                 else:
                     _make_way(files, conflict, folder, f"{aside}/replaced")
                 for path, name in names.items():
-                    edit.place(staged, path, files, name, replace=True)
+                    edit.move_into_place(staged, path, files, name, replace=True)
                 written = list(names.values())
-                edit.settle(files, written)
+                edit.sync_parents(files, written)
         folder.publish(f"conflicts/{id}", folder, f"{aside}/conflict")
         folder.sync("conflicts")
         return Resolved(str(store.name), id, written, folder.join(aside))
@@ -157,7 +157,7 @@ def _make_way(files: fs.Folder, conflict: Conflict, folder: fs.Folder, aside: st
     # Durable elsewhere from here on.
     for path in set(current) - set(conflict.files):
         files.unlink(path)
-    edit.settle(files, current)
+    edit.sync_parents(files, current)
 
 
 def _free_names(staged: fs.Folder, files: fs.Folder, conflict: Conflict) -> dict[str, str]:

@@ -12,14 +12,13 @@ from memoryd import fs
 from memoryd.model import merge
 from memoryd.model.api.host import Migration
 from memoryd.model.groups import group_of, grouped
-from memoryd.store.files import edit
-from memoryd.store.files import read as steady
+from memoryd.store.files import edit, read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import small_text
 
 
 def take(
-    target: edit.Live,
+    target: edit.Editor,
     staged: fs.Folder,
     entries: Sequence[fs.Entry],
     origin: conflicts.Origin,
@@ -37,7 +36,7 @@ def take(
         for group, paths in grouped(regular).items():
             reason: str | None = "set aside on request"
             if not set_aside:
-                _clear_husk(target, files, staged, group, origin)
+                _clear_empty_database(target, files, staged, group, origin)
                 reason = _add(staged, files, group, paths, result)
                 if reason and target.runtime.has_entries(group) and files.is_file(group):
                     reason = (
@@ -50,7 +49,7 @@ def take(
             files.set_folder(entry.path, mode=entry.stat.st_mode, mtime_ns=entry.stat.st_mtime_ns)
         # An equal file may be one that its agent never synced, and our copy is about to go.
         fs.sync_files(files, result.skipped)
-        edit.settle(files, result.added + result.merged + result.skipped)
+        edit.sync_parents(files, result.added + result.merged + result.skipped)
     return result
 
 
@@ -85,7 +84,7 @@ def _add(
         return "the store has another version"
     for path in missing:
         try:
-            edit.place(staged, path, files, path, replace=False)
+            edit.move_into_place(staged, path, files, path, replace=False)
         except FileExistsError:
             # A running agent got there first. What is still staged becomes the conflict.
             paths[:] = [each for each in paths if staged.stat(each)]
@@ -96,7 +95,7 @@ def _add(
 
 
 def _join(
-    target: edit.Live, staged: fs.Folder, files: fs.Folder, path: str, result: Migration
+    target: edit.Editor, staged: fs.Folder, files: fs.Folder, path: str, result: Migration
 ) -> str | None:
     ours, theirs, found = small_text(files, path), small_text(staged, path), files.stat(path)
     if ours is None or theirs is None or found is None:
@@ -105,22 +104,22 @@ def _join(
     if joined != ours:
         with target.store.staging() as scratch:
             scratch.write("file", [joined], mode=found.st_mode)
-            edit.place(scratch, "file", files, path, replace=True)
+            edit.move_into_place(scratch, "file", files, path, replace=True)
         result.merged.append(path)
     elif not reason:
         result.skipped.append(path)
     return reason
 
 
-def _clear_husk(
-    target: edit.Live, files: fs.Folder, staged: fs.Folder, group: str, origin: conflicts.Origin
+def _clear_empty_database(
+    target: edit.Editor, files: fs.Folder, staged: fs.Folder, group: str, origin: conflicts.Origin
 ) -> None:
     """An empty database, or a log without one, is no history, and makes way for a real one."""
     found = files.stat(group)
-    if not (found and found.st_size) and steady.is_database(staged, group):
-        husk = edit.members(files, group)
-        if husk and not any(map(files.has_writer, husk)):
-            conflicts.retire(target.store, files, husk, origin.now)
+    if not (found and found.st_size) and read.is_database(staged, group):
+        remains = edit.members(files, group)
+        if remains and not any(map(files.has_writer, remains)):
+            conflicts.retire(target.store, files, remains, origin.now)
 
 
 def _equal(staged: fs.Folder, files: fs.Folder, path: str) -> bool:

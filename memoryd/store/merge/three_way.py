@@ -13,14 +13,13 @@ from memoryd import fs
 from memoryd.model import merge
 from memoryd.model.api.host import Migration
 from memoryd.model.groups import group_of, grouped, in_git
-from memoryd.store.files import edit
-from memoryd.store.files import read as steady
+from memoryd.store.files import edit, read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import Base, Bases, small_text
 
 
 @dataclass(frozen=True)
-class How:
+class MergeOptions:
     last: bool
     """Before the last merge, a group that both sides changed waits. Otherwise each write to it
     would make another conflict."""
@@ -34,23 +33,28 @@ class Merge:
     """One merge, under the store's lock and the runtime's."""
 
     def __init__(
-        self, target: edit.Live, files: fs.Folder, bases: Bases, origin: conflicts.Origin, how: How
+        self,
+        target: edit.Editor,
+        files: fs.Folder,
+        bases: Bases,
+        origin: conflicts.Origin,
+        options: MergeOptions,
     ) -> None:
         self.result = Migration()
         self._target = target
         self._files = files
         self._bases = bases
         self._origin = origin
-        self._how = how
+        self._options = options
         self._known = bases.all()
 
     def apply(self, staged: fs.Folder, changed: Collection[str], gone: Collection[str]) -> None:
         """`changed` are durable in staging, each with all of its group. `gone` were deleted."""
-        self.pay_debts()
+        self.apply_pending_writes()
         groups = grouped([*gone, *changed])
         for group, paths in groups.items():
             present = [path for path in paths if path in changed]
-            if in_git(group) or any(steady.is_database(f, group) for f in (staged, self._files)):
+            if in_git(group) or any(read.is_database(f, group) for f in (staged, self._files)):
                 self._group(staged, group, present, [p for p in paths if p in gone])
                 continue
             for path in paths:
@@ -58,7 +62,7 @@ class Merge:
                     self._file(staged, path)
                 else:
                     self._delete(path)
-        self.pay_debts()
+        self.apply_pending_writes()
 
     def _digest(self, path: str) -> str | None:
         return self._files.digest(path) if self._files.is_file(path) else None
@@ -70,7 +74,7 @@ class Merge:
             folder = os.path.dirname(path)
             while "/" in folder and self._files.rmdir(folder):
                 folder = os.path.dirname(folder)
-            edit.settle(self._files, [path, f"{folder}/"])
+            edit.sync_parents(self._files, [path, f"{folder}/"])
             self.result.removed.append(path)
         self._bases.remove([path])
 
@@ -80,7 +84,7 @@ class Merge:
         new, theirs = Base(staged.digest(path), found.st_mode & 0o777), small_text(staged, path)
         if old and (old.digest, old.mode) == (new.digest, new.mode):
             return
-        if old and not found.st_size and not self._how.deletions:
+        if old and not found.st_size and not self._options.deletions:
             return
         current = files.stat(path)
         mode = new.mode if not current or (old and old.mode != new.mode) else current.st_mode
@@ -93,11 +97,11 @@ class Merge:
         elif theirs is not None and not current:
             after = theirs
         elif theirs is not None and ours is not None:
-            base = self._bases.text(path) if old else b"" if self._how.related else None
+            base = self._bases.text(path) if old else b"" if self._options.related else None
             after, reason = merge.merge(self._target.runtime, path, base, ours, theirs)
         elif self._digest(path) in (None, old and old.digest, new.digest):
-            edit.place(staged, path, files, path, replace=True)
-            edit.settle(files, [path])
+            edit.move_into_place(staged, path, files, path, replace=True)
+            edit.sync_parents(files, [path])
             (self.result.merged if current else self.result.added).append(path)
         else:
             reason = "the store has another version"
@@ -132,8 +136,8 @@ class Merge:
         untouched = all(ours.get(p) in (old.get(p), new.get(p)) for p in compared)
         in_use = not is_git and group in ours and files.has_writer(group)
         blocked = any(edit.obstacle(files, path) for path in present)
-        torn_down = not is_git and not steady.is_database(staged, group)
-        if new == old or (torn_down and not self._how.deletions):
+        torn_down = not is_git and not read.is_database(staged, group)
+        if new == old or (torn_down and not self._options.deletions):
             return
         if (untouched or not ours) and not in_use and not blocked:
             doomed = [*(ours.keys() - new.keys()), *([] if is_git else [f"{group}-shm"])]
@@ -143,17 +147,17 @@ class Merge:
                 files.unlink(path)
             placed = [p for p in sorted(present) if not is_git or ours.get(p) != new[p]]
             for path in placed:
-                edit.place(staged, path, files, path, replace=True)
+                edit.move_into_place(staged, path, files, path, replace=True)
             if f"{group}/HEAD" in new:  # git needs these even when they are empty.
                 for name in "objects", "refs":
                     if not files.stat(f"{group}/{name}"):
                         with files.child(f"{group}/{name}", create=True):
                             files.sync(group)
-            edit.settle(files, [*doomed, *placed])
+            edit.sync_parents(files, [*doomed, *placed])
             if is_git and not new:
                 fs.remove_tree(files, group)
             (self.result.merged if new else self.result.removed).append(group)
-        elif not self._how.last:
+        elif not self._options.last:
             return
         elif present:
             self._keep(staged, group, present, "both sides changed it, and it can't be blended")
@@ -166,29 +170,29 @@ class Merge:
         kept = conflicts.keep(self._target.store, staged, group, paths, reason, self._origin)
         self.result.conflicts.append(kept)
 
-    def pay_debts(self) -> None:
+    def apply_pending_writes(self) -> None:
         """Make the writes that are owed. If an agent wrote the file meanwhile, merge again."""
         db, files = self._bases.db, self._files
         for (id,) in db.read("SELECT id FROM debts ORDER BY id"):
-            debt = db.read("SELECT * FROM debts WHERE id = ?", id)[0]
-            path, after, reason = os.fsdecode(debt["path"]), debt["after"], None
+            pending = db.read("SELECT * FROM debts WHERE id = ?", id)[0]
+            path, after, reason = os.fsdecode(pending["path"]), pending["after"], None
             exists = files.is_file(path)
             now = small_text(files, path) if exists else None
             if edit.obstacle(files, path) or (exists and now is None):
                 after, reason = None, "the store has another version"
             elif now is not None:
                 after, reason = merge.merge(
-                    self._target.runtime, path, debt["before"] or b"", now, after
+                    self._target.runtime, path, pending["before"] or b"", now, after
                 )
             with self._target.store.staging() as staged:
                 if reason:
-                    staged.write(f"kept/{path}", [debt["after"]], mode=debt["mode"] | 0o400)
+                    staged.write(f"kept/{path}", [pending["after"]], mode=pending["mode"] | 0o400)
                     with staged.child("kept") as kept:
                         self._keep(kept, path, [path], reason)
                 if after is not None:
-                    staged.write("file", [after], mode=debt["mode"] | 0o400)
-                    edit.place(staged, "file", files, path, replace=True)
-                    edit.settle(files, [path])
+                    staged.write("file", [after], mode=pending["mode"] | 0o400)
+                    edit.move_into_place(staged, "file", files, path, replace=True)
+                    edit.sync_parents(files, [path])
                     (self.result.merged if exists else self.result.added).append(path)
             with db.write() as sql:
                 sql.execute("DELETE FROM debts WHERE id = ?", (id,))

@@ -14,7 +14,7 @@ from memoryd.model.api.records import Record
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.model.search import words
-from memoryd.store.files import read as steady
+from memoryd.store.files import read
 from memoryd.store.records.table import Records
 from memoryd.store.store import Scan
 
@@ -40,14 +40,14 @@ def index(table: Records, files: fs.Folder, runtime: Runtime) -> None:
         if entry.stat.st_size <= _MOST_FILE
         and not (runtime.ignores(entry.path) or in_git(entry.path))
     }
-    stale = [path for path, entry in entries.items() if known.get(path) != steady.stamp(entry)]
+    stale = [path for path, entry in entries.items() if known.get(path) != read.stamp(entry)]
     if not (gone := [*stale, *(known.keys() - entries.keys())]):
         return
     with table.db.write(durable=False) as sql:
         sql.executemany("DELETE FROM texts WHERE path = ?", [[os.fsencode(path)] for path in gone])
         for entry in map(entries.__getitem__, stale):
             raw, content = os.fsencode(entry.path), b""
-            stamp = steady.stamp(entry) if steady.is_settled(entry) else None
+            stamp = read.stamp(entry) if read.has_reliable_stamp(entry) else None
             with suppress(OSError):
                 content = files.read(entry.path, _MOST_FILE)
             sql.execute("INSERT INTO texts VALUES (?, ?, ?)", (raw, stamp, entry.stat.st_mtime))
