@@ -17,6 +17,7 @@ from memoryd.model.units import counted
 @click.option(
     "--text", help="Erase only the lines or entries that hold this; - reads it from input."
 )
+@click.option("-i", "--ignore-case", is_flag=True, help="Match the text in any case.")
 @click.option("--force", is_flag=True, help="End the store's leases, without merging.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @click.option("--yes", is_flag=True, help="Don't ask.")

@@ -85,9 +85,6 @@ class Runtime:
         name = path.rpartition("/")[2]
         return any(fnmatchcase(path if "/" in each else name, each) for each in self.ignore)
 
-    def has_entries(self, path: str) -> bool:
-        return self.merge == "entries" and path in self.limits
-
     @property
     def memory(self) -> str:
         """Where the top of the store's files is in the home."""

@@ -18,8 +18,11 @@ from memoryd.host.records.write import RecordKeeper
 from memoryd.host.stores import staging
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
-from memoryd.model import api
+from memoryd.model import api, records
 from memoryd.model.api.admin import Erase
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.text import encoded, said_in
 from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
 from memoryd.store.erase import locations as scrub
@@ -27,7 +30,6 @@ from memoryd.store.history import blobs
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
-from memoryd.sync.erasure_digest import Erasure, said_in
 from memoryd.sync.items import Fetched, Scrubbed
 
 FOLDER = "erasures"
@@ -123,18 +125,18 @@ class Erasures:
                     scrub.drop_damaged_databases(store)
         if erasure.scope == "path":
             paths = (path for each in family for path, _ in self._contents(each, read=False))
-            path = erasure.path(map(os.fsencode, paths))
+            path = erasure.path(paths)
             return [replace(whole, path=path)] if path else []
         texts = erasure.texts(
             form
             for each in family
             for path, content in self._contents(each, read=True)
-            for form in (os.fsencode(path), *scrub.forms(path, content))
+            for form in (Content.of(os.fsencode(path)), Content.of(content, path))
         )
         if not texts:  # Rows that were deleted earlier may still lie in the database's pages.
             with self._table(name) as table:
                 table.compact()
-        return [replace(whole, text=text) for text in texts]
+        return [replace(whole, text=text.text, ignore_case=text.ignore_case) for text in texts]
 
     def _contents(self, name: StoreName, *, read: bool) -> Iterator[tuple[str, bytes]]:
         """Everything that a store holds, the likeliest first."""
@@ -154,7 +156,9 @@ class Erasures:
             return
         if read:
             sql = "SELECT data FROM records UNION ALL SELECT data FROM revisions"
-            yield from (("", said_in(data)) for (data,) in self._rows(name, sql))
+            yield from (  # noqa: E501
+                ("", encoded(said_in(records.from_json(data)))) for (data,) in self._rows(name, sql)
+            )
             for (text,) in self._rows(name, "SELECT text FROM passages"):
                 yield "", text.encode()
         for path, blob in self._rows(name, "SELECT DISTINCT path, blob FROM versions"):

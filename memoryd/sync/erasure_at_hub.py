@@ -5,18 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memoryd.model import records
-from memoryd.model.erasing import Text, goes_with
+from memoryd.model.erasing import goes_with
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.text import Text, encoded, said_in
+from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
-from memoryd.store.erase import locations as scrub
-from memoryd.sync.erasure_digest import Erasure, said_in
 from memoryd.sync.items import FILE, RECORD, Item
 
 
 def at_path(erasure: Erasure, items: Sequence[Item]) -> list[Item]:
     """The files at the erased path or below it, and their backups."""
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE}
-    if (top := erasure.path(each.key for each in files.values())) is None:
+    if (top := erasure.path(files)) is None:
         return []
     return [item for path, item in files.items() if goes_with(path, top)]
 
@@ -25,10 +27,10 @@ def with_text(
     erasure: Erasure, items: Sequence[Item], runtime: Runtime
 ) -> tuple[list[Item], list[Item]]:
     """The items that have the text in their names, and what is left of others that hold it."""
-    texts = [Text(each) for each in erasure.texts(_searchable(items))]
+    texts = erasure.texts(_searchable(items))
     named, changed = [], []
     for item in items:
-        if any(text.is_in_name(os.fsdecode(item.key)) for text in texts):
+        if any(text.is_in_string(os.fsdecode(item.key)) for text in texts):
             named.append(item)
             continue
         left = item
@@ -39,13 +41,13 @@ def with_text(
     return named, changed
 
 
-def _searchable(items: Sequence[Item]) -> Iterator[bytes]:
+def _searchable(items: Sequence[Item]) -> Iterator[Content]:
     for item in items:
-        yield item.key
+        yield Content.of(item.key)
         if item.content and item.kind == RECORD:
-            yield said_in(item.content.decode())
+            yield Content.of(encoded(said_in(records.from_json(item.content.decode()))))
         elif item.content and item.kind == FILE:
-            yield from scrub.forms(os.fsdecode(item.key), item.content)
+            yield Content.of(item.content, os.fsdecode(item.key))
 
 
 def _with_expiry(item: Item) -> Item:
@@ -57,11 +59,11 @@ def _with_expiry(item: Item) -> Item:
 def _without(text: Text, item: Item, runtime: Runtime) -> bytes | None:
     """What is left of an item. What can't be cut goes whole."""
     path, content = os.fsdecode(item.key), item.content or b""
-    if item.kind == FILE and scrub.holds(text, path, lambda: iter([content])):
+    if item.kind == FILE and text.is_in(Content.of(content, path)):
         if in_git(path):
             return None
-        cut = text.remove(content, entries=runtime.has_entries(path))
-        return cut[0] if cut else None
+        cut = format_of(runtime, path, content).cut(content, text)
+        return cut.content if cut else None
     if item.kind == RECORD and text.is_in_record(record := records.from_json(content.decode())):
         record = replace(record, excerpt=None)
         return None if text.is_in_record(record) else records.to_json(record).encode()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from memoryd.sync.erasure_digest import Erasure
+from memoryd.model.erasing.digest import Erasure
 
 FILE, RECORD, SETTINGS = "f", "r", "s"
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from memoryd.model import api
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import group_of
 from memoryd.model.runtimes import GENERIC, Runtime
 from memoryd.sync import erasure_at_hub
 from memoryd.sync.connections import ERASURE_LOCK, Db
-from memoryd.sync.erasure_digest import Erasure
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
 
 TOMBSTONES = 10_000

@@ -21,6 +21,7 @@ from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import Erase, Sync, Synced, SyncedStore
 from memoryd.model.api.host import HubStatus
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import HubUnavailable, InvalidArgument, NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
@@ -29,7 +30,6 @@ from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.erasure_digest import Erasure
 from memoryd.sync.exchange import Exchange
 from memoryd.sync.queue import Queue
 from memoryd.sync.remote import Remote

@@ -31,7 +31,7 @@ TARGETS = {
     "put a file in place": "memoryd.store.files.edit:move_into_place",
     "trust a file's stamp": "memoryd.store.files.read:has_reliable_stamp",
     "apply pending writes": "memoryd.store.merge.three_way:Merge.apply_pending_writes",
-    "search by digest": "memoryd.sync.erasure_digest:Erasure.texts",
+    "search by digest": "memoryd.model.erasing.digest:Erasure.texts",
     "take in a pull": "memoryd.sync.exchange:Exchange._absorb",
     "push": "memoryd.sync.exchange:Exchange._push",
     "write at the hub": "memoryd.sync.remote:Remote._put",

@@ -17,7 +17,8 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import Erase, Erased, Erasure
-from memoryd.model.erasing import Text, inside
+from memoryd.model.erasing import inside
+from memoryd.model.erasing.text import Text
 from memoryd.model.errors import (
     CannotErase,
     HubUnavailable,
@@ -182,5 +183,5 @@ def _selection(request: Erase) -> tuple[str | None, Text | None]:
         raise InvalidArgument("give a path or a text, not both.")
     return (
         None if request.path is None else inside(request.path),
-        None if request.text is None else Text(request.text),
+        None if request.text is None else Text(request.text, request.ignore_case),
     )

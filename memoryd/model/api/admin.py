@@ -39,6 +39,7 @@ class Erase(AdminRequest[Erased]):
     _: KW_ONLY
     path: str | None = None
     text: str | None = None
+    ignore_case: Annotated[bool, "Match the text in any case."] = False
     force: Annotated[bool, "End the store's leases, without merging."] = False
     dry_run: bool = False
     request_id: RequestId = None

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts where spaces don't mark words.
 _UNSPACED = re.compile(
@@ -36,7 +35,6 @@ _IRREGULAR = """become/became begin/began/begun break/broke/broken bring/brought
 _FORMS = {form: group.split("/") for group in _IRREGULAR.split() for form in group.split("/")}
 _MOST_TERMS = 64
 MOST_QUERY = 8000
-_PASSAGE = 600
 
 
 def _pairs(match: re.Match[str]) -> str:
@@ -67,18 +65,3 @@ def terms(query: str) -> list[str]:
 def forms(term: str) -> list[str]:
     """With those that stemming doesn't reach, like "bought" for "buy"."""
     return _FORMS.get(term, [term])
-
-
-def passages(text: str) -> Iterator[tuple[int, str]]:
-    """A file's entries, paragraphs and list items, each with the number of its first line."""
-    has_entries, start = "\n§\n" in text.replace("\r\n", "\n"), 1
-    held: list[str] = []
-    for number, line in enumerate([*text.split("\n"), "§"], 1):
-        is_break = line.strip() == "§" or not (has_entries or line.strip())
-        is_item = not has_entries and re.match(r"[-*+#] |\d+\. |#+ ", line)
-        if is_break or is_item or sum(map(len, held)) > _PASSAGE:
-            if passage := "\n".join(held).strip():
-                yield start, passage
-            held, start = [], number + is_break
-        if not is_break:
-            held.append(line.rstrip("\r"))

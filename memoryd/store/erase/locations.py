@@ -3,18 +3,17 @@
 import hashlib
 import json
 import os
-import re
-import zlib
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain, islice
 
 from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.admin import Erasure
-from memoryd.model.erasing import Text, goes_with, is_within
+from memoryd.model.erasing import goes_with, is_within
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.text import Text
+from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store.database import Database
@@ -26,7 +25,6 @@ from memoryd.store.records.table import Records
 from memoryd.store.store import Scan, Store
 
 _MOST_REWRITTEN = 256_000_000
-_GIT_OBJECT = re.compile(r"(^|/)\.git/objects/[0-9a-f]{2}/")
 
 
 @dataclass
@@ -81,19 +79,19 @@ class Scrub:
 
     def _remove_text(self, place: str, folder: fs.Folder, entry: fs.Entry, text: Text) -> None:
         path, shown = entry.path, folder.join(entry.path)
-        if text.is_in_name(f"{path}\n{folder.link_target(path) or ''}"):
+        if text.is_in_string(f"{path}\n{folder.link_target(path) or ''}"):
             self.stuck.append(f"{shown} has it in its name")
         if not entry.is_file:
             return
         try:
-            if not holds(text, path, partial(folder.chunks, path)):
+            if not text.is_in(Content(path, partial(folder.chunks, path))):
                 return
         except PermissionError:
             self.stuck.append(f"{shown} can't be read")
             return
         cut = None
         if entry.stat.st_size <= _MOST_REWRITTEN and not in_git(path):
-            cut = text.remove(folder.read(path), entries=self._has_entries(path))
+            cut = self._cut(path, folder.read(path), text)
         if cut is None and not self.runtime.ignores(path):
             self.stuck.append(f"{shown} holds it, and isn't plain text")
             return
@@ -107,8 +105,9 @@ class Scrub:
             staged.write("file", [cut[0]], mode=entry.stat.st_mode)
             edit.move_into_place(staged, "file", folder, path, replace=True)
 
-    def _has_entries(self, path: str) -> bool:
-        return self.runtime.has_entries(path.partition(".bak.")[0])
+    def _cut(self, path: str, content: bytes, text: Text) -> tuple[bytes, int] | None:
+        cut = format_of(self.runtime, path, content).cut(content, text)
+        return (cut.content, cut.count) if cut else None
 
     def conflicts(self) -> None:
         with self.store.folder() as top:
@@ -142,10 +141,10 @@ class Scrub:
             sql.execute(f"UPDATE notes SET value = {restart} WHERE key = ?", [HUB])
             bases, text = Bases(db, HUB), self.text
             for path, base in bases.all().items():
-                if text.is_in_name(path) if text else self._has_path(path):
+                if text.is_in_string(path) if text else self._has_path(path):
                     bases.remove([path])
-                elif text and text.is_in([content := bases.text(path) or b""]):
-                    left, _ = text.remove(content, entries=self._has_entries(path)) or (b"", 0)
+                elif text and text.is_in(Content.of(content := bases.text(path) or b"")):
+                    left, _ = self._cut(path, content, text) or (b"", 0)
                     bases.set(path, replace(base, digest=hashlib.sha256(left).hexdigest()), left)
 
     def records(self, table: Records) -> None:
@@ -177,7 +176,7 @@ class Scrub:
                 replied = json.loads(reply)
                 ids = [each.get("id") or "" for each in replied.get("results", [replied])]
                 if text and any(
-                    text.is_in_name(own) for each in ids for own in records.own_id(each)
+                    text.is_in_string(own) for each in ids for own in records.own_id(each)
                 ):
                     sql.execute("DELETE FROM requests WHERE id = ?", [id])
             sql.execute("DELETE FROM texts")  # The next search reads the files again.
@@ -189,9 +188,9 @@ class Scrub:
         with db.write() as sql:
             for raw, since, blob in db.read("SELECT path, since, blob FROM versions"):
                 path, text = os.fsdecode(raw), self.text
-                whole = text.is_in_name(path) if text else self._has_path(path)
+                whole = text.is_in_string(path) if text else self._has_path(path)
                 if text and not whole and blob not in matches:
-                    matches[blob] = holds(text, path, partial(blobs.raw_chunks, db, blob))
+                    matches[blob] = text.is_in(Content(path, partial(blobs.raw_chunks, db, blob)))
                 if not (whole or matches.get(blob)):
                     continue
                 if not text:
@@ -202,7 +201,7 @@ class Scrub:
                 cut = None
                 if text and not whole and not in_git(path):
                     content = b"".join(blobs.raw_chunks(db, blob))
-                    cut = text.remove(content, entries=self._has_entries(path))
+                    cut = self._cut(path, content, text)
                 if cut:
                     sql.execute(
                         "UPDATE versions SET blob = ?, stamp = NULL WHERE path = ? AND since = ?",
@@ -231,7 +230,7 @@ class Scrub:
 
     def _gaps(self, db: Database) -> None:
         """Snapshots also name the files that they don't cover."""
-        matches = self.text.is_in_name if self.text else self._has_path
+        matches = self.text.is_in_string if self.text else self._has_path
         with db.write() as sql:
             for seq, gaps in db.read("SELECT seq, not_covered FROM snapshots"):
                 left = {path: why for path, why in json.loads(gaps).items() if not matches(path)}
@@ -245,26 +244,3 @@ def drop_damaged_databases(store: Store) -> None:
         for name in store.damaged_databases():
             top.unlink(name)
         top.sync()
-
-
-def holds(text: Text, path: str, read: Callable[[], Iterator[bytes]]) -> bool:
-    first = next(chunks := read(), b"")
-    content = chain([first], chunks)
-    if text.is_in(_inflated(content) if _GIT_OBJECT.search(path) else content):
-        return True
-    is_sqlite = first.startswith((b"SQLite format 3\0", b"\x37\x7f\x06"))
-    return is_sqlite and text.is_split_in(b"".join(islice(read(), _MOST_REWRITTEN // fs.CHUNK)))
-
-
-def forms(path: str, content: bytes) -> list[bytes]:
-    """The ways in which to read some content when looking for a text."""
-    return [b"".join(_inflated(iter([content])))] if _GIT_OBJECT.search(path) else [content]
-
-
-def _inflated(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    inflater = zlib.decompressobj()
-    with suppress(zlib.error):
-        for chunk in chunks:
-            while chunk:
-                yield inflater.decompress(chunk, 1 << 20)
-                chunk = inflater.unconsumed_tail

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from memoryd import fs
 from memoryd.fs.modes import add_mode
 from memoryd.model import merge
-from memoryd.model.merge import entries
-from memoryd.model.runtimes import HERMES, Runtime
+from memoryd.model.formats import format_of
+from memoryd.model.runtimes import Runtime
 from memoryd.store.files import edit
 from memoryd.store.store import Scan, Store
 
@@ -48,8 +48,8 @@ def thorough(files: fs.Folder, runtime: Runtime) -> list[Fault]:
 
 def _of_file(files: fs.Folder, entry: fs.Entry, runtime: Runtime) -> list[Fault]:
     path, owner = entry.path, files.owner()[0]
-    harm = ", so Hermes takes it for empty and its next add destroys it"
-    harm = harm if runtime.has_entries(path) else ""
+    promised = format_of(runtime, path)
+    harm = promised.harm_if_unreadable
     if entry.stat.st_uid != owner:
         problem = f"it is uid {entry.stat.st_uid}'s, and the store is uid {owner}'s"
         return [
@@ -57,19 +57,11 @@ def _of_file(files: fs.Folder, entry: fs.Entry, runtime: Runtime) -> list[Fault]
         ]
     if not entry.stat.st_mode & stat.S_IRUSR:
         return [Fault(path, f"its owner may not read it{harm}", "access")]
-    if not path.endswith(".md") or entry.stat.st_size > merge.MAX_SIZE:
+    if not promised.is_diagnosed or entry.stat.st_size > merge.MAX_SIZE:
         return []
     content = files.read(path)
-    found = entries.faults(content, _limit(runtime, path, content))
+    found = format_of(runtime, path, content).faults(content)
     return [Fault(path, problem, "text" if safe else None) for problem, safe in found]
-
-
-def _limit(runtime: Runtime, path: str, content: bytes) -> int | None:
-    """A store that no runtime has claimed may still plainly be Hermes's."""
-    if runtime.has_entries(path):
-        return runtime.limits[path]
-    is_hermes = runtime == Runtime() and "\n§".encode() in content
-    return HERMES.limits.get(path) if is_hermes else None
 
 
 def mend(store: Store, files: fs.Folder, runtime: Runtime, fault: Fault) -> None:
@@ -82,7 +74,7 @@ def mend(store: Store, files: fs.Folder, runtime: Runtime, fault: Fault) -> None
             raise PermissionError(0, "Only root can change its owner", files.join(fault.path))
         return
     content = files.read(fault.path)
-    mended = entries.mend(content, entries=_limit(runtime, fault.path, content) is not None)
+    mended = format_of(runtime, fault.path, content).mend(content)
     with store.staging() as staged:
         staged.write("file", [mended], mode=found.st_mode)
         edit.move_into_place(staged, "file", files, fault.path, replace=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from memoryd import fs
-from memoryd.model import merge
+from memoryd.model import formats
 from memoryd.model.api.host import Migration
 from memoryd.model.groups import group_of, grouped
 from memoryd.store.files import edit, read
@@ -38,7 +38,8 @@ def take(
             if not set_aside:
                 _clear_empty_database(target, files, staged, group, origin)
                 reason = _add(staged, files, group, paths, result)
-                if reason and target.runtime.has_entries(group) and files.is_file(group):
+                joins = formats.format_of(target.runtime, group).merges_without_base
+                if reason and joins and files.is_file(group):
                     reason = (
                         _join(target, staged, files, group, result) if paths == [group] else reason
                     )
@@ -100,7 +101,7 @@ def _join(
     ours, theirs, found = small_text(files, path), small_text(staged, path), files.stat(path)
     if ours is None or theirs is None or found is None:
         return "the store has another version"
-    joined, reason = merge.merge(target.runtime, path, None if ours else b"", ours, theirs)
+    joined, reason = formats.merge(target.runtime, path, None if ours else b"", ours, theirs)
     if joined != ours:
         with target.store.staging() as scratch:
             scratch.write("file", [joined], mode=found.st_mode)

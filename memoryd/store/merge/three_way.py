@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.model import merge
+from memoryd.model import formats
 from memoryd.model.api.host import Migration
 from memoryd.model.groups import group_of, grouped, in_git
 from memoryd.store.files import edit, read
@@ -98,7 +98,7 @@ class Merge:
             after = theirs
         elif theirs is not None and ours is not None:
             base = self._bases.text(path) if old else b"" if self._options.related else None
-            after, reason = merge.merge(self._target.runtime, path, base, ours, theirs)
+            after, reason = formats.merge(self._target.runtime, path, base, ours, theirs)
         elif self._digest(path) in (None, old and old.digest, new.digest):
             edit.move_into_place(staged, path, files, path, replace=True)
             edit.sync_parents(files, [path])
@@ -181,7 +181,7 @@ class Merge:
             if edit.obstacle(files, path) or (exists and now is None):
                 after, reason = None, "the store has another version"
             elif now is not None:
-                after, reason = merge.merge(
+                after, reason = formats.merge(
                     self._target.runtime, path, pending["before"] or b"", now, after
                 )
             with self._target.store.staging() as staged:

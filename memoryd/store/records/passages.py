@@ -11,6 +11,7 @@ from dataclasses import replace
 from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.records import Record
+from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.model.search import words
@@ -51,8 +52,7 @@ def index(table: Records, files: fs.Folder, runtime: Runtime) -> None:
             with suppress(OSError):
                 content = files.read(entry.path, _MOST_FILE)
             sql.execute("INSERT INTO texts VALUES (?, ?, ?)", (raw, stamp, entry.stat.st_mtime))
-            text = "" if b"\0" in content else content.decode("utf-8-sig", errors="replace")
-            for line, passage in words.passages(text):
+            for line, passage in format_of(runtime, entry.path, content).passages(content):
                 values = raw, line, passage
                 row = sql.execute("INSERT INTO passages VALUES (NULL, ?, ?, ?)", values)
                 indexed = -(row.lastrowid or 0), words.indexed(passage)

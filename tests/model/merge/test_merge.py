@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memoryd.model.merge import entries, lines, merge
+from memoryd.model.formats import merge
+from memoryd.model.merge import entries, lines
 from memoryd.model.runtimes import HERMES, Runtime
 from tests.support import needs
 

@@ -1,0 +1,166 @@
+"""An erasure as it is remembered, by the hub and by copies: lengths and salted digests, from which
+only someone who holds the text or the path can tell what it was."""
+
+import hashlib
+import json
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Self
+
+from memoryd.model.api.admin import Erase
+from memoryd.model.erasing import composed, inside, spellings
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.text import Text, encoded
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.names import StoreName
+
+_EXACT, _CASELESS = "canonical", "caseless"
+_BEGINS_CHARACTER = bytes(byte >> 6 != 2 for byte in range(256))
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The digest of one spelling, which is `length` bytes long."""
+
+    length: int
+    digest: str
+    encoding: str
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """An erasure without its text or path. Its fields are stored, here and at the hub."""
+
+    id: str
+    store: str
+    scope: str
+    """store, path or text"""
+    salt: str = ""
+    marks: list[Mark] = field(default_factory=list)
+    """Of the likeliest runs of bytes. Hosts on release 0.1 know only these."""
+    canonical: list[Mark] = field(default_factory=list)
+    """One, of the canonical form. None if a host on release 0.1 made the erasure."""
+
+    @classmethod
+    def of(cls, request: Erase) -> Self:
+        salt, scope = os.urandom(16), "store"
+        needles: dict[bytes, str] = {}
+        canonical: dict[bytes, str] = {}
+        if request.text is not None:
+            text = Text(request.text, request.ignore_case)
+            scope, needles = "text", _needles(text)
+            canonical = {text.canonical.encode(): _CASELESS if text.ignore_case else _EXACT}
+        elif request.path is not None:
+            path = inside(request.path)
+            scope, needles = "path", {encoded(path): "utf-8"}
+            canonical = {encoded(composed(path)): _EXACT}
+
+        def marks(spelled: dict[bytes, str]) -> list[Mark]:
+            return [
+                Mark(len(n), hashlib.sha256(salt + n).hexdigest(), e) for n, e in spelled.items()
+            ]
+
+        store = str(StoreName.parse(request.store))
+        return cls(os.urandom(8).hex(), store, scope, salt.hex(), marks(needles), marks(canonical))
+
+    def texts(self, contents: Iterable[Content]) -> list[Text]:
+        """The text, if these hold it in any spelling. It costs a hash for each byte read."""
+        if not self.canonical:
+            return self._texts_by_bytes(contents)
+        (mark,) = self.canonical
+        ignore_case = mark.encoding == _CASELESS
+        for reading in _distinct(_readings(contents, mark.length, ignore_case)):
+            for found, _ in self._find(reading, [mark]):
+                return [Text(found.decode(), ignore_case)]
+        return []
+
+    def _texts_by_bytes(self, contents: Iterable[Content]) -> list[Text]:
+        wanted, found = set(self.marks), set()
+        longest = max(mark.length for mark in wanted)
+        windows = (window.data for content in contents for window in content.windows(longest))
+        for data in _distinct(windows):
+            for spelled, mark in self._find(data, wanted):
+                wanted.discard(mark)
+                found.add(spelled.decode(mark.encoding))
+            # The text as it was given leads to every other spelling.
+            for text in _usable(_as_given(found)):
+                if set(map(self._digest, _needles(text))) == {each.digest for each in self.marks}:
+                    return [text]
+        return list(_usable(found))
+
+    def _find(self, data: bytes, marks: Iterable[Mark]) -> Iterator[tuple[bytes, Mark]]:
+        salt, sha256 = bytes.fromhex(self.salt), hashlib.sha256
+        wanted = {bytes.fromhex(mark.digest): mark for mark in marks}
+        for length in {mark.length for mark in wanted.values()}:
+            starts: Iterable[int] = range(len(data) - length + 1)
+            if self.canonical:
+                starts = compress(starts, data.translate(_BEGINS_CHARACTER))
+            for start in starts:
+                if (digest := sha256(salt + data[start : start + length]).digest()) in wanted:
+                    yield data[start : start + length], wanted[digest]
+
+    def _digest(self, data: bytes) -> str:
+        return hashlib.sha256(bytes.fromhex(self.salt) + data).hexdigest()
+
+    def path(self, paths: Iterable[str]) -> str | None:
+        """The path, if one of these is it, lies below it, or is a backup or a log of it."""
+        (mark,) = self.canonical or self.marks
+        for path in paths:
+            for spelled in {path, composed(path), unicodedata.normalize("NFD", path)}:
+                if self._digest(start := encoded(spelled)[: mark.length]) == mark.digest:
+                    return start.decode(errors="surrogateescape")
+        return None
+
+
+def _readings(contents: Iterable[Content], size: int, ignore_case: bool) -> Iterator[bytes]:
+    """For a text of `size` bytes. It has no NUL, so what lies between two is taken apart."""
+    for content in contents:
+        for window in content.windows(size):
+            for decoded in window.decodings(size):
+                for reading, _ in spellings.readings(decoded, ignore_case):
+                    parts = reading.encode(errors="replace").split(b"\0")
+                    yield from (part for part in parts if len(part) >= size)
+
+
+def _distinct(items: Iterable[bytes]) -> Iterator[bytes]:
+    """Without recent repeats. History holds much that is also live."""
+    seen: set[bytes] = set()
+    for item in items:
+        if (key := hashlib.sha256(item).digest()) not in seen:
+            if len(seen) > 100_000:
+                seen.clear()
+            seen.add(key)
+            yield item
+
+
+def _needles(text: Text) -> dict[bytes, str]:
+    """The runs of bytes that release 0.1 takes for the text, and how to decode each."""
+    given = text.text.strip().replace("\r\n", "\n")
+    cases = {given, given.lower(), given.upper(), given.title()} if text.ignore_case else {given}
+    plain = cases | {unicodedata.normalize(form, t) for t in cases for form in ("NFC", "NFD")}
+    quoted = {json.dumps(t, ensure_ascii=flag)[1:-1] for t in plain for flag in (True, False)}
+    spelled = plain | quoted | {each.replace("\n", "\r\n") for each in plain}
+    needles = {each.encode(): "utf-8" for each in spelled}
+    for encoding in ("cp1252", "utf-16-le", "utf-16-be") if len(text.text) > 3 else ():
+        for each in spelled:
+            with suppress(UnicodeError):
+                needles.setdefault(each.encode(encoding), encoding)
+    return needles
+
+
+def _as_given(found: Iterable[str]) -> Iterator[str]:
+    """Each as it stands, and as what it would mean inside JSON."""
+    for each in found:
+        yield each
+        with suppress(ValueError):
+            yield json.loads(f'"{each}"')
+
+
+def _usable(texts: Iterable[str]) -> Iterator[Text]:
+    for each in texts:
+        with suppress(InvalidArgument):
+            yield Text(each)

@@ -1,0 +1,211 @@
+"""The many ways to write one text, brought to one canonical form.
+
+A text is in some content if its canonical form is in one of the content's *readings*. A reading
+decodes the bytes, undoes none or more kinds of escape, and takes the canonical form of that. Each
+kind of escape gives a further reading and replaces none, so `C:\\new` is still found as it stands.
+
+Every step is a substitution, which lets `Traced` map a match back to the bytes that it came from.
+"""
+
+import html
+import json
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from html.entities import html5
+from itertools import accumulate
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Step:
+    """Replaces each match of `pattern` with what `change` makes of it."""
+
+    pattern: re.Pattern[str]
+    change: Callable[[str], str]
+    at_once: Callable[[str], str] | None = None
+    """A faster way to the same result, for when no offsets are wanted."""
+
+    def __call__(self, text: str) -> str:
+        if self.at_once:
+            return self.at_once(text)
+        return self.pattern.sub(lambda match: self.change(match[0]), text)
+
+
+# Decoding. It starts from Latin-1, in which a character's offset is its byte's.
+
+_WINDOWS = "".join(bytes([n]).decode("cp1252", errors="ignore") or chr(n) for n in range(256))
+_STRAY = re.compile("[\udc80-\udcff]")
+_NOT_ASCII = re.compile("[^\0-\x7f]+")
+
+
+def decode(content: bytes) -> str:
+    """As UTF-8. A byte that is no part of a character is read as Windows-1252."""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        text = content.decode(errors="surrogateescape")
+        return _STRAY.sub(lambda match: _WINDOWS[ord(match[0]) & 0xFF], text)
+
+
+def _utf8(raw: str) -> str:
+    return decode(raw.encode("latin-1"))
+
+
+def _line(raw: str) -> str:
+    """Some Windows-1252, such as the end of „Groß“, is UTF-8 by chance. The line decides."""
+    text = raw.encode("latin-1").decode(errors="surrogateescape")
+    strays = len(_STRAY.findall(text))
+    sound = sum(map(len, _NOT_ASCII.findall(text))) - strays
+    return raw.translate(_WINDOWS) if strays >= sound else _utf8(raw)
+
+
+UTF8 = Step(_NOT_ASCII, _utf8, _utf8)
+WINDOWS_LINES = Step(re.compile("[\x80-\xff](?:[^\r\n]*[\x80-\xff])?"), _line)
+
+
+# Escapes
+
+
+def _backslash(escape: str) -> str:
+    kind = escape[1]
+    if kind in "ubfnrt":
+        return str(json.loads(f'"{escape}"'))
+    return chr(int(escape[2:], 16)) if kind in "xU" else kind
+
+
+def _entity(entity: str) -> str:
+    return html.unescape(entity) if entity[1] == "#" else html5.get(entity[1:], entity)
+
+
+_HEX = "[0-9a-fA-F]"
+_BACKSLASHES = Step(
+    re.compile(
+        rf"\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}"
+        rf"|U00(?:0{_HEX}|10){_HEX}{{4}}|[bfnrt!-/:-@\[-`{{-~])"
+    ),
+    _backslash,
+)
+_ESCAPES = (
+    _BACKSLASHES,
+    _BACKSLASHES,  # JSON in a JSON string, as in a tool call's arguments.
+    Step(re.compile(rf"&(?:#[0-9]{{1,7}}|#[xX]{_HEX}{{1,6}}|[A-Za-z0-9]{{2,31}});"), _entity),
+    Step(
+        re.compile(rf"%{_HEX}{{2}}(?:%{_HEX}{{2}})*"),
+        lambda run: decode(bytes.fromhex(run.replace("%", ""))),
+    ),
+    Step(re.compile(r"[\r\n][ \t]*>[ \t>]*"), lambda _: "\n"),  # A wrapped quotation.
+)
+
+
+# The canonical form
+
+_INVISIBLE = (
+    "\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufe00-\ufe0f\ufeff"
+)
+_TYPOGRAPHY = {
+    **dict.fromkeys("\u2018\u2019\u02bc", "'"),
+    **dict.fromkeys("\u201c\u201d", '"'),
+    **dict.fromkeys("\u2010\u2011", "-"),
+}
+_LIGATURES_AND_WIDTHS = "\ufb00-\ufb06\uff01-\uffee"
+_HIDDEN = re.compile(f"[{_INVISIBLE}]")
+_VARIANT = re.compile(f"[{''.join(_TYPOGRAPHY)}{_LIGATURES_AND_WIDTHS}]")
+
+
+def _plain(match: re.Match[str]) -> str:
+    return _TYPOGRAPHY.get(match[0]) or unicodedata.normalize("NFKC", match[0])
+
+
+def _letters(text: str) -> str:
+    if text.isascii():
+        return text
+    return unicodedata.normalize("NFC", _VARIANT.sub(_plain, _HIDDEN.sub("", text)))
+
+
+def _caseless(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    folded = unicodedata.normalize("NFD", _letters(text)).casefold()
+    return unicodedata.normalize("NFC", folded.replace("i\u0307", "i"))  # Turkish İ is an i too.
+
+
+def _one_space(text: str) -> str:
+    return " ".join(f".{text}.".split())[1:-1]
+
+
+# An accent joins the letter before it, so that letter is taken along.
+_ACCENTED = "[A-Za-z<=>]?[^\0-\x7f]+"
+_LETTERS = Step(re.compile(_ACCENTED), _letters, _letters)
+_CASELESS = Step(re.compile(f"{_ACCENTED}|[A-Z]"), _caseless, _caseless)
+_SPACES = Step(re.compile(r"\s{2,}|[^\S ]"), lambda _: " ", _one_space)
+
+
+def _finish(ignore_case: bool) -> tuple[Step, Step]:
+    return _CASELESS if ignore_case else _LETTERS, _SPACES
+
+
+def canonical(text: str, ignore_case: bool) -> str:
+    """Composed, with plain punctuation, nothing invisible, and one space for any white space."""
+    letters, spaces = _finish(ignore_case)
+    return spaces(letters(text))
+
+
+def readings(text: str, ignore_case: bool) -> Iterator[tuple[str, list[Step]]]:
+    """Each reading of decoded content, with the steps that lead to it."""
+    steps: list[Step] = []
+    yield canonical(text, ignore_case), [*_finish(ignore_case)]
+    for step in _ESCAPES:
+        if (undone := step(text)) != text:
+            text = undone
+            steps.append(step)
+            yield canonical(text, ignore_case), [*steps, *_finish(ignore_case)]
+
+
+class Traced:
+    """A reading that knows where each of its characters came from.
+
+    Inside one substitution, such as a run of characters beyond ASCII, it knows only the run. That
+    is enough, since whatever ends a line or a value is ASCII.
+    """
+
+    def __init__(self, content: bytes, steps: list[Step]) -> None:
+        self.text = content.decode("latin-1")
+        self._changes = [self._apply(step) for step in steps]
+
+    def _apply(self, step: Step) -> list[tuple[int, int, int, int]]:
+        """Each substitution that moved what follows: where it is now, and where it was."""
+        changes: list[tuple[Span, int]] = []
+
+        def change(match: re.Match[str]) -> str:
+            new = step.change(match[0])
+            if len(new) != len(match[0]):
+                changes.append((match.span(), len(new) - len(match[0])))
+            return new
+
+        self.text = step.pattern.sub(change, self.text)
+        shifts = accumulate(growth for _, growth in changes)
+        return [
+            (start + shift - growth, end + shift, start, end)
+            for ((start, end), growth), shift in zip(changes, shifts, strict=True)
+        ]
+
+    def source(self, span: Span) -> Span:
+        start, end = span
+        for changes in reversed(self._changes):
+            start, end = _before(changes, start)[0], _before(changes, end - 1)[1]
+        return start, end
+
+
+def _before(changes: list[tuple[int, int, int, int]], offset: int) -> Span:
+    """What the character at this offset was made from."""
+    index = bisect_right(changes, offset, key=lambda change: change[0])
+    if index:
+        _, new_end, old_start, old_end = changes[index - 1]
+        if offset < new_end:
+            return old_start, old_end
+        offset += old_end - new_end
+    return offset, offset + 1

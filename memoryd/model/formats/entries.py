@@ -1,0 +1,61 @@
+"""Hermes's memory files, in which the unit is an entry between lines that hold only a `§`."""
+
+import re
+from collections.abc import Iterator
+
+from memoryd.model.erasing.spellings import Span
+from memoryd.model.formats.base import Cut, cut_items, without
+from memoryd.model.formats.text import Lines
+from memoryd.model.merge import entries
+
+# The sign is one byte in Windows-1252, and two in UTF-8.
+_BREAK = re.compile(rb"(?:\r\n?|\n)\xc2?\xa7(?:\r\n?|\n)")
+
+
+class Entries(Lines):
+    """A file that shows entries, though no runtime says that it has them. It merges by lines."""
+
+    is_diagnosed = True
+
+    def __init__(self, limit: int | None = None) -> None:
+        self.limit = limit
+
+    @staticmethod
+    def are_in(content: bytes) -> bool:
+        return b"\xa7" in content and bool(_BREAK.search(content))
+
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        edges = [
+            0,
+            *(at for match in _BREAK.finditer(content) for at in match.span()),
+            len(content),
+        ]
+        items = list(zip(edges[::2], edges[1::2], strict=True))
+        doomed, count = cut_items(items, spans)
+        if not count:  # The text is the sign itself.
+            return super().remove(content, spans)
+        return Cut(without(content, doomed), count)
+
+    def ends_passage(self, line: str) -> bool:
+        return False
+
+    def begins_passage(self, line: str) -> bool:
+        return False
+
+    def faults(self, content: bytes) -> Iterator[tuple[str, bool]]:
+        return entries.faults(content, self.limit)
+
+    def mend(self, content: bytes) -> bytes:
+        return entries.mend(content, entries=self.limit is not None)
+
+
+class DeclaredEntries(Entries):
+    """A file that its runtime keeps as a set of entries, within a limit in characters."""
+
+    limit: int
+    merges_without_base = True
+    harm_if_unreadable = ", so Hermes takes it for empty and its next add destroys it"
+
+    def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
+        result, clean = entries.merge(base or b"", ours, theirs, self.limit)
+        return result, None if clean else "some entries are past the file's limit, or unreadable"

@@ -1,0 +1,88 @@
+"""Plain text, in which a line is the unit, and Markdown."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.spellings import Span
+from memoryd.model.erasing.text import Text
+from memoryd.model.formats.base import Cut, Format, without
+from memoryd.model.merge import entries, lines
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+_ITEM = re.compile(r"[-*+#] |\d+\. |#+ ")
+_PASSAGE = 600
+
+
+class Lines(Format):
+    """Text whose lines end in LF, CRLF or CR."""
+
+    def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
+        if base is None:
+            return super().merge(base, ours, theirs)
+        result, clean = lines.merge(base, ours, theirs)
+        return result, None if clean else "both sides changed the same lines"
+
+    def cut(self, content: bytes, text: Text) -> Cut | None:
+        bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
+        left, count = content.removeprefix(bom), 0
+        # A cut can bring together a text that spans several lines, so look again.
+        while spans := text.spans(left):
+            cut = self.remove(left, spans)
+            if cut is None or cut.content == left:
+                return None
+            left, count = cut.content, count + cut.count
+        # UTF-16 needn't have a NUL in it, and is found but never cut.
+        return None if text.is_in(Content.of(left)) else Cut(bom + left, count)
+
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        """Without the smallest parts that hold these spans. The content has no BOM."""
+        doomed = lines_at(content, spans)
+        count = sum(len(content[start:end].splitlines()) for start, end in doomed)
+        return Cut(without(content, doomed), count)
+
+    def passages(self, content: bytes) -> Iterator[tuple[int, str]]:
+        text, start = content.decode("utf-8-sig", errors="replace"), 1
+        held: list[str] = []
+        for number, line in enumerate([*re.split(r"\r\n?|\n", text), "§"], 1):
+            is_break = line.strip() == "§" or self.ends_passage(line)
+            if is_break or self.begins_passage(line) or sum(map(len, held)) > _PASSAGE:
+                if passage := "\n".join(held).strip():
+                    yield start, passage
+                held, start = [], number + is_break
+            if not is_break:
+                held.append(line)
+
+    def ends_passage(self, line: str) -> bool:
+        return not line.strip()
+
+    def begins_passage(self, line: str) -> bool:
+        return bool(_ITEM.match(line))
+
+
+class Markdown(Lines):
+    """Notes that an agent loads, which must therefore be UTF-8."""
+
+    is_diagnosed = True
+
+    def faults(self, content: bytes) -> Iterator[tuple[str, bool]]:
+        return entries.faults(content, None)
+
+    def mend(self, content: bytes) -> bytes:
+        return entries.mend(content, entries=False)
+
+
+def lines_at(content: bytes, spans: list[Span]) -> list[Span]:
+    """The whole lines that these ordered spans touch, with their ends. No two overlap."""
+    found: list[Span] = []
+    position = 0
+    for start, end in spans:
+        if end <= position:
+            continue
+        breaks = (content.rfind(each, position, start) + 1 for each in (b"\n", b"\r"))
+        first = max(position, *breaks)
+        line_end = _LINE_END.search(content, end - 1)
+        position = line_end.end() if line_end else len(content)
+        found.append((first, position))
+    return found

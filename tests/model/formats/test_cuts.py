@@ -1,0 +1,102 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memoryd.model.erasing.text import Text
+from memoryd.model.formats import format_of
+from memoryd.model.runtimes import HERMES, Runtime
+
+
+def cut(path, content, text="Elm", runtime=HERMES):
+    raw = content.encode(errors="surrogateescape")
+    left = format_of(runtime, path, raw).cut(raw, Text(text))
+    return left and left.content.decode(errors="surrogateescape")
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("a", "a\rElm\rb", "a\rb"),
+        ("a", "a\nElm\r\nb\rElm Elm\nc\r\nElm", "a\nb\rc\r\n"),
+        ("a.md", "\ufeffElm\nb\n", "\ufeffb\n"),
+        ("a.md", "é\udce9 部\n\xa0\nE\u200blm é\nü\n", "é\udce9 部\n\xa0\nü\n"),
+        ("a.md", "[x] Elm\n[y] figs\n", "[y] figs\n"),
+        ("a.md", "a\r§\rElm\rrow\r§\rb", "a\r§\rb"),
+        ("a.md", "a\n\udca7\nElm\nrow", "a"),
+        ("MEMORY.md", "\ufeffElm\nrow\n§\nb", "\ufeffb"),
+        ("MEMORY.md", "Elm\nrow", ""),
+        ("MEMORY.md.bak.1", "Elm\nrow", ""),
+        ("a.json", '{"facts": ["Likes figs", "Lives at 9 Elm Row"]}', '{"facts": ["Likes figs"]}'),
+        ("a.json", '[\n  "a",\n  "Elm"\n]\n', '[\n  "a"\n]\n'),
+        ("a.json", '\ufeff["Elm",1.50 , "\\u0045lm", "\\/"]', '\ufeff[1.50 , "\\/"]'),
+        ("a.json", '{"Elm": {"a": 1}, "b": {"c": "Elm", "d": []}}', '{"b": {"d": []}}'),
+        ("a.json", '{"a":["Elm"],"b":"]\\",{"}', '{"a":[],"b":"]\\",{"}'),
+        ("a.json", '"Elm"\n', "null\n"),
+        ("a.json", '{"a": "Elm"}\n{"a": "figs"}\n', '{"a": "figs"}\n'),
+        ("a.JSON.bak.2", '["Elm", 1]', "[1]"),
+        ("state", '["Elm", 1]', "[1]"),
+        ("a.jsonl", '{"a": "Elm", "b": 1}\n{"a": "figs"}\n', '{"a": "figs"}\n'),
+        ("a.toml", 'a = [\n  "Elm",\n  "figs",\n]\nb = "Elm"\n', 'a = [\n  "figs",\n]\n'),
+        ("a.toml", "not toml\nElm\n", "not toml\n"),
+        ("a.yaml", "a:\n  - Elm\n  - figs\n", "a:\n  - figs\n"),
+        ("a.yaml", "a:\n  b: 1\nElm:\n  c: 2\n\n  d: 3\ne: 4\n", "a:\n  b: 1\ne: 4\n"),
+        ("a.yml", "- at: Oak\n- at: Elm\n  likes: figs\n", "- at: Oak\n- likes: figs\n"),
+        ("a.yml", "- a: 1\n- at: Elm\n  to: Elm\n- b: 2\n", "- a: 1\n- b: 2\n"),
+    ],
+)
+def test_a_cut_takes_the_smallest_part_that_holds_the_text(path, before, after):
+    assert cut(path, before) == after
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "text"),
+    [
+        ("a.md", "Elm\0", "Elm"),
+        ("a.json", "[1, 2]", ","),
+        ("a.toml", 'a = ["Elm",\n  "figs"]\n', "Elm"),
+        ("a.toml", "[oak]\na = 1\n[Elm]\nb = 2\n", "Elm"),
+        ("a.yaml", "a: &x Elm\nb: *x\n", "Elm"),
+    ],
+)
+def test_a_cut_that_would_break_the_file_is_not_made(path, content, text):
+    assert cut(path, content, text) is None
+
+
+def test_a_text_over_several_values_takes_those():
+    assert cut("a.json", '{"a": {"pin": 4471, "b": 1}}', '"pin": 4471') == '{"a": {"b": 1}}'
+    assert cut("a.json", '{"pin": 4471, "b": 1}', '{"pin"') == '{"b": 1}'
+    assert cut("a.json", "[1, 22, 33, 4]", "2, 3") == "[1, 4]"
+
+
+WORDS = st.sampled_from(["Elm", "é Elm", "figs", '"],{', "\\", "部\n"])
+VALUES = st.recursive(
+    WORDS | st.integers() | st.none(), lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)
+)
+
+
+def expected(value):
+    def stays(item):
+        return not (isinstance(item, str) and "Elm" in item)
+
+    if isinstance(value, dict):
+        return {k: expected(v) for k, v in value.items() if stays(k) and stays(v)}
+    return [expected(v) for v in value if stays(v)] if isinstance(value, list) else value
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(VALUES, max_size=4), st.sampled_from([None, 2]), st.booleans())
+def test_json_keeps_every_value_that_does_not_hold_the_text(value, indent, escaped):
+    content = json.dumps(value, indent=indent, ensure_ascii=escaped)
+    assert json.loads(cut("a.json", content)) == expected(value)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_passages_are_items_and_paragraphs_or_else_entries(end):
+    def passages(*lines):
+        content = end.join(lines).encode()
+        return list(format_of(Runtime(), "a.md", content).passages(content))
+
+    assert passages("a", "b", "", "- c", "- d") == [(1, "a\nb"), (4, "- c"), (5, "- d")]
+    assert passages("a", "", "- b", "§", "c") == [(1, "a\n\n- b"), (5, "c")]
