@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+SECONDS ?= 60
+SEED ?= 1
 BIN := $(VENV)/bin
 
-.PHONY: run demo test lint docs agents bench
+.PHONY: run demo test test-fast chaos lint docs agents bench
 
 run: $(VENV)/.has-base
 	$(BIN)/memoryd serve
@@ -12,6 +14,12 @@ demo: $(VENV)/.has-base
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
+
+test-fast: $(VENV)/.has-test
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not slow' $(ARGS)
+
+chaos: $(VENV)/.has-test
+	$(BIN)/python -m tests.chaos --seconds $(SECONDS) --seed $(SEED) $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

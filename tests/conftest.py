@@ -9,6 +9,24 @@ from tests.support.daemon import Daemon
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SLOW = (
+    "tests/agents/",
+    "tests/chaos/",
+    "tests/crash/test_model.py",
+    "tests/crash/test_power_cut.py",
+    "tests/crash/test_sweeps.py",
+    "tests/sync/",
+    "tests/systemd/",
+    "tests/test_packaging.py",
+)
+"""What `make test-fast` leaves out, besides fault sweeps and the tests that are marked slow."""
+
+
+def pytest_itemcollected(item):
+    calls_sweep = "sweep" in item.function.__code__.co_names
+    if calls_sweep or item.nodeid.startswith(SLOW):
+        item.add_marker("slow")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
