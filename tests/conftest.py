@@ -11,12 +11,15 @@ settings.load_profile("seeded")
 
 SLOW = (
     "tests/agents/",
+    "tests/assist/test_mcp.py",
     "tests/chaos/",
     "tests/crash/test_model.py",
     "tests/crash/test_power_cut.py",
     "tests/crash/test_sweeps.py",
+    "tests/host/records/test_meaning.py",
     "tests/sync/",
     "tests/systemd/",
+    "tests/test_docs.py::test_examples",
     "tests/test_packaging.py",
 )
 """What `make test-fast` leaves out, besides fault sweeps and the tests that are marked slow."""
