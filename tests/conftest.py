@@ -12,7 +12,7 @@ settings.load_profile("seeded")
 SLOW = (
     "tests/agents/",
     "tests/assist/test_mcp.py",
-    "tests/chaos/",
+    "tests/chaos/test_chaos.py",
     "tests/crash/test_model.py",
     "tests/crash/test_power_cut.py",
     "tests/crash/test_sweeps.py",

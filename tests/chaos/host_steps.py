@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from memoryd import NotFound, StoreBusy
 from memoryd.client import plans
-from memoryd.model.api.records import Add
+from memoryd.model.api.records import Add, Forget
 from tests.chaos.oracle import ID, ids_below
 from tests.chaos.task_steps import pick_store
 from tests.chaos.tasks import FILES, clear
@@ -16,11 +16,10 @@ RETENTION = 90 * DAY
 
 
 def add_record(run):
-    store, request_id = pick_store(run), run.request_id()
+    store = pick_store(run)
     line = run.oracle.new(next(run.numbers), 0, store, None, "added")
     run.say(f"add the record {line.id} to {store}")
-    request = Add(store, line.text.strip(), request_id=request_id)
-    run.request(lambda client: plans.send(client._connection, request))
+    _send(run, Add(store, line.text.strip(), request_id=run.request_id()))
     line.is_written = True
     run.oracle.acknowledge([line])
 
@@ -31,7 +30,12 @@ def forget_record(run):
         line = run.oracle.lines[ID.search(record.text.encode())[0].decode()]
         run.say(f"forget the record {line.id} of {store}")
         run.oracle.delete([line])
-        run.request(lambda client: client.store(store).facts.forget(record.id))
+        _send(run, Forget(store, record.id, request_id=run.request_id()))
+
+
+def _send(run, request):
+    """The client's methods for records take no request id, and a retry needs the same one."""
+    run.request(lambda client: plans.send(client._connection, request))
 
 
 def erase_text(run):

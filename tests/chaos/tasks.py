@@ -51,7 +51,7 @@ class Task:
     _numbers: itertools.count = field(default_factory=itertools.count)
 
     def __str__(self):
-        state = "" if self.is_live else ", not leased"
+        state = ", no longer leased" if self.lease and not self.is_live else ""
         home = f" in {self.home.name}" if self.home else ""
         return f"task {self.number} ({self.store}, {self.runtime}, {self.mode}{home}{state})"
 
