@@ -64,6 +64,8 @@ def erase_store(run):
 
 
 def _erase(run, store, lines, **selection):
+    if not run.has(store):  # Its only lines are the seeds of a mount that was refused.
+        return
     run.say(f"erase {store} {selection or 'wholly'}")
     damaged = [task for task in run.live(store) if task.has_replaced_a_link]
 

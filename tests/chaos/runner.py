@@ -43,6 +43,9 @@ class Runner:
     def pick(self, options):
         return self.random.choice(options) if (options := list(options)) else None
 
+    def has(self, store):
+        return any(self.daemon.folder(store, area).exists() for area in ("stores", "trash"))
+
     def live(self, store=None):
         return [each for each in self.tasks if each.is_live and store in (None, each.store)]
 

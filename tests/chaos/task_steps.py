@@ -21,8 +21,7 @@ def pick_store(run):
 
 def _plan_task(run, runtime, home, modes):
     store = pick_store(run)
-    exists = any(run.daemon.folder(store, area).exists() for area in ("stores", "trash"))
-    mode = run.pick(each for each in modes if exists or each != "readonly")
+    mode = run.pick(each for each in modes if run.has(store) or each != "readonly")
     return run.new_task(store, runtime, mode, None if mode == "direct" else home)
 
 
