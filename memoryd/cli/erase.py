@@ -18,7 +18,7 @@ from memoryd.model.units import counted
     "--text", help="Erase only the lines or entries that hold this; - reads it from input."
 )
 @click.option("-i", "--ignore-case", is_flag=True, help="Match the text in any case.")
-@click.option("--force", is_flag=True, help="End the store's leases, without merging.")
+@click.option("--force", is_flag=True, help="Go ahead although the store is leased.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @click.option("--yes", is_flag=True, help="Don't ask.")
 @json_option
@@ -46,13 +46,31 @@ def erase(yes: bool, dry_run: bool, **parameters: Any) -> None:
         _show(reply, "This would erase:" if dry_run else "Erased:")
     else:
         output.say("Erased.")
+        _suggest_ignoring_case(reply)
 
 
 def _show(reply: api.admin.Erased, heading: str) -> None:
     rows = [[each.store, each.place, each.path, each.count] for each in reply.erased]
     if rows:
         output.say(heading)
-    output.table(["Store", "Place", "Path", "Count"], rows, "Nothing matches. Case counts.")
+    output.table(["Store", "Place", "Path", "Count"], rows, "Nothing matches.")
+    if reply.lines:
+        output.say("Matching lines:")
+    for line in reply.lines:
+        text = "(a sensitive record)" if line.text is None else line.text
+        output.say(f"  {line.path or line.place}: {text}")
+    if reply.more_lines:
+        output.say("  and more.")
+    _suggest_ignoring_case(reply)
     if reply.leases:
-        output.say(f"It ends {counted(len(reply.leases), 'lease')}, which needs --force.")
+        verb = "ends" if reply.dry_run else "ended"
+        output.say(f"It {verb} {counted(len(reply.leases), 'lease')}.")
+    if reply.dry_run and reply.needs_force:
+        output.say("The store is leased, so this needs --force.")
     output.say(f"Out of reach: {'; '.join(reply.not_reached)}.")
+
+
+def _suggest_ignoring_case(reply: api.admin.Erased) -> None:
+    if count := reply.other_case:
+        which = "1 more match differs" if count == 1 else f"{count:,} more matches differ"
+        output.say(f"{which} only by case. Pass -i to erase in any case.")

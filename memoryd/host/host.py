@@ -12,6 +12,7 @@ from memoryd.host.admin.check import Checker
 from memoryd.host.admin.conflicts import Decisions
 from memoryd.host.admin.doctor import Doctor
 from memoryd.host.admin.erase import Eraser
+from memoryd.host.admin.erase_locations import Locations
 from memoryd.host.admin.history import Timeline
 from memoryd.host.admin.prune import Pruner
 from memoryd.host.admin.status import Inventory
@@ -121,6 +122,8 @@ class Host:
             leases,
             pending,
             snapshots,
+            home_locks,
+            Locations(context, root, replies, snapshots),
             migrator,
             copies,
             mounts,

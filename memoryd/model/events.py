@@ -77,5 +77,6 @@ class Event(Enum):
         self.label = label
         self.level = level
         self.meaning = meaning
-        self.is_lasting = level != "debug" and label.partition(".")[0] not in _PASSING
+        is_passing = label.partition(".")[0] in _PASSING and label != "request.unfinished"
+        self.is_lasting = level != "debug" and not is_passing
         """Whether `memoryd events` keeps it: all that changed a store, a lease or a home."""

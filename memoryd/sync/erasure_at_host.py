@@ -5,30 +5,19 @@ has scrubbed is in its `hub` file and not in its database, which might be damage
 """
 
 import json
-import os
-import sqlite3
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.admin.erase import Eraser
-from memoryd.host.records.write import RecordKeeper
 from memoryd.host.stores import staging
-from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
-from memoryd.model import api, records
-from memoryd.model.api.admin import Erase
-from memoryd.model.erasing.content import Content
+from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.erasing.text import encoded, said_in
 from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
-from memoryd.store.erase import locations as scrub
-from memoryd.store.history import blobs
-from memoryd.store.merge import conflicts
-from memoryd.store.records.table import Records
+from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
 from memoryd.sync.items import Fetched, Scrubbed
 
@@ -41,8 +30,6 @@ class Erasures:
 
     _root: fs.Folder
     _stores: Stores
-    _index: Index
-    _keeper: RecordKeeper
     _eraser: Eraser
 
     def queue(self, erasure: Erasure) -> None:
@@ -95,10 +82,10 @@ class Erasures:
                 # A copy that never met the hub holds nothing of the store that was erased there.
                 if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
                     continue
-            requests = self._requests(name, erasure)  # It can take minutes, so tasks go on.
+            selections = self._selections(name, erasure)  # It can take minutes, so tasks go on.
             try:
-                for request in requests:
-                    self._eraser.erase_here(request)
+                for selection in selections:
+                    self._eraser.erase_here(name, selection)
             except CannotErase as error:
                 stuck = error
                 continue
@@ -114,65 +101,11 @@ class Erasures:
             if store := locked.find():
                 self.catch_up(store, fetched)
 
-    def _requests(self, name: StoreName, erasure: Erasure) -> list[Erase]:
-        whole = Erase(str(name), force=True)
+    def _selections(self, name: StoreName, erasure: Erasure) -> list[Selection]:
+        """What its digests stand for. With no match, what can't be searched must still go."""
         if erasure.scope == "store":
-            return [whole]
-        family = [name, *self._index.below(name)]
-        for each in family:  # As in an erasure here, what can't be searched goes whole.
-            with self._stores.lock(each) as locked:
-                if store := locked.find():
-                    scrub.drop_damaged_databases(store)
+            return [Selection(everything=True)]
+        contents = self._eraser.contents(name)
         if erasure.scope == "path":
-            paths = (path for each in family for path, _ in self._contents(each, read=False))
-            path = erasure.path(paths)
-            return [replace(whole, path=path)] if path else []
-        texts = erasure.texts(
-            form
-            for each in family
-            for path, content in self._contents(each, read=True)
-            for form in (Content.of(os.fsencode(path)), Content.of(content, path))
-        )
-        if not texts:  # Rows that were deleted earlier may still lie in the database's pages.
-            with self._table(name) as table:
-                table.compact()
-        return [replace(whole, text=text.text, ignore_case=text.ignore_case) for text in texts]
-
-    def _contents(self, name: StoreName, *, read: bool) -> Iterator[tuple[str, bytes]]:
-        """Everything that a store holds, the likeliest first."""
-        with self._stores.lock(name) as locked:
-            if (store := locked.find()) is None:
-                return
-            top = store.folder()
-        with top:
-            for place in ["files", *(content for _, content in conflicts.content_folders(top))]:
-                with top.child(place) as folder:
-                    # What can't be read raises, since it may hold a match.
-                    for entry in (each for each in fs.walk(folder) if each.is_file):
-                        most = sys.maxsize if read else 0
-                        with suppress(FileNotFoundError):
-                            yield entry.path, folder.read(entry.path, most)
-        if not store.has_database():
-            return
-        if read:
-            sql = "SELECT data FROM records UNION ALL SELECT data FROM revisions"
-            yield from (  # noqa: E501
-                ("", encoded(said_in(records.from_json(data)))) for (data,) in self._rows(name, sql)
-            )
-            for (text,) in self._rows(name, "SELECT text FROM passages"):
-                yield "", text.encode()
-        for path, blob in self._rows(name, "SELECT DISTINCT path, blob FROM versions"):
-            with self._table(name) as table:
-                content = b"".join(blobs.raw_chunks(table.db, blob)) if read else b""
-            yield os.fsdecode(path), content
-        for path, text in self._rows(name, "SELECT path, text FROM bases"):
-            yield os.fsdecode(path), text or b""
-
-    def _rows(self, name: StoreName, sql: str) -> list[sqlite3.Row]:
-        with self._table(name) as table:
-            return table.db.read(sql)
-
-    @contextmanager
-    def _table(self, name: StoreName) -> Iterator[Records]:
-        with self._stores.reading(str(name)) as store, self._keeper.table(store) as table:
-            yield table
+            return [Selection(path=erasure.path(each.path for each in contents))]
+        return [Selection(text=text) for text in erasure.texts(contents)] or [Selection()]

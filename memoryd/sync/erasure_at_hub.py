@@ -8,7 +8,7 @@ from memoryd.model import records
 from memoryd.model.erasing import goes_with
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.erasing.text import Text, encoded, said_in
+from memoryd.model.erasing.text import Text, said_in
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
@@ -30,7 +30,7 @@ def with_text(
     texts = erasure.texts(_searchable(items))
     named, changed = [], []
     for item in items:
-        if any(text.is_in_string(os.fsdecode(item.key)) for text in texts):
+        if any(text.is_in_string(_name(item)) for text in texts):
             named.append(item)
             continue
         left = item
@@ -41,11 +41,19 @@ def with_text(
     return named, changed
 
 
+def _name(item: Item) -> str:
+    """Its key, if a user chose that. An id that we drew may have a text's digits by chance."""
+    key = os.fsdecode(item.key)
+    if item.kind == RECORD:
+        return "".join(records.own_id(key))
+    return key if item.kind == FILE else ""
+
+
 def _searchable(items: Sequence[Item]) -> Iterator[Content]:
     for item in items:
-        yield Content.of(item.key)
+        yield Content.of_string(_name(item))
         if item.content and item.kind == RECORD:
-            yield Content.of(encoded(said_in(records.from_json(item.content.decode()))))
+            yield Content.of_string(said_in(records.from_json(item.content.decode())))
         elif item.content and item.kind == FILE:
             yield Content.of(item.content, os.fsdecode(item.key))
 

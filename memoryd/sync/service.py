@@ -80,7 +80,7 @@ class Hub:
         self._snapshots = snapshots
         self._connections = Connections(context.settings.hub.url.get_secret_value())
         self._remote = Remote(context.settings.hub.namespace)
-        self._erasures = Erasures(root, stores, index, keeper, eraser)
+        self._erasures = Erasures(root, stores, eraser)
         self._exchange = Exchange(
             context,
             stores,

@@ -10,7 +10,7 @@ TARGETS = {
     "write a file": "memoryd.fs.folder:Folder.write",
     "sync a filesystem": "memoryd.fs.linux:syncfs",
     "remove a tree": "memoryd.fs:remove_tree",
-    "erase on this host": "memoryd.host.admin.erase:Eraser.erase_here",
+    "erase on this host": "memoryd.host.admin.erase:Eraser._apply",
     "carry out a prune": "memoryd.host.admin.prune:Pruner._execute",
     "describe a store": "memoryd.host.admin.status:Inventory._fresh",
     "empty one from the trash": "memoryd.host.admin.trash:Trash._destroy_one",

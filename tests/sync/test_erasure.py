@@ -6,7 +6,7 @@ import pytest
 from memoryd import CannotErase, HubUnavailable, StorageFailed
 from tests.support import postgres
 from tests.support.daemon import DAY
-from tests.support.files import holding
+from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -267,3 +267,35 @@ def test_the_hub_cuts_a_file_whose_name_only_ends_in_git(fleet):
     a.client.sync()
     (b := fleet.host()).client.sync("coder")
     assert a.files("coder") == b.files("coder") == {"notes.git": "keep\n"}
+
+
+def test_every_spelling_and_case_is_erased_at_the_hub_and_on_other_hosts(fleet):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"a.json": '["ANA\\u00a0SILVA", "figs"]'})
+    a.client.sync()
+    b.client.sync("coder")
+    tree(b.folder("coder") / "files", {"b.md": "> ana\n> silva\nkeep\n"})
+    a.client.erase("coder", text="Ana Silva", ignore_case=True)
+    fleet.sync()
+    assert a.files("coder") == b.files("coder") == {"a.json": '["figs"]', "b.md": "keep\n"}
+    assert "silva" not in fleet.dump().lower()
+
+
+def test_the_hub_keeps_a_record_whose_drawn_id_has_the_text_by_chance(fleet):
+    id = (a := fleet.host()).client.store("coder").facts.add("harmless").id
+    a.client.sync()
+    a.client.erase("coder", text=id[3:7])
+    assert "harmless" in fleet.dump()
+
+
+def test_the_id_of_a_record_forgotten_while_the_hub_was_down_is_never_sent(fleet, postgres):
+    facts = (a := fleet.host()).client.store("coder").facts
+    facts.add("her address", id="ann@example.com")
+    a.client.sync()
+    postgres.stop()
+    facts.forget("ann@example.com")
+    a.client.erase("coder", text="ann@example.com")
+    assert holding(a.state, "ann@example.com") == []
+    postgres.start()
+    fleet.sync()
+    assert "ann@example.com" not in fleet.dump()

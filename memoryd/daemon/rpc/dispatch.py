@@ -65,9 +65,9 @@ class Dispatcher:
                     Event.REQUEST_REFUSED,
                     method=method[:100],
                     error=refused,
-                    # That one may name a file whose name is the text to erase.
+                    # Those may name a file that is to be erased, or whose name is the text.
                     message=None
-                    if refused == "CannotErase"
+                    if refused == "CannotErase" or known == "Admin.Erase"
                     else reply["parameters"].get("message"),
                     **reply.pop("about", {}),
                 )

@@ -1,43 +1,73 @@
-"""Erasing a store, a path or a text, from everywhere that the state folder may hold it."""
+"""Erasing a store, a path or a text, from every location that may hold it.
 
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+A store and its conversations are a family, and are erased together. With all their locks held, the
+whole plan is made, and only then is the request refused or the plan applied. A dry run returns that
+same plan.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from memoryd import fs
+from memoryd.host.admin.erase_locations import Locations
 from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
-from memoryd.host.state.leases import Leases
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.locks import Locks
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.model.api.admin import Erase, Erased, Erasure
-from memoryd.model.erasing import inside
-from memoryd.model.erasing.text import Text
-from memoryd.model.errors import (
-    CannotErase,
-    HubUnavailable,
-    InvalidArgument,
-    NoSuchStore,
-    StoreBusy,
-)
+from memoryd.model.api.admin import NOT_REACHED, Erase, Erased, Erasure
+from memoryd.model.erasing.content import Content
+from memoryd.model.errors import CannotErase, HubUnavailable, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.store.erase.locations import Scrub
+from memoryd.model.runtimes import Runtime
+from memoryd.store.erase.plan import MOST_LINES, Location, Plan, Selection
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
-NOT_REACHED = (
-    "forks of this store",
-    "exports and backups",
-    "the agent's other profiles",
-    "what a running task has already read",
-)
+T = TypeVar("T")
+
+
+@dataclass
+class _Family:
+    """The plans for a store and its conversations, while all their locks are held."""
+
+    name: StoreName
+    selection: Selection
+    plans: list[Plan]
+    holders: list[Lease]
+    """The live leases on those of them that have a match."""
+
+    def stuck(self) -> list[str]:
+        return [each for plan in self.plans for each in plan.stuck]
+
+    def reply(self, *, dry_run: bool) -> Erased:
+        plans = self.plans
+        lines = [line for plan in plans for line in plan.lines.values()] if dry_run else []
+        not_reached = [each for plan in plans for each in plan.not_reached]
+        return Erased(
+            store=str(self.name),
+            erased=[each for plan in plans for each in plan.erased],
+            leases=[lease.id for lease in self.holders],
+            not_reached=[*self.stuck(), *NOT_REACHED, *dict.fromkeys(not_reached)],
+            dry_run=dry_run,
+            lines=lines[:MOST_LINES],
+            more_lines=len(lines) > MOST_LINES,
+            other_case=len({each for plan in plans for each in plan.other_case}),
+            needs_force=bool(self.holders),
+        )
 
 
 @dataclass
@@ -52,136 +82,185 @@ class Eraser:
     _leases: Leases
     _pending: PendingRequests
     _snapshots: Snapshots
+    _home_locks: Locks
+    _locations: Locations
     _migrator: Migrator
     _copies: Copies
     _mounts: Mounts
 
     def erase(self, request: Erase) -> Erased:
-        _selection(request)
-        name = StoreName.parse(request.store)
+        name, selection = StoreName.parse(request.store), Selection.of(request)
         behind = [] if self._stores.exists(name) else self._context.hub.pull(name)
-        names = self._family(request)
-        if behind and not any(map(self._stores.exists, names)):
-            raise HubUnavailable(f"this host has no copy, and {behind[0]}. Try again.")
-        if not any(map(self._stores.exists, names)):
-            self._index.check_case(names[0])
-            with self._stores.lock(names[0]) as locked:
-                locked.clear_staging()  # An earlier try may have failed at its last step.
+        if not any(map(self._stores.exists, self._names(name))):
+            if behind:
+                raise HubUnavailable(f"this host has no copy, and {behind[0]}. Try again.")
+            self._index.check_case(name)
+            if not request.dry_run:  # An earlier try may have failed at its last steps.
+                with self._space.reserve(), self._planned(name, selection) as family:
+                    if not any(plan.erased for plan in family.plans):
+                        self._run(family)
             raise NoSuchStore("there is no such store. See `memoryd ls`.")
-        for name in names:
-            self._mounts.end_lapsed(str(name))
-        if request.dry_run:
-            return self.erase_here(request)
-        self._refuse_holders(request, names)
-        with self._space.reserve():
-            result = self._pending.run(request, lambda: self.finish(request))
-        result.not_reached.extend(self._context.hub.deliver(names[0]))
+        with self._space.reserve(), self._planned(name, selection) as family:
+            if request.dry_run:
+                return family.reply(dry_run=True)
+            if family.holders and not request.force:
+                lease = family.holders[0]
+                raise StoreBusy(
+                    f"{lease.store} is leased by {lease.holder}. Wait, or pass --force."
+                )
+            result = self._pending.run(request, partial(self._share_and_apply, request, family))
+        result.not_reached.extend(self._context.hub.deliver(name))
         return result
 
     def finish(self, request: Erase) -> Erased:
-        erasure = self._context.hub.erasing(request)
-        result = self.erase_here(request)
-        self._context.hub.erased(StoreName.parse(request.store), erasure)
-        return result
+        """After a crash. The error that it raises is logged, so it names no file."""
+        try:
+            with self._planned(StoreName.parse(request.store), Selection.of(request)) as family:
+                return self._share_and_apply(request, family)
+        except FAULTS as error:
+            kind = type(explain(error)).__name__
+            raise CannotErase(f"an erasure failed with {kind}. Run it again to see why.") from None
 
-    def _family(self, request: Erase) -> list[StoreName]:
-        name = StoreName.parse(request.store)
-        return [name, *self._index.below(name)]
+    def erase_here(self, name: StoreName, selection: Selection) -> None:
+        """Apply another host's erasure. No lease holds that back."""
+        with self._space.reserve(), self._planned(name, selection) as family:
+            self._apply(family)
 
-    def _refuse_holders(self, request: Erase, names: list[StoreName]) -> None:
-        for lease in (each for name in names for each in self._leases.of(name)):
-            if not request.force:
-                raise StoreBusy(
-                    f"{lease.store} is leased by {lease.holder}. Wait, or pass --force to end that."
-                )
+    def contents(self, name: StoreName) -> Iterator[Content]:
+        """All that a family holds. It takes the locks only for moments, so tasks go on."""
+        for member in self._names(name):
+            with self._stores.lock(member) as locked:
+                places = [e for s in locked.every_folder() for e in self._locations.in_folder(s)]
+                places += self._locations.elsewhere(locked)
+            places += self._locations.of_family(name) if member == name else []
+            for location in places:
+                with suppress(SetAside):  # Then it goes whole.
+                    for content in self._in_steps(member, location.contents):
+                        yield replace(content, read=partial(self._in_steps, member, content.read))
 
-    def erase_here(self, request: Erase) -> Erased:
-        names = self._family(request)
-        result = Erased(str(names[0]), [], [], list(NOT_REACHED), request.dry_run)
-        whole = request.path is None and request.text is None
-        stuck: list[str] = []
-        for name in names:
+    def _in_steps(self, name: StoreName, make: Callable[[], Iterable[T]]) -> Iterator[T]:
+        with self._stores.lock(name):
+            items = iter(make())
+        while True:
+            with self._stores.lock(name):
+                item = next(items, None)
+            if item is None:
+                return
+            yield item
+
+    # Planning
+
+    def _names(self, name: StoreName) -> list[StoreName]:
+        return sorted([name, *self._index.below(name)])
+
+    @contextmanager
+    def _planned(self, name: StoreName, selection: Selection) -> Iterator[_Family]:
+        for member in self._names(name):
+            self._mounts.end_lapsed(str(member))
+        with self._locked(name) as members:
+            plans = [plan for locked in members for plan in self._plans(locked, selection)]
+            holders = [lease for locked in members for lease in self._leases.of(locked.name)]
+            _ask(self._locations.of_family(name), shared := Plan(name, selection, Runtime()))
+            yield _Family(name, selection, [*plans, shared], holders)
+
+    @contextmanager
+    def _locked(self, name: StoreName) -> Iterator[list[LockedStore]]:
+        """Ending a lease needs its home's lock, which comes before a store's. So if a lease or a
+        conversation has come while we waited, we let go of everything and begin again."""
+        homes: set[str] = set()
+        while True:
+            names = self._names(name)
+            homes |= self._homes(names)
             with ExitStack() as stack:
-                locked = self._lock_unleased(stack, request, name, result, whole=whole)
-                if not request.dry_run:
-                    self._migrator.close_handovers(name, discard=whole)
-                    self._copies.disown(name)
-                    locked.clear_staging()
-                for store in locked.every_folder():
-                    if whole:
-                        self._destroy(locked, store, result)
-                    else:
-                        stuck += self._scrub(locked, store, request, result)
-        if request.dry_run:
-            result.not_reached[:0] = stuck
-            return result
-        scope = "store" if whole else "text" if request.path is None else "path"
-        count = sum(each.count for each in result.erased)
-        self._context.emit(
-            Event.ERASED, names[0], scope=scope, count=count, stuck=len(stuck) or None
-        )
-        if stuck:
+                for home in sorted(homes):
+                    stack.enter_context(self._home_locks.of(home))
+                members = [stack.enter_context(self._stores.lock(each)) for each in names]
+                if set(self._names(name)) <= set(names) and self._homes(names) <= homes:
+                    yield members
+                    return
+
+    def _homes(self, names: list[StoreName]) -> set[str]:
+        return {lease.home or lease.id for name in names for lease in self._leases.of(name)}
+
+    def _plans(self, locked: LockedStore, selection: Selection) -> Iterator[Plan]:
+        runtime = self._snapshots.editor(locked.find() or locked.at()).runtime
+        plan = Plan(locked.name, selection, runtime)
+        plan.steps.append(partial(self._end_leases, locked.name, selection.everything))
+        _ask(self._locations.elsewhere(locked), plan)
+        yield plan
+        for store in locked.every_folder():
+            plan = Plan(locked.name, selection, runtime)
+            if selection.everything:
+                place, count = "trash" if store.trashed else "store", len(store.scan().files)
+                plan.erased.append(Erasure(str(store.name), place, None, count))
+                plan.steps.append(partial(self._destroy, locked, store))
+            else:
+                _ask(self._locations.in_folder(store), plan)
+                plan.steps = [partial(self._change, locked, store, plan, plan.steps)]
+            yield plan
+
+    def _end_leases(self, name: StoreName, whole: bool) -> None:
+        for lease in self._leases.of(name):
+            self._mounts.revoke(lease, unlink=whole)
+        self._migrator.close_handovers(name, discard=whole)
+        self._copies.disown(name)
+
+    # Applying
+
+    def _share_and_apply(self, request: Erase, family: _Family) -> Erased:
+        erasure = self._context.hub.erasing(request)
+        self._apply(family)
+        self._context.hub.erased(family.name, erasure)
+        return family.reply(dry_run=False)
+
+    def _apply(self, family: _Family) -> None:
+        failure = None
+        try:
+            self._run(family)
+        except FAULTS as error:
+            failure = type(explain(error)).__name__
+            raise
+        finally:
+            count = sum(each.count for plan in family.plans for each in plan.erased)
+            if count or family.selection != Selection():
+                fields = {"count": count, "stuck": len(family.stuck()) or None, "failed": failure}
+                self._context.emit(
+                    Event.ERASED, family.name, scope=family.selection.scope, **fields
+                )
+        if stuck := family.stuck():
             raise CannotErase(
                 f"{'; '.join(stuck[:5])}. Every other match is erased. "
                 "Erase that file with --path, and then the text again."
             )
-        return result
 
-    def _lock_unleased(
-        self, stack: ExitStack, request: Erase, name: StoreName, result: Erased, *, whole: bool
-    ) -> LockedStore:
-        """Ending a lease takes its home's lock first, so we let go, end it, and look again."""
-        while True:
-            locked = stack.enter_context(self._stores.lock(name))
-            holders = self._leases.of(name)
-            result.leases.extend(lease.id for lease in holders)
-            if request.dry_run or not holders:
-                return locked
-            self._refuse_holders(request, [name])
-            stack.close()
-            for lease in holders:
-                self._mounts.revoke(lease, unlink=whole)
+    def _run(self, family: _Family) -> None:
+        for plan in family.plans:
+            plan.apply()
 
-    def _destroy(self, locked: LockedStore, store: Store, result: Erased) -> None:
-        place = "trash" if store.trashed else "store"
-        result.erased.append(Erasure(str(store.name), place, None, len(store.scan().files)))
-        if not result.dry_run:
-            with store.lock.changing():
-                locked.destroy(store)
-            fs.sync_paths(self._root, ["staging"])
-
-    def _scrub(
-        self, locked: LockedStore, store: Store, request: Erase, result: Erased
-    ) -> list[str]:
-        target = self._snapshots.editor(store)
-        scrub = Scrub(store, target.runtime, *_selection(request), request.dry_run)
-        store.check_usable()
+    def _destroy(self, locked: LockedStore, store: Store) -> None:
         with store.lock.changing():
-            with target.changing() as files:
-                scrub.folder("files", files)
-            scrub.conflicts()
-            self._index.mark_snapped(store.name, None)
+            locked.destroy(store)
+        fs.sync_paths(self._root, ["staging"])
+
+    def _change(
+        self, locked: LockedStore, store: Store, plan: Plan, steps: list[Callable[[], object]]
+    ) -> None:
+        """Take the steps in a store's folder, and have the index follow."""
+        with store.lock.changing():
+            if plan.erased:
+                self._index.mark_snapped(store.name, None)
+            for step in steps:
+                with suppress(SetAside):  # The last step removes it.
+                    step()
+            locked.clear_staging()
+            self._index.update(store, store.scan())
             if store.has_database():
-                with suppress(SetAside), store.database() as db:
-                    scrub.history(db)
-                    scrub.merge_bases(db)
-                    scrub.records(table := Records(db, self._context.clock.now()))
-                    if not request.dry_run:
-                        table.compact()
-                        self._index.note_records(store.name, table.totals())
-            scrub.set_aside_databases()
-            if not request.dry_run:
-                locked.clear_staging()
-                self._index.update(store, store.scan())
-        result.erased.extend(scrub.erased)
-        result.not_reached.extend(scrub.not_reached)
-        return scrub.stuck
+                with store.database() as db:
+                    totals = Records(db, self._context.clock.now()).totals()
+                self._index.note_records(store.name, totals)
 
 
-def _selection(request: Erase) -> tuple[str | None, Text | None]:
-    if request.path is not None and request.text is not None:
-        raise InvalidArgument("give a path or a text, not both.")
-    return (
-        None if request.path is None else inside(request.path),
-        None if request.text is None else Text(request.text, request.ignore_case),
-    )
+def _ask(locations: list[Location], plan: Plan) -> None:
+    for location in locations:
+        with suppress(SetAside):  # A later location finds it, and takes it whole.
+            location.plan(plan)

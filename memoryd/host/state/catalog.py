@@ -4,6 +4,7 @@ Each table has one module that reads and writes it. This one has `notes`.
 """
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from memoryd.store.database import Damaged, Database, set_aside
@@ -91,6 +92,11 @@ class Catalog(Database):
             aside = set_aside(self.path, now)
             self._open(MIGRATIONS)
         return aside
+
+    def _open(self, migrations: Sequence[str]) -> None:
+        super()._open(migrations)
+        # For when an erasure has no room to compact it.
+        self.read("PRAGMA secure_delete=ON")
 
     def note(self, key: str) -> Any:
         return self.value("SELECT value FROM notes WHERE key = ?", key)

@@ -33,6 +33,16 @@ class EventLog:
             if (oldest := (added.lastrowid or 0) - keep) > 0:
                 db.execute("DELETE FROM events WHERE id <= ?", (oldest,))
 
+    def details_of(self, store: str) -> list[tuple[int, dict[str, Any]]]:
+        """The id and the details of each event of a store or of its conversations."""
+        sql = """SELECT id, details FROM events
+                 WHERE store = ?1 OR (store > ?1 || '/' AND store < ?1 || '0')"""
+        return [(id, json.loads(details)) for id, details in self._catalog.read(sql, store)]
+
+    def set_details(self, id: int, details: dict[str, Any]) -> None:
+        with self._catalog.write() as db:
+            db.execute("UPDATE events SET details = ? WHERE id = ?", (json.dumps(details), id))
+
     def last_id(self) -> int:
         return int(self._catalog.value("SELECT max(id) FROM events") or 0)
 

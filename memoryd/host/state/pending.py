@@ -16,6 +16,7 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.replies import Replies
 from memoryd.model import api
 from memoryd.model.events import Event
+from memoryd.model.names import StoreName
 
 T = TypeVar("T")
 Finishers = Mapping[type[api.Request[Any]], Callable[..., object]]
@@ -66,8 +67,13 @@ class PendingRequests:
             request = api.load(method, saved["parameters"])
         except (ValueError, KeyError):
             return  # It was cut off while being written, so the work never began.
-        if not self._replies.to(request):
-            self._answer(request, lambda: finishers[method](request, **saved.get("notes", {})))
+        try:
+            if not self._replies.to(request):
+                self._answer(request, lambda: finishers[method](request, **saved.get("notes", {})))
+        except FAULTS as error:
+            given = getattr(request, "store", None)
+            store = given and StoreName.parse(given)
+            self._context.emit(Event.UNFINISHED, store, error=str(explain(error)))
 
     def _answer(self, request: api.Request[Any], work: Callable[[], T]) -> T:
         """The reply is kept before the file goes, for a caller that retries after a crash."""

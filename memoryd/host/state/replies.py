@@ -26,6 +26,16 @@ class Replies:
             with self._catalog.write() as db:
                 db.execute("REPLACE INTO replies VALUES (?, ?, ?)", (key, self._clock.now(), body))
 
+    def mentioning(self, store: str) -> list[tuple[str, Any]]:
+        """Each reply that may be about this store or its conversations, with its key."""
+        sql = "SELECT id, body FROM replies WHERE instr(body, ?)"
+        rows = self._catalog.read(sql, json.dumps(store)[:-1])
+        return [(key, json.loads(body)) for key, body in rows]
+
+    def rewrite(self, key: str, reply: object) -> None:
+        with self._catalog.write() as db:
+            db.execute("UPDATE replies SET body = ? WHERE id = ?", (json.dumps(reply), key))
+
     def forget_before(self, time: float) -> None:
         with self._catalog.write(durable=False) as db:
             db.execute("DELETE FROM replies WHERE at < ?", (time,))

@@ -1,6 +1,6 @@
 """io.memoryd.Admin: erasing, moving and checking stores."""
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY, field, replace
 from typing import Annotated, Literal
 
 from memoryd.model.api import Path, Reply_co, Request, RequestId, struct
@@ -22,12 +22,34 @@ class Erasure:
 
 
 @struct
+class MatchingLine:
+    store: str
+    place: str
+    path: str | None
+    text: Annotated[str | None, "Shortened if it is long. Null for a sensitive record."]
+
+
+NOT_REACHED = (
+    "forks of this store",
+    "exports and backups",
+    "the agent's other profiles",
+    "what a running task has already read",
+)
+
+
+@struct
 class Erased:
     store: str
     erased: list[Erasure]
     leases: Annotated[list[str], "The leases that were ended."]
     not_reached: list[str]
     dry_run: bool
+    lines: Annotated[list[MatchingLine], "Only in a dry run: the first 50, each once."] = field(
+        default_factory=list
+    )
+    more_lines: bool = False
+    other_case: Annotated[int, "Lines and records that match only if case is ignored."] = 0
+    needs_force: Annotated[bool, "Whether a store that has a match is leased."] = False
 
 
 @struct
@@ -40,14 +62,17 @@ class Erase(AdminRequest[Erased]):
     path: str | None = None
     text: str | None = None
     ignore_case: Annotated[bool, "Match the text in any case."] = False
-    force: Annotated[bool, "End the store's leases, without merging."] = False
+    force: Annotated[bool, "Go ahead although the store is leased."] = False
     dry_run: bool = False
     request_id: RequestId = None
 
     def to_remember(self, reply: Erased) -> Erased:
         """Without the names of files, which may be part of what was erased."""
         erased = [replace(each, path=None) for each in reply.erased]
-        return replace(reply, erased=erased)
+        not_reached = [each for each in reply.not_reached if each in NOT_REACHED]
+        if len(not_reached) < len(reply.not_reached):
+            not_reached.append("more, which a dry run names")
+        return replace(reply, erased=erased, not_reached=not_reached, lines=[])
 
 
 @struct

@@ -77,6 +77,10 @@ class Content:
     def of(cls, data: bytes, path: str = "") -> Self:
         return cls(path, lambda: (data[at : at + _SIZE] for at in range(0, len(data), _SIZE)))
 
+    @classmethod
+    def of_string(cls, value: str, path: str = "") -> Self:
+        return cls.of(encoded(value), path)
+
     def windows(self, length: int) -> Iterator[Window]:
         """Any match of a text of this length lies wholly in one of them."""
         chunks = iter(self.read())
@@ -88,6 +92,14 @@ class Content:
         yield from _windows(whole, _OVERLAP + reach)
         if database_pages.is_sqlite(first):
             yield from _windows(database_pages.seams(self.read, 64 + reach), _OVERLAP + reach)
+
+
+def encoded(value: str) -> bytes:
+    """Bytes that aren't UTF-8 may stand in it as `os.fsdecode` has them."""
+    try:
+        return value.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return value.encode(errors="replace")
 
 
 def _windows(chunks: Iterable[bytes], overlap: int) -> Iterator[Window]:

@@ -13,8 +13,8 @@ from typing import Self
 
 from memoryd.model.api.admin import Erase
 from memoryd.model.erasing import composed, inside, spellings
-from memoryd.model.erasing.content import Content
-from memoryd.model.erasing.text import Text, encoded
+from memoryd.model.erasing.content import Content, encoded
+from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.names import StoreName
 
@@ -68,7 +68,8 @@ class Erasure:
         return cls(os.urandom(8).hex(), store, scope, salt.hex(), marks(needles), marks(canonical))
 
     def texts(self, contents: Iterable[Content]) -> list[Text]:
-        """The text, if these hold it in any spelling. It costs a hash for each byte read."""
+        """The text, if these or their names have it in any spelling. It costs a hash a byte."""
+        contents = (each for c in contents for each in (Content.of_string(c.path), c))
         if not self.canonical:
             return self._texts_by_bytes(contents)
         (mark,) = self.canonical

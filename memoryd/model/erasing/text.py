@@ -14,6 +14,9 @@ from memoryd.model.erasing.content import Content, Window
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.errors import InvalidArgument
 
+_CONTEXT = 120
+_LINE_END = re.compile(rb"[\r\n]")
+_TORN_START, _TORN_END = re.compile(rb"^[\x80-\xbf]+"), re.compile(rb"[\xc0-\xff][\x80-\xbf]*$")
 _WORTH_SIFTING = 200_000
 _IN_ESCAPES = string.ascii_letters + string.digits + string.whitespace + "\x1c\x1d\x1e\x1f\\&#;%>"
 
@@ -37,8 +40,7 @@ class Text:
         return any(map(self._is_in_window, content.windows(len(self.canonical))))
 
     def is_in_string(self, value: str) -> bool:
-        """In a name or a value. Bytes that aren't UTF-8 stand in it as `os.fsdecode` has them."""
-        return self.is_in(Content.of(encoded(value)))
+        return self.is_in(Content.of_string(value))
 
     def is_in_record(self, record: Record) -> bool:
         return self._is_in_decoded(said_in(record))
@@ -50,6 +52,13 @@ class Text:
             for start, end in self._spans_in(window):
                 found.add((window.offset + start, window.offset + end))
         return sorted(found)
+
+    def lines_in(self, window: Window) -> dict[str | None, None]:
+        """The lines that hold it, in order. A match in binary data has None for its line."""
+        spans = [] if window.is_binary else sorted(self._spans_in(window))
+        if not spans:
+            return {None: None} if self._is_in_window(window) else {}
+        return dict.fromkeys(_line_at(window.data, span) for span in spans)
 
     def _spans_in(self, window: Window) -> Iterator[Span]:
         for decoded, decoding in window.narrow(len(self.canonical)):
@@ -109,6 +118,18 @@ class _Sieve:
         return b"\0\0".join([*runs, b""])
 
 
+def _line_at(data: bytes, span: Span) -> str:
+    """The lines that a span touches. Where they are long, only what is near it."""
+    start, end = span[0], min(span[1], span[0] + 4 * _CONTEXT)
+    before = _LINE_END.split(data[max(0, start - _CONTEXT) : start])[-1]
+    after = _LINE_END.split(data[end : end + _CONTEXT])[0]
+    if len(before) == _CONTEXT:
+        before = b"..." + _TORN_START.sub(b"", before)
+    if len(after) == _CONTEXT:
+        after = _TORN_END.sub(b"", after) + b"..."
+    return spellings.decode(before + data[start:end] + after).removeprefix("\ufeff")
+
+
 def _parts(text: str) -> str:
     return unicodedata.normalize("NFD", spellings.canonical(text, ignore_case=True))
 
@@ -119,13 +140,6 @@ def _variants() -> list[tuple[str, str]]:
     chars = (chr(code) for code in range(0x80, 0x30000))
     assigned = (char for char in chars if unicodedata.category(char) not in ("Cn", "Co", "Cs"))
     return [(char, made_of) for char in assigned if (made_of := _parts(char)) != char]
-
-
-def encoded(value: str) -> bytes:
-    try:
-        return value.encode(errors="surrogateescape")
-    except UnicodeEncodeError:
-        return value.encode(errors="replace")
 
 
 def said_in(record: Record) -> str:

@@ -1,0 +1,96 @@
+"""The one list of where content lives. An erasure, its dry run and the hub's search all go by it.
+
+To add a table or a folder, give it a `Location` here or declare it in `FREE_OF_CONTENT`. A test
+fails until you have.
+"""
+
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.host.admin.erase_catalog import CatalogNames
+from memoryd.host.state.context import Context
+from memoryd.host.state.replies import Replies
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model.erasing.content import Content
+from memoryd.model.names import StoreName
+from memoryd.store.erase import files, records, tables
+from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.store import Store
+
+FREE_OF_CONTENT = {
+    "state/catalog.db*": "see its tables",
+    "state/stores": "see a store's folder",
+    "state/trash": "see a store's folder",
+    "state/pending": "an erasure's own text, only until it ends",
+    "state/erasures": "salted digests",
+    "state/sockets": "sockets",
+    "state/reserve": "zeros",
+    "store/store.db": "see its tables",
+    "store/store.db-*": "see its tables",
+    "store/name": "the store's name",
+    "store/runtime": "a runtime's name",
+    "store/used": "empty",
+    "store/pinned": "empty",
+    "store/hub": "ids of erasures",
+    "store.db/copies": "leases",
+    "store.db/displaced": "nothing yet",
+    "store.db/counts": "numbers",
+    "store.db/notes": "settings, a model's name, and the position at the hub",
+    "catalog.db/stores": "names of stores, numbers and times",
+    "catalog.db/unsettled": "names of stores",
+    "catalog.db/leases": "leases",
+    "catalog.db/handovers": "leases and places in homes",
+    "catalog.db/copies": "leases",
+    "catalog.db/notes": "flags and times",
+}
+
+
+@dataclass
+class Staging(Location):
+    """What failed work has left of a store. Nothing reads it again, so it goes unsearched."""
+
+    covers = ("state/staging",)
+    _locked: LockedStore
+
+    def contents(self) -> list[Content]:
+        return []
+
+    def plan(self, plan: Plan) -> None:
+        plan.steps.append(self._locked.clear_staging)
+
+
+@dataclass
+class Locations:
+    """Makes the locations, in the order in which they are erased."""
+
+    _context: Context
+    _root: fs.Folder
+    _replies: Replies
+    _snapshots: Snapshots
+
+    def in_folder(self, store: Store) -> list[Location]:
+        """Those in a store's own folder, which go with it when all of it is erased."""
+        found: list[Location] = [
+            files.LiveFiles(self._snapshots.editor(store)),
+            files.Conflicts(store),
+        ]
+        if store.has_database():
+            found += [
+                records.StoredRecords(store),
+                records.RecordIds(store),
+                tables.PendingWrites(store),
+                tables.History(store),
+                tables.MergeBases(store),
+                tables.Outgoing(store),
+                records.SearchIndex(store, self._context.clock.now()),
+            ]
+        return [*found, files.DamagedDatabases(store)]
+
+    def elsewhere(self, locked: LockedStore) -> list[Location]:
+        """Those of one store that lie outside its folder, and may outlast it."""
+        return [Staging(locked)]
+
+    def of_family(self, name: StoreName) -> list[Location]:
+        """Those that a store shares with its conversations."""
+        return [CatalogNames(self._context, self._root, self._replies, str(name))]

@@ -1,0 +1,270 @@
+"""The locations that are folders of files: the live ones, conflicts, and damaged databases."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from memoryd import fs
+from memoryd.model import records
+from memoryd.model.erasing import composed
+from memoryd.model.erasing.content import Content
+from memoryd.model.formats import format_of
+from memoryd.model.runtimes import is_below
+from memoryd.store.erase.plan import MOST_CUT, Location, Plan
+from memoryd.store.erase.records import search_record
+from memoryd.store.files import edit
+from memoryd.store.merge import conflicts
+from memoryd.store.records.receive import CLASHES
+from memoryd.store.store import Scan, Store
+
+
+class Tree:
+    """Files that stand for paths of a store, and how to search and cut them.
+
+    A task may write between the plan and its step. So the step looks again at each file but those
+    that the plan found clean and that haven't changed since.
+    """
+
+    place: str
+
+    def open(self) -> AbstractContextManager[fs.Folder]:
+        raise NotImplementedError
+
+    def changing(self) -> AbstractContextManager[fs.Folder]:
+        return self.open()
+
+    def scan(self, folder: fs.Folder) -> Scan:
+        return Scan.of(folder)
+
+    def name(self, path: str) -> str:
+        """The path in the store that a path in the folder stands for."""
+        return path
+
+    def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """Cut the text out of a file as it is now. Returns whether that could be done."""
+        raise NotImplementedError
+
+    def remove(self, folder: fs.Folder, entry: fs.Entry) -> None:
+        fs.remove_tree(folder, entry.path)
+
+    def contents(self) -> Iterator[Content]:
+        """What can't be read raises, since it may hold a match."""
+        with self.open() as folder:
+            scan = self.scan(folder)
+            for path, cause in scan.unreadable.items():
+                raise PermissionError(0, cause, folder.join(path))
+            for entry in scan.entries:
+                name = self.name(entry.path)
+                if entry.is_file:
+                    yield Content(name, partial(_chunks, folder, entry.path))
+                else:
+                    yield Content.of_string(folder.link_target(entry.path) or "", name)
+
+    def plan(self, plan: Plan) -> bool:
+        """Returns whether it has anything to remove."""
+        with self.open() as folder:
+            scan = self.scan(folder)
+            wanted = plan.selection.path
+            for path, cause in scan.unreadable.items():
+                hides = wanted and is_below(composed(wanted), composed(self.name(path)))
+                if plan.selection.text or hides or plan.takes(self.name(path)):
+                    plan.stuck.append(f"{folder.join(path)} can't be read ({cause})")
+            if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
+                plan.not_reached.append(f"what git has packed or committed in {folder.path}")
+            clean = {
+                (entry.path, entry.version)
+                for entry in scan.entries
+                if not self.plan_entry(plan, folder, entry)
+            }
+        if is_found := len(clean) < len(scan.entries):
+            plan.steps.append(partial(self._apply, plan, clean))
+        return is_found
+
+    def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """Returns whether it is to be cut or removed."""
+        name, shown = self.name(entry.path), folder.join(entry.path)
+        if plan.takes(name):
+            plan.report(self.place, name, int(not entry.is_folder))
+            return True
+        if plan.selection.is_in_name(f"{name}\0{folder.link_target(entry.path) or ''}"):
+            plan.stuck.append(f"{shown} has it in its name")
+        if not entry.is_file:
+            return False
+        read = partial(_chunks, folder, entry.path)
+        try:
+            if not plan.search(self.place, Content(name, read)):
+                return False
+        except PermissionError:
+            plan.stuck.append(f"{shown} can't be read")
+            return False
+        if entry.stat.st_size > MOST_CUT:
+            cut, why = None, "is too large to cut"
+        else:
+            cut = plan.cut(name, content := b"".join(read()))
+            why = format_of(plan.runtime, name, content).why_not_cut
+        if cut is None and not plan.runtime.ignores(name):
+            plan.stuck.append(f"{shown} holds it, and {why}")
+            return False
+        plan.report(self.place, name, cut.count if cut else 1)
+        return True
+
+    def _apply(self, plan: Plan, clean: set[tuple[str, tuple[int, int, int, int]]]) -> None:
+        with self.changing() as folder:
+            touched = [
+                entry.path
+                for entry in self.scan(folder).entries
+                if (entry.path, entry.version) not in clean and self.erase(plan, folder, entry)
+            ]
+            edit.sync_parents(folder, touched)
+
+    def erase(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """Returns whether it had anything to remove."""
+        name, text = self.name(entry.path), plan.selection.text
+        if plan.takes(name):
+            self.remove(folder, entry)
+            return True
+        content = Content(name, partial(_chunks, folder, entry.path))
+        if not (text and entry.is_file and text.is_in(content)):
+            return False
+        if entry.stat.st_size > MOST_CUT or not self.rewrite(plan, folder, entry):
+            if plan.runtime.ignores(name):
+                self.remove(folder, entry)
+            elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
+                plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
+        return True
+
+
+def _chunks(folder: fs.Folder, path: str) -> Iterator[bytes]:
+    """Nothing, if it has gone since the scan."""
+    with suppress(FileNotFoundError, fs.NotRegular):
+        yield from folder.chunks(path)
+
+
+def _replace(store: Store, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+    if (cut := plan.cut(entry.path, folder.read(entry.path))) is None:
+        return False
+    with store.staging() as staged:
+        staged.write("file", [cut.content], mode=entry.stat.st_mode)
+        edit.move_into_place(staged, "file", folder, entry.path, replace=True)
+    return True
+
+
+@dataclass
+class _Live(Tree):
+    place = "files"
+    editor: edit.Editor
+
+    def open(self) -> AbstractContextManager[fs.Folder]:
+        return self.editor.store.files()
+
+    def changing(self) -> AbstractContextManager[fs.Folder]:
+        return self.editor.changing()
+
+    def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        return _replace(self.editor.store, plan, folder, entry)
+
+
+@dataclass
+class LiveFiles(Location):
+    """The agent's own files, which linked tasks may be writing."""
+
+    covers = ("store/files",)
+    editor: edit.Editor
+
+    def contents(self) -> Iterator[Content]:
+        return _Live(self.editor).contents()
+
+    def plan(self, plan: Plan) -> None:
+        self.editor.store.check_usable()
+        _Live(self.editor).plan(plan)
+
+
+@dataclass
+class _Kept(Tree):
+    """One side of a conflict. If that is a record, it goes whole, as records do."""
+
+    place = "conflicts"
+    store: Store
+    path: str
+
+    @contextmanager
+    def open(self) -> Iterator[fs.Folder]:
+        with self.store.folder() as top, top.child(self.path) as folder:
+            yield folder
+
+    def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        if not (entry.is_file and entry.path.startswith(CLASHES) and plan.selection.text):
+            return super().plan_entry(plan, folder, entry)
+        try:
+            record = records.from_json(folder.read(entry.path).decode())
+        except (ValueError, TypeError, LookupError):
+            return super().plan_entry(plan, folder, entry)
+        is_found = search_record(plan, self.place, record, is_hidden=record.sensitive)
+        plan.report(self.place, entry.path, int(is_found))
+        return is_found
+
+    def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        if entry.path.startswith(CLASHES):
+            self.remove(folder, entry)
+            return True
+        return _replace(self.store, plan, folder, entry)
+
+
+@dataclass
+class Conflicts(Location):
+    """Open conflicts, and the sides that lost in those that were decided."""
+
+    covers = ("store/conflicts",)
+    store: Store
+
+    def _sides(self) -> list[tuple[str, _Kept]]:
+        with self.store.folder() as top:
+            folders = conflicts.content_folders(top)
+        return [(holder, _Kept(self.store, content)) for holder, content in folders]
+
+    def contents(self) -> Iterator[Content]:
+        for _, side in self._sides():
+            yield from side.contents()
+
+    def plan(self, plan: Plan) -> None:
+        for holder, side in self._sides():
+            # One that an earlier try emptied still has the file's name in its about.json.
+            if side.plan(plan) or not _has_files(side):
+                plan.steps.append(partial(self._drop_if_empty, holder, side))
+
+    def _drop_if_empty(self, holder: str, side: _Kept) -> None:
+        if not _has_files(side):
+            with self.store.folder() as top, self.store.staging() as staged:
+                top.publish(holder, staged, "gone")
+                edit.sync_parents(top, [holder])
+
+
+def _has_files(tree: Tree) -> bool:
+    with tree.open() as folder:
+        scan = tree.scan(folder)
+    return bool(scan.files or scan.unreadable)
+
+
+@dataclass
+class DamagedDatabases(Location):
+    """Databases that were set aside. They can't be searched or edited, so they go whole."""
+
+    covers = ("store/store.db.damaged-*",)
+    store: Store
+
+    def contents(self) -> list[Content]:
+        return []
+
+    def plan(self, plan: Plan) -> None:
+        for name in (known := self.store.damaged_databases()):
+            plan.report("damaged database", name, 1)
+        plan.steps.append(partial(self._drop, plan, known))
+
+    def _drop(self, plan: Plan, known: list[str]) -> None:
+        """An earlier step may have found the database damaged, and set it aside."""
+        with self.store.folder() as top:
+            for name in self.store.damaged_databases():
+                plan.report("damaged database", name, int(name not in known))
+                top.unlink(name)
+            top.sync()

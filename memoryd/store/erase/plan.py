@@ -1,0 +1,159 @@
+"""An erasure's plan: what each location would remove, and the steps that do it."""
+
+import posixpath
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Self
+
+from memoryd.model.api.admin import Erase, Erasure, MatchingLine
+from memoryd.model.erasing import composed, goes_with, inside
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.text import Text
+from memoryd.model.errors import InvalidArgument
+from memoryd.model.formats import Cut, format_of
+from memoryd.model.groups import in_git
+from memoryd.model.names import StoreName
+from memoryd.model.runtimes import Runtime
+
+MOST_CUT = 256_000_000
+"""A larger file is searched, but not read into memory to be cut."""
+MOST_LINES = 50
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What is to go: everything, a path or a text. With none of them, only what can't be searched
+    and what was deleted earlier, as for another host's erasure that has no match here."""
+
+    everything: bool = False
+    path: str | None = None
+    text: Text | None = None
+
+    @classmethod
+    def of(cls, request: Erase) -> Self:
+        if request.path is not None and request.text is not None:
+            raise InvalidArgument("give a path or a text, not both.")
+        if request.text is not None:
+            return cls(text=Text(request.text, request.ignore_case))
+        if request.ignore_case:
+            raise InvalidArgument(
+                "ignoring case applies only to a text. Give one, or leave it out."
+            )
+        return cls(everything=True) if request.path is None else cls(path=inside(request.path))
+
+    @property
+    def scope(self) -> str:
+        return "store" if self.everything else "text" if self.path is None else "path"
+
+    @cached_property
+    def in_any_case(self) -> Text | None:
+        return self.text and Text(self.text.text, ignore_case=True)
+
+    def takes(self, path: str, runtime: Runtime) -> bool:
+        """The path to erase, and the backups and temporary files that may hold its content."""
+        if self.path is None or path in (f"{name}.lock" for name in runtime.locked):
+            return False
+        folder, name = posixpath.split(path)
+        is_beside = composed(folder) == composed(posixpath.dirname(self.path))
+        is_temporary = is_beside and name.startswith(".") and runtime.ignores(path)
+        return is_temporary or goes_with(path, self.path)
+
+    def is_in_name(self, name: str) -> bool:
+        return self.text is not None and self.text.is_in_string(name)
+
+    def cut(self, path: str, content: bytes, runtime: Runtime) -> Cut | None:
+        """What is left of a file without the text. None if it can't be taken out."""
+        if self.text is None or in_git(path) or len(content) > MOST_CUT:
+            return None
+        return format_of(runtime, path, content).cut(content, self.text)
+
+
+@dataclass
+class Plan:
+    """What an erasure would do to one store. Making it changes nothing; a dry run stops there."""
+
+    store: StoreName
+    selection: Selection
+    runtime: Runtime
+    """The one whose rules the store's files follow."""
+    erased: list[Erasure] = field(default_factory=list)
+    stuck: list[str] = field(default_factory=list)
+    """Matches that can't be removed, each with the reason."""
+    not_reached: list[str] = field(default_factory=list)
+    lines: dict[object, MatchingLine] = field(default_factory=dict)
+    """The first few that match, each once however many locations have it."""
+    other_case: set[int] = field(default_factory=set)
+    """A hash of each line or record that would match if case were ignored."""
+    steps: list[Callable[[], object]] = field(default_factory=list)
+
+    def apply(self) -> None:
+        for step in self.steps:
+            step()
+
+    def report(self, place: str, path: str | None, count: int) -> None:
+        if count:
+            self.erased.append(Erasure(str(self.store), place, path, count))
+
+    def show(self, place: str, path: str | None, line: str | None) -> None:
+        """`line` is None for one that must stay hidden."""
+        if len(self.lines) <= MOST_LINES:
+            shown = MatchingLine(str(self.store), place, path, line)
+            self.lines.setdefault((place, path) if line is None else line, shown)
+
+    def takes(self, path: str) -> bool:
+        return self.selection.takes(path, self.runtime)
+
+    def is_named(self, path: str) -> bool:
+        """Whether the name alone must go, and with it whatever is stored under it."""
+        return self.takes(path) or self.selection.is_in_name(path)
+
+    def cut(self, path: str, content: bytes) -> Cut | None:
+        return self.selection.cut(path, content, self.runtime)
+
+    def search(self, place: str, content: Content) -> bool:
+        """Whether it holds the text. Notes its matching lines, and those in another case."""
+        text, loose = self.selection.text, self.selection.in_any_case
+        if not (text and loose and (loose.is_in(content) or _may_differ(text, content))):
+            return False
+        is_found = False
+        for line, is_exact in _matches(text, loose, content):
+            if is_exact and line is not None:
+                self.show(place, content.path, line)
+            if not is_exact:
+                self.other_case.add(hash(line or content.path))
+            is_found |= is_exact
+        return is_found
+
+
+def _may_differ(text: Text, content: Content) -> bool:
+    """Folding case can join an accent to another letter, and so hide a match that has one."""
+    return not text.canonical.isascii() and text.is_in(content)
+
+
+def _matches(text: Text, loose: Text, content: Content) -> Iterator[tuple[str | None, bool]]:
+    """Each matching line, or None for a match in binary data, and whether its case is right."""
+    for window in content.windows(len(text.canonical)):
+        exact = text.lines_in(window)
+        yield from ((line, True) for line in exact)
+        if not text.ignore_case:
+            yield from ((line, False) for line in loose.lines_in(window).keys() - exact.keys())
+
+
+class Location:
+    """One kind of place where memory, or the name of a file, is kept."""
+
+    covers: ClassVar[tuple[str, ...]]
+    """Its tables and folders, as `store.db/versions`, `store/files` or `state/staging`."""
+
+    def contents(self) -> Iterable[Content]:
+        """All that it holds, for finding a text or a path of which only a digest is known.
+
+        Each step, and each chunk that is read, is taken under the store's lock, but the lock is
+        let go in between. So no transaction may be open across a `yield`.
+        """
+        raise NotImplementedError
+
+    def plan(self, plan: Plan) -> None:
+        """Add what it would remove, and the steps that do so."""
+        raise NotImplementedError
