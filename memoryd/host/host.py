@@ -109,7 +109,18 @@ class Host:
         self.decisions = Decisions(context, stores, index, snapshots, keeper)
         self.trash = trash = Trash(context, stores, index, moves, space)
         self.pruner = Pruner(
-            context, stores, index, moves, space, leases, replies, migrator, copies, mounts, trash
+            context,
+            stores,
+            index,
+            moves,
+            space,
+            leases,
+            replies,
+            migrator,
+            copies,
+            mounts,
+            trash,
+            snapshots,
         )
         self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
         self.checker = Checker(context, root, stores, index, moves, databases, leases, migrator)

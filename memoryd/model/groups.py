@@ -1,17 +1,51 @@
-"""Files that only make sense together, and so are never mixed from two sides."""
+"""Files that only make sense together, and so are never mixed from two sides.
 
-from collections.abc import Iterable
+A group is a `.git` folder, or an SQLite database with its sidecars: its logs and their index. A
+name proves nothing, since `work-journal` may be notes. A file is a sidecar only if the file that it
+would belong to is a database by its header, or if its own header is a sidecar's.
+"""
 
-SIDECARS = ("-wal", "-shm", "-journal")
+import sys
+from collections.abc import Callable, Iterable
+
+Header = Callable[[str], bytes]
+"""Gives at least the first HEADER_SIZE bytes of the file at a path, or b"" if there is none.
+
+Where a function takes several, each stands for one side, and any side can make a file a sidecar.
+"""
+
+HEADER_SIZE = 16
+
+_DATABASE = b"SQLite format 3\0"
+_LOG, _INDEX, _JOURNAL = "-wal", "-shm", "-journal"
+_OWN_HEADERS = {
+    _LOG: (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"),
+    _INDEX: ((3007000).to_bytes(4, sys.byteorder),),
+    _JOURNAL: (b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7",),
+}
 
 
-def group_of(path: str) -> str:
-    """A `.git` folder, an SQLite database with its sidecars, or else the file alone."""
-    head, git, _ = f"/{path}".partition("/.git/")
-    if git:
-        return f"{head}/.git"[1:]
-    name = path.rpartition("/")[2]
-    return next((path.removesuffix(s) for s in SIDECARS if name[1:].endswith(s)), path)
+def is_database(content: bytes) -> bool:
+    return content.startswith(_DATABASE)
+
+
+def is_log(content: bytes) -> bool:
+    """Whether it is a write-ahead log or a rollback journal."""
+    return content.startswith(_OWN_HEADERS[_LOG] + _OWN_HEADERS[_JOURNAL])
+
+
+def log_of(database: str) -> str:
+    return database + _LOG
+
+
+def index_of(database: str) -> str:
+    """The log's index, which SQLite rebuilds. It is never memory."""
+    return database + _INDEX
+
+
+def sidecar_names(database: str) -> list[str]:
+    """The names that its sidecars would have."""
+    return [database + suffix for suffix in _OWN_HEADERS]
 
 
 def in_git(path: str) -> bool:
@@ -19,8 +53,58 @@ def in_git(path: str) -> bool:
     return "/.git/" in f"/{path}/"
 
 
-def grouped(paths: Iterable[str]) -> dict[str, list[str]]:
+def family_of(path: str) -> str:
+    """The group that it may be in, by its name alone. For what may safely take in too much."""
+    head, git, _ = f"/{path}".partition("/.git/")
+    if git:
+        return f"{head}/.git"[1:]
+    name = path.rpartition("/")[2]
+    return next((path.removesuffix(s) for s in _OWN_HEADERS if name[1:].endswith(s)), path)
+
+
+def database_of(path: str, *headers: Header) -> str | None:
+    """The database that it is a sidecar of, even if that is missing."""
+    if in_git(path) or (database := family_of(path)) == path:
+        return None
+    own = _OWN_HEADERS[path.removeprefix(database)]
+    for header in headers:
+        if is_database(header(database)) or header(path).startswith(own):
+            return database
+    return None
+
+
+def is_index(path: str, *headers: Header) -> bool:
+    return path.endswith(_INDEX) and database_of(path, *headers) is not None
+
+
+def group_of(path: str, *headers: Header) -> str:
+    """Its `.git` folder or its database, or else the file itself."""
+    if in_git(path):
+        return family_of(path)
+    return database_of(path, *headers) or path
+
+
+def grouped(paths: Iterable[str], *headers: Header) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for path in paths:
-        groups.setdefault(group_of(path), []).append(path)
+        groups.setdefault(group_of(path, *headers), []).append(path)
     return groups
+
+
+def covers(top: str, path: str, *headers: Header) -> bool:
+    """Whether the path is `top`, lies below it, or is its sidecar. "" covers everything."""
+    if not top or f"{path}/".startswith(f"{top}/"):
+        return True
+    return path.startswith(top) and database_of(path, *headers) == top
+
+
+def is_hidden(path: str, unreadable: Iterable[str], *headers: Header) -> bool:
+    """Whether it lies below something unreadable, or is in one group with it."""
+    return any(
+        covers(each, path)
+        or (
+            family_of(each) == family_of(path)
+            and group_of(each, *headers) == group_of(path, *headers)
+        )
+        for each in unreadable
+    )

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from memoryd import fs
+from memoryd.model import groups
 from memoryd.model.errors import DiskFull, NewerFormat, StorageFailed
 
 
@@ -132,8 +133,8 @@ def set_aside(path: str, now: float) -> str:
     aside = f"{name}.damaged-{int(now)}-{os.urandom(2).hex()}"
     with fs.Folder.open(parent) as folder:
         # The log goes first: it must never be left to meet a new database.
-        for suffix in ("-wal", "-shm", ""):
-            if folder.stat(name + suffix):
-                folder.move(name + suffix, folder, aside + suffix)
+        for each in (*groups.sidecar_names(name), name):
+            if folder.stat(each):
+                folder.move(each, folder, aside + each.removeprefix(name))
         folder.sync()
     return f"{parent}/{aside}"

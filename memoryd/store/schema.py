@@ -136,9 +136,17 @@ _FORMAT_1 = """
 _FORMAT_2 = """
     -- Files that were replaced while a task may have had them open. Each lies in `displaced/`.
     CREATE TABLE displaced (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        path BLOB NOT NULL
+        id INTEGER PRIMARY KEY,
+        name TEXT NOT NULL,
+        path BLOB NOT NULL,
+        at REAL NOT NULL,
+        completes TEXT,                      -- JSON: the pending writes it makes; NULL once done
+        size INTEGER NOT NULL,               -- of the part that is collected, like digest and text
+        digest TEXT NOT NULL,
+        stamp TEXT,                          -- while the file has it, it needn't be read
+        text BLOB                            -- if it can be merged
     );
+    ALTER TABLE debts ADD COLUMN appends INTEGER NOT NULL DEFAULT 0;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

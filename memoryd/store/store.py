@@ -3,6 +3,7 @@
 files/       the agent's own files; it keeps its inode for good
 store.db     history and records; made when first needed
 conflicts/   see `conflicts`
+displaced/   see `files.displaced`; there only while it is needed
 name         the store's name, since a long one is shortened in the path
 runtime      the runtime that last mounted it, unless generic
 used         its mtime is the last use
@@ -17,6 +18,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from memoryd import fs
+from memoryd.model import groups
 from memoryd.model.names import StoreName
 from memoryd.store.database import Database
 
@@ -81,6 +83,13 @@ class Location:
     def database_path(self) -> str:
         return f"{self.path}/store.db"
 
+    @property
+    def displaced_path(self) -> str:
+        return f"{self.path}/displaced"
+
+    def has_displaced(self) -> bool:
+        return os.path.lexists(self.displaced_path)
+
     def has_database(self) -> bool:
         return os.path.lexists(self.database_path)
 
@@ -139,7 +148,7 @@ class Store(Location):
         return [
             f"{self.path}/{name} was damaged and set aside, so older memory may be missing."
             for name in self.damaged_databases()
-            if not name.endswith(("-wal", "-shm"))
+            if groups.family_of(name) == name
         ]
 
     def check_usable(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.groups import group_of
+from memoryd.model.groups import family_of
 from memoryd.model.runtimes import GENERIC, Runtime
 from memoryd.sync import erasure_at_hub
 from memoryd.sync.connections import ERASURE_LOCK, Db
@@ -118,7 +118,7 @@ class Remote:
 
     def _put(self, db: Db, row: _Row, items: Sequence[Item]) -> None:
         def values(place: int, item: Item) -> tuple[Any, ...]:
-            family = os.fsencode(group_of(os.fsdecode(item.key))) if item.kind == FILE else None
+            family = os.fsencode(family_of(os.fsdecode(item.key))) if item.kind == FILE else None
             where = row.id, item.kind, item.key, family, row.head + 1, place
             return *where, item.content, item.mode, item.expires
 

@@ -15,12 +15,12 @@ from memoryd.model import api, merge, records
 from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record, View
 from memoryd.model.erasing import inside
-from memoryd.model.groups import group_of
+from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS, StoreSettings
-from memoryd.store.files import edit
+from memoryd.store.files import edit, pending_writes
 from memoryd.store.history import blobs
-from memoryd.store.history.read import History, Version
-from memoryd.store.history.snapshot import covers
+from memoryd.store.history.read import History
+from memoryd.store.history.versions import Version
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -118,7 +118,7 @@ class Replica:
         known = self._bases.all()
         sent = {inside(os.fsdecode(item.key)): item for item in items}
         gone = [path for path, item in sent.items() if item.content is None and path in known]
-        if not (sent or self._db.value("SELECT 1 FROM debts")):
+        if not (sent or pending_writes.exist(self._db)):
             return Migration()
         with self._target.store.staging() as staged:
             changed = [path for path, item in sent.items() if item.content is not None]
@@ -209,26 +209,22 @@ class Replica:
         sql = "SELECT 1 FROM bases WHERE source = ? AND path = ?"
         if not self._db.value(sql, HUB, os.fsencode(path)):
             return True  # It is new, and empty.
-        if path not in head and (
-            edit.obstacle(files, path) or group_of(path) in map(group_of, head)
-        ):
+        # Text is never a sidecar, whatever its name.
+        may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
+        in_group = may_be_grouped and family_of(path) in map(family_of, head)
+        if path not in head and (edit.obstacle(files, path) or in_group):
             return True  # Our side of a conflict.
-        holders = self._db.value(
-            """SELECT (SELECT holders FROM snapshots WHERE seq = coalesce(until, since))
-               FROM versions WHERE path = ? ORDER BY since DESC LIMIT 1""",
-            os.fsencode(path),
-        )
-        return holders not in (None, "[]")
+        return bool(self._history.last_holders(path))
 
     def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
         head, known = self._history.head(), self._bases.all()
-        tree, gaps = self._history.tree(head), json.loads(head["not_covered"]) if head else {}
-        digests = dict(map(tuple, self._db.read("SELECT id, digest FROM blobs")))
+        tree, gaps = self._history.tree(head), head.not_covered if head else {}
+        header = self._history.header_of(tree)
         for path in sorted(tree.keys() | known.keys()):
             now, base = tree.get(path), known.get(path)
-            if self._target.runtime.ignores(path) or any(covers(gap, path) for gap in gaps):
+            if self._target.runtime.ignores(path) or any(covers(gap, path, header) for gap in gaps):
                 continue
-            if not (now and base) or (digests[now.blob], now.mode) != (base.digest, base.mode):
+            if not (now and base) or (now.digest, now.mode) != (base.digest, base.mode):
                 yield path, now
 
     def _record_changes(self) -> list[Item]:
@@ -258,7 +254,7 @@ class Replica:
 
     def gaps(self) -> list[str]:
         """The files that can't be shared, since history doesn't cover them."""
-        return list(json.loads(head["not_covered"])) if (head := self._history.head()) else []
+        return list(head.not_covered) if (head := self._history.head()) else []
 
     def prepare(self) -> list[Item]:
         items = [

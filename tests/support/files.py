@@ -28,3 +28,7 @@ def fill(disk):
 def holding(root, text):
     """The files below a folder that have these bytes anywhere in them."""
     return [p for p in root.rglob("*") if p.is_file() and text.encode() in p.read_bytes()]
+
+
+DATABASE = "SQLite format 3\0"
+"""What a file must begin with to count as a database."""

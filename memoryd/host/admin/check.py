@@ -21,7 +21,8 @@ from memoryd.host.stores.registry import Stores
 from memoryd.model.api.admin import Check, Checked, Problem
 from memoryd.model.events import Event
 from memoryd.store.database import Damaged
-from memoryd.store.history import blobs
+from memoryd.store.files import displaced
+from memoryd.store.history import blobs, versions
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
 
@@ -156,9 +157,24 @@ class Checker:
             )
         if store.has_database():
             self._database(store, found)
+        if store.has_displaced():
+            self._displaced(store, found)
         for each in store.damaged_databases():
             problem = "it was damaged and set aside; salvage what you need, then delete it"
             found.add(name, f"{store.path}/{each}", problem)
+
+    def _displaced(self, store: Store, found: _Findings) -> None:
+        with displaced.open_folder(store) as folder:
+            for name in folder.names():
+                if not folder.is_file(name):
+                    found.add(store.name, folder.join(name), "it isn't a file, so it isn't merged")
+                elif not os.access(folder.join(name), os.R_OK):
+                    found.add(store.name, folder.join(name), "it can't be read, so it isn't merged")
+                else:
+                    found.result.notes.append(
+                        f"{folder.join(name)} was replaced while a task may have had it open. "
+                        "It goes once its writes are merged."
+                    )
 
     def _database(self, store: Store, found: _Findings) -> None:
         path = store.database_path
@@ -168,12 +184,12 @@ class Checker:
                 db.verify(thorough=True)
                 if found.request.read_data and (bad := blobs.damaged(db)):
 
-                    def disown() -> None:
-                        blobs.mark_damaged(db, bad)
+                    def mark_damaged() -> None:
+                        versions.mark_damaged(db, bad)
                         self._index.mark_snapped(store.name, None)
 
                     problem = f"{len(bad)} of its versions don't match their digests"
-                    found.add(store.name, path, problem, disown)
+                    found.add(store.name, path, problem, mark_damaged)
         except Damaged:
             found.add(store.name, path, "it is damaged", lambda: self._databases.set_aside(store))
 

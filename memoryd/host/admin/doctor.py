@@ -76,13 +76,13 @@ class Doctor:
         with target.changing() as files:
             for fault in (each for each in first if each.fix == "access"):
                 with suppress(PermissionError):
-                    diagnosis.mend(store, files, target.runtime, fault)
+                    diagnosis.mend(target, files, fault)
             gaps = snapshots.take(store, "before doctor", store.scan())
             seen += (faults := diagnosis.thorough(files, target.runtime))
             with snapshots.around(store, "doctor"):
                 for fault in faults:
                     if fault.fix == "text" and fault.path not in gaps:
-                        diagnosis.mend(store, files, target.runtime, fault)
+                        diagnosis.mend(target, files, fault)
             left = diagnosis.thorough(files, target.runtime)
             every = dict.fromkeys(seen + left)
             self._context.emit(Event.MENDED, store.name, count=len(every) - len(left))

@@ -75,12 +75,12 @@ class Timeline:
         with self._stores.reading(request.store) as store, self._existing(store) as history:
             row = history.find(request.snapshot)
             if (version := history.tree(row).get(inside(request.path))) is None:
-                raise NotFound(f"snapshot {row['id']} has no such file. See `memoryd diff`.")
+                raise NotFound(f"snapshot {row.id} has no such file. See `memoryd diff`.")
             part, start = b"", request.offset
             for chunk in blobs.chunks(history.db, version.blob):
                 part += chunk[max(start, 0) :][: _PART - len(part)]
                 start -= len(chunk)
-        return api.FilePart(base64.b64encode(part).decode(), request.offset - start, row["id"])
+        return api.FilePart(base64.b64encode(part).decode(), request.offset - start, row.id)
 
     def restore(self, request: api.Restore) -> api.Restored:
         self._mounts.end_lapsed(str(StoreName.parse(request.store)))
@@ -88,14 +88,15 @@ class Timeline:
             if (holders := self._leases.of(store.name)) and not request.force:
                 raise StoreBusy(f"it is leased by {holders[0].holder}. Wait, or pass --force.")
             with self._existing(store) as history:
-                exact = replace(request, snapshot=history.find(request.snapshot)["id"])
+                exact = replace(request, snapshot=history.find(request.snapshot).id)
                 store.check_usable()
                 undo = self._keep_present(store, history)
             return self._pending.run(exact, lambda: self.finish_restore(exact), undo=undo)
 
     def _keep_present(self, store: Store, history: History) -> str:
+        self._snapshots.collect(store)
         self._snapshots.take(store, BEFORE_RESTORE, store.scan())
-        return str(history.find("latest")["id"])
+        return history.find("latest").id
 
     def finish_restore(self, request: api.Restore, undo: str | None = None) -> api.Restored:
         """After a crash the files may be half restored, so `undo` comes from before it."""
@@ -108,19 +109,22 @@ class Timeline:
                 present = self._keep_present(store, history)
                 undo = undo or present
                 try:
-                    written, removed, left = restore(target, files, history, wanted, path)
+                    done = restore(target, files, history, wanted, path)
                 except OSError as error:
                     cause = explain(error)
                     raise type(cause)(
                         f"{cause} Some files may be restored already. To undo that, run: "
                         f"memoryd restore {quoted(str(store.name))} {undo}"
                     ) from None
+                with suppress(*FAULTS):  # The next look collects it, or says why it can't.
+                    self._snapshots.collect(store)
                 self._index.update(store, scan := store.scan())
                 with suppress(*FAULTS):  # The next look takes it.
                     self._snapshots.take(store, "restore", scan, operation=True)
-        counts = {"written": len(written), "removed": len(removed)}
-        self._context.emit(Event.RESTORED, store.name, snapshot=wanted["id"], undo=undo, **counts)
+        counts = {"written": len(done.written), "removed": len(done.removed)}
+        self._context.emit(Event.RESTORED, store.name, snapshot=wanted.id, undo=undo, **counts)
         warnings = [
-            f"{each or 'the store'} isn't covered by history, and is as it was." for each in left
+            f"{each or 'the store'} isn't covered by history, and is as it was."
+            for each in done.left
         ]
-        return api.Restored(str(store.name), wanted["id"], undo, written, removed, warnings)
+        return api.Restored(str(store.name), wanted.id, undo, done.written, done.removed, warnings)

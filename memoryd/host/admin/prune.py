@@ -21,6 +21,7 @@ from memoryd.host.stores.index import Index, last_activity
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import BATCH, Contended, Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.host import Prune, Pruned, PruneVerdict
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.events import Event
@@ -49,6 +50,7 @@ class Pruner:
     _copies: Copies
     _mounts: Mounts
     _trash: Trash
+    _snapshots: Snapshots
     stopping: threading.Event = field(default_factory=threading.Event)
     _one_pass: threading.Lock = field(default_factory=threading.Lock)
 
@@ -146,6 +148,8 @@ class Pruner:
         if store is None or store.trashed:
             locked.reindex()
             return PruneVerdict(str(name), False, "no longer in place", 0)
+        if act:
+            self._snapshots.collect(store)
         scan, row, now = store.scan(), self._index.row(name), self._context.clock.now()
         causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())
         unreadable, (used, _) = next(causes, None), last_activity(store, scan, row, now)

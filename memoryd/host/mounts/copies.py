@@ -5,6 +5,7 @@ moved, by a marker in the home that points to a row in the store's own database.
 taken for a task's own memories, however long it lies there.
 """
 
+import errno
 import os
 import posixpath
 from collections.abc import Iterator
@@ -25,12 +26,12 @@ from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import HomeBusy, InvalidName
 from memoryd.model.events import Event
-from memoryd.model.groups import group_of, in_git
+from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place
-from memoryd.store.files import edit, places, read
+from memoryd.store.files import pending_writes, places, read
 from memoryd.store.history import blobs
-from memoryd.store.merge.bases import Bases
+from memoryd.store.merge.bases import Bases, Changed
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.store import Scan, Store
@@ -131,14 +132,13 @@ class Copies:
             return list(versions)
         with self._snapshots.editor(store, lease).changing() as files:
             scan = Scan.of(files)
-            for path, cause in scan.unreadable.items():
-                raise PermissionError(0, cause, files.join(path))
             for entry in scan.entries:  # git needs its empty folders.
                 if entry.is_folder and wanted(entry.path) and in_git(entry.path):
                     with staged.child(_staged_path(lease, entry.path), create=True):
                         pass
             paths = [entry.path for entry in scan.files if wanted(entry.path)]
-            copied = read.transfer(files, paths, staged, partial(_staged_path, lease))
+            paths = [p for p in paths if not is_hidden(p, scan.unreadable, read.header_of(files))]
+            copied = read.transfer(files, paths, staged, partial(_staged_path, lease)).copied
         return [entry.path for entry in copied.values()]
 
     def _make_room(self, lease: Lease, home: fs.Folder) -> None:
@@ -168,20 +168,24 @@ class Copies:
         if not (found.files or self._stores.held(lease.name).find()):
             return
         with self._bases(lease) as bases:
-            changed = bases.changed(home, found.files) if home else []
+            compared = bases.changed(home, found.files) if home else Changed()
+            changed, unreadable = compared.paths, found.unreadable | compared.unreadable
             missing = bases.all().keys() - found.files.keys()
             if deletions:
                 gone = [p for p in missing if places.place_of(lease.runtime, p) in found.standing]
             else:
                 gone = places.overwritten(missing, changed)
-            owing = bases.db.value("SELECT 1 FROM debts")
+            owing = pending_writes.exist(bases.db)
             related = bool(bases.db.value("SELECT 1 FROM copies WHERE id = ?", lease.id))
         if changed or gone or owing:
-            groups = {group_of(path) for path in (*changed, *gone)}
-            paths = {e.path: path for path, e in found.files.items() if group_of(path) in groups}
-            outcome.add(
-                self._merge(lease, home, paths, gone, MergeOptions(last, deletions, related))
-            )
+            groups = {family_of(path) for path in (*changed, *gone)}
+            paths = {e.path: path for path, e in found.files.items() if family_of(path) in groups}
+            options = MergeOptions(last, deletions, related)
+            merge = self._merge(lease, home, paths, gone, unreadable, options)
+            outcome.add(merge.result)
+            outcome.warnings += merge.warnings
+        for path, cause in unreadable.items():
+            raise PermissionError(errno.EACCES, cause, f"{path} in {lease.home}")
 
     def _merge(
         self,
@@ -189,12 +193,13 @@ class Copies:
         home: fs.Folder | None,
         paths: dict[str, str],
         gone: list[str],
+        unreadable: dict[str, str],
         options: MergeOptions,
-    ) -> Migration:
+    ) -> Merge:
         """`paths` maps the files to merge from their place in the home to that in the store."""
 
         def rename(path: str) -> str:
-            base = edit.database_of(path)  # Its log may have appeared since we looked.
+            base = family_of(path)  # Its log may have appeared since we looked.
             return paths.get(path) or paths[base] + path.removeprefix(base)
 
         store = self._stores.held(lease.name).revive() or self._stores.held(lease.name).at()
@@ -203,9 +208,11 @@ class Copies:
         target = self._snapshots.editor(store, lease)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, self._bases(lease) as bases:
-            copied = read.transfer(home, paths, staged, rename) if home else {}
+            copied = read.transfer(home, paths, staged, rename).copied if home else {}
             with target.changing() as files:
-                (merge := Merge(target, files, bases, origin, options)).apply(staged, copied, gone)
+                (merge := Merge(target, files, bases, origin, options)).apply(
+                    staged, copied, gone, unreadable
+                )
         self._snapshots.snapshot_if_changed(store, "merge", by=lease)
         if merge.result.conflicts:
             self._index.update(store, store.scan())
@@ -218,7 +225,7 @@ class Copies:
                 lease=lease.id,
                 task=lease.task,
             )
-        return merge.result
+        return merge
 
     @contextmanager
     def _bases(self, lease: Lease) -> Iterator[Bases]:

@@ -161,6 +161,8 @@ class Mounts:
     ) -> None:
         if live:
             self._index.use(store)
+        if lease.mode != "readonly":
+            outcome.warnings += self._snapshots.collect(store, ending=lease)
         if lease.mode != "readonly" and (live or outcome.migration):
             by = None if live else lease
             outcome.warnings += self._snapshots.snapshot_if_changed(store, "release", by=by)
@@ -225,6 +227,8 @@ class Mounts:
                 folders |= {(f"{lease.home}/{p.folders[0]}", not p.is_file) for p in lease.places}
             elif lease.mode != "readonly" and name.kind != "conversation":
                 folders.add((self._stores.files_path(name), True))
+                if os.path.isdir(displaced := f"{self._stores.files_path(name)}/../displaced"):
+                    folders.add((os.path.normpath(displaced), False))
         return {_in_use(path, recursive) for path, recursive in folders}
 
     def refresh(self, name: StoreName) -> None:

@@ -4,7 +4,7 @@ import os
 
 from memoryd import fs
 from memoryd.model.errors import InvalidHome
-from memoryd.model.groups import SIDECARS
+from memoryd.model.groups import sidecar_names
 from memoryd.model.runtimes import Place
 from memoryd.store.files import edit
 from memoryd.store.store import Store
@@ -41,7 +41,7 @@ def look(home: fs.Folder, place: Place) -> str:
 
 def content(home: fs.Folder, place: Place) -> list[str]:
     """The paths that are there of a place: for a database, its log too."""
-    sidecars = [place.home + each for each in SIDECARS] if place.is_file else []
+    sidecars = sidecar_names(place.home) if place.is_file else []
     return [path for path in (*sidecars, place.home) if home.stat(path)]
 
 

@@ -31,7 +31,7 @@ from memoryd.model import api
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import HomeBusy
 from memoryd.model.events import Event
-from memoryd.model.groups import group_of
+from memoryd.model.groups import family_of
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place
 from memoryd.store.merge import no_base
@@ -261,13 +261,13 @@ class Migrator:
 def _not_yet_taken(entries: Sequence[fs.Entry], taken: dict[str, fs.Entry]) -> list[fs.Entry]:
     """The groups in which a file is new or changed, with their folders."""
     changed = {
-        group_of(entry.path)
+        family_of(entry.path)
         for entry in entries
         if entry.is_file and (entry.path not in taken or taken[entry.path].version != entry.version)
     }
     if not changed:
         return []
-    return [entry for entry in entries if entry.is_folder or group_of(entry.path) in changed]
+    return [entry for entry in entries if entry.is_folder or family_of(entry.path) in changed]
 
 
 def _remove(source: fs.Folder, entries: Sequence[fs.Entry]) -> None:

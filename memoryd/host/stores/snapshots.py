@@ -3,30 +3,39 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Lease, Leases
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
-from memoryd.model import runtimes, thinning
+from memoryd.model import groups, runtimes, thinning
+from memoryd.model.api.host import Conflict
 from memoryd.model.events import Event
 from memoryd.model.units import quoted, show_size
 from memoryd.store.files import read
 from memoryd.store.files.edit import Editor
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
+from memoryd.store.history.snapshots import Cause, SnapshotRow
+from memoryd.store.merge.collect import Collection
 from memoryd.store.store import Scan, Store
 
 
 @dataclass
 class Snapshots:
-    """Takes a store's snapshots, and says which tasks each may be due to."""
+    """Takes a store's snapshots, and says which tasks each may be due to.
+
+    It knows which tasks may be writing a store, so it also makes the store's `Editor`.
+    """
 
     _context: Context
     _index: Index
     _leases: Leases
+    _held_locks: set[str] = field(default_factory=set)
+    _untold: dict[str, list[Conflict]] = field(default_factory=dict)
+    """By lease: the conflicts that its writes may have become, for its release to mention."""
 
     def editor(self, store: Store, lease: Lease | None = None) -> Editor:
         """The store with the runtime whose rules its files follow."""
@@ -35,9 +44,42 @@ class Snapshots:
         else:
             known = self._context.settings.every_runtime
             runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
-        return Editor(
-            store, runtime, leased=any(not e.is_copy for e in self._leases.of(store.name))
-        )
+        now = self._context.clock.now()
+        return Editor(store, runtime, self._is_leased(store), now, self._held_locks)
+
+    def _is_leased(self, store: Store, besides: Lease | None = None) -> bool:
+        others = (e for e in self._leases.of(store.name) if not (besides and e.id == besides.id))
+        return any(not each.is_copy for each in others)
+
+    def collect(self, store: Store, ending: Lease | None = None) -> list[str]:
+        """Make live what tasks wrote to files after we replaced them. Raises if that fails.
+
+        Returns warnings. For a lease that is `ending`, even a half-written line is taken.
+        """
+        if not store.has_displaced():
+            return []
+        editor = replace(self.editor(store), leased=self._is_leased(store, besides=ending))
+        try:
+            done = self._collect(editor, ending)
+        except SetAside:
+            done = self._collect(editor, ending)
+        if done.result.conflicts:
+            self._index.update(store, store.scan())
+        for each in done.result.conflicts:
+            self._context.emit(
+                Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
+            )
+            for lease in self._leases.of(store.name):
+                if not lease.is_copy:
+                    self._untold.setdefault(lease.id, []).append(each)
+        untold = done.result.conflicts + (self._untold.pop(ending.id, []) if ending else [])
+        return done.warnings + list(dict.fromkeys(map(_conflict_warning, untold)))
+
+    def _collect(self, editor: Editor, ending: Lease | None) -> Collection:
+        with editor.store.database() as db:
+            collection = Collection(editor, db, ending is not None and not ending.is_copy)
+            collection.run()
+        return collection
 
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
@@ -48,6 +90,7 @@ class Snapshots:
         self, store: Store, cause: str, *, by: Lease | None = None
     ) -> list[str]:
         """Returns warnings. Trouble with history is one of them: it never stops a task."""
+        warnings = self._try_to_collect(store)
         scan = store.scan()
         row = self._index.row(store.name)
         if row and row.snapped == read.fingerprint(scan.entries) and not scan.unreadable:
@@ -58,8 +101,9 @@ class Snapshots:
                 not_covered = self.take(store, cause, scan, by=by)
             except FAULTS as error:
                 self._context.emit(Event.SNAPSHOT_FAILED, store.name, error=str(explain(error)))
-                return [f"cannot take a snapshot of {store.name}: {explain(error)}"]
+                return [*warnings, f"cannot take a snapshot of {store.name}: {explain(error)}"]
         return [
+            *warnings,
             *scan.warnings(store),
             *self._index.size_warning(store.name),
             *(
@@ -69,12 +113,20 @@ class Snapshots:
             ),
         ]
 
+    def _try_to_collect(self, store: Store) -> list[str]:
+        try:
+            return self.collect(store)
+        except FAULTS as error:
+            self._context.emit(Event.SNAPSHOT_FAILED, store.name, error=str(explain(error)))
+            return [f"some writes to {store.name} wait in {store.displaced_path}: {explain(error)}"]
+
     @contextmanager
     def around(self, store: Store, operation: str) -> Iterator[None]:
         """Around a change of our own: the state before it is kept, like that before a task."""
         self.snapshot_if_changed(store, "found")
         with store.lock.changing():
             yield
+            self._try_to_collect(store)
             scan = store.scan()
             self._index.update(store, scan)
         with suppress(*FAULTS):  # The next look takes it.
@@ -99,7 +151,7 @@ class Snapshots:
         own = [os.urandom(8).hex()] if operation else []
         if by and by.id not in holders and cause != "migration":
             own.append(by.id)  # Its lease has just ended.
-        why = snapshot.Cause(cause, self._context.clock.now(), tasks, holders + own)
+        why = Cause(cause, self._context.clock.now(), tasks, holders + own)
         try:
             not_covered, reliable = self._record(store, scan, why, holders)
         except SetAside:
@@ -110,7 +162,7 @@ class Snapshots:
         return not_covered
 
     def _record(
-        self, store: Store, scan: Scan, cause: snapshot.Cause, live: Sequence[str]
+        self, store: Store, scan: Scan, cause: Cause, live: Sequence[str]
     ) -> tuple[dict[str, str], bool]:
         runtime, policy = self.editor(store).runtime, self._context.settings.history
         entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
@@ -132,13 +184,10 @@ class Snapshots:
         with suppress(*FAULTS), self.history(store) as history:
             if (start := history.start_of(lease.id)) is None:
                 return []
-            before, after = (
-                {path: each.size for path, each in history.tree(point).items() if not is_log(path)}
-                for point in (start, history.head())
-            )
+            before, after = _sizes(history, start), _sizes(history, history.head())
             if lost := thinning.shrinkage(before, after):
                 path, old, new = lost
-                undo = f"memoryd restore {quoted(lease.store)} {start['id']}"
+                undo = f"memoryd restore {quoted(lease.store)} {start.id}"
                 fields = {"lease": lease.id, "task": lease.task, "before": old, "after": new}
                 self._context.emit(Event.SHRANK, store.name, **fields, undo=undo)
                 what = f"{path} in {store.name}" if path else store.name
@@ -147,6 +196,15 @@ class Snapshots:
         return []
 
 
-def is_log(path: str) -> bool:
-    """A database's log empties in normal use."""
-    return path.endswith(("-wal", "-journal"))
+def _sizes(history: History, snapshot: SnapshotRow | None) -> dict[str, int]:
+    """Without the databases' logs, which empty in normal use."""
+    tree = history.tree(snapshot)
+    header = history.header_of(tree)
+    return {path: each.size for path, each in tree.items() if not groups.database_of(path, header)}
+
+
+def _conflict_warning(conflict: Conflict) -> str:
+    return (
+        f"a write to {conflict.path} isn't live, since {conflict.reason}. "
+        f"See `memoryd conflicts show {quoted(conflict.store)} {conflict.id}`."
+    )

@@ -205,7 +205,7 @@ def _carry_conflicts(
     for _, path in conflicts.content_folders(staged):
         with staged.child(path) as content:
             files = [entry.path for entry in fs.walk(content) if entry.is_file]
-            for group, paths in grouped(files).items():
+            for group, paths in grouped(files, read.header_of(content)).items():
                 reason = "it was a conflict where it came from"
                 result.conflicts.append(
                     conflicts.keep(store, content, group, paths, reason, origin)

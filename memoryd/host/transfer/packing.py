@@ -17,7 +17,7 @@ from memoryd.model.errors import (
 )
 from memoryd.model.units import show_time
 from memoryd.store import archive
-from memoryd.store.files import read
+from memoryd.store.files import displaced, read
 from memoryd.store.store import Scan, Store
 
 
@@ -30,6 +30,7 @@ class Packer:
     _snapshots: Snapshots
 
     def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
+        warnings = self._snapshots.collect(store)
         with (
             self._snapshots.editor(store).changing() as files,
             staged.child(to, create=True) as copy,
@@ -39,7 +40,7 @@ class Packer:
                 raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
             self._space.require(intake_checks.size_on_disk(scan.entries))
             read.copy(files, scan.entries, copy)
-        return [
+        return warnings + [
             f"{files.join(entry.path)} is a {entry.kind}, and is left out."
             for entry in scan.special
         ]
@@ -50,6 +51,8 @@ class Packer:
             tops = [name for name in folder.names() if name != "files" and only in (None, name)]
             entries = [fs.Entry(name, found) for name in tops if (found := folder.stat(name))]
             for top in [entry.path for entry in entries if entry.is_folder]:
+                if top == displaced.FOLDER:  # Its files are collected, and open only on this host.
+                    continue
                 with folder.child(top) as inner:
                     entries += fs.walk(inner, prefix=f"{top}/")
             fs.copy_entries(folder, [e for e in entries if e.is_file or e.is_folder], staged)

@@ -4,7 +4,7 @@ import posixpath
 import unicodedata
 
 from memoryd.model.errors import InvalidArgument
-from memoryd.model.groups import SIDECARS
+from memoryd.model.groups import sidecar_names
 
 
 def inside(path: str) -> str:
@@ -22,8 +22,8 @@ def inside(path: str) -> str:
 def is_within(path: str, top: str) -> bool:
     """Whether it is that path, lies below it, or is its database's sidecar."""
     # Beside `work`, a `work-journal` is more likely notes than a database's journal.
-    sidecars = SIDECARS if posixpath.splitext(top)[1] else ("-wal", "-shm")
-    return path.startswith(f"{top}/") or path in (top, *(top + each for each in sidecars))
+    sidecars = sidecar_names(top)[: 3 if posixpath.splitext(top)[1] else 2]
+    return path.startswith(f"{top}/") or path in (top, *sidecars)
 
 
 def composed(path: str) -> str:

@@ -9,8 +9,9 @@ from memoryd.fs.modes import add_mode
 from memoryd.model import merge
 from memoryd.model.formats import format_of
 from memoryd.model.runtimes import Runtime
-from memoryd.store.files import edit
-from memoryd.store.store import Scan, Store
+from memoryd.store.files import edit, swap
+from memoryd.store.files.read import Seen
+from memoryd.store.store import Scan
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def _of_file(files: fs.Folder, entry: fs.Entry, runtime: Runtime) -> list[Fault]
     return [Fault(path, problem, "text" if safe else None) for problem, safe in found]
 
 
-def mend(store: Store, files: fs.Folder, runtime: Runtime, fault: Fault) -> None:
+def mend(editor: edit.Editor, files: fs.Folder, fault: Fault) -> None:
     if (found := files.stat(fault.path)) is None:
         return
     if fault.fix == "access":
@@ -73,9 +74,9 @@ def mend(store: Store, files: fs.Folder, runtime: Runtime, fault: Fault) -> None
         if (now := files.stat(fault.path)) and now.st_uid != files.owner()[0]:
             raise PermissionError(0, "Only root can change its owner", files.join(fault.path))
         return
-    content = files.read(fault.path)
-    mended = format_of(runtime, fault.path, content).mend(content)
-    with store.staging() as staged:
+    seen, content = Seen.with_content(files, fault.path)
+    mended = format_of(editor.runtime, fault.path, content).mend(content)
+    with editor.store.staging() as staged:
         staged.write("file", [mended], mode=found.st_mode)
-        edit.move_into_place(staged, "file", files, fault.path, replace=True)
+        swap.replace(editor, files, fault.path, seen, staged, "file")
     files.sync(os.path.dirname(fault.path))

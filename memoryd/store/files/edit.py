@@ -1,4 +1,7 @@
-"""Changing a store's live files while agents may be using them."""
+"""Opening a store's live files for a change, and the small steps that every change shares.
+
+A file that exists is replaced or removed only through `swap`.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,7 +9,6 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.model.errors import StoreBusy
-from memoryd.model.groups import SIDECARS, group_of, in_git
 from memoryd.model.runtimes import Runtime
 from memoryd.store.store import Store
 
@@ -15,46 +17,40 @@ LOCK_WAIT = 5
 
 @dataclass(frozen=True)
 class Editor:
-    """A store whose files are to be changed, with the runtime whose rules they follow."""
+    """A store whose files are to be changed, with what decides how that must be done."""
 
     store: Store
     runtime: Runtime
     leased: bool
+    """Whether a task has it by `link` or `direct`, and so may write its files at any moment."""
+    now: float
+    held_locks: set[str]
+    """The agents' lock files that the daemon holds. Every editor of a host shares this set."""
 
     @contextmanager
     def changing(self) -> Iterator[fs.Folder]:
-        """Open `files/` under the runtime's own locks."""
-        with self.store.files() as files, locked(files, self.runtime, create=self.leased):
+        """Open `files/` under the locks that the agent takes. Calls may be nested."""
+        with self.store.files() as files, ExitStack() as stack:
+            for lock in (f"{name}.lock" for name in self.runtime.locked):
+                if files.join(lock) not in self.held_locks and self._take(files, lock, stack):
+                    self.held_locks.add(files.join(lock))
+                    stack.callback(self.held_locks.remove, files.join(lock))
             yield files
 
-
-@contextmanager
-def locked(files: fs.Folder, runtime: Runtime, *, create: bool) -> Iterator[None]:
-    """Hold the locks that the agent takes. A missing one matters only if an agent may come."""
-    with ExitStack() as stack:
-        for lock in (f"{name}.lock" for name in runtime.locked):
-            if files.is_file(lock) or (create and files.stat(lock) is None):
-                try:
-                    stack.enter_context(files.flock(lock, LOCK_WAIT))
-                except TimeoutError:
-                    raise StoreBusy(
-                        f"an agent has held {files.join(lock)} for over {LOCK_WAIT} s. "
-                        "Try again when it lets go."
-                    ) from None
-        yield
-
-
-def members(files: fs.Folder, group: str) -> list[str]:
-    """The regular files that a folder has of a group."""
-    if group.rpartition("/")[2] == ".git" and files.is_folder(group):
-        with files.child(group) as git:
-            return [entry.path for entry in fs.walk(git, prefix=f"{group}/") if entry.is_file]
-    return [path for path in (group, *(group + s for s in SIDECARS)) if files.is_file(path)]
-
-
-def database_of(path: str) -> str:
-    """The file that this one would be a sidecar of, or else itself."""
-    return path if in_git(path) else group_of(path)
+    def _take(self, files: fs.Folder, lock: str, stack: ExitStack) -> bool:
+        try:
+            # A missing one matters only if an agent may come.
+            if not (files.is_file(lock) or (self.leased and files.stat(lock) is None)):
+                return False
+            stack.enter_context(files.flock(lock, LOCK_WAIT))
+        except TimeoutError:
+            raise StoreBusy(
+                f"an agent has held {files.join(lock)} for over {LOCK_WAIT} s. "
+                "Try again when it lets go."
+            ) from None
+        except PermissionError:
+            return False  # It mustn't stop every change, and `swap` keeps what an agent writes.
+        return True
 
 
 def obstacle(files: fs.Folder, path: str) -> str | None:

@@ -5,19 +5,23 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from memoryd import fs
-from memoryd.model.groups import SIDECARS, in_git
+from memoryd.model import groups
 from memoryd.model.runtimes import Place, Runtime, is_below
-from memoryd.store.files import edit, read
+from memoryd.store.files import read
 
 
 @dataclass
 class Found:
+    """What a home holds at a runtime's places."""
+
     files: dict[str, fs.Entry] = field(default_factory=dict)
     """By path in the store. The entries' own paths are in the home."""
     standing: list[Place] = field(default_factory=list)
     """The places whose folder is still there."""
     special: list[fs.Entry] = field(default_factory=list)
     """Links, FIFOs and the like, which are never kept."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The cause, by path in the store. What lies there is unseen, and not deleted."""
 
 
 def place_of(runtime: Runtime, path: str) -> Place | None:
@@ -31,7 +35,8 @@ def place_of(runtime: Runtime, path: str) -> Place | None:
 
 
 def _is_file_of(place: Place, path: str) -> bool:
-    return path in (place.store, *(place.store + each for each in SIDECARS))
+    """It owns these names whatever they hold, so what was copied out is always found again."""
+    return path in (place.store, *groups.sidecar_names(place.store))
 
 
 def inside(place: Place, path: str) -> str:
@@ -40,33 +45,55 @@ def inside(place: Place, path: str) -> str:
 
 
 def is_memory(runtime: Runtime, path: str) -> bool:
-    return not (runtime.ignores(path) or (in_git(path) and path.endswith(".lock")))
+    return not (runtime.ignores(path) or (groups.in_git(path) and path.endswith(".lock")))
 
 
 def scan(home: fs.Folder, runtime: Runtime) -> Found:
-    """Raises if any of it can't be read, since what is unseen must not count as deleted."""
     found = Found()
     for place in runtime.paths:
-        in_home, in_store = place.folders
-        if not home.is_folder(in_home):
-            found.special += [fs.Entry(in_home, stat)] if (stat := home.stat(in_home)) else []
-            continue
-        found.standing.append(place)
-        if place.is_file:
-            paths = (place.home, *(place.home + each for each in SIDECARS))
-            entries = [fs.Entry(path, stat) for path in paths if (stat := home.stat(path))]
-        else:
-            with home.child(in_home) as folder:
-                entries = list(fs.walk(folder, prefix=f"{in_home}/"))
+        failures: dict[str, OSError] = {}
+        try:
+            entries = _entries(home, place, found, failures)
+        except PermissionError as error:
+            entries, failures = [], {place.home: error}
+        for path, failure in failures.items():
+            if not isinstance(failure, PermissionError | fs.TooDeep):
+                raise failure
+            found.unreadable[_in_store(runtime, place, path)] = failure.strerror or str(failure)
         for entry in entries:
-            path = posixpath.join(in_store, entry.path.removeprefix(in_home).lstrip("/"))
-            if place_of(runtime, path) != place:
-                path = entry.path  # Another place has that path, so it keeps its whole name.
+            path = _in_store(runtime, place, entry.path)
+            is_index = groups.is_index(entry.path, read.header_of(home))
             if not (entry.is_file or (entry.is_folder and not place.is_file)):
                 found.special.append(entry)
-            elif entry.is_file and is_memory(runtime, path) and not _is_index(home, entry.path):
+            elif entry.is_file and is_memory(runtime, path) and not is_index:
                 found.files[path] = entry
     return found
+
+
+def _entries(
+    home: fs.Folder, place: Place, found: Found, failures: dict[str, OSError]
+) -> list[fs.Entry]:
+    in_home = place.folders[0]
+    if not home.is_folder(in_home):
+        if stat := home.stat(in_home):
+            found.special.append(fs.Entry(in_home, stat))
+        return []
+    if place.is_file:
+        paths = (place.home, *groups.sidecar_names(place.home))
+        entries = [fs.Entry(path, stat) for path in paths if (stat := home.stat(path))]
+    else:
+        with home.child(in_home) as folder:
+            entries = list(fs.walk(folder, prefix=f"{in_home}/", on_error=failures.__setitem__))
+    found.standing.append(place)
+    return entries
+
+
+def _in_store(runtime: Runtime, place: Place, path: str) -> str:
+    """A path in the home, as a path in the store."""
+    in_home, in_store = place.folders
+    stored = posixpath.join(in_store, path.removeprefix(in_home).lstrip("/")).rstrip("/")
+    # If another place has that path, it keeps its whole name.
+    return stored if place_of(runtime, stored) == place else path
 
 
 def overwritten(missing: Iterable[str], written: Collection[str]) -> list[str]:
@@ -78,8 +105,3 @@ def overwritten(missing: Iterable[str], written: Collection[str]) -> list[str]:
 def _parents(path: str) -> Iterator[str]:
     while path := posixpath.dirname(path):
         yield path
-
-
-def _is_index(folder: fs.Folder, path: str) -> bool:
-    """SQLite rebuilds a database's -shm file from its log."""
-    return path.endswith("-shm") and read.is_database(folder, edit.database_of(path))

@@ -5,41 +5,105 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Self, TypeVar
 
 from memoryd import fs
-from memoryd.model.errors import StoreBusy
+from memoryd.model import groups, merge
+from memoryd.model.errors import StorageFailed, StoreBusy
 from memoryd.store.files import edit
 
 T = TypeVar("T")
 
-_MAGIC = b"SQLite format 3\0"
 _TRIES = 20
 # The bytes that an SQLite reader locks. On the database they hold off commits in rollback mode.
-# On its -shm file they let commits go on, but hold off checkpoints and the reuse of the log.
+# On its log's index they let commits go on, but hold off checkpoints and the reuse of the log.
 _SHARED = 0x40000002, 510
 _READ_MARKS = (123, 1), (127, 1)
 
 
-def is_database(files: fs.Folder, path: str) -> bool:
+@dataclass(frozen=True)
+class Seen:
+    """The content that was read of a file. Whatever else the file holds has yet to be kept."""
+
+    size: int
+    digest: str
+    text: bytes | None
+    """The content, if it can be merged."""
+    stamp: str | None = None
+    """The file's, from before it was read."""
+
+    @classmethod
+    def of(cls, files: fs.Folder, path: str) -> Self:
+        before = stamp_at(files, path)
+        return cls.of_chunks(files.chunks(path), before)
+
+    @classmethod
+    def with_content(cls, files: fs.Folder, path: str) -> tuple[Self, bytes]:
+        before = stamp_at(files, path)
+        content = files.read(path)
+        return cls.of_chunks([content], before), content
+
+    @classmethod
+    def of_chunks(cls, chunks: Iterable[bytes], stamp: str | None = None) -> Self:
+        digest, size, start = hashlib.sha256(), 0, b""
+        for chunk in chunks:
+            digest.update(chunk)
+            size += len(chunk)
+            if size <= merge.MAX_SIZE:
+                start += chunk
+        text = start if size == len(start) and merge.is_text(start) else None
+        return cls(size, digest.hexdigest(), text, stamp)
+
+
+def see(files: fs.Folder, path: str) -> Seen | None:
+    """None if no regular file is there."""
+    with suppress(FileNotFoundError, NotADirectoryError, fs.NotRegular):
+        if files.is_file(path):
+            return Seen.of(files, path)
+    return None
+
+
+def header_of(files: fs.Folder) -> groups.Header:
+    return partial(_header, files)
+
+
+def _header(files: fs.Folder, path: str) -> bytes:
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
-        return files.read(path, len(_MAGIC)) == _MAGIC
-    return False
+        return files.read(path, groups.HEADER_SIZE)
+    return b""
+
+
+def is_database(files: fs.Folder, path: str) -> bool:
+    return groups.is_database(_header(files, path))
+
+
+def members(files: fs.Folder, group: str, *others: groups.Header) -> list[str]:
+    """The regular files that a folder has of a group, or would have beside these other sides."""
+    if group.rpartition("/")[2] == ".git" and files.is_folder(group):
+        with files.child(group) as git:
+            return [entry.path for entry in fs.walk(git, prefix=f"{group}/") if entry.is_file]
+    present = filter(files.is_file, (group, *groups.sidecar_names(group)))
+    return [path for path in present if groups.covers(group, path, header_of(files), *others)]
 
 
 def read_file(
     files: fs.Folder, path: str, take: Callable[[fs.Entry], T]
 ) -> list[tuple[fs.Entry, T]]:
     """What `take` made of the file, unless it has gone. One that never rests is taken as it is."""
-    taken = []
+    taken = None
     for _ in range(3):
         try:
             taken = [(entry, take(entry)) for entry in _entries(files, [path])]
         except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
+            taken = None
             continue
         if all(entry.is_current(files) for entry, _ in taken):
             break
-    return taken
+    if taken is None and files.is_file(path):
+        raise fs.Changed(files.join(path))  # It keeps coming back, so it wasn't deleted.
+    return taken or []
 
 
 def read_database(
@@ -49,7 +113,7 @@ def read_database(
     for attempt in range(_TRIES):
         time.sleep(0.002 * attempt)
         with suppress(BlockingIOError, FileNotFoundError), _as_reader(files, path):
-            paths = [each for each in edit.members(files, path) if each != f"{path}-shm"]
+            paths = [each for each in members(files, path) if each != groups.index_of(path)]
             taken = [(entry, take(entry)) for entry in _entries(files, paths)]
             if taken and taken[0][0].is_current(files):
                 return taken
@@ -60,8 +124,8 @@ def read_database(
 def _as_reader(files: fs.Folder, path: str) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(files.sharing(path, [_SHARED]))
-        if files.is_file(f"{path}-shm"):
-            stack.enter_context(files.sharing(f"{path}-shm", _READ_MARKS))
+        if files.is_file(index := groups.index_of(path)):
+            stack.enter_context(files.sharing(index, _READ_MARKS))
         yield
 
 
@@ -70,54 +134,86 @@ def _entries(files: fs.Folder, paths: Iterable[str]) -> list[fs.Entry]:
     return [entry for entry in entries if entry.is_file]
 
 
-def split(files: fs.Folder, paths: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The databases among these paths or behind their sidecars, and the other files."""
-    databases: dict[str, None] = {}
-    others = []
-    for path in paths:
-        if is_database(files, base := edit.database_of(path)):
-            databases[base] = None
-        else:
-            others.append(path)
-    return list(databases), others
+def database_at(files: fs.Folder, path: str) -> str | None:
+    """The path if it is a database, or the database that is there and has it as a sidecar."""
+    database = groups.database_of(path, header_of(files)) or path
+    return database if is_database(files, database) else None
+
+
+@dataclass
+class Transferred:
+    """What became of the files that were to be copied."""
+
+    copied: dict[str, fs.Entry] = field(default_factory=dict)
+    """Each source entry, by its new path."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The cause, by path in the source. Nothing of such a file's group was copied."""
+    unsteady: list[str] = field(default_factory=list)
+    """The paths in the source that never stopped changing, and were copied as they were."""
 
 
 def transfer(
     source: fs.Folder, paths: Iterable[str], target: fs.Folder, rename: Callable[[str], str] = str
-) -> dict[str, fs.Entry]:
-    """Copy files that may be in use, durably. Returns each source entry by its new path."""
+) -> Transferred:
+    """Copy files that may be in use, durably. Raises fs.Changed if a database stays locked."""
+    result, begun = Transferred(), set()
 
     def take(entry: fs.Entry) -> None:
-        target.unlink(path := rename(entry.path))
+        with source.reading(entry.path):  # So that a refusal leaves no trace in the target.
+            begun.add(path := rename(entry.path))
+        target.unlink(path)
         mode, mtime_ns = entry.stat.st_mode | 0o400, entry.stat.st_mtime_ns
         target.write(path, source.chunks(entry.path), mode=mode, mtime_ns=mtime_ns, sync=False)
         target.chown(path, target.owner())
 
-    databases, others = split(source, paths)
-    taken = [each for path in others for each in read_file(source, path, take)]
-    taken += [each for path in databases for each in read_database(source, path, take)]
-    copied = {rename(entry.path): entry for entry, _ in taken}
-    fs.sync_files(target, copied)
-    edit.sync_parents(target, copied)
-    return copied
+    readers = {}
+    for path in paths:
+        database = database_at(source, path)
+        readers[database or path] = read_database if database else read_file
+    taken: list[fs.Entry] = []
+    for path, reader in readers.items():
+        try:
+            entries = [entry for entry, _ in reader(source, path, take)]
+            if reader is read_file and entries and not entries[0].is_current(source):
+                result.unsteady.append(path)
+        except PermissionError as error:
+            if not str(error.filename).startswith(source.join(path.partition("/")[0])):
+                raise
+            result.unreadable[path] = error.strerror or str(error)
+        else:
+            taken += entries
+    for entry in taken:
+        if not groups.is_hidden(entry.path, result.unreadable, header_of(source)):
+            result.copied[rename(entry.path)] = entry
+    # Such as a log that went between two tries, which must never meet the newer database.
+    for path in begun - result.copied.keys():
+        target.unlink(path)
+    fs.sync_files(target, result.copied)
+    edit.sync_parents(target, result.copied)
+    return result
 
 
 def copy(files: fs.Folder, entries: Sequence[fs.Entry], target: fs.Folder) -> None:
-    """The same for a whole tree, with its empty folders."""
+    """The same for a whole tree, with its empty folders. Raises unless all of it can be read."""
     for folder in (folders := [entry.path for entry in entries if entry.is_folder]):
         target.mkdir(folder)
     try:
-        kept = transfer(files, (entry.path for entry in entries if entry.is_file), target)
+        result = transfer(files, (entry.path for entry in entries if entry.is_file), target)
     except fs.Changed as error:
         raise StoreBusy(f"the database {error.filename} stays locked. Try again.") from None
-    for entry in list(fs.walk(target)):
-        if entry.is_file and entry.path not in kept:  # It went while we copied it.
-            target.unlink(entry.path)
+    for path, cause in result.unreadable.items():
+        raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
     fs.sync_paths(target, ["", *folders])
 
 
 def stamp(entry: fs.Entry) -> str:
+    """Changes with every write, once `has_reliable_stamp` says so."""
     return ":".join(map(str, entry.version))
+
+
+def stamp_at(files: fs.Folder, path: str) -> str | None:
+    found = files.stat(path)
+    return stamp(fs.Entry(path, found)) if found else None
 
 
 def has_reliable_stamp(entry: fs.Entry) -> bool:

@@ -1,4 +1,4 @@
-"""File contents in store.db, each stored once under its SHA-256."""
+"""The tables `blobs` and `chunks`: file contents, each stored once under its SHA-256."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -42,7 +42,17 @@ def add(db: Database, chunks: Iterable[bytes]) -> int:
     return blob
 
 
+def start(db: Database, blob: int, size: int) -> bytes:
+    sql = "SELECT substr(CAST(data AS BLOB), 1, ?) FROM chunks WHERE blob = ? AND number = 0"
+    return db.value(sql, size, blob) or b""
+
+
+def total_size(db: Database) -> int:
+    return int(db.value("SELECT total(size) FROM blobs"))
+
+
 def raw_chunks(db: Database, blob: int) -> Iterator[bytes]:
+    """The content, unchecked."""
     for row in db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob):
         yield db.value("SELECT CAST(data AS BLOB) FROM chunks WHERE rowid = ?", row[0])
 
@@ -71,12 +81,11 @@ def damaged(db: Database) -> list[int]:
     return found
 
 
-def mark_damaged(db: Database, blobs: Iterable[int]) -> None:
-    """Keep damaged content, but never again take it for the real thing."""
+def forget_digests(db: Database, blobs: Iterable[int]) -> None:
+    """So that damaged content is never found for the real thing."""
     with db.write() as sql:
         for blob in blobs:
             sql.execute("UPDATE blobs SET digest = NULL WHERE id = ?", (blob,))
-            sql.execute("UPDATE versions SET stamp = NULL WHERE blob = ?", (blob,))
 
 
 def drop_unused(db: Database) -> None:

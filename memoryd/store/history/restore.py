@@ -1,64 +1,99 @@
-"""Making the live files as they were in a snapshot."""
+"""Making the live files as they were in a snapshot.
 
-import json
+Only content that the newest snapshot holds is overwritten or removed, so a restore can be undone.
+What a task writes after that snapshot is displaced, and collected like after any other change.
+"""
+
 import os
-import sqlite3
 from collections.abc import Collection
+from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.model.erasing import is_within
+from memoryd.model import groups, merge
 from memoryd.model.errors import NotFound, StoreBusy
-from memoryd.store.files import edit, read
+from memoryd.model.runtimes import is_below
+from memoryd.store.files import edit, read, swap
+from memoryd.store.files.read import Seen
 from memoryd.store.history import blobs
 from memoryd.store.history.read import History
-from memoryd.store.history.snapshot import covers
+from memoryd.store.history.snapshots import SnapshotRow
+from memoryd.store.history.versions import Version
+
+
+@dataclass(frozen=True)
+class Restoration:
+    """The paths that a restore writes and removes, and those that history doesn't cover."""
+
+    written: list[str]
+    removed: list[str]
+    left: list[str]
 
 
 def restore(
-    target: edit.Editor, files: fs.Folder, history: History, snapshot: sqlite3.Row, path: str | None
-) -> tuple[list[str], list[str], list[str]]:
-    """The paths written, removed, and left because history lacks them.
-
-    The newest snapshot must be of the live files, taken under the same hold of their locks.
-    """
-    head = history.head()
-    assert head is not None
-    gaps = [*json.loads(snapshot["not_covered"]), *json.loads(head["not_covered"])]
-    now, then = (
-        {p: version for p, version in history.tree(row).items() if covers(path or "", p)}
-        for row in (head, snapshot)
-    )
-    if path and not (now or then):
-        raise NotFound(f"neither that snapshot nor the store has {path}. See `memoryd diff`.")
-    written = [p for p in sorted(then) if not then[p].is_like(now.get(p))]
-    removed = sorted(now.keys() - then.keys())
-    left = sorted({gap for gap in gaps if covers(path or "", gap)})
-    written, removed = (
-        [p for p in paths if not any(covers(gap, p) for gap in gaps)]
-        for paths in (written, removed)
-    )
-    databases, _ = read.split(files, written + removed)
-    for database in databases:
+    editor: edit.Editor, files: fs.Folder, history: History, snapshot: SnapshotRow, top: str | None
+) -> Restoration:
+    """The newest snapshot must be of the live files, taken under the same hold of their locks."""
+    now, then = history.tree(history.head()), history.tree(snapshot)
+    plan = _plan(files, history, snapshot, top or "")
+    databases = {read.database_at(files, path) for path in plan.written + plan.removed}
+    indexes = [groups.index_of(database) for database in filter(None, databases)]
+    for database in filter(None, databases):
         if files.has_writer(database):
             raise StoreBusy(f"the database {files.join(database)} is open. Stop its task first.")
-    with target.store.staging() as staged:
-        for number, each in enumerate(written):
-            content = blobs.chunks(history.db, then[each].blob)
-            staged.write(str(number), content, mode=then[each].mode, sync=False)
+    with editor.store.staging() as staged:
+        for number, path in enumerate(plan.written):
+            content = blobs.chunks(history.db, then[path].blob)
+            staged.write(str(number), content, mode=then[path].mode, sync=False)
         fs.sync_files(staged, staged.names())
         # Only renames and removals from here on, which a full disk hardly stops.
-        for each in [*removed, *(f"{database}-shm" for database in databases)]:
-            files.unlink(each)
-            _remove_empty_folders(files, os.path.dirname(each), keep=then)
-        for number, each in enumerate(written):
-            _clear_way(files, each)
-            edit.move_into_place(staged, str(number), files, each, replace=True)
-    edit.sync_parents(files, written + removed)
-    return written, removed, left
+        for index in indexes:
+            files.unlink(index)
+        for path in plan.removed:
+            swap.remove(editor, files, path, _as_seen(history, now[path]))
+            _remove_empty_folders(files, os.path.dirname(path), keep=then)
+        for number, path in enumerate(plan.written):
+            _clear_way(files, path)
+            seen = _as_seen(history, now[path]) if path in now and files.is_file(path) else None
+            swap.replace(editor, files, path, seen, staged, str(number))
+    edit.sync_parents(files, plan.written + plan.removed)
+    return plan
+
+
+def _plan(files: fs.Folder, history: History, snapshot: SnapshotRow, top: str) -> Restoration:
+    head = history.head()
+    assert head is not None
+    trees = history.tree(head), history.tree(snapshot)
+    sides = [read.header_of(files), *map(history.header_of, trees)]
+    now, then = (
+        {path: version for path, version in tree.items() if groups.covers(top, path, *sides)}
+        for tree in trees
+    )
+    if top and not (now or then):
+        raise NotFound(f"neither that snapshot nor the store has {top}. See `memoryd diff`.")
+    gaps = {*snapshot.not_covered, *head.not_covered}
+
+    def is_covered(path: str) -> bool:
+        return not any(groups.covers(gap, path, *sides) for gap in gaps)
+
+    # Such as a file that the store's runtime has since come to ignore.
+    gaps.update(
+        [path for path in then if path not in now and is_covered(path) and files.is_file(path)]
+    )
+    written = [path for path in sorted(then) if not then[path].is_like(now.get(path))]
+    removed = sorted(now.keys() - then.keys())
+    left = [gap for gap in sorted(gaps) if groups.covers(top, gap) or groups.covers(gap, top)]
+    return Restoration([*filter(is_covered, written)], [*filter(is_covered, removed)], left)
+
+
+def _as_seen(history: History, version: Version) -> Seen:
+    text = None
+    if version.size <= merge.MAX_SIZE:
+        text = Seen.of_chunks(blobs.raw_chunks(history.db, version.blob)).text
+    return Seen(version.size, version.digest or "", text, version.stamp)
 
 
 def _remove_empty_folders(files: fs.Folder, folder: str, keep: Collection[str]) -> None:
-    while folder and not any(is_within(path, folder) for path in keep) and files.rmdir(folder):
+    while folder and not any(is_below(path, folder) for path in keep) and files.rmdir(folder):
         folder = os.path.dirname(folder)
 
 

@@ -1,33 +1,25 @@
 """Taking a snapshot of a store's files."""
 
-import json
-import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.model.erasing import is_within
+from memoryd.model import groups
 from memoryd.model.settings import HistorySettings
 from memoryd.model.units import show_size
-from memoryd.store.files import edit, read
-from memoryd.store.history import blobs
-from memoryd.store.history.read import History, Version
+from memoryd.store.files import read
+from memoryd.store.history import blobs, snapshots, versions
+from memoryd.store.history.read import History
+from memoryd.store.history.snapshots import Cause
+from memoryd.store.history.versions import Version
 
 BEFORE_RESTORE = "before restore"
-
-
-@dataclass(frozen=True)
-class Cause:
-    name: str
-    now: float
-    tasks: Sequence[str] = ()
-    holders: Sequence[str] = ()
 
 
 class _Reader:
     """Works out the versions of the live files, reading only those that may have changed."""
 
     def __init__(self, history: History, files: fs.Folder, policy: HistorySettings) -> None:
+        self._history = history
         self._db = history.db
         self._files = files
         self._limit = policy.max_file_size
@@ -47,25 +39,28 @@ class _Reader:
             else:
                 self.stale.append(entry.path)
         for path in self.stale:
+            database = read.database_at(self._files, path)
             try:
-                self._read(path)
+                self._read(path, database)
             except (fs.Changed, fs.TooLarge, PermissionError) as error:
-                self.not_covered[edit.database_of(path)] = error.strerror or "unreadable"
+                self.not_covered[database or path] = error.strerror or "unreadable"
         # What we couldn't look at isn't gone: its last known version stands.
-        for path in self.not_covered:
-            self.new = {p: v for p, v in self.new.items() if not covers(path, p)}
-            self.new |= {p: v for p, v in self.old.items() if covers(path, p)}
+        now, then = read.header_of(self._files), self._history.header_of(self.old)
+        for gap in self.not_covered:
+            self.new = {p: v for p, v in self.new.items() if not groups.covers(gap, p, now)}
+            last = {p: v for p, v in self.old.items() if groups.covers(gap, p, now, then)}
+            self.new = last | self.new
 
-    def _read(self, path: str) -> None:
-        base = edit.database_of(path)
-        if not read.is_database(self._files, base):
+    def _read(self, path: str, database: str | None) -> None:
+        if database is None:
             taken = read.read_file(self._files, path, self._version)
-        elif base in self.not_covered or base in self._databases:
+        elif database in self._databases:
             return
         else:
-            self._databases.add(base)
-            taken = read.read_database(self._files, base, self._version)
-            self.new = {p: v for p, v in self.new.items() if not is_within(p, base)}
+            self._databases.add(database)
+            taken = read.read_database(self._files, database, self._version)
+            for each in database, *groups.sidecar_names(database):
+                self.new.pop(each, None)
         self.new |= {entry.path: version for entry, version in taken}
 
     def _version(self, entry: fs.Entry) -> Version:
@@ -84,10 +79,6 @@ class _Reader:
         )
 
 
-def covers(top: str, path: str) -> bool:
-    return not top or is_within(path, top)
-
-
 def take(
     history: History,
     files: fs.Folder,
@@ -101,53 +92,27 @@ def take(
 
     Returns what isn't covered, and whether files with the same stamps need no second look.
     """
-    with history.db.write() as sql:
+    with history.db.write():
         reader = _Reader(history, files, policy)
         reader.read(entries, unreadable)
         old, new, head = reader.old, reader.new, reader.head
         written = [path for path, version in new.items() if not version.is_like(old.get(path))]
         changed = [*written, *(old.keys() - new.keys())]
-        not_covered = json.dumps(reader.not_covered, sort_keys=True)
-        sql.executemany(
-            "UPDATE versions SET stamp = ? WHERE path = ? AND until IS NULL",
-            [(v.stamp, os.fsencode(p)) for p, v in new.items() if p in old and v != old[p]],
-        )
+        restamped = {p: v.stamp for p, v in new.items() if p in old and v.stamp != old[p].stamp}
+        versions.set_stamps(history.db, restamped)
         # So that a release also makes durable what the agent itself never synced. That includes
         # a file written anew with the same content, and at the end one that history can't hold.
         touched = {*written, *(p for p in reader.stale if p in new or cause.name == "release")}
         fs.sync_files(files, touched)
         fs.sync_paths(files, {top for p in (*touched, *changed) for top in _folders_above(p)})
-        if changed or not_covered != (head["not_covered"] if head else "{}"):
-            seq = _record(history, cause, not_covered, len(changed))
-            sql.executemany(
-                "UPDATE versions SET until = ? WHERE path = ? AND until IS NULL",
-                [(seq, os.fsencode(path)) for path in changed],
-            )
-            sql.executemany(
-                "INSERT INTO versions VALUES (?, ?, NULL, ?, ?, ?)",
-                [(os.fsencode(p), seq, new[p].blob, new[p].mode, new[p].stamp) for p in written],
-            )
+        if changed or reader.not_covered != (head.not_covered if head else {}):
+            seq = snapshots.add(history.db, cause, reader.not_covered, len(changed))
+            versions.record(history.db, seq, changed, {path: new[path] for path in written})
             if cause.name != BEFORE_RESTORE:  # Or the snapshot to be restored might go.
                 history.thin(live_holders, policy)
         else:
             blobs.drop_unused(history.db)
     return reader.not_covered, not reader.not_covered and all(v.stamp for v in new.values())
-
-
-def _record(history: History, cause: Cause, not_covered: str, changed: int) -> int:
-    with history.db.write() as sql:
-        if head := history.head():
-            began = [each for each in cause.holders if each not in json.loads(head["holders"])]
-            sql.execute(
-                "UPDATE snapshots SET precedes = ? WHERE seq = ?", (json.dumps(began), head["seq"])
-            )
-        tasks, holders = json.dumps(cause.tasks), json.dumps(cause.holders)
-        added = sql.execute(
-            """INSERT INTO snapshots (id, at, cause, tasks, holders, not_covered, changed)
-               VALUES (?, ?, ?, ?, ?, ?, ?)""",
-            (os.urandom(6).hex(), cause.now, cause.name, tasks, holders, not_covered, changed),
-        )
-    return added.lastrowid or 0
 
 
 def _folders_above(path: str) -> list[str]:

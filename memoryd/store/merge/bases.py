@@ -1,9 +1,8 @@
-"""What a source of changes held when it was last merged."""
+"""The table `bases`: what each source of changes held when it was last merged."""
 
 import os
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.model import merge
@@ -17,9 +16,21 @@ HUB = "hub"
 
 @dataclass(frozen=True)
 class Base:
+    """One file as it was last merged."""
+
     digest: str
     mode: int
     stamp: str | None = None
+    """While the source's file has this stamp, it needn't be read."""
+
+
+@dataclass
+class Changed:
+    """How a source's files compare with their bases, by path in the store."""
+
+    paths: list[str] = field(default_factory=list)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """The cause, for each that may have changed but can't be read."""
 
 
 def small_text(folder: fs.Folder, path: str) -> bytes | None:
@@ -27,7 +38,13 @@ def small_text(folder: fs.Folder, path: str) -> bytes | None:
     return content if merge.is_text(content) else None
 
 
+def sources(db: Database) -> list[str]:
+    return [source for (source,) in db.read("SELECT DISTINCT source FROM bases")]
+
+
 class Bases:
+    """The bases of one source, which a three-way merge compares both sides with."""
+
     def __init__(self, db: Database, source: str) -> None:
         self.db = db
         self._source = source
@@ -35,6 +52,11 @@ class Bases:
     def all(self) -> dict[str, Base]:
         sql = "SELECT path, digest, mode, stamp FROM bases WHERE source = ?"
         return {os.fsdecode(row[0]): Base(*row[1:]) for row in self.db.read(sql, self._source)}
+
+    def get(self, path: str) -> Base | None:
+        sql = "SELECT digest, mode, stamp FROM bases WHERE source = ? AND path = ?"
+        rows = self.db.read(sql, self._source, os.fsencode(path))
+        return Base(*rows[0]) if rows else None
 
     def text(self, path: str) -> bytes | None:
         sql = "SELECT text FROM bases WHERE source = ? AND path = ?"
@@ -52,22 +74,27 @@ class Bases:
         base = Base(folder.digest(source_path), found.st_mode & 0o777 if found else 0o600)
         self.set(path, base, None if in_git(path) else small_text(folder, source_path))
 
-    def changed(self, folder: fs.Folder, entries: Mapping[str, fs.Entry]) -> list[str]:
+    def changed(self, folder: fs.Folder, entries: Mapping[str, fs.Entry]) -> Changed:
         """Those of the source's files that differ from their base. It reads only what may."""
-        known, changed, stamps = self.all(), [], []
+        known, result, stamps = self.all(), Changed(), []
         for path, entry in entries.items():
             if (base := known.get(path)) and base.stamp == read.stamp(entry):
                 continue
-            with suppress(FileNotFoundError):
-                trusted = read.has_reliable_stamp(entry) and not folder.has_writer(entry.path)
+            try:
+                has_writer = folder.has_writer(entry.path)
+                trusted = read.has_reliable_stamp(entry) and not has_writer
                 mode = entry.stat.st_mode & 0o777
                 if not base or (base.mode, base.digest) != (mode, folder.digest(entry.path)):
-                    changed.append(path)
+                    result.paths.append(path)
                 elif trusted:
                     stamps.append((read.stamp(entry), self._source, os.fsencode(path)))
+            except PermissionError as error:
+                result.unreadable[path] = error.strerror or str(error)
+            except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
+                result.paths.append(path)  # It may be back by the time that it is copied.
         with self.db.write(durable=False) as sql:
             sql.executemany("UPDATE bases SET stamp = ? WHERE source = ? AND path = ?", stamps)
-        return changed
+        return result
 
     def remove(self, paths: Collection[str]) -> None:
         with self.db.write() as sql:
@@ -75,3 +102,7 @@ class Bases:
                 "DELETE FROM bases WHERE source = ? AND path = ?",
                 [(self._source, os.fsencode(path)) for path in paths],
             )
+
+    def clear(self) -> None:
+        with self.db.write() as sql:
+            sql.execute("DELETE FROM bases WHERE source = ?", (self._source,))

@@ -12,7 +12,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from memoryd import fs
@@ -20,7 +20,8 @@ from memoryd.model.api.host import Conflict, ConflictDetails, Resolved
 from memoryd.model.errors import NotFound, StoreBusy
 from memoryd.model.merge import diffs
 from memoryd.model.units import show_time
-from memoryd.store.files import edit
+from memoryd.store.files import edit, read, swap
+from memoryd.store.files.read import Seen
 from memoryd.store.store import Scan, Store
 
 _ID = re.compile("[0-9a-f]{12}")
@@ -85,25 +86,27 @@ def compare(store: Store, id: str) -> ConflictDetails:
 
 
 def resolve(
-    target: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: float
+    editor: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: float
 ) -> Resolved:
     """Every step copies before it replaces, and the conflict closes last, so a retry finishes."""
-    store = target.store
+    store = editor.store
     conflict = describe(store, id)
     aside = f"conflicts/resolved/{int(now)}-{id}-{os.urandom(2).hex()}"
     written: list[str] = []
     with store.folder() as folder:
         if winner != "store":
-            with store.staging() as staged, target.changing() as files:
+            with store.staging() as staged, editor.changing() as files:
                 with folder.child(f"conflicts/{id}/files") as content:
                     fs.copy_entries(content, Scan.of(content).files, staged)
                 names = {path: path for path in conflict.files}
+                replaced: dict[str, Seen] = {}
                 if winner == "both":
                     names = _free_names(staged, files, conflict)
                 else:
-                    _make_way(files, conflict, folder, f"{aside}/replaced")
+                    replaced = _make_way(editor, files, staged, conflict, f"{aside}/replaced")
                 for path, name in names.items():
-                    edit.move_into_place(staged, path, files, name, replace=True)
+                    if winner == "conflict" or not files.is_file(name):
+                        swap.replace(editor, files, name, replaced.get(name), staged, path)
                 written = list(names.values())
                 edit.sync_parents(files, written)
         folder.publish(f"conflicts/{id}", folder, f"{aside}/conflict")
@@ -111,12 +114,13 @@ def resolve(
         return Resolved(str(store.name), id, written, folder.join(aside))
 
 
-def retire(store: Store, files: fs.Folder, paths: Sequence[str], now: float) -> None:
+def retire(editor: edit.Editor, files: fs.Folder, paths: Sequence[str]) -> None:
     """Move live files to where the losing sides of conflicts are kept."""
-    aside = f"conflicts/resolved/{int(now)}-{os.urandom(6).hex()}/replaced"
-    with store.folder() as folder:
-        for path in paths:
-            files.publish(path, folder, f"{aside}/{path}")
+    if paths:
+        aside = f"conflicts/resolved/{int(editor.now)}-{os.urandom(6).hex()}/replaced"
+        for path, seen in _copy_aside(editor.store, files, paths, aside).items():
+            swap.remove(editor, files, path, seen)
+        edit.sync_parents(files, paths)
 
 
 def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
@@ -143,21 +147,37 @@ def drop_resolved(store: Store, before: float) -> None:
                 fs.remove_tree(resolved, name)
 
 
-def _make_way(files: fs.Folder, conflict: Conflict, folder: fs.Folder, aside: str) -> None:
+def _make_way(
+    editor: edit.Editor, files: fs.Folder, staged: fs.Folder, conflict: Conflict, aside: str
+) -> dict[str, Seen]:
+    """Keep the store's side, and remove what the conflict has no file for. Returns that side."""
     for path in conflict.files:
         if blocker := edit.obstacle(files, path):
             raise StoreBusy(f"{files.join(blocker)} is in the way. Keep both, or remove it first.")
-    current = edit.members(files, conflict.path)
+    # A conflict from before sidecars went by their headers may hold several ordinary files.
+    members = read.members(files, conflict.path, read.header_of(staged))
+    current = list(dict.fromkeys([*members, *filter(files.is_file, conflict.files)]))
     for path in current:
         if files.has_writer(path):
             raise StoreBusy(f"{files.join(path)} is open for writing. Try again once it is closed.")
-    entries = [fs.Entry(path, found) for path in current if (found := files.stat(path))]
-    with folder.child(aside, create=True) as replaced:
-        fs.copy_entries(files, entries, replaced)
+    kept = _copy_aside(editor.store, files, current, aside)
     # Durable elsewhere from here on.
-    for path in set(current) - set(conflict.files):
-        files.unlink(path)
+    for path in kept.keys() - set(conflict.files):
+        swap.remove(editor, files, path, kept[path])
     edit.sync_parents(files, current)
+    return kept
+
+
+def _copy_aside(
+    store: Store, files: fs.Folder, paths: Sequence[str], aside: str
+) -> dict[str, Seen]:
+    entries = [fs.Entry(path, found) for path in paths if (found := files.stat(path))]
+    with store.folder() as folder, folder.child(aside, create=True) as copies:
+        fs.copy_entries(files, entries, copies)
+        return {
+            entry.path: replace(Seen.of(copies, entry.path), stamp=read.stamp(entry))
+            for entry in entries
+        }
 
 
 def _free_names(staged: fs.Folder, files: fs.Folder, conflict: Conflict) -> dict[str, str]:

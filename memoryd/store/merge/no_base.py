@@ -5,20 +5,24 @@ the store's content is never overwritten. Taking the same files again changes no
 can be retried.
 """
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.model import formats
+from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.model.groups import group_of, grouped
-from memoryd.store.files import edit, read
+from memoryd.store.files import edit, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import small_text
+from memoryd.store.merge.pending import refusal
+
+_DIFFERS = "the store has another version"
 
 
 def take(
-    target: edit.Editor,
+    editor: edit.Editor,
     staged: fs.Folder,
     entries: Sequence[fs.Entry],
     origin: conflicts.Origin,
@@ -31,20 +35,14 @@ def take(
     folders = [entry for entry in entries if entry.is_folder]
     for entry in folders:
         staged.set_folder(entry.path, mode=0o700)
-    with target.changing() as files:
+    with editor.changing() as files:
+        intake = _Intake(editor, staged, files, result)
         made = [] if set_aside else _make_folders(files, folders)
-        for group, paths in grouped(regular).items():
-            reason: str | None = "set aside on request"
-            if not set_aside:
-                _clear_empty_database(target, files, staged, group, origin)
-                reason = _add(staged, files, group, paths, result)
-                joins = formats.format_of(target.runtime, group).merges_without_base
-                if reason and joins and files.is_file(group):
-                    reason = (
-                        _join(target, staged, files, group, result) if paths == [group] else reason
-                    )
-            if reason:
-                kept = conflicts.keep(target.store, staged, group, paths, reason, origin)
+        sides = read.header_of(staged), read.header_of(files)
+        for group, paths in groups.grouped(regular, *sides).items():
+            reason = "set aside on request" if set_aside else intake.take(group, paths)
+            if reason and (left := [path for path in paths if staged.stat(path)]):
+                kept = conflicts.keep(editor.store, staged, group, left, reason, origin)
                 result.conflicts.append(kept)
         for entry in reversed(made):
             files.set_folder(entry.path, mode=entry.stat.st_mode, mtime_ns=entry.stat.st_mtime_ns)
@@ -56,76 +54,92 @@ def take(
 
 def _make_folders(files: fs.Folder, folders: Sequence[fs.Entry]) -> list[fs.Entry]:
     """Make those that the store lacks, unless they belong to a `.git` that it has."""
-    new = [
-        entry
-        for entry in folders
-        if not files.is_folder(group_of(f"{entry.path}/"))
-        and not (files.stat(entry.path) or edit.obstacle(files, entry.path))
-    ]
+    new, made = [], []
+    # Where we may not look or write, the files become conflicts, which says so.
+    for entry in folders:
+        with suppress(PermissionError):
+            taken = files.stat(entry.path) or edit.obstacle(files, entry.path)
+            if not (taken or files.is_folder(groups.family_of(f"{entry.path}/"))):
+                new.append(entry)
     for entry in new:
-        with files.child(entry.path, create=True):
-            pass
-    return new
+        with suppress(PermissionError), files.child(entry.path, create=True):
+            made.append(entry)
+    return made
 
 
-def _add(
-    staged: fs.Folder, files: fs.Folder, group: str, paths: list[str], result: Migration
-) -> str | None:
-    """Add what the store lacks of a group, or say why the two sides don't go together."""
-    for path in paths:
-        if blocker := edit.obstacle(files, path):
-            found = files.stat(blocker)
-            return (
-                f"the store has a {fs.Entry(blocker, found).kind if found else 'file'} in its way"
-            )
-    present = set(edit.members(files, group))
-    shared = [path for path in paths if path in present]
-    missing = [path for path in paths if path not in present]
-    if (missing and present - set(paths)) or not all(_equal(staged, files, p) for p in shared):
-        return "the store has another version"
-    for path in missing:
+@dataclass
+class _Intake:
+    """Takes in one group at a time. Each method returns why it must be a conflict, if it must."""
+
+    _editor: edit.Editor
+    _staged: fs.Folder
+    _files: fs.Folder
+    _result: Migration
+
+    def take(self, group: str, paths: Sequence[str]) -> str | None:
+        joins = formats.format_of(self._editor.runtime, group).merges_without_base
         try:
-            edit.move_into_place(staged, path, files, path, replace=False)
-        except FileExistsError:
-            # A running agent got there first. What is still staged becomes the conflict.
-            paths[:] = [each for each in paths if staged.stat(each)]
-            return "the store has another version"
-        result.added.append(path)
-    result.skipped.extend(shared)
-    return None
+            self._clear_empty_database(group)
+            reason = self._add(group, paths)
+            return self._join(group) if reason and joins and paths == [group] else reason
+        except fs.Changed:
+            return _DIFFERS  # A running agent got there first.
+        except OSError as error:
+            return refusal(error)
 
+    def _add(self, group: str, paths: Sequence[str]) -> str | None:
+        staged, files = self._staged, self._files
+        for path in paths:
+            if blocker := edit.obstacle(files, path):
+                found = files.stat(blocker)
+                kind = fs.Entry(blocker, found).kind if found else "file"
+                return f"the store has a {kind} in its way"
+        present = set(read.members(files, group, read.header_of(staged)))
+        shared = [path for path in paths if path in present]
+        missing = [path for path in paths if path not in present]
+        if (missing and present - set(paths)) or not all(map(self._is_equal, shared)):
+            return _DIFFERS
+        for path in missing:
+            swap.replace(self._editor, files, path, None, staged, path)
+            self._result.added.append(path)
+        self._result.skipped.extend(shared)
+        return None
 
-def _join(
-    target: edit.Editor, staged: fs.Folder, files: fs.Folder, path: str, result: Migration
-) -> str | None:
-    ours, theirs, found = small_text(files, path), small_text(staged, path), files.stat(path)
-    if ours is None or theirs is None or found is None:
-        return "the store has another version"
-    joined, reason = formats.merge(target.runtime, path, None if ours else b"", ours, theirs)
-    if joined != ours:
-        with target.store.staging() as scratch:
-            scratch.write("file", [joined], mode=found.st_mode)
-            edit.move_into_place(scratch, "file", files, path, replace=True)
-        result.merged.append(path)
-    elif not reason:
-        result.skipped.append(path)
-    return reason
+    def _join(self, path: str) -> str | None:
+        seen, found = read.see(self._files, path), self._files.stat(path)
+        ours, theirs = seen.text if seen else None, small_text(self._staged, path)
+        if ours is None or theirs is None or found is None:
+            return _DIFFERS
+        base = None if ours else b""
+        joined, reason = formats.merge(self._editor.runtime, path, base, ours, theirs)
+        if joined != ours:
+            with self._editor.store.staging() as scratch:
+                scratch.write("file", [joined], mode=found.st_mode)
+                swap.replace(self._editor, self._files, path, seen, scratch, "file")
+            self._result.merged.append(path)
+        elif not reason:
+            self._result.skipped.append(path)
+        return reason
 
+    def _clear_empty_database(self, group: str) -> None:
+        """An empty database, or a log without one, is no history, and makes way for a real one."""
+        files, header = self._files, read.header_of(self._files)
+        found = files.stat(group)
+        if (found and found.st_size) or not read.is_database(self._staged, group):
+            return
+        remains = read.members(files, group, read.header_of(self._staged))
+        if any(map(files.has_writer, remains)):
+            return
+        # A note that SQLite would take for the database's log stays live, under another name.
+        notes = [path for path in remains if header(path) and not groups.database_of(path, header)]
+        for path in notes:
+            files.publish(path, files, renamed := f"{path}.{os.urandom(6).hex()}")
+            self._result.added.append(renamed)
+        conflicts.retire(self._editor, files, [path for path in remains if path not in notes])
 
-def _clear_empty_database(
-    target: edit.Editor, files: fs.Folder, staged: fs.Folder, group: str, origin: conflicts.Origin
-) -> None:
-    """An empty database, or a log without one, is no history, and makes way for a real one."""
-    found = files.stat(group)
-    if not (found and found.st_size) and read.is_database(staged, group):
-        remains = edit.members(files, group)
-        if remains and not any(map(files.has_writer, remains)):
-            conflicts.retire(target.store, files, remains, origin.now)
-
-
-def _equal(staged: fs.Folder, files: fs.Folder, path: str) -> bool:
-    ours, theirs = staged.stat(path), files.stat(path)
-    with suppress(FileNotFoundError):
-        if ours and theirs and ours.st_size == theirs.st_size:
-            return staged.digest(path) == files.digest(path)
-    return False
+    def _is_equal(self, path: str) -> bool:
+        ours, theirs = self._staged.stat(path), self._files.stat(path)
+        with suppress(FileNotFoundError):
+            if ours and theirs and ours.st_size == theirs.st_size:
+                return self._staged.digest(path) == self._files.digest(path)
+        return False

@@ -1,8 +1,8 @@
 """Merging changes into a store's files, three-way against what their source last gave.
 
-A source is a copy in a home. Its base is in store.db. A merge of text commits the new base together
-with the write that the live file is owed, and only then makes that write. So after a crash the base
-and the store never disagree about what has been merged, even if the source is gone.
+A source is a copy in a home, or the hub. Its base is in store.db. A merge of text commits the new
+base together with a pending write, and only then makes that write. So after a crash the base and
+the store never disagree about what has been merged, even if the source is gone.
 """
 
 import os
@@ -10,16 +10,20 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.model import formats
+from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.model.groups import group_of, grouped, in_git
-from memoryd.store.files import edit, read
+from memoryd.store.files import edit, pending_writes, read, swap
+from memoryd.store.files.pending_writes import PendingWrite
+from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
-from memoryd.store.merge.bases import Base, Bases, small_text
+from memoryd.store.merge.bases import Base, Bases
+from memoryd.store.merge.pending import Writer, refusal
 
 
 @dataclass(frozen=True)
 class MergeOptions:
+    """What a merge may take for granted about its source."""
+
     last: bool
     """Before the last merge, a group that both sides changed waits. Otherwise each write to it
     would make another conflict."""
@@ -30,169 +34,246 @@ class MergeOptions:
 
 
 class Merge:
-    """One merge, under the store's lock and the runtime's."""
+    """One merge of a source's changes into the files that `Editor.changing` opened.
+
+    Each change goes live, is kept as a conflict, or is named in `warnings`. Only before the last
+    merge may one be left for later without a word.
+    """
 
     def __init__(
         self,
-        target: edit.Editor,
+        editor: edit.Editor,
         files: fs.Folder,
         bases: Bases,
         origin: conflicts.Origin,
         options: MergeOptions,
     ) -> None:
         self.result = Migration()
-        self._target = target
+        self.warnings: list[str] = []
+        self._editor = editor
         self._files = files
         self._bases = bases
         self._origin = origin
         self._options = options
         self._known = bases.all()
+        self._writer = Writer(editor, files, bases.db, origin, self.result)
 
-    def apply(self, staged: fs.Folder, changed: Collection[str], gone: Collection[str]) -> None:
-        """`changed` are durable in staging, each with all of its group. `gone` were deleted."""
-        self.apply_pending_writes()
-        groups = grouped([*gone, *changed])
-        for group, paths in groups.items():
-            present = [path for path in paths if path in changed]
-            if in_git(group) or any(read.is_database(f, group) for f in (staged, self._files)):
-                self._group(staged, group, present, [p for p in paths if p in gone])
-                continue
-            for path in paths:
-                if path in changed:
-                    self._file(staged, path)
+    def apply(
+        self,
+        staged: fs.Folder,
+        changed: Collection[str],
+        gone: Collection[str],
+        unreadable: Collection[str] = (),
+    ) -> None:
+        """`changed` are durable in staging, each with all of its group. `gone` were deleted.
+
+        What the source couldn't read stays as it is, with its group and all that is below it.
+        """
+        self._writer.apply_pending_writes()
+        if not self._options.related:
+            self.warnings.append(
+                f"{self._editor.store.name} has lost the record of what this copy began with. "
+                "What it deleted stays in the store, and files that differ may be conflicts."
+            )
+        sides = read.header_of(staged), read.header_of(self._files)
+        paths = [p for p in (*gone, *changed) if not groups.is_hidden(p, unreadable, *sides)]
+        for group, members in groups.grouped(paths, *sides).items():
+            present = [path for path in members if path in changed]
+            is_database = any(groups.is_database(header(group)) for header in sides)
+            try:
+                if groups.in_git(group) or is_database or members != [group]:
+                    self._group(staged, group, present, [p for p in members if p in gone])
+                elif present:
+                    self._file(staged, group)
                 else:
-                    self._delete(path)
-        self.apply_pending_writes()
+                    self._delete(group)
+            except OSError as error:
+                self._refused(staged, group, members, refusal(error))
+        self._writer.apply_pending_writes()
 
-    def _digest(self, path: str) -> str | None:
-        return self._files.digest(path) if self._files.is_file(path) else None
+    def _refused(self, staged: fs.Folder, group: str, paths: Sequence[str], reason: str) -> None:
+        """One file that can't be read or replaced doesn't hold up the others."""
+        left = {path: _staged_base(staged, path) for path in paths if staged.is_file(path)}
+        if groups.in_git(group) or paths != [group] or not left:
+            if not self._options.last:
+                return
+            if not left:
+                self._warn(group, f"isn't deleted, since {reason}")
+                self._bases.remove(paths)
+                return
+        self._keep(staged, group, list(left), reason)
+        with self._bases.db.write():
+            for path, (base, text) in left.items():
+                self._bases.set(path, base, text)
 
     def _delete(self, path: str) -> None:
-        """Unless the store's file was edited meanwhile."""
-        if self._digest(path) == self._known[path].digest:
-            self._files.unlink(path)
+        seen = read.see(self._files, path)
+        if seen and seen.digest == self._known[path].digest:
+            swap.remove(self._editor, self._files, path, seen)
             folder = os.path.dirname(path)
-            while "/" in folder and self._files.rmdir(folder):
+            while "/" in folder and self._remove_if_empty(folder):
                 folder = os.path.dirname(folder)
             edit.sync_parents(self._files, [path, f"{folder}/"])
             self.result.removed.append(path)
+        elif seen:
+            self._warn(path, "isn't deleted, since it was edited there meanwhile")
         self._bases.remove([path])
 
+    def _remove_if_empty(self, folder: str) -> bool:
+        try:
+            return self._files.rmdir(folder)
+        except PermissionError:
+            return False
+
     def _file(self, staged: fs.Folder, path: str) -> None:
-        files, old, found = self._files, self._known.get(path), staged.stat(path)
-        assert found is not None
-        new, theirs = Base(staged.digest(path), found.st_mode & 0o777), small_text(staged, path)
+        files, old = self._files, self._known.get(path)
+        new, theirs = _staged_base(staged, path)
         if old and (old.digest, old.mode) == (new.digest, new.mode):
             return
-        if old and not found.st_size and not self._options.deletions:
+        if old and theirs == b"" and old.digest != new.digest and not self._options.deletions:
+            self._ignore_removal(path)
             return
-        current = files.stat(path)
+        if files.is_folder(path):
+            files.rmdir(path)
+        seen, current = read.see(files, path), files.stat(path)
         mode = new.mode if not current or (old and old.mode != new.mode) else current.st_mode
-        ours = small_text(files, path) if files.is_file(path) else None
-        if files.is_folder(path) and files.rmdir(path):
-            current = None
-        reason, after = None, None
+        ours, reason, after = seen.text if seen else None, None, None
         if edit.obstacle(files, path):
             reason = "the store has something else in its way"
-        elif theirs is not None and not current:
+        elif theirs is not None and not seen:
             after = theirs
         elif theirs is not None and ours is not None:
             base = self._bases.text(path) if old else b"" if self._options.related else None
-            after, reason = formats.merge(self._target.runtime, path, base, ours, theirs)
-        elif self._digest(path) in (None, old and old.digest, new.digest):
-            edit.move_into_place(staged, path, files, path, replace=True)
+            after, reason = formats.merge(self._editor.runtime, path, base, ours, theirs)
+        elif not seen or seen.digest in (old and old.digest, new.digest):
+            swap.replace(self._editor, files, path, seen, staged, path)
             edit.sync_parents(files, [path])
-            (self.result.merged if current else self.result.added).append(path)
+            (self.result.merged if seen else self.result.added).append(path)
         else:
             reason = "the store has another version"
         if reason:
             self._keep(staged, path, [path], reason)
-        with self._bases.db.write() as sql:
+        elif old and not seen:
+            self._warn(path, "had been deleted there, and is back since this task edited it")
+        with self._bases.db.write():
             self._bases.set(path, new, theirs)
             if after is not None and not (after == ours and current and mode == current.st_mode):
-                sql.execute(
-                    "INSERT INTO debts (path, mode, before, after) VALUES (?, ?, ?, ?)",
-                    (os.fsencode(path), mode, ours, after),
-                )
+                pending_writes.add(self._bases.db, PendingWrite(path, mode, ours, after))
 
     def _group(
         self, staged: fs.Folder, group: str, present: Sequence[str], gone: Sequence[str]
     ) -> None:
         """A database or a `.git` folder replaces the store's only if that hasn't changed."""
-        files, is_git = self._files, in_git(group)
-        old = {path: base.digest for path, base in self._known.items() if group_of(path) == group}
-        new = {path: staged.digest(path) for path in present}
-        modes = {path: found.st_mode & 0o777 for path in present if (found := staged.stat(path))}
-        if is_git:
-            new = {path: digest for path, digest in old.items() if path not in gone} | new
-        ours = {
-            path: files.digest(path)
-            for path in edit.members(files, group)
-            if not path.endswith(".lock" if is_git else "-shm")
-        }
-        # A mix of the two is what a crash in the middle of this very step leaves.
-        # It may also leave no log. Had a writer emptied the log, the database would differ.
-        compared = ours.keys() | (old.keys() - {f"{group}-wal"})
-        untouched = all(ours.get(p) in (old.get(p), new.get(p)) for p in compared)
-        in_use = not is_git and group in ours and files.has_writer(group)
-        blocked = any(edit.obstacle(files, path) for path in present)
-        torn_down = not is_git and not read.is_database(staged, group)
-        if new == old or (torn_down and not self._options.deletions):
+        files, is_git = self._files, groups.in_git(group)
+        old = {path: base for path, base in self._known.items() if groups.family_of(path) == group}
+        if not is_git and not any(read.is_database(side, group) for side in (staged, files)):
+            old = {path: old[path] for path in (group, *present, *gone) if path in old}
+        new = {path: base for path, base in old.items() if is_git and path not in gone}
+        new |= {path: _staged_base(staged, path)[0] for path in present}
+        if _digests(new) == _digests(old):
             return
-        if (untouched or not ours) and not in_use and not blocked:
-            doomed = [*(ours.keys() - new.keys()), *([] if is_git else [f"{group}-shm"])]
-            if not is_git and ours.get(group) != new.get(group):
-                doomed.append(f"{group}-wal")  # An old log must never meet the new database.
-            for path in doomed:
-                files.unlink(path)
-            placed = [p for p in sorted(present) if not is_git or ours.get(p) != new[p]]
-            for path in placed:
-                edit.move_into_place(staged, path, files, path, replace=True)
-            if f"{group}/HEAD" in new:  # git needs these even when they are empty.
-                for name in "objects", "refs":
-                    if not files.stat(f"{group}/{name}"):
-                        with files.child(f"{group}/{name}", create=True):
-                            files.sync(group)
-            edit.sync_parents(files, [*doomed, *placed])
-            if is_git and not new:
-                fs.remove_tree(files, group)
-            (self.result.merged if new else self.result.removed).append(group)
+        torn_down = not (is_git or self._options.deletions or read.is_database(staged, group))
+        if torn_down and not any(read.header_of(staged)(path) for path in present):
+            self._ignore_removal(group)
+            return
+        ours = self._members(staged, group)
+        if torn_down:
+            reason = "it is no longer a database, and the task didn't end well"
+        elif not is_git and group in ours and files.has_writer(group):
+            reason = "the store's database is in use"
+        elif any(edit.obstacle(files, path) for path in present):
+            reason = "the store has something else in its way"
+        elif ours and not _is_untouched(group, ours, old, new):
+            reason = "both sides changed it, and it can't be blended"
+        else:
+            reason = None
+        if reason is None:
+            self._replace_group(staged, group, present, ours, new)
         elif not self._options.last:
             return
         elif present:
-            self._keep(staged, group, present, "both sides changed it, and it can't be blended")
+            self._keep(staged, group, present, reason)
+        else:
+            self._warn(group, f"keeps what this task deleted of it, since {reason}")
         with self._bases.db.write():
             self._bases.remove(old)
-            for path, digest in new.items():
-                self._bases.set(path, Base(digest, modes.get(path, 0)), None)
+            for path, base in new.items():
+                self._bases.set(path, base, None)
+
+    def _members(self, staged: fs.Folder, group: str) -> dict[str, Seen]:
+        """The store's side, without what isn't memory."""
+        files, found = self._files, {}
+        for path in read.members(files, group, read.header_of(staged)):
+            is_lock = groups.in_git(group) and path.endswith(".lock")
+            if is_lock or groups.is_index(path, read.header_of(files)):
+                continue
+            if seen := read.see(files, path):
+                found[path] = Seen(seen.size, seen.digest, None, seen.stamp)
+        return found
+
+    def _replace_group(
+        self,
+        staged: fs.Folder,
+        group: str,
+        present: Sequence[str],
+        ours: dict[str, Seen],
+        new: dict[str, Base],
+    ) -> None:
+        files, is_git = self._files, groups.in_git(group)
+        had, wanted = {path: seen.digest for path, seen in ours.items()}, _digests(new)
+        doomed = ours.keys() - new.keys()
+        if not is_git:
+            if groups.index_of(group) not in ours:
+                files.unlink(groups.index_of(group))
+            if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
+                doomed |= ours.keys() - {group}
+        for path in sorted(doomed):
+            swap.remove(self._editor, files, path, ours[path])
+        placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
+        for path in placed:
+            seen = None if path in doomed else ours.get(path)
+            swap.replace(self._editor, files, path, seen, staged, path)
+        if f"{group}/HEAD" in new:  # git needs these even when they are empty.
+            for name in "objects", "refs":
+                if not files.stat(f"{group}/{name}"):
+                    with files.child(f"{group}/{name}", create=True):
+                        files.sync(group)
+        edit.sync_parents(files, [group, *doomed, *placed])
+        if is_git and not new and not self._members(staged, group):
+            fs.remove_tree(files, group)
+        (self.result.merged if new else self.result.removed).append(group)
 
     def _keep(self, staged: fs.Folder, group: str, paths: Sequence[str], reason: str) -> None:
-        kept = conflicts.keep(self._target.store, staged, group, paths, reason, self._origin)
+        kept = conflicts.keep(self._editor.store, staged, group, paths, reason, self._origin)
         self.result.conflicts.append(kept)
 
-    def apply_pending_writes(self) -> None:
-        """Make the writes that are owed. If an agent wrote the file meanwhile, merge again."""
-        db, files = self._bases.db, self._files
-        for (id,) in db.read("SELECT id FROM debts ORDER BY id"):
-            pending = db.read("SELECT * FROM debts WHERE id = ?", id)[0]
-            path, after, reason = os.fsdecode(pending["path"]), pending["after"], None
-            exists = files.is_file(path)
-            now = small_text(files, path) if exists else None
-            if edit.obstacle(files, path) or (exists and now is None):
-                after, reason = None, "the store has another version"
-            elif now is not None:
-                after, reason = formats.merge(
-                    self._target.runtime, path, pending["before"] or b"", now, after
-                )
-            with self._target.store.staging() as staged:
-                if reason:
-                    staged.write(f"kept/{path}", [pending["after"]], mode=pending["mode"] | 0o400)
-                    with staged.child("kept") as kept:
-                        self._keep(kept, path, [path], reason)
-                if after is not None:
-                    staged.write("file", [after], mode=pending["mode"] | 0o400)
-                    edit.move_into_place(staged, "file", files, path, replace=True)
-                    edit.sync_parents(files, [path])
-                    (self.result.merged if exists else self.result.added).append(path)
-            with db.write() as sql:
-                sql.execute("DELETE FROM debts WHERE id = ?", (id,))
+    def _ignore_removal(self, path: str) -> None:
+        if self._options.last:
+            self._warn(path, "isn't emptied, since that counts only when a task ends well")
+
+    def _warn(self, path: str, what: str) -> None:
+        self.warnings.append(f"{path} in {self._editor.store.name} {what}.")
+
+
+def _staged_base(staged: fs.Folder, path: str) -> tuple[Base, bytes | None]:
+    """A staged file as a base, with its content if that can be merged."""
+    found, seen = staged.stat(path), Seen.of(staged, path)
+    assert found is not None
+    return Base(seen.digest, found.st_mode & 0o777), None if groups.in_git(path) else seen.text
+
+
+def _digests(bases: dict[str, Base]) -> dict[str, str]:
+    return {path: base.digest for path, base in bases.items()}
+
+
+def _is_untouched(
+    group: str, ours: dict[str, Seen], old: dict[str, Base], new: dict[str, Base]
+) -> bool:
+    """Whether the store's side is the old one, or the mix with the new one that a crash leaves.
+
+    That may also leave no log. Had a writer emptied the log, the database would differ.
+    """
+    before, after = _digests(old), _digests(new)
+    had = {path: seen.digest for path, seen in ours.items()}
+    compared = had.keys() | (before.keys() - {groups.log_of(group)})
+    return all(had.get(path) in (before.get(path), after.get(path)) for path in compared)

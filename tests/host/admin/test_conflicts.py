@@ -5,7 +5,7 @@ import pytest
 
 from memoryd import NotFound
 from tests.support import faults
-from tests.support.files import tree
+from tests.support.files import DATABASE, tree
 
 
 def clash(daemon, ours, theirs):
@@ -36,7 +36,7 @@ def test_resolving_destroys_neither_side(daemon, keep, live, aside):
 
 
 def test_taking_a_database_leaves_no_log_of_the_old_one(daemon):
-    id = clash(daemon, {"a.db": "ours", "a.db-wal": "our log"}, {"a.db": "theirs"})
+    id = clash(daemon, {"a.db": f"{DATABASE}ours", "a.db-wal": "our log"}, {"a.db": "theirs"})
     daemon.client.resolve_conflict("coder", id, keep="conflict")
     assert daemon.files("coder") == {"a.db": "theirs"}
 

@@ -10,7 +10,7 @@ import pytest
 
 from memoryd import HomeBusy
 from tests.support import faults
-from tests.support.files import tree
+from tests.support.files import DATABASE, tree
 
 MEMORIES = {"MEMORY.md": "tabs", "topics/deep/go.md": "gofmt"}
 SWAP = "swap a folder for its link"
@@ -193,7 +193,7 @@ def test_files_that_belong_together_are_never_mixed(daemon, home):
     ours = {"notes.db": "store's", ".git/HEAD": "main", ".git/objects/a": "a"}
     daemon.seed("coder", ours)
     git = {".git/HEAD": "main", ".git/objects/b/b": "b"}
-    database = {"notes.db": "home's", "notes.db-wal": "log"}
+    database = {"notes.db": f"{DATABASE}home's", "notes.db-wal": "log"}
     tree(home / "memories", git | database)
     daemon.client.mount("coder", home)
     assert daemon.files("coder") == ours
