@@ -62,19 +62,23 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
     code = child.run(mounted.env, _arguments(mounted, command[0]))
     try:
         released = call(api.host.Release(lease=mounted.lease, failed=code != 0))
-        keeps = mounted.mode in ("link", "copy") and not released.erased
-        if ours and keeps and _identity(home) not in (None, identity):
-            # The task made its home anew, so the lease didn't cover what it wrote there.
+        warnings, unsaved = notices(released), released.unsaved
+        if ours and unsaved and not released.erased and _identity(home) != identity:
+            # The task made its home anew. The daemon can't know whose that is, but we do.
             again = call_mount(**parameters, home=home, pid=os.getpid())
-            output.warn(mount_notices(again))
-            call(api.host.Release(lease=again.lease))
+            last = call(api.host.Release(lease=again.lease))
+            warnings = [each for each in warnings if not each.startswith(tuple(unsaved))]
+            warnings += [*mount_notices(again), *notices(last)]
+            unsaved = last.unsaved
     except MemorydError as error:
         advice = f"{home} is kept; run `memoryd release {mounted.lease}` later."
         output.warn([str(error), advice])
     else:
-        output.warn(notices(released))
+        output.warn(warnings)
         output.as_json(released)
-        if ours and not glob.glob(".memoryd-*/", root_dir=home):
+        if ours and (unsaved or glob.glob(".memoryd-*/", root_dir=home)):
+            output.warn([f"{home} is kept, since it holds what the store doesn't."])
+        elif ours:
             _remove(home)
     exit_like(code)
 

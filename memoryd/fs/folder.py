@@ -31,6 +31,8 @@ class TooLarge(OSError):
 
 
 class Folder:
+    """An open directory. Every path that it is given is relative, and no link in it is followed."""
+
     def __init__(self, fd: int, path: str) -> None:
         self.fd = fd
         self.path = path
@@ -101,9 +103,22 @@ class Folder:
         with self.reach(path) as (fd, name):
             return os.readlink(name, dir_fd=fd)
 
-    def identity(self) -> str:
-        """Tells this folder from a later one at the same path, which may reuse its inode."""
-        return f"{os.fstat(self.fd).st_ino}:{linux.birth_ns(self.fd)}"
+    def identity(self, path: str = "") -> str:
+        """Tells this folder, or what is at a path, from a later one that may reuse its inode."""
+        if not path:
+            return linux.identity(self.fd)
+        with self.reach(path) as (fd, name):
+            handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=fd)
+        try:
+            return linux.identity(handle)
+        finally:
+            os.close(handle)
+
+    def has_identity(self, known: str | None, path: str = "") -> bool:
+        try:
+            return linux.is_same(self.fd, self.identity(path), known or "")
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return False
 
     def owner(self) -> tuple[int, int]:
         found = os.fstat(self.fd)

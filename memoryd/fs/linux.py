@@ -5,10 +5,12 @@ import fcntl
 import os
 import signal
 import struct
+from contextlib import suppress
 
 NOREPLACE, EXCHANGE = 1, 2
 
 _AT_EMPTY_PATH, _STATX_BTIME, _BTIME_OFFSET = 0x1000, 0x800, 80
+_OVERLAYFS = 0x794C7630
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -35,6 +37,33 @@ def birth_ns(fd: int) -> int:
         return 0
     seconds, nanoseconds = struct.unpack_from("qI", buffer, _BTIME_OFFSET)
     return int(seconds * 10**9 + nanoseconds)
+
+
+def identity(fd: int) -> str:
+    return f"{os.fstat(fd).st_ino}:{birth_ns(fd)}"
+
+
+def is_same(near: int, first: str, second: str) -> bool:
+    """Whether two identities, on the filesystem that `near` is on, are of one file.
+
+    An overlay of several filesystems may number a folder anew whenever it has left the cache.
+    """
+    birth, other = first.partition(":")[2], second.partition(":")[2]
+    return first == second or (birth == other != "0" and is_overlay(near))
+
+
+def copy_up(fd: int) -> None:
+    """Have an overlay copy a folder to its upper layer now, which moves its birth time."""
+    if is_overlay(fd):
+        with suppress(OSError):  # Then nothing else of ours can change it either.
+            os.utime(fd)
+
+
+def is_overlay(fd: int) -> bool:
+    buffer = ctypes.create_string_buffer(256)
+    if _libc.fstatfs(fd, buffer) < 0:
+        return False
+    return bool(struct.unpack_from("l", buffer)[0] == _OVERLAYFS)
 
 
 def has_writer(fd: int) -> bool | None:

@@ -59,6 +59,19 @@ class Entry(NamedTuple):
         now = folder.stat(self.path)
         return now is not None and Entry(self.path, now).version == self.version
 
+    def looks_like(self, other: "Entry") -> bool:
+        """The same but for the ctime, which a rename or the loss of another hard link moves."""
+        ours, theirs = ((e.stat.st_ino, e.stat.st_size, e.stat.st_mtime_ns) for e in (self, other))
+        return ours == theirs
+
+    def is_at_rest(self, folder: Folder) -> bool:
+        """Whether the file is still as it was seen, and nobody has it open for writing."""
+        if (found := folder.stat(self.path)) is None:
+            return False
+        now = Entry(self.path, found)
+        is_same = self.looks_like(now) if self.stat.st_nlink > 1 else self.version == now.version
+        return is_same and not folder.has_writer(self.path)
+
 
 def walk(
     folder: Folder,
@@ -163,6 +176,43 @@ def sync_paths(root: Folder, folders: Collection[str]) -> None:
                 root.sync(path)
     except PermissionError:  # One that we can't open mustn't fail the work on the others.
         _sync_filesystem(root)
+
+
+def move_tree(top: Folder, source: str, target: str) -> None:
+    """Rename durably. Raises FileExistsError rather than replace a file.
+
+    A folder goes piece by piece if its target exists, or if it is in an overlay's lower layer.
+    """
+    try:
+        top.publish(source, top, target)
+        return
+    except OSError as error:
+        found = top.stat(source)
+        is_partly_there = error.errno == errno.EEXIST and top.is_folder(target)
+        if not (
+            found and top.is_folder(source) and (error.errno == errno.EXDEV or is_partly_there)
+        ):
+            raise
+    # rmdir fails with EBUSY on a mount point, before anything inside it is touched.
+    while not top.rmdir(source):
+        with _opened_up(top, source) as folder:
+            names = folder.names()
+        for name in names:
+            move_tree(top, f"{source}/{name}", f"{target}/{name}")
+    with top.child(target, create=True):
+        top.set_folder(target, mode=found.st_mode, mtime_ns=found.st_mtime_ns)
+
+
+def remove_file(top: Folder, path: str) -> None:
+    """Remove it, even from a folder that its agent has made read-only."""
+    try:
+        top.unlink(path)
+    except PermissionError:
+        parent, _, name = path.rpartition("/")
+        if not parent:
+            raise
+        with _opened_up(top, parent) as folder:
+            folder.unlink(name)
 
 
 def remove_tree(parent: Folder, path: str) -> None:

@@ -19,9 +19,18 @@ from memoryd.host.admin.status import Inventory
 from memoryd.host.admin.trash import Trash
 from memoryd.host.mounts.begin import Mounter
 from memoryd.host.mounts.copies import Copies
+from memoryd.host.mounts.copy_merge import CopyMerger
+from memoryd.host.mounts.copy_modes import CopyMode, ReadonlyMode
+from memoryd.host.mounts.copy_table import CopyTable
 from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.ending import Ending
+from memoryd.host.mounts.handovers import Handovers
+from memoryd.host.mounts.in_place_modes import DirectMode, LinkMode
 from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.mode import Mode
+from memoryd.host.mounts.recovery import Recovery
 from memoryd.host.mounts.reuse import Clearer
+from memoryd.host.mounts.watched import Writes
 from memoryd.host.records.embedding_job import Meaning
 from memoryd.host.records.expiry import Expiry
 from memoryd.host.records.read import Recall
@@ -92,14 +101,28 @@ class Host:
         self.expiry = Expiry(context, stores, index, keeper)
 
         home_locks = Locks()
-        self._migrator = migrator = Migrator(context, stores, index, space, snapshots)
-        self._copies = copies = Copies(context, stores, index, leases, snapshots)
+        copy_table, handovers = CopyTable(context.catalog), Handovers(context.catalog)
+        migrator = Migrator(context, index, space, snapshots, handovers)
+        copies = Copies(copy_table, snapshots)
+        merger = CopyMerger(context, index, snapshots, copy_table)
+        modes: dict[str, Mode] = {
+            "link": LinkMode(migrator, leases),
+            "direct": DirectMode(migrator),
+            "copy": CopyMode(migrator, copies, merger),
+            "readonly": ReadonlyMode(migrator, copies, merger),
+        }
         self.mounts = mounts = Mounts(
-            context, stores, index, space, leases, snapshots, home_locks, migrator, copies
+            stores, index, space, leases, snapshots, home_locks, copy_table, modes
         )
-        self.clearer = clearer = Clearer(context, stores, leases, home_locks, copies, mounts)
+        self.writes = Writes(stores, leases, snapshots, mounts, modes)
+        self.clearer = clearer = Clearer(
+            context, stores, leases, home_locks, copy_table, copies, mounts, modes
+        )
         self.mounter = Mounter(
-            context, stores, index, leases, snapshots, home_locks, migrator, copies, mounts, clearer
+            context, stores, index, leases, snapshots, home_locks, mounts, clearer, modes
+        )
+        self._recovery = recovery = Recovery(
+            context, stores, index, leases, handovers, copy_table, migrator, merger, mounts
         )
 
         self.inventory = inventory = Inventory(
@@ -116,14 +139,15 @@ class Host:
             space,
             leases,
             replies,
-            migrator,
-            copies,
+            recovery,
             mounts,
             trash,
             snapshots,
         )
         self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
-        self.checker = Checker(context, root, stores, index, moves, databases, leases, migrator)
+        self.checker = Checker(
+            context, root, stores, index, moves, databases, handovers, migrator, recovery
+        )
         self.eraser = eraser = Eraser(
             context,
             root,
@@ -136,7 +160,6 @@ class Host:
             home_locks,
             Locations(context, root, replies, snapshots),
             migrator,
-            copies,
             mounts,
         )
 
@@ -155,6 +178,7 @@ class Host:
     def recover(self) -> None:
         with self.space.reserve():
             self._stores.recover()
+            self._recovery.refill_catalog()
             self._pending.resume(
                 {
                     admin.Erase: self.eraser.finish,
@@ -162,9 +186,8 @@ class Host:
                     history.Restore: self.timeline.finish_restore,
                 }
             )
-            self._migrator.finish_all()
-            self._copies.tidy()
-            self.mounts.end_lapsed()
+            self._recovery.tidy()
+            self.mounts.end_lapsed(ending=Ending.FOUND_LAPSED)
         self.space.fill_reserve()
 
 

@@ -41,6 +41,7 @@ class Event(Enum):
     )
     RENEWED = "lease.renewed", "debug", "A lease's time started again."
     LEASE_ENDED = "lease.ended", "info", "A lease was released or ended by itself; see `reason`."
+    UNSAVED = "lease.unsaved", "warning", "A home holds files that aren't kept; a release says why."
     DETACHED = "home.detached", "info", "A home got a real folder in place of a link."
     CONFLICT_KEPT = "conflict.kept", "warning", "Content that could not be merged was kept."
     CONFLICT_RESOLVED = "conflict.resolved", "info", "Someone decided a conflict."

@@ -11,7 +11,7 @@ from functools import partial
 
 from memoryd.daemon.workers import Workers
 from memoryd.host.host import Host
-from memoryd.host.state.leases import Lease
+from memoryd.host.state.lease import Lease
 
 SWEEP = 0.5
 RETRY = 10

@@ -17,9 +17,9 @@ from watchdog.observers.api import ObservedWatch
 
 from memoryd.daemon.workers import Workers
 from memoryd.host.host import Host
-from memoryd.host.mounts.end import InUse
+from memoryd.host.mounts.watched import InUse
 from memoryd.host.state.context import log
-from memoryd.host.state.leases import Lease
+from memoryd.host.state.lease import Lease
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 
@@ -130,14 +130,14 @@ class Watcher:
     def _update(self, store: str, watched: _Watched) -> None:
         """Watch first and scan second, so that no write falls between the two."""
         name = StoreName.parse(store)
-        wanted = self._host.mounts.folders_in_use(name)
+        wanted = self._host.writes.folders_in_use(name)
         for folder in watched.watches.keys() - wanted:
             if watch := watched.watches.pop(folder):
                 self._observer.unschedule(watch)
         for folder in wanted - watched.watches.keys():
             watched.watches[folder] = self._watch(store, watched, folder) if folder.inode else None
         if wanted:
-            self._host.mounts.refresh(name)
+            self._host.writes.refresh(name)
 
     def _watch(self, store: str, watched: _Watched, folder: InUse) -> ObservedWatch | None:
         marker = _Marker(partial(self._mark, store, watched))

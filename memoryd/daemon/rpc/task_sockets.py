@@ -19,7 +19,7 @@ from memoryd.daemon.rpc.server import Server
 from memoryd.daemon.workers import run_job
 from memoryd.host.host import Host
 from memoryd.host.records import task_access
-from memoryd.host.state.leases import SOCKETS, Lease
+from memoryd.host.state.lease import SOCKETS, Lease
 
 MOST_CONNECTIONS = 16
 """For each task, so that none can crowd the others out."""

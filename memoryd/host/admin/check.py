@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd import fs
+from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.recovery import Recovery
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.leases import Leases
 from memoryd.host.stores import layout, staging
 from memoryd.host.stores.db_cache import Databases
 from memoryd.host.stores.index import Index
@@ -71,8 +72,9 @@ class Checker:
     _index: Index
     _moves: Moves
     _databases: Databases
-    _leases: Leases
+    _handovers: Handovers
     _migrator: Migrator
+    _recovery: Recovery
 
     def check(self, request: Check) -> Checked:
         catalog, found = self._context.catalog, _Findings(self._context, request)
@@ -102,9 +104,8 @@ class Checker:
     def _replace_catalog(self) -> None:
         aside = self._context.catalog.replace(self._context.clock.now())
         self._context.emit(Event.DATABASE_SET_ASIDE, path=aside)
-        for lease in self._leases.all():
-            self._leases.save(lease)
         self._stores.rebuild()
+        self._recovery.refill_catalog()
 
     def _top(self, found: _Findings) -> None:
         root = self._root
@@ -148,12 +149,12 @@ class Checker:
             found.add(name, f"{store.files_path}/{entry.path}", f"it is a {entry.kind}")
         for id in conflicts.ids(store):
             conflicts.describe(store, id)
-        for handover in self._migrator.handovers(str(name)):
+        for handover in self._handovers.of(name):
             found.add(
                 name,
                 f"{handover.lease.home}/{handover.hidden}",
                 "it is still waiting to be migrated",
-                lambda: self._migrator.close_handovers(name, discard=False),
+                partial(self._migrator.finish_all, locked),
             )
         if store.has_database():
             self._database(store, found)

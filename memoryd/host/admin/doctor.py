@@ -11,8 +11,8 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.locks import Locks
+from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.index import Index
-from memoryd.host.stores.merge_report import Outcome
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import admin as api
@@ -64,7 +64,7 @@ class Doctor:
             with self._stores.using(name) as in_place:
                 findings = self._mend(in_place, faults)
             problem = "this running task's copy isn't mended; release it, and mount it again"
-            copies = (each for each in self._leases.of(store.name) if each.is_copy)
+            copies = (each for each in self._leases.of(store.name) if not each.access.in_place)
             return findings + [
                 api.Finding(each.home or "", problem, False, False) for each in copies
             ]
@@ -95,17 +95,17 @@ class Doctor:
             self._home_locks.of(home.path),
         ):
             findings = quick_checks.bypass(home)
-            leases = [each for each in self._leases.in_home(home.path) if each.is_in(home)]
+            leases = self._leases.live_in(home)
             names = [lease.store for lease in leases]
-            for lease in (each for each in leases if each.mode == "link"):
+            for lease in (each for each in leases if each.access.in_place and each.places):
                 with self._stores.lock(lease.name) as locked:
                     store = locked.at()
                     for place in lease.places:
-                        if home.link_target(place.home) == homes.target(store, place):
+                        if homes.is_linked(home, place, store):
                             continue
                         if fix and homes.is_real(home, place):
                             self._snapshots.snapshot_if_changed(store, "write")
-                            self._migrator.rescue(lease, home, place, Outcome())
+                            self._migrator.rescue(locked, lease, home, place, Outcome())
                         if fix:
                             homes.link(home, place, store)
                         problem = f"the link to {store.name} was replaced, so writes miss the store"

@@ -13,13 +13,13 @@ from typing import TypeVar
 
 from memoryd import fs
 from memoryd.host.admin.erase_locations import Locations
-from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
 from memoryd.host.state.locks import Locks
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.db_cache import SetAside
@@ -85,7 +85,6 @@ class Eraser:
     _home_locks: Locks
     _locations: Locations
     _migrator: Migrator
-    _copies: Copies
     _mounts: Mounts
 
     def erase(self, request: Erase) -> Erased:
@@ -185,7 +184,7 @@ class Eraser:
     def _plans(self, locked: LockedStore, selection: Selection) -> Iterator[Plan]:
         runtime = self._snapshots.editor(locked.find() or locked.at()).runtime
         plan = Plan(locked.name, selection, runtime)
-        plan.steps.append(partial(self._end_leases, locked.name, selection.everything))
+        plan.steps.append(partial(self._end_leases, locked, plan, selection.everything))
         _ask(self._locations.elsewhere(locked), plan)
         yield plan
         for store in locked.every_folder():
@@ -199,11 +198,12 @@ class Eraser:
                 plan.steps = [partial(self._change, locked, store, plan, plan.steps)]
             yield plan
 
-    def _end_leases(self, name: StoreName, whole: bool) -> None:
-        for lease in self._leases.of(name):
-            self._mounts.revoke(lease, unlink=whole)
-        self._migrator.close_handovers(name, discard=whole)
-        self._copies.disown(name)
+    def _end_leases(self, locked: LockedStore, plan: Plan, whole: bool) -> None:
+        if whole:
+            self._migrator.discard_all(locked)
+        else:
+            self._migrator.finish_all(locked)
+        plan.not_reached += self._mounts.revoke_all(locked)
 
     # Applying
 

@@ -9,9 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from memoryd.host.admin.trash import Trash
-from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.end import Mounts
-from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.recovery import Recovery
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
@@ -46,8 +45,7 @@ class Pruner:
     _space: Space
     _leases: Leases
     _replies: Replies
-    _migrator: Migrator
-    _copies: Copies
+    _recovery: Recovery
     _mounts: Mounts
     _trash: Trash
     _snapshots: Snapshots
@@ -64,8 +62,7 @@ class Pruner:
             if request.dry_run:
                 verdicts += [self._examine(n, retentions[n.kind], act=False) for n in candidates]
             else:
-                self._migrator.finish_all()
-                self._copies.tidy()
+                self._recovery.tidy()
                 verdicts += self._execute(candidates, retentions)
                 catalog.set_note("last_prune", now := self._context.clock.now())
                 self._replies.forget_before(now - REMEMBERED)

@@ -102,7 +102,7 @@ class Inventory:
         return api.StoreInfo(
             store=row.name,
             kind=row.kind,
-            path=self._stores.files_path(StoreName.parse(row.name), trashed=bool(trashed)),
+            path=self._stores.location(StoreName.parse(row.name), trashed=bool(trashed)).files_path,
             files=row.files,
             bytes=row.bytes,
             records=row.records,

@@ -1,35 +1,42 @@
 """Beginning a mount: taking in what the home held, and putting the store there."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from memoryd import fs
-from memoryd.host.mounts import homes, ownership
-from memoryd.host.mounts.copies import Copies
+from memoryd.host.mounts import homes, ownership, quick_checks
 from memoryd.host.mounts.end import Mounts
-from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.ending import Ending
+from memoryd.host.mounts.mode import Beginning, Mode
 from memoryd.host.mounts.request import lease_for
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
-from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
 from memoryd.host.state.locks import Locks
+from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.index import Index
-from memoryd.host.stores.merge_report import Outcome
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.model import runtimes
 from memoryd.model.api import host as api
-from memoryd.model.errors import InvalidArgument, NoSuchStore, NotFound, StoreBusy
+from memoryd.model.errors import InvalidArgument, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName, check_part
-from memoryd.store.store import Store
+
+
+class _Begun(NamedTuple):
+    lease: Lease
+    created: bool
+    restored: bool
 
 
 @dataclass
 class Mounter:
-    """Begins mounts."""
+    """Answers a mount: it clears the home, takes the mode's steps, and gives the lease last."""
 
     _context: Context
     _stores: Stores
@@ -37,10 +44,9 @@ class Mounter:
     _leases: Leases
     _snapshots: Snapshots
     _home_locks: Locks
-    _migrator: Migrator
-    _copies: Copies
     _mounts: Mounts
     _clearer: Clearer
+    _modes: Mapping[str, Mode]
 
     def mount(self, request: api.Mount) -> api.Mounted:
         with ExitStack() as stack:
@@ -48,127 +54,91 @@ class Mounter:
             if request.home is not None:
                 home = stack.enter_context(homes.open_home(request.home, self._context.state_dir))
             wanted = lease_for(self._context, request, home)
-            behind = self._context.hub.pull(wanted.name)
-            talk = self._conversation(request, wanted)
+            outcome = Outcome(warnings=self._context.hub.pull(wanted.name))
+            conversation = self._conversation(request, wanted)
             if home:
                 stack.enter_context(self._home_locks.of(home.path))
-                self._clearer.make_way([each for each in (wanted, talk) if each], home)
-            outcome = Outcome(warnings=behind)
-            if talk:
-                fresh, talk = talk, self._begin(talk, home, replace(request, at=None), outcome)
-                wanted = replace(wanted, conversation=talk.id)
+                both = [each for each in (wanted, conversation) if each]
+                takes_in = request.on_existing == "merge"
+                outcome.include(self._clearer.make_way(both, home, takes_in=takes_in))
+            first = None
+            if conversation:
+                first = self._begin(conversation, home, replace(request, at=None), outcome)
+                wanted = replace(wanted, conversation=first.lease.id)
             try:
-                lease = self._begin(wanted, home, request, outcome)
+                begun = self._begin(wanted, home, request, outcome)
             except FAULTS:
-                if talk and talk is fresh:
-                    with suppress(*FAULTS):
-                        self._mounts.let_go(talk, "mount failed", failed=True)
+                if first and first.lease is conversation:
+                    with suppress(*FAULTS):  # Then it lapses, as the other would have.
+                        self._mounts.give_up(first.lease, Ending.FAILED, "mount failed")
                 raise
-        return self._reply(lease, talk, outcome)
+        return self._reply(begun, first.lease if first else None, outcome)
 
     def _conversation(self, request: api.Mount, lease: Lease) -> Lease | None:
         """A second lease, on the conversation's own store."""
         if request.conversation is None:
             return None
-        if lease.name.kind != "agent" or lease.mode == "direct":
+        if lease.name.kind != "agent" or not lease.access.uses_home:
             raise InvalidArgument("a conversation needs an agent's store, and a mode with a home.")
         name = StoreName((*lease.name.parts, check_part(request.conversation, "conversation")))
-        runtime, readonly = lease.runtime.for_conversation(), lease.mode == "readonly"
-        if readonly and not self._stores.exists(name):
+        runtime = lease.runtime.for_conversation()
+        if not (lease.access.writes or self._stores.exists(name)):
             return None
         self._mounts.end_lapsed(str(name))
-        mode = "readonly" if readonly else "link"
+        mode = "link" if lease.access.writes else lease.mode
         return replace(
             lease, id=os.urandom(8).hex(), store=str(name), runtime=runtime, mode=mode, grant=None
         )
 
     def _begin(
         self, wanted: Lease, home: fs.Folder | None, request: api.Mount, outcome: Outcome
-    ) -> Lease:
+    ) -> _Begun:
         owner = None if request.owner is None else ownership.parse(request.owner)
-        with self._stores.lock(wanted.name):
+        mode = self._modes[wanted.mode]
+        with self._stores.lock(wanted.name) as locked:
             holders = self._leases.of(wanted.name)
             lease = next((each for each in holders if wanted.repeats(each)), wanted)
-            self._check_holders(lease, holders, owner)
-            own, before = Outcome(), self._stores.held(lease.name).find()
-            outcome.created, outcome.restored = before is None, bool(before and before.trashed)
-            store = self._prepare(lease, home, request, own, fresh=lease is wanted)
+            own, before = Outcome(), locked.find()
+            mount = Beginning(lease, locked, home, request, owner, lease is not wanted, own)
+            for other in holders:
+                if other is not lease:
+                    self._check_holder(mount, other)
+            store = mode.prepare(mount)
             cause, by = ("migration", lease) if own.migration else ("mount", None)
-            own.warnings += self._snapshots.snapshot_if_changed(store, cause, by=by)
-            if home and lease.is_copy and lease is wanted:
-                self._copies.make(lease, home, store, request.at, owner or home.owner())
-            elif owner and not lease.is_copy:
-                with store.files() as files:
-                    ownership.give(files, owner)
-            own.warnings += self._mounts.check(lease, store, home)
+            own.warn(*self._snapshots.snapshot_if_changed(store, cause, by=by))
+            mode.attach(mount, store)
+            own.warn(*quick_checks.warnings(self._leases, lease, store, home))
             self._index.use(store)
-            (self._leases.add if lease is wanted else self._leases.hold)(lease)
-        self._mounts.emit(Event.MOUNTED, lease, runtime=lease.runtime_name, mode=lease.mode)
-        outcome.warnings += own.warnings
-        if own.migration:
-            outcome.add(own.migration)
-        return lease
+            if mount.is_repeat:
+                self._leases.hold(lease)
+            else:
+                self._leases.add(lease)
+        self._leases.emit(Event.MOUNTED, lease, runtime=lease.runtime_name, mode=lease.mode)
+        outcome.include(own)
+        return _Begun(lease, created=before is None, restored=bool(before and before.trashed))
 
-    def _check_holders(
-        self, lease: Lease, holders: list[Lease], owner: tuple[int, int] | None
-    ) -> None:
-        for other in (each for each in holders if each is not lease):
-            writers = "readonly" not in (lease.mode, other.mode)
-            if lease.name.kind == "conversation" and writers and not self._leases.lapse(other):
-                raise StoreBusy(
-                    f"{other.holder} is in the conversation {lease.store}, which has one writer at "
-                    "a time. Wait for that lease to end."
-                )
-            if owner and not (lease.is_copy or other.is_copy or self._leases.lapse(other)):
-                with self._stores.held(lease.name).at().files() as files:
-                    if not ownership.has(files, owner):
-                        raise StoreBusy(
-                            f"{other.holder} is using it as uid {files.owner()[0]}, and would lose "
-                            "access. Use that owner, or wait for that lease to end."
-                        )
+    def _check_holder(self, mount: Beginning, other: Lease) -> None:
+        lease, owner = mount.lease, mount.owner
+        is_rival = lease.access.writes and other.access.writes and not lease.shares_link_with(other)
+        if lease.name.kind == "conversation" and is_rival and not self._leases.lapse(other):
+            raise StoreBusy(
+                f"{other.holder} is in the conversation {lease.store}, which has one writer at "
+                "a time. Wait for that lease to end."
+            )
+        both_in_place = lease.access.in_place and other.access.in_place
+        if owner and both_in_place and not self._leases.lapse(other):
+            with mount.locked.at().files() as files:
+                if not ownership.has(files, owner):
+                    raise StoreBusy(
+                        f"{other.holder} is using it as uid {files.owner()[0]}, and would lose "
+                        "access. Use that owner, or wait for that lease to end."
+                    )
 
-    def _prepare(
-        self,
-        lease: Lease,
-        home: fs.Folder | None,
-        request: api.Mount,
-        outcome: Outcome,
-        fresh: bool,
-    ) -> Store:
-        """Have the store in place, with what the home held. Then link it, if that is the mode."""
-        places = lease.places if fresh or not lease.is_copy else []
-        real = [p for p in places if home and homes.look(home, p) == p.kind]
-        if store := self._stores.held(lease.name).revive():
-            store.check_usable()
-        if lease.mode == "readonly":
-            if store is None:
-                raise NoSuchStore("there is no such store, and readonly makes none.")
-            if request.at is not None and not store.has_database():
-                raise NotFound("it has no snapshots yet.")
-            return store
-        for place in real:
-            assert home is not None
-            # rmdir also fails on a mount point or in a read-only home, before anything is copied.
-            if place.is_file or not home.rmdir(place.home):
-                if store and not outcome.migration:
-                    self._snapshots.snapshot_if_changed(store, "mount")
-                aside = request.on_existing == "keep"
-                self._migrator.migrate(lease, home, place, outcome, set_aside=aside)
-        store = (
-            store or self._stores.held(lease.name).find() or self._stores.held(lease.name).create()
-        )
-        if lease.runtime_name != runtimes.GENERIC and lease.name.kind != "conversation":
-            store.set_runtime_name(lease.runtime_name)
-        for place in places if lease.mode == "link" else ():
-            assert home is not None
-            homes.link(home, place, store)
-        return store
-
-    def _reply(self, lease: Lease, talk: Lease | None, outcome: Outcome) -> api.Mounted:
-        files = self._stores.files_path(lease.name)
-        memory = (
-            files if lease.mode == "direct" else f"{lease.home}/{lease.runtime.memory}".rstrip("/")
-        )
+    def _reply(self, begun: _Begun, conversation: Lease | None, outcome: Outcome) -> api.Mounted:
+        lease = begun.lease
+        files = self._stores.location(lease.name).files_path
+        in_home = f"{lease.home}/{lease.runtime.memory}".rstrip("/")
+        memory = in_home if lease.access.uses_home else files
         env, arguments = lease.runtime.launch(lease.home, memory)
         env |= {"MEMORYD_HOME": lease.home} if lease.home else {}
         env |= {
@@ -179,25 +149,27 @@ class Mounter:
         socket = f"{self._context.state_dir}/{lease.socket}" if lease.grant else None
         env |= {"MEMORYD_SOCKET": socket} if socket else {}
         resume = False
-        if talk:
-            database = f"{self._stores.files_path(talk.name)}/{talk.places[0].store}"
+        if conversation:
+            database = homes.target(
+                self._stores.location(conversation.name), conversation.places[0]
+            )
             resume = os.path.lexists(database) and os.lstat(database).st_size > 0
             env["MEMORYD_RESUME"] = str(int(resume))
         return api.Mounted(
             lease=lease.id,
             store=lease.store,
-            path=memory if lease.is_copy else files,
+            path=files if lease.access.in_place else memory,
             home=lease.home,
             runtime=lease.runtime_name,
             mode=lease.mode,
             env=env,
             args=arguments,
             program=lease.runtime.program,
-            conversation=talk.store if talk else None,
+            conversation=conversation.store if conversation else None,
             socket=socket,
             resume=resume,
-            created=outcome.created,
-            restored=outcome.restored,
+            created=begun.created,
+            restored=begun.restored,
             migration=outcome.migration,
-            warnings=outcome.warnings,
+            warnings=outcome.all_warnings(),
         )

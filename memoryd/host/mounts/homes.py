@@ -1,13 +1,17 @@
-"""Checking a home, and the links in it."""
+"""A home: checking it, the links in it, and the hidden names that are ours."""
 
 import os
+from contextlib import suppress
 
 from memoryd import fs
+from memoryd.fs import linux
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.outcome import Outcome
 from memoryd.model.errors import InvalidHome
 from memoryd.model.groups import sidecar_names
 from memoryd.model.runtimes import Place
 from memoryd.store.files import edit
-from memoryd.store.store import Store
+from memoryd.store.store import Location, Store
 
 
 def open_home(path: str | os.PathLike[str], state_dir: str) -> fs.Folder:
@@ -15,16 +19,32 @@ def open_home(path: str | os.PathLike[str], state_dir: str) -> fs.Folder:
     if os.path.commonpath([real, state_dir]) in (real, state_dir):
         raise InvalidHome(f"{real} overlaps the state folder, {state_dir}. Use another home.")
     try:
-        return fs.Folder.open(real, follow=False)
+        home = fs.Folder.open(real, follow=False)
     except FileNotFoundError:
         raise InvalidHome(f"{real} doesn't exist. Make the home first.") from None
     except NotADirectoryError:
         raise InvalidHome(f"{real} isn't a folder. Use another home.") from None
+    linux.copy_up(home.fd)  # Or the first write there would change its identity.
+    return home
 
 
 def hidden(id: str) -> str:
     """A name at the top of a home for something of ours on its way in or out."""
     return f".memoryd-{id}"
+
+
+def marker(id: str) -> str:
+    """The file beside a copy that names its store."""
+    return hidden(f"copy-{id}")
+
+
+def marked_ids(home: fs.Folder) -> list[str]:
+    return [name.removeprefix(marker("")) for name in home.names() if name.startswith(marker(""))]
+
+
+def own_files(id: str) -> str:
+    """Where the home's own memories wait during a readonly mount."""
+    return hidden(f"own-{id}")
 
 
 def look(home: fs.Folder, place: Place) -> str:
@@ -49,8 +69,12 @@ def is_real(home: fs.Folder, place: Place) -> bool:
     return home.is_file(place.home) if place.is_file else home.is_folder(place.home)
 
 
-def target(store: Store, place: Place) -> str:
+def target(store: Location, place: Place) -> str:
     return f"{store.files_path}/{place.store}".rstrip("/")
+
+
+def is_linked(home: fs.Folder, place: Place, store: Store) -> bool:
+    return home.link_target(place.home) == target(store, place)
 
 
 def link(home: fs.Folder, place: Place, store: Store) -> None:
@@ -63,3 +87,22 @@ def link(home: fs.Folder, place: Place, store: Store) -> None:
     if current is not None:
         home.unlink(place.home)
     home.symlink(place.home, target(store, place))
+
+
+def set_aside(home: fs.Folder, places: list[Place], outcome: Outcome, why: str) -> None:
+    """Move files that no store may take out of the next task's way, and say where they are."""
+    aside = hidden(f"unsaved-{os.urandom(4).hex()}")
+    for place in (each for each in places if is_real(home, each)):
+        for path in content(home, place):
+            fs.move_tree(home, path, f"{aside}/{path}")
+        outcome.leave(home.join(aside), f"holds files that {why}, and that aren't kept.")
+
+
+def report_gone(lease: Lease, outcome: Outcome, consequence: str) -> None:
+    """Say that a lease's home is gone, and name any memory in a folder that has taken its path."""
+    outcome.warn(f"The home {lease.home} was removed or moved before the release. {consequence}")
+    with suppress(OSError), fs.Folder.open(lease.home or "", follow=False) as successor:
+        for place in (each for each in lease.places if is_real(successor, each)):
+            path = successor.join(place.home)
+            advice = "If it is this task's, `memoryd import` brings it in."
+            outcome.leave(path, f"is in a new home, and isn't kept. {advice}")

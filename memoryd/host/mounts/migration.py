@@ -9,7 +9,7 @@
 A crash before 2 leaves the source whole. After 2, the next start does 3.
 """
 
-import json
+import errno
 import os
 import time
 from collections.abc import Sequence
@@ -18,126 +18,148 @@ from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.mounts import homes
+from memoryd.host.mounts.handovers import Handover, Handovers
+from memoryd.host.mounts.mode import Beginning
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
-from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.leases import Lease
+from memoryd.host.state.faults import FAULTS
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores import intake_checks
 from memoryd.host.stores.index import Index
-from memoryd.host.stores.merge_report import Outcome, report
-from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.merge_report import report
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.model import api
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import HomeBusy
 from memoryd.model.events import Event
 from memoryd.model.groups import family_of
-from memoryd.model.names import StoreName
-from memoryd.model.runtimes import Place
+from memoryd.model.runtimes import GENERIC, Place
 from memoryd.store.merge import no_base
 from memoryd.store.merge.conflicts import Origin
+from memoryd.store.store import Store
 
 ROUNDS = 8
 """How often to look again at a folder that keeps changing."""
 
 
-@dataclass(frozen=True)
-class Handover:
-    id: str
-    lease: Lease
-    place: Place
-    set_aside: bool
-
-    @property
-    def hidden(self) -> str:
-        return homes.hidden(self.id)
-
-
 @dataclass
 class Migrator:
-    """Moves a home's own memories into a store."""
+    """Takes a home's own memories into a store, and what an agent put in a link's place."""
 
     _context: Context
-    _stores: Stores
     _index: Index
     _space: Space
     _snapshots: Snapshots
+    _handovers: Handovers
 
-    def migrate(
-        self, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome, *, set_aside: bool
+    def take_in(self, mount: Beginning) -> Store:
+        """Have the store in place, with whatever the home holds at the lease's places."""
+        lease, locked, home = mount.lease, mount.locked, mount.home
+        real = [place for place in lease.places if home and homes.look(home, place) == place.kind]
+        if store := locked.revive():
+            store.check_usable()
+        for place in real:
+            assert home is not None
+            # rmdir also fails on a mount point or in a read-only home, before anything is copied.
+            if place.is_file or not home.rmdir(place.home):
+                if store and not mount.outcome.migration:
+                    self._snapshots.snapshot_if_changed(store, "mount")
+                handover = Handover.new(lease, place, set_aside=mount.request.on_existing == "keep")
+                self._migrate(locked, handover, home, mount.outcome)
+        store = store or locked.revive_or_create()
+        if lease.runtime_name != GENERIC and lease.name.kind != "conversation":
+            store.set_runtime_name(lease.runtime_name)
+        return store
+
+    def _migrate(
+        self, locked: LockedStore, handover: Handover, home: fs.Folder, outcome: Outcome
     ) -> None:
         """Take in a real folder or file before a task starts, or refuse and leave it whole."""
-        handover = Handover(os.urandom(8).hex(), lease, place, set_aside)
+        place = handover.place
         only = [os.path.basename(p) for p in homes.content(home, place)] if place.is_file else None
         with home.child(place.folders[0]) as source:
-            taken = self._take_whole(handover, source, only, outcome)
-        self._swap(handover, home)
+            taken = self._take_whole(locked, handover, source, only, outcome)
+        is_piecewise = self._swap(locked, handover, home)
         try:
             with home.child(handover.hidden) as source:
                 moved = self._quiet(source, home.join(place.folders[0]))
         except FAULTS:
             self._swap_back(handover, home)
             raise
-        if place.is_file:  # The move changed its ctime, so only its other marks can vouch for it.
-            marks = {path: entry.version[:3] for path, entry in taken.items()}
-            taken = {each.path: each for each in moved if each.version[:3] == marks.get(each.path)}
-        self._sweep(handover, home, outcome, taken)
+        if is_piecewise:  # Moving each file changed its ctime.
+            taken = {e.path: e for e in moved if e.path in taken and e.looks_like(taken[e.path])}
+        self._sweep(locked, handover, home, outcome, taken)
 
-    def rescue(self, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome) -> None:
+    def rescue(
+        self, locked: LockedStore, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome
+    ) -> None:
         """Save a real folder or file that an agent put in place of its link."""
-        handover = Handover(os.urandom(8).hex(), lease, place, False)
-        self._swap(handover, home)
-        self._sweep(handover, home, outcome, {})
+        handover = Handover.new(lease, place, set_aside=False)
+        self._swap(locked, handover, home)
+        self._sweep(locked, handover, home, outcome, {})
 
-    def handovers(self, store: str | None = None) -> list[Handover]:
-        sql = "SELECT body FROM handovers WHERE ?1 IS NULL OR store = ?1"
-        rows = self._context.catalog.read(sql, store)
-        return [api.load(Handover, json.loads(row[0])) for row in rows]
-
-    def finish(self, handover: Handover, outcome: Outcome) -> None:
-        """Go on with a handover that was cut off."""
-        if (home := handover.lease.open_home()) is None:
-            self._forget(handover)
+    def finish(self, locked: LockedStore, handover: Handover, outcome: Outcome) -> None:
+        """Go on with a handover that was cut off, unless that has been done meanwhile."""
+        if not self._handovers.is_open(handover):
             return
-        with home:
-            self._sweep(handover, home, outcome, {})
+        with handover.lease.open_home() or nullcontext() as home:
+            if home:
+                self._sweep(locked, handover, home, outcome, {})
+                return
+        lease, why = handover.lease, "its home is gone, so it is given up"
+        who = {"lease": lease.id, "task": lease.task, "home": lease.home}
+        self._context.emit(Event.MIGRATION_UNFINISHED, lease.store, **who, error=why)
+        self._handovers.delete(handover)
 
-    def close_handovers(self, name: StoreName, *, discard: bool) -> None:
+    def finish_in(
+        self, locked: LockedStore, lease: Lease, home: fs.Folder, outcome: Outcome
+    ) -> None:
+        for handover in self._handovers.in_home(lease, home):
+            self._sweep(locked, handover, home, outcome, {})
+
+    def finish_all(self, locked: LockedStore) -> None:
         """Have nothing of this store waiting in any home."""
-        for handover in self.handovers(str(name)):
-            with handover.lease.open_home() or nullcontext() as home:
-                if home and discard:
-                    fs.remove_tree(home, handover.hidden)
-            self.finish(handover, Outcome())
+        for handover in self._handovers.of(locked.name):
+            self.finish(locked, handover, Outcome())
 
-    def finish_all(self) -> None:
-        for handover in self.handovers():
-            with self._stores.lock(handover.lease.name):
-                try:
-                    if handover in self.handovers(handover.lease.store):
-                        self.finish(handover, Outcome())
-                except FAULTS as error:
-                    self._emit(Event.MIGRATION_UNFINISHED, handover, error=str(explain(error)))
+    def discard_all(self, locked: LockedStore) -> None:
+        """The same for an erasure, which destroys it."""
+        for handover in self._handovers.of(locked.name):
+            with handover.lease.open_home() or nullcontext() as home:
+                if home:
+                    fs.remove_tree(home, handover.hidden)
+            self.finish(locked, handover, Outcome())
 
     def _take_whole(
-        self, handover: Handover, source: fs.Folder, only: list[str] | None, outcome: Outcome
+        self,
+        locked: LockedStore,
+        handover: Handover,
+        source: fs.Folder,
+        only: list[str] | None,
+        outcome: Outcome,
     ) -> dict[str, fs.Entry]:
         for _ in range(ROUNDS):
-            entries = self._quiet(source, source.path, only, odd=False)
+            entries = self._quiet(source, source.path, only, allow_special=False)
             if entries:
                 self._space.require(intake_checks.size_on_disk(entries))
             with suppress(fs.Changed):
-                self._take(handover, source, entries, outcome)
+                self._take(locked, handover, source, entries, outcome)
                 return {entry.path: entry for entry in entries}
-        raise _restless(source.path)
+        raise _keeps_changing(source.path)
 
     def _quiet(
-        self, source: fs.Folder, shown_as: str, only: list[str] | None = None, *, odd: bool = True
+        self,
+        source: fs.Folder,
+        shown_as: str,
+        only: list[str] | None = None,
+        *,
+        allow_special: bool = True,
     ) -> list[fs.Entry]:
         """Its entries, once nothing has them open for writing. A brief write is waited for."""
         for attempt in range(ROUNDS):
             entries = intake_checks.survey(
-                source, self._context.settings.limits, only, odd=[] if odd else None
+                source, self._context.settings.limits, only, special=[] if allow_special else None
             )
             try:
                 intake_checks.refuse_writers(source, entries, shown_as)
@@ -149,14 +171,19 @@ class Migrator:
         return entries
 
     def _take(
-        self, handover: Handover, source: fs.Folder, entries: Sequence[fs.Entry], outcome: Outcome
+        self,
+        locked: LockedStore,
+        handover: Handover,
+        source: fs.Folder,
+        entries: Sequence[fs.Entry],
+        outcome: Outcome,
     ) -> None:
-        lease, stores = handover.lease, self._stores
+        lease = handover.lease
         if not entries:
             return
-        if store := stores.held(lease.name).revive():
+        if store := locked.revive():
             store.check_usable()
-        with stores.held(lease.name).at().staging() as staged, stores.held(lease.name).changing():
+        with locked.at().staging() as staged, locked.changing():
             prefix = handover.place.folders[1]
             files = [entry for entry in entries if entry.is_file]
             size = sum(entry.stat.st_size for entry in files)
@@ -166,10 +193,10 @@ class Migrator:
             ):
                 fs.copy_entries(source, entries, copy, advance)
             if store is None and not handover.set_aside:
-                store = stores.held(lease.name).create(staged)
+                store = locked.create(staged)
                 result = Migration(added=[os.path.join(prefix, e.path) for e in files], bytes=size)
             else:
-                store = store or stores.held(lease.name).create()
+                store = store or locked.create()
                 origin = Origin(lease.task, self._context.clock.now())
                 moved = [fs.Entry(os.path.join(prefix, each.path), each.stat) for each in entries]
                 with staged.child("store/files") as copy:
@@ -180,28 +207,26 @@ class Migrator:
         who = {"lease": lease.id, "task": lease.task, "home": lease.home}
         report(self._context, Event.MIGRATED, lease.store, result, **who)
 
-    def _swap(self, handover: Handover, home: fs.Folder) -> None:
-        lease = handover.lease
-        if self._stores.held(lease.name).revive() is None:
-            self._stores.held(lease.name).create()
-        with self._context.catalog.write() as db:
-            body = json.dumps(handover, default=vars)
-            db.execute("INSERT INTO handovers VALUES (?, ?, ?)", (handover.id, lease.store, body))
-        store, place = self._stores.held(lease.name).at(), handover.place
+    def _swap(self, locked: LockedStore, handover: Handover, home: fs.Folder) -> bool:
+        """Returns whether the files had to be moved one by one."""
+        store, place = locked.revive_or_create(), handover.place
+        self._handovers.save(handover)
         try:
             if place.is_file:
                 # With the database last, a crash leaves no log beside a link.
                 for path in homes.content(home, place):
                     home.move(path, home, f"{handover.hidden}/{os.path.basename(path)}")
-                homes.link(home, place, store)
+            elif _exchange_for_link(home, handover, store):
+                return False
             else:
-                homes.link(home, replace(place, home=handover.hidden), store)
-                home.exchange(handover.hidden, place.home)
+                fs.move_tree(home, place.home, handover.hidden)
+            homes.link(home, place, store)
         except OSError:
-            with suppress(*FAULTS):
+            with suppress(*FAULTS):  # An open handover is closed by the next start or prune.
                 if not home.is_folder(handover.hidden):
                     self._close(handover, home)
             raise
+        return True
 
     def _swap_back(self, handover: Handover, home: fs.Folder) -> None:
         place = handover.place
@@ -215,47 +240,54 @@ class Migrator:
         self._close(handover, home)
 
     def _sweep(
-        self, handover: Handover, home: fs.Folder, outcome: Outcome, taken: dict[str, fs.Entry]
+        self,
+        locked: LockedStore,
+        handover: Handover,
+        home: fs.Folder,
+        outcome: Outcome,
+        taken: dict[str, fs.Entry],
     ) -> None:
         limits = self._context.settings.limits
         for _ in range(ROUNDS):
             if not home.is_folder(handover.hidden):
                 self._close(handover, home)
                 return
-            odd: list[str] = []
+            special: list[str] = []
             with home.child(handover.hidden) as source, suppress(fs.Changed):
-                entries = intake_checks.survey(source, limits, odd=odd)
+                entries = intake_checks.survey(source, limits, special=special)
                 if fresh := _not_yet_taken(entries, taken):
                     self._quiet(source, source.path)
-                    self._take(handover, source, fresh, outcome)
+                    self._take(locked, handover, source, fresh, outcome)
                     taken = taken | {entry.path: entry for entry in fresh}
                 _remove(source, entries)
-                if odd and not any(entry.is_file for entry in fs.walk(source)):
-                    outcome.warnings.append(
-                        f"{source.join(odd[0])} isn't a regular file, so it stays in the home."
-                    )
-                    self._forget(handover)
+                if special and not any(entry.is_file for entry in fs.walk(source)):
+                    why = "isn't a regular file, so it stays in the home."
+                    outcome.leave(source.join(special[0]), why)
+                    self._handovers.delete(handover)
                     return
             home.rmdir(handover.hidden)
-        raise _restless(home.join(handover.hidden))
+        raise _keeps_changing(home.join(handover.hidden))
 
     def _close(self, handover: Handover, home: fs.Folder) -> None:
-        for spare in (handover.hidden, f"{handover.hidden}~"):
-            if home.link_target(spare):
-                home.unlink(spare)
+        for name in (handover.hidden, f"{handover.hidden}~"):
+            if home.link_target(name):
+                home.unlink(name)
         # Or a power cut could bring back a folder that nothing ties to its store.
         fs.sync_paths(home, {"", os.path.dirname(handover.place.home)})
-        self._forget(handover)
+        self._handovers.delete(handover)
 
-    def _forget(self, handover: Handover) -> None:
-        with self._context.catalog.write(durable=False) as db:
-            db.execute("DELETE FROM handovers WHERE id = ?", (handover.id,))
 
-    def _emit(self, event: Event, handover: Handover, **fields: object) -> None:
-        lease = handover.lease
-        self._context.emit(
-            event, lease.store, lease=lease.id, task=lease.task, home=lease.home, **fields
-        )
+def _exchange_for_link(home: fs.Folder, handover: Handover, store: Store) -> bool:
+    """In one step. False for a folder of an overlay's lower layer, which can't be renamed."""
+    homes.link(home, replace(handover.place, home=handover.hidden), store)
+    try:
+        home.exchange(handover.hidden, handover.place.home)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        home.unlink(handover.hidden)
+        return False
+    return True
 
 
 def _not_yet_taken(entries: Sequence[fs.Entry], taken: dict[str, fs.Entry]) -> list[fs.Entry]:
@@ -278,16 +310,9 @@ def _remove(source: fs.Folder, entries: Sequence[fs.Entry]) -> None:
     for entry in reversed(entries):
         if entry.is_folder:
             source.rmdir(entry.path)
-        elif _is_as_copied(source, entry) and not source.has_writer(entry.path):
+        elif entry.is_at_rest(source):
             source.unlink(entry.path)
 
 
-def _is_as_copied(source: fs.Folder, entry: fs.Entry) -> bool:
-    if entry.stat.st_nlink > 1 and (now := source.stat(entry.path)):
-        # Removing one of its other names moved its ctime.
-        return fs.Entry(entry.path, now).version[:3] == entry.version[:3]
-    return entry.is_current(source)
-
-
-def _restless(path: str) -> HomeBusy:
+def _keeps_changing(path: str) -> HomeBusy:
     return HomeBusy(f"{path} keeps changing. Nothing was lost; stop what writes there and retry.")

@@ -3,10 +3,20 @@
 from contextlib import suppress
 
 from memoryd import fs
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
 from memoryd.model.api.admin import Finding
+from memoryd.model.events import Event
 from memoryd.model.runtimes import Runtime
 from memoryd.store.files import diagnosis
 from memoryd.store.store import Store
+
+
+def warnings(leases: Leases, lease: Lease, store: Store, home: fs.Folder | None) -> list[str]:
+    """For the reply to a mount or a release. What it finds is logged too."""
+    if found := quick(store, lease.runtime, home):
+        leases.emit(Event.SUSPECT, lease, problems=[each.problem for each in found])
+    return [f"{each.path}: {each.problem}. See `memoryd doctor`." for each in found]
 
 
 def quick(store: Store, runtime: Runtime, home: fs.Folder | None) -> list[Finding]:

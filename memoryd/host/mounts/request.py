@@ -5,11 +5,12 @@ import os
 from memoryd import fs
 from memoryd.host.mounts import ownership
 from memoryd.host.state.context import Context
-from memoryd.host.state.leases import Grant, Lease
+from memoryd.host.state.lease import Grant, Lease
 from memoryd.host.state.processes import Process
 from memoryd.model import runtimes
 from memoryd.model.api import host as api
 from memoryd.model.errors import InvalidArgument
+from memoryd.model.modes import ACCESS
 from memoryd.model.names import StoreName
 from memoryd.model.profiles import with_profile
 from memoryd.model.units import MAX_SECONDS
@@ -47,9 +48,9 @@ def _check_terms(request: api.Mount, mode: str) -> None:
         raise InvalidArgument("a TTL must be above 0 and at most 1,000 years.")
     if len(request.task or "") > MAX_TASK:
         raise InvalidArgument(f"a task's id has at most {MAX_TASK} characters.")
-    if request.at is not None and mode != "readonly":
+    if request.at is not None and ACCESS[mode].writes:
         raise InvalidArgument("the past can only be mounted readonly. Add that mode, or restore.")
-    if request.home is None and mode != "direct":
+    if request.home is None and ACCESS[mode].uses_home:
         raise InvalidArgument(f"the mode {mode} needs a home. Give one, or use the mode direct.")
     if request.home is None and request.pid is None and request.ttl_seconds is None:
         raise InvalidArgument("a mount with no home needs a pid or a TTL, so that it can end.")

@@ -7,7 +7,8 @@ from typing import Any
 
 from memoryd.host.records.write import RecordKeeper, steps_of
 from memoryd.host.state.context import Context
-from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.model import records
@@ -80,7 +81,7 @@ class Grants:
     def _check_write(self, lease: Lease, locked: LockedStore, request: Any) -> None:
         assert lease.grant is not None
         name = locked.name
-        if lease.mode == "readonly" or (str(name) != lease.store and not lease.grant.user_write):
+        if not lease.access.writes or (str(name) != lease.store and not lease.grant.user_write):
             raise PermissionDenied(f"this task may only read {name}.")
         if not (store := locked.with_database()):
             return

@@ -5,12 +5,14 @@ Each table has one module that reads and writes it. This one has `notes`.
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
+from memoryd import fs
+from memoryd.host.state import salvage
 from memoryd.store.database import Damaged, Database, set_aside
 
-MIGRATIONS = (
-    """
+_FORMAT_1 = """
     CREATE TABLE stores (
         name TEXT PRIMARY KEY,
         folded TEXT NOT NULL,          -- the name without case
@@ -69,15 +71,43 @@ MIGRATIONS = (
     CREATE INDEX events_by_store ON events (store);
 
     CREATE TABLE notes (key TEXT PRIMARY KEY, value)
-    """,
-)
+    """
+
+_FORMAT_2 = """
+    -- While a lease may have files in its home, `claim` is that folder's birth time.
+    ALTER TABLE leases ADD COLUMN claim TEXT;
+    ALTER TABLE leases ADD COLUMN outcome TEXT;  -- JSON: what its release is to say
+    CREATE INDEX leases_by_claim ON leases (claim) WHERE claim NOT NULL;
+    -- Those that are live claim their homes, and so does the last to have lapsed in each.
+    WITH homes AS (
+        SELECT id, ended, reason, json_extract(body, '$.home_identity') AS home,
+            json_extract(body, '$.started') = max(json_extract(body, '$.started'))
+                OVER (PARTITION BY json_extract(body, '$.home_identity')) AS is_last,
+            json_extract(body, '$.mode') AS mode
+        FROM leases
+    )
+    UPDATE leases SET claim = iif(home LIKE '%:0', home, substr(home, instr(home, ':') + 1))
+    FROM homes WHERE homes.id = leases.id AND (
+        homes.ended IS NULL OR homes.id IN (SELECT id FROM copies)
+        OR (is_last AND mode = 'link' AND homes.reason IN ('holder exited', 'not renewed'))
+    );
+    """
+
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+"""`MIGRATIONS[n]` takes format n to format n + 1. One that has been released never changes."""
+
+_NAME = "catalog.db"
+_SUCCESSOR = "catalog.db.new"
 
 
 class Catalog(Database):
     """The host's one database. A damaged one is set aside, and a new one begun."""
 
     def __init__(self, state_dir: str, now: float) -> None:
-        path = os.path.join(state_dir, "catalog.db")
+        path = os.path.join(state_dir, _NAME)
+        with fs.Folder.open(state_dir) as root:
+            if root.stat(_SUCCESSOR) and not root.stat(_NAME):  # A crash cut a replacement off.
+                root.publish(_SUCCESSOR, root, _NAME)
         self.damaged_copy: str | None = None
         try:
             super().__init__(path, MIGRATIONS)
@@ -86,11 +116,19 @@ class Catalog(Database):
             self.damaged_copy = self.replace(now)
 
     def replace(self, now: float) -> str:
-        """Set the file aside and begin an empty one. Returns the old one's path."""
-        with self._held:
+        """Begin a new file with what can be read of this one, which is set aside. Returns where."""
+        with self._held, fs.Folder.open(os.path.dirname(self.path)) as root:
+            for name in root.names():
+                if name.startswith(_SUCCESSOR):
+                    root.unlink(name)
+            with closing(Database(root.join(_SUCCESSOR), MIGRATIONS)) as new:
+                salvage.copy_rows(self.path, new)
             self.close()
-            aside = set_aside(self.path, now)
-            self._open(MIGRATIONS)
+            try:
+                aside = set_aside(self.path, now)
+                root.publish(_SUCCESSOR, root, _NAME)
+            finally:
+                self._open(MIGRATIONS)
         return aside
 
     def _open(self, migrations: Sequence[str]) -> None:

@@ -1,190 +1,109 @@
-"""The table of leases: in memory for speed, and in the catalog for restarts."""
+"""The catalog's table `leases`. The live ones are also in memory, for speed.
+
+A lease that is released gives up its home. One that lapses still claims it: its link or copy stays
+there, since a child of its task may go on writing, until it is released or the home is used again.
+"""
 
 import json
-import os
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from typing import NamedTuple
 
 from memoryd import fs
 from memoryd.host.state.context import Context
-from memoryd.host.state.processes import Process
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.outcome import Outcome
 from memoryd.model import api
 from memoryd.model.api.host import LeaseInfo
 from memoryd.model.errors import NoSuchLease
+from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.model.runtimes import Place, Runtime
 from memoryd.model.units import show_time
 
 ERASED = "erased"
-SOCKETS = "sockets"
 
 
-@dataclass(frozen=True)
-class Grant:
-    """What a task's own socket reaches besides its store, and who may connect besides us."""
+class Standing(NamedTuple):
+    """Where a lease stands now."""
 
-    user: str | None
-    user_write: bool
-    uid: int | None
-
-
-@dataclass(frozen=True)
-class Lease:
-    id: str
-    store: str
-    home: str | None
-    home_identity: str | None
-    runtime_name: str
-    runtime: Runtime
-    mode: str
-    task: str | None
-    process: Process | None
-    ttl: float | None
-    started: float
-    request_id: str | None
-    conversation: str | None = None
-    """The lease on the conversation's store, which ends and is renewed with this one."""
-    copy_identity: str | None = None
-    grant: Grant | None = None
-
-    @property
-    def socket(self) -> str:
-        """Where its task's socket is, in the state folder."""
-        return f"{SOCKETS}/{self.id}/memoryd.sock"
-
-    def as_json(self) -> str:
-        return json.dumps(self, default=vars)
-
-    def is_in(self, home: fs.Folder) -> bool:
-        return (self.home, self.home_identity) == (home.path, home.identity())
-
-    @property
-    def is_copy(self) -> bool:
-        return self.mode in ("copy", "readonly")
-
-    @property
-    def places(self) -> list[Place]:
-        """What it takes up in its home."""
-        return [] if self.mode == "direct" else self.runtime.paths
-
-    def overlaps(self, other: "Lease") -> bool:
-        same_home = (self.home, self.home_identity) == (other.home, other.home_identity)
-        return same_home and any(a.overlaps(b) for a in self.places for b in other.places)
-
-    def repeats(self, other: "Lease") -> bool:
-        """With no home, only a request id tells a repeat from a second task of the same runner."""
-        same = replace(self, id=other.id, started=other.started, conversation=other.conversation)
-        return bool(self.home or self.request_id) and same == other
-
-    @property
-    def name(self) -> StoreName:
-        return StoreName.parse(self.store)
-
-    @property
-    def holder(self) -> str:
-        """Such as `task 41 (pid 9120, hermes)`."""
-        who = f"task {self.task}" if self.task else f"lease {self.id}"
-        if self.process is None:
-            return who
-        return f"{who} (pid {self.process.pid}, {self.process.program() or 'exited'})"
-
-    def open_home(self) -> fs.Folder | None:
-        """The home, unless it is gone or another folder has taken its place."""
-        if self.home is None:
-            return None
-        try:
-            home = fs.Folder.open(self.home, follow=False)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        if home.identity() == self.home_identity:
-            return home
-        os.close(home.fd)
-        return None
+    lease: Lease
+    is_live: bool
+    claims_home: bool
+    """Whether what is at its places may still be its task's."""
+    was_erased: bool
+    outcome: Outcome
 
 
 class Leases:
+    """Knows who holds which store, and what each lease that has ended still claims."""
+
     def __init__(self, context: Context) -> None:
         self.on_change: list[Callable[[Lease, bool], None]] = []
         """Called with each lease that begins or is renewed (True), and that ends (False)."""
         self._context = context
+        self._catalog = context.catalog
         self._guard = threading.Lock()
         self._live: dict[str, Lease] = {}
-        self._groups: dict[str, dict[str, Lease]] = {}
-        """By store and by home. A home starts with a slash, which no store does."""
+        self._by_store: dict[str, dict[str, Lease]] = {}
         self._deadlines: dict[str, float] = {}
-        rows = context.catalog.read("SELECT body FROM leases WHERE ended IS NULL")
-        for lease in sorted((load_lease(row[0]) for row in rows), key=lambda each: each.started):
+        for lease in sorted(self._select("ended IS NULL"), key=lambda each: each.started):
             self.hold(lease)
 
+    # Asking
+
+    def _select(self, clause: str, *arguments: object) -> list[Lease]:
+        rows = self._catalog.read(f"SELECT body FROM leases WHERE {clause}", *arguments)
+        return [Lease.from_json(body) for (body,) in rows]
+
     def all(self) -> list[Lease]:
+        """The live ones."""
         with self._guard:
             return list(self._live.values())
 
     def of(self, store: StoreName | str) -> list[Lease]:
         with self._guard:
-            return list(self._groups.get(str(store), {}).values())
-
-    def in_home(self, home: str) -> list[Lease]:
-        return self.of(home)
+            return list(self._by_store.get(str(store), {}).values())
 
     def is_live(self, lease: Lease) -> bool:
         return lease.id in self._live
 
-    def get(self, id: str) -> Lease:
+    def find(self, id: str) -> Lease | None:
         """A live lease, or one that ended lately."""
         if lease := self._live.get(id):
             return lease
-        sql = "SELECT body FROM leases WHERE id = ?"
-        if id.isascii() and (body := self._context.catalog.value(sql, id)):
-            return load_lease(body)
-        raise NoSuchLease("there is no such lease. See `memoryd leases`.")
+        return next(iter(self._select("id = ?", id)), None) if id.isascii() else None
 
-    def add(self, lease: Lease) -> None:
-        self.save(lease)
-        self.hold(lease)
+    def get(self, id: str) -> Lease:
+        if (lease := self.find(id)) is None:
+            raise NoSuchLease("there is no such lease. See `memoryd leases`.")
+        return lease
 
-    def save(self, lease: Lease) -> None:
-        with self._context.catalog.write() as db:
-            values = lease.id, lease.store, lease.as_json()
-            db.execute("INSERT INTO leases (id, store, body) VALUES (?, ?, ?)", values)
+    def claiming(self, home: fs.Folder) -> list[Lease]:
+        """Those that are in this home, live or lapsed. Some may know it by an earlier path."""
+        found = self._select("claim = ?", _claim_on(home.identity()))
+        ours = [lease for lease in found if lease.is_in(home) or lease.was_moved_to(home)]
+        return sorted(ours, key=lambda lease: lease.started)
 
-    def is_known(self, lease: Lease) -> bool:
-        return bool(self._context.catalog.value("SELECT 1 FROM leases WHERE id = ?", lease.id))
+    def live_in(self, home: fs.Folder) -> list[Lease]:
+        return [lease for lease in self.claiming(home) if self.is_live(lease)]
 
-    def was_erased(self, lease: Lease) -> bool:
-        sql = "SELECT reason FROM leases WHERE id = ?"
-        return not self.is_live(lease) and self._context.catalog.value(sql, lease.id) == ERASED
+    def lapsed_of(self, store: StoreName) -> list[Lease]:
+        """Those that have ended, and still claim a home."""
+        return self._select("claim NOT NULL AND ended NOT NULL AND store = ?", str(store))
 
-    def hold(self, lease: Lease) -> None:
-        """Count a lease as live, and start its time."""
-        with self._guard:
-            self._live[lease.id] = lease
-            for key in filter(None, (lease.store, lease.home)):
-                self._groups.setdefault(key, {})[lease.id] = lease
-            if lease.ttl:
-                self._deadlines[lease.id] = self._context.clock.uptime() + lease.ttl
-        for listener in self.on_change:
-            listener(lease, True)
-
-    def remove(self, lease: Lease, reason: str) -> None:
-        # Were a power cut to undo this, the lease would end again by itself.
-        with self._context.catalog.write(durable=not lease.process or reason == ERASED) as db:
-            sql = "UPDATE leases SET ended = ?, reason = ? WHERE id = ?"
-            db.execute(sql, (self._context.clock.now(), reason, lease.id))
-        with self._guard:
-            del self._live[lease.id]
-            self._deadlines.pop(lease.id, None)
-            for key in filter(None, (lease.store, lease.home)):
-                del self._groups[key][lease.id]
-                if not self._groups[key]:
-                    del self._groups[key]
-        for listener in self.on_change:
-            listener(lease, False)
-
-    def forget_before(self, time: float) -> None:
-        with self._context.catalog.write(durable=False) as db:
-            db.execute("DELETE FROM leases WHERE ended < ?", (time,))
+    def standing(self, lease: Lease) -> Standing:
+        sql = "SELECT body, claim, reason, outcome FROM leases WHERE id = ?"
+        rows = self._catalog.read(sql, lease.id)
+        body, claim, reason, saved = rows[0] if rows else (None, None, None, None)
+        live = self._live.get(lease.id)
+        return Standing(
+            lease=live or (Lease.from_json(body) if body else lease),
+            is_live=live is not None,
+            claims_home=bool(live or claim),
+            was_erased=reason == ERASED,
+            outcome=api.load(Outcome, json.loads(saved)) if saved else Outcome(),
+        )
 
     def time_left(self, lease: Lease) -> float | None:
         deadline = self._deadlines.get(lease.id)
@@ -196,16 +115,7 @@ class Leases:
             return "holder exited"
         if (left := self.time_left(lease)) is not None and left <= 0:
             return "not renewed"
-        if lease.process or lease.ttl:
-            return None
-        try:
-            home = lease.open_home()
-        except OSError:
-            return None  # Doubt keeps.
-        if home is None:
-            return "home is gone"
-        with home:
-            return None
+        return None if lease.process or lease.ttl or _may_have_home(lease) else "home is gone"
 
     def describe(self, lease: Lease) -> LeaseInfo:
         left = self.time_left(lease)
@@ -223,6 +133,102 @@ class Leases:
             started=show_time(lease.started),
         )
 
+    # Changing
 
-def load_lease(body: str) -> Lease:
-    return api.load(Lease, json.loads(body))
+    def add(self, lease: Lease) -> None:
+        self._save(lease)
+        self.hold(lease)
+
+    def move(self, lease: Lease) -> None:
+        """Take its new home's path."""
+        if self.is_live(lease):
+            self.add(lease)
+            return
+        with self._catalog.write() as db:
+            values = lease.as_json(), _claim_on(lease.home_identity), lease.id
+            db.execute("UPDATE leases SET body = ?, claim = ? WHERE id = ?", values)
+
+    def save_all(self) -> None:
+        """The live ones, for a catalog that may have lost them."""
+        with self._catalog.write():
+            for lease in self.all():
+                self._save(lease)
+
+    def _save(self, lease: Lease) -> None:
+        with self._catalog.write() as db:
+            db.execute(
+                """INSERT INTO leases (id, store, body, claim) VALUES (?, ?, ?, ?)
+                   ON CONFLICT (id) DO UPDATE SET body = excluded.body, claim = excluded.claim""",
+                (lease.id, lease.store, lease.as_json(), _claim_on(lease.home_identity)),
+            )
+
+    def hold(self, lease: Lease) -> None:
+        """Count a lease as live, and start its time."""
+        with self._guard:
+            self._live[lease.id] = lease
+            self._by_store.setdefault(lease.store, {})[lease.id] = lease
+            if lease.ttl:
+                self._deadlines[lease.id] = self._context.clock.uptime() + lease.ttl
+        for listener in self.on_change:
+            listener(lease, True)
+
+    def end(self, lease: Lease, reason: str, outcome: Outcome, *, claims_home: bool) -> None:
+        """Also for one that has ended already, which keeps its reason unless it is erased."""
+        was_live, now = self.is_live(lease), self._context.clock.now()
+        claim = _claim_on(lease.home_identity) if claims_home and lease.places else None
+        row = lease.id, lease.store, lease.as_json(), now, reason
+        # Were a power cut to undo this, a lease with a process would end again by itself.
+        with self._catalog.write(durable=not lease.process or reason == ERASED) as db:
+            db.execute(
+                """INSERT INTO leases (id, store, body, ended, reason, claim, outcome)
+                   VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET
+                       ended = excluded.ended, claim = excluded.claim, outcome = excluded.outcome,
+                       reason = iif(ended IS NULL OR ?5 = ?8, ?5, reason)""",
+                (*row, claim, _json(outcome), ERASED),
+            )
+        if not was_live:
+            return
+        with self._guard:
+            del self._live[lease.id]
+            self._deadlines.pop(lease.id, None)
+            del self._by_store[lease.store][lease.id]
+            if not self._by_store[lease.store]:
+                del self._by_store[lease.store]
+        for listener in self.on_change:
+            listener(lease, False)
+        held = round(now - lease.started, 3)
+        self.emit(Event.LEASE_ENDED, lease, reason=reason, held_seconds=held)
+
+    def keep_outcome(self, lease: Lease, outcome: Outcome) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute("UPDATE leases SET outcome = ? WHERE id = ?", (_json(outcome), lease.id))
+
+    def forget_before(self, time: float) -> None:
+        """Drop those that ended before then. One that claims a home lasts as long as the home."""
+        claiming = self._select("ended < ? AND claim NOT NULL", time)
+        homeless = [[lease.id] for lease in claiming if not _may_have_home(lease)]
+        with self._catalog.write(durable=False) as db:
+            db.execute("DELETE FROM leases WHERE ended < ? AND claim IS NULL", (time,))
+            db.executemany("DELETE FROM leases WHERE id = ?", homeless)
+
+    def emit(self, event: Event, lease: Lease, **fields: object) -> None:
+        pid = lease.process and lease.process.pid
+        self._context.emit(
+            event, lease.store, lease=lease.id, task=lease.task, home=lease.home, pid=pid, **fields
+        )
+
+
+def _claim_on(home_identity: str | None) -> str | None:
+    """The part of a home's identity that lasts: its birth time, where the filesystem has one."""
+    birth = (home_identity or ":0").partition(":")[2]
+    return home_identity if birth == "0" else birth
+
+
+def _json(outcome: Outcome) -> str | None:
+    return None if outcome == Outcome() else json.dumps(outcome, default=vars)
+
+
+def _may_have_home(lease: Lease) -> bool:
+    with suppress(OSError):  # A home that we can't look at isn't gone.
+        return lease.has_home()
+    return True

@@ -17,9 +17,9 @@ def survey(
     limits: Limits,
     only: list[str] | None = None,
     *,
-    odd: list[str] | None = None,
+    special: list[str] | None = None,
 ) -> list[fs.Entry]:
-    """Its files and folders, or `only` these. Anything else is refused, or listed in `odd`."""
+    """Its files and folders, or `only` these. Anything else is refused, or listed in `special`."""
     named = (fs.Entry(name, found) for name in only or () if (found := source.stat(name)))
     entries: list[fs.Entry] = []
     size, device = 0, os.fstat(source.fd).st_dev
@@ -30,10 +30,10 @@ def survey(
             if entry.is_file or entry.is_folder:
                 entries.append(entry)
                 size += entry.stat.st_size if entry.is_file else 0
-            elif odd is None:
+            elif special is None:
                 raise _unfit(source.join(entry.path), f"is a {entry.kind}")
             else:
-                odd.append(entry.path)
+                special.append(entry.path)
             check_limits(source.path, len(entries), size, limits)
     except fs.TooDeep:
         raise too_much(source.path, f"{limits.migration_depth} levels", "depth") from None

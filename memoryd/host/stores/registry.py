@@ -14,7 +14,7 @@ from memoryd.host.stores.moves import Moves
 from memoryd.model.errors import StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.store.store import Store
+from memoryd.store.store import Location, Store
 
 BATCH = 500
 """Stores that share one sync and one commit when many are moved."""
@@ -71,8 +71,10 @@ class Stores:
         """In place or in the trash, a moment ago."""
         return layout.find(self._context.state_dir, name) is not None
 
-    def files_path(self, name: StoreName, *, trashed: bool = False) -> str:
-        return f"{self._context.state_dir}/{layout.path_of(name, trashed=trashed)}/files"
+    def location(self, name: StoreName, *, trashed: bool = False) -> Location:
+        """Where it is or would be."""
+        path = f"{self._context.state_dir}/{layout.path_of(name, trashed=trashed)}"
+        return Location(name, path, trashed)
 
     def every_name(self) -> set[StoreName]:
         """Whether the folders have it or the index does."""
@@ -99,9 +101,3 @@ class Stores:
         self._context.catalog.set_note("indexed", True, durable=True)
         if names:
             self._context.emit(Event.CATALOG_REBUILT, stores=len(names))
-
-    def held(self, name: StoreName) -> LockedStore:
-        """For a caller that has taken the lock further up."""
-        assert self.is_locked_by_caller(name)
-        with self.lock(name) as locked:
-            return locked

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.leases import Lease, Leases
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.model import groups, runtimes, thinning
@@ -49,7 +50,7 @@ class Snapshots:
 
     def _is_leased(self, store: Store, besides: Lease | None = None) -> bool:
         others = (e for e in self._leases.of(store.name) if not (besides and e.id == besides.id))
-        return any(not each.is_copy for each in others)
+        return any(each.access.in_place for each in others)
 
     def collect(self, store: Store, ending: Lease | None = None) -> list[str]:
         """Make live what tasks wrote to files after we replaced them. Raises if that fails.
@@ -70,14 +71,14 @@ class Snapshots:
                 Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
             )
             for lease in self._leases.of(store.name):
-                if not lease.is_copy:
+                if lease.access.in_place:
                     self._untold.setdefault(lease.id, []).append(each)
         untold = done.result.conflicts + (self._untold.pop(ending.id, []) if ending else [])
         return done.warnings + list(dict.fromkeys(map(_conflict_warning, untold)))
 
     def _collect(self, editor: Editor, ending: Lease | None) -> Collection:
         with editor.store.database() as db:
-            collection = Collection(editor, db, ending is not None and not ending.is_copy)
+            collection = Collection(editor, db, ending is not None and ending.access.in_place)
             collection.run()
         return collection
 
@@ -145,9 +146,9 @@ class Snapshots:
         """Returns what isn't covered. `by` is the lease whose migration or merge this is."""
         leases = self._leases.of(store.name)
         # A copy's task changes the store only by its own merges.
-        writers = [*(each for each in leases if not each.is_copy and each != by), by]
+        writers = [*(each for each in leases if each.access.in_place and each != by), by]
         tasks = list(dict.fromkeys(each.task for each in writers if each and each.task))
-        holders = [each.id for each in leases if each.mode != "readonly"]
+        holders = [each.id for each in leases if each.access.writes]
         own = [os.urandom(8).hex()] if operation else []
         if by and by.id not in holders and cause != "migration":
             own.append(by.id)  # Its lease has just ended.

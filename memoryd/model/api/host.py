@@ -136,6 +136,9 @@ class Released:
     erased: Annotated[bool, "Whether an erasure ended the lease, so nothing may be merged back."]
     migration: Annotated[Migration | None, "What came back from a copy, or a replaced link."]
     warnings: list[str]
+    unsaved: Annotated[
+        list[str], "Paths in the home that hold what isn't kept. `warnings` says why."
+    ] = field(default_factory=list)
 
 
 @struct

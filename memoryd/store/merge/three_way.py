@@ -50,6 +50,8 @@ class Merge:
     ) -> None:
         self.result = Migration()
         self.warnings: list[str] = []
+        self.withheld: list[str] = []
+        """Files that the source emptied, while that doesn't count."""
         self._editor = editor
         self._files = files
         self._bases = bases
@@ -131,7 +133,7 @@ class Merge:
         if old and (old.digest, old.mode) == (new.digest, new.mode):
             return
         if old and theirs == b"" and old.digest != new.digest and not self._options.deletions:
-            self._ignore_removal(path)
+            self.withheld.append(path)
             return
         if files.is_folder(path):
             files.rmdir(path)
@@ -174,7 +176,7 @@ class Merge:
             return
         torn_down = not (is_git or self._options.deletions or read.is_database(staged, group))
         if torn_down and not any(read.header_of(staged)(path) for path in present):
-            self._ignore_removal(group)
+            self.withheld.append(group)
             return
         ours = self._members(staged, group)
         if torn_down:
@@ -246,10 +248,6 @@ class Merge:
     def _keep(self, staged: fs.Folder, group: str, paths: Sequence[str], reason: str) -> None:
         kept = conflicts.keep(self._editor.store, staged, group, paths, reason, self._origin)
         self.result.conflicts.append(kept)
-
-    def _ignore_removal(self, path: str) -> None:
-        if self._options.last:
-            self._warn(path, "isn't emptied, since that counts only when a task ends well")
 
     def _warn(self, path: str, what: str) -> None:
         self.warnings.append(f"{path} in {self._editor.store.name} {what}.")

@@ -39,7 +39,7 @@ def test_an_edit_that_brings_a_deleted_file_back_is_mentioned(daemon, copy):
 def test_a_file_that_a_failed_task_emptied_stays_and_is_mentioned(daemon, copy, content):
     lease, path = copy({"a": content})
     tree(path, {"a": ""})
-    assert "isn't emptied" in daemon.client.release(lease.lease, failed=True).warnings[0]
+    assert "deleted or emptied" in daemon.client.release(lease.lease, failed=True).warnings[0]
     assert daemon.files("coder") == {"a": content}
 
 

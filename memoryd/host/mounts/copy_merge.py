@@ -1,0 +1,159 @@
+"""Merging a copy back into its store."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.host.mounts import provenance
+from memoryd.host.mounts.copies import home_path
+from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts.ending import Ending
+from memoryd.host.state.context import Context
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.merge_report import report
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model import merge
+from memoryd.model.api.host import Migration
+from memoryd.model.events import Event
+from memoryd.model.groups import family_of, is_hidden
+from memoryd.model.units import counted
+from memoryd.store.files import pending_writes, places, read
+from memoryd.store.merge.bases import Bases, Changed
+from memoryd.store.merge.conflicts import Origin
+from memoryd.store.merge.three_way import Merge, MergeOptions
+
+
+@dataclass
+class CopyMerger:
+    """Finds what a task has changed in its copy since the last merge, and merges just that."""
+
+    _context: Context
+    _index: Index
+    _snapshots: Snapshots
+    _table: CopyTable
+
+    def merge(
+        self,
+        locked: LockedStore,
+        copy: Copy,
+        home: fs.Folder | None,
+        ending: Ending | None,
+        outcome: Outcome,
+    ) -> places.Found:
+        """Returns the files as they were seen. With no home, it finishes a merge that was cut off.
+
+        `ending` is None while the task runs.
+        """
+        lease = copy.lease
+        found = places.scan(home, lease.runtime) if home else places.Found()
+        for entry in found.special if ending else ():
+            outcome.warn(f"{lease.home}/{entry.path} is a {entry.kind}, and isn't kept.")
+        if not (found.files or locked.find()):
+            return found
+        store = locked.find() or locked.create()
+        with store.database() as db:
+            bases = Bases(db, copy.id)
+            changed = bases.changed(home, found.files) if home else Changed()
+            missing = bases.all().keys() - found.files.keys()
+            is_cut_off = pending_writes.exist(db)
+        found.unreadable |= changed.unreadable
+        deleted = _deleted(copy, home, found, missing) if home and ending else []
+        deletions = ending is Ending.RELEASED and copy.state is State.MERGING
+        gone = deleted if deletions else places.overwritten(missing, changed.paths)
+        withheld = set(deleted) - set(gone)
+        if changed.paths or gone or is_cut_off:
+            has_base = bool(self._table.recorded(store, copy.id))
+            options = MergeOptions(ending is not None, deletions, has_base)
+            merging = self._apply(locked, copy, home, found, [*changed.paths, *gone], gone, options)
+            outcome.add(merging.result)
+            outcome.warn(*merging.warnings)
+            withheld.update(merging.withheld)
+        if withheld and ending is Ending.FAILED:
+            outcome.warn(
+                f"{lease.store} keeps {counted(len(withheld), 'file')} that the task deleted or "
+                f"emptied, such as {min(withheld)}: that counts only when a task ends well."
+            )
+        for path, cause in found.unreadable.items() if ending else ():
+            why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
+            outcome.leave(f"{lease.home}/{_in_home(lease, found, path)}", why)
+        return found
+
+    def _apply(
+        self,
+        locked: LockedStore,
+        copy: Copy,
+        home: fs.Folder | None,
+        found: places.Found,
+        touched: list[str],
+        gone: list[str],
+        options: MergeOptions,
+    ) -> Merge:
+        """Merge the files that were touched, each with its whole group."""
+        families = set(map(family_of, touched))
+        paths = {e.path: path for path, e in found.files.items() if family_of(path) in families}
+
+        def in_store(path: str) -> str:
+            database = family_of(path)  # Its log may have appeared since we looked.
+            return paths.get(path) or paths[database] + path.removeprefix(database)
+
+        lease, store = copy.lease, locked.revive_or_create()
+        store.check_usable()
+        self._snapshots.snapshot_if_changed(store, "write")
+        editor = self._snapshots.editor(store, lease)
+        origin = Origin(lease.task, self._context.clock.now())
+        with store.staging() as staged, store.database() as db:
+            copied: Collection[str] = ()
+            if home:
+                transferred = read.transfer(home, paths, staged, in_store)
+                copied = transferred.copied
+                found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
+            with editor.changing() as files:
+                merging = Merge(editor, files, Bases(db, copy.id), origin, options)
+                merging.apply(staged, copied, gone, found.unreadable)
+        self._snapshots.snapshot_if_changed(store, "merge", by=lease)
+        result = merging.result
+        if result.conflicts:
+            self._index.update(store, store.scan())
+        if result != Migration():
+            report(self._context, Event.MERGED, store.name, result, lease=lease.id, task=lease.task)
+        return merging
+
+    def extends_base(self, locked: LockedStore, copy: Copy, home: fs.Folder, path: str) -> bool:
+        """Whether a file in the home has every line that it had at the copy's last merge."""
+        store = locked.with_database()
+        if store is None or not home.is_file(path):
+            return False
+        files = places.scan(home, copy.lease.runtime).files
+        in_store = next((each for each, entry in files.items() if entry.path == path), "")
+        with store.database() as db:
+            base = set((Bases(db, copy.id).text(in_store) or b"").splitlines())
+        with suppress(OSError):
+            return any(base) and base <= set(home.read(path, merge.MAX_SIZE).splitlines())
+        return False
+
+
+def _deleted(copy: Copy, home: fs.Folder, found: places.Found, missing: set[str]) -> list[str]:
+    """Those of the missing files that were taken out of a folder that is still the task's."""
+    if copy.state is not State.MERGING:
+        return []
+    standing = [
+        place
+        for place in found.standing
+        if place.is_file or provenance.is_known(copy, home, place.home)
+    ]
+    return [
+        path
+        for path in missing
+        if places.place_of(copy.lease.runtime, path) in standing
+        and not is_hidden(path, found.unreadable)
+    ]
+
+
+def _in_home(lease: Lease, found: places.Found, path: str) -> str:
+    if entry := found.files.get(path):
+        return entry.path
+    return home_path(lease, path).rstrip("/") if places.place_of(lease.runtime, path) else path

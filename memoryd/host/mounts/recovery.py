@@ -1,0 +1,86 @@
+"""Finishing what was left undone in homes: at a start, after a repair, and at each prune."""
+
+from dataclasses import dataclass
+
+from memoryd.host.mounts.copy_merge import CopyMerger
+from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.ending import Ending
+from memoryd.host.mounts.handovers import Handovers
+from memoryd.host.mounts.migration import Migrator
+from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.leases import Leases
+from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.registry import Stores
+from memoryd.model.events import Event
+
+_COPIES_KNOWN = "copies_known"
+"""The catalog's note that it has a row for every copy that a store has recorded."""
+
+
+@dataclass
+class Recovery:
+    """Goes through the handovers and copies. One that fails is logged, and tried again later."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _leases: Leases
+    _handovers: Handovers
+    _copy_table: CopyTable
+    _migrator: Migrator
+    _merger: CopyMerger
+    _mounts: Mounts
+
+    def refill_catalog(self) -> None:
+        """Give a catalog that was begun anew what we have in memory, and the stores' copies."""
+        if self._context.catalog.note(_COPIES_KNOWN):
+            return
+        self._leases.save_all()
+        self._handovers.save_all()
+        for name in self._index.names():
+            try:
+                with self._stores.lock(name) as locked:
+                    recorded = self._copy_table.recorded(store) if (store := locked.find()) else []
+                    self._copy_table.recover(recorded)
+                    for copy in recorded:
+                        self._recover_lease(copy)
+            except FAULTS as error:  # Its copies are still found by their leases and markers.
+                self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+        self._context.catalog.set_note(_COPIES_KNOWN, True, durable=True)
+
+    def _recover_lease(self, copy: Copy) -> None:
+        lease = copy.lease
+        if self._leases.find(lease.id):
+            return
+        is_running = lease.process and not self._leases.lapse(lease)
+        if is_running and copy.state in (State.MERGING, State.READONLY):
+            self._leases.add(lease)
+        else:
+            self._leases.end(lease, "catalog lost", Outcome(), claims_home=True)
+
+    def tidy(self) -> None:
+        for handover in self._handovers.all():
+            try:
+                with self._stores.lock(handover.lease.name) as locked:
+                    self._migrator.finish(locked, handover, Outcome())
+            except FAULTS as error:
+                cause = str(explain(error))
+                self._leases.emit(Event.MIGRATION_UNFINISHED, handover.lease, error=cause)
+        for copy in self._copy_table.all():
+            try:
+                self._tidy_copy(copy)
+            except FAULTS as error:
+                self._leases.emit(Event.UNREADABLE, copy.lease, error=str(explain(error)))
+
+    def _tidy_copy(self, listed: Copy) -> None:
+        """Finish a merge that was cut off, undo a mount that was, and forget what has gone."""
+        with self._mounts.visiting(listed.lease) as visit:
+            if (copy := self._copy_table.find(listed.id)) is None:
+                return
+            if copy.state.merges:
+                self._merger.merge(visit.locked, copy, None, None, Outcome())
+            if not visit.is_live and (visit.home is None or copy.state is State.MAKING):
+                self._mounts.end(visit, Ending.FAILED, "mount failed")

@@ -1,0 +1,79 @@
+"""Running tasks' writes: where to watch for them, and saving them as they come."""
+
+import os
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from memoryd import fs
+from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.mode import Mode, Watched
+from memoryd.host.state.faults import FAULTS
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
+from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
+from memoryd.model.names import StoreName
+
+
+class InUse(NamedTuple):
+    """A folder that a task writes in."""
+
+    path: str
+    recursive: bool
+    inode: int
+    """0 while it is missing."""
+    identity: str = ""
+    """Tells it from an earlier folder that had the same inode."""
+
+
+@dataclass
+class Writes:
+    """The host's half of the watcher. The daemon's half has the watches and the timers."""
+
+    _stores: Stores
+    _leases: Leases
+    _snapshots: Snapshots
+    _mounts: Mounts
+    _modes: Mapping[str, Mode]
+
+    def folders_in_use(self, name: StoreName) -> set[InUse]:
+        store = self._stores.location(name)
+        leases = self._leases.of(name)
+        folders = {
+            each for lease in leases for each in self._modes[lease.mode].watched(lease, store)
+        }
+        return set(map(_in_use, folders))
+
+    def refresh(self, name: StoreName) -> None:
+        """Merge what tasks have written to their copies, and snapshot what is new in the store."""
+        failure = None
+        for lease in self._leases.of(name):
+            try:
+                self._catch_up(lease)
+            except FAULTS as error:  # One copy's fault doesn't hold up the others.
+                failure = error
+        with self._stores.lock(name) as locked:
+            if store := locked.find():
+                self._snapshots.snapshot_if_changed(store, "write")
+        if failure:
+            raise failure
+
+    def _catch_up(self, lease: Lease) -> None:
+        if lease.access.in_place or not lease.access.writes:
+            return
+        with self._mounts.visiting(lease) as visit:
+            if visit.is_live:
+                before = deepcopy(visit.outcome)
+                self._modes[lease.mode].catch_up(visit)
+                if visit.outcome != before:
+                    self._leases.keep_outcome(lease, visit.outcome)
+
+
+def _in_use(watched: Watched) -> InUse:
+    try:
+        with fs.Folder.open(watched.path, follow=False) as folder:
+            return InUse(*watched, os.fstat(folder.fd).st_ino, folder.identity())
+    except OSError:
+        return InUse(*watched, 0)

@@ -1,0 +1,39 @@
+"""What became of a task's memory, gathered for the reply to its mount or its release."""
+
+from dataclasses import dataclass, field
+
+from memoryd.model.api.host import Migration
+
+
+@dataclass
+class Outcome:
+    """A lease keeps its own in the catalog, so a late or repeated release tells the same."""
+
+    migration: Migration | None = None
+    warnings: list[str] = field(default_factory=list)
+    unsaved: dict[str, str] = field(default_factory=dict)
+    """What is in the home and not in the store: a sentence that says why, by the whole path."""
+    has_shrunk: bool = False
+    """Whether it already warns that the store has shrunk."""
+
+    def add(self, more: Migration) -> None:
+        so_far = self.migration or Migration()
+        self.migration = Migration(
+            **{key: value + getattr(more, key) for key, value in vars(so_far).items()}
+        )
+
+    def include(self, other: "Outcome") -> None:
+        if other.migration:
+            self.add(other.migration)
+        self.warn(*other.warnings)
+        self.unsaved |= other.unsaved
+
+    def warn(self, *warnings: str) -> None:
+        self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
+
+    def leave(self, path: str, why: str) -> None:
+        """Note something that stays in the home. `why` goes on from its path."""
+        self.unsaved[path] = f"{path} {why}"
+
+    def all_warnings(self) -> list[str]:
+        return [*self.unsaved.values(), *self.warnings]
