@@ -129,7 +129,7 @@ class Host:
             context, stores, index, space, leases, mounts, context.clock.now()
         )
         self.timeline = Timeline(context, stores, index, leases, pending, snapshots, mounts)
-        self.decisions = Decisions(context, stores, index, snapshots, keeper)
+        self.decisions = decisions = Decisions(context, stores, index, snapshots, keeper)
         self.trash = trash = Trash(context, stores, index, moves, space)
         self.pruner = Pruner(
             context,
@@ -143,6 +143,7 @@ class Host:
             mounts,
             trash,
             snapshots,
+            decisions,
         )
         self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
         self.checker = Checker(

@@ -32,6 +32,7 @@ TARGETS = {
     "commit": "memoryd.store.database:Database._commit",
     "put a file in place": "memoryd.store.files.edit:move_into_place",
     "trust a file's stamp": "memoryd.store.files.read:has_reliable_stamp",
+    "look for losing sides": "memoryd.store.merge.losing_sides:drop_expired",
     "apply pending writes": "memoryd.store.merge.pending:Writer.apply_pending_writes",
     "swap a file in": "memoryd.fs.in_use:try_exchange",
     "ask who has a file open": "memoryd.fs.linux:has_writer",

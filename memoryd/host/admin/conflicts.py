@@ -1,20 +1,24 @@
-"""Listing, showing and resolving conflicts."""
+"""Listing, showing and resolving conflicts, and dropping the sides that lost."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
-from memoryd.host.state.faults import FAULTS
+from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.stores.index import Index
-from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.registry import Contended, Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import records
 from memoryd.model.api import host as api
 from memoryd.model.events import Event
 from memoryd.model.merge import diffs
-from memoryd.store.merge import conflicts
+from memoryd.store.merge import conflicts, losing_sides
+from memoryd.store.merge.losing_sides import Moment
 from memoryd.store.records import receive
+
+_PATIENCE = 2
+"""Seconds that a prune waits for a store's lock."""
 
 
 @dataclass
@@ -57,7 +61,7 @@ class Decisions:
             return details
 
     def resolve(self, request: api.ResolveConflict) -> api.Resolved:
-        now, grace = self._context.clock.now(), self._context.settings.prune.trash_grace
+        now = self._now()
         with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
             keep, conflict = request.keep, conflicts.describe(store, request.id)
             if conflict.path.startswith(receive.CLASHES):
@@ -66,9 +70,27 @@ class Decisions:
                         receive.settle(table, record, both=keep == "both")
                 keep = "store"  # No file is to be written.
             resolved = conflicts.resolve(self._snapshots.editor(store), request.id, keep, now)
-            if grace:
-                conflicts.drop_resolved(store, now - grace)
         self._context.emit(
             Event.CONFLICT_RESOLVED, store.name, conflict=request.id, keep=request.keep
         )
         return resolved
+
+    def drop_losing_sides(self) -> None:
+        """Those whose grace is over. It opens only the stores that the index says may have some."""
+        settings, now = self._context.settings.prune, self._now()
+        if not (settings.retention and settings.trash_grace):
+            return  # Whoever turns pruning off wants nothing more to go.
+        for name in self._index.with_losing_sides(before=now.date - settings.trash_grace):
+            try:
+                with self._stores.lock(name, patience=_PATIENCE) as locked:
+                    if store := locked.find():
+                        losing_sides.drop_expired(store, now, settings.trash_grace)
+                        self._index.note_losing_sides(store)
+            except Contended:
+                continue  # The next prune has it.
+            except FAULTS as error:
+                self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+
+    def _now(self) -> Moment:
+        clock = self._context.clock
+        return Moment(clock.now(), clock.boot_id, clock.uptime())

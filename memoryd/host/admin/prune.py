@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from memoryd.host.admin.conflicts import Decisions
 from memoryd.host.admin.trash import Trash
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.recovery import Recovery
@@ -49,6 +50,7 @@ class Pruner:
     _mounts: Mounts
     _trash: Trash
     _snapshots: Snapshots
+    _decisions: Decisions
     stopping: threading.Event = field(default_factory=threading.Event)
     _one_pass: threading.Lock = field(default_factory=threading.Lock)
 
@@ -64,6 +66,7 @@ class Pruner:
             else:
                 self._recovery.tidy()
                 verdicts += self._execute(candidates, retentions)
+                self._decisions.drop_losing_sides()
                 catalog.set_note("last_prune", now := self._context.clock.now())
                 self._replies.forget_before(now - REMEMBERED)
                 self._leases.forget_before(now - REMEMBERED)

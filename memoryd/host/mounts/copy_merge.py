@@ -1,6 +1,5 @@
 """Merging a copy back into its store."""
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -106,14 +105,17 @@ class CopyMerger:
         editor = self._snapshots.editor(store, lease)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
-            copied: Collection[str] = ()
+            transferred = read.Transferred()
             if home:
                 transferred = read.transfer(home, paths, staged, in_store)
-                copied = transferred.copied
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
             with editor.changing() as files:
                 merging = Merge(editor, files, Bases(db, copy.id), origin, options)
-                merging.apply(staged, copied, gone, found.unreadable)
+                merging.apply(staged, transferred.copied, gone, found.unreadable)
+        for path in transferred.unsteady if options.last else ():
+            merging.warnings.append(
+                f"{lease.home}/{path} was still being written, and is kept as it was just then."
+            )
         self._snapshots.snapshot_if_changed(store, "merge", by=lease)
         result = merging.result
         if result.conflicts:

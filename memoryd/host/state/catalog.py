@@ -91,6 +91,10 @@ _FORMAT_2 = """
         homes.ended IS NULL OR homes.id IN (SELECT id FROM copies)
         OR (is_last AND mode = 'link' AND homes.reason IN ('holder exited', 'not renewed'))
     );
+
+    -- When the oldest conflict was resolved whose losing side is kept; 0 if that isn't known.
+    ALTER TABLE stores ADD COLUMN resolved REAL DEFAULT 0;
+    CREATE INDEX stores_by_resolved ON stores (resolved) WHERE resolved NOT NULL;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

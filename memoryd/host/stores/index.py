@@ -9,7 +9,7 @@ from memoryd.model.errors import InvalidName
 from memoryd.model.events import Event
 from memoryd.model.names import Kind, StoreName, fold
 from memoryd.model.units import show_size
-from memoryd.store.merge import conflicts
+from memoryd.store.merge import conflicts, losing_sides
 from memoryd.store.records.table import Totals
 from memoryd.store.store import Location, Scan, Store
 
@@ -98,6 +98,10 @@ class Index:
     def with_conflicts(self) -> list[StoreName]:
         return self._names("conflicts")
 
+    def with_losing_sides(self, before: float) -> list[StoreName]:
+        """Those that may keep the losing side of a conflict that was resolved before then."""
+        return self._names("resolved < ?", before)
+
     def with_expired_records(self, moment: str) -> list[StoreName]:
         return self._names("due <= ? AND +trashed IS NULL", moment)
 
@@ -182,6 +186,11 @@ class Index:
         sql = "SELECT 1 FROM stores WHERE name = ? AND (due IS NULL OR due > ?)"
         return bool(records and records.due and self._catalog.value(sql, str(name), records.due))
 
+    def note_losing_sides(self, store: Store) -> None:
+        values = losing_sides.oldest(store), str(store.name)
+        with self._catalog.write(durable=False) as db:
+            db.execute("UPDATE stores SET resolved = ? WHERE name = ?", values)
+
     def size_warning(self, name: StoreName) -> list[str]:
         row, limit = self.row(name), self._context.settings.limits.store_size
         if not (limit and row and row.bytes > limit):
@@ -196,10 +205,10 @@ class Index:
         before, limit = self.row(store.name), self._context.settings.limits.store_size
         used, ahead = last_activity(store, scan, before, self._clock.now())
         try:
-            open_conflicts = len(conflicts.ids(store))
+            open_conflicts, resolved = len(conflicts.ids(store)), losing_sides.oldest(store)
         except OSError as error:
             scan.fail("../conflicts", error)
-            open_conflicts = 0
+            open_conflicts, resolved = 0, 0
         if limit and scan.bytes > limit >= (before.bytes if before else 0):
             self._context.emit(Event.OVERSIZED, store.name, bytes=scan.bytes, limit=limit)
         values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
@@ -207,8 +216,8 @@ class Index:
             self.locate(store)
             db.execute(
                 """UPDATE stores SET used = ?, ahead = ?, pinned = ?, files = ?, bytes = ?,
-                   conflicts = ? WHERE name = ?""",
-                (*values, str(store.name)),
+                   conflicts = ?, resolved = ? WHERE name = ?""",
+                (*values, resolved, str(store.name)),
             )
 
     # The queue for the hub

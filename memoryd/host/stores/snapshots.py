@@ -12,15 +12,16 @@ from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.model import groups, runtimes, thinning
-from memoryd.model.api.host import Conflict
 from memoryd.model.events import Event
-from memoryd.model.units import quoted, show_size
+from memoryd.model.units import quoted, show_size, show_time
 from memoryd.store.files import read
 from memoryd.store.files.edit import Editor
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause, SnapshotRow
+from memoryd.store.merge import conflicts
 from memoryd.store.merge.collect import Collection
+from memoryd.store.merge.pending import LATE
 from memoryd.store.store import Scan, Store
 
 
@@ -35,8 +36,6 @@ class Snapshots:
     _index: Index
     _leases: Leases
     _held_locks: set[str] = field(default_factory=set)
-    _untold: dict[str, list[Conflict]] = field(default_factory=dict)
-    """By lease: the conflicts that its writes may have become, for its release to mention."""
 
     def editor(self, store: Store, lease: Lease | None = None) -> Editor:
         """The store with the runtime whose rules its files follow."""
@@ -57,30 +56,26 @@ class Snapshots:
 
         Returns warnings. For a lease that is `ending`, even a half-written line is taken.
         """
-        if not store.has_displaced():
-            return []
-        editor = replace(self.editor(store), leased=self._is_leased(store, besides=ending))
         try:
-            done = self._collect(editor, ending)
+            warnings = self._collect(store, ending) if store.has_displaced() else []
         except SetAside:
-            done = self._collect(editor, ending)
+            warnings = self._collect(store, ending)
+        if ending and ending.access.in_place:
+            warnings += _late_writes(store, ending)
+        return warnings
+
+    def _collect(self, store: Store, ending: Lease | None) -> list[str]:
+        editor = replace(self.editor(store), leased=self._is_leased(store, besides=ending))
+        with store.database() as db:
+            done = Collection(editor, db, ending is not None and ending.access.in_place)
+            done.run()
         if done.result.conflicts:
             self._index.update(store, store.scan())
         for each in done.result.conflicts:
             self._context.emit(
                 Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
             )
-            for lease in self._leases.of(store.name):
-                if lease.access.in_place:
-                    self._untold.setdefault(lease.id, []).append(each)
-        untold = done.result.conflicts + (self._untold.pop(ending.id, []) if ending else [])
-        return done.warnings + list(dict.fromkeys(map(_conflict_warning, untold)))
-
-    def _collect(self, editor: Editor, ending: Lease | None) -> Collection:
-        with editor.store.database() as db:
-            collection = Collection(editor, db, ending is not None and ending.access.in_place)
-            collection.run()
-        return collection
+        return done.warnings
 
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
@@ -204,8 +199,14 @@ def _sizes(history: History, snapshot: SnapshotRow | None) -> dict[str, int]:
     return {path: each.size for path, each in tree.items() if not groups.database_of(path, header)}
 
 
-def _conflict_warning(conflict: Conflict) -> str:
-    return (
-        f"a write to {conflict.path} isn't live, since {conflict.reason}. "
-        f"See `memoryd conflicts show {quoted(conflict.store)} {conflict.id}`."
-    )
+def _late_writes(store: Store, lease: Lease) -> list[str]:
+    """Warnings of the conflicts that this task's writes to displaced files may have become."""
+    kept = []
+    with suppress(*FAULTS):  # They are saved either way, and `check` reports the fault.
+        kept = [conflicts.describe(store, id) for id in conflicts.ids(store)]
+    return [
+        f"a write to {each.path} isn't live, since {each.reason}. "
+        f"See `memoryd conflicts show {quoted(each.store)} {each.id}`."
+        for each in kept
+        if each.reason.startswith(LATE) and each.created >= show_time(lease.started)
+    ]

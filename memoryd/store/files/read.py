@@ -159,8 +159,7 @@ def transfer(
     result, begun = Transferred(), set()
 
     def take(entry: fs.Entry) -> None:
-        with source.reading(entry.path):  # So that a refusal leaves no trace in the target.
-            begun.add(path := rename(entry.path))
+        begun.add(path := rename(entry.path))
         target.unlink(path)
         mode, mtime_ns = entry.stat.st_mode | 0o400, entry.stat.st_mtime_ns
         target.write(path, source.chunks(entry.path), mode=mode, mtime_ns=mtime_ns, sync=False)

@@ -47,25 +47,25 @@ class Bases:
 
     def __init__(self, db: Database, source: str) -> None:
         self.db = db
-        self._source = source
+        self.source = source
 
     def all(self) -> dict[str, Base]:
         sql = "SELECT path, digest, mode, stamp FROM bases WHERE source = ?"
-        return {os.fsdecode(row[0]): Base(*row[1:]) for row in self.db.read(sql, self._source)}
+        return {os.fsdecode(row[0]): Base(*row[1:]) for row in self.db.read(sql, self.source)}
 
     def get(self, path: str) -> Base | None:
         sql = "SELECT digest, mode, stamp FROM bases WHERE source = ? AND path = ?"
-        rows = self.db.read(sql, self._source, os.fsencode(path))
+        rows = self.db.read(sql, self.source, os.fsencode(path))
         return Base(*rows[0]) if rows else None
 
     def text(self, path: str) -> bytes | None:
         sql = "SELECT text FROM bases WHERE source = ? AND path = ?"
-        text: bytes | None = self.db.value(sql, self._source, os.fsencode(path))
+        text: bytes | None = self.db.value(sql, self.source, os.fsencode(path))
         return text
 
     def set(self, path: str, base: Base, text: bytes | None) -> None:
         with self.db.write() as sql:
-            values = self._source, os.fsencode(path), base.digest, base.mode, base.stamp, text
+            values = self.source, os.fsencode(path), base.digest, base.mode, base.stamp, text
             sql.execute("REPLACE INTO bases VALUES (?, ?, ?, ?, ?, ?)", values)
 
     def record(self, folder: fs.Folder, source_path: str, path: str) -> None:
@@ -87,7 +87,7 @@ class Bases:
                 if not base or (base.mode, base.digest) != (mode, folder.digest(entry.path)):
                     result.paths.append(path)
                 elif trusted:
-                    stamps.append((read.stamp(entry), self._source, os.fsencode(path)))
+                    stamps.append((read.stamp(entry), self.source, os.fsencode(path)))
             except PermissionError as error:
                 result.unreadable[path] = error.strerror or str(error)
             except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
@@ -100,9 +100,9 @@ class Bases:
         with self.db.write() as sql:
             sql.executemany(
                 "DELETE FROM bases WHERE source = ? AND path = ?",
-                [(self._source, os.fsencode(path)) for path in paths],
+                [(self.source, os.fsencode(path)) for path in paths],
             )
 
     def clear(self) -> None:
         with self.db.write() as sql:
-            sql.execute("DELETE FROM bases WHERE source = ?", (self._source,))
+            sql.execute("DELETE FROM bases WHERE source = ?", (self.source,))

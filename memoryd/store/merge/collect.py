@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from memoryd import fs
 from memoryd.fs.modes import add_mode
+from memoryd.model import merge
 from memoryd.model.api.host import Migration
 from memoryd.store.database import Database
 from memoryd.store.files import displaced, edit, pending_writes, read, swap
@@ -18,7 +19,7 @@ from memoryd.store.files.displaced import Displaced
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
-from memoryd.store.merge.pending import MOST_APPENDED, Writer
+from memoryd.store.merge.pending import LATE, MOST_APPENDED, Writer
 
 REST = 5
 """Seconds after a swap by which an open() that had found the old file has surely returned."""
@@ -50,9 +51,9 @@ class Collection:
                     )
             if pending_writes.exist(db):
                 with self._editor.changing() as files:
-                    Writer(
-                        self._editor, files, db, self._origin, self.result
-                    ).apply_pending_writes()
+                    origin, result = self._origin, self.result
+                    writer = Writer(self._editor, files, db, origin, result, is_collecting=True)
+                    writer.apply_pending_writes()
             if idle := [row for row in displaced.every(db) if self._is_idle(folder, row)]:
                 displaced.discard(store, db, *idle)
         if not (self._editor.leased or displaced.names(db)):
@@ -83,28 +84,27 @@ class Collection:
                 stamped = replace(old, stamp=read.stamp(entry))
                 displaced.set_collected(self._db, row, stamped, durable=False)
             return
-        more_may_come = self._editor.leased and writer is not False and not self._final
+        may_wait = self._editor.leased and writer is not False and not self._final
         mode = found.st_mode & 0o777
-        if found.st_size <= MOST_APPENDED and b"\0" not in (content := folder.read(row.name)):
-            start = content[: old.size]
-            # Blanks with another digest are an erasure's, which a crash cut off.
-            if hashlib.sha256(start).hexdigest() == old.digest or (
-                0 < old.size == len(start) and displaced.is_blank(start)
-            ):
-                if more_may_come:
-                    content = content[: max(old.size, content.rfind(b"\n") + 1)]
-                if added := content[old.size :]:
-                    begun = start.rpartition(b"\n")[2]
-                    self._owe(row, PendingWrite(row.path, mode, begun, added, True), content)
-                elif content == start and not more_may_come:
-                    displaced.set_collected(self._db, row, Seen.of_chunks([content]))
-                return
-            if old.text is not None and Seen.of_chunks([content]).text is not None:
-                if content or not more_may_come:  # Or it was only truncated, to be written anew.
-                    self._owe(row, PendingWrite(row.path, mode, old.text, content), content)
-                return
-        if not more_may_come:
+        content = folder.read(row.name) if found.st_size <= MOST_APPENDED else None
+        is_text = content is not None and b"\0" not in content
+        if content is not None and is_text and _begins_with(content, old):
+            self._take_end(row, mode, content, whole_lines=may_wait)
+        elif content is not None and merge.is_text(content) and old.text is not None:
+            if content or not may_wait:  # Or it was only truncated, to be written anew.
+                self._owe(row, PendingWrite(row.path, mode, old.text, content), content)
+        elif not may_wait:
             self._keep(folder, row, mode)
+
+    def _take_end(self, row: Displaced, mode: int, content: bytes, *, whole_lines: bool) -> None:
+        size = row.collected.size
+        if whole_lines:
+            content = content[: max(size, content.rfind(b"\n") + 1)]
+        if added := content[size:]:
+            begun = content[:size].rpartition(b"\n")[2]
+            self._owe(row, PendingWrite(row.path, mode, begun, added, appends=True), content)
+        elif not whole_lines:
+            displaced.set_collected(self._db, row, Seen.of_chunks([content]))
 
     def _owe(self, row: Displaced, write: PendingWrite, collected: bytes) -> None:
         with self._db.write():
@@ -112,11 +112,11 @@ class Collection:
             displaced.set_collected(self._db, row, Seen.of_chunks([collected]))
 
     def _keep(self, folder: fs.Folder, row: Displaced, mode: int) -> None:
-        store, reason = self._editor.store, "a task wrote to it while it was being replaced"
+        store = self._editor.store
         with store.staging() as staged:
             staged.write(row.path, folder.chunks(row.name), mode=mode | 0o400)
             kept = replace(Seen.of(staged, row.path), text=None, stamp=None)
-            conflict = conflicts.keep(store, staged, row.path, [row.path], reason, self._origin)
+            conflict = conflicts.keep(store, staged, row.path, [row.path], LATE, self._origin)
         self.result.conflicts.append(conflict)
         displaced.set_collected(self._db, row, kept)
 
@@ -136,3 +136,11 @@ class Collection:
                 return True
             return folder.digest(row.name) == row.collected.digest
         return False
+
+
+def _begins_with(content: bytes, collected: Seen) -> bool:
+    start = content[: collected.size]
+    if hashlib.sha256(start).hexdigest() == collected.digest:
+        return True
+    # Blanks with another digest are those of an erasure that a crash cut off.
+    return 0 < collected.size == len(start) and displaced.is_blank(start)

@@ -2,7 +2,7 @@
 
 conflicts/ID/about.json    path, reason, task and time
 conflicts/ID/files/PATH    the content
-conflicts/resolved/...     the sides that lost, since deciding must not destroy
+conflicts/resolved/...     see `losing_sides`
 
 An id is a digest of the paths and their content, so keeping the same thing again changes nothing.
 """
@@ -22,6 +22,8 @@ from memoryd.model.merge import diffs
 from memoryd.model.units import show_time
 from memoryd.store.files import edit, read, swap
 from memoryd.store.files.read import Seen
+from memoryd.store.merge import losing_sides
+from memoryd.store.merge.losing_sides import Moment
 from memoryd.store.store import Scan, Store
 
 _ID = re.compile("[0-9a-f]{12}")
@@ -86,12 +88,12 @@ def compare(store: Store, id: str) -> ConflictDetails:
 
 
 def resolve(
-    editor: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: float
+    editor: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: Moment
 ) -> Resolved:
     """Every step copies before it replaces, and the conflict closes last, so a retry finishes."""
     store = editor.store
     conflict = describe(store, id)
-    aside = f"conflicts/resolved/{int(now)}-{id}-{os.urandom(2).hex()}"
+    aside = losing_sides.begin(store, now, id)
     written: list[str] = []
     with store.folder() as folder:
         if winner != "store":
@@ -117,8 +119,8 @@ def resolve(
 def retire(editor: edit.Editor, files: fs.Folder, paths: Sequence[str]) -> None:
     """Move live files to where the losing sides of conflicts are kept."""
     if paths:
-        aside = f"conflicts/resolved/{int(editor.now)}-{os.urandom(6).hex()}/replaced"
-        for path, seen in _copy_aside(editor.store, files, paths, aside).items():
+        aside = losing_sides.begin(editor.store, Moment(editor.now), os.urandom(6).hex())
+        for path, seen in _copy_aside(editor.store, files, paths, f"{aside}/replaced").items():
             swap.remove(editor, files, path, seen)
         edit.sync_parents(files, paths)
 
@@ -132,19 +134,12 @@ def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
         with top.child(path) as folder:
             return [f"{path}/{name}" for name in folder.names()]
 
-    decided = inside("conflicts/resolved")
+    decided = inside(losing_sides.FOLDER)
     holders = [*inside("conflicts"), *(f"{each}/conflict" for each in decided)]
     found = [(each, f"{each}/files") for each in holders] + [
         (f"{d}/replaced",) * 2 for d in decided
     ]
     return [(holder, content) for holder, content in found if top.is_folder(content)]
-
-
-def drop_resolved(store: Store, before: float) -> None:
-    with store.folder() as folder, folder.child("conflicts/resolved") as resolved:
-        for name in resolved.names():
-            if (time := name.partition("-")[0]).isdigit() and int(time) < before:
-                fs.remove_tree(resolved, name)
 
 
 def _make_way(

@@ -17,6 +17,9 @@ from memoryd.store.merge import conflicts
 MOST_APPENDED = 256_000_000
 """Nothing is appended to a larger file, since that is done in memory."""
 
+LATE = "a task wrote to it while it was being replaced"
+"""How the reason begins of a conflict that holds what was collected from a displaced file."""
+
 _TRIES = 5
 _OF_ONE_PATH = {
     *(errno.EACCES, errno.EPERM, errno.EBUSY, errno.EINVAL, errno.EILSEQ, errno.EXDEV),
@@ -40,6 +43,7 @@ class Writer:
     _db: Database
     _origin: conflicts.Origin
     result: Migration = field(default_factory=Migration)
+    is_collecting: bool = False
 
     def apply_pending_writes(self) -> None:
         swap.recover(self._editor.store, self._db)
@@ -118,6 +122,8 @@ class Writer:
 
     def _keep(self, write: PendingWrite, content: bytes, reason: str) -> None:
         store, path = self._editor.store, write.path
+        if self.is_collecting or write.appends:
+            reason = f"{LATE}, and {reason}"
         with store.staging() as staged:
             staged.write(path, [content], mode=write.mode | 0o400)
             kept = conflicts.keep(store, staged, path, [path], reason, self._origin)

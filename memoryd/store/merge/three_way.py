@@ -16,7 +16,7 @@ from memoryd.store.files import edit, pending_writes, read, swap
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
-from memoryd.store.merge.bases import Base, Bases
+from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.pending import Writer, refusal
 
 
@@ -72,40 +72,47 @@ class Merge:
         What the source couldn't read stays as it is, with its group and all that is below it.
         """
         self._writer.apply_pending_writes()
-        if not self._options.related:
+        if not self._options.related and self._bases.source != HUB:
             self.warnings.append(
                 f"{self._editor.store.name} has lost the record of what this copy began with. "
-                "What it deleted stays in the store, and files that differ may be conflicts."
+                "What either side deleted meanwhile is in the store again, and files that differ "
+                "may be conflicts."
             )
         sides = read.header_of(staged), read.header_of(self._files)
-        paths = [p for p in (*gone, *changed) if not groups.is_hidden(p, unreadable, *sides)]
+        incomplete = groups.grouped(unreadable, *sides)
+        paths = [path for path in gone if not groups.is_hidden(path, unreadable, *sides)]
+        paths += [path for path in changed if groups.group_of(path, *sides) not in incomplete]
         for group, members in groups.grouped(paths, *sides).items():
             present = [path for path in members if path in changed]
             is_database = any(groups.is_database(header(group)) for header in sides)
+            is_whole = groups.in_git(group) or is_database or members != [group]
             try:
-                if groups.in_git(group) or is_database or members != [group]:
+                if is_whole:
                     self._group(staged, group, present, [p for p in members if p in gone])
                 elif present:
                     self._file(staged, group)
                 else:
                     self._delete(group)
             except OSError as error:
-                self._refused(staged, group, members, refusal(error))
+                reason, left = refusal(error), list(filter(staged.is_file, present))
+                if present and not left:
+                    raise  # It failed on its way into a conflict, so it isn't kept.
+                if self._options.last or (left and not is_whole):
+                    self._refuse(staged, group, members, left, reason)
         self._writer.apply_pending_writes()
 
-    def _refused(self, staged: fs.Folder, group: str, paths: Sequence[str], reason: str) -> None:
+    def _refuse(
+        self, staged: fs.Folder, group: str, paths: Sequence[str], left: Sequence[str], reason: str
+    ) -> None:
         """One file that can't be read or replaced doesn't hold up the others."""
-        left = {path: _staged_base(staged, path) for path in paths if staged.is_file(path)}
-        if groups.in_git(group) or paths != [group] or not left:
-            if not self._options.last:
-                return
-            if not left:
-                self._warn(group, f"isn't deleted, since {reason}")
-                self._bases.remove(paths)
-                return
-        self._keep(staged, group, list(left), reason)
+        bases = {path: _staged_base(staged, path) for path in left}
+        if left:
+            self._keep(staged, group, left, reason)
+        else:
+            self._warn(group, f"isn't deleted, since {reason}")
         with self._bases.db.write():
-            for path, (base, text) in left.items():
+            self._bases.remove(paths)
+            for path, (base, text) in bases.items():
                 self._bases.set(path, base, text)
 
     def _delete(self, path: str) -> None:

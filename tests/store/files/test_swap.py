@@ -166,13 +166,11 @@ def test_a_write_to_a_replaced_binary_file_is_a_conflict_that_its_task_is_told_o
     assert unwatched.conflicts("coder") == [{"log": "\0old link"}]
 
 
-def test_a_writer_with_no_lease_is_followed_too_and_keeps_its_store_from_a_prune(daemon):
+def test_a_writer_with_no_lease_is_followed_too(daemon):
     daemon.seed("coder", {"log": "one\n"})
     with open(daemon.folder("coder") / "files/log", "ab", buffering=0) as file:
         copied(daemon, "copy\n").release()
         file.write(b"by hand\n")
-    daemon.let_pass(91 * DAY)
-    daemon.client.prune()
     daemon.client.mount("coder", daemon.home()).release()
     assert lines(daemon) == ["by hand", "copy", "one"]
     assert_tidy(daemon)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import MemorydError
 from tests.support.files import DATABASE, tree
 
 each_kind = pytest.mark.parametrize("locked", ["deep/a", "deep"], ids=["file", "folder"])
@@ -73,10 +72,7 @@ def test_in_a_copy_it_holds_back_only_its_own_group(daemon, locked):
     lease, path = copy(daemon)
     tree(path, new)
     (path / locked).chmod(0)
-    try:
-        said = str(lease.release().warnings)
-    except MemorydError as error:
-        said = str(error)
+    said = str(lease.release().warnings)
     assert locked in said and "Permission denied" in said
     held = {name: old[name] for name in names if name[:2] == locked[:2]}
     assert daemon.files("coder") == new | held

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from memoryd import StorageFailed
 from tests.support.files import DATABASE, tree
 
 
@@ -66,7 +67,7 @@ def test_a_copy_whose_base_went_with_a_damaged_database_is_told_so(daemon, copy)
     daemon.probe("skip", "notice writes")
     tree(path, {"a": "old\nnew\n"})
     (path / "deleted").unlink()
-    assert any("What it deleted stays" in each for each in lease.release().warnings)
+    assert any("has lost the record" in each for each in lease.release().warnings)
     assert daemon.conflicts("coder") == [{"a": "old\nnew\n"}]
 
 
@@ -80,3 +81,15 @@ def test_a_write_that_can_never_be_made_is_a_conflict_and_blocks_no_other(daemon
     assert "Permission denied" in lease.release().migration.conflicts[0].reason
     assert daemon.files("coder") == {"frozen/a": "old\n", "z": "new\n"}
     assert daemon.conflicts("coder") == [{"frozen/a": "new\n"}]
+
+
+def test_a_release_fails_if_a_clash_cannot_be_kept(daemon, copy):
+    lease, path = copy({"a": "old\n"})
+    daemon.seed("coder", {"a": "ours\n"})
+    (conflicts := daemon.folder("coder") / "conflicts").mkdir(0o500)
+    tree(path, {"a": "theirs\n"})
+    with pytest.raises(StorageFailed):
+        daemon.client.release(lease.lease)
+    conflicts.chmod(0o700)
+    lease.release()
+    assert daemon.conflicts("coder") == [{"a": "theirs\n"}]
