@@ -13,7 +13,7 @@ from dataclasses import replace
 from memoryd import fs
 from memoryd.model import api, merge, records
 from memoryd.model.api.host import Migration
-from memoryd.model.api.records import Record, View
+from memoryd.model.api.records import Record
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS, StoreSettings
@@ -24,13 +24,13 @@ from memoryd.store.history.versions import Version
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
-from memoryd.store.records import receive
-from memoryd.store.records.table import Records
+from memoryd.store.records import hub_queues, notes, receive
+from memoryd.store.records.hub_queues import SETTINGS_ID, Outgoing
+from memoryd.store.records.table import EVEN_EXPIRED, Records
 from memoryd.sync.items import FILE, RECORD, SETTINGS, Fetched, Item, Position
 
 _BATCH = 5000
 """The most records in one push."""
-_ANY = View(expired=True)
 
 
 def _digest(content: bytes | None) -> str | None:
@@ -49,6 +49,12 @@ def _say_the_same(one: Record, other: Record) -> bool:
     return records.essence(one, timed=False) == records.essence(other, timed=False)
 
 
+def _outgoing(item: Item) -> Outgoing:
+    is_text = item.kind == FILE and merge.is_text(item.content or b"")
+    text = item.content if is_text else None
+    return Outgoing(item.kind, item.key, _digest(item.content), item.mode, item.expires, text)
+
+
 class Replica:
     """Its users hold the store's lock."""
 
@@ -59,14 +65,13 @@ class Replica:
         self._bases = Bases(table.db, HUB)
         self._history = History(table.db)
         self._origin = Origin(None, table.now)
-        saved = self._db.value("SELECT value FROM notes WHERE key = ?", HUB)
+        saved = notes.get(self._db, "hub")
         self.position: Position = api.load(Position, json.loads(saved or "{}"))
 
     def _move(self, **changes: object) -> None:
         moved = replace(self.position, **changes)  # type: ignore[arg-type]
         if moved != self.position:
-            with self._db.write() as sql:
-                sql.execute("REPLACE INTO notes VALUES (?, ?)", (HUB, json.dumps(vars(moved))))
+            notes.put(self._db, "hub", json.dumps(vars(moved)))
             self.position = moved
 
     # Pulling
@@ -102,16 +107,13 @@ class Replica:
 
     def _had(self) -> set[tuple[str, bytes]]:
         files = {(FILE, os.fsencode(path)) for path in self._bases.all()}
-        ids = self._db.read("SELECT id FROM shared WHERE id != ''")
-        return files | {(RECORD, id.encode()) for (id,) in ids}
+        return files | {(RECORD, id.encode()) for id in hub_queues.shared_ids(self._db)}
 
     def _start_over(self, incarnation: str) -> None:
         """With no common past, nothing that either side lacks counts as deleted."""
-        with self._db.write() as sql:
-            for table in ("shared", "outgoing", "outbox"):
-                sql.execute(f"DELETE FROM {table}")
-            sql.execute("DELETE FROM bases WHERE source = ?", [HUB])
-            sql.execute("INSERT INTO outbox SELECT id FROM records WHERE layer != 'scratch'")
+        with self._db.write():
+            hub_queues.start_over(self._db)
+            self._bases.clear()
             self._move(replica=os.urandom(8).hex(), incarnation=incarnation, head=0, push=None)
 
     def _take_files(self, items: Sequence[Item], *, related: bool) -> Migration:
@@ -133,20 +135,13 @@ class Replica:
         return merging.result
 
     def _shared(self, id: str) -> str | None:
-        digest: str | None = self._db.value("SELECT digest FROM shared WHERE id = ?", id)
-        return digest
-
-    def _share(self, id: str, digest: str | None, expires: str | None = None) -> None:
-        with self._db.write() as sql:
-            sql.execute("DELETE FROM shared WHERE id = ?", [id])
-            if digest:
-                sql.execute("INSERT INTO shared VALUES (?, ?, ?)", (id, digest, expires))
+        shared = hub_queues.shared(self._db, id)
+        return shared.digest if shared else None
 
     def _take_settings(self, item: Item) -> None:
-        """The store's settings are shared under the id "", which no record has."""
-        if item.content and _digest(item.content) != self._shared(""):
+        if item.content and _digest(item.content) != self._shared(SETTINGS_ID):
             self._table.configure(api.load(StoreSettings, json.loads(item.content)))
-            self._share("", _digest(item.content))
+            hub_queues.share(self._db, SETTINGS_ID, _digest(item.content))
 
     def _take_record(self, item: Item) -> Record | None:
         """The hub's side of a clash goes live, unless we forgot it. Returns the other side."""
@@ -155,38 +150,37 @@ class Replica:
         if digest == base:
             return None
         theirs = records.from_json(item.content.decode()) if item.content else None
-        ours = table.find("id = ?", id, view=_ANY)
-        is_queued = self._db.value("SELECT 1 FROM outbox WHERE id = ?", id)
+        ours = table.by_id(id, EVEN_EXPIRED)
+        is_queued = hub_queues.is_queued(self._db, id)
         is_ours_new = is_queued and base != _digest(_encoded(ours))
         forgotten = is_ours_new and ours is None and not self._has_expired(id)
-        self._share(id, digest, theirs.expires if theirs else None)
+        hub_queues.share(self._db, id, digest, theirs.expires if theirs else None)
         if forgotten:
             return theirs
         lost = ours if is_ours_new else None
         if theirs is None:
-            table.delete("id = ?", id)
+            table.delete(id)
         else:
             table.put(theirs, digest=records.repeat_digest(theirs))
-        with self._db.write() as sql:
-            sql.execute("DELETE FROM outbox WHERE id = ?", [id])
+        hub_queues.dequeue(self._db, id)
         return None if lost and theirs and _say_the_same(lost, theirs) else lost
 
     def _oust_rival(self, id: str) -> Record | None:
         """Remove our other record with the same key as the hub's. Returns it, if they clash."""
         table = self._table
-        theirs = table.find("id = ? AND key NOT NULL", id, view=_ANY)
+        theirs = table.by_id(id, EVEN_EXPIRED)
         if theirs is None or not LAYERS[theirs.layer].keyed:
             return None
-        same_key = "layer = ? AND scope = '' AND key = ? AND key NOT NULL AND id != ?"
-        if (rival := table.find(same_key, theirs.layer, theirs.key, id, view=_ANY)) is None:
+        same_key = table.by_key(theirs.layer, "", theirs.key, EVEN_EXPIRED)
+        if (rival := next((each for each in same_key if each.id != id), None)) is None:
             return None
-        table.delete("id = ?", rival.id)
+        table.delete(rival.id)
         return None if _say_the_same(rival, theirs) else rival
 
     def _has_expired(self, id: str) -> bool:
         """Then our clock deleted it, and that decides nothing for other hosts."""
-        sql = "SELECT 1 FROM shared WHERE id = ? AND expires <= ?"
-        return bool(self._db.value(sql, id, self._table.moment))
+        shared = hub_queues.shared(self._db, id)
+        return bool(shared and shared.expires and shared.expires <= self._table.moment)
 
     # Pushing
 
@@ -206,8 +200,7 @@ class Replica:
         return bool(doubtful)
 
     def _is_deliberate(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
-        sql = "SELECT 1 FROM bases WHERE source = ? AND path = ?"
-        if not self._db.value(sql, HUB, os.fsencode(path)):
+        if self._bases.get(path) is None:
             return True  # It is new, and empty.
         # Text is never a sidecar, whatever its name.
         may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
@@ -229,20 +222,18 @@ class Replica:
 
     def _record_changes(self) -> list[Item]:
         items: list[Item] = []
-        sql = """SELECT outbox.id, data, expires FROM outbox LEFT JOIN records USING (id)
-                 ORDER BY seq LIMIT ?"""
-        while not items and (rows := self._db.read(sql, _BATCH)):
-            with self._db.write(durable=False) as db:
+        while not items and (rows := hub_queues.queued(self._db, _BATCH)):
+            with self._db.write(durable=False):
                 for id, data, expires in rows:
                     if data is None and self._has_expired(id):
-                        self._share(id, None)
-                    content = data and data.encode()
+                        hub_queues.share(self._db, id, None)
+                    content = None if data is None else data.encode()
                     if _digest(content) == self._shared(id):
-                        db.execute("DELETE FROM outbox WHERE id = ?", [id])
+                        hub_queues.dequeue(self._db, id)
                     else:
                         items.append(Item(RECORD, id.encode(), content, expires=expires))
         settings, default = map(_encoded_settings, (self._table.settings, StoreSettings()))
-        if _digest(settings) != (self._shared("") or _digest(default)):
+        if _digest(settings) != (self._shared(SETTINGS_ID) or _digest(default)):
             items.append(Item(SETTINGS, b"", settings))
         return items
 
@@ -264,25 +255,21 @@ class Replica:
             for path, now in self._file_changes()
         ]
         items += self._record_changes()
-        with self._db.write() as sql:
-            for item in items:
-                is_text = item.kind == FILE and merge.is_text(item.content or b"")
-                text = item.content if is_text else None
-                values = item.kind, item.key, _digest(item.content), item.mode, item.expires, text
-                sql.execute("INSERT INTO outgoing VALUES (?, ?, ?, ?, ?, ?)", values)
+        with self._db.write():
+            hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return items
 
     def settle(self, *, landed: bool, head: int) -> None:
         """Close the push that is written down."""
-        with self._db.write() as sql:
-            sent = self._db.read("SELECT * FROM outgoing") if landed else []
+        with self._db.write():
+            sent = hub_queues.outgoing(self._db) if landed else []
             for kind, key, digest, mode, expires, text in sent:
                 if kind != FILE:
-                    self._share(key.decode(), digest, expires)
+                    hub_queues.share(self._db, key.decode(), digest, expires)
                 elif digest:
                     self._bases.set(os.fsdecode(key), Base(digest, mode), text)
                 else:
                     self._bases.remove([os.fsdecode(key)])
-            sql.execute("DELETE FROM outgoing")
+            hub_queues.clear_outgoing(self._db)
             self._move(push=None, head=head)

@@ -17,8 +17,8 @@ from memoryd.model.errors import InvalidArgument, NotFound
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.records.layers import LAYERS, StoreSettings
-from memoryd.store.records import passages, search
-from memoryd.store.records.table import Records
+from memoryd.store.records import passages, revisions, search
+from memoryd.store.records.table import Group, Records
 from memoryd.store.records.write import Writer
 from memoryd.store.store import Store
 
@@ -67,7 +67,7 @@ class Recall:
     def get(self, request: api.Get) -> api.Found:
         def work(table: Records, _: Store) -> list[api.Record]:
             if request.key is None:
-                found = table.find("id = ?", request.id, view=request)
+                found = table.by_id(request.id, request)
             else:
                 found = self._by_key(table, request, request.key)
             if found and found.layer == "scratch" and not request.peek:
@@ -104,7 +104,7 @@ class Recall:
         def index(table: Records, store: Store) -> list[api.Record]:
             if search.covers_files(request):
                 with store.files() as files:
-                    passages.index(table, files, self._snapshots.editor(store).runtime)
+                    passages.index(table.db, files, self._snapshots.editor(store).runtime)
             return []
 
         def work(table: Records, store: Store) -> list[api.Record]:
@@ -120,9 +120,9 @@ class Recall:
 
     def revisions(self, request: api.Revisions) -> api.RecordList:
         def work(table: Records, _: Store) -> list[api.Record]:
-            if (now := table.find("id = ?", request.id, view=request)) is None:
+            if (now := table.by_id(request.id, request)) is None:
                 raise NotFound("there is no such record. See `memoryd records ls`.")
-            every = [now, *table.revisions(now.id)]
+            every = [now, *revisions.of(table.db, now.id)]
             marked = [replace(each, sensitive=each.sensitive or now.sensitive) for each in every]
             return [each for each in marked if not each.sensitive or request.sensitive != "omit"]
 
@@ -134,14 +134,8 @@ class Recall:
             if store is None or not store.has_database():
                 return _stats(StoreSettings(), [])
             with self._keeper.table(store) as table:
-                rows = table.db.read(
-                    """SELECT layer, category, count(*), total(json_extract(data, '$.reads'))
-                       FROM records WHERE (expires IS NULL OR expires > ?) AND NOT (? AND sensitive)
-                       GROUP BY 1, 2""",
-                    table.moment,
-                    omit_sensitive,
-                )
-                return _stats(table.settings, [tuple(row) for row in rows])
+                view = api.View(sensitive="omit" if omit_sensitive else "redact")
+                return _stats(table.settings, table.groups(view))
 
     def configure(self, request: api.Configure) -> api.StoreStats:
         StoreSettings().changed(request)  # So that a refused change makes no store.
@@ -156,9 +150,7 @@ class Recall:
         return self.stats(api.Stats(request.store))
 
 
-def _stats(
-    settings: StoreSettings, groups: list[tuple[str, str | None, int, float]]
-) -> api.StoreStats:
+def _stats(settings: StoreSettings, groups: list[Group]) -> api.StoreStats:
     counts: Counter[str] = Counter()
     for layer, _, count, _ in groups:
         counts[layer] += count

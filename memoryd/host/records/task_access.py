@@ -73,9 +73,8 @@ class Grants:
         ids = [id for step in steps_of(request) if (id := getattr(step, "id", None))]
         if ids and (store := locked.with_database()):
             own = records.scratch_scope(self._keeper.author(request))
-            sql = "SELECT 1 FROM records WHERE id = ? AND layer = 'scratch' AND scope != ?"
             with self._keeper.table(store) as table:
-                if any(table.db.value(sql, id, own) for id in ids):
+                if any(table.is_others_scratch(id, own) for id in ids):
                     raise PermissionDenied(_OWN_SCRATCH)
 
     def _check_write(self, lease: Lease, locked: LockedStore, request: Any) -> None:
@@ -88,17 +87,11 @@ class Grants:
         # It could otherwise unmark a sensitive record and read it, or destroy it unseen.
         with self._keeper.table(store) as table:
             for step in steps_of(request):
-                clears = isinstance(step, api.Clear) or getattr(step, "op", None) == "clear"
-                hidden = table.db.value(
-                    """WITH hidden AS NOT MATERIALIZED (SELECT * FROM records WHERE sensitive)
-                       SELECT 1 FROM hidden WHERE id = ?1 UNION ALL
-                       SELECT 1 FROM hidden WHERE layer = ?2 AND scope = '' AND key = ?3 UNION ALL
-                       SELECT 1 FROM hidden WHERE ?4 AND layer = ?2 AND scope = ''
-                       AND (?5 IS NULL OR category = ?5) AND (?6 IS NULL OR episode = ?6)
-                       LIMIT 1""",
-                    *(getattr(step, each, None) for each in ("id", "layer", "key")),
-                    clears,
-                    *(getattr(step, each, None) for each in ("category", "episode")),
-                )
+                id, layer, key = (getattr(step, each, None) for each in ("id", "layer", "key"))
+                hidden = table.is_sensitive(id, layer, key)
+                if isinstance(step, api.Clear) or (
+                    isinstance(step, api.Step) and step.op == "clear"
+                ):
+                    hidden = hidden or table.has_sensitive(step.layer, step.category, step.episode)
                 if hidden:
                     raise PermissionDenied("a task can't change a sensitive record.")

@@ -16,6 +16,7 @@ from memoryd.model.api import records as api
 from memoryd.model.errors import InvalidArgument, MemorydError, NoSuchLease
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.records import requests
 from memoryd.store.records.table import Records
 from memoryd.store.records.write import Writer
 from memoryd.store.store import Store
@@ -77,11 +78,11 @@ class RecordKeeper:
             if not table.settings.write:
                 return off
             key = key and ascii([request.method(), key])
-            if key and (earlier := table.reply(key)):
+            if key and (earlier := requests.reply(table.db, key)):
                 return load(type(off), earlier)
             result = work(Writer(table, author))
             if key:
-                table.remember_reply(key, result)
+                requests.remember(table.db, key, result, table.now)
         return result
 
     @contextmanager

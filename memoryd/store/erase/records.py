@@ -1,8 +1,6 @@
 """The locations behind search: records, the passages of files, and the ids that outlive records."""
 
-import json
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,12 +9,15 @@ from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
+from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
+from memoryd.store.records import hub_queues, passages, requests, revisions, table
+from memoryd.store.records.revisions import Page
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
-_PAGE = 500
+_Removal = Callable[[Database, str], None]
 
 
 def search_record(plan: Plan, place: str, record: Record, *, is_hidden: bool) -> bool:
@@ -38,16 +39,15 @@ def search_record(plan: Plan, place: str, record: Record, *, is_hidden: bool) ->
     return True
 
 
-def _each(store: Store, table: str) -> Iterator[Record]:
-    """Those of `records` or of `revisions`, a page at a time."""
-    sql, last = f"SELECT rowid, data FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE}", 0
+def _each(store: Store, page: Callable[[Database, int], Page]) -> Iterator[Record]:
+    """The database is open only while a page is read."""
+    last = 0
     while True:
         with store.database() as db:
-            rows = db.read(sql, last)
-        if not rows:
+            found, last = page(db, last)
+        if not found:
             return
-        yield from (records.from_json(data) for _, data in rows)
-        last = rows[-1][0]
+        yield from found
 
 
 @dataclass
@@ -58,14 +58,14 @@ class StoredRecords(Location):
     store: Store
 
     def contents(self) -> Iterator[Content]:
-        for table in "records", "revisions":
-            yield from (Content.of_string(said_in(each)) for each in _each(self.store, table))
+        for page in table.page_after, revisions.page_after:
+            yield from (Content.of_string(said_in(each)) for each in _each(self.store, page))
 
     def plan(self, plan: Plan) -> None:
         if (text := plan.selection.text) is None:
             return
         whole, trimmed, sensitive = [], [], set()
-        for record in _each(self.store, "records"):
+        for record in _each(self.store, table.page_after):
             if record.sensitive:
                 sensitive.add(record.id)
             if search_record(plan, "records", record, is_hidden=record.sensitive):
@@ -74,8 +74,8 @@ class StoredRecords(Location):
                 else:
                     trimmed.append(without_excerpt)
         earlier = [
-            (each.id, each.revision)
-            for each in _each(self.store, "revisions")
+            each
+            for each in _each(self.store, revisions.page_after)
             if search_record(
                 plan, "revisions", each, is_hidden=each.sensitive or each.id in sensitive
             )
@@ -86,20 +86,16 @@ class StoredRecords(Location):
         if whole or trimmed or earlier:
             plan.steps.append(partial(self._remove, whole, trimmed, earlier))
 
-    def _remove(
-        self, whole: list[str], trimmed: list[Record], earlier: list[tuple[str, int]]
-    ) -> None:
-        ids = [[id] for id in whole]
-        with self.store.database() as db, db.write() as sql:
-            sql.executemany("DELETE FROM revisions WHERE id = ? AND revision = ?", earlier)
-            sql.executemany("DELETE FROM records WHERE id = ?", ids)
-            # The hub scrubs its own, and a tombstone would carry the id.
-            sql.executemany("DELETE FROM outbox WHERE id = ?", ids)
-            sql.executemany("DELETE FROM shared WHERE id = ?", ids)
-            sql.executemany(
-                "UPDATE records SET data = ? WHERE id = ?",
-                [(records.to_json(each), each.id) for each in trimmed],
-            )
+    def _remove(self, whole: list[str], trimmed: list[Record], earlier: list[Record]) -> None:
+        with self.store.database() as db, db.write():
+            stored = Records(db, 0)  # Nothing here depends on the time.
+            for revision in earlier:
+                revisions.remove(db, revision)
+            for id in whole:
+                stored.delete(id)
+                hub_queues.forget(db, id)  # The hub scrubs its own.
+            for record in trimmed:
+                stored.drop_excerpt(record)
 
 
 @dataclass
@@ -109,20 +105,15 @@ class RecordIds(Location):
     covers = ("store.db/requests", "store.db/shared", "store.db/outbox")
     store: Store
 
-    def _rows(self) -> list[tuple[str, str, str]]:
-        """Each row's table and key, and the chosen ids in it."""
+    def _rows(self) -> list[tuple[_Removal, str, str]]:
+        """How to remove each row, its key, and the chosen ids in it."""
         with self.store.database() as db:
-            rows = [
-                (table, id, [id])
-                for table in ("shared", "outbox")
-                for (id,) in db.read(f"SELECT id FROM {table}")
+            rows: list[tuple[_Removal, str, list[str]]] = [
+                *((hub_queues.forget, id, [id]) for id in hub_queues.every_id(db)),
+                *((requests.remove, each.id, each.record_ids) for each in requests.each(db)),
             ]
-            for key, body in db.read("SELECT id, reply FROM requests"):
-                reply = json.loads(body)
-                ids = [each.get("id") or "" for each in reply.get("results", [reply])]
-                rows.append(("requests", key, ids))
-        own = ((t, key, [o for id in ids for o in records.own_id(id)]) for t, key, ids in rows)
-        return [(table, key, "\0".join(ids)) for table, key, ids in own if ids]
+        own = ((r, key, [o for id in ids for o in records.own_id(id)]) for r, key, ids in rows)
+        return [(remove, key, "\0".join(ids)) for remove, key, ids in own if ids]
 
     def contents(self) -> Iterator[Content]:
         return (Content.of_string(ids) for _, _, ids in self._rows())
@@ -131,15 +122,15 @@ class RecordIds(Location):
         if plan.selection.text is None:
             return
         doomed = [
-            (table, key) for table, key, ids in self._rows() if plan.selection.is_in_name(ids)
+            (remove, key) for remove, key, ids in self._rows() if plan.selection.is_in_name(ids)
         ]
         if doomed:
             plan.steps.append(partial(self._remove, doomed))
 
-    def _remove(self, doomed: list[tuple[str, str]]) -> None:
-        with self.store.database() as db, db.write() as sql:
-            for table, key in doomed:
-                sql.execute(f"DELETE FROM {table} WHERE id = ?", [key])
+    def _remove(self, doomed: list[tuple[_Removal, str]]) -> None:
+        with self.store.database() as db, db.write():
+            for remove, key in doomed:
+                remove(db, key)
 
 
 @dataclass
@@ -162,13 +153,8 @@ class SearchIndex(Location):
 
     def _refresh(self) -> None:
         with self.store.database() as db, self.store.files() as files:
-            stale = [
-                [raw]
-                for raw, stamp in db.read("SELECT path, stamp FROM texts")
-                if not _is_current(files, os.fsdecode(raw), stamp)
-            ]
-            with db.write() as sql:  # The next search reads those files again.
-                sql.executemany("DELETE FROM texts WHERE path = ?", stale)
+            known = passages.stamps(db)
+            passages.remove(db, [p for p in known if not _is_current(files, p, known[p])])
             Records(db, self.now).compact()
 
 

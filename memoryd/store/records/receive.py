@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 
 from memoryd.model import records
 from memoryd.model.api.host import Conflict
-from memoryd.model.api.records import Record, View
+from memoryd.model.api.records import Record
 from memoryd.model.errors import LimitExceeded
 from memoryd.model.records.formats.fields import Parsed
 from memoryd.model.records.layers import LAYERS, StoreSettings
 from memoryd.store.merge import conflicts
-from memoryd.store.records.table import Records
+from memoryd.store.records import revisions
+from memoryd.store.records.table import EVEN_EXPIRED, Records
 from memoryd.store.store import Store
 
 CLASHES = ".memoryd-records/"
 """A conflict whose path starts so holds a record, and not one of the store's files."""
-_ANY = View(expired=True)
 
 
 @dataclass
@@ -29,10 +29,9 @@ class Received:
 
 def rival(table: Records, record: Record) -> Record | None:
     """The store's record with the same id, or the fact or scratch value with the same key."""
-    if (found := table.find("id = ?", record.id, view=_ANY)) or not LAYERS[record.layer].keyed:
+    if (found := table.by_id(record.id, EVEN_EXPIRED)) or not LAYERS[record.layer].keyed:
         return found
-    keyed = "layer = ? AND scope = ? AND key = ? AND key NOT NULL"
-    return table.find(keyed, record.layer, scope_of(record), record.key, view=_ANY)
+    return next(iter(table.by_key(record.layer, scope_of(record), record.key, EVEN_EXPIRED)), None)
 
 
 def _settings(ours: StoreSettings, parsed: Parsed) -> StoreSettings:
@@ -75,7 +74,8 @@ def receive(table: Records, parsed: Parsed) -> Received:
                 table.put(record, scope=scope_of(record), digest=records.repeat_digest(record))
                 result.added += 1
             elif essence in (
-                records.essence(each, timed=timed) for each in (ours, *table.revisions(ours.id))
+                records.essence(each, timed=timed)
+                for each in (ours, *revisions.of(table.db, ours.id))
             ):
                 result.skipped += 1
             else:

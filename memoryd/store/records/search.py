@@ -12,26 +12,17 @@ from memoryd.store.records import passages
 from memoryd.store.records.ranked import Ranked
 from memoryd.store.records.table import Records
 from memoryd.store.records.vectors import Embedder
-
-_ORDERS = {
-    "newest": "at DESC, seq DESC",
-    "recent": "seq DESC",
-    "tick": "tick DESC, episode DESC, seq DESC",
-}
+from memoryd.store.records.visible import Visible
 
 
 def listed(table: Records, request: api.List, scope: str | None) -> list[Record]:
-    visible, values = table.where(request)
+    """Of scratch, one scope's or with None everyone's."""
     usual = {
         "tick": RECALLED,
         "recent": table.settings.window if request.layer == "episode" else -1,
     }
     limit = usual.get(request.order, -1) if request.limit is None else request.limit
-    whose = "" if scope is None and request.layer == "scratch" else "AND scope = ?"
-    found = table.select(
-        f"layer = ? {whose} AND {visible} ORDER BY {_ORDERS[request.order]} LIMIT ? OFFSET ?",
-        *(request.layer, *([scope or ""] if whose else []), *values, limit, request.offset),
-    )
+    found = table.page(request, scope if request.layer == "scratch" else "", limit)
     return found[::-1] if request.order == "recent" else found
 
 
@@ -42,15 +33,14 @@ def covers_files(request: api.Search) -> bool:
 
 def search(table: Records, request: api.Search, embedder: Embedder | None = None) -> list[Record]:
     usual = [name for name, rules in LAYERS.items() if rules.searched]
-    visible, values = table.where(request)
-    layers = ", ".join(map(repr, [request.layer] if request.layer else usual))
-    visible += f" AND +layer IN ({layers})"
+    layers = [request.layer] if request.layer else usual
+    visible = Visible.of(request, table.moment, layers, with_files=covers_files(request))
     if request.kind == "ranked" and words.terms(request.query):
-        ranked = Ranked(table, visible, values, covers_files(request), min(request.limit, 2**32))
+        ranked = Ranked(table, visible, min(request.limit, 2**32))
         return list(islice(ranked.find(request.query, embedder), request.limit))
     everything = chain(
-        table.each(visible, *values, newest_first=True),
-        passages.select(table, "1") if covers_files(request) else (),
+        table.each(visible, newest_first=True),
+        passages.each(table.db, table.now) if visible.with_files else (),
     )
     wanted = _folded(request.query)
     found = (r for r in everything if any(wanted in _folded(t) for t in records.searchable(r)))

@@ -1,13 +1,18 @@
-"""The vectors of a store's records and passages, under the same numbers as in the word index."""
+"""The table of vectors, of records and passages, under the same numbers as in the word index."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from memoryd.model import records
+from memoryd.model.search.ranking import Hit
 from memoryd.store.database import Database
+from memoryd.store.records import notes
+from memoryd.store.records.visible import Visible, hit
 
 
 class Embedder(Protocol):
+    """A model that turns texts into vectors, and compares them."""
+
     fingerprint: str
 
     def embed(self, text: str) -> bytes: ...
@@ -17,16 +22,25 @@ class Embedder(Protocol):
     ) -> list[tuple[int, float]]: ...
 
 
+class Missing(NamedTuple):
+    """A record or a passage that has no vector yet."""
+
+    row: int
+    words: str
+    """As the word index has them, which tells whether it has changed since."""
+    text: str
+
+
 def are_from(db: Database, embedder: Embedder) -> bool:
-    return bool(db.value("SELECT value FROM notes WHERE key = 'model'") == embedder.fingerprint)
+    return notes.get(db, "model") == embedder.fingerprint
 
 
-def missing(db: Database, embedder: Embedder, most: int) -> list[tuple[int, str, str]]:
-    """The newest rows that have no vector from this model, each with its words and its text."""
+def missing(db: Database, embedder: Embedder, most: int) -> list[Missing]:
+    """The newest rows that have no vector from this model."""
     if not are_from(db, embedder):
         with db.write(durable=False) as sql:
             sql.execute("DELETE FROM vectors")
-            sql.execute("REPLACE INTO notes VALUES ('model', ?)", [embedder.fingerprint])
+            notes.put(db, "model", embedder.fingerprint)
     rows = db.read(
         """SELECT search.rowid, words, data, text FROM search
            LEFT JOIN records ON seq = search.rowid LEFT JOIN passages ON passages.id = -search.rowid
@@ -36,7 +50,7 @@ def missing(db: Database, embedder: Embedder, most: int) -> list[tuple[int, str,
         most,
     )
     return [
-        (row, words, text or " ".join(records.searchable(records.from_json(data))))
+        Missing(row, words, text or " ".join(records.searchable(records.from_json(data))))
         for row, words, data, text in rows
     ]
 
@@ -48,3 +62,19 @@ def keep(db: Database, made: Sequence[tuple[int, str, bytes]]) -> None:
             "REPLACE INTO vectors SELECT rowid, ?3 FROM search WHERE rowid = ?1 AND words = ?2",
             made,
         )
+
+
+def remove(db: Database, row: int) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM vectors WHERE row = ?", [row])
+
+
+def nearest(db: Database, embedder: Embedder, query: str, visible: Visible, most: int) -> list[Hit]:
+    """Closest first, each with its cosine as its score."""
+    rows = db.read(
+        f"""SELECT vector, row, {visible.turn_columns} FROM vectors LEFT JOIN records ON seq = row
+            WHERE {visible.of_row("row")}""",
+        *visible.values,
+    )
+    closest = embedder.nearest(embedder.embed(query), [row[0] for row in rows], most)
+    return [hit(rows[index][1], cosine, *rows[index][2:]) for index, cosine in closest]

@@ -13,10 +13,13 @@ from memoryd.model.errors import (
     StaleRevision,
 )
 from memoryd.model.records.layers import LAYERS
+from memoryd.store.records import revisions
 from memoryd.store.records.table import Records
 
 
 class Writer:
+    """One author's adds, updates and deletions, with each layer's keys, repeats and bounds."""
+
     def __init__(self, table: Records, author: Author) -> None:
         self._table = table
         self._author = author if any(v is not None for v in vars(author).values()) else None
@@ -31,30 +34,26 @@ class Writer:
 
     def start(self, episode: str | None) -> None:
         """Empty the caller's scratch, unless it is of this episode."""
-        other = "layer = 'scratch' AND scope = ? AND episode IS NOT ?"
-        if self._table.settings.write and self._table.select(
-            f"{other} LIMIT 1", self._caller, episode
-        ):
-            self._table.delete(other, self._caller, episode)
+        if self._table.settings.write:
+            self._table.delete_other_episodes(self._caller, episode)
 
     def by_key(self, layer: str, key: str, view: api.View | None = None) -> Record | None:
-        clause = "layer = ? AND scope = ? AND key = ? AND key NOT NULL"
-        return self._table.find(clause, layer, self.scope(layer), key, view=view)
+        found = self._table.by_key(layer, self.scope(layer), key, view or api.View())
+        return next(iter(found), None)
 
     def add(self, step: api.Add | api.Step) -> Written:
         table, layer = self._table, step.layer
         new = records.new(step, table.now, self._author)
         if step.id is not None:
-            table.delete("id = ? AND expires <= ?", new.id, table.moment)
+            table.free_id(new.id)
         if layer == "scratch":
             self.start(new.episode)
         if LAYERS[layer].keyed and new.key:
-            keyed = "layer = ? AND scope = ? AND key = ? AND key NOT NULL AND expires <= ?"
-            table.delete(keyed, layer, self.scope(layer), new.key, table.moment)
+            table.free_key(layer, self.scope(layer), new.key)
             if old := self.by_key(layer, new.key):
                 return self._set_again(old, new, step)
         timed = step.at is not None
-        if step.id is not None and (old := table.find("id = ?", new.id)):
+        if step.id is not None and (old := table.by_id(new.id)):
             if records.essence(old, timed=timed) != records.essence(new, timed=timed):
                 raise AlreadyExists("another record has that id. Update it, or choose another id.")
             return Written(old.id, old.revision, repeat=True)
@@ -66,10 +65,11 @@ class Writer:
         return Written(new.id, new.revision)
 
     def _repeated(self, new: Record, digest: str) -> Record | None:
-        # An imported record counts as created when it happened, so its digest has no time.
-        return self._table.find("digest = ?", digest) or self._table.find(
-            "digest = ? AND at = ?", records.essence(new, timed=False), new.at
-        )
+        found = self._table.by_digest(digest)
+        if not found:
+            # An imported record counts as created when it happened, so its digest has no time.
+            found = self._table.by_digest(records.essence(new, timed=False), new.at)
+        return next(iter(found), None)
 
     def _set_again(self, old: Record, new: Record, step: api.Add | api.Step) -> Written:
         kept = {
@@ -81,7 +81,7 @@ class Writer:
             new, **kept, id=old.id, created=old.created, added_by=old.added_by, reads=old.reads
         )
         if old.layer == "scratch":
-            self._table.delete("id = ?", old.id)  # So that it becomes the newest.
+            self._table.delete(old.id)  # So that it becomes the newest.
         return self._revise(old, new)
 
     def _revise(self, old: Record, new: Record) -> Written:
@@ -95,26 +95,19 @@ class Writer:
         table, layer, scope = self._table, new.layer, self.scope(new.layer)
         ticks, bound = table.settings.retention_ticks, table.settings.bound(layer)
         if layer == "episode" and ticks is not None and new.tick is not None:
-            in_run = "layer = 'episode' AND run IS ? AND tick NOT NULL"
-            newest = table.db.value(f"SELECT max(tick) FROM records WHERE {in_run}", new.run)
-            table.delete(f"{in_run} AND tick < ?", new.run, max(newest - ticks, -(2**63)))
+            table.delete_old_ticks(new.run, ticks)
         if not bound or table.count(layer) <= bound:
             return
         table.delete_expired()
-        mine = "FROM records WHERE layer = ? AND scope = ?"
-        count = (
-            table.db.value(f"SELECT count(*) {mine}", layer, scope) if scope else table.count(layer)
-        )
+        count = table.count(layer, scope)
         if count > bound and not LAYERS[layer].drops_oldest:
             raise LimitExceeded(
                 f"it has its bound of {bound:,} {layer}s. Forget some, or raise that."
             )
-        table.delete(
-            f"seq IN (SELECT seq {mine} ORDER BY seq LIMIT ?)", layer, scope, max(count - bound, 0)
-        )
+        table.delete_oldest(layer, scope, max(count - bound, 0))
 
     def _expect(self, id: str | None, revision: int | None, *, expired: bool = False) -> Record:
-        if (found := self._table.find("id = ?", id, view=api.View(expired=expired))) is None:
+        if (found := self._table.by_id(id, api.View(expired=expired))) is None:
             raise NotFound("there is no such record. See `memoryd records ls`.")
         if revision not in (None, found.revision):
             raise StaleRevision(
@@ -131,7 +124,7 @@ class Writer:
 
     def revert(self, request: api.Revert) -> Written:
         now = self._expect(request.id, None)
-        for then in self._table.revisions(now.id):
+        for then in revisions.of(self._table.db, now.id):
             if then.revision == request.revision:
                 # Going back never shows what has since been marked sensitive, or expires it.
                 marks = {"sensitive": now.sensitive or then.sensitive, "expires": now.expires}
@@ -144,20 +137,16 @@ class Writer:
             raise InvalidArgument("give an id or a key.")
         if step.key is None:
             doomed = self._expect(step.id, step.revision, expired=True)
-            return self._table.delete("id = ?", doomed.id)
+            return self._table.delete(doomed.id)
         if step.layer == "scratch":
             self.start(step.episode)
         found = self.by_key(step.layer, step.key)
-        return (
-            self._table.delete("id = ?", self._expect(found.id, step.revision).id) if found else 0
-        )
+        return self._table.delete(self._expect(found.id, step.revision).id) if found else 0
 
     def clear(self, step: api.Clear | api.Step) -> int:
         if step.layer == "scratch" and step.episode is not None:
             self.start(step.episode)
-        tests = "(?3 IS NULL OR category = ?3) AND (?4 IS NULL OR episode = ?4)"
-        values = step.layer, self.scope(step.layer), step.category, step.episode
-        return self._table.delete(f"layer = ?1 AND scope = ?2 AND {tests}", *values)
+        return self._table.clear(step.layer, self.scope(step.layer), step.category, step.episode)
 
     def step(self, step: api.Step) -> Written:
         if step.op in ("add", "update"):

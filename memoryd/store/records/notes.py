@@ -1,0 +1,17 @@
+"""The table of notes: single values that belong to a whole store, such as its settings."""
+
+from typing import Literal
+
+from memoryd.store.database import Database
+
+Key = Literal["settings", "model", "hub"]
+
+
+def get(db: Database, key: Key) -> str | None:
+    value: str | None = db.value("SELECT value FROM notes WHERE key = ?", key)
+    return value
+
+
+def put(db: Database, key: Key, value: str) -> None:
+    with db.write() as sql:
+        sql.execute("REPLACE INTO notes VALUES (?, ?)", (key, value))

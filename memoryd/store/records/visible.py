@@ -1,0 +1,48 @@
+"""Which records a read may find, as a condition for the queries that read or join their table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memoryd.model.api.records import Filter, View
+from memoryd.model.search.ranking import Hit
+
+
+@dataclass(frozen=True)
+class Visible:
+    """A condition on the columns of `records`, and whether passages of files count too."""
+
+    sql: str
+    values: Sequence[object]
+    with_files: bool
+
+    @classmethod
+    def of(
+        cls, view: View, moment: str, layers: Sequence[str] = (), *, with_files: bool = False
+    ) -> "Visible":
+        tests: list[tuple[str, object]] = []
+        if not view.expired:
+            tests.append(("(expires IS NULL OR expires > ?)", moment))
+        if view.sensitive == "omit":
+            tests.append(("sensitive = ?", False))
+        if isinstance(view, Filter):
+            tests += [(f"{n} = ?", getattr(view, n)) for n in ("category", "episode", "modality")]
+            tests.append(("? IN (SELECT value FROM json_each(data, '$.tags'))", view.tag))
+        given = [(sql, value) for sql, value in tests if value is not None]
+        condition = " AND ".join(sql for sql, _ in given) or "1"
+        if layers:
+            condition += f" AND +layer IN ({', '.join(map(repr, layers))})"
+        return cls(condition, [value for _, value in given], with_files)
+
+    def of_row(self, row: str) -> str:
+        """The condition for a row of an index, which is a passage's if its number is negative."""
+        return f"iif({row} < 0, {self.with_files:d}, {self.sql})"
+
+    @property
+    def turn_columns(self) -> str:
+        """What `hit` needs to know of a record: its episode, its turn, and whether it asks."""
+        return "episode, turn, iif(turn IS NULL, 0, instr(data, '?'))"
+
+
+def hit(row: int, score: float, episode: str | None, turn: int | None, asks: int) -> Hit:
+    spot = (None, row) if turn is None or episode is None else (episode, turn)
+    return Hit(spot, score, bool(asks))
