@@ -169,13 +169,24 @@ def reuse_home(run):
         assert not was_released, "the home of a released task was refused"
         if is_cleared:
             assert is_seeded, "an empty home was refused"
-            assert how == "after rm -rf ./*", "a home with no marker was refused"
-            clear(home, ".memoryd-*")
+            had_link = old.mode == "link" or old.conversation
+            assert had_link or how == "after rm -rf ./*", "a home with no marker was refused"
+            assert how != "made anew", "a new home was refused"
+            _import_seed(run, task)
         elif not run.release(old, home_is_gone=how == "moved"):
             return  # The home may hold memory that isn't saved, so it is kept as it is.
         _mount(run, task)
     if not (is_cleared or old.is_erased):
         run.oracle.acknowledge(old.in_home)
+
+
+def _import_seed(run, task):
+    """As the refusal advises for files that aren't the old task's."""
+    aside = run.daemon.home()
+    for line in task.in_home:
+        (aside / line.path).parent.mkdir(exist_ok=True)
+        task.file(line.path).rename(aside / line.path)
+    run.request(lambda client: client.import_(task.store, aside))
 
 
 def _prepare_home(run, home, how):
