@@ -61,6 +61,6 @@ def test_the_code_logs_every_listed_event_and_no_other():
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]:
+    for page in [*PROJECT.glob("*.md"), *PROJECT.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
