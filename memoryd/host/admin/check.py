@@ -106,6 +106,8 @@ class Checker:
         self._context.emit(Event.DATABASE_SET_ASIDE, path=aside)
         self._stores.rebuild()
         self._recovery.refill_catalog()
+        if self._context.hub.status():  # The queue for the hub went with the old catalog.
+            self._index.mark_all_unsent()
 
     def _top(self, found: _Findings) -> None:
         root = self._root
