@@ -20,7 +20,11 @@ def at_path(erasure: Erasure, items: Sequence[Item]) -> list[Item]:
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE}
     if (top := erasure.path(files)) is None:
         return []
-    return [item for path, item in files.items() if goes_with(path, top)]
+
+    def header(path: str) -> bytes:
+        return (files[path].content or b"") if path in files else b""
+
+    return [item for path, item in files.items() if goes_with(path, top, header)]
 
 
 def with_text(
@@ -73,6 +77,6 @@ def _without(text: Text, item: Item, runtime: Runtime) -> bytes | None:
         cut = format_of(runtime, path, content).cut(content, text)
         return cut.content if cut else None
     if item.kind == RECORD and text.is_in_record(record := records.from_json(content.decode())):
-        record = replace(record, excerpt=None)
-        return None if text.is_in_record(record) else records.to_json(record).encode()
+        left = text.left_of(record)
+        return records.to_json(left).encode() if left else None
     return content

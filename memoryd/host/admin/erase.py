@@ -51,7 +51,7 @@ class _Family:
     """The live leases on those of them that have a match."""
 
     def stuck(self) -> list[str]:
-        return [each for plan in self.plans for each in plan.stuck]
+        return list(dict.fromkeys(each for plan in self.plans for each in plan.stuck))
 
     def reply(self, *, dry_run: bool) -> Erased:
         plans = self.plans
@@ -194,6 +194,7 @@ class Eraser:
                 plan.erased.append(Erasure(str(store.name), place, None, count))
                 plan.steps.append(partial(self._destroy, locked, store))
             else:
+                self._snapshots.collect(store)
                 _ask(self._locations.in_folder(store), plan)
                 plan.steps = [partial(self._change, locked, store, plan, plan.steps)]
             yield plan

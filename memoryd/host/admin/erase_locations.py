@@ -14,7 +14,7 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.erasing.content import Content
 from memoryd.model.names import StoreName
-from memoryd.store.erase import files, records, tables
+from memoryd.store.erase import displaced, files, records, tables
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.store import Store
 
@@ -34,7 +34,6 @@ FREE_OF_CONTENT = {
     "store/pinned": "empty",
     "store/hub": "ids of erasures",
     "store.db/copies": "leases",
-    "store.db/displaced": "nothing yet",
     "store.db/counts": "numbers",
     "store.db/notes": "settings, a model's name, and the position at the hub",
     "catalog.db/stores": "names of stores, numbers and times",
@@ -73,6 +72,7 @@ class Locations:
         """Those in a store's own folder, which go with it when all of it is erased."""
         found: list[Location] = [
             files.LiveFiles(self._snapshots.editor(store)),
+            displaced.DisplacedFiles(store),
             files.Conflicts(store),
         ]
         if store.has_database():
@@ -83,9 +83,9 @@ class Locations:
                 tables.History(store),
                 tables.MergeBases(store),
                 tables.Outgoing(store),
-                records.SearchIndex(store, self._context.clock.now()),
             ]
-        return [*found, files.DamagedDatabases(store)]
+        now = self._context.clock.now()
+        return [*found, records.SearchIndex(store, now), files.DamagedDatabases(store)]
 
     def elsewhere(self, locked: LockedStore) -> list[Location]:
         """Those of one store that lie outside its folder, and may outlast it."""

@@ -4,7 +4,7 @@ import posixpath
 import unicodedata
 
 from memoryd.model.errors import InvalidArgument
-from memoryd.model.groups import sidecar_names
+from memoryd.model.groups import Header, database_of
 
 
 def inside(path: str) -> str:
@@ -19,19 +19,16 @@ def inside(path: str) -> str:
     return clean
 
 
-def is_within(path: str, top: str) -> bool:
-    """Whether it is that path, lies below it, or is its database's sidecar."""
-    # Beside `work`, a `work-journal` is more likely notes than a database's journal.
-    sidecars = sidecar_names(top)[: 3 if posixpath.splitext(top)[1] else 2]
-    return path.startswith(f"{top}/") or path in (top, *sidecars)
-
-
 def composed(path: str) -> str:
     """One spelling for names that look the same. macOS, for one, writes é as e and an accent."""
     return unicodedata.normalize("NFC", path)
 
 
-def goes_with(path: str, erased: str) -> bool:
-    """Whether erasing that path takes this one: as part of it, or as its backup."""
-    path, erased = composed(path), composed(erased)
-    return is_within(path, erased) or f"{path}.".startswith(f"{erased}.bak.")
+def goes_with(path: str, erased: str, *headers: Header) -> bool:
+    """Whether erasing that path takes this one: as part of it, its backup or its sidecar."""
+    spelled, erased = composed(path), composed(erased)
+    if not spelled.startswith(erased):
+        return False
+    if f"{spelled}/".startswith(f"{erased}/") or f"{spelled}.".startswith(f"{erased}.bak."):
+        return True
+    return composed(database_of(path, *headers) or "") == erased

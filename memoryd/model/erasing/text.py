@@ -4,7 +4,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from memoryd.model import records
@@ -44,6 +44,12 @@ class Text:
 
     def is_in_record(self, record: Record) -> bool:
         return self._is_in_decoded(said_in(record))
+
+    def left_of(self, record: Record) -> Record | None:
+        """A record that holds it goes whole, unless it is only in the excerpt."""
+        if not self.is_in_record(record):
+            return record
+        return None if self.is_in_record(left := replace(record, excerpt=None)) else left
 
     def spans(self, content: bytes) -> list[Span]:
         """Where it is in plain text, by bytes and in order. They may overlap."""

@@ -7,16 +7,19 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.model import records
+from memoryd.model.api.records import Record
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
 from memoryd.model.formats import format_of
 from memoryd.model.runtimes import is_below
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.erase.records import search_record
-from memoryd.store.files import edit
+from memoryd.store.files import edit, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.records.receive import CLASHES
 from memoryd.store.store import Scan, Store
+
+_TRIES = 5
 
 
 class Tree:
@@ -45,9 +48,6 @@ class Tree:
         """Cut the text out of a file as it is now. Returns whether that could be done."""
         raise NotImplementedError
 
-    def remove(self, folder: fs.Folder, entry: fs.Entry) -> None:
-        fs.remove_tree(folder, entry.path)
-
     def contents(self) -> Iterator[Content]:
         """What can't be read raises, since it may hold a match."""
         with self.open() as folder:
@@ -72,28 +72,37 @@ class Tree:
                     plan.stuck.append(f"{folder.join(path)} can't be read ({cause})")
             if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
                 plan.not_reached.append(f"what git has packed or committed in {folder.path}")
+            taken = self._taken(plan, folder, scan)
+            for entry in taken:
+                plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
             clean = {
                 (entry.path, entry.version)
                 for entry in scan.entries
-                if not self.plan_entry(plan, folder, entry)
+                if entry not in taken and not self.plan_entry(plan, folder, entry)
             }
         if is_found := len(clean) < len(scan.entries):
             plan.steps.append(partial(self._apply, plan, clean))
         return is_found
 
+    def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
+        """What goes with the erased path, found while its database can still tell a sidecar."""
+        paths, header = {self.name(e.path): e.path for e in scan.files}, read.header_of(folder)
+
+        def by_name(name: str) -> bytes:
+            return header(paths[name]) if name in paths else b""
+
+        return dict.fromkeys(e for e in scan.entries if plan.takes(self.name(e.path), by_name))
+
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        """Returns whether it is to be cut or removed."""
+        """Returns whether a text is to be taken out of it."""
         name, shown = self.name(entry.path), folder.join(entry.path)
-        if plan.takes(name):
-            plan.report(self.place, name, int(not entry.is_folder))
-            return True
         if plan.selection.is_in_name(f"{name}\0{folder.link_target(entry.path) or ''}"):
             plan.stuck.append(f"{shown} has it in its name")
         if not entry.is_file:
             return False
-        read = partial(_chunks, folder, entry.path)
+        chunks = partial(_chunks, folder, entry.path)
         try:
-            if not plan.search(self.place, Content(name, read)):
+            if not plan.search(self.place, Content(name, chunks)):
                 return False
         except PermissionError:
             plan.stuck.append(f"{shown} can't be read")
@@ -101,7 +110,7 @@ class Tree:
         if entry.stat.st_size > MOST_CUT:
             cut, why = None, "is too large to cut"
         else:
-            cut = plan.cut(name, content := b"".join(read()))
+            cut = plan.cut(name, content := b"".join(chunks()))
             why = format_of(plan.runtime, name, content).why_not_cut
         if cut is None and not plan.runtime.ignores(name):
             plan.stuck.append(f"{shown} holds it, and {why}")
@@ -111,25 +120,28 @@ class Tree:
 
     def _apply(self, plan: Plan, clean: set[tuple[str, tuple[int, int, int, int]]]) -> None:
         with self.changing() as folder:
-            touched = [
-                entry.path
-                for entry in self.scan(folder).entries
-                if (entry.path, entry.version) not in clean and self.erase(plan, folder, entry)
-            ]
+            scan = self.scan(folder)
+            touched = [entry.path for entry in self._taken(plan, folder, scan)]
+            for path in touched:
+                fs.remove_tree(folder, path)
+            for entry in scan.files:
+                if (entry.path, entry.version) not in clean and self._cut(plan, folder, entry):
+                    touched.append(entry.path)
             edit.sync_parents(folder, touched)
 
-    def erase(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        """Returns whether it had anything to remove."""
+    def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """Returns whether it held the text."""
         name, text = self.name(entry.path), plan.selection.text
-        if plan.takes(name):
-            self.remove(folder, entry)
-            return True
         content = Content(name, partial(_chunks, folder, entry.path))
-        if not (text and entry.is_file and text.is_in(content)):
+        try:
+            if not (text and text.is_in(content)):
+                return False
+        except PermissionError:
+            plan.stuck.append(f"{folder.join(entry.path)} can't be read")
             return False
         if entry.stat.st_size > MOST_CUT or not self.rewrite(plan, folder, entry):
             if plan.runtime.ignores(name):
-                self.remove(folder, entry)
+                folder.unlink(entry.path)
             elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
                 plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
         return True
@@ -139,15 +151,6 @@ def _chunks(folder: fs.Folder, path: str) -> Iterator[bytes]:
     """Nothing, if it has gone since the scan."""
     with suppress(FileNotFoundError, fs.NotRegular):
         yield from folder.chunks(path)
-
-
-def _replace(store: Store, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-    if (cut := plan.cut(entry.path, folder.read(entry.path))) is None:
-        return False
-    with store.staging() as staged:
-        staged.write("file", [cut.content], mode=entry.stat.st_mode)
-        edit.move_into_place(staged, "file", folder, entry.path, replace=True)
-    return True
 
 
 @dataclass
@@ -162,7 +165,19 @@ class _Live(Tree):
         return self.editor.changing()
 
     def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        return _replace(self.editor.store, plan, folder, entry)
+        """A task's later appends to the old file are collected. See `DisplacedFiles`."""
+        for _ in range(_TRIES):
+            with suppress(fs.Changed), self.editor.store.staging() as staged:
+                try:
+                    seen, content = read.Seen.with_content(folder, entry.path)
+                except FileNotFoundError:
+                    return True
+                if (cut := plan.cut(entry.path, content)) is None:
+                    return False
+                staged.write("file", [cut.content], mode=entry.stat.st_mode)
+                swap.replace(self.editor, folder, entry.path, seen, staged, "file")
+                return True
+        raise fs.Changed(folder.join(entry.path))
 
 
 @dataclass
@@ -182,7 +197,7 @@ class LiveFiles(Location):
 
 @dataclass
 class _Kept(Tree):
-    """One side of a conflict. If that is a record, it goes whole, as records do."""
+    """One side of a conflict. If that is about a record, it has a revision of it on each line."""
 
     place = "conflicts"
     store: Store
@@ -194,21 +209,38 @@ class _Kept(Tree):
             yield folder
 
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        if not (entry.is_file and entry.path.startswith(CLASHES) and plan.selection.text):
+        if not (plan.selection.text and (kept := _records_in(folder, entry))):
             return super().plan_entry(plan, folder, entry)
-        try:
-            record = records.from_json(folder.read(entry.path).decode())
-        except (ValueError, TypeError, LookupError):
-            return super().plan_entry(plan, folder, entry)
-        is_found = search_record(plan, self.place, record, is_hidden=record.sensitive)
-        plan.report(self.place, entry.path, int(is_found))
-        return is_found
+        is_hidden = any(record.sensitive for record in kept)
+        count = sum(search_record(plan, self.place, each, is_hidden=is_hidden) for each in kept)
+        plan.report(self.place, entry.path, count)
+        return bool(count)
 
     def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        if entry.path.startswith(CLASHES):
-            self.remove(folder, entry)
-            return True
-        return _replace(self.store, plan, folder, entry)
+        if (text := plan.selection.text) and (kept := _records_in(folder, entry)):
+            left = [text.left_of(record) for record in kept]
+            if left[0] is None:  # As with a stored record, its revisions go with it.
+                folder.unlink(entry.path)
+                return True
+            content = "".join(f"{records.to_json(each)}\n" for each in left if each).encode()
+        elif cut := plan.cut(entry.path, folder.read(entry.path)):
+            content = cut.content
+        else:
+            return False
+        with self.store.staging() as staged:
+            staged.write("file", [content], mode=entry.stat.st_mode)
+            edit.move_into_place(staged, "file", folder, entry.path, replace=True)
+        return True
+
+
+def _records_in(folder: fs.Folder, entry: fs.Entry) -> list[Record]:
+    """None if it is an ordinary file, or is damaged and so is searched as one."""
+    if entry.is_file and entry.path.startswith(CLASHES):
+        with suppress(ValueError, TypeError, LookupError, AttributeError):
+            return [
+                records.from_json(line.decode()) for line in folder.read(entry.path).splitlines()
+            ]
+    return []
 
 
 @dataclass

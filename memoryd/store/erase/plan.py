@@ -12,7 +12,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.formats import Cut, format_of
-from memoryd.model.groups import in_git
+from memoryd.model.groups import Header, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
 
@@ -50,14 +50,14 @@ class Selection:
     def in_any_case(self) -> Text | None:
         return self.text and Text(self.text.text, ignore_case=True)
 
-    def takes(self, path: str, runtime: Runtime) -> bool:
+    def takes(self, path: str, runtime: Runtime, *headers: Header) -> bool:
         """The path to erase, and the backups and temporary files that may hold its content."""
         if self.path is None or path in (f"{name}.lock" for name in runtime.locked):
             return False
         folder, name = posixpath.split(path)
         is_beside = composed(folder) == composed(posixpath.dirname(self.path))
         is_temporary = is_beside and name.startswith(".") and runtime.ignores(path)
-        return is_temporary or goes_with(path, self.path)
+        return is_temporary or goes_with(path, self.path, *headers)
 
     def is_in_name(self, name: str) -> bool:
         return self.text is not None and self.text.is_in_string(name)
@@ -86,6 +86,7 @@ class Plan:
     other_case: set[int] = field(default_factory=set)
     """A hash of each line or record that would match if case were ignored."""
     steps: list[Callable[[], object]] = field(default_factory=list)
+    _taken: set[str] = field(default_factory=set)
 
     def apply(self) -> None:
         for step in self.steps:
@@ -101,12 +102,17 @@ class Plan:
             shown = MatchingLine(str(self.store), place, path, line)
             self.lines.setdefault((place, path) if line is None else line, shown)
 
-    def takes(self, path: str) -> bool:
-        return self.selection.takes(path, self.runtime)
+    def takes(self, path: str, header: Header | None = None) -> bool:
+        """Without a header to tell a sidecar by, it goes by what earlier locations have found."""
+        if header is None:
+            return path in self._taken or self.selection.takes(path, self.runtime)
+        if is_taken := self.selection.takes(path, self.runtime, header):
+            self._taken.add(path)
+        return is_taken
 
-    def is_named(self, path: str) -> bool:
+    def is_named(self, path: str, header: Header | None = None) -> bool:
         """Whether the name alone must go, and with it whatever is stored under it."""
-        return self.takes(path) or self.selection.is_in_name(path)
+        return self.takes(path, header) or self.selection.is_in_name(path)
 
     def cut(self, path: str, content: bytes) -> Cut | None:
         return self.selection.cut(path, content, self.runtime)

@@ -152,6 +152,8 @@ class SearchIndex(Location):
         plan.steps.append(self._refresh)
 
     def _refresh(self) -> None:
+        if not self.store.has_database():
+            return
         with self.store.database() as db, self.store.files() as files:
             known = passages.stamps(db)
             passages.remove(db, [p for p in known if not _is_current(files, p, known[p])])

@@ -1,7 +1,6 @@
 """The tables of store.db that hold files: history, merge bases, and writes and pushes under way."""
 
 import hashlib
-import json
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +10,10 @@ from functools import partial
 from memoryd.model.erasing.content import Content
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
-from memoryd.store.history import blobs
-from memoryd.store.merge.bases import HUB, Bases
+from memoryd.store.files import pending_writes
+from memoryd.store.files.pending_writes import PendingWrite
+from memoryd.store.history import blobs, snapshots, versions
+from memoryd.store.merge.bases import HUB, Bases, sources
 from memoryd.store.store import Store
 
 
@@ -23,72 +24,63 @@ class History(Location):
     covers = ("store.db/snapshots", "store.db/versions", "store.db/blobs", "store.db/chunks")
     store: Store
 
-    def _versions(self) -> list[tuple[str, int, int, int]]:
-        sql = "SELECT path, since, blob, size FROM versions JOIN blobs ON id = blob"
+    def _versions(self) -> list[versions.VersionRow]:
         with self.store.database() as db:
-            return [
-                (os.fsdecode(raw), since, blob, size) for raw, since, blob, size in db.read(sql)
-            ]
+            return versions.every(db)
 
     def _gaps(self) -> dict[int, dict[str, str]]:
         with self.store.database() as db:
-            rows = db.read("SELECT seq, not_covered FROM snapshots")
-        return {seq: json.loads(gaps) for seq, gaps in rows}
+            return {row.seq: row.not_covered for row in snapshots.every(db)}
 
     def _chunks(self, blob: int) -> Iterator[bytes]:
         with self.store.database() as db:
-            rows = db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob)
-        for (row,) in rows:
+            parts = blobs.parts(db, blob)
+        for part in parts:
             with self.store.database() as db:
-                chunk = db.value("SELECT CAST(data AS BLOB) FROM chunks WHERE rowid = ?", row)
-            yield chunk or b""
+                chunk = blobs.read_part(db, part)
+            yield chunk
 
     def contents(self) -> Iterator[Content]:
-        for path, blob in dict.fromkeys((path, blob) for path, _, blob, _ in self._versions()):
+        for path, blob in dict.fromkeys((row.path, row.blob) for row in self._versions()):
             yield Content(path, partial(self._chunks, blob))
         for path in {path for gaps in self._gaps().values() for path in gaps}:
             yield Content.of(b"", path)
 
     def plan(self, plan: Plan) -> None:
-        versions = self._versions()
-        holds: dict[int, bool] = {}
-        doomed = []
-        for version in versions:
-            path, _, blob, _ = version
-            if blob not in holds:
-                holds[blob] = plan.search("history", Content(path, partial(self._chunks, blob)))
-            if holds[blob] or plan.is_named(path):
-                doomed.append(version)
-        for path, count in Counter(path for path, *_ in doomed).items():
+        rows = self._versions()
+        with self.store.database() as db:
+            header = versions.header(db)
+            named = {path for path in {row.path for row in rows} if plan.is_named(path, header)}
+        holds = {
+            blob: plan.search("history", Content(path, partial(self._chunks, blob)))
+            for blob, path in {row.blob: row.path for row in rows}.items()
+        }
+        doomed = [row for row in rows if row.path in named or holds[row.blob]]
+        for path, count in Counter(row.path for row in doomed).items():
             plan.report("history", path, count)
-        # A file that was renamed or copied has the same content under another path.
-        erased = {blob for path, _, blob, size in doomed if size and plan.takes(path)}
-        plan.not_reached += [
-            f"the same content as {path}, which needs its own --path"
-            for path in sorted({path for path, _, blob, _ in versions if blob in erased})
-            if not plan.takes(path)
-        ]
-        plan.steps.append(partial(self._remove, plan, doomed))
+        if plan.selection.path:  # A renamed or copied file has its content under another path.
+            erased = {row.blob for row in doomed if row.size}
+            plan.not_reached += [
+                f"the same content as {path}, which needs its own --path"
+                for path in sorted({row.path for row in rows if row.blob in erased} - named)
+            ]
+        plan.steps.append(partial(self._remove, plan, doomed, named))
 
-    def _remove(self, plan: Plan, doomed: list[tuple[str, int, int, int]]) -> None:
+    def _remove(self, plan: Plan, doomed: list[versions.VersionRow], named: set[str]) -> None:
         """A version that can't be cut goes whole."""
-        with self.store.database() as db, db.write() as sql:
-            for path, since, blob, size in doomed:
-                key, cut = (os.fsencode(path), since), None
-                if size <= MOST_CUT and not plan.is_named(path):
-                    cut = plan.cut(path, b"".join(self._chunks(blob)))
+        with self.store.database() as db, db.write():
+            for row in doomed:
+                cut = None
+                if row.size <= MOST_CUT and row.path not in named:
+                    cut = plan.cut(row.path, b"".join(self._chunks(row.blob)))
                 if cut:
-                    sql.execute(
-                        "UPDATE versions SET blob = ?, stamp = NULL WHERE path = ? AND since = ?",
-                        (blobs.add(db, [cut.content]), *key),
-                    )
+                    versions.set_blob(db, row, blobs.add(db, [cut.content]))
                 else:
-                    sql.execute("DELETE FROM versions WHERE path = ? AND since = ?", key)
+                    versions.remove(db, row)
             for seq, gaps in self._gaps().items():
                 left = {path: why for path, why in gaps.items() if not plan.is_named(path)}
                 if left != gaps:
-                    values = json.dumps(left), seq
-                    sql.execute("UPDATE snapshots SET not_covered = ? WHERE seq = ?", values)
+                    snapshots.set_not_covered(db, seq, left)
             blobs.drop_unused(db)
 
 
@@ -101,10 +93,10 @@ class MergeBases(Location):
 
     def _each(self) -> Iterator[tuple[str, Content]]:
         with self.store.database() as db:
-            keys = db.read("SELECT source, path FROM bases")
-        for source, raw in keys:
+            keys = [(source, path) for source in sources(db) for path in Bases(db, source).all()]
+        for source, path in keys:
             with self.store.database() as db:
-                text = Bases(db, source).text(path := os.fsdecode(raw))
+                text = Bases(db, source).text(path)
             yield source, Content.of(text or b"", path)
 
     def contents(self) -> Iterator[Content]:
@@ -126,7 +118,7 @@ class MergeBases(Location):
                 bases = Bases(db, source)
                 if plan.is_named(path):
                     bases.remove([path])
-                elif base := bases.all().get(path):
+                elif base := bases.get(path):
                     cut = plan.cut(path, bases.text(path) or b"")
                     left = cut.content if cut else b""
                     digest = hashlib.sha256(left).hexdigest()
@@ -140,36 +132,53 @@ class PendingWrites(Location):
     covers = ("store.db/debts",)
     store: Store
 
-    def _rows(self) -> list[tuple[int, str, bytes | None, bytes]]:
+    def _writes(self) -> list[PendingWrite]:
         with self.store.database() as db:
-            rows = db.read("SELECT id, path, before, after FROM debts")
-        return [(id, os.fsdecode(raw), before, after) for id, raw, before, after in rows]
+            return pending_writes.every(db)
 
     def contents(self) -> Iterator[Content]:
-        for _, path, before, after in self._rows():
-            yield from (Content.of(side or b"", path) for side in (before, after))
+        return (side for write in self._writes() for side in _sides(write))
 
     def plan(self, plan: Plan) -> None:
         place = "pending writes"
-        for id, path, before, after in self._rows():
-            if plan.takes(path):
+        for write in self._writes():
+            if plan.takes(path := write.path):
                 plan.report(place, path, 1)
-                plan.steps.append(partial(self._change, "DELETE FROM debts WHERE id = ?", id))
+                plan.steps.append(partial(self._replace, write, None))
             elif plan.selection.is_in_name(path):
                 plan.stuck.append(f"a merge has yet to write {path}, which has it in its name")
-            elif any(plan.search(place, Content.of(side or b"", path)) for side in (after, before)):
-                old, new = plan.cut(path, before or b""), plan.cut(path, after)
-                if old is None or new is None:
+            elif any(plan.search(place, side) for side in _sides(write)):
+                if left := _cut_write(plan, write):
+                    plan.report(place, path, 1)
+                    plan.steps.append(partial(self._replace, write, left))
+                else:
                     plan.stuck.append(f"a merge has yet to write {path}, which can't be cut")
-                    continue
-                plan.report(place, path, new.count or old.count)
-                sql = "UPDATE debts SET before = ?, after = ? WHERE id = ?"
-                values = before and old.content, new.content, id
-                plan.steps.append(partial(self._change, sql, *values))
 
-    def _change(self, statement: str, *values: object) -> None:
-        with self.store.database() as db, db.write() as sql:
-            sql.execute(statement, values)
+    def _replace(self, write: PendingWrite, left: PendingWrite | None) -> None:
+        with self.store.database() as db:
+            if left:
+                pending_writes.rewrite(db, left)
+            else:
+                pending_writes.remove(db, write.id)
+
+
+def _sides(write: PendingWrite) -> list[Content]:
+    before = write.before or b""
+    sides = [before + write.after] if write.appends else [write.after, before]
+    return [Content.of(side, write.path) for side in sides]
+
+
+def _cut_write(plan: Plan, write: PendingWrite) -> PendingWrite | None:
+    before = write.before or b""
+    if write.appends:
+        if (cut := plan.cut(write.path, before + write.after)) is None:
+            return None
+        begun = before if cut.content.startswith(before) else b""
+        return replace(write, before=begun, after=cut.content.removeprefix(begun))
+    old, new = plan.cut(write.path, before), plan.cut(write.path, write.after)
+    if old is None or new is None:
+        return None
+    return replace(write, before=write.before and old.content, after=new.content)
 
 
 @dataclass

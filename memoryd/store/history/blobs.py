@@ -51,10 +51,21 @@ def total_size(db: Database) -> int:
     return int(db.value("SELECT total(size) FROM blobs"))
 
 
+def parts(db: Database, blob: int) -> list[int]:
+    """Its chunks in order, for `read_part`."""
+    return [
+        row for (row,) in db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob)
+    ]
+
+
+def read_part(db: Database, part: int) -> bytes:
+    """Nothing, if it has gone meanwhile."""
+    return db.value("SELECT CAST(data AS BLOB) FROM chunks WHERE rowid = ?", part) or b""
+
+
 def raw_chunks(db: Database, blob: int) -> Iterator[bytes]:
     """The content, unchecked."""
-    for row in db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob):
-        yield db.value("SELECT CAST(data AS BLOB) FROM chunks WHERE rowid = ?", row[0])
+    return (read_part(db, part) for part in parts(db, blob))
 
 
 def chunks(db: Database, blob: int) -> Iterator[bytes]:

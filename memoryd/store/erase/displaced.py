@@ -1,0 +1,79 @@
+"""Displaced files as a location: the old inodes of live files, which tasks may still append to."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from memoryd.fs import in_use
+from memoryd.model.erasing.content import Content
+from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.files import displaced
+from memoryd.store.files.displaced import Displaced
+from memoryd.store.store import Store
+
+
+@dataclass
+class DisplacedFiles(Location):
+    """What is collected of each is blanked in place, so a task's later lines still become live.
+
+    It comes after the live files, since cutting those displaces them.
+    """
+
+    covers = ("store/displaced", "store.db/displaced")
+    store: Store
+
+    def _rows(self) -> list[Displaced]:
+        if not self.store.has_database():
+            return []
+        with self.store.database() as db:
+            return list(displaced.every(db))
+
+    def _chunks(self, row: Displaced) -> Iterator[bytes]:
+        with (
+            suppress(FileNotFoundError),
+            self.store.folder() as top,
+            top.child(displaced.FOLDER) as folder,
+        ):
+            yield from folder.chunks(row.name)
+
+    def _contents_of(self, row: Displaced) -> tuple[Content, Content]:
+        on_disk = Content(row.path, partial(self._chunks, row))
+        return on_disk, Content.of(row.collected.text or b"", row.path)
+
+    def contents(self) -> Iterator[Content]:
+        return (content for row in self._rows() for content in self._contents_of(row))
+
+    def plan(self, plan: Plan) -> None:
+        place = "replaced files"
+        for row in self._rows():
+            if plan.is_named(row.path) or any(
+                plan.search(place, c) for c in self._contents_of(row)
+            ):
+                plan.report(place, row.path, 1)
+        if plan.erased:
+            plan.steps.append(partial(self._remove, plan))
+
+    def _remove(self, plan: Plan) -> None:
+        text = plan.selection.text
+        for row in self._rows():
+            with self.store.database() as db:
+                if plan.takes(row.path) or (plan.is_named(row.path) and not self._is_live(row)):
+                    displaced.discard(self.store, db, row)
+                elif text and any(map(text.is_in, self._contents_of(row))):
+                    displaced.blank(self.store, db, self._cut_rest(plan, row))
+
+    def _is_live(self, row: Displaced) -> bool:
+        with self.store.files() as files:
+            return files.is_file(row.path)
+
+    def _cut_rest(self, plan: Plan, row: Displaced) -> Displaced:
+        """Cut what isn't collected yet, such as a half-written line. The room that this frees joins
+        the collected part, so the file keeps its length and gains no blank lines."""
+        collected, rest = displaced.content(self.store, row)
+        if not (rest and (cut := plan.cut(row.path, rest)) and len(cut.content) < len(rest)):
+            return row
+        size = len(collected) + len(rest) - len(cut.content)
+        with displaced.open_folder(self.store) as folder:
+            in_use.overwrite(folder, row.name, [b"\n" * size, cut.content])
+        return replace(row, collected=replace(row.collected, size=size))
