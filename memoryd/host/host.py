@@ -12,6 +12,7 @@ from memoryd.host.admin.check import Checker
 from memoryd.host.admin.conflicts import Decisions
 from memoryd.host.admin.doctor import Doctor
 from memoryd.host.admin.erase import Eraser
+from memoryd.host.admin.erase_homes import HomeParts
 from memoryd.host.admin.erase_locations import Locations
 from memoryd.host.admin.history import Timeline
 from memoryd.host.admin.prune import Pruner
@@ -24,6 +25,7 @@ from memoryd.host.mounts.copy_modes import CopyMode, ReadonlyMode
 from memoryd.host.mounts.copy_table import CopyTable
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
+from memoryd.host.mounts.erased import ErasureFilter
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.in_place_modes import DirectMode, LinkMode
 from memoryd.host.mounts.migration import Migrator
@@ -103,8 +105,9 @@ class Host:
         home_locks = Locks()
         copy_table, handovers = CopyTable(context.catalog), Handovers(context.catalog)
         migrator = Migrator(context, index, space, snapshots, handovers)
-        copies = Copies(copy_table, snapshots)
-        merger = CopyMerger(context, index, snapshots, copy_table)
+        erased = ErasureFilter()
+        copies = Copies(copy_table, snapshots, erased)
+        merger = CopyMerger(context, index, snapshots, copy_table, erased)
         modes: dict[str, Mode] = {
             "link": LinkMode(migrator, leases),
             "direct": DirectMode(migrator),
@@ -149,19 +152,10 @@ class Host:
         self.checker = Checker(
             context, root, stores, index, moves, databases, handovers, migrator, recovery
         )
+        homes = HomeParts(leases, copy_table, copies, handovers, migrator, mounts, erased)
+        locations = Locations(context, root, replies, leases, snapshots, homes)
         self.eraser = eraser = Eraser(
-            context,
-            root,
-            stores,
-            index,
-            space,
-            leases,
-            pending,
-            snapshots,
-            home_locks,
-            Locations(context, root, replies, snapshots),
-            migrator,
-            mounts,
+            context, root, stores, index, space, leases, pending, snapshots, mounts, locations
         )
 
         packer = Packer(context, space, snapshots)

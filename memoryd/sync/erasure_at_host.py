@@ -82,10 +82,12 @@ class Erasures:
                 # A copy that never met the hub holds nothing of the store that was erased there.
                 if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
                     continue
-            selections = self._selections(name, erasure)  # It can take minutes, so tasks go on.
+            # It can take minutes, so tasks go on.
+            selections = Selection.behind(erasure, self._eraser.contents(name))
             try:
-                for selection in selections:
-                    self._eraser.erase_here(name, selection)
+                # With no match, what can't be searched must still go.
+                for selection in selections or [Selection()]:
+                    self._eraser.erase_here(name, selection, erasure)
             except CannotErase as error:
                 stuck = error
                 continue
@@ -100,12 +102,3 @@ class Erasures:
         with self._stores.lock(name) as locked:
             if store := locked.find():
                 self.catch_up(store, fetched)
-
-    def _selections(self, name: StoreName, erasure: Erasure) -> list[Selection]:
-        """What its digests stand for. With no match, what can't be searched must still go."""
-        if erasure.scope == "store":
-            return [Selection(everything=True)]
-        contents = self._eraser.contents(name)
-        if erasure.scope == "path":
-            return [Selection(path=erasure.path(each.path for each in contents))]
-        return [Selection(text=text) for text in erasure.texts(contents)] or [Selection()]

@@ -14,13 +14,11 @@ from typing import TypeVar
 from memoryd import fs
 from memoryd.host.admin.erase_locations import Locations
 from memoryd.host.mounts.end import Mounts
-from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
-from memoryd.host.state.locks import Locks
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
@@ -28,6 +26,7 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import NOT_REACHED, Erase, Erased, Erasure
+from memoryd.model.erasing import digest
 from memoryd.model.erasing.content import Content
 from memoryd.model.errors import CannotErase, HubUnavailable, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
@@ -48,10 +47,19 @@ class _Family:
     selection: Selection
     plans: list[Plan]
     holders: list[Lease]
-    """The live leases on those of them that have a match."""
+    """The live leases that call for --force: none, if nothing matches."""
 
     def stuck(self) -> list[str]:
         return list(dict.fromkeys(each for plan in self.plans for each in plan.stuck))
+
+    def take_steps(self) -> None:
+        for plan in self.plans:
+            for step in plan.first_steps:
+                with suppress(SetAside):  # A later step removes that database.
+                    step()
+        for plan in self.plans:
+            for step in plan.steps:
+                step()
 
     def reply(self, *, dry_run: bool) -> Erased:
         plans = self.plans
@@ -60,7 +68,7 @@ class _Family:
         return Erased(
             store=str(self.name),
             erased=[each for plan in plans for each in plan.erased],
-            leases=[lease.id for lease in self.holders],
+            leases=[lease for plan in plans for lease in plan.ended],
             not_reached=[*self.stuck(), *NOT_REACHED, *dict.fromkeys(not_reached)],
             dry_run=dry_run,
             lines=lines[:MOST_LINES],
@@ -82,24 +90,21 @@ class Eraser:
     _leases: Leases
     _pending: PendingRequests
     _snapshots: Snapshots
-    _home_locks: Locks
-    _locations: Locations
-    _migrator: Migrator
     _mounts: Mounts
+    _locations: Locations
 
     def erase(self, request: Erase) -> Erased:
         name, selection = StoreName.parse(request.store), Selection.of(request)
         behind = [] if self._stores.exists(name) else self._context.hub.pull(name)
-        if not any(map(self._stores.exists, self._names(name))):
-            if behind:
-                raise HubUnavailable(f"this host has no copy, and {behind[0]}. Try again.")
-            self._index.check_case(name)
-            if not request.dry_run:  # An earlier try may have failed at its last steps.
-                with self._space.reserve(), self._planned(name, selection) as family:
-                    if not any(plan.erased for plan in family.plans):
-                        self._run(family)
-            raise NoSuchStore("there is no such store. See `memoryd ls`.")
+        exists = any(map(self._stores.exists, self._names(name)))
+        if behind and not exists:
+            raise HubUnavailable(f"this host has no copy, and {behind[0]}. Try again.")
         with self._space.reserve(), self._planned(name, selection) as family:
+            if not (exists or any(plan.erased for plan in family.plans)):
+                self._index.check_case(name)
+                if not request.dry_run:  # An earlier try may have failed at its last steps.
+                    family.take_steps()
+                raise NoSuchStore("there is no such store. See `memoryd ls`.")
             if request.dry_run:
                 return family.reply(dry_run=True)
             if family.holders and not request.force:
@@ -120,9 +125,11 @@ class Eraser:
             kind = type(explain(error)).__name__
             raise CannotErase(f"an erasure failed with {kind}. Run it again to see why.") from None
 
-    def erase_here(self, name: StoreName, selection: Selection) -> None:
+    def erase_here(self, name: StoreName, selection: Selection, erasure: digest.Erasure) -> None:
         """Apply another host's erasure. No lease holds that back."""
         with self._space.reserve(), self._planned(name, selection) as family:
+            for plan in family.plans:
+                plan.foreign = erasure
             self._apply(family)
 
     def contents(self, name: StoreName) -> Iterator[Content]:
@@ -158,35 +165,27 @@ class Eraser:
             self._mounts.end_lapsed(str(member))
         with self._locked(name) as members:
             plans = [plan for locked in members for plan in self._plans(locked, selection)]
+            has_match = selection.everything or any(plan.erased for plan in plans)
+            for plan in plans:
+                plan.family_has_match = has_match
             holders = [lease for locked in members for lease in self._leases.of(locked.name)]
             _ask(self._locations.of_family(name), shared := Plan(name, selection, Runtime()))
-            yield _Family(name, selection, [*plans, shared], holders)
+            yield _Family(name, selection, [*plans, shared], holders if has_match else [])
 
     @contextmanager
     def _locked(self, name: StoreName) -> Iterator[list[LockedStore]]:
-        """Ending a lease needs its home's lock, which comes before a store's. So if a lease or a
-        conversation has come while we waited, we let go of everything and begin again."""
-        homes: set[str] = set()
+        """In order. If a conversation has come while we waited, we let go and begin again."""
         while True:
             names = self._names(name)
-            homes |= self._homes(names)
             with ExitStack() as stack:
-                for home in sorted(homes):
-                    stack.enter_context(self._home_locks.of(home))
                 members = [stack.enter_context(self._stores.lock(each)) for each in names]
-                if set(self._names(name)) <= set(names) and self._homes(names) <= homes:
+                if set(self._names(name)) <= set(names):
                     yield members
                     return
 
-    def _homes(self, names: list[StoreName]) -> set[str]:
-        return {lease.home or lease.id for name in names for lease in self._leases.of(name)}
-
     def _plans(self, locked: LockedStore, selection: Selection) -> Iterator[Plan]:
+        """Homes come after the folder, so that what is saved from one meets files that are cut."""
         runtime = self._snapshots.editor(locked.find() or locked.at()).runtime
-        plan = Plan(locked.name, selection, runtime)
-        plan.steps.append(partial(self._end_leases, locked, plan, selection.everything))
-        _ask(self._locations.elsewhere(locked), plan)
-        yield plan
         for store in locked.every_folder():
             plan = Plan(locked.name, selection, runtime)
             if selection.everything:
@@ -198,13 +197,8 @@ class Eraser:
                 _ask(self._locations.in_folder(store), plan)
                 plan.steps = [partial(self._change, locked, store, plan, plan.steps)]
             yield plan
-
-    def _end_leases(self, locked: LockedStore, plan: Plan, whole: bool) -> None:
-        if whole:
-            self._migrator.discard_all(locked)
-        else:
-            self._migrator.finish_all(locked)
-        plan.not_reached += self._mounts.revoke_all(locked)
+        _ask(self._locations.elsewhere(locked), plan := Plan(locked.name, selection, runtime))
+        yield plan
 
     # Applying
 
@@ -217,7 +211,7 @@ class Eraser:
     def _apply(self, family: _Family) -> None:
         failure = None
         try:
-            self._run(family)
+            family.take_steps()
         except FAULTS as error:
             failure = type(explain(error)).__name__
             raise
@@ -233,10 +227,6 @@ class Eraser:
                 f"{'; '.join(stuck[:5])}. Every other match is erased. "
                 "Erase that file with --path, and then the text again."
             )
-
-    def _run(self, family: _Family) -> None:
-        for plan in family.plans:
-            plan.apply()
 
     def _destroy(self, locked: LockedStore, store: Store) -> None:
         with store.lock.changing():

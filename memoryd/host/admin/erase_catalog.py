@@ -1,4 +1,5 @@
-"""The catalog as a location. It holds no memory, but replies and error texts can name files."""
+"""The catalog as a location. It holds no memory, but replies, error texts and the outcomes
+of leases can name files."""
 
 import re
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 
 from memoryd import fs
 from memoryd.host.state.context import Context
+from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
@@ -30,10 +32,11 @@ class CatalogNames(Location):
     The rows stay. Without its reply, a retried import would bring the erased content back.
     """
 
-    covers = ("catalog.db/replies", "catalog.db/events", "state/catalog.db.damaged-*")
+    covers = ("catalog.db/replies", "catalog.db/events", "catalog.db/leases", "state/catalog.db.*")
     _context: Context
     _root: fs.Folder
     _replies: Replies
+    _leases: Leases
     _store: str
 
     def _is_of_family(self, store: object) -> bool:
@@ -56,6 +59,13 @@ class CatalogNames(Location):
         for key, reply in self._replies.mentioning(self._store):
             if (left := self._blank(reply, goes, within=False)) != reply:
                 edits.append(partial(self._replies.rewrite, key, left))
+        for lease, outcome in self._leases.outcomes_of(self._store):
+            left = self._blank(outcome, goes, within=True)
+            left["unsaved"] = {
+                BLANK if goes(path) else path: why for path, why in left.get("unsaved", {}).items()
+            }
+            if left != outcome:
+                edits.append(partial(self._leases.rewrite_outcome, lease, left))
         events = self._context.events
         for id, details in events.details_of(self._store):
             # An event's reason is one of our own phrases.
@@ -79,13 +89,14 @@ class CatalogNames(Location):
         named = selection.text or Text(self._store)
         for name in self._root.names():
             content = Content(name, partial(self._root.chunks, name))
-            if name.startswith("catalog.db.damaged-") and named.is_in(content):
+            if name.startswith("catalog.db.") and named.is_in(content):
                 plan.report("damaged catalog", name, 1)
                 plan.steps.append(partial(self._drop, name))
         plan.steps.append(partial(self._remove, plan))
 
     def _drop(self, name: str) -> None:
-        self._root.unlink(name)
+        with self._context.catalog.write():  # So that no repair is using it.
+            self._root.unlink(name)
         self._root.sync()
 
     def _remove(self, plan: Plan) -> None:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.admin.erase_catalog import CatalogNames
+from memoryd.host.admin.erase_homes import HomeParts, Homes
 from memoryd.host.state.context import Context
+from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
@@ -19,7 +21,8 @@ from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.store import Store
 
 FREE_OF_CONTENT = {
-    "state/catalog.db*": "see its tables",
+    "state/catalog.db": "see its tables",
+    "state/catalog.db-*": "see its tables",
     "state/stores": "see a store's folder",
     "state/trash": "see a store's folder",
     "state/pending": "an erasure's own text, only until it ends",
@@ -33,14 +36,10 @@ FREE_OF_CONTENT = {
     "store/used": "empty",
     "store/pinned": "empty",
     "store/hub": "ids of erasures",
-    "store.db/copies": "leases",
     "store.db/counts": "numbers",
     "store.db/notes": "settings, a model's name, and the position at the hub",
     "catalog.db/stores": "names of stores, numbers and times",
     "catalog.db/unsettled": "names of stores",
-    "catalog.db/leases": "leases",
-    "catalog.db/handovers": "leases and places in homes",
-    "catalog.db/copies": "leases",
     "catalog.db/notes": "flags and times",
 }
 
@@ -66,7 +65,9 @@ class Locations:
     _context: Context
     _root: fs.Folder
     _replies: Replies
+    _leases: Leases
     _snapshots: Snapshots
+    _homes: HomeParts
 
     def in_folder(self, store: Store) -> list[Location]:
         """Those in a store's own folder, which go with it when all of it is erased."""
@@ -89,8 +90,8 @@ class Locations:
 
     def elsewhere(self, locked: LockedStore) -> list[Location]:
         """Those of one store that lie outside its folder, and may outlast it."""
-        return [Staging(locked)]
+        return [Homes(self._homes, locked), Staging(locked)]
 
     def of_family(self, name: StoreName) -> list[Location]:
         """Those that a store shares with its conversations."""
-        return [CatalogNames(self._context, self._root, self._replies, str(name))]
+        return [CatalogNames(self._context, self._root, self._replies, self._leases, str(name))]

@@ -8,6 +8,7 @@ from functools import partial
 from memoryd import fs
 from memoryd.host.mounts import homes, provenance
 from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts.erased import ErasureFilter
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
@@ -31,6 +32,7 @@ class Copies:
 
     _table: CopyTable
     _snapshots: Snapshots
+    _filter: ErasureFilter
 
     def find(self, locked: LockedStore, id: str) -> Copy | None:
         """From the catalog, or else from the store's own record."""
@@ -160,6 +162,7 @@ class Copies:
                 Bases(db, copy.id).clear()
                 self._table.delete_record(store, copy)
         self._table.delete(copy)
+        self._filter.forget(copy)
 
 
 def home_path(lease: Lease, path: str) -> str:

@@ -8,6 +8,7 @@ from memoryd.host.mounts import provenance
 from memoryd.host.mounts.copies import home_path
 from memoryd.host.mounts.copy_table import Copy, CopyTable, State
 from memoryd.host.mounts.ending import Ending
+from memoryd.host.mounts.erased import ErasureFilter, Filtered
 from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
@@ -34,6 +35,7 @@ class CopyMerger:
     _index: Index
     _snapshots: Snapshots
     _table: CopyTable
+    _filter: ErasureFilter
 
     def merge(
         self,
@@ -64,12 +66,14 @@ class CopyMerger:
         deletions = ending is Ending.RELEASED and copy.state is State.MERGING
         gone = deleted if deletions else places.overwritten(missing, changed.paths)
         withheld = set(deleted) - set(gone)
+        filtered = Filtered([])
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
             options = MergeOptions(ending is not None, deletions, has_base)
-            merging = self._apply(locked, copy, home, found, [*changed.paths, *gone], gone, options)
+            touched = [*changed.paths, *gone]
+            merging, filtered = self._apply(locked, copy, home, found, touched, gone, options)
             outcome.add(merging.result)
-            outcome.warn(*merging.warnings)
+            outcome.warn(*merging.warnings, *filtered.warnings)
             withheld.update(merging.withheld)
         if withheld and ending is Ending.FAILED:
             outcome.warn(
@@ -79,6 +83,11 @@ class CopyMerger:
         for path, cause in found.unreadable.items() if ending else ():
             why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
             outcome.leave(f"{lease.home}/{_in_home(lease, found, path)}", why)
+        for path, why in filtered.held.items():
+            found.unreadable[path] = why  # So that it stays in the home.
+            if ending:
+                advice = "Take the text out, or remove the file, and release again."
+                outcome.leave(lease.home or "", f"{why}. That file isn't kept. {advice}")
         return found
 
     def _apply(
@@ -90,7 +99,7 @@ class CopyMerger:
         touched: list[str],
         gone: list[str],
         options: MergeOptions,
-    ) -> Merge:
+    ) -> tuple[Merge, Filtered]:
         """Merge the files that were touched, each with its whole group."""
         families = set(map(family_of, touched))
         paths = {e.path: path for path, e in found.files.items() if family_of(path) in families}
@@ -109,9 +118,12 @@ class CopyMerger:
             if home:
                 transferred = read.transfer(home, paths, staged, in_store)
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
+            filtered = self._filter.apply(copy, staged, transferred.copied)
             with editor.changing() as files:
                 merging = Merge(editor, files, Bases(db, copy.id), origin, options)
-                merging.apply(staged, transferred.copied, gone, found.unreadable)
+                merging.apply(
+                    staged, set(filtered.paths), gone, [*found.unreadable, *filtered.held]
+                )
         for path in transferred.unsteady if options.last else ():
             merging.warnings.append(
                 f"{lease.home}/{path} was still being written, and is kept as it was just then."
@@ -122,7 +134,7 @@ class CopyMerger:
             self._index.update(store, store.scan())
         if result != Migration():
             report(self._context, Event.MERGED, store.name, result, lease=lease.id, task=lease.task)
-        return merging
+        return merging, filtered
 
     def extends_base(self, locked: LockedStore, copy: Copy, home: fs.Folder, path: str) -> bool:
         """Whether a file in the home has every line that it had at the copy's last merge."""

@@ -17,6 +17,7 @@ from enum import StrEnum
 from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.lease import Lease
 from memoryd.model import api
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.names import StoreName
 from memoryd.store.store import Store
 
@@ -50,6 +51,8 @@ class Copy:
     state: State
     identities: dict[str, str] = field(default_factory=dict)
     """By path in the home: its places and a few files in each, when they were last its task's."""
+    erasures: list[Erasure] = field(default_factory=list)
+    """Those of a text or a path since it was made, which its merges must not bring back."""
 
     @property
     def id(self) -> str:

@@ -127,6 +127,14 @@ class Mounts:
 
     # For an erasure
 
+    def whose_files(self, locked: LockedStore, lease: Lease) -> Provenance | None:
+        """Of those at its places. None if its home has gone, has moved, or can't be read."""
+        with suppress(OSError), self._visit(locked, lease) as visit:
+            if visit.home:
+                is_live, mode = visit.is_live, self._modes[lease.mode]
+                return Provenance.LEASED if is_live else mode.examine(visit)
+        return None
+
     def revoke_all(self, locked: LockedStore) -> list[str]:
         """Revoke every lease of a store, live or lapsed. Returns what that had to leave alone."""
         copies = (copy.lease for copy in self._copy_table.of(locked.name))

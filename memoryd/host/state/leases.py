@@ -8,7 +8,7 @@ import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from memoryd import fs
 from memoryd.host.state.context import Context
@@ -104,6 +104,12 @@ class Leases:
             was_erased=reason == ERASED,
             outcome=api.load(Outcome, json.loads(saved)) if saved else Outcome(),
         )
+
+    def outcomes_of(self, store: str) -> list[tuple[str, Any]]:
+        """As JSON, by lease, for those on a store or on its conversations, live or ended."""
+        sql = """SELECT id, outcome FROM leases WHERE outcome NOT NULL
+                 AND (store = ?1 OR (store > ?1 || '/' AND store < ?1 || '0'))"""
+        return [(id, json.loads(saved)) for id, saved in self._catalog.read(sql, store)]
 
     def time_left(self, lease: Lease) -> float | None:
         deadline = self._deadlines.get(lease.id)
@@ -202,6 +208,10 @@ class Leases:
     def keep_outcome(self, lease: Lease, outcome: Outcome) -> None:
         with self._catalog.write(durable=False) as db:
             db.execute("UPDATE leases SET outcome = ? WHERE id = ?", (_json(outcome), lease.id))
+
+    def rewrite_outcome(self, id: str, outcome: object) -> None:
+        with self._catalog.write() as db:
+            db.execute("UPDATE leases SET outcome = ? WHERE id = ?", (json.dumps(outcome), id))
 
     def forget_before(self, time: float) -> None:
         """Drop those that ended before then. One that claims a home lasts as long as the home."""

@@ -2,12 +2,12 @@
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
 
 from memoryd.model.api.admin import Erase, Erasure, MatchingLine
-from memoryd.model.erasing import composed, goes_with, inside
+from memoryd.model.erasing import composed, digest, goes_with, inside
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
@@ -41,6 +41,16 @@ class Selection:
                 "ignoring case applies only to a text. Give one, or leave it out."
             )
         return cls(everything=True) if request.path is None else cls(path=inside(request.path))
+
+    @classmethod
+    def behind(cls, erasure: digest.Erasure, contents: Iterable[Content]) -> list[Self]:
+        """What an erasure's digests stand for, as far as these contents have it."""
+        if erasure.scope == "store":
+            return [cls(everything=True)]
+        if erasure.scope == "path":
+            path = erasure.path(each.path for each in contents)
+            return [cls(path=path)] if path else []
+        return [cls(text=text) for text in erasure.texts(contents)]
 
     @property
     def scope(self) -> str:
@@ -85,12 +95,27 @@ class Plan:
     """The first few that match, each once however many locations have it."""
     other_case: set[int] = field(default_factory=set)
     """A hash of each line or record that would match if case were ignored."""
+    ended: list[str] = field(default_factory=list)
+    """The leases that it ends."""
+    first_steps: list[Callable[[], object]] = field(default_factory=list)
+    """Those of the whole family are taken before any other step."""
     steps: list[Callable[[], object]] = field(default_factory=list)
+    family_has_match: bool = False
+    """Known once the whole family is planned."""
+    foreign: digest.Erasure | None = None
+    """The other host's erasure that it applies, if it does."""
     _taken: set[str] = field(default_factory=set)
 
-    def apply(self) -> None:
-        for step in self.steps:
-            step()
+    def remembered(self) -> digest.Erasure | None:
+        """The erasure as a copy remembers it."""
+        path, text = self.selection.path, self.selection.text
+        if not (path or text):
+            return self.foreign
+        ignore_case = bool(text and text.ignore_case)
+        request = Erase(
+            str(self.store), path=path, text=text.text if text else None, ignore_case=ignore_case
+        )
+        return replace(digest.Erasure.of(request), marks=[])
 
     def report(self, place: str, path: str | None, count: int) -> None:
         if count:

@@ -59,9 +59,9 @@ def scan(home: fs.Folder, runtime: Runtime) -> Found:
         for path, failure in failures.items():
             if not isinstance(failure, PermissionError | fs.TooDeep):
                 raise failure
-            found.unreadable[_in_store(runtime, place, path)] = failure.strerror or str(failure)
+            found.unreadable[in_store(runtime, place, path)] = failure.strerror or str(failure)
         for entry in entries:
-            path = _in_store(runtime, place, entry.path)
+            path = in_store(runtime, place, entry.path)
             is_index = groups.is_index(entry.path, read.header_of(home))
             if not (entry.is_file or (entry.is_folder and not place.is_file)):
                 found.special.append(entry)
@@ -88,10 +88,10 @@ def _entries(
     return entries
 
 
-def _in_store(runtime: Runtime, place: Place, path: str) -> str:
+def in_store(runtime: Runtime, place: Place, path: str) -> str:
     """A path in the home, as a path in the store."""
-    in_home, in_store = place.folders
-    stored = posixpath.join(in_store, path.removeprefix(in_home).lstrip("/")).rstrip("/")
+    in_home, top = place.folders
+    stored = posixpath.join(top, path.removeprefix(in_home).lstrip("/")).rstrip("/")
     # If another place has that path, it keeps its whole name.
     return stored if place_of(runtime, stored) == place else path
 

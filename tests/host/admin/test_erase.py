@@ -138,7 +138,7 @@ def test_a_match_that_cannot_be_removed_fails_naming_the_file(daemon, path, cont
     assert SECRET not in daemon.log_path.read_text()
 
 
-def test_a_leased_store_needs_force_which_ends_the_lease_without_merging(daemon, home):
+def test_a_leased_store_needs_force_which_ends_a_lease_whose_link_was_replaced(daemon, home):
     daemon.seed("coder", {"a": SECRET})
     lease = daemon.client.mount("coder", home, task="41")
     (home / "memories").unlink()

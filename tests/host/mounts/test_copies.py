@@ -146,7 +146,7 @@ def test_erased_text_is_not_merged_back(daemon, home, holder, leased):
     assert holding(daemon.state, "zebra") == holding(home, "zebra") == []
     tree(path, {"a": "keep\nzebra\nmore\n"})
     (lease.release if leased else lambda: daemon.client.mount("coder", home))()
-    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a": "keep\n"}, [])
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a": "keep\nmore\n"}, [])
 
 
 @needs.program("git")

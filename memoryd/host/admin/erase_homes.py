@@ -1,0 +1,294 @@
+"""Homes as a location: copies, folders that took a link's place, and handovers.
+
+Erasing all of a store ends its leases. For a text or a path they go on wherever they can. Files are
+cut in place, and the copy remembers the erasure (see `mounts.erased`). Only a link lease whose link
+has been replaced by a folder with a match is ended, since nothing filters what it writes there.
+"""
+
+import hashlib
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from memoryd import fs
+from memoryd.fs.shrink import shrink
+from memoryd.host.mounts import homes
+from memoryd.host.mounts.copies import Copies
+from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.erased import ErasureFilter
+from memoryd.host.mounts.handovers import Handover, Handovers
+from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.provenance import Provenance
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
+from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.locked import LockedStore
+from memoryd.model.erasing.content import Content
+from memoryd.model.runtimes import Place, is_below
+from memoryd.store.erase.files import Tree
+from memoryd.store.erase.plan import Location, Plan, Selection
+from memoryd.store.files import edit, places
+from memoryd.store.merge.bases import Bases
+from memoryd.store.store import Scan
+
+
+@dataclass
+class _InHome(Tree):
+    """The real files at some places of a lease's home."""
+
+    lease: Lease
+    places: list[Place]
+    place: str
+    paddings: dict[str, bytes] = field(default_factory=dict)
+    """The lines of spaces that cuts have left, by path in the store."""
+
+    @contextmanager
+    def open(self) -> Iterator[fs.Folder]:
+        if (home := self.lease.open_home()) is None:
+            raise FileNotFoundError(0, "The home has gone", self.lease.home)
+        with home:
+            yield home
+
+    @contextmanager
+    def changing(self) -> Iterator[fs.Folder]:
+        runtime = self.lease.runtime
+        with self.open() as home, ExitStack() as stack:
+            if runtime.locked and home.is_folder(runtime.memory):
+                memory = stack.enter_context(home.child(runtime.memory))
+                stack.enter_context(edit.locked(memory, runtime, create=False))
+            yield home
+
+    def scan(self, folder: fs.Folder) -> Scan:
+        scan = Scan()
+        for place in self.places:
+            try:
+                if place.is_file:
+                    found = ((path, folder.stat(path)) for path in homes.content(folder, place))
+                    scan.entries += [fs.Entry(path, stat) for path, stat in found if stat]
+                elif folder.is_folder(place.home):
+                    with folder.child(place.home) as top:
+                        scan.entries += fs.walk(top, prefix=f"{place.home}/", on_error=scan.fail)
+            except PermissionError as error:
+                scan.fail(place.home, error)
+        return scan
+
+    def name(self, path: str) -> str:
+        return _in_store(self.lease, self.places, path)
+
+    def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        name, left = self.name(entry.path), b""
+
+        def shorten(content: bytes) -> bytes | None:
+            nonlocal left
+            if (cut := plan.cut(name, content)) is None:
+                return None
+            return (left := cut.content)
+
+        try:
+            padding = shrink(folder, entry.path, shorten)
+        except (FileNotFoundError, fs.NotRegular):
+            return True
+        if padding and _ends_a_line(left):
+            self.paddings[name] = padding
+        return padding is not None
+
+
+@dataclass
+class _HandedOver(_InHome):
+    """A hidden folder on its way into the store."""
+
+    prefix: str = ""
+
+    def name(self, path: str) -> str:
+        return posixpath.join(self.prefix, path.partition("/")[2])
+
+    @classmethod
+    def of(cls, handover: Handover) -> "_HandedOver":
+        hidden = [Place(handover.hidden)]
+        return cls(handover.lease, hidden, "handovers", prefix=handover.place.folders[1])
+
+
+def _in_store(lease: Lease, among: list[Place], path: str) -> str:
+    """A path in the home, as a path in the store."""
+    for place in among:
+        if path.startswith(place.home) if place.is_file else is_below(path, place.home):
+            return places.in_store(lease.runtime, place, path)
+    return path
+
+
+def _ends_a_line(content: bytes) -> bool:
+    return content[-1:] in (b"", b"\n")
+
+
+@dataclass
+class HomeParts:
+    """What the location works with."""
+
+    leases: Leases
+    table: CopyTable
+    copies: Copies
+    handovers: Handovers
+    migrator: Migrator
+    mounts: Mounts
+    filter: ErasureFilter
+
+
+@dataclass
+class Homes(Location):
+    """What tasks' homes hold of one store, and the names of files in the rows about its copies."""
+
+    covers = ("catalog.db/copies", "store.db/copies", "catalog.db/handovers")
+    _parts: HomeParts
+    _locked: LockedStore
+    _unsearched: set[str] = field(default_factory=set)
+    """The copies that are out of reach, or whose files may be another task's."""
+
+    def _leases(self) -> list[Lease]:
+        name, leases = self._locked.name, self._parts.leases
+        copies = (copy.lease for copy in self._parts.table.of(name))
+        found = *copies, *leases.lapsed_of(name), *leases.of(name)
+        return [lease for lease in {each.id: each for each in found}.values() if lease.places]
+
+    def _trees(self) -> Iterator[tuple[_InHome, Provenance | None]]:
+        """Each with whose its files are, or with None if its home is out of reach."""
+        for lease in self._leases():
+            tree = _InHome(lease, lease.places, "homes" if lease.access.in_place else "copies")
+            copy = self._parts.copies.find(self._locked, lease.id)
+            if not (copy and copy.state in (State.MAKING, State.CLEARED)):
+                yield tree, self._parts.mounts.whose_files(self._locked, lease)
+        for handover in self._parts.handovers.of(self._locked.name):
+            is_there = False
+            with suppress(OSError):
+                is_there = handover.lease.has_home()
+            yield _HandedOver.of(handover), Provenance.TASKS if is_there else None
+
+    def contents(self) -> Iterator[Content]:
+        for tree, whose in self._trees():
+            if whose not in (None, Provenance.OTHERS):
+                yield from tree.contents()
+
+    def plan(self, plan: Plan) -> None:
+        self._name_what_is_set_aside(plan)
+        if plan.selection.everything:
+            copies = self._parts.table.of(self._locked.name)
+            plan.report("copies", None, sum(each.state is not State.ERASED for each in copies))
+            plan.ended += [lease.id for lease in self._parts.leases.of(self._locked.name)]
+            plan.first_steps.append(partial(self._revoke_all, plan))
+            return
+        for tree, whose in self._trees():
+            if whose in (Provenance.LEASED, Provenance.TASKS):
+                self._plan_cuts(plan, tree)
+            else:
+                self._unsearched.add(tree.lease.id)
+                self._plan_to_leave(plan, tree, whose)
+        plan.first_steps.append(partial(self._mark_copies, plan))
+
+    def _plan_cuts(self, plan: Plan, tree: _InHome) -> None:
+        steps, stuck = len(plan.steps), len(plan.stuck)
+        if not tree.plan(plan):
+            return
+        if tree.place == "copies":
+            plan.steps.append(partial(self._follow_cuts, tree))
+        elif tree.place == "homes" and len(plan.stuck) == stuck:
+            if self._parts.leases.is_live(tree.lease):
+                plan.ended.append(tree.lease.id)
+            plan.steps.append(partial(self._save_and_end, tree.lease))
+        plan.steps[steps:] = [partial(_or_stuck, plan, plan.steps[steps:])]
+
+    def _plan_to_leave(self, plan: Plan, tree: _InHome, whose: Provenance | None) -> None:
+        lease = tree.lease
+        if whose is None and tree.place != "homes":
+            plan.not_reached.append(f"the files in {lease.home}, which has moved or can't be read")
+        elif whose is Provenance.UNCERTAIN:
+            trial = Plan(plan.store, plan.selection, plan.runtime)
+            if not (tree.plan(trial) or trial.stuck):
+                return
+            plan.not_reached.append(
+                f"files in {lease.home} that may be {lease.holder}'s or a later task's"
+            )
+            if tree.place == "homes":  # Its release then sets them aside, and says so.
+                plan.steps.append(partial(self._parts.mounts.revoke, self._locked, lease))
+
+    def _name_what_is_set_aside(self, plan: Plan) -> None:
+        """No store took those files, since they may be anyone's."""
+        for _, outcome in self._parts.leases.outcomes_of(str(self._locked.name)):
+            for path in outcome.get("unsaved", ()):
+                if f"/{homes.hidden('unsaved-')}" in path and posixpath.lexists(path):
+                    plan.not_reached.append(f"the files that were set aside in {path}")
+
+    # The steps
+
+    def _revoke_all(self, plan: Plan) -> None:
+        self._parts.migrator.discard_all(self._locked)
+        plan.not_reached += self._parts.mounts.revoke_all(self._locked)
+        for copy in self._parts.table.of(self._locked.name):
+            self._parts.filter.forget(copy)
+            self._parts.table.save(_without_names(replace(copy, erasures=[]), lambda _: True))
+
+    def _mark_copies(self, plan: Plan) -> None:
+        """Before any base is cut, or a failure could leave the text looking newly added."""
+        erasure = plan.remembered()
+        for copy in self._parts.table.of(self._locked.name):
+            marked = _without_names(copy, plan.is_named)
+            is_concerned = plan.family_has_match or copy.id in self._unsearched
+            if erasure and is_concerned and copy.state.merges and erasure not in copy.erasures:
+                marked = replace(marked, erasures=[*copy.erasures, erasure])
+                if plan.selection != Selection():
+                    self._parts.filter.learn(copy, erasure, plan.selection)
+            # The store's record may have names that the catalog's no longer has.
+            if is_concerned or marked != copy:
+                self._parts.copies.save(self._locked, marked)
+
+    def _follow_cuts(self, tree: _InHome) -> None:
+        """Know the copy by its files as they are now, and keep their padding out of the store.
+
+        In the base too, a line of padding looks like one that the store has deleted.
+        """
+        if (copy := self._parts.copies.find(self._locked, tree.lease.id)) is None:
+            return
+        with tree.open() as home:
+            self._parts.copies.claim(copy, home)
+        if not (tree.paddings and (store := self._locked.with_database())):
+            return
+        with store.database() as db:
+            bases = Bases(db, copy.id)
+            for path, padding in tree.paddings.items():
+                base, text = bases.get(path), bases.text(path)
+                if base and text is not None and _ends_a_line(text):
+                    digest = hashlib.sha256(text + padding).hexdigest()
+                    bases.set(path, replace(base, digest=digest, stamp=None), text + padding)
+
+    def _save_and_end(self, lease: Lease) -> None:
+        with _InHome(lease, [], "homes").open() as home:
+            for place in (each for each in lease.places if homes.is_real(home, each)):
+                try:
+                    self._parts.migrator.rescue(self._locked, lease, home, place, Outcome())
+                except FAULTS:
+                    if homes.is_real(home, place):  # Otherwise a handover has it, and goes on.
+                        raise
+        self._parts.mounts.revoke(self._locked, lease)
+
+
+def _without_names(copy: Copy, goes: Callable[[str], bool]) -> Copy:
+    """It knows a few of its files by name. Those of its places are the runtime's, and stay."""
+    lease = copy.lease
+    own = {place.home for place in lease.places}
+    kept = {
+        path: identity
+        for path, identity in copy.identities.items()
+        if path in own or not goes(_in_store(lease, lease.places, path))
+    }
+    return replace(copy, identities=kept)
+
+
+def _or_stuck(plan: Plan, steps: list[Callable[[], object]]) -> None:
+    """Trouble in one home doesn't hold up the rest of the erasure."""
+    try:
+        for step in steps:
+            step()
+    except FAULTS as error:
+        plan.stuck.append(str(explain(error)).rstrip("."))
