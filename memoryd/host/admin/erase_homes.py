@@ -59,7 +59,8 @@ class _InHome(Tree):
         with self.open() as home, ExitStack() as stack:
             if runtime.locked and home.is_folder(runtime.memory):
                 memory = stack.enter_context(home.child(runtime.memory))
-                stack.enter_context(edit.locked(memory, runtime, create=False))
+                for name in runtime.locked:
+                    edit.take_lock(memory, f"{name}.lock", stack, make=False)
             yield home
 
     def scan(self, folder: fs.Folder) -> Scan:

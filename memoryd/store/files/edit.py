@@ -32,25 +32,28 @@ class Editor:
         """Open `files/` under the locks that the agent takes. Calls may be nested."""
         with self.store.files() as files, ExitStack() as stack:
             for lock in (f"{name}.lock" for name in self.runtime.locked):
-                if files.join(lock) not in self.held_locks and self._take(files, lock, stack):
-                    self.held_locks.add(files.join(lock))
-                    stack.callback(self.held_locks.remove, files.join(lock))
+                path = files.join(lock)
+                if path not in self.held_locks and take_lock(files, lock, stack, make=self.leased):
+                    self.held_locks.add(path)
+                    stack.callback(self.held_locks.remove, path)
             yield files
 
-    def _take(self, files: fs.Folder, lock: str, stack: ExitStack) -> bool:
-        try:
-            # A missing one matters only if an agent may come.
-            if not (files.is_file(lock) or (self.leased and files.stat(lock) is None)):
-                return False
-            stack.enter_context(files.flock(lock, LOCK_WAIT))
-        except TimeoutError:
-            raise StoreBusy(
-                f"an agent has held {files.join(lock)} for over {LOCK_WAIT} s. "
-                "Try again when it lets go."
-            ) from None
-        except PermissionError:
-            return False  # It mustn't stop every change, and `swap` keeps what an agent writes.
-        return True
+
+def take_lock(files: fs.Folder, lock: str, stack: ExitStack, *, make: bool) -> bool:
+    """Hold an agent's lock until the stack closes. A missing one matters only if an agent may come,
+    which is what `make` says."""
+    try:
+        if not (files.is_file(lock) or (make and files.stat(lock) is None)):
+            return False
+        stack.enter_context(files.flock(lock, LOCK_WAIT))
+    except TimeoutError:
+        raise StoreBusy(
+            f"an agent has held {files.join(lock)} for over {LOCK_WAIT} s. "
+            "Try again when it lets go."
+        ) from None
+    except PermissionError:
+        return False  # It mustn't stop every change, and `swap` keeps what an agent writes.
+    return True
 
 
 def obstacle(files: fs.Folder, path: str) -> str | None:
