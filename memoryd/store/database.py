@@ -82,6 +82,16 @@ class Database:
                 self._db.rollback()
                 raise
 
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """A transaction that is always undone, so only the reads inside it see its writes."""
+        with self._held:
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+            finally:
+                self._db.rollback()
+
     def _commit(self) -> None:
         self._db.commit()
 

@@ -147,6 +147,10 @@ _FORMAT_2 = """
         text BLOB                            -- if it can be merged
     );
     ALTER TABLE debts ADD COLUMN appends INTEGER NOT NULL DEFAULT 0;
+
+    -- The word index holds no sensitive record, since its words would sway the others' scores.
+    CREATE INDEX records_sensitive ON records (seq) WHERE sensitive;
+    DELETE FROM search WHERE rowid IN (SELECT seq FROM records WHERE sensitive);
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

@@ -6,7 +6,17 @@ def test_remember_recall_and_forget(daemon):
         return daemon.command(*arguments, **options).stdout
 
     id = out("remember", "@alice", "Prefers [b]tea", "--category", "drink", "--tag", "t").strip()
-    out("remember", "@alice", "-", "--sensitive", "--expires-in", "2d", input="Tea tin: quokka\n")
+    out(
+        "remember",
+        "@alice",
+        "-",
+        "--sensitive",
+        "--tag",
+        "tea",
+        "--expires-in",
+        "2d",
+        input="Tea tin: quokka\n",
+    )
     listed = out("recall", "@alice", "which tea?")
     assert all(word in listed for word in (id, "drink", "Prefers [b]tea", "[sensitive]"))
     assert "quokka" not in listed

@@ -19,6 +19,8 @@ def assert_memory(daemon, *, scratch=True):
         ("door", "[sensitive]"),
         ("drink", "Likes tea"),
     ]
+    assert store.search("code") == []
+    assert [each.text for each in store.search("code", sensitive="show")] == ["Door code"]
     layers = store.stats().layers
     assert ([each.count for each in layers.values()], layers["working"].bound) == (
         [2, 1, scratch, 1, 1],

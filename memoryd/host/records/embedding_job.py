@@ -55,7 +55,7 @@ class Meaning:
                 return 0
             with store.database() as db:
                 texts = vectors.missing(db, self.embedder, most)
-        made = [(row, words, self.embedder.embed(text)) for row, words, text in texts]
+        made = [(row, stored, self.embedder.embed(text)) for row, stored, text in texts]
         with self._stores.lock(name) as locked:
             if made and (store := locked.with_database()):
                 with store.database() as db:

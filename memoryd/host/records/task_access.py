@@ -39,7 +39,7 @@ class Grants:
             request = replace(request, agent=None, team=None, task=None, lease=lease.id)
         if isinstance(request, api.View):
             request = replace(request, sensitive="omit", expired=False)
-        if isinstance(request, api.Stats):
+        if isinstance(request, api.Stats | api.Add | api.Batch):
             handler = partial(handler, omit_sensitive=True)
         lists = isinstance(request, api.List | api.Search)
         if lists and request.layer == "scratch" and not getattr(request, "own", False):

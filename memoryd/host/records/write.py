@@ -72,7 +72,9 @@ class RecordKeeper:
                 return api.Author(agent, author.team, author.task or lease.task or lease.id)
         return author
 
-    def _write(self, request: Write, off: T, work: Callable[[Writer], T]) -> T:
+    def _write(
+        self, request: Write, off: T, work: Callable[[Writer], T], *, omit_sensitive: bool = False
+    ) -> T:
         author, key = self.author(request), request.request_id
         with self._target(request) as store, self.changing(store, is_use=True) as table:
             if not table.settings.write:
@@ -80,7 +82,7 @@ class RecordKeeper:
             key = key and ascii([request.method(), key])
             if key and (earlier := requests.reply(table.db, key)):
                 return load(type(off), earlier)
-            result = work(Writer(table, author))
+            result = work(Writer(table, author, omit_sensitive=omit_sensitive))
             if key:
                 requests.remember(table.db, key, result, table.now)
         return result
@@ -100,8 +102,9 @@ class RecordKeeper:
                 store = locked.create() if adds else locked.existing()
             yield store
 
-    def add(self, request: api.Add) -> api.Written:
-        return self._write(request, api.Written(None, note=_WRITE_OFF), lambda w: w.add(request))
+    def add(self, request: api.Add, *, omit_sensitive: bool = False) -> api.Written:
+        off = api.Written(None, note=_WRITE_OFF)
+        return self._write(request, off, lambda w: w.add(request), omit_sensitive=omit_sensitive)
 
     def update(self, request: api.Update) -> api.Written:
         return self._write(request, api.Written(None, note=_WRITE_OFF), lambda w: w.update(request))
@@ -128,7 +131,7 @@ class RecordKeeper:
             self._context.emit(Event.FORGOTTEN, name, count=result.count, task=request.task)
         return result
 
-    def batch(self, request: api.Batch) -> api.Batched:
+    def batch(self, request: api.Batch, *, omit_sensitive: bool = False) -> api.Batched:
         def work(writer: Writer) -> api.Batched:
             results = []
             for number, step in enumerate(request.steps, 1):
@@ -138,7 +141,8 @@ class RecordKeeper:
                     raise type(error)(f"step {number}: {error} No step was taken.") from None
             return api.Batched(results)
 
-        result = self._write(request, api.Batched([], _WRITE_OFF), work)
+        off = api.Batched([], _WRITE_OFF)
+        result = self._write(request, off, work, omit_sensitive=omit_sensitive)
         if count := sum(step.op in ("forget", "clear") for step in request.steps if result.results):
             name = StoreName.parse(request.store)
             self._context.emit(Event.FORGOTTEN, name, count=count, task=request.task)

@@ -189,6 +189,6 @@ def own_id(id: str) -> list[str]:
 
 
 def searchable(record: Record) -> Iterator[str]:
-    return strings(
-        [record.text, record.body, record.actual, record.key, record.category, record.tags]
-    )
+    """What a search looks through. Of a redacted record, that is only its labels."""
+    content = [] if record.redacted else [record.text, record.body, record.actual]
+    return strings([*content, record.key, record.category, record.tags])

@@ -8,7 +8,7 @@ from memoryd.model.api import records as api
 from memoryd.model.api.records import Record
 from memoryd.model.records.layers import LAYERS, RECALLED
 from memoryd.model.search import words
-from memoryd.store.records import passages
+from memoryd.store.records import passages, word_index
 from memoryd.store.records.ranked import Ranked
 from memoryd.store.records.table import Records
 from memoryd.store.records.vectors import Embedder
@@ -37,14 +37,19 @@ def search(table: Records, request: api.Search, embedder: Embedder | None = None
     visible = Visible.of(request, table.moment, layers, with_files=covers_files(request))
     if request.kind == "ranked" and words.terms(request.query):
         ranked = Ranked(table, visible, min(request.limit, 2**32))
-        return list(islice(ranked.find(request.query, embedder), request.limit))
+        with word_index.including(table.db, table.sensitive_rows(visible)):
+            return list(islice(ranked.find(request.query, embedder), request.limit))
     everything = chain(
         table.each(visible, newest_first=True),
         passages.each(table.db, table.now) if visible.with_files else (),
     )
+    shown = everything if request.sensitive == "show" else map(records.redacted, everything)
     wanted = _folded(request.query)
-    found = (r for r in everything if any(wanted in _folded(t) for t in records.searchable(r)))
-    return list(islice(found, request.limit))
+    return list(islice((each for each in shown if _contains(each, wanted)), request.limit))
+
+
+def _contains(record: Record, wanted: str) -> bool:
+    return not wanted or any(wanted in _folded(text) for text in records.searchable(record))
 
 
 def _folded(text: str) -> str:

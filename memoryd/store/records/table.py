@@ -25,6 +25,7 @@ _MARKS = ", ".join("?" * (_COPIED.count(",") + 4))
 _INSERT = f"INSERT INTO records ({_COPIED}, data, turn, digest, scope) VALUES ({_MARKS}, ?)"
 _UPDATE = f"UPDATE records SET ({_COPIED}, data, turn, digest) = ({_MARKS}) WHERE seq = ?"
 _KEYED = "layer = ? AND scope = ? AND key = ? AND key NOT NULL"
+_LABELLED = "coalesce(key, category, json_extract(data, '$.tags')) NOT NULL"
 _NARROWED = """layer = ?1 AND scope = ?2
                AND (?3 IS NULL OR category = ?3) AND (?4 IS NULL OR episode = ?4)"""
 _ORDERS = {
@@ -127,9 +128,10 @@ class Records:
             last = rows[-1][0]
 
     def turns(self, scores: dict[Spot, float], visible: Visible) -> list[Turn]:
-        """The episode records at these spots, each with its spot's score."""
+        """The episode records at these spots, each with its spot's score and no hidden text."""
         rows = self.db.read(
-            f"""SELECT seq, episode, turn, json_extract(data, '$.text'), at
+            f"""SELECT seq, episode, turn,
+                    iif({visible.readable}, json_extract(data, '$.text'), NULL), at
                 FROM (SELECT value AS spot FROM json_each(?)) CROSS JOIN records
                 ON episode = json_extract(spot, '$[0]') AND turn = json_extract(spot, '$[1]')
                 WHERE turn NOT NULL AND {visible.sql}""",
@@ -137,6 +139,17 @@ class Records:
             *visible.values,
         )
         return [Turn(seq, scores[episode, n], text or "", at) for seq, episode, n, text, at in rows]
+
+    def sensitive_rows(self, visible: Visible) -> dict[int, Record]:
+        """The sensitive records that a search may match, by row, each as its caller may see it."""
+        if visible.sensitive == "omit":
+            return {}
+        sql = f"""SELECT seq, data FROM records INDEXED BY records_sensitive
+                  WHERE sensitive AND {visible.sql} AND ({visible.readable} OR {_LABELLED})"""
+        found = {row: records.from_json(data) for row, data in self.db.read(sql, *visible.values)}
+        if visible.sensitive == "show":
+            return found
+        return {row: records.redacted(record) for row, record in found.items()}
 
     def is_others_scratch(self, id: str, scope: str) -> bool:
         return self._exists("id = ? AND layer = 'scratch' AND scope != ?", id, scope)

@@ -26,8 +26,8 @@ class Missing(NamedTuple):
     """A record or a passage that has no vector yet."""
 
     row: int
-    words: str
-    """As the word index has them, which tells whether it has changed since."""
+    stored: str
+    """The record's JSON or the passage's text, which tells whether it has changed since."""
     text: str
 
 
@@ -42,16 +42,15 @@ def missing(db: Database, embedder: Embedder, most: int) -> list[Missing]:
             sql.execute("DELETE FROM vectors")
             notes.put(db, "model", embedder.fingerprint)
     rows = db.read(
-        """SELECT search.rowid, words, data, text FROM search
-           LEFT JOIN records ON seq = search.rowid LEFT JOIN passages ON passages.id = -search.rowid
-           WHERE search.rowid IN (
-               SELECT seq FROM records UNION ALL SELECT -id FROM passages
-               EXCEPT SELECT row FROM vectors ORDER BY 1 DESC LIMIT ?)""",
+        """SELECT row, data, text FROM (
+               SELECT seq AS row FROM records UNION ALL SELECT -id FROM passages
+               EXCEPT SELECT row FROM vectors ORDER BY 1 DESC LIMIT ?)
+           LEFT JOIN records ON seq = row LEFT JOIN passages ON passages.id = -row""",
         most,
     )
     return [
-        Missing(row, words, text or " ".join(records.searchable(records.from_json(data))))
-        for row, words, data, text in rows
+        Missing(row, data or text, text or " ".join(records.searchable(records.from_json(data))))
+        for row, data, text in rows
     ]
 
 
@@ -59,7 +58,9 @@ def keep(db: Database, made: Sequence[tuple[int, str, bytes]]) -> None:
     """Unless the text was changed or erased while its vector was being made."""
     with db.write(durable=False) as sql:
         sql.executemany(
-            "REPLACE INTO vectors SELECT rowid, ?3 FROM search WHERE rowid = ?1 AND words = ?2",
+            """REPLACE INTO vectors SELECT ?1, ?3 WHERE ?2 IN (
+                   SELECT data FROM records WHERE seq = ?1
+                   UNION ALL SELECT text FROM passages WHERE id = -?1)""",
             made,
         )
 
@@ -70,10 +71,10 @@ def remove(db: Database, row: int) -> None:
 
 
 def nearest(db: Database, embedder: Embedder, query: str, visible: Visible, most: int) -> list[Hit]:
-    """Closest first, each with its cosine as its score."""
+    """Closest first, each with its cosine as its score. Hidden content is never compared."""
     rows = db.read(
         f"""SELECT vector, row, {visible.turn_columns} FROM vectors LEFT JOIN records ON seq = row
-            WHERE {visible.of_row("row")}""",
+            WHERE {visible.of_row("row")} AND {visible.readable}""",
         *visible.values,
     )
     closest = embedder.nearest(embedder.embed(query), [row[0] for row in rows], most)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from memoryd.model.api.records import Filter, View
 from memoryd.model.search.ranking import Hit
@@ -14,6 +15,7 @@ class Visible:
     sql: str
     values: Sequence[object]
     with_files: bool
+    sensitive: Literal["redact", "show", "omit"]
 
     @classmethod
     def of(
@@ -31,16 +33,21 @@ class Visible:
         condition = " AND ".join(sql for sql, _ in given) or "1"
         if layers:
             condition += f" AND +layer IN ({', '.join(map(repr, layers))})"
-        return cls(condition, [value for _, value in given], with_files)
+        return cls(condition, [value for _, value in given], with_files, view.sensitive)
 
     def of_row(self, row: str) -> str:
         """The condition for a row of an index, which is a passage's if its number is negative."""
         return f"iif({row} < 0, {self.with_files:d}, {self.sql})"
 
     @property
+    def readable(self) -> str:
+        """The condition for a row whose content the caller may see, as a passage's always is."""
+        return "1" if self.sensitive == "show" else "sensitive IS NOT 1"
+
+    @property
     def turn_columns(self) -> str:
         """What `hit` needs to know of a record: its episode, its turn, and whether it asks."""
-        return "episode, turn, iif(turn IS NULL, 0, instr(data, '?'))"
+        return f"episode, turn, iif(turn NOT NULL AND {self.readable}, instr(data, '?'), 0)"
 
 
 def hit(row: int, score: float, episode: str | None, turn: int | None, asks: int) -> Hit:

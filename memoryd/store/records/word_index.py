@@ -1,7 +1,14 @@
 """The FTS5 table `search`, which has the words of records and of passages.
 
 A record's row is its `seq`, and a passage's is minus its id. Triggers remove the row with either.
+
+It keeps no sensitive record. A score depends on how many rows have each word and on their lengths,
+so a hidden word would show in the scores of other records. A search that may find sensitive records
+has them in the index only while it runs.
 """
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from memoryd.model import records
 from memoryd.model.api.records import Record
@@ -12,10 +19,31 @@ from memoryd.store.records.visible import Visible, hit
 
 
 def add_record(db: Database, row: int, record: Record) -> None:
+    if not record.sensitive:
+        _put(db, {row: record})
+
+
+@contextmanager
+def including(db: Database, sensitive: Mapping[int, Record]) -> Iterator[None]:
+    """Have these records in the index, each under its row, until the block ends."""
+    if not sensitive:
+        yield
+        return
+    with db.trial():
+        _put(db, sensitive)
+        yield
+
+
+def _put(db: Database, by_row: Mapping[int, Record]) -> None:
+    with db.write() as sql:
+        rows = ((row, _words_of(record)) for row, record in by_row.items())
+        sql.executemany("REPLACE INTO search (rowid, words) VALUES (?, ?)", rows)
+
+
+def _words_of(record: Record) -> str:
     text = words.indexed(" ".join(records.searchable(record)))
     day = words.date(record.at) if record.layer == "episode" else ""
-    with db.write() as sql:
-        sql.execute("INSERT INTO search (rowid, words) VALUES (?, ?)", (row, f"{text} {day}"))
+    return f"{text} {day}"
 
 
 def add_passages(db: Database, texts: dict[int, str]) -> None:

@@ -20,8 +20,9 @@ from memoryd.store.records.table import Records
 class Writer:
     """One author's adds, updates and deletions, with each layer's keys, repeats and bounds."""
 
-    def __init__(self, table: Records, author: Author) -> None:
+    def __init__(self, table: Records, author: Author, *, omit_sensitive: bool = False) -> None:
         self._table = table
+        self._omit_sensitive = omit_sensitive
         self._author = author if any(v is not None for v in vars(author).values()) else None
 
     @property
@@ -65,6 +66,8 @@ class Writer:
         return Written(new.id, new.revision)
 
     def _repeated(self, new: Record, digest: str) -> Record | None:
+        if new.sensitive and self._omit_sensitive:
+            return None  # Calling it a repeat would confirm a guess at a hidden record.
         found = self._table.by_digest(digest)
         if not found:
             # An imported record counts as created when it happened, so its digest has no time.

@@ -87,7 +87,7 @@ def test_expiry_is_scheduled_and_outlives_the_catalog(daemon, store):
 
 
 def test_sensitive_content_is_redacted_unless_asked_for(daemon, store):
-    id = store.facts.add("door quokka", body={"pin": "quokka"}, excerpt="said quokka").id
+    id = store.facts.add("quokka", body={"pin": "quokka"}, excerpt="said quokka", tags=["door"]).id
     store.facts.update(id, "new door quokka", sensitive=True)
     store.facts.revert(id, 1)
     for method, given in {
