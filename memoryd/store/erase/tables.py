@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd.model.erasing.content import Content
-from memoryd.store.database import Database
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.files import pending_writes
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.history import blobs, snapshots, versions
-from memoryd.store.merge.bases import HUB, Bases, sources
+from memoryd.store.merge.bases import Bases, sources
+from memoryd.store.records import hub_queues
 from memoryd.store.store import Store
 
 
@@ -190,8 +190,8 @@ class Outgoing(Location):
 
     def contents(self) -> Iterator[Content]:
         with self.store.database() as db:
-            rows = db.read("SELECT key, text FROM outgoing")
-        return (Content.of(text or b"", os.fsdecode(key)) for key, text in rows)
+            rows = hub_queues.outgoing(db)
+        return (Content.of(row.text or b"", os.fsdecode(row.key)) for row in rows)
 
     def plan(self, plan: Plan) -> None:
         if plan.erased or any(
@@ -201,12 +201,4 @@ class Outgoing(Location):
 
     def _start_again(self) -> None:
         with self.store.database() as db:
-            _forget_push(db)
-
-
-def _forget_push(db: Database) -> None:
-    with db.write() as sql:
-        sql.execute("DELETE FROM outgoing")
-        # The next pull is of the whole store, in case the hub has sound versions of what went.
-        restart = "json_set(value, '$.head', -1, '$.push', NULL)"
-        sql.execute(f"UPDATE notes SET value = {restart} WHERE key = ?", [HUB])
+            hub_queues.abandon_push(db)
