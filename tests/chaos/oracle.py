@@ -102,21 +102,24 @@ class Oracle:
     def check_stores(self):
         """Every acknowledged line is in its store, and no store shows a line that it shouldn't."""
         for owner in list(self._by_owner):
-            folder = self.daemon.folder(owner)
-            in_place = folder.exists()
-            if not in_place:
-                folder = self.daemon.folder(owner, "trash")
-            live = Counter(self._allowed(owner, ids_below(folder / "files")))
-            conflicts = set(self._allowed(owner, ids_below(folder / "conflicts")))
-            kept = [line for line in self.of(owner) if line.fate is Fate.KEPT]
-            if in_place:
-                live.update(self._allowed(owner, self._records(owner)))
-            elif folder.exists():  # To read its records would bring it back from the trash.
-                kept = [line for line in kept if line.path]
-            lost = [line for line in kept if not (live[line.id] or line.id in conflicts)]
+            lost = self.lost(owner)
             assert not lost, f"{len(lost)} lost, the first of them {lost[0]}"
-            doubled = [line for line in kept if live[line.id] > 1]
-            assert not doubled, f"{len(doubled)} doubled, the first of them {doubled[0]}"
+
+    def lost(self, owner):
+        folder = self.daemon.folder(owner)
+        in_place = folder.exists()
+        if not in_place:
+            folder = self.daemon.folder(owner, "trash")
+        live = Counter(self._allowed(owner, ids_below(folder / "files")))
+        conflicts = set(self._allowed(owner, ids_below(folder / "conflicts")))
+        kept = [line for line in self.of(owner) if line.fate is Fate.KEPT]
+        if in_place:
+            live.update(self._allowed(owner, self._records(owner)))
+        elif folder.exists():  # To read its records would bring it back from the trash.
+            kept = [line for line in kept if line.path]
+        doubled = [line for line in kept if live[line.id] > 1]
+        assert not doubled, f"{len(doubled)} doubled, the first of them {doubled[0]}"
+        return [line for line in kept if not (live[line.id] or line.id in conflicts)]
 
     def _records(self, owner):
         for record in self.daemon.client.store(owner).facts.all():

@@ -63,6 +63,8 @@ class _Watched:
 
 
 class Watcher:
+    """Keeps a watch on each folder that a task may write in, and has its store refreshed."""
+
     def __init__(self, host: Host, workers: Workers) -> None:
         self._host = host
         self._workers = workers
@@ -71,6 +73,8 @@ class Watcher:
         self._stores: dict[str, _Watched] = {}
         self._pending: set[str] = set()
         """Stores that were written to, or whose leases changed. Any thread adds to it."""
+        self._displaced: set[str] = set()
+        """Stores that are looked at even with no lease, since they have displaced files."""
         self._wake = asyncio.Event()
 
     async def run(self) -> None:
@@ -80,6 +84,7 @@ class Watcher:
         self._observer.start()
         self._host.leases.on_change.append(changed)
         self._pending.update(lease.store for lease in self._host.leases.all())
+        await self._workers.run(partial(self._host.writes.follow_displaced, self._notice_displaced))
         try:
             while True:
                 self._wake.clear()
@@ -98,6 +103,11 @@ class Watcher:
             with suppress(RuntimeError):  # The loop has closed. Raising would kill the observer.
                 self._loop.call_soon_threadsafe(self._wake.set)
 
+    def _notice_displaced(self, store: str) -> None:
+        if store not in self._displaced:
+            self._displaced.add(store)
+            self._notice(store)
+
     def _mark(self, store: str, watched: _Watched) -> None:
         watched.last_write = time.monotonic()
         watched.first_write = watched.first_write or watched.last_write
@@ -110,7 +120,7 @@ class Watcher:
             return
         self._pending.discard(store)
         watched.first_write = None
-        if not (watched.watches or self._host.leases.of(store)):
+        if not (watched.watches or store in self._displaced or self._host.leases.of(store)):
             del self._stores[store]
             return
 
@@ -130,7 +140,10 @@ class Watcher:
     def _update(self, store: str, watched: _Watched) -> None:
         """Watch first and scan second, so that no write falls between the two."""
         name = StoreName.parse(store)
+        self._displaced.discard(store)
         wanted = self._host.writes.folders_in_use(name)
+        if wanted:  # So that the refresh below doesn't ask for another.
+            self._displaced.add(store)
         for folder in watched.watches.keys() - wanted:
             if watch := watched.watches.pop(folder):
                 self._observer.unschedule(watch)

@@ -33,8 +33,6 @@ class DirectMode:
         """A conversation is one busy database, and is only looked at when its lease ends."""
         if store.name.kind == "conversation":
             return []
-        if store.has_displaced():
-            return [Watched(store.files_path, True), Watched(store.displaced_path, False)]
         return [Watched(store.files_path, True)]
 
     def catch_up(self, visit: Visit) -> None:

@@ -1,7 +1,7 @@
 """Running tasks' writes: where to watch for them, and saving them as they come."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -44,7 +44,15 @@ class Writes:
         folders = {
             each for lease in leases for each in self._modes[lease.mode].watched(lease, store)
         }
+        if store.has_displaced():  # A child may outlive its task's lease, and go on writing there.
+            folders.add(Watched(store.displaced_path, False))
         return set(map(_in_use, folders))
+
+    def follow_displaced(self, notify: Callable[[str], None]) -> None:
+        """Name each store that may have displaced files: at once, and whenever one is seen to."""
+        self._snapshots.on_displaced = notify
+        for store in self._leases.stores_with_lapsed():
+            notify(store)
 
     def refresh(self, name: StoreName) -> None:
         """Merge what tasks have written to their copies, and snapshot what is new in the store."""

@@ -1,7 +1,7 @@
 """Looking at a store's files: keeping the index current, and recording what changed."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -36,6 +36,8 @@ class Snapshots:
     _index: Index
     _leases: Leases
     _held_locks: set[str] = field(default_factory=set)
+    on_displaced: Callable[[str], None] | None = None
+    """Told the name of a store that still has displaced files after a collection."""
 
     def editor(self, store: Store, lease: Lease | None = None) -> Editor:
         """The store with the runtime whose rules its files follow."""
@@ -69,6 +71,8 @@ class Snapshots:
         with store.database() as db:
             done = Collection(editor, db, ending is not None and ending.access.in_place)
             done.run()
+        if self.on_displaced and store.has_displaced():
+            self.on_displaced(str(store.name))
         if done.result.conflicts:
             self._index.update(store, store.scan())
         for each in done.result.conflicts:

@@ -194,7 +194,7 @@ def test_a_replaced_link_is_saved_without_the_match_before_its_lease_is_ended(da
 
 
 def test_run_says_that_an_erasure_ended_its_lease(daemon):
-    erase = f"{sys.executable} -m memoryd --socket {daemon.socket} erase coder --force --yes"
+    erase = f"MEMORYD_SOCKET={daemon.socket} {sys.executable} -m memoryd erase coder --force --yes"
     said = daemon.command("run", "coder", "--", "sh", "-c", erase).stderr
     assert said.count("erase") + said.count("erasure") == 1
 

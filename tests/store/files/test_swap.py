@@ -51,6 +51,23 @@ def unwatched(daemon):
     return daemon
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_lines_of_a_child_that_outlives_its_lease_go_live(daemon, home, holder, restart):
+    daemon.seed("coder", {"log": "old\n"})
+    daemon.client.mount("coder", home, pid=holder.pid)
+    with open(home / "memories/log", "ab", buffering=0) as file:
+        copied(daemon, "merged\n").release()
+        holder.kill()
+        eventually(lambda: not daemon.client.leases().leases)
+        if restart:
+            daemon.restart()
+        for line in "first", "second":
+            file.write(f"{line}\n".encode())
+            eventually(lambda line=line: line in lines(daemon))
+    eventually(lambda: not (daemon.folder("coder") / "displaced").exists())
+    assert lines(daemon) == ["first", "merged", "old", "second"]
+
+
 @pytest.mark.parametrize("mode", ["ab", "r+b"])
 @pytest.mark.parametrize("filesystem", ["exchanges", "can't exchange"])
 def test_lines_written_through_a_long_lived_descriptor_go_live_as_the_task_runs(
