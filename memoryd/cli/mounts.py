@@ -127,7 +127,7 @@ def renew(lease: str) -> None:
 @click.option("--runtime", metavar="NAME", help="Whose memory folder to make. [default: generic]")
 @json_option
 def detach(**parameters: Any) -> None:
-    """Give a home a real memory folder, tied to no store.
+    """Give a home a real memory folder that belongs to no store.
 
     For a task with no agent in a home that may have been used before. Its leases are released.
 
@@ -138,7 +138,7 @@ def detach(**parameters: Any) -> None:
     reply = call(api.host.Detach(**parameters))
     if not output.as_json(reply):
         output.warn(line for released in reply.released for line in notices(released))
-        output.say(f"{reply.path} is a real folder, tied to no store.")
+        output.say(f"{reply.path} is a real folder that belongs to no store.")
 
 
 @click.command()

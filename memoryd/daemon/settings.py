@@ -28,6 +28,8 @@ NOT_SETTINGS = {
 
 @dataclass(frozen=True)
 class Flags:
+    """The settings that were given on the command line."""
+
     config: str | None = None
     state_dir: str | None = None
     socket: str | None = None

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 
 class Workers:
+    """The threads that do whatever may wait on a disk."""
+
     def __init__(self) -> None:
         # Threads start only when none is idle. Each connection, lease and store has one piece of
         # work at a time, so the bound is never met, and those stuck on one store block no other.

@@ -21,11 +21,15 @@ _FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class NotRegular(OSError):
+    """A link or a special file stands where a regular file is needed."""
+
     def __init__(self) -> None:
         super().__init__(errno.EINVAL, "Not a regular file")
 
 
 class TooLarge(OSError):
+    """A file is larger than its reader allows."""
+
     def __init__(self, why: str) -> None:
         super().__init__(errno.EFBIG, why)
 

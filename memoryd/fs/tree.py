@@ -18,16 +18,22 @@ though it also waits for the filesystem's other writers."""
 
 
 class TooDeep(OSError):
+    """Folders are nested deeper than the walk allows."""
+
     def __init__(self, path: str, limit: int) -> None:
         super().__init__(errno.ELOOP, f"Nested more than {limit} folders deep", path)
 
 
 class Changed(OSError):
+    """A file changed between being read and being used."""
+
     def __init__(self, path: str) -> None:
         super().__init__(errno.EBUSY, "Changed while it was being read", path)
 
 
 class Entry(NamedTuple):
+    """A path below a folder, with its status when it was seen."""
+
     path: str
     stat: os.stat_result
 

@@ -24,7 +24,7 @@ def make_folders(path: str, *, mode: int = 0o700) -> None:
 def move_with_parent(root: Folder, source: str, target: str) -> bool:
     """Rename the source's folder to the target's, if it holds nothing else and that name is free.
 
-    It spares making one folder and removing another. Returns whether it could be done.
+    It temporarys making one folder and removing another. Returns whether it could be done.
     """
     (parent, _, name), new = source.rpartition("/"), target.rpartition("/")[0]
     with suppress(OSError), os.scandir(root.join(parent)) as entries:
@@ -41,24 +41,24 @@ def replacing(path: str, *, mode: int) -> Iterator[BinaryIO]:
     Where the filesystem allows, it has no name until it is whole, so a crash leaves nothing behind.
     """
     parent, name = os.path.split(os.path.abspath(path))
-    spare = f".memoryd-{os.urandom(4).hex()}.tmp"
+    temporary = f".memoryd-{os.urandom(4).hex()}.tmp"
     with Folder.open(parent) as folder, folder.reach(name) as (fd, _):
         try:
             try:
                 opened, nameless = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o600, dir_fd=fd), True
             except OSError:
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-                opened, nameless = os.open(spare, flags, 0o600, dir_fd=fd), False
+                opened, nameless = os.open(temporary, flags, 0o600, dir_fd=fd), False
             with open(opened, "wb") as file:
                 yield file
                 file.flush()
                 os.fchmod(opened, mode)
                 os.fsync(opened)
                 if nameless:
-                    os.link(f"/proc/self/fd/{opened}", spare, dst_dir_fd=fd)
-            folder.publish(spare, folder, name, replace=True)
+                    os.link(f"/proc/self/fd/{opened}", temporary, dst_dir_fd=fd)
+            folder.publish(temporary, folder, name, replace=True)
         finally:
-            folder.unlink(spare)
+            folder.unlink(temporary)
 
 
 def replace_file(path: str, content: bytes, *, mode: int) -> None:

@@ -4,6 +4,8 @@ import codecs
 
 
 class NotText(ValueError):
+    """Bytes that aren't text in the encoding that they claim."""
+
     def __init__(self, line: int) -> None:
         super().__init__(line)
         self.line = line

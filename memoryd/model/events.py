@@ -6,6 +6,8 @@ _PASSING = "daemon", "settings", "request", "connection", "library", "watch", "h
 
 
 class Event(Enum):
+    """Everything that the daemon logs, each with its level and meaning."""
+
     DAEMON_STARTED = "daemon.started", "info", "The daemon is answering on its socket."
     DAEMON_STOPPED = "daemon.stopped", "info", "It finished the requests in flight, and stopped."
     SETTING_UNKNOWN = "settings.unknown", "warning", "A `MEMORYD_` variable isn't a setting."

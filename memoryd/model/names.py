@@ -19,6 +19,8 @@ DEPTHS = {"agents": 2, "users": 1, "conversations": 3}
 
 @dataclass(frozen=True, order=True)
 class StoreName:
+    """A store's checked name, and the folder that it stands for."""
+
     parts: tuple[str, ...]
     """(user,), (agent, profile) or (agent, profile, conversation)."""
 
@@ -78,8 +80,8 @@ def check_part(text: str, role: str) -> str:
     elif len(part) > MAX_PART:
         fault = f"has {len(part)} characters, and the limit is {MAX_PART}"
     elif not part.isprintable():
-        odd = next(char for char in part if not char.isprintable())
-        fault = f"holds U+{ord(odd):04X}, which isn't printable"
+        unprintable = next(char for char in part if not char.isprintable())
+        fault = f"holds U+{ord(unprintable):04X}, which isn't printable"
     elif "/" in part:
         fault = "holds a '/'"
     elif part != part.strip():

@@ -7,6 +7,8 @@ from memoryd.model.units import show_duration
 
 @dataclass(frozen=True)
 class Activity:
+    """What is known of a store's use."""
+
     last_used: float
     pinned: bool = False
     holder: str | None = None
@@ -15,6 +17,8 @@ class Activity:
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether to prune a store, and why."""
+
     prune: bool
     reason: str
 

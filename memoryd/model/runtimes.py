@@ -56,6 +56,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Runtime:
+    """A kind of agent: where in a home its memory goes, and how to start it."""
+
     paths: list[Place] = field(default_factory=lambda: [Place("memories")])
     mode: Mode = "link"
     env: dict[str, str] = field(default_factory=dict)

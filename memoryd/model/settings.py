@@ -28,10 +28,14 @@ def written(default: str) -> object:
 
 
 class Section(BaseModel):
+    """A table of settings, which refuses keys that it doesn't know."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
 class PruneSettings(Section):
+    """When idle stores go to the trash, and when the trash is emptied."""
+
     retention: Annotated[Duration, written("90d")]
     """A store idle for this long goes to the trash. 0 turns off pruning and the trash's expiry."""
     conversation_retention: Annotated[Duration, written("14d")]
@@ -43,6 +47,8 @@ class PruneSettings(Section):
 
 
 class HistorySettings(Section):
+    """How much history each store keeps."""
+
     keep_last: Count = 50
     """Keep this many of the newest snapshots, and as many of those that tasks began from."""
     keep_daily: Whole = 14
@@ -56,16 +62,22 @@ class HistorySettings(Section):
 
 
 class RecordsSettings(Section):
+    """The upkeep of records."""
+
     expiry_interval: Annotated[Duration, written("10m")]
     """How often expired records are deleted. They are invisible from the moment they expire."""
 
 
 class SearchSettings(Section):
+    """Search by meaning."""
+
     model: Text | None = None
     """An ONNX embedding model for search by meaning: a folder, or a name at Hugging Face."""
 
 
 class Limits(Section):
+    """Bounds on requests, migrations and the disk."""
+
     request_size: Annotated[Size, Field(ge=4096), written("16MB")]
     """The largest request."""
     connections: Count = 1024
@@ -88,6 +100,8 @@ class Limits(Section):
 
 
 class HubSettings(Section):
+    """The PostgreSQL database through which hosts share stores."""
+
     url: SecretStr | None = None
     """A PostgreSQL URL, through which hosts share their stores."""
     namespace: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] = "default"
@@ -101,6 +115,8 @@ class HubSettings(Section):
 
 
 class MetricsSettings(Section):
+    """The file that metrics are written to."""
+
     file: Text | None = None
     """A file to keep the metrics in, for node_exporter's textfile collector."""
     interval: Annotated[Duration, written("30s")]
@@ -108,6 +124,8 @@ class MetricsSettings(Section):
 
 
 class LogSettings(Section):
+    """What the log holds, and in which form."""
+
     level: Literal["debug", "info", "warning", "error"] = "info"
     """The least important events to log: debug, info, warning or error."""
     format: Literal["auto", "json", "text"] = "auto"
@@ -125,6 +143,8 @@ def _over_shipped(given: object) -> object:
 
 
 class Settings(Section):
+    """All of the daemon's settings."""
+
     state_dir: Text | None = None
     """Where the stores are kept. The default is $XDG_STATE_HOME/memoryd."""
     socket: Text | None = None

@@ -12,6 +12,8 @@ _WORTH_A_WARNING = 100
 
 @dataclass(frozen=True)
 class Point:
+    """A snapshot, as far as thinning needs to know it."""
+
     seq: int
     time: float
     holders: Collection[str]

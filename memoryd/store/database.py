@@ -17,6 +17,8 @@ class Damaged(Exception):
 
 
 class Database:
+    """One open SQLite file, migrated to the current format."""
+
     def __init__(self, path: str, migrations: Sequence[str]) -> None:
         """Open or make it. `migrations[n]` takes format n to format n + 1."""
         self.path = path

@@ -18,6 +18,8 @@ class Malformed(ValueError):
 
 
 class TooNested(Malformed):
+    """A message whose JSON is nested too deeply to parse."""
+
     def __init__(self) -> None:
         super().__init__(f"the message nests more than {MAX_NESTING} levels deep")
 

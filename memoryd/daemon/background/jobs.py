@@ -17,6 +17,8 @@ FIRST_RUN = 5
 
 
 class Jobs:
+    """Runs the daemon's periodic work, each job at its own interval."""
+
     def __init__(self, host: Host, workers: Workers, meter: Meter) -> None:
         self._meter = meter
         self._host = host

@@ -19,6 +19,8 @@ RETRY = 10
 
 
 class Holders:
+    """Follows the processes and deadlines that hold leases, and ends those that lapse."""
+
     def __init__(self, host: Host, workers: Workers) -> None:
         self._host = host
         self._workers = workers

@@ -15,6 +15,8 @@ R = TypeVar("R", bound=api.Request[Any])
 
 @dataclass(frozen=True)
 class Caller:
+    """The process at the other end of a connection, as the kernel names it."""
+
     pid: int
     uid: int
 

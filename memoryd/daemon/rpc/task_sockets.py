@@ -26,6 +26,8 @@ MOST_CONNECTIONS = 16
 
 
 class TaskSockets:
+    """Keeps one listening socket open for each lease that asked for one."""
+
     def __init__(self, host: Host, server: Server, handlers: Handlers, meter: Meter) -> None:
         self._host = host
         self._server = server

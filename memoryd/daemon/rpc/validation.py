@@ -19,6 +19,8 @@ _NUMBERS = {
 
 
 class BadParameter(Exception):
+    """A request's parameter that is missing, unknown or of the wrong type."""
+
     def __init__(self, name: str, fault: str) -> None:
         super().__init__(f"{name}: {fault}")
         self.name = name

@@ -2,7 +2,7 @@
 
 1. Copy the folder to staging, and publish the copy. The source is untouched so far.
 2. Record a handover, then swap the folder for the link in one step. The folder now has a hidden
-   name, and the handover ties it to this store, whoever mounts the home next.
+   name, and the handover claims it for this store, whoever mounts the home next.
 3. Look at it again, since a process may have written there meanwhile. Take in what changed, remove
    only what is known to be in the store, and repeat until it is empty.
 
@@ -272,7 +272,7 @@ class Migrator:
         for name in (handover.hidden, f"{handover.hidden}~"):
             if home.link_target(name):
                 home.unlink(name)
-        # Or a power cut could bring back a folder that nothing ties to its store.
+        # Or a power cut could bring back a folder that no store claims.
         fs.sync_paths(home, {"", os.path.dirname(handover.place.home)})
         self._handovers.delete(handover)
 

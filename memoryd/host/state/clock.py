@@ -5,6 +5,8 @@ from pathlib import Path
 
 
 class Clock:
+    """The date, and a time since boot that setting the date doesn't move."""
+
     def __init__(self) -> None:
         self.boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 

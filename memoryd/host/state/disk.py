@@ -20,6 +20,8 @@ _SHARE = 20
 
 
 class Space:
+    """The state folder's free space, and the reserve that lets deletions work on a full disk."""
+
     def __init__(self, context: Context, root: fs.Folder) -> None:
         self._context = context
         self._root = root

@@ -5,6 +5,8 @@ from weakref import WeakValueDictionary
 
 
 class Locks:
+    """One lock for each key, kept for as long as someone uses it."""
+
     def __init__(self) -> None:
         self._guard = threading.Lock()
         self._locks: WeakValueDictionary[str, Lock] = WeakValueDictionary()

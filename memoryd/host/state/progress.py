@@ -9,6 +9,8 @@ from memoryd.model.api.host import ListWork, Work, WorkList
 
 
 class Progress:
+    """How far each long request has come, for its caller to show."""
+
     def __init__(self) -> None:
         self._work: dict[object, Work] = {}
 

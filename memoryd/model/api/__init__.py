@@ -24,6 +24,8 @@ RequestId = Annotated[str | None, "Unique to this request. Sending it again give
 
 
 class Request(Generic[Reply_co]):
+    """A method's parameters. The subclass's name and docstring are the method's."""
+
     interface: ClassVar[str]
     action: ClassVar[str]
     """What an error says could not be done. It may name fields, such as `{store}`."""
@@ -59,6 +61,8 @@ def struct(cls: type[Reply_co]) -> type[Reply_co]:
 
 
 class Field(NamedTuple):
+    """One field of a request or a reply, as introspection and the reference describe it."""
+
     name: str
     type: Any
     """Without None and `Annotated`."""

@@ -15,6 +15,8 @@ class AdminRequest(Request[Reply_co]):
 
 @struct
 class Erasure:
+    """What an erasure took from one location."""
+
     store: str
     place: Annotated[str, "Such as store, files, history or conflicts."]
     path: str | None
@@ -23,6 +25,8 @@ class Erasure:
 
 @struct
 class MatchingLine:
+    """A line that an erasure would take."""
+
     store: str
     place: str
     path: str | None
@@ -39,6 +43,8 @@ NOT_REACHED = (
 
 @struct
 class Erased:
+    """What an erasure took, and what it couldn't reach."""
+
     store: str
     erased: list[Erasure]
     leases: Annotated[list[str], "The leases that were ended."]
@@ -77,6 +83,8 @@ class Erase(AdminRequest[Erased]):
 
 @struct
 class Archived:
+    """An archive that was written or restored."""
+
     file: str
     stores: int
     files: int
@@ -98,6 +106,8 @@ class Export(AdminRequest[Archived]):
 
 @struct
 class ImportedStore:
+    """What an import added to one store."""
+
     store: str
     migration: Migration
     records_added: int = 0
@@ -106,6 +116,8 @@ class ImportedStore:
 
 @struct
 class Imported:
+    """What an import read, and which stores it went to."""
+
     format: str
     stores: list[ImportedStore]
     warnings: list[str]
@@ -153,6 +165,8 @@ class RestoreBackup(AdminRequest[Archived]):
 
 @struct
 class Problem:
+    """One thing that a check found wrong."""
+
     store: str | None
     path: str
     problem: str
@@ -160,6 +174,8 @@ class Problem:
 
 @struct
 class Checked:
+    """What a check found and repaired."""
+
     stores: int
     problems: list[Problem]
     repaired: list[Problem]
@@ -178,6 +194,8 @@ class Check(AdminRequest[Checked]):
 
 @struct
 class Finding:
+    """One thing that may keep an agent from using its memory."""
+
     path: str
     problem: str
     fixable: bool
@@ -186,6 +204,8 @@ class Finding:
 
 @struct
 class Diagnosis:
+    """What the doctor found."""
+
     findings: list[Finding]
 
 
@@ -202,6 +222,8 @@ class Doctor(AdminRequest[Diagnosis]):
 
 @struct
 class SyncedStore:
+    """What one store exchanged with the hub."""
+
     store: str
     pulled: Annotated[int, "Files and records."]
     pushed: int
@@ -210,6 +232,8 @@ class SyncedStore:
 
 @struct
 class Synced:
+    """The stores that were synced."""
+
     stores: list[SyncedStore]
 
 

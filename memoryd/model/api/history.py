@@ -16,6 +16,8 @@ class HistoryRequest(Request[Reply_co]):
 
 @struct
 class Snapshot:
+    """A store's files at one moment."""
+
     id: str
     time: Time
     cause: Annotated[str, "Such as mount, migration, write, release, restore or import."]
@@ -29,6 +31,8 @@ class Snapshot:
 
 @struct
 class SnapshotList:
+    """A store's snapshots, newest first."""
+
     snapshots: list[Snapshot]
     warnings: list[str]
 
@@ -43,12 +47,16 @@ class Log(HistoryRequest[SnapshotList]):
 
 @struct
 class Change:
+    """How one file differs between two snapshots."""
+
     path: str
     change: Annotated[str, "added, removed or changed"]
 
 
 @struct
 class Difference:
+    """The files that differ between two snapshots, and their diff."""
+
     old: Annotated[str | None, "Null for the empty store before the first snapshot."]
     new: str | None
     changes: list[Change]
@@ -72,6 +80,8 @@ class Diff(HistoryRequest[Difference]):
 
 @struct
 class FilePart:
+    """A piece of a file's content."""
+
     base64: Annotated[str, "Up to 4 MiB, from `offset` on."]
     size: Annotated[int, "Of the whole file."]
     snapshot: str
@@ -91,6 +101,8 @@ class Cat(HistoryRequest[FilePart]):
 
 @struct
 class Restored:
+    """What a restore changed, and the snapshot that undoes it."""
+
     store: str
     snapshot: str
     undo: Annotated[str, "The snapshot of the files as they were before."]

@@ -14,6 +14,8 @@ class HostRequest(Request[Reply_co]):
 
 @struct
 class Conflict:
+    """Content that could not be merged, kept until someone decides."""
+
     id: str
     store: str
     path: Annotated[str, "The file, database or .git folder that it is a version of."]
@@ -26,6 +28,8 @@ class Conflict:
 
 @struct
 class Migration:
+    """What a migration or a merge did to a store's files."""
+
     added: Annotated[list[str], "Files that are now live in the store."] = field(
         default_factory=list
     )
@@ -43,6 +47,8 @@ class Migration:
 
 @struct
 class LeaseInfo:
+    """A task's hold on a store."""
+
     lease: str
     store: str
     home: str | None
@@ -58,6 +64,8 @@ class LeaseInfo:
 
 @struct
 class StoreInfo:
+    """One store, in figures."""
+
     store: str
     kind: Annotated[str, "agent, user or conversation"]
     path: str
@@ -74,6 +82,8 @@ class StoreInfo:
 
 @struct
 class Mounted:
+    """A new lease, and how to start its agent."""
+
     lease: str
     store: str
     path: Annotated[str, "The real folder that the task uses: the one to bind into a sandbox."]
@@ -131,6 +141,8 @@ class Mount(HostRequest[Mounted]):
 
 @struct
 class Released:
+    """What the end of a lease saved, and what it couldn't."""
+
     lease: str
     store: str
     erased: Annotated[bool, "Whether an erasure ended the lease, so nothing may be merged back."]
@@ -161,6 +173,8 @@ class Renew(HostRequest[LeaseInfo]):
 
 @struct
 class Detached:
+    """A home's memory folder, once it belongs to no store."""
+
     path: str
     found: Annotated[str, "link, folder or nothing"]
     released: list[Released]
@@ -168,7 +182,7 @@ class Detached:
 
 @struct
 class Detach(HostRequest[Detached]):
-    """Give a home a real folder for memory, tied to no store, and release its leases."""
+    """Give a home a real folder for memory that belongs to no store, and release its leases."""
 
     action = "detach {home}"
     home: Path
@@ -178,6 +192,8 @@ class Detach(HostRequest[Detached]):
 
 @struct
 class LeaseList:
+    """The live leases."""
+
     leases: list[LeaseInfo]
 
 
@@ -191,6 +207,8 @@ class ListLeases(HostRequest[LeaseList]):
 
 @struct
 class StoreList:
+    """The stores that were asked for."""
+
     stores: list[StoreInfo]
 
 
@@ -204,6 +222,8 @@ class ListStores(HostRequest[StoreList]):
 
 @struct
 class StoreDetails(StoreInfo):
+    """One store, with its leases and warnings."""
+
     holders: list[LeaseInfo]
     warnings: list[str]
 
@@ -218,6 +238,8 @@ class Show(HostRequest[StoreDetails]):
 
 @struct
 class HubStatus:
+    """How this host stands with the hub."""
+
     namespace: str
     reachable: bool
     error: str | None
@@ -229,6 +251,8 @@ class HubStatus:
 
 @struct
 class HostStatus:
+    """The daemon and its stores, in figures."""
+
     version: str
     pid: int
     started: Time
@@ -256,6 +280,8 @@ class Status(HostRequest[HostStatus]):
 
 @struct
 class EventRecord:
+    """One thing that happened."""
+
     id: int
     time: Time
     event: str
@@ -266,6 +292,8 @@ class EventRecord:
 
 @struct
 class EventList:
+    """Events, and where to go on from."""
+
     events: list[EventRecord]
     cursor: Annotated[int, "Pass it as `after` to get the events that follow."]
 
@@ -284,6 +312,8 @@ class ListEvents(HostRequest[EventList]):
 
 @struct
 class MetricsText:
+    """The metrics, in Prometheus's text format."""
+
     text: str
 
 
@@ -296,6 +326,8 @@ class Metrics(HostRequest[MetricsText]):
 
 @struct
 class Work:
+    """A long request that is under way."""
+
     what: str
     caller: str | None
     done: int
@@ -304,6 +336,8 @@ class Work:
 
 @struct
 class WorkList:
+    """The long requests that are under way."""
+
     work: list[Work]
 
 
@@ -332,6 +366,8 @@ class Unpin(HostRequest[StoreInfo]):
 
 @struct
 class PruneVerdict:
+    """Whether a store is pruned, and why."""
+
     store: str
     prune: bool
     reason: str
@@ -340,6 +376,8 @@ class PruneVerdict:
 
 @struct
 class Pruned:
+    """What a prune moved to the trash, and what it destroyed there."""
+
     pruned: list[str]
     bytes: int
     kept: int
@@ -377,6 +415,8 @@ class RestoreTrash(HostRequest[StoreInfo]):
 
 @struct
 class Emptied:
+    """What was destroyed in the trash."""
+
     destroyed: list[str]
     bytes: int
 
@@ -393,6 +433,8 @@ class EmptyTrash(HostRequest[Emptied]):
 
 @struct
 class ConflictList:
+    """The conflicts that wait for a decision."""
+
     conflicts: list[Conflict]
 
 
@@ -406,6 +448,8 @@ class ListConflicts(HostRequest[ConflictList]):
 
 @struct
 class ConflictDetails:
+    """A conflict, and how it differs from what is live."""
+
     conflict: Conflict
     folder: Annotated[str, "Where its files are kept."]
     diff: Annotated[str, "From the store's version to the conflict's."]
@@ -422,6 +466,8 @@ class ShowConflict(HostRequest[ConflictDetails]):
 
 @struct
 class Resolved:
+    """Where each side of a conflict went."""
+
     store: str
     id: str
     live: Annotated[list[str], "The files that were written."]

@@ -19,6 +19,8 @@ class RecordsRequest(Request[Reply_co]):
 
 @struct
 class Author:
+    """Who wrote a record."""
+
     agent: str | None = None
     team: str | None = None
     task: str | None = None
@@ -26,6 +28,8 @@ class Author:
 
 @struct
 class Record:
+    """One structured memory."""
+
     id: str
     layer: Annotated[str, "In search results also `file`, for a passage of the store's files."]
     at: Annotated[Time, "When it happened."]
@@ -69,6 +73,8 @@ class Caller:
 
 @dataclass(frozen=True, kw_only=True)
 class Content:
+    """The fields of a record that its writer can set."""
+
     body: Json | None = None
     key: Annotated[str | None, "Adding a fact or a scratch value with a key replaces its last."] = (
         None
@@ -94,6 +100,8 @@ class Content:
 
 @dataclass(frozen=True, kw_only=True)
 class View:
+    """How a read treats sensitive and expired records."""
+
     sensitive: Annotated[
         Literal["redact", "show", "omit"], "What to do with sensitive records."
     ] = "redact"
@@ -102,6 +110,8 @@ class View:
 
 @dataclass(frozen=True, kw_only=True)
 class Filter(View):
+    """The fields by which a read can choose records."""
+
     category: str | None = None
     tag: str | None = None
     episode: str | None = None
@@ -110,6 +120,8 @@ class Filter(View):
 
 @struct
 class Written:
+    """The record that a write made or changed."""
+
     id: Annotated[str | None, "Null if nothing was stored."]
     revision: int | None = None
     repeat: Annotated[bool, "Whether the store already had exactly this."] = False
@@ -157,6 +169,8 @@ class Revert(RecordsRequest[Written], Caller):
 
 @struct
 class Removed:
+    """How many records were removed."""
+
     count: int
     note: Note = None
 
@@ -191,6 +205,8 @@ class Clear(RecordsRequest[Removed], Caller):
 
 @struct
 class Step(Content):
+    """One write of a batch."""
+
     is_input = True
     op: Literal["add", "update", "forget", "clear"]
     id: str | None = None
@@ -202,6 +218,8 @@ class Step(Content):
 
 @struct
 class Batched:
+    """The result of each step of a batch."""
+
     results: Annotated[list[Written], "One for each step."]
     note: Note = None
 
@@ -219,6 +237,8 @@ class Batch(RecordsRequest[Batched], Caller):
 
 @struct
 class Found:
+    """The record that was asked for, if there is one."""
+
     record: Record | None
     note: Note = None
 
@@ -239,6 +259,8 @@ class Get(RecordsRequest[Found], View, Caller):
 
 @struct
 class RecordList:
+    """The records that were found."""
+
     records: list[Record]
     note: Note = None
 
@@ -287,6 +309,8 @@ class Revisions(RecordsRequest[RecordList], View):
 
 @struct
 class LayerStats:
+    """How full one layer is."""
+
     count: int
     bound: Annotated[int, "0 is none. For scratch it holds for each caller."]
     use: Annotated[float | None, "The count as a share of the bound."]
@@ -294,6 +318,8 @@ class LayerStats:
 
 @struct
 class StoreStats:
+    """A store's records in figures, and their settings."""
+
     layers: dict[str, LayerStats]
     categories: Annotated[dict[str, int], "How many facts each has."]
     reads: Annotated[int, "Of scratch values."]
@@ -327,6 +353,8 @@ class Configure(RecordsRequest[StoreStats]):
 
 @struct
 class Expired:
+    """What one pass of expiry removed."""
+
     records: int
     stores: int
     failed: Annotated[list[str], "Stores that could not be visited."]

@@ -16,6 +16,8 @@ from memoryd.store.store import Scan
 
 @dataclass(frozen=True)
 class Fault:
+    """Something wrong with a memory file, and its fix if there is a safe one."""
+
     path: str
     problem: str
     fix: str | None

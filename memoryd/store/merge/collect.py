@@ -92,7 +92,7 @@ class Collection:
             self._take_end(row, mode, content, whole_lines=may_wait)
         elif content is not None and merge.is_text(content) and old.text is not None:
             if content or not may_wait:  # Or it was only truncated, to be written anew.
-                self._owe(row, PendingWrite(row.path, mode, old.text, content), content)
+                self._add_pending(row, PendingWrite(row.path, mode, old.text, content), content)
         elif not may_wait:
             self._keep(folder, row, mode)
 
@@ -102,11 +102,13 @@ class Collection:
             content = content[: max(size, content.rfind(b"\n") + 1)]
         if added := content[size:]:
             begun = content[:size].rpartition(b"\n")[2]
-            self._owe(row, PendingWrite(row.path, mode, begun, added, appends=True), content)
+            self._add_pending(
+                row, PendingWrite(row.path, mode, begun, added, appends=True), content
+            )
         elif not whole_lines:
             displaced.set_collected(self._db, row, Seen.of_chunks([content]))
 
-    def _owe(self, row: Displaced, write: PendingWrite, collected: bytes) -> None:
+    def _add_pending(self, row: Displaced, write: PendingWrite, collected: bytes) -> None:
         with self._db.write():
             pending_writes.add(self._db, write)
             displaced.set_collected(self._db, row, Seen.of_chunks([collected]))
