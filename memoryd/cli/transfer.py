@@ -77,6 +77,7 @@ def fork(store: str, new: str) -> None:
     """
     reply = call(api.admin.Fork(store=store, new=new, request_id=request_id()))
     if not output.as_json(reply):
+        output.warn(reply.warnings)
         output.say(f"Made {reply.store}, with {counted(reply.files, 'file')}.")
 
 

@@ -19,9 +19,9 @@ from typing import IO, Any, BinaryIO, cast
 from memoryd import fs
 from memoryd.model.errors import InvalidSource, NewerFormat
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks only members and keys that are optional, so one reader serves both."""
 MANIFEST = "manifest.json"
-RECORDS = "records.jsonl"
 _MOST_MANIFEST = 512_000_000
 _MOST_PARTS = fs.MAX_DEPTH + 8
 """In a backup, a store's own place comes before the deepest path that it may hold."""
@@ -31,6 +31,8 @@ _MISREAD = (ValueError, LookupError, OverflowError, RecursionError)
 
 
 class Writer:
+    """An archive that is being written, with the digest of each file added so far."""
+
     def __init__(self, tar: tarfile.TarFile) -> None:
         self._tar = tar
         self.digests: dict[str, str] = {}

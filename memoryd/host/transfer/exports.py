@@ -11,21 +11,20 @@ from memoryd.host.state.context import Context
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
+from memoryd.host.transfer import contents
 from memoryd.host.transfer.packing import Packer, outside
 from memoryd.model import records
 from memoryd.model.api import admin as api
-from memoryd.model.api.host import StoreInfo
-from memoryd.model.errors import (
-    AlreadyExists,
-)
+from memoryd.model.api.records import Record
+from memoryd.model.errors import AlreadyExists
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.records.formats import episodic, jsonl, rex
 from memoryd.model.records.layers import LAYERS, StoreSettings
 from memoryd.model.units import counted
-from memoryd.store import archive, schema
+from memoryd.store import schema
 from memoryd.store.database import Database
-from memoryd.store.records import receive
+from memoryd.store.records import receive, revisions
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
@@ -57,43 +56,33 @@ class Exports:
             "store": str(store.name),
             "runtime": store.runtime_name(),
             "settings": settings,
+            "pinned": store.is_pinned(),
         }
         with store.staging() as staged, self._packer.archive(request.file, about) as writer:
             warnings = self._packer.copy_files(store, staged, "files")
-            self._packer.copy_own(store, staged, only="conflicts")
-            fs.remove_tree(staged, "conflicts/resolved")
-            if count := table.totals().records:
-                staged.write(archive.RECORDS, jsonl.write(table.each()), sync=False)
+            self._packer.copy_conflicts(store, staged)
+            contents.write_records(table, staged)
             writer.add(staged)
-        files = len(writer.digests) - bool(count)
+        files = len(writer.digests.keys() - {contents.RECORDS, contents.REVISIONS})
+        count = table.totals().records
         return api.Archived(str(request.file), 1, files, writer.bytes, warnings, count)
 
     def _export_records(self, request: api.Export, _: Store, table: Records) -> api.Archived:
-        layers = {"rex": rex.FILES.values(), "episodic": ("episode", "prediction", "working")}
-        found = [r for r in table.each() if r.layer in layers.get(request.format, LAYERS)]
-        # Rex's facts have an expiry and a sensitive flag. The other entries here have neither.
-        marked = {"rex": ("fact",), "episodic": ()}.get(request.format, LAYERS)
-        found = [r for r in found if r.layer in marked or not r.expires or r.expires > table.moment]
-        warnings = []
-        if lost := sum(r.layer not in marked and bool(r.sensitive or r.expires) for r in found):
-            warnings.append(
-                f"this format has no place for the expiry or the sensitive flag of "
-                f"{counted(lost, 'record')}. To keep those, export as jsonl."
-            )
+        found, warnings = _records_for(request.format, table)
         path, state = os.fspath(request.file), self._context.state_dir
         if request.format == "rex":
-            contents = {
+            outputs = {
                 f"{path}/{name}": rex.write(found, layer) for name, layer in rex.FILES.items()
             }
         elif request.format == "episodic":
-            contents = {path: episodic.write(found, table.settings)}
+            outputs = {path: episodic.write(found, table.settings)}
         else:
-            contents = {path: b"".join(jsonl.write(found))}
-        for target, content in [(outside(name, state), data) for name, data in contents.items()]:
+            outputs = {path: b"".join(jsonl.write(found))}
+        for target, content in [(outside(name, state), data) for name, data in outputs.items()]:
             if request.format == "rex":
                 fs.make_folders(os.path.dirname(target))
             fs.replace_file(target, content, mode=0o600)
-        return api.Archived(path, 1, 0, sum(map(len, contents.values())), warnings, len(found))
+        return api.Archived(path, 1, 0, sum(map(len, outputs.values())), warnings, len(found))
 
     def _copy_records(self, store: Store, staged: fs.Folder) -> None:
         staged.write("store/store.db", [schema.empty_database()])
@@ -102,12 +91,16 @@ class Exports:
             closing(Database(staged.join("store/store.db"), schema.MIGRATIONS)) as db,
             db.write(),
         ):
-            (copy := Records(db, table.now)).configure(table.settings)
+            copy = Records(db, table.now)
+            if table.settings != StoreSettings():
+                copy.configure(table.settings)
             for record in table.each():
                 digest = records.repeat_digest(record)
                 copy.put(record, scope=receive.scope_of(record), digest=digest)
+            for revision in revisions.each(table.db):
+                revisions.put(db, revision)
 
-    def fork(self, request: api.Fork) -> StoreInfo:
+    def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
         with ExitStack() as stack:
             locked = {name: stack.enter_context(self._stores.lock(name)) for name in sorted(names)}
@@ -116,7 +109,9 @@ class Exports:
             store = locked[source].existing()
             with locked[new].at().staging() as staged:
                 self._index.check_case(new)
-                self._packer.copy_files(store, staged, "store/files")
+                warnings = self._packer.copy_files(store, staged, "store/files")
+                with staged.child("store") as folder:
+                    self._packer.copy_conflicts(store, folder)
                 if store.has_database():
                     self._copy_records(store, staged)
                 if runtime := store.runtime_name():
@@ -128,4 +123,35 @@ class Exports:
             with self._keeper.table(forked) as table:
                 self._index.note_records(new, table.totals())
             self._context.emit(Event.FORKED, source, new=str(new))
-            return self._inventory.describe(forked)
+            warnings += store.damage_warnings()
+            return api.Forked(**vars(self._inventory.describe(forked)), warnings=warnings)
+
+
+def _records_for(format: str, table: Records) -> tuple[list[Record], list[str]]:
+    """The records that a format holds, and warnings of all that it has no place for."""
+    # Rex's facts have an expiry and a sensitive flag. The other foreign entries have neither.
+    marked = {"rex": ("fact",), "episodic": ()}.get(format, LAYERS)
+    every = found = [
+        r for r in table.each() if r.layer in marked or not r.expires or r.expires > table.moment
+    ]
+    if format == "rex":
+        found = [each for each in every if each.layer in rex.FILES.values()]
+    elif format == "episodic":
+        found = episodic.held(every, table.settings)
+    warnings = []
+    if unmarked := sum(r.layer not in marked and bool(r.sensitive or r.expires) for r in found):
+        warnings.append(
+            f"this format has no place for the expiry or the sensitive flag of "
+            f"{counted(unmarked, 'record')}. To keep those, export as jsonl."
+        )
+    if left_out := len(every) - len(found):
+        warnings.append(
+            f"this format has no place for {counted(left_out, 'record')} of other layers. "
+            "To keep those, export as jsonl."
+        )
+    if earlier := revisions.count(table.db):
+        warnings.append(
+            f"this format has no place for {counted(earlier, 'earlier revision')}. "
+            "To keep those, export as tar."
+        )
+    return found, warnings

@@ -13,23 +13,25 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.stores import intake_checks, staging
 from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.host.transfer import foreign
+from memoryd.host.transfer import contents, foreign, settings
 from memoryd.model import runtimes
 from memoryd.model.api import admin as api
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import InvalidArgument, InvalidName, InvalidSource
 from memoryd.model.events import Event
-from memoryd.model.groups import grouped
 from memoryd.model.names import StoreName, fold
 from memoryd.model.records.formats.fields import Parsed
 from memoryd.model.records.layers import checked_settings
+from memoryd.model.units import counted
 from memoryd.store import archive
 from memoryd.store.files import read
 from memoryd.store.merge import conflicts, no_base
 from memoryd.store.records import receive
+from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
 _MULTICA = {"hermes-state": 2, "hermes-sessions": 3}
@@ -64,28 +66,29 @@ class Imports:
         if os.path.commonpath([source, state]) in (source, state):
             raise InvalidArgument(f"{source} overlaps the state folder. Use `memoryd fork`.")
         now = self._context.clock.now()
+        warnings: list[str] = []
         if os.path.isdir(source):
-            warnings: list[str] = []
             with fs.Folder.open(source) as folder:
                 shares = foreign.rex_shares(folder, name, now, warnings)
             if shares is None:
                 return self._from_folder(source, name, request.runtime)
-            return api.Imported("rex", self._from_records(shares), warnings)
+            return api.Imported("rex", self._from_records(shares, warnings), warnings)
         with intake_checks.reading(source) as file:
             if archive.looks_like_one(file.read(512)):
                 file.seek(0)
                 return self._from_archive(file, name)
         with fs.Folder.open(os.path.dirname(source)) as folder:
             parsed = foreign.read(folder, os.path.basename(source), now)
-        return api.Imported(
-            parsed.format, self._from_records([foreign.Share(_named(name), parsed)]), []
-        )
+        done = self._from_records([foreign.Share(_named(name), parsed)], warnings)
+        return api.Imported(parsed.format, done, warnings)
 
-    def _from_records(self, shares: Sequence[foreign.Share]) -> list[api.ImportedStore]:
+    def _from_records(
+        self, shares: Sequence[foreign.Share], warnings: list[str]
+    ) -> list[api.ImportedStore]:
         _refuse_namesakes([share.name for share in shares])
         for share in shares:
             self._rehearse(share.name, share.parsed)
-        return [self._merge(share.name, None, None, share.parsed) for share in shares]
+        return [self._merge(share.name, None, None, warnings, share.parsed) for share in shares]
 
     def _rehearse(self, name: StoreName, parsed: Parsed) -> None:
         """Refuse now, before any store is made or changed, what would pass a bound."""
@@ -93,7 +96,7 @@ class Imports:
             self._index.check_case(name)
             if store := locked.with_database():
                 with self._keeper.table(store) as table:
-                    receive.check_room(table, parsed)
+                    _fitted(table, parsed)
             else:
                 receive.check_room(None, parsed)
 
@@ -135,7 +138,7 @@ class Imports:
                             staged.child("files", create=True) as copy,
                         ):
                             read.copy(folder, entries, copy)
-                        done.append(self._merge(part.name, staged, runtime))
+                        done.append(self._merge(part.name, staged, runtime, warnings))
                     advance(1)
         return api.Imported(format, done, warnings)
 
@@ -159,22 +162,33 @@ class Imports:
                 raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")
             name = name or StoreName.parse(str(manifest.get("store")))
             runtime = manifest.get("runtime")
-            parsed = Parsed("jsonl")
-            if staged.is_file(archive.RECORDS):
-                parsed = foreign.read(staged, archive.RECORDS, self._context.clock.now())
+            parsed = contents.read_records(staged, self._context.clock.now())
             parsed.settings = checked_settings(manifest.get("settings"))
-            stack.enter_context(self._stores.lock(name))
+            locked = stack.enter_context(self._stores.lock(name))
             self._rehearse(name, parsed)
+            warnings: list[str] = []
+            if manifest.get("pinned") is True:
+                self._pin(locked, warnings)
             merged = self._merge(
-                name, staged, runtime if isinstance(runtime, str) else None, parsed
+                name, staged, runtime if isinstance(runtime, str) else None, warnings, parsed
             )
-        return api.Imported("archive", [merged], [])
+        return api.Imported("archive", [merged], warnings)
+
+    def _pin(self, locked: LockedStore, warnings: list[str]) -> None:
+        """Make the store with its pin. One that exists stays as its owner has it."""
+        if (store := locked.find()) is None:
+            with locked.at().staging() as staged:
+                staged.write("store/pinned", [])
+                locked.create(staged)
+        elif not store.is_pinned():
+            warnings.append(f"the source was pinned, and {store.name} isn't. See `memoryd pin`.")
 
     def _merge(
         self,
         name: StoreName,
         staged: fs.Folder | None,
         runtime: str | None,
+        warnings: list[str],
         parsed: Parsed | None = None,
     ) -> api.ImportedStore:
         """Take in records, and `files/` and `conflicts/` from staging, by the migration's rules."""
@@ -189,27 +203,39 @@ class Imports:
                     with staged.child("files", create=True) as files:
                         target = self._snapshots.editor(store)
                         result = no_base.take(target, files, list(fs.walk(files)), origin)
-                    _carry_conflicts(store, staged, origin, result)
+                    result.conflicts.extend(contents.take_conflicts(store, staged, origin.now))
                 if parsed and (parsed.records or parsed.settings):
-                    with self._keeper.changing(store) as table:
-                        received = receive.receive(table, parsed)
+                    received = self._receive(store, parsed, warnings)
                     for record in received.clashes:
                         result.conflicts.append(receive.keep_clash(store, record, origin))
         report(self._context, Event.IMPORTED, name, result, records=received.added)
         return api.ImportedStore(str(name), result, received.added, received.skipped)
 
+    def _receive(self, store: Store, parsed: Parsed, warnings: list[str]) -> receive.Received:
+        with self._keeper.changing(store) as table:
+            # Again, since the store may have filled since the rehearsal.
+            parsed, settings_left = _fitted(table, parsed)
+            received = receive.receive(table, parsed)
+        if settings_left:
+            warnings.append(
+                f"{store.name} keeps its own settings, which differ from the source's in: "
+                f"{', '.join(settings_left)}. See `memoryd records configure`."
+            )
+        if left_out := received.revisions_left_out:
+            warnings.append(
+                f"{store.name} has another past for some facts, so the import leaves out "
+                f"{counted(left_out, 'earlier revision')}. To have those, import into a new store."
+            )
+        return received
 
-def _carry_conflicts(
-    store: Store, staged: fs.Folder, origin: conflicts.Origin, result: Migration
-) -> None:
-    for _, path in conflicts.content_folders(staged):
-        with staged.child(path) as content:
-            files = [entry.path for entry in fs.walk(content) if entry.is_file]
-            for group, paths in grouped(files, read.header_of(content)).items():
-                reason = "it was a conflict where it came from"
-                result.conflicts.append(
-                    conflicts.keep(store, content, group, paths, reason, origin)
-                )
+
+def _fitted(table: Records, parsed: Parsed) -> tuple[Parsed, list[str]]:
+    """What `settings.narrowed` returns. Raises if the records would then pass a bound."""
+    if parsed.format == "episodic":  # Such a state is valid only within its own capacities.
+        receive.check_room(table, parsed)
+    narrowed, left = settings.narrowed(table, parsed)
+    receive.check_room(table, narrowed)
+    return narrowed, left
 
 
 def _named(name: StoreName | None) -> StoreName:

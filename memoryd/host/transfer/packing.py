@@ -18,6 +18,7 @@ from memoryd.model.errors import (
 from memoryd.model.units import show_time
 from memoryd.store import archive
 from memoryd.store.files import displaced, read
+from memoryd.store.merge import conflicts
 from memoryd.store.store import Scan, Store
 
 
@@ -45,10 +46,19 @@ class Packer:
             for entry in scan.special
         ]
 
-    def copy_own(self, store: Store, staged: fs.Folder, only: str | None = None) -> None:
+    def copy_conflicts(self, store: Store, staged: fs.Folder) -> None:
+        """The open ones. The sides that lost earlier conflicts count as history."""
+        with store.folder() as folder:
+            for path in (f"conflicts/{id}" for id in conflicts.ids(store)):
+                with folder.child(path) as source, staged.child(path, create=True) as copy:
+                    entries = [e for e in fs.walk(source) if e.is_file or e.is_folder]
+                    fs.copy_entries(source, entries, copy)
+                fs.sync_paths(staged, ["", "conflicts"])
+
+    def copy_own(self, store: Store, staged: fs.Folder) -> None:
         """What the daemon itself keeps in the store's folder."""
         with store.folder() as folder:
-            tops = [name for name in folder.names() if name != "files" and only in (None, name)]
+            tops = [name for name in folder.names() if name != "files"]
             entries = [fs.Entry(name, found) for name in tops if (found := folder.stat(name))]
             for top in [entry.path for entry in entries if entry.is_folder]:
                 if top == displaced.FOLDER:  # Its files are collected, and open only on this host.

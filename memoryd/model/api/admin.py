@@ -135,8 +135,13 @@ class Import(AdminRequest[Imported]):
 
 
 @struct
-class Fork(AdminRequest[StoreInfo]):
-    """Make a new store with a copy of this one's memory, but not its history."""
+class Forked(StoreInfo):
+    warnings: list[str] = field(default_factory=list)
+
+
+@struct
+class Fork(AdminRequest[Forked]):
+    """Make a new store with a copy of this one's memory, but not its snapshots or its pin."""
 
     action = "fork {store}"
     store: str

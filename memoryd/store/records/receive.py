@@ -25,6 +25,7 @@ class Received:
     added: int = 0
     skipped: int = 0
     clashes: list[Record] = field(default_factory=list)
+    revisions_left_out: int = 0
 
 
 def rival(table: Records, record: Record) -> Record | None:
@@ -68,19 +69,28 @@ def receive(table: Records, parsed: Parsed) -> Received:
         if parsed.settings:
             table.configure(_settings(table.settings, parsed))
         for record in parsed.records:
-            timed = record.id not in parsed.untimed
-            essence = records.essence(record, timed=timed)
             if (ours := rival(table, record)) is None:
                 table.put(record, scope=scope_of(record), digest=records.repeat_digest(record))
                 result.added += 1
-            elif essence in (
-                records.essence(each, timed=timed)
-                for each in (ours, *revisions.of(table.db, ours.id))
-            ):
+            elif _has_seen(table, ours, record, timed=record.id not in parsed.untimed):
                 result.skipped += 1
             else:
                 result.clashes.append(record)
+            if earlier := parsed.revisions.get(record.id):
+                left_out = revisions.adopt(table.db, ours or record, record, earlier)
+                result.revisions_left_out += left_out
     return result
+
+
+def _has_seen(table: Records, ours: Record, theirs: Record, *, timed: bool) -> bool:
+    """Whether ours says the same, or once did. One that has gone back to an old text is news."""
+    is_later = theirs.revision > ours.revision and theirs.updated > ours.updated
+    known = [ours] if is_later else [ours, *revisions.of(table.db, ours.id)]
+    essence = records.essence(theirs, timed=timed)
+    return any(
+        records.essence(each, timed=timed) == essence and theirs.expires in (None, each.expires)
+        for each in known
+    )
 
 
 def scope_of(record: Record) -> str:

@@ -100,6 +100,14 @@ def _fields(entry: dict[str, Any], layer: str) -> dict[str, Any]:
     return values | {"layer": layer, "extra": extra or None}
 
 
+def held(found: Sequence[Record], settings: StoreSettings) -> list[Record]:
+    """Those that a state has a place for. Most states' window is just their newest episodes."""
+    has_own_window = (settings.episodic or {}).get("own_window")
+    working = [each for each in found if each.layer == "working" and has_own_window]
+    others = [each for each in found if each.layer in ("episode", "prediction")]
+    return working[-settings.window :] + others
+
+
 def write(found: Sequence[Record], settings: StoreSettings) -> bytes:
     """`found` are oldest first. An imported state that hasn't changed comes out byte for byte."""
     kept = settings.episodic or {}

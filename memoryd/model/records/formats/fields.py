@@ -21,16 +21,20 @@ _KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or 
 
 @dataclass
 class Parsed:
+    """The records and the settings that were read from one source."""
+
     format: str
     records: list[Record] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
     untimed: set[str] = field(default_factory=set)
     """The ids of those whose source gives no time."""
+    revisions: dict[str, list[Record]] = field(default_factory=dict)
+    """The facts as they were before, by id. Only an archive has these."""
     _seen: Counter[str] = field(default_factory=Counter)
 
     def add(self, values: dict[str, Any], now: float) -> None:
         """A record with no id gets one from its content, so that importing again adds nothing."""
-        record = _build(values, now)
+        record = build(values, now)
         timed = any(values.get(name) is not None for name in ("at", "created"))
         if values.get("id") is None:
             essence = records.essence(record, timed=timed)
@@ -77,7 +81,7 @@ def objects(value: object, name: str) -> list[dict[str, Any]]:
     return value
 
 
-def _build(values: dict[str, Any], now: float) -> Record:
+def build(values: dict[str, Any], now: float) -> Record:
     known = {each.name: each for each in api.fields(Record) if each.name not in _NOT_STORED}
     given = {name: value for name, value in values.items() if name in known and value is not None}
     for name, value in given.items():

@@ -1,12 +1,13 @@
 """JSON Lines: one record a line, with the fields of `Record`. Only `text` is needed."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.errors import InvalidSource
-from memoryd.model.records.formats.fields import Parsed, at, loads
+from memoryd.model.records.formats.fields import Parsed, at, build, loads
 
 
 def _lines(text: str) -> list[str]:
@@ -18,22 +19,39 @@ def looks_like_one(text: str) -> bool:
     return first.startswith("{") and first.endswith("}")
 
 
-def parse(text: str, now: float) -> Parsed:
-    parsed = Parsed("jsonl")
+def _objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each line's object, after the words that name that line in an error."""
     for number, line in enumerate(_lines(text), 1):
         if line := line.strip().removeprefix("\ufeff"):
-            with at(f"line {number}"):
+            with at(where := f"line {number}"):
                 try:
                     values = loads(line)
                 except json.JSONDecodeError as error:
                     raise InvalidSource(f"it isn't valid JSON ({error.msg}).") from None
                 if not isinstance(values, dict):
                     raise InvalidSource("it isn't one record. Each line must be a JSON object.")
-                for name in "tick", "target_tick":  # Data frames write 3 as 3.0 beside a gap.
-                    if isinstance(tick := values.get(name), float) and tick.is_integer():
-                        values[name] = int(tick)
-                parsed.add(values, now)
+            for name in "tick", "target_tick":  # Data frames write 3 as 3.0 beside a gap.
+                if isinstance(tick := values.get(name), float) and tick.is_integer():
+                    values[name] = int(tick)
+            yield where, values
+
+
+def parse(text: str, now: float) -> Parsed:
+    parsed = Parsed("jsonl")
+    for where, values in _objects(text):
+        with at(where):
+            parsed.add(values, now)
     return parsed
+
+
+def parse_revisions(text: str, now: float) -> dict[str, list[Record]]:
+    """By id, which several lines may share."""
+    found: dict[str, list[Record]] = {}
+    for where, values in _objects(text):
+        with at(where):
+            revision = build(values, now)
+        found.setdefault(revision.id, []).append(revision)
+    return found
 
 
 def write(found: Iterable[Record]) -> Iterable[bytes]:
