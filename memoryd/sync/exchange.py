@@ -56,6 +56,7 @@ class Exchange:
             if (store := locked.find()) is None:
                 return None, Position(), Scrubbed()
             with self.replica(store) as replica:
+                replica.settings.note_base()
                 return store, replica.position, self._erasures.scrubbed(store)
 
     def sync(self, name: StoreName, *, wanted: bool) -> SyncedStore:
@@ -130,7 +131,7 @@ class Exchange:
                         pass  # So that the index learns of the records, and their expiry.
                 else:
                     replica.absorb(fetched)
-                if fetched.items:
+                if fetched.items or merged.conflicts:
                     report(self._context, Event.PULLED, name, merged, items=len(fetched.items))
                 if merged != Migration():  # What we push must be a snapshot of the merged files.
                     snapshots.take(store, "sync", store.scan())

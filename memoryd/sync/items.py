@@ -1,10 +1,15 @@
 """What travels between a host and the hub."""
 
+import hashlib
 from dataclasses import dataclass, field
 
 from memoryd.model.erasing.digest import Erasure
 
 FILE, RECORD, SETTINGS = "f", "r", "s"
+
+
+def digest_of(content: bytes | None) -> str | None:
+    return None if content is None else hashlib.sha256(content).hexdigest()
 
 
 @dataclass(frozen=True)

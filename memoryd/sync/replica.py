@@ -4,7 +4,6 @@ Files are pushed from the newest snapshot, so they are never torn. A push is wri
 is sent, and becomes the new base only once it is known to have landed.
 """
 
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
-from memoryd.model.records.layers import LAYERS, StoreSettings
+from memoryd.model.records.layers import LAYERS
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history import blobs
 from memoryd.store.history.read import History
@@ -25,24 +24,17 @@ from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.records import hub_queues, notes, receive
-from memoryd.store.records.hub_queues import SETTINGS_ID, Outgoing
+from memoryd.store.records.hub_queues import Outgoing
 from memoryd.store.records.table import EVEN_EXPIRED, Records
-from memoryd.sync.items import FILE, RECORD, SETTINGS, Fetched, Item, Position
+from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, digest_of
+from memoryd.sync.store_settings import SharedSettings
 
 _BATCH = 5000
 """The most records in one push."""
 
 
-def _digest(content: bytes | None) -> str | None:
-    return None if content is None else hashlib.sha256(content).hexdigest()
-
-
 def _encoded(record: Record | None) -> bytes | None:
     return records.to_json(record).encode() if record else None
-
-
-def _encoded_settings(settings: StoreSettings) -> bytes:
-    return json.dumps(vars(settings)).encode()
 
 
 def _say_the_same(one: Record, other: Record) -> bool:
@@ -52,7 +44,7 @@ def _say_the_same(one: Record, other: Record) -> bool:
 def _outgoing(item: Item) -> Outgoing:
     is_text = item.kind == FILE and merge.is_text(item.content or b"")
     text = item.content if is_text else None
-    return Outgoing(item.kind, item.key, _digest(item.content), item.mode, item.expires, text)
+    return Outgoing(item.kind, item.key, digest_of(item.content), item.mode, item.expires, text)
 
 
 class Replica:
@@ -65,6 +57,7 @@ class Replica:
         self._bases = Bases(table.db, HUB)
         self._history = History(table.db)
         self._origin = Origin(None, table.now)
+        self.settings = SharedSettings(table)
         saved = notes.get(self._db, "hub")
         self.position: Position = api.load(Position, json.loads(saved or "{}"))
 
@@ -88,15 +81,13 @@ class Replica:
             items += [Item(kind, key, None) for kind, key in lacking]
         first = self.position.head == 0 and not self._bases.all()
         result = self._take_files([each for each in items if each.kind == FILE], related=not first)
-        others = [each for each in items if each.kind != FILE]
+        others = [each for each in items if each.kind == RECORD]
         others.sort(key=lambda each: each.content is not None)
-        clashes: list[Record | None] = []
         with self._db.write():
-            for item in others:
-                if item.kind == SETTINGS:
-                    self._take_settings(item)
-                else:
-                    clashes.append(self._take_record(item))
+            if overruled := self.settings.take(items, whole=fetched.whole):
+                conflict = receive.keep_settings(self._target.store, overruled, self._origin)
+                result.conflicts.append(conflict)
+            clashes = [self._take_record(item) for item in others]
             # Only now, since a key may have passed from one of these records to another.
             clashes += [self._oust_rival(i.key.decode()) for i in others if i.content]
             for clash in filter(None, clashes):
@@ -138,21 +129,16 @@ class Replica:
         shared = hub_queues.shared(self._db, id)
         return shared.digest if shared else None
 
-    def _take_settings(self, item: Item) -> None:
-        if item.content and _digest(item.content) != self._shared(SETTINGS_ID):
-            self._table.configure(api.load(StoreSettings, json.loads(item.content)))
-            hub_queues.share(self._db, SETTINGS_ID, _digest(item.content))
-
     def _take_record(self, item: Item) -> Record | None:
         """The hub's side of a clash goes live, unless we forgot it. Returns the other side."""
         id, table = item.key.decode(), self._table
-        base, digest = self._shared(id), _digest(item.content or None)
+        base, digest = self._shared(id), digest_of(item.content or None)
         if digest == base:
             return None
         theirs = records.from_json(item.content.decode()) if item.content else None
         ours = table.by_id(id, EVEN_EXPIRED)
         is_queued = hub_queues.is_queued(self._db, id)
-        is_ours_new = is_queued and base != _digest(_encoded(ours))
+        is_ours_new = is_queued and base != digest_of(_encoded(ours))
         forgotten = is_ours_new and ours is None and not self._has_expired(id)
         hub_queues.share(self._db, id, digest, theirs.expires if theirs else None)
         if forgotten:
@@ -228,14 +214,11 @@ class Replica:
                     if data is None and self._has_expired(id):
                         hub_queues.share(self._db, id, None)
                     content = None if data is None else data.encode()
-                    if _digest(content) == self._shared(id):
+                    if digest_of(content) == self._shared(id):
                         hub_queues.dequeue(self._db, id)
                     else:
                         items.append(Item(RECORD, id.encode(), content, expires=expires))
-        settings, default = map(_encoded_settings, (self._table.settings, StoreSettings()))
-        if _digest(settings) != (self._shared(SETTINGS_ID) or _digest(default)):
-            items.append(Item(SETTINGS, b"", settings))
-        return items
+        return items + self.settings.changes()
 
     def has_changes(self) -> bool:
         table = self._table
@@ -256,6 +239,7 @@ class Replica:
         ]
         items += self._record_changes()
         with self._db.write():
+            self.settings.note_push()
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return items

@@ -20,10 +20,14 @@ class Fleet:
         self.hosts = []
         self._root = root
 
-    def host(self, **settings):
+    def stopped_host(self):
         (root := self._root / f"host-{len(self.hosts)}").mkdir()
         self.hosts.append(daemon := Daemon(root))
-        return daemon.start(**{"hub__url": self.url, "hub__timeout": "20s"} | settings)
+        daemon.env |= {"MEMORYD_HUB__URL": self.url, "MEMORYD_HUB__TIMEOUT": "20s"}
+        return daemon
+
+    def host(self, **settings):
+        return self.stopped_host().start(**settings)
 
     def sync(self):
         """Twice round, so that each has what the last one pushed."""
@@ -53,6 +57,6 @@ class Fleet:
 @pytest.fixture
 def fleet(tmp_path, postgres):
     yield (fleet := Fleet(tmp_path, postgres))
-    for daemon in fleet.hosts:
+    for daemon in (each for each in fleet.hosts if each.process):
         daemon.kill()
         assert [each for each in daemon.log("daemon.fault") if "traceback" in each] == []

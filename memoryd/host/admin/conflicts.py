@@ -65,9 +65,9 @@ class Decisions:
         with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
             keep, conflict = request.keep, conflicts.describe(store, request.id)
             if conflict.path.startswith(receive.CLASHES):
-                if keep != "store" and (record := receive.clashing(store, conflict)):
+                if keep != "store":
                     with self._keeper.changing(store) as table:
-                        receive.settle(table, record, both=keep == "both")
+                        receive.accept(store, table, conflict, both=keep == "both")
                 keep = "store"  # No file is to be written.
             resolved = conflicts.resolve(self._snapshots.editor(store), request.id, keep, now)
         self._context.emit(

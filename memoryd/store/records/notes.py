@@ -4,7 +4,7 @@ from typing import Literal
 
 from memoryd.store.database import Database
 
-Key = Literal["settings", "model", "hub"]
+Key = Literal["settings", "model", "hub", "hub_settings"]
 
 
 def get(db: Database, key: Key) -> str | None:

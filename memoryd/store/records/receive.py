@@ -1,5 +1,6 @@
 """Taking in records from elsewhere. What clashes with the store's own is kept as a conflict."""
 
+import json
 import os
 from collections import Counter
 from contextlib import suppress
@@ -8,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from memoryd.model import records
 from memoryd.model.api.host import Conflict
 from memoryd.model.api.records import Record
-from memoryd.model.errors import LimitExceeded
+from memoryd.model.errors import InvalidArgument, LimitExceeded
+from memoryd.model.records import settings_merge
 from memoryd.model.records.formats.fields import Parsed
 from memoryd.model.records.layers import LAYERS, StoreSettings
 from memoryd.store.merge import conflicts
@@ -18,6 +20,8 @@ from memoryd.store.store import Store
 
 CLASHES = ".memoryd-records/"
 """A conflict whose path starts so holds a record, and not one of the store's files."""
+_SETTINGS = f"{CLASHES}settings.json"
+"""This one holds the settings that lost a clash."""
 
 
 @dataclass
@@ -106,9 +110,18 @@ def keep_clash(store: Store, record: Record, origin: conflicts.Origin) -> Confli
         return conflicts.keep(store, staged, path, [path], reason, origin)
 
 
+def keep_settings(
+    store: Store, overruled: settings_merge.Values, origin: conflicts.Origin
+) -> Conflict:
+    with store.staging() as staged:
+        staged.write(_SETTINGS, [f"{json.dumps(overruled, indent=2)}\n".encode()])
+        reason = f"hosts disagree on {', '.join(overruled)}, and the store has the safer value"
+        return conflicts.keep(store, staged, _SETTINGS, [_SETTINGS], reason, origin)
+
+
 def clashing(store: Store, conflict: Conflict) -> Record | None:
     """None if the conflict is about files, or an erasure has emptied it."""
-    if not conflict.path.startswith(CLASHES):
+    if not conflict.path.startswith(CLASHES) or conflict.path == _SETTINGS:
         return None
     with suppress(ValueError, TypeError), store.folder() as folder:
         return records.from_json(
@@ -117,8 +130,28 @@ def clashing(store: Store, conflict: Conflict) -> Record | None:
     return None
 
 
-def settle(table: Records, record: Record, *, both: bool) -> None:
-    """Make a clashing record live: in place of the store's, or beside it."""
+def accept(store: Store, table: Records, conflict: Conflict, *, both: bool) -> None:
+    """Make a conflict's record or settings live: in place of the store's, or beside them."""
+    if conflict.path == _SETTINGS:
+        if both:
+            raise InvalidArgument("a setting has one value. Keep the store's or the conflict's.")
+        table.configure(_accepted_settings(store, table.settings, conflict))
+    elif record := clashing(store, conflict):
+        _accept_record(table, record, both=both)
+
+
+def _accepted_settings(store: Store, ours: StoreSettings, conflict: Conflict) -> StoreSettings:
+    try:
+        with store.folder() as folder:
+            values = json.loads(folder.read(f"conflicts/{conflict.id}/files/{_SETTINGS}"))
+        return settings_merge.with_values(ours, values)
+    except (ValueError, TypeError):
+        raise InvalidArgument(
+            "its settings can't be read. Keep the store's, and use `memoryd records configure`."
+        ) from None
+
+
+def _accept_record(table: Records, record: Record, *, both: bool) -> None:
     ours = rival(table, record)
     if ours and both:
         record = replace(
