@@ -84,7 +84,7 @@ class Tools(Bound[Via_co]):
         for store in self._stores.values():
             reply = yield api.Search(store.name, query, limit=limit, sensitive="omit")
             found += reply.records
-            notes += [f"Note: {reply.note}."] if reply.note and "no such" not in reply.note else []
+            notes += _notes(reply)
         found.sort(key=lambda each: (each.score or 0, each.at), reverse=True)
         lines = [f"- {context.describe(each, with_id=True)}" for each in found[:limit]]
         return "\n".join([*(lines or ["Nothing found."]), *notes])
@@ -120,11 +120,13 @@ class Tools(Bound[Via_co]):
         return str((yield from self._extractor._learn([("user", request)])))
 
     def _find(self, id: str) -> Plan[tuple[Store[Via_co], api.Record]]:
+        notes = []
         for store in self._stores.values():
-            found = (yield api.Get(store.name, id.strip("[] "), sensitive="omit", peek=True)).record
-            if found and found.layer == "fact":
-                return store, found
-        raise NotFound("no memory has that id. Use recall to find it.")
+            reply = yield api.Get(store.name, id.strip("[] "), sensitive="omit", peek=True)
+            if reply.record and reply.record.layer == "fact":
+                return store, reply.record
+            notes += _notes(reply)
+        raise NotFound(" ".join(["no memory has that id. Use recall to find it.", *notes]))
 
     @planned
     def context(self, query: str | None = None, *, budget: int = context.BUDGET) -> Plan[str]:
@@ -181,6 +183,11 @@ class Tools(Bound[Via_co]):
 def _definition(name: str) -> Callable[..., Plan[str]]:
     build: Callable[..., Plan[str]] = vars(Tools)[name].build
     return build
+
+
+def _notes(reply: api.RecordList | api.Found) -> list[str]:
+    """What a model should know about a read. A store that isn't made yet is merely empty."""
+    return [f"Note: {reply.note}."] if reply.note and "no such" not in reply.note else []
 
 
 def _unless_refused(reply: Any) -> Any:

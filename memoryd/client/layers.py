@@ -68,6 +68,18 @@ class Facts(StoreView[Via_co]):
         return call(request, lambda reply: reply.record)
 
     @planned
+    def lookup(
+        self,
+        id: str | None = None,
+        *,
+        key: str | None = None,
+        sensitive: Sensitive = "redact",
+        expired: bool = False,
+    ) -> Plan[api.Found]:
+        """Get a fact by id or key, as `record`, with a `note` if it may be missing or stale."""
+        return call(api.Get(self.name, id, key=key, sensitive=sensitive, expired=expired))
+
+    @planned
     def update(
         self,
         id: str,
@@ -173,6 +185,11 @@ class Scratch(StoreView[Via_co]):
     @planned
     def get(self, key: str, default: Any = None) -> Plan[Any]:
         return call(self._get(key, sensitive="show"), lambda reply: _value(reply.record, default))
+
+    @planned
+    def lookup(self, key: str) -> Plan[api.Found]:
+        """Get a value's `record`, whose body is the value, with a `note` if it may be missing."""
+        return call(self._get(key, sensitive="show"))
 
     @planned
     def exists(self, key: str) -> Plan[bool]:

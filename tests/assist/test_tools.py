@@ -122,3 +122,10 @@ def test_updating_a_structured_fact_leaves_only_the_new_text(client):
     id = (store := client.store("coder")).facts.set_preference("editor", {"name": "vim"}).id
     Tools(store).update_memory(id, "helix")
     assert (store.facts.preference("editor"), store.facts.get(id).body) == ("helix", None)
+
+
+def test_a_tool_says_why_it_could_not_read_a_memory(client, tools):
+    id = client.store("coder").facts.add("Uses tabs").id
+    client.store("coder").configure(read=False)
+    with pytest.raises(NotFound, match="read switch"):
+        tools.forget(id)

@@ -109,3 +109,25 @@ def test_a_list_of_records_says_why_it_is_empty(daemon):
     store.configure(read=False)
     for found in store.search("tea"), store.facts.all():
         assert found == [] and "read switch" in found.note
+
+
+def test_a_lookup_says_why_it_found_nothing(daemon):
+    store = daemon.client.store("@alice")
+    assert "no such store" in store.facts.lookup(key="drink").note
+    id = store.facts.set_preference("drink", "tea").id
+    store.scratch("e").set("drink", "tea")
+
+    async def awaited():
+        async with AsyncClient(daemon.socket) as client:
+            return await client.store("@alice").facts.lookup(id)
+
+    def lookups():
+        by_key = store.facts.lookup(key="drink"), store.scratch("e").lookup("drink")
+        return store.facts.lookup(id), *by_key, asyncio.run(awaited())
+
+    for found in lookups():
+        assert (found.record.text or found.record.body, found.note) == ("tea", None)
+    store.configure(read=False)
+    for found in lookups():
+        assert found.record is None and "read switch" in found.note
+    assert store.facts.get(id) is None
