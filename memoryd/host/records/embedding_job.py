@@ -16,13 +16,13 @@ _BEFORE_SEARCH = 1000
 
 
 class Meaning:
-    """Holds the model, if one is set, and knows which stores lack vectors."""
+    """The job that makes missing vectors. It holds the model, if one is set."""
 
     def __init__(self, context: Context, stores: Stores) -> None:
         self.embedder: vectors.Embedder | None = None
         self.stopping = threading.Event()
         self._stores = stores
-        self._behind: set[StoreName] = set()
+        self._lacking_vectors: set[StoreName] = set()
         if model := context.settings.search.model:
             try:
                 from memoryd.host.records.onnx import Embedder
@@ -34,16 +34,16 @@ class Meaning:
 
     def changed(self, name: StoreName) -> None:
         if self.embedder:
-            self._behind.add(name)
+            self._lacking_vectors.add(name)
 
     def before_search(self, name: StoreName) -> None:
         if self._fill(name, _BEFORE_SEARCH) == _BEFORE_SEARCH:
             self.changed(name)
 
     def catch_up(self) -> None:
-        while self._behind and not self.stopping.is_set():
+        while self._lacking_vectors and not self.stopping.is_set():
             with suppress(*FAULTS):  # Its next search tries again, and reports the fault.
-                if self._fill(name := self._behind.pop(), _BATCH) == _BATCH:
+                if self._fill(name := self._lacking_vectors.pop(), _BATCH) == _BATCH:
                     self.changed(name)
 
     def _fill(self, name: StoreName, most: int) -> int:

@@ -16,7 +16,7 @@ from memoryd.store.records.table import Totals
 
 @dataclass
 class Expiry:
-    """Deletes the records whose time has come, leaving no trace in the database."""
+    """The job that deletes expired records, leaving no trace in the database."""
 
     _context: Context
     _stores: Stores

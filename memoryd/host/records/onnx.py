@@ -18,7 +18,7 @@ _SCALE = 127
 
 
 class Embedder:
-    """For sentence-transformers models: means of the tokens' vectors, kept as signed bytes."""
+    """A sentence-transformers model. A vector is the mean over the tokens, in signed bytes."""
 
     def __init__(self, model: str) -> None:
         """`model` is a folder, or a name at the model hub."""
@@ -65,7 +65,7 @@ class Embedder:
         return bytes(np.rint(scaled).astype(np.int8).tobytes())
 
     def nearest(self, query: bytes, vectors: Sequence[bytes], most: int) -> list[tuple[int, float]]:
-        """The places of the closest texts, each with its best cosine."""
+        """The indexes of the closest texts, each with its best cosine."""
         if not vectors:
             return []
         asked = np.frombuffer(query, np.int8, self._width).astype(np.float32)

@@ -27,7 +27,7 @@ _READ_OFF = "the store's read switch is off, so nothing was read"
 
 @dataclass
 class Recall:
-    """Answers the requests that read records, and those for a store's settings."""
+    """The handler of the requests that read records, and of those for a store's settings."""
 
     _context: Context
     _stores: Stores

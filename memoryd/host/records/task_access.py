@@ -23,7 +23,7 @@ _OWN_SCRATCH = "a task sees only its own scratch."
 
 @dataclass
 class Grants:
-    """Narrows a request from a task's socket to what its lease allows, and then answers it."""
+    """The access check of a task's socket, which narrows each request to what its lease allows."""
 
     _context: Context
     _stores: Stores
@@ -46,13 +46,13 @@ class Grants:
             raise PermissionDenied(_OWN_SCRATCH)
         if isinstance(request, api.Search):
             # Not under the store's lock, since it may run the model. It changes no record.
-            self._check_live(lease)
+            self._check_not_ended(lease)
             found = handler(request)
-            self._check_live(lease)
+            self._check_not_ended(lease)
             return found
         behind = self._context.hub.pull(name)  # Now, since none can be done under the lock.
         with self._stores.lock(name) as locked:
-            self._check_live(lease)
+            self._check_not_ended(lease)
             if isinstance(request, api.Caller):
                 self._check_scratch(locked, request)
             if isinstance(request, WRITES):
@@ -64,7 +64,7 @@ class Grants:
             return replace(reply, note=behind[0])
         return reply
 
-    def _check_live(self, lease: Lease) -> None:
+    def _check_not_ended(self, lease: Lease) -> None:
         if not self._leases.is_live(lease):
             raise NoSuchLease("this socket's lease has ended.")
 

@@ -34,7 +34,7 @@ def steps_of(request: api.Caller) -> Sequence[api.Caller | api.Step]:
 
 @dataclass
 class RecordKeeper:
-    """Answers the requests that change records, each in one transaction."""
+    """The handler of the requests that change records, each in one transaction."""
 
     _context: Context
     _stores: Stores
@@ -89,7 +89,7 @@ class RecordKeeper:
 
     @contextmanager
     def _target(self, request: Write) -> Iterator[Store]:
-        """The store to write to, locked and in place. Only a sound add makes one."""
+        """The store to write to, locked and out of the trash. Only a valid add makes one."""
         name = StoreName.parse(request.store)
         adds = [s for s in steps_of(request) if isinstance(s, api.Add | api.Step) and s.op == "add"]
         # Only a plain add needn't know what other hosts did.

@@ -27,7 +27,7 @@ _SPACES = str.maketrans(punctuation, " " * len(punctuation))
 
 
 class Period(NamedTuple):
-    """A part that wasn't named is 0, and fits any."""
+    """A year, month or day that a query names. A part that it leaves out is 0, and fits any."""
 
     year: int
     month: int

@@ -1,8 +1,8 @@
 """Combining the scores of a query's words into a ranking.
 
-A turn of talk often makes sense only beside its neighbours: a question names the subject, and the
-answer holds the fact. So each word also counts, at a discount, for the turns around the one that
-has it, and a little for its whole episode.
+A conversation's turn often makes sense only beside its neighbours: a question names the subject,
+and the answer holds the fact. So each word also counts, at a discount, for the turns around the one
+that has it, and a little for its whole episode.
 """
 
 import re
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from memoryd.model.search import dates, words
 
 REACH = {-2: 0.3, -1: 0.4, 1: 0.6, 2: 0.5}
-"""The share of a word's score that a turn this many places later gets."""
+"""The share of a word's score that a turn this many turns later gets."""
 _REACH_OF_QUESTION = REACH | {1: 0.9}
 EPISODE = 0.3
 SPEAKER, FIRST_SPEAKER = 1.6, 1.9
@@ -22,7 +22,7 @@ that it names first is mostly its subject."""
 DETAIL, ANSWERS_WHEN, QUESTION = 1.2, 1.5, 0.8
 """For a turn that gives a time or a name, gives the time asked for, or ends by asking."""
 LENGTH = 0.1
-"""BM25 favours short texts, but among turns the short ones are mostly small talk."""
+"""BM25 favours short texts, but among turns the short ones are mostly pleasantries."""
 _USUAL_LENGTH = 120
 _MOST_READ = 1000
 MEANING = 1.5
@@ -32,17 +32,21 @@ _UNRELATED, _CLOSE = 0.15, 0.4
 """Cosines: below the first a text gets nothing, and below the second not the full share."""
 _NAME = re.compile(r' (?<=[a-z,] )"?([A-Z][a-z]+)')
 
-Spot = tuple[str | None, int]
-"""An episode and a turn in it; or for anything else None and its row."""
+Address = tuple[str | None, int]
+"""Where a hit is: an episode and a turn in it, or for anything else None and its row."""
 
 
 class Hit(NamedTuple):
-    spot: Spot
+    """A record or a passage that matched, with its score and whether it asks a question."""
+
+    address: Address
     score: float
     asks: bool
 
 
 class Turn(NamedTuple):
+    """An episode record that may be among the results, with its score so far."""
+
     row: int
     score: float
     text: str
@@ -53,12 +57,12 @@ class Turn(NamedTuple):
         return names if colon and len(names := label.lower().split()) <= 3 else []
 
 
-def combine(hits_by_word: Iterable[list[Hit]]) -> dict[Spot, float]:
+def combine(hits_by_word: Iterable[list[Hit]]) -> dict[Address, float]:
     """Each word's hits come best first."""
-    totals: dict[Spot, float] = defaultdict(float)
+    totals: dict[Address, float] = defaultdict(float)
     episodes: dict[str | None, float] = defaultdict(float)
     for hits in hits_by_word:
-        best = {spot: score for spot, score, _ in hits}
+        best = {address: score for address, score, _ in hits}
         in_episode: dict[str, float] = {}
         for (episode, turn), score, asks in hits:
             if episode is not None:
@@ -66,24 +70,24 @@ def combine(hits_by_word: Iterable[list[Hit]]) -> dict[Spot, float]:
                 for distance, share in (_REACH_OF_QUESTION if asks else REACH).items():
                     if share * score > best.get(near := (episode, turn + distance), 0):
                         best[near] = share * score
-        for spot, score in best.items():
-            totals[spot] += score
+        for address, score in best.items():
+            totals[address] += score
         # A word that is in many episodes says little about any of them.
         spread = len(in_episode) ** 0.5
         for episode, score in in_episode.items():
             episodes[episode] += score / spread
     # What stands alone is its own episode, so that facts and turns compete on equal terms.
     return {
-        spot: score + EPISODE * (score if spot[0] is None else episodes[spot[0]])
-        for spot, score in totals.items()
+        address: score + EPISODE * (score if address[0] is None else episodes[address[0]])
+        for address, score in totals.items()
     }
 
 
-def leading(scores: dict[Spot, float], most: int) -> list[Spot]:
+def leading(scores: dict[Address, float], most: int) -> list[Address]:
     """Of equals, the later."""
     least = min(sorted(scores.values())[-most:], default=0)
-    spots = [spot for spot, score in scores.items() if score >= least]
-    return sorted(spots, key=lambda spot: (-scores[spot], -spot[1]))[:most]
+    addresses = [address for address, score in scores.items() if score >= least]
+    return sorted(addresses, key=lambda address: (-scores[address], -address[1]))[:most]
 
 
 def best_word(hits_by_word: Iterable[list[Hit]]) -> float:
@@ -130,7 +134,7 @@ def by_meaning(cosines: Sequence[Hit], unit: float) -> list[Hit]:
     floor = max(cosines[-1].score if len(cosines) == NEAREST else 0, _UNRELATED)
     span = max(cosines[0].score, _CLOSE) - floor
     return [
-        Hit(spot, MEANING * unit * (cosine - floor) / span, asks)
-        for spot, cosine, asks in cosines
+        Hit(address, MEANING * unit * (cosine - floor) / span, asks)
+        for address, cosine, asks in cosines
         if cosine > floor
     ]

@@ -56,7 +56,7 @@ class Ranked:
         either, most = f"({' OR '.join(common)})", max(_WEIGHED, self.limit)
         narrow = f"({' OR '.join(rare)}) AND {either}" if any(by_word) else " AND ".join(common)
         together = self._hits(narrow, most)
-        if len({hit.spot for each in (*by_word, together) for hit in each}) < self.limit:
+        if len({hit.address for each in (*by_word, together) for hit in each}) < self.limit:
             together += self._hits(either, most)
         return by_word, together
 
@@ -71,9 +71,9 @@ class Ranked:
     ) -> tuple[list[tuple[float, int]], list[Turn]]:
         """The scores and rows of the best that stand alone, and the best turns."""
         scores = ranking.combine(by_word)
-        for spot, score, _ in together:
-            scores[spot] = max(scores.get(spot, 0), score * (1 + ranking.EPISODE))
-        spots = ranking.leading(scores, max(_WEIGHED, 6 * self.limit))
-        alone = [(scores[spot], spot[1]) for spot in spots if spot[0] is None]
-        in_episodes = {spot: scores[spot] for spot in spots if spot[0] is not None}
+        for address, score, _ in together:
+            scores[address] = max(scores.get(address, 0), score * (1 + ranking.EPISODE))
+        addresses = ranking.leading(scores, max(_WEIGHED, 6 * self.limit))
+        alone = [(scores[address], address[1]) for address in addresses if address[0] is None]
+        in_episodes = {address: scores[address] for address in addresses if address[0] is not None}
         return alone, self.table.turns(in_episodes, self.visible)

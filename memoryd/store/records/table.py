@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from memoryd.model import api, records
 from memoryd.model.api.records import List, Record, View
 from memoryd.model.records.layers import StoreSettings
-from memoryd.model.search.ranking import Spot, Turn
+from memoryd.model.search.ranking import Address, Turn
 from memoryd.store.database import Database
 from memoryd.store.records import notes, revisions, vectors, word_index
 from memoryd.store.records.revisions import PAGE, Page
@@ -127,13 +127,14 @@ class Records:
             yield from (records.from_json(row[1]) for row in rows)
             last = rows[-1][0]
 
-    def turns(self, scores: dict[Spot, float], visible: Visible) -> list[Turn]:
-        """The episode records at these spots, each with its spot's score and no hidden text."""
+    def turns(self, scores: dict[Address, float], visible: Visible) -> list[Turn]:
+        """The episode records at these addresses, each with its score and no hidden text."""
         rows = self.db.read(
             f"""SELECT seq, episode, turn,
                     iif({visible.readable}, json_extract(data, '$.text'), NULL), at
-                FROM (SELECT value AS spot FROM json_each(?)) CROSS JOIN records
-                ON episode = json_extract(spot, '$[0]') AND turn = json_extract(spot, '$[1]')
+                FROM (SELECT value AS address FROM json_each(?)) CROSS JOIN records
+                ON episode = json_extract(address, '$[0]')
+                    AND turn = json_extract(address, '$[1]')
                 WHERE turn NOT NULL AND {visible.sql}""",
             json.dumps(list(scores)),
             *visible.values,

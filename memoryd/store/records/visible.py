@@ -51,5 +51,5 @@ class Visible:
 
 
 def hit(row: int, score: float, episode: str | None, turn: int | None, asks: int) -> Hit:
-    spot = (None, row) if turn is None or episode is None else (episode, turn)
-    return Hit(spot, score, bool(asks))
+    address = (None, row) if turn is None or episode is None else (episode, turn)
+    return Hit(address, score, bool(asks))
