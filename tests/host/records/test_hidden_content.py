@@ -149,3 +149,11 @@ def test_a_task_cannot_test_a_guess_by_adding_it(daemon):
     for written in add(task, "482913"), *task.batch([step]).results:
         assert not written.repeat and written.id != id
     assert [task.episodes.add("Hello").repeat for _ in range(2)] == [False, True]
+
+
+def test_an_erasure_leaves_nothing_of_a_sensitive_record_that_was_searched(daemon, store):
+    store.facts.add("door PIN is 482913", sensitive=True)
+    assert store.search("482913", sensitive="show")
+    daemon.client.erase("@alice", text="482913")
+    files = list(daemon.folder("@alice").glob("store.db*"))
+    assert files and not any(b"482913" in each.read_bytes() for each in files)
