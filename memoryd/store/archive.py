@@ -13,7 +13,7 @@ import os
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO, Any, BinaryIO, cast
 
 from memoryd import fs
@@ -33,8 +33,10 @@ _MISREAD = (ValueError, LookupError, OverflowError, RecursionError)
 class Writer:
     """An archive that is being written, with the digest of each file added so far."""
 
-    def __init__(self, tar: tarfile.TarFile) -> None:
+    def __init__(self, tar: tarfile.TarFile, about: dict[str, Any]) -> None:
         self._tar = tar
+        self.about = about
+        """Further keys for the manifest, which is written last."""
         self.digests: dict[str, str] = {}
         self.bytes = 0
 
@@ -59,8 +61,8 @@ class Writer:
 @contextmanager
 def writing(file: BinaryIO, about: dict[str, Any]) -> Iterator[Writer]:
     with tarfile.open(fileobj=file, mode="w", format=tarfile.PAX_FORMAT) as tar:
-        yield (writer := Writer(tar))
-        manifest = {"format": FORMAT, **about, "files": writer.digests}
+        yield (writer := Writer(tar, dict(about)))
+        manifest = {"format": FORMAT, **writer.about, "files": writer.digests}
         content = json.dumps(manifest | {"digest": _digest(manifest)}, indent=1).encode()
         member = tarfile.TarInfo(MANIFEST)
         member.size, member.mode = len(content), 0o600
@@ -74,6 +76,27 @@ def _digest(manifest: dict[str, Any]) -> str:
 
 def looks_like_one(head: bytes) -> bool:
     return head[257:262] == b"ustar" or head.startswith((b"\x1f\x8b", b"\xfd7zXZ\0"))
+
+
+def is_unpacked(folder: fs.Folder) -> bool:
+    """Whether its manifest is one of ours, and not some other program's."""
+    with suppress(OSError, ValueError, RecursionError):
+        if folder.is_file(MANIFEST):
+            match json.loads(folder.read(MANIFEST, _MOST_MANIFEST)):
+                case {
+                    "format": int(),
+                    "kind": "store" | "backup",
+                    "files": dict(),
+                    "digest": str(),
+                }:
+                    return True
+    return False
+
+
+def verify_unpacked(folder: fs.Folder) -> dict[str, Any]:
+    """Returns the manifest."""
+    paths = [entry.path for entry in fs.walk(folder) if entry.is_file and entry.path != MANIFEST]
+    return _verify(folder.read(MANIFEST), {path: folder.digest(path) for path in paths})
 
 
 def unpack(
@@ -91,7 +114,7 @@ def unpack(
     folders: dict[str, tarfile.TarInfo] = {}
     manifest = b""
     try:
-        with tarfile.open(fileobj=cast(IO[bytes], _Guarded(file)), mode="r:") as tar:
+        with _open(file) as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 if not (path := _checked_path(member)):
@@ -123,6 +146,16 @@ def unpack(
     return verified
 
 
+def _open(file: BinaryIO) -> tarfile.TarFile:
+    try:
+        return tarfile.open(fileobj=cast(IO[bytes], _Guarded(file)), mode="r:")
+    except tarfile.ReadError:
+        raise InvalidSource(
+            "it is damaged, or isn't a tar file. "
+            "If it is a compressed file of records, unpack it and import that."
+        ) from None
+
+
 def _chunks(tar: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
     content = tar.extractfile(member)
     while content and (chunk := content.read(fs.CHUNK)):
@@ -147,7 +180,10 @@ def _checked_path(member: tarfile.TarInfo) -> str:
 
 def _verify(content: bytes, digests: dict[str, str]) -> dict[str, Any]:
     if not content:
-        raise _damaged(f"it has no {MANIFEST}, so it is cut short or isn't memoryd's")
+        raise InvalidSource(
+            f"it has no {MANIFEST} at its top, so it is damaged or memoryd didn't write it. "
+            "If it holds a folder of memories, unpack it and import that."
+        )
     try:
         manifest: dict[str, Any] = json.loads(content)
         if manifest["format"] > FORMAT:
@@ -173,7 +209,7 @@ def _refused(fault: str) -> InvalidSource:
 
 
 class _Guarded:
-    """Decompresses, and refuses a header so large that reading it would exhaust memory."""
+    """A reader that decompresses, and refuses a header so large that it would exhaust memory."""
 
     def __init__(self, file: BinaryIO) -> None:
         head = file.read(2)

@@ -1,28 +1,27 @@
 """Writing every store to a backup, and filling an empty state folder from one."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
-from memoryd.host.state.faults import explain
+from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores import intake_checks, staging
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.layout import survey
 from memoryd.host.stores.registry import Stores
-from memoryd.host.transfer.packing import Packer
+from memoryd.host.transfer.packing import Packer, outside
 from memoryd.model.api.admin import Archived, Backup, RestoreBackup
 from memoryd.model.errors import (
     AlreadyExists,
     InvalidSource,
-    NoSuchStore,
     StorageFailed,
     StoreBusy,
 )
 from memoryd.model.events import Event
+from memoryd.model.names import StoreName
 from memoryd.model.units import counted
 from memoryd.store import archive
 from memoryd.store.store import Store
@@ -33,7 +32,7 @@ _UNFINISHED = "restoring_backup"
 
 @dataclass
 class Backups:
-    """Backs up and restores a whole host, one store at a time."""
+    """The maker and restorer of a whole host's backups. It takes one store at a time."""
 
     _context: Context
     _root: fs.Folder
@@ -48,44 +47,59 @@ class Backups:
         names = self._stores.every_name()
         if not names and os.path.lexists(request.file):
             raise AlreadyExists("that file exists, and there is no store. Did you mean --restore?")
-        warnings: list[str] = []
-        failures: list[str] = []
+        warnings = [_unknown(self._root.join(path)) for path, n in survey(self._root) if not n]
+        file = outside(request.file, self._context.state_dir)
+        # The earlier file may be a failing store's last copy, so only a whole backup replaces it.
+        written = f"{file}.incomplete" if os.path.lexists(file) else file
+        failures: dict[str, str] = {}
         count = 0
         with (
-            self._packer.archive(request.file, {"kind": "backup"}) as writer,
+            self._packer.archive(written, {"kind": "backup"}) as writer,
             self._context.progress.of("backing up", len(names)) as advance,
         ):
             for name in sorted(names):
-                with (
-                    suppress(NoSuchStore),
-                    self._stores.reading(str(name)) as store,
-                    store.staging() as staged,
-                ):
-                    try:
-                        warnings += self._stage_whole(store, staged)
-                    except (PermissionError, StorageFailed, StoreBusy) as error:
-                        failures.append(f"{name}: {explain(error)}")
-                    else:
-                        place = os.path.relpath(store.path, self._context.state_dir)
-                        writer.add(staged, f"{place}/")
-                        count += 1
+                count += self._add(name, writer, warnings, failures)
                 advance(1)
-        self._context.emit(
-            Event.BACKED_UP, file=str(request.file), stores=count, bytes=writer.bytes
-        )
-        if failures:
+            writer.about["left_out"] = list(failures)
+        if written != file and not failures:
+            with fs.Folder.open(os.path.dirname(file)) as folder:
+                os.replace(written, file)
+                folder.sync()
+        shown = written if failures else str(request.file)
+        self._context.emit(Event.BACKED_UP, file=shown, stores=count, bytes=writer.bytes)
+        for failed, cause in failures.items():
             raise StorageFailed(
-                f"the archive is written without {counted(len(failures), 'store')}. {failures[0]}"
+                f"{written} is written without {counted(len(failures), 'store')}. {failed}: {cause}"
             )
         return Archived(str(request.file), count, len(writer.digests), writer.bytes, warnings)
+
+    def _add(
+        self, name: StoreName, writer: archive.Writer, warnings: list[str], failures: dict[str, str]
+    ) -> bool:
+        """Whether the store is in the archive."""
+        with self._stores.lock(name) as locked, locked.at().staging() as staged:
+            try:
+                if (store := locked.find()) is None:
+                    if self._index.row(name):  # Otherwise it was erased or emptied meanwhile.
+                        warnings.append(f"{name} has no folder any more, and is left out.")
+                    return False
+                warnings += self._stage_whole(store, staged)
+            except (PermissionError, StorageFailed, StoreBusy) as error:
+                failures[str(name)] = str(explain(error))
+                return False
+            writer.add(staged, f"{os.path.relpath(store.path, self._context.state_dir)}/")
+        return True
 
     def _stage_whole(self, store: Store, staged: fs.Folder) -> list[str]:
         warnings = self._packer.copy_files(store, staged, "files")
         with store.files() as files:
             for entry in fs.walk(staged):
                 staged.chown(entry.path, files.owner())
+        warnings += _database_warnings(store)
         store.lock.close_database()  # Closed, its files are the whole of it.
         self._packer.copy_own(store, staged)
+        staged.unlink("name")  # A restore knows a store with a long name only by this.
+        staged.write("name", [str(store.name).encode()], sync=False)
         return warnings
 
     def restore(self, request: RestoreBackup) -> Archived:
@@ -98,7 +112,7 @@ class Backups:
         return self._pending.run(request, lambda: self.finish(request))
 
     def finish(self, request: RestoreBackup) -> Archived:
-        warnings, count, size = [], 0, 0
+        count, size = 0, 0
         catalog = self._context.catalog
         with (
             intake_checks.reading(os.path.realpath(request.file)) as file,
@@ -110,16 +124,38 @@ class Backups:
             if manifest.get("kind") != "backup":
                 raise InvalidSource("it isn't a backup. Try `memoryd import`.")
             catalog.set_note(_UNFINISHED, ascii(os.path.realpath(request.file)), durable=True)
-            found = [(path, name) for path, name in survey(staged) if name]
+            entries = list(survey(staged))
+            found = [(path, name) for path, name in entries if name]
+            warnings = [_unknown(f"{path} in the backup") for path, name in entries if not name]
+            warnings += [
+                f"{name} couldn't be read when the backup was made, and isn't in it."
+                for name in manifest.get("left_out", [])
+            ]
             with self._context.progress.of("restoring", len(found)) as advance:
                 for path, name in found:
                     with self._stores.lock(name) as locked:
                         if locked.find():
-                            warnings.append(f"{name} was already there, and is as it was.")
+                            warnings.append(f"{name} was already there, so it isn't restored.")
                         else:
                             size += locked.adopt(staged, path)
+                            warnings += _database_warnings(locked.existing())
                             count += 1
                     advance(1)
         catalog.set_note(_UNFINISHED, None)
         self._context.emit(Event.BACKUP_RESTORED, file=str(request.file), stores=count)
         return Archived(str(request.file), count, len(manifest["files"]), size, warnings)
+
+
+def _unknown(path: str) -> str:
+    return f"{path} isn't a store whose name is known, and is left out."
+
+
+def _database_warnings(store: Store) -> list[str]:
+    """A damaged database is copied as it is, since some of it may yet be saved."""
+    try:
+        if store.has_database():
+            with store.database(mend=False) as db:
+                db.verify()
+    except FAULTS as error:
+        return [f"the records and history of {store.name} may be unusable: {explain(error)}"]
+    return store.damage_warnings()

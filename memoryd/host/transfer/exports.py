@@ -31,7 +31,7 @@ from memoryd.store.store import Store
 
 @dataclass
 class Exports:
-    """Writes one store to a file, or to a new store."""
+    """The exporter, which writes one store to a file or to a new store."""
 
     _context: Context
     _stores: Stores
@@ -42,10 +42,11 @@ class Exports:
     _inventory: Inventory
 
     def export(self, request: api.Export) -> api.Archived:
+        behind = self._context.hub.pull(StoreName.parse(request.store))
         with self._stores.reading(request.store) as store, self._keeper.table(store) as table:
             write = self._export_archive if request.format == "tar" else self._export_records
             result = write(request, store, table)
-            warnings = result.warnings + store.damage_warnings()
+            warnings = result.warnings + store.damage_warnings() + behind
         self._context.emit(Event.EXPORTED, store.name, file=result.file, bytes=result.bytes)
         return replace(result, warnings=warnings)
 
@@ -102,6 +103,8 @@ class Exports:
 
     def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
+        # A store that only other hosts have would be merged with the fork at the hub.
+        behind = [*self._context.hub.pull(source), *self._context.hub.pull(new)]
         with ExitStack() as stack:
             locked = {name: stack.enter_context(self._stores.lock(name)) for name in sorted(names)}
             if locked[new].find():
@@ -123,7 +126,7 @@ class Exports:
             with self._keeper.table(forked) as table:
                 self._index.note_records(new, table.totals())
             self._context.emit(Event.FORKED, source, new=str(new))
-            warnings += store.damage_warnings()
+            warnings += store.damage_warnings() + behind
             return api.Forked(**vars(self._inventory.describe(forked)), warnings=warnings)
 
 

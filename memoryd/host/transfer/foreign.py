@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.model.errors import InvalidName, InvalidSource, LimitExceeded
+from memoryd.model.errors import InvalidArgument, InvalidName, InvalidSource, LimitExceeded
 from memoryd.model.names import StoreName
 from memoryd.model.records import formats
 from memoryd.model.records.formats import rex
@@ -16,6 +16,8 @@ MOST_BYTES = 200_000_000
 
 @dataclass(frozen=True)
 class Share:
+    """One store's records in a source."""
+
     name: StoreName
     parsed: Parsed
 
@@ -43,6 +45,8 @@ def rex_shares(
     owned: dict[StoreName, list[str]] = {}
     if wanted and users.keys() <= {"memory"}:
         owned[wanted] = _rex_files(root, "", "memory")
+    elif users.keys() == {"memory"}:  # Every user's folder would go to the same @memory.
+        raise InvalidArgument("it is one user's folder. Name the store to import it into.")
     else:
         for folder, paths in users.items():
             try:
@@ -62,4 +66,20 @@ def rex_shares(
             together = [record for part in parts for record in part.records]
             untimed = {id for part in parts for id in part.untimed}
             shares.append(Share(name, Parsed("rex", together, untimed=untimed)))
+    if others := _other_entries(root, users):
+        warnings.append(
+            f"{root.path} is read as Rex's, so these are left out: {', '.join(others[:5])}"
+            f"{', ...' if others[5:] else ''}. Import notes from a folder without Rex's files."
+        )
     return shares
+
+
+def _other_entries(root: fs.Folder, users: dict[str, list[str]]) -> list[str]:
+    """What lies in the root and in the users' folders, besides Rex's files and their backups."""
+    known = {*users, *(os.path.dirname(path) for paths in users.values() for path in paths)}
+    found = []
+    for path in sorted({"", *known}):
+        with root.child(path) as folder:
+            names = [name for name in folder.names() if not name.startswith(tuple(rex.FILES))]
+        found += [os.path.join(path, name) for name in names]
+    return [path for path in found if path not in known]

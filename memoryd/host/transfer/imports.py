@@ -3,9 +3,9 @@
 import os
 import tarfile
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import BinaryIO
+from functools import partial
+from typing import Any, BinaryIO
 
 from memoryd import fs
 from memoryd.host.records.write import RecordKeeper
@@ -17,7 +17,8 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.host.transfer import contents, foreign, settings
+from memoryd.host.transfer import contents, foreign, multica, settings
+from memoryd.host.transfer.copying import copy_folder
 from memoryd.model import runtimes
 from memoryd.model.api import admin as api
 from memoryd.model.api.host import Migration
@@ -28,27 +29,15 @@ from memoryd.model.records.formats.fields import Parsed
 from memoryd.model.records.layers import checked_settings
 from memoryd.model.units import counted
 from memoryd.store import archive
-from memoryd.store.files import read
 from memoryd.store.merge import conflicts, no_base
 from memoryd.store.records import receive
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
-_MULTICA = {"hermes-state": 2, "hermes-sessions": 3}
-"""Its folders, and how many parts the names of the stores in each have."""
-
-
-@dataclass(frozen=True)
-class _Part:
-    """One store's share of a source folder."""
-
-    name: StoreName
-    path: str
-
 
 @dataclass
 class Imports:
-    """Tells what kind of source it was given, and merges it into stores."""
+    """The importer, which tells what kind of source it was given and merges it into stores."""
 
     _context: Context
     _root: fs.Folder
@@ -69,6 +58,13 @@ class Imports:
         warnings: list[str] = []
         if os.path.isdir(source):
             with fs.Folder.open(source) as folder:
+                if archive.is_unpacked(folder):
+                    return self._from_unpacked(folder, name)
+                if folder.is_file("catalog.db") and folder.is_folder("stores"):
+                    raise InvalidSource(
+                        "it is a state folder, with many owners' memory. Start a daemon on it, "
+                        "and use `memoryd export` or `memoryd backup` there."
+                    )
                 shares = foreign.rex_shares(folder, name, now, warnings)
             if shares is None:
                 return self._from_folder(source, name, request.runtime)
@@ -85,28 +81,29 @@ class Imports:
     def _from_records(
         self, shares: Sequence[foreign.Share], warnings: list[str]
     ) -> list[api.ImportedStore]:
-        _refuse_namesakes([share.name for share in shares])
+        _refuse_case_clashes([share.name for share in shares])
         for share in shares:
-            self._rehearse(share.name, share.parsed)
+            warnings += self._context.hub.pull(share.name)
+            self._check_room(share.name, share.parsed)
         return [self._merge(share.name, None, None, warnings, share.parsed) for share in shares]
 
-    def _rehearse(self, name: StoreName, parsed: Parsed) -> None:
+    def _check_room(self, name: StoreName, parsed: Parsed) -> None:
         """Refuse now, before any store is made or changed, what would pass a bound."""
         with self._stores.lock(name) as locked:
             self._index.check_case(name)
             if store := locked.with_database():
                 with self._keeper.table(store) as table:
-                    _fitted(table, parsed)
+                    _within_bounds(table, parsed)
             else:
                 receive.check_room(None, parsed)
 
     def _from_folder(self, path: str, name: StoreName | None, runtime: str | None) -> api.Imported:
         warnings: list[str] = []
         with fs.Folder.open(path) as source:
-            parts = _multica_parts(source, warnings)
+            parts = multica.parts_of(source, warnings)
             format = "folder" if parts is None else "multica"
             if parts is None:
-                parts = [_Part(_named(name), "")]
+                parts = [multica.Part(_named(name), "")]
                 locks = (source.stat(f"{each}.lock") for each in runtimes.HERMES.locked)
                 if any(locks) or "/.hermes/" in path:
                     runtime = runtime or "hermes"
@@ -119,28 +116,36 @@ class Imports:
                     raise InvalidSource(
                         f"it holds no store {name or 'at all'}. Leave the store out."
                     )
-            _refuse_namesakes([part.name for part in parts])
+            _refuse_case_clashes([part.name for part in parts])
             surveyed = []
             for part in parts:
                 self._index.check_case(part.name)
                 with source.child(part.path) as folder:
-                    surveyed.append(intake_checks.survey(folder, self._context.settings.limits))
+                    surveyed.append(self._survey(folder))
             self._space.require(sum(map(intake_checks.size_on_disk, surveyed)))
             done = []
             with self._context.progress.of("importing", len(parts)) as advance:
-                for part, entries in zip(parts, surveyed, strict=True):
+                for part in parts:
+                    warnings += self._context.hub.pull(part.name)
                     with (
                         self._stores.lock(part.name) as locked,
                         locked.at().staging() as staged,
+                        source.child(part.path) as folder,
                     ):
-                        with (
-                            source.child(part.path) as folder,
-                            staged.child("files", create=True) as copy,
-                        ):
-                            read.copy(folder, entries, copy)
+                        listing = partial(self._survey, folder)
+                        warnings += copy_folder(folder, listing, staged, "files")
                         done.append(self._merge(part.name, staged, runtime, warnings))
                     advance(1)
         return api.Imported(format, done, warnings)
+
+    def _survey(self, folder: fs.Folder) -> list[fs.Entry]:
+        return intake_checks.survey(folder, self._context.settings.limits)
+
+    def _from_unpacked(self, folder: fs.Folder, name: StoreName | None) -> api.Imported:
+        self._space.require(intake_checks.size_on_disk(entries := self._survey(folder)))
+        with staging.scratch(self._root) as staged:
+            fs.copy_entries(folder, entries, staged)
+            return self._from_staged(staged, archive.verify_unpacked(staged), name)
 
     def _from_archive(self, file: BinaryIO, name: StoreName | None) -> api.Imported:
         limits, count, size = self._context.settings.limits, 0, 0
@@ -155,18 +160,24 @@ class Imports:
                 )
             self._space.require(member.size)
 
-        with ExitStack() as stack:
-            staged = stack.enter_context(staging.scratch(self._root))
-            manifest = archive.unpack(file, staged, admit)
-            if manifest.get("kind") != "store":
-                raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")
-            name = name or StoreName.parse(str(manifest.get("store")))
-            runtime = manifest.get("runtime")
-            parsed = contents.read_records(staged, self._context.clock.now())
-            parsed.settings = checked_settings(manifest.get("settings"))
-            locked = stack.enter_context(self._stores.lock(name))
-            self._rehearse(name, parsed)
-            warnings: list[str] = []
+        with staging.scratch(self._root) as staged:
+            return self._from_staged(staged, archive.unpack(file, staged, admit), name)
+
+    def _from_staged(
+        self, staged: fs.Folder, manifest: dict[str, Any], name: StoreName | None
+    ) -> api.Imported:
+        """From an archive that is unpacked and verified."""
+        if manifest.get("kind") != "store":
+            raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")
+        if name is None and manifest.get("store"):
+            name = StoreName.parse(str(manifest["store"]))
+        name = _named(name)
+        runtime = manifest.get("runtime")
+        parsed = contents.read_records(staged, self._context.clock.now())
+        parsed.settings = checked_settings(manifest.get("settings"))
+        warnings = self._context.hub.pull(name)
+        with self._stores.lock(name) as locked:
+            self._check_room(name, parsed)
             if manifest.get("pinned") is True:
                 self._pin(locked, warnings)
             merged = self._merge(
@@ -213,8 +224,8 @@ class Imports:
 
     def _receive(self, store: Store, parsed: Parsed, warnings: list[str]) -> receive.Received:
         with self._keeper.changing(store) as table:
-            # Again, since the store may have filled since the rehearsal.
-            parsed, settings_left = _fitted(table, parsed)
+            # Again, since the store may have filled since it was first checked.
+            parsed, settings_left = _within_bounds(table, parsed)
             received = receive.receive(table, parsed)
         if settings_left:
             warnings.append(
@@ -229,7 +240,7 @@ class Imports:
         return received
 
 
-def _fitted(table: Records, parsed: Parsed) -> tuple[Parsed, list[str]]:
+def _within_bounds(table: Records, parsed: Parsed) -> tuple[Parsed, list[str]]:
     """What `settings.narrowed` returns. Raises if the records would then pass a bound."""
     if parsed.format == "episodic":  # Such a state is valid only within its own capacities.
         receive.check_room(table, parsed)
@@ -244,36 +255,7 @@ def _named(name: StoreName | None) -> StoreName:
     return name
 
 
-def _multica_parts(source: fs.Folder, warnings: list[str]) -> list[_Part] | None:
-    """The stores of a multica state folder, or None for any other folder."""
-    tops = {top: depth for top, depth in _MULTICA.items() if source.is_folder(top)}
-    if depth := _MULTICA.get(os.path.basename(source.path)):
-        tops = {"": depth}
-    parts = []
-    for top, depth in tops.items():
-        with source.child(top) as folder:
-            for path in _folders_at(folder, depth, warnings):
-                try:
-                    parts.append(_Part(StoreName.parse(path), f"{top}/{path}"))
-                except InvalidName as error:
-                    warnings.append(f"{folder.join(path)} is skipped: {error}")
-    return parts if tops else None
-
-
-def _folders_at(folder: fs.Folder, depth: int, warnings: list[str]) -> list[str]:
-    found = []
-    for name in folder.names():
-        if not folder.is_folder(name):
-            warnings.append(f"{folder.join(name)} is skipped: it isn't a folder.")
-        elif depth == 1:
-            found.append(name)
-        else:
-            with folder.child(name) as inner:
-                found += [f"{name}/{path}" for path in _folders_at(inner, depth - 1, warnings)]
-    return found
-
-
-def _refuse_namesakes(names: Sequence[StoreName]) -> None:
+def _refuse_case_clashes(names: Sequence[StoreName]) -> None:
     spellings: dict[str, str] = {}
     for parts in (str(name).split("/") for name in names):
         for prefix in ("/".join(parts[: count + 1]) for count in range(len(parts))):

@@ -11,39 +11,42 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.stores import intake_checks
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.model.errors import (
-    InvalidArgument,
-    StorageFailed,
-)
+from memoryd.host.transfer.copying import copy_folder
+from memoryd.model.errors import InvalidArgument, StorageFailed
 from memoryd.model.units import show_time
 from memoryd.store import archive
-from memoryd.store.files import displaced, read
+from memoryd.store.files import displaced
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Scan, Store
 
 
 @dataclass
 class Packer:
-    """Makes a steady copy of a store's files, for an archive or a fork."""
+    """The steps that exports, forks and backups share: staging a store, and opening an archive."""
 
     _context: Context
     _space: Space
     _snapshots: Snapshots
 
     def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
+        """Returns warnings."""
         warnings = self._snapshots.collect(store)
-        with (
-            self._snapshots.editor(store).changing() as files,
-            staged.child(to, create=True) as copy,
-        ):
-            scan = Scan.of(files)
-            for path, cause in scan.unreadable.items():
-                raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
-            self._space.require(intake_checks.size_on_disk(scan.entries))
-            read.copy(files, scan.entries, copy)
+        special: dict[str, str] = {}
+        with self._snapshots.editor(store).changing() as files:
+
+            def listing() -> list[fs.Entry]:
+                scan = Scan.of(files)
+                for path, cause in scan.unreadable.items():
+                    raise StorageFailed(
+                        f"{files.join(path)}: {cause}. Make it readable, and retry."
+                    )
+                self._space.require(intake_checks.size_on_disk(scan.entries))
+                special.update({files.join(entry.path): entry.kind for entry in scan.special})
+                return scan.entries
+
+            warnings += copy_folder(files, listing, staged, to)
         return warnings + [
-            f"{files.join(entry.path)} is a {entry.kind}, and is left out."
-            for entry in scan.special
+            f"{path} is a {kind}, and is left out." for path, kind in special.items()
         ]
 
     def copy_conflicts(self, store: Store, staged: fs.Folder) -> None:

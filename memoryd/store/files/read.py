@@ -192,7 +192,7 @@ def transfer(
     return result
 
 
-def copy(files: fs.Folder, entries: Sequence[fs.Entry], target: fs.Folder) -> None:
+def copy(files: fs.Folder, entries: Sequence[fs.Entry], target: fs.Folder) -> Transferred:
     """The same for a whole tree, with its empty folders. Raises unless all of it can be read."""
     for folder in (folders := [entry.path for entry in entries if entry.is_folder]):
         target.mkdir(folder)
@@ -203,6 +203,7 @@ def copy(files: fs.Folder, entries: Sequence[fs.Entry], target: fs.Folder) -> No
     for path, cause in result.unreadable.items():
         raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
     fs.sync_paths(target, ["", *folders])
+    return result
 
 
 def stamp(entry: fs.Entry) -> str:

@@ -18,7 +18,7 @@ from memoryd.store.records.table import Records
 
 
 class Writer:
-    """One author's adds, updates and deletions, with each layer's keys, repeats and bounds."""
+    """A writer of one author's records, which applies each layer's keys, repeats and bounds."""
 
     def __init__(self, table: Records, author: Author, *, omit_sensitive: bool = False) -> None:
         self._table = table

@@ -1,6 +1,7 @@
 """JSON Lines: one record a line, with the fields of `Record`. Only `text` is needed."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -8,6 +9,12 @@ from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.errors import InvalidSource
 from memoryd.model.records.formats.fields import Parsed, at, build, loads
+
+_MARKS = {
+    "sensitive": re.compile("(is_?)?sensitive", re.IGNORECASE),
+    "expires": re.compile("expir(es|y|ation)(_?(at|date|time|in_?seconds))?", re.IGNORECASE),
+}
+"""Other spellings of these would go to `extra`, and the record be shown, or kept for ever."""
 
 
 def _lines(text: str) -> list[str]:
@@ -40,8 +47,16 @@ def parse(text: str, now: float) -> Parsed:
     parsed = Parsed("jsonl")
     for where, values in _objects(text):
         with at(where):
+            _refuse_misspelled_marks(values)
             parsed.add(values, now)
     return parsed
+
+
+def _refuse_misspelled_marks(values: dict[str, Any]) -> None:
+    for ours, spellings in _MARKS.items():
+        for name, value in values.items():
+            if value and name != ours and spellings.fullmatch(name):
+                raise InvalidSource(f"its field {name} would have no effect. Use {ours}.")
 
 
 def parse_revisions(text: str, now: float) -> dict[str, list[Record]]:

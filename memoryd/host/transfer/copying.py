@@ -1,0 +1,29 @@
+"""Copying a whole folder that someone may be changing, without missing a file that moves."""
+
+from collections.abc import Callable, Sequence
+
+from memoryd import fs
+from memoryd.model.groups import index_of
+from memoryd.store.files import read
+
+_TRIES = 3
+
+
+def copy_folder(
+    source: fs.Folder, listing: Callable[[], Sequence[fs.Entry]], staged: fs.Folder, to: str
+) -> list[str]:
+    """Returns warnings. A listed file that has gone may have been renamed, so it begins again."""
+    for attempt in range(_TRIES):
+        if attempt:
+            fs.remove_tree(staged, to)
+        entries = listing()
+        with staged.child(to, create=True) as target:
+            done = read.copy(source, entries, target)
+        kept = {*done.copied, *map(index_of, done.copied)}
+        gone = [e.path for e in entries if e.is_file and e.path not in kept]
+        if not (gone := [path for path in gone if not source.stat(path)]):
+            break
+    return [
+        *(f"{source.join(path)} was moved or removed meanwhile, and is left out." for path in gone),
+        *(f"{source.join(path)} kept changing, and may be half-written." for path in done.unsteady),
+    ]
