@@ -72,9 +72,17 @@ WINDOWS_LINES = Step(re.compile("[\x80-\xff](?:[^\r\n]*[\x80-\xff])?"), _line)
 
 def _backslash(escape: str) -> str:
     kind = escape[1]
+    if kind in "\r\n":  # The line goes on, in YAML and TOML.
+        return ""
     if kind in "ubfnrt":
         return str(json.loads(f'"{escape}"'))
     return chr(int(escape[2:], 16)) if kind in "xU" else kind
+
+
+def _other_backslash(escape: str) -> str:
+    if escape == "\\_":
+        return " "
+    return decode(escape.encode().decode("unicode_escape").encode("latin-1"))
 
 
 def _entity(entity: str) -> str:
@@ -85,19 +93,28 @@ _HEX = "[0-9a-fA-F]"
 _BACKSLASHES = Step(
     re.compile(
         rf"\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}"
-        rf"|U00(?:0{_HEX}|10){_HEX}{{4}}|[bfnrt!-/:-@\[-`{{-~])"
+        rf"|U00(?:0{_HEX}|10){_HEX}{{4}}|[bfnrt -/:-@\[-`{{-~]|[\r\n]\s*)"
     ),
     _backslash,
+)
+_OTHER_BACKSLASHES = Step(
+    re.compile(rf"\\_|(?:\\x[89a-fA-F]{_HEX}|\\[23][0-7]{{2}}){{2,}}"), _other_backslash
+)
+"""Those with a second meaning: YAML's no-break space, and UTF-8 as Python and git print bytes."""
+_ENTITIES = Step(
+    re.compile(rf"&(?:#[0-9]{{1,7}}|#[xX]{_HEX}{{1,6}}|[A-Za-z0-9]{{2,31}});"), _entity
 )
 _ESCAPES = (
     _BACKSLASHES,
     _BACKSLASHES,  # JSON in a JSON string, as in a tool call's arguments.
-    Step(re.compile(rf"&(?:#[0-9]{{1,7}}|#[xX]{_HEX}{{1,6}}|[A-Za-z0-9]{{2,31}});"), _entity),
+    _ENTITIES,
+    _ENTITIES,
     Step(
         re.compile(rf"%{_HEX}{{2}}(?:%{_HEX}{{2}})*"),
         lambda run: decode(bytes.fromhex(run.replace("%", ""))),
     ),
     Step(re.compile(r"[\r\n][ \t]*>[ \t>]*"), lambda _: "\n"),  # A wrapped quotation.
+    Step(re.compile("''|\"\""), lambda pair: pair[0]),  # A quote in YAML, CSV or SQL.
 )
 
 
@@ -156,9 +173,17 @@ def canonical(text: str, ignore_case: bool) -> str:
 
 def readings(text: str, ignore_case: bool) -> Iterator[tuple[str, list[Step]]]:
     """Each reading of decoded content, with the steps that lead to it."""
-    steps: list[Step] = []
     yield canonical(text, ignore_case), [*_finish(ignore_case)]
-    for step in _ESCAPES:
+    yield from _unescaped(text, _ESCAPES, ignore_case)
+    if _OTHER_BACKSLASHES.pattern.search(text):
+        yield from _unescaped(text, (_OTHER_BACKSLASHES, *_ESCAPES), ignore_case)
+
+
+def _unescaped(
+    text: str, escapes: tuple[Step, ...], ignore_case: bool
+) -> Iterator[tuple[str, list[Step]]]:
+    steps: list[Step] = []
+    for step in escapes:
         if (undone := step(text)) != text:
             text = undone
             steps.append(step)

@@ -18,7 +18,8 @@ _CONTEXT = 120
 _LINE_END = re.compile(rb"[\r\n]")
 _TORN_START, _TORN_END = re.compile(rb"^[\x80-\xbf]+"), re.compile(rb"[\xc0-\xff][\x80-\xbf]*$")
 _WORTH_SIFTING = 200_000
-_IN_ESCAPES = string.ascii_letters + string.digits + string.whitespace + "\x1c\x1d\x1e\x1f\\&#;%>"
+_IN_ESCAPES = string.ascii_letters + string.digits + string.whitespace + "\x1c\x1d\x1e\x1f\\&#;%>_"
+_CODE = re.compile(r"\\u[0-9a-fA-F]{4}")
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,22 @@ class Text:
             for reading, steps in spellings.readings(decoded, self.ignore_case):
                 if self.canonical in reading:
                     traced = spellings.Traced(window.data, [decoding, *steps])
-                    for match in re.finditer(re.escape(self.canonical), traced.text):
-                        yield traced.source(match.span())
+                    yield from map(traced.source, self._matches(traced.text))
+
+    def _matches(self, reading: str) -> Iterator[Span]:
+        """The digits of an escape are no text: 2019 is also the code of an apostrophe."""
+        start = reading.find(self.canonical)
+        while start >= 0:
+            end = start + len(self.canonical)
+            code = _CODE.search(reading, max(0, start - 5), start + 4)
+            is_code = code is not None and end <= code.end()
+            if not is_code:
+                yield start, end
+            start = reading.find(self.canonical, start + 1 if is_code else end)
 
     def _is_in_decoded(self, decoded: str) -> bool:
         readings = spellings.readings(decoded, self.ignore_case)
-        return any(self.canonical in reading for reading, _ in readings)
+        return any(any(self._matches(reading)) for reading, _ in readings)
 
     def _is_in_window(self, window: Window) -> bool:
         length = len(self.canonical)

@@ -1,6 +1,5 @@
-"""YAML and TOML. Lines are cut from them, if what is left still parses and means what it did."""
+"""YAML and TOML. Parts are cut from them, if what is left still parses and means what it did."""
 
-import re
 import tomllib
 from collections.abc import Iterator
 
@@ -9,14 +8,13 @@ import yaml
 from memoryd.model.erasing import spellings
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.erasing.text import Text
-from memoryd.model.formats.base import Cut, without
-from memoryd.model.formats.text import Lines, lines_at
+from memoryd.model.formats import yaml_items
+from memoryd.model.formats.base import Cut
+from memoryd.model.formats.text import Lines
 
 Keys = tuple[str, ...]
 
 _MOST_PARSED = 4_000_000
-_OPENS_BLOCK = re.compile(rb"( *(?:- +)*)[^\s#][^\r\n]*?:(?:\s|$)")
-_NEXT_LINE = re.compile(rb"(?:[ \t]*(?:\r\n?|\n))*( *)[^\r\n]+(?:\r\n?|\n)?")
 
 
 class _Checked(Lines):
@@ -62,7 +60,7 @@ def _toml_keys(value: object, above: Keys) -> Iterator[Keys]:
 
 
 class Yaml(_Checked):
-    """YAML. A key goes with its value, which may be the lines indented under it."""
+    """YAML. A key goes with its value, and an item with all its lines."""
 
     why_not_cut = "would no longer be the same YAML without those lines"
 
@@ -75,21 +73,7 @@ class Yaml(_Checked):
             raise ValueError from None
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
-        doomed: list[Span] = []
-        count = 0
-        for start, end in lines_at(content, spans):
-            if doomed and start < doomed[-1][1]:  # It has gone, or moved; the next look tells.
-                continue
-            count += len(content[start:end].splitlines())
-            if key := _OPENS_BLOCK.match(content, start, end):
-                column = len(key[1])
-                while (line := _NEXT_LINE.match(content, end)) and len(line[1]) > column:
-                    end, count = line.end(), count + 1
-                if line and b"-" in key[1] and len(line[1]) == column:
-                    # The item's next key takes over the dash, or it would join the item before.
-                    start, end = start + column, line.end(1)
-            doomed.append((start, end))
-        return Cut(without(content, doomed), count)
+        return yaml_items.remove(content, spans)
 
 
 def _yaml_keys(node: yaml.Node, above: Keys, seen: set[int]) -> Iterator[Keys]:

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -43,6 +44,13 @@ def cut(path, content, text="Elm", runtime=HERMES):
         ("a.yaml", "a:\n  - Elm\n  - figs\n", "a:\n  - figs\n"),
         ("a.yaml", "a:\n  b: 1\nElm:\n  c: 2\n\n  d: 3\ne: 4\n", "a:\n  b: 1\ne: 4\n"),
         ("a.yml", "- at: Oak\n- at: Elm\n  likes: figs\n", "- at: Oak\n- likes: figs\n"),
+        ("a.yaml", "Al:\n- tea\nElm:\n- figs\nZ:\n- z\n", "Al:\n- tea\nZ:\n- z\n"),
+        ("a.yaml", "Al:\n  age: 3\nElm:\n# c\n  age: 40\n", "Al:\n  age: 3\n"),
+        ("a.yaml", "- a: 1\n- at: Elm\n# c\n  b: 2\n", "- a: 1\n- \n# c\n  b: 2\n"),
+        ("a.yaml", "- é\r\n- Elm and\r\n  more\r\n- - Elm\r\n  - b\r\n", "- é\r\n- - b\r\n"),
+        ("a.yaml", "a: [figs, Elm]\nb: {c: Elm, d: 1}\n", "a: [figs]\nb: {d: 1}\n"),
+        ("a.yaml", "a: |\n  figs\n  Elm\nElm: |\n  x\nb: 1\n", "a: |\n  figs\nb: 1\n"),
+        ("a.yaml", "a:  # Elm\n  # Elm\n  b: 1\n---\nElm\n", "a:\n  b: 1\n---\n"),
         ("a.yml", "- a: 1\n- at: Elm\n  to: Elm\n- b: 2\n", "- a: 1\n- b: 2\n"),
     ],
 )
@@ -90,6 +98,23 @@ def expected(value):
 def test_json_keeps_every_value_that_does_not_hold_the_text(value, indent, escaped):
     content = json.dumps(value, indent=indent, ensure_ascii=escaped)
     assert json.loads(cut("a.json", content)) == expected(value)
+
+
+def leaves(value, above=()):
+    if isinstance(value, dict):
+        return [leaf for key, item in value.items() for leaf in leaves(item, (*above, key))]
+    if isinstance(value, list):
+        return [leaf for item in value for leaf in leaves(item, (*above, "-"))]
+    return [] if value is None else [(*above, value)]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(VALUES, max_size=4), st.sampled_from([None, True, False]), st.booleans())
+def test_yaml_keeps_every_other_value_under_its_own_keys(value, flow, unicode):
+    content = yaml.dump(
+        value, default_flow_style=flow, allow_unicode=unicode, sort_keys=False, width=10
+    )
+    assert leaves(yaml.safe_load(cut("a.yaml", content))) == leaves(expected(value))
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
