@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from memoryd import fs
+from memoryd.host.mounts.end import ENDED_BY_ERASURE
 from memoryd.host.state.context import Context
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
@@ -52,7 +53,8 @@ class CatalogNames(Location):
             }
         if isinstance(value, list):
             return [self._blank(item, goes, within=within) for item in value]
-        return BLANK if within and isinstance(value, str) and goes(value) else value
+        may_name = within and isinstance(value, str) and value != ENDED_BY_ERASURE
+        return BLANK if may_name and goes(value) else value
 
     def _edits(self, goes: Callable[[str], bool]) -> list[Callable[[], None]]:
         edits: list[Callable[[], None]] = []

@@ -51,8 +51,8 @@ class CopyMerger:
         """
         lease = copy.lease
         found = places.scan(home, lease.runtime) if home else places.Found()
-        for entry in found.special if ending else ():
-            outcome.warn(f"{lease.home}/{entry.path} is a {entry.kind}, and isn't kept.")
+        if home and ending:
+            _report_places(copy, home, found, outcome)
         if not (found.files or locked.find()):
             return found
         store = locked.find() or locked.create()
@@ -148,6 +148,24 @@ class CopyMerger:
         with suppress(OSError):
             return any(base) and base <= set(home.read(path, merge.MAX_SIZE).splitlines())
         return False
+
+
+def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome) -> None:
+    """Say where the task may have written, other than in the copy's regular files."""
+    own = {place.home for place in copy.lease.places}
+    for entry in found.special:
+        path, why = home.join(entry.path), f"is a {entry.kind}, and isn't kept."
+        if entry.path in own:
+            outcome.leave(path, why)
+        else:
+            outcome.warn(f"{path} {why}")
+    for place in copy.lease.places if copy.state is State.MERGING else ():
+        with suppress(OSError):  # What can't be read is reported as that.
+            if not (place.is_file or home.stat(place.home)):
+                outcome.warn(
+                    f"{home.join(place.home)} was removed or moved before the release. "
+                    "What the task wrote in it after the last merge isn't kept."
+                )
 
 
 def _deleted(copy: Copy, home: fs.Folder, found: places.Found, missing: set[str]) -> list[str]:

@@ -24,7 +24,7 @@ from memoryd.model.errors import NoSuchLease
 from memoryd.model.events import Event
 from memoryd.store.store import Store
 
-_ERASED = "An erasure ended this lease, so nothing that the task wrote after it is kept."
+ENDED_BY_ERASURE = "An erasure ended this lease, so nothing that the task wrote after it is kept."
 
 
 @dataclass
@@ -148,7 +148,7 @@ class Mounts:
         with self._visit(locked, lease) as visit:
             provenance = Provenance.LEASED if visit.is_live else mode.examine(visit)
             mode.discard(visit, provenance)
-            outcome = Outcome(warnings=[_ERASED] if lease.access.writes else [])
+            outcome = Outcome(warnings=[ENDED_BY_ERASURE] if lease.access.writes else [])
             self._leases.end(visit.lease, ERASED, outcome, claims_home=True)
         if provenance is not Provenance.UNCERTAIN:
             return []

@@ -16,6 +16,8 @@ from memoryd.model.runtimes import Runtime
 from memoryd.store.erase.plan import MOST_CUT, Selection
 from memoryd.store.files import read
 
+_ALSO = {"path": ", even what the task wrote there afterwards"}
+
 
 @dataclass
 class Filtered:
@@ -48,9 +50,10 @@ class ErasureFilter:
         for erasure in copy.erasures:
             for selection in self._selections(copy, erasure, staged, result.paths):
                 if _filter(selection, copy.lease.runtime, staged, result):
+                    also = _ALSO.get(selection.scope, "")
                     result.warnings.append(
                         f"A {selection.scope} was erased from {store} after this copy was made. "
-                        "What the copy still had of it is left out."
+                        f"What the copy still had of it is left out{also}."
                     )
         return result
 

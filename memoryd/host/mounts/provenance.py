@@ -52,8 +52,8 @@ def of_copy(copy: Copy, home: fs.Folder, extends_base: Callable[[str], bool]) ->
         if place not in kept:
             return Provenance.UNCERTAIN
         had = [path for path in copy.identities if path.startswith(f"{place.home}/")]
-        if had and not any(is_known(copy, home, path) or extends_base(path) for path in had):
-            return Provenance.UNCERTAIN  # The folder was emptied, and filled again.
+        if not (place.is_file or any(is_known(copy, home, p) or extends_base(p) for p in had)):
+            return Provenance.UNCERTAIN  # The folder was empty or emptied, and then filled.
     return Provenance.TASKS
 
 
