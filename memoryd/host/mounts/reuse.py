@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from memoryd import fs
 from memoryd.host.mounts import homes
@@ -44,6 +45,7 @@ class Clearer:
 
     def make_way(self, wanted: list[Lease], home: fs.Folder, *, takes_in: bool) -> Outcome:
         """With `takes_in`, the home's files go into the wanted stores, whoever put them there."""
+        self._refuse_inside_copy(home)
         live, lapsed = self._occupants(home)
         for lease in wanted:
             for other in (each for each in live if each.takes_any(lease.places)):
@@ -92,6 +94,18 @@ class Clearer:
                     pass
             self._context.emit(Event.DETACHED, home=home.path, found=found[0])
             return api.Detached(home.join(places[0].folders[0]), found[0], released)
+
+    def _refuse_inside_copy(self, home: fs.Folder) -> None:
+        """The copy's files would be taken for this home's own, and this mount's for the copy's."""
+        path = PurePosixPath(home.path)
+        for above in path.parents:
+            for lease in (copy.lease for copy in self._copy_table.at(str(above))):
+                is_inside = any(path.is_relative_to(above / place.home) for place in lease.places)
+                if is_inside and lease.has_home():
+                    raise HomeBusy(
+                        f"{home.path} is part of a copy of {lease.store}, in the home {above}. "
+                        f"Release lease {lease.id}, or use another home."
+                    )
 
     def _occupants(self, home: fs.Folder) -> tuple[list[Lease], list[Lease]]:
         """The leases that are live in the home, and those that have left something there."""

@@ -50,3 +50,16 @@ def test_a_release_says_that_new_writes_at_an_erased_path_are_left_out(daemon, h
     Path(home, "memories/a.md").write_text("new")
     (warning,) = daemon.client.release(lease.lease).warnings
     assert "even what the task wrote there afterwards" in warning
+
+
+@pytest.mark.parametrize("inside", ["memories", "memories/notes"])
+def test_a_home_inside_another_copy_is_refused(daemon, home, inside):
+    files = {"MEMORY.md": "Alice's", "notes/MEMORY.md": "Alice's too"}
+    daemon.seed("alice", files)
+    lease = daemon.client.mount("alice", home, mode="copy")
+    with pytest.raises(HomeBusy, match="copy of alice/default"):
+        daemon.client.mount("bob", home / inside, runtime="openclaw")
+    (home / "work").mkdir()
+    daemon.client.mount("bob", home / "work", runtime="openclaw")
+    daemon.client.release(lease.lease)
+    assert (daemon.files("alice"), daemon.files("bob")) == (files, {})
