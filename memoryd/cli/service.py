@@ -100,3 +100,4 @@ def sync(store: str | None) -> None:
     if not output.as_json(reply := call(api.admin.Sync(store=store))):
         rows = [[each.store, each.pulled, each.pushed, each.conflicts] for each in reply.stores]
         output.table(["Store", "Pulled", "Pushed", "Conflicts"], rows, "No stores.")
+        output.warn(line for each in reply.stores for line in each.warnings)

@@ -23,6 +23,8 @@ _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle
 
 
 class Connections:
+    """A pool of connections to the hub, which runs transactions and makes the schema."""
+
     def __init__(self, url: str) -> None:
         try:
             given = conninfo_to_dict(url)
@@ -36,6 +38,8 @@ class Connections:
                 "Percent-encode any special character in the password."
             )
         self._options: dict[str, Any] = {"application_name": "memoryd", **_DEFAULTS, **given}
+        self._options["client_encoding"] = "UTF8"  # Or an SQL_ASCII database gives text as bytes.
+        self.address = ":".join(str(given.get(key, "")) for key in ("host", "port", "dbname"))
         self._guard = threading.Lock()
         self._idle: list[tuple[Db, float]] = []
 
@@ -71,6 +75,8 @@ class Connections:
         # No prepared statements, so that a pooler in transaction mode works.
         db = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
         try:
+            # After waiting for a lock, a statement must see what its holder committed.
+            db.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
             if _version(db) != len(MIGRATIONS):
                 _migrate(db)
         except BaseException:

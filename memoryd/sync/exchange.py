@@ -31,7 +31,7 @@ _TOUCH = 3600
 
 @dataclass
 class Exchange:
-    """Pulls, merges and pushes one store. At most one thread works on any one store."""
+    """The round of pulling, merging and pushing that syncs a store, in one thread at a time."""
 
     _context: Context
     _stores: Stores
@@ -44,7 +44,7 @@ class Exchange:
     _remote: Remote
     _touched: set[StoreName] = field(default_factory=set)
     _touched_at: float = 0
-    _absorbing: set[StoreName] = field(default_factory=set)
+    _merging: set[StoreName] = field(default_factory=set)
 
     @contextmanager
     def replica(self, store: Store) -> Iterator[Replica]:
@@ -60,8 +60,9 @@ class Exchange:
                 return store, replica.position, self._erasures.scrubbed(store)
 
     def sync(self, name: StoreName, *, wanted: bool) -> SyncedStore:
-        """Unless it is `wanted`, a store that isn't in place here isn't fetched."""
+        """Unless it is `wanted`, a store that this host lacks or has trashed isn't fetched."""
         pulled = pushed = conflicts = 0
+        warnings: list[str] = []
         for _ in range(_ROUNDS):
             self._deliver_erasures(name)
             state = store, position, scrubbed = self._state(name)
@@ -79,7 +80,7 @@ class Exchange:
                 self._make(name, fetched)
             elif fetched.erasures or fetched.generation != scrubbed.generation:
                 self._erasures.apply(name, fetched)
-            elif outcome := self._absorb(name, state, fetched, wanted=wanted):
+            elif outcome := self._merge(name, state, fetched, warnings, wanted=wanted):
                 merged, at, items = outcome
                 pulled, conflicts = pulled + len(fetched.items), conflicts + len(merged.conflicts)
                 if not items:
@@ -91,7 +92,7 @@ class Exchange:
             raise HubUnavailable("the store keeps changing at the hub. It is tried again later.")
         if pushed:
             self._context.emit(Event.PUSHED, name, items=pushed)
-        return SyncedStore(str(name), pulled, pushed, conflicts)
+        return SyncedStore(str(name), pulled, pushed, conflicts, warnings)
 
     def _deliver_erasures(self, name: StoreName) -> None:
         known = self._context.settings.every_runtime
@@ -106,12 +107,15 @@ class Exchange:
                 self._index.check_case(name)
                 self._erasures.catch_up(locked.create(), fetched)
 
-    def _absorb(
-        self, name: StoreName, state: object, fetched: Fetched, *, wanted: bool
+    def _merge(
+        self, name: StoreName, state: object, fetched: Fetched, warnings: list[str], *, wanted: bool
     ) -> tuple[Migration, Position, list[Item]] | None:
-        """What was merged, and what to push from where. None if it must all be looked at again."""
+        """What was merged, and what to push from where. None if it must all be looked at again.
+
+        It adds to `warnings`.
+        """
         snapshots, merged = self._snapshots, Migration()
-        with self._stores.lock(name) as locked, self._marked_as_absorbing(name):
+        with self._stores.lock(name) as locked, self._marked_as_merging(name):
             # An erasure here since the fetch must not be undone by what was fetched.
             if self._state(name) != state or self._erasures.waiting(name):
                 return None
@@ -122,36 +126,44 @@ class Exchange:
             store.check_usable()
             if fetched.runtime and not store.runtime_name():
                 store.set_runtime_name(fetched.runtime)
-            snapshots.snapshot_if_changed(store, "write" if self._leases.of(name) else "found")
+            # An older snapshot would be pushed as a change, and undo what was pulled since.
+            cause = "write" if self._leases.of(name) else "found"
+            snapshots.snapshot_if_changed(store, cause, strict=True)
             with self.replica(store) as replica:
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):
-                        merged = replica.absorb(fetched)
+                        merged = replica.take_pull(fetched)
                     with self._keeper.changing(store):
                         pass  # So that the index learns of the records, and their expiry.
                 else:
-                    replica.absorb(fetched)
+                    replica.take_pull(fetched)
                 if fetched.items or merged.conflicts:
-                    report(self._context, Event.PULLED, name, merged, items=len(fetched.items))
+                    counts = {"items": len(fetched.items), "warnings": len(replica.warnings)}
+                    report(self._context, Event.PULLED, name, merged, **counts)
+                warnings += replica.warnings
                 if merged != Migration():  # What we push must be a snapshot of the merged files.
                     snapshots.take(store, "sync", store.scan())
-                if replica.refetch_damage():
+                if replica.refetch_lost_files():
                     return None
                 if not (items := replica.prepare()):
                     self._index.mark_sent(name)
+                    warnings += (
+                        f"{path} in {name} stays on this host, as history doesn't cover it: {why}."
+                        for path, why in replica.unshared().items()
+                    )
                 return merged, replica.position, items
 
     @contextmanager
-    def _marked_as_absorbing(self, name: StoreName) -> Iterator[None]:
-        self._absorbing.add(name)
+    def _marked_as_merging(self, name: StoreName) -> Iterator[None]:
+        self._merging.add(name)
         try:
             yield
         finally:
-            self._absorbing.discard(name)
+            self._merging.discard(name)
 
-    def is_absorbing(self, store: Store) -> bool:
+    def is_merging(self, store: Store) -> bool:
         """Then a change to it is our own, and the sync under way pushes whatever is left."""
-        return store.name in self._absorbing
+        return store.name in self._merging
 
     def _push(self, name: StoreName, at: Position, generation: int, items: list[Item]) -> int:
         with self._stores.lock(name) as locked:
@@ -163,7 +175,7 @@ class Exchange:
             if store := locked.find():
                 with self.replica(store) as replica:
                     if replica.position == at:
-                        replica.settle(landed=True, head=at.head + 1)
+                        replica.close_push(landed=True, head=at.head + 1)
         return len(items)
 
     def _touch(self, name: StoreName) -> None:

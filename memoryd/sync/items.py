@@ -14,6 +14,8 @@ def digest_of(content: bytes | None) -> str | None:
 
 @dataclass(frozen=True)
 class Item:
+    """One file, one record or a store's settings, as the hub holds it."""
+
     kind: str
     key: bytes
     """A file's path, or a record's id."""
@@ -25,7 +27,7 @@ class Item:
 
 @dataclass(frozen=True)
 class Position:
-    """How far one host's copy of a store has got."""
+    """The point in the hub's order of pushes that one host's copy of a store has reached."""
 
     replica: str = ""
     incarnation: str | None = None
@@ -37,7 +39,7 @@ class Position:
 
 @dataclass(frozen=True)
 class Scrubbed:
-    """Which of the hub's erasures one host's copy of a store has behind it."""
+    """The hub's erasures that one host's copy of a store has applied."""
 
     generation: int | None = None
     """None until the copy has first met the hub."""
@@ -47,6 +49,8 @@ class Scrubbed:
 
 @dataclass(frozen=True)
 class Fetched:
+    """The hub's answer to a pull."""
+
     incarnation: str
     head: int
     generation: int

@@ -12,6 +12,8 @@ THREADS = 4
 
 
 class Queue:
+    """The stores that wait to be synced, and the threads that sync them."""
+
     def __init__(self, work: Callable[[StoreName, bool], SyncedStore]) -> None:
         self._work = work
         self._changed = threading.Condition()

@@ -27,6 +27,8 @@ _PUT = """
 
 @dataclass(frozen=True)
 class _Row:
+    """A store's row at the hub."""
+
     id: int
     incarnation: str
     head: int
@@ -36,6 +38,8 @@ class _Row:
 
 
 class Remote:
+    """One namespace of the hub's tables, and the transactions on it."""
+
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace
 
@@ -117,9 +121,9 @@ class Remote:
         return True
 
     def _put(self, db: Db, row: _Row, items: Sequence[Item]) -> None:
-        def values(place: int, item: Item) -> tuple[Any, ...]:
+        def values(order: int, item: Item) -> tuple[Any, ...]:
             family = os.fsencode(family_of(os.fsdecode(item.key))) if item.kind == FILE else None
-            where = row.id, item.kind, item.key, family, row.head + 1, place
+            where = row.id, item.kind, item.key, family, row.head + 1, order
             return *where, item.content, item.mode, item.expires
 
         with db.cursor() as cursor:

@@ -38,7 +38,8 @@ def _encoded(record: Record | None) -> bytes | None:
 
 
 def _say_the_same(one: Record, other: Record) -> bool:
-    return records.essence(one, timed=False) == records.essence(other, timed=False)
+    is_alike = records.essence(one, timed=False) == records.essence(other, timed=False)
+    return is_alike and one.expires == other.expires
 
 
 def _outgoing(item: Item) -> Outgoing:
@@ -48,7 +49,10 @@ def _outgoing(item: Item) -> Outgoing:
 
 
 class Replica:
-    """Its users hold the store's lock."""
+    """One host's copy of a shared store, and how far it is in step with the hub.
+
+    Its users hold the store's lock.
+    """
 
     def __init__(self, target: edit.Editor, table: Records) -> None:
         self._target = target
@@ -57,6 +61,8 @@ class Replica:
         self._bases = Bases(table.db, HUB)
         self._history = History(table.db)
         self._origin = Origin(None, table.now)
+        self.warnings: list[str] = []
+        """The pulled changes that were overruled, and aren't conflicts."""
         self.settings = SharedSettings(table)
         saved = notes.get(self._db, "hub")
         self.position: Position = api.load(Position, json.loads(saved or "{}"))
@@ -69,12 +75,12 @@ class Replica:
 
     # Pulling
 
-    def absorb(self, fetched: Fetched) -> Migration:
+    def take_pull(self, fetched: Fetched) -> Migration:
         """Each step is safe to repeat, and the position moves last."""
         if not fetched.related:
             self._start_over(fetched.incarnation)
         elif self.position.push:
-            self.settle(landed=fetched.landed, head=self.position.head)
+            self.close_push(landed=fetched.landed, head=self.position.head)
         items = list(fetched.items)
         if fetched.whole:  # What we had from the hub and it lacks has lost its tombstone.
             lacking = self._had() - {(each.kind, each.key) for each in items}
@@ -87,9 +93,10 @@ class Replica:
             if overruled := self.settings.take(items, whole=fetched.whole):
                 conflict = receive.keep_settings(self._target.store, overruled, self._origin)
                 result.conflicts.append(conflict)
-            clashes = [self._take_record(item) for item in others]
+            clashes = [self._remove_scratch(item) for item in others if item.content]
+            clashes += [self._take_record(item) for item in others]
             # Only now, since a key may have passed from one of these records to another.
-            clashes += [self._oust_rival(i.key.decode()) for i in others if i.content]
+            clashes += [self._remove_same_key(i.key.decode()) for i in others if i.content]
             for clash in filter(None, clashes):
                 conflict = receive.keep_clash(self._target.store, clash, self._origin)
                 result.conflicts.append(conflict)
@@ -123,11 +130,21 @@ class Replica:
                 options = MergeOptions(last=True, deletions=True, related=related)
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
+        self.warnings += merging.warnings
         return merging.result
 
     def _shared(self, id: str) -> str | None:
         shared = hub_queues.shared(self._db, id)
         return shared.digest if shared else None
+
+    def _remove_scratch(self, item: Item) -> Record | None:
+        """Remove and return the scratch value that has the id of a record that is new to us."""
+        id = item.key.decode()
+        ours = self._table.by_id(id, EVEN_EXPIRED)
+        if ours is None or ours.layer != "scratch" or self._shared(id):
+            return None
+        self._table.delete(id)
+        return ours
 
     def _take_record(self, item: Item) -> Record | None:
         """The hub's side of a clash goes live, unless we forgot it. Returns the other side."""
@@ -137,6 +154,9 @@ class Replica:
             return None
         theirs = records.from_json(item.content.decode()) if item.content else None
         ours = table.by_id(id, EVEN_EXPIRED)
+        if ours and ours.layer == "scratch":  # It took the id after we forgot that record.
+            hub_queues.share(self._db, id, digest, theirs.expires if theirs else None)
+            return theirs
         is_queued = hub_queues.is_queued(self._db, id)
         is_ours_new = is_queued and base != digest_of(_encoded(ours))
         forgotten = is_ours_new and ours is None and not self._has_expired(id)
@@ -151,17 +171,17 @@ class Replica:
         hub_queues.dequeue(self._db, id)
         return None if lost and theirs and _say_the_same(lost, theirs) else lost
 
-    def _oust_rival(self, id: str) -> Record | None:
+    def _remove_same_key(self, id: str) -> Record | None:
         """Remove our other record with the same key as the hub's. Returns it, if they clash."""
         table = self._table
         theirs = table.by_id(id, EVEN_EXPIRED)
         if theirs is None or not LAYERS[theirs.layer].keyed:
             return None
         same_key = table.by_key(theirs.layer, "", theirs.key, EVEN_EXPIRED)
-        if (rival := next((each for each in same_key if each.id != id), None)) is None:
+        if (other := next((each for each in same_key if each.id != id), None)) is None:
             return None
-        table.delete(rival.id)
-        return None if _say_the_same(rival, theirs) else rival
+        table.delete(other.id)
+        return None if _say_the_same(other, theirs) else other
 
     def _has_expired(self, id: str) -> bool:
         """Then our clock deleted it, and that decides nothing for other hosts."""
@@ -170,7 +190,7 @@ class Replica:
 
     # Pushing
 
-    def refetch_damage(self) -> bool:
+    def refetch_lost_files(self) -> bool:
         """Have the hub's version fetched again of each file that vanished with no task at work."""
         head = self._history.tree(self._history.head())
         with self._target.store.files() as files:
@@ -226,9 +246,9 @@ class Replica:
             return True
         return any(self._file_changes()) or bool(self._record_changes())
 
-    def gaps(self) -> list[str]:
-        """The files that can't be shared, since history doesn't cover them."""
-        return list(head.not_covered) if (head := self._history.head()) else []
+    def unshared(self) -> dict[str, str]:
+        """The files that can't be shared, each with why history doesn't cover it."""
+        return head.not_covered if (head := self._history.head()) else {}
 
     def prepare(self) -> list[Item]:
         items = [
@@ -244,8 +264,8 @@ class Replica:
             self._move(push=os.urandom(8).hex() if items else None)
         return items
 
-    def settle(self, *, landed: bool, head: int) -> None:
-        """Close the push that is written down."""
+    def close_push(self, *, landed: bool, head: int) -> None:
+        """If the push that is written down has landed, it becomes the base."""
         with self._db.write():
             sent = hub_queues.outgoing(self._db) if landed else []
             for kind, key, digest, mode, expires, text in sent:

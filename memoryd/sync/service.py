@@ -1,4 +1,4 @@
-"""The hub as the host sees it: when stores are synced, and what happens while it is away."""
+"""The hub as the host sees it: when stores are synced, and what happens while it is down."""
 
 import random
 import threading
@@ -15,6 +15,7 @@ from memoryd.host.admin.erase import Eraser
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context, log, log_bug
 from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.hub_port import QUEUED_FOR
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
@@ -41,12 +42,12 @@ _SLOW = 10
 _SYNC_LIMIT = 600
 _RECHECK = 3600
 """How often every erasure is checked again, for copies that came from a backup."""
-_QUEUED = "hub_queue"
-"""The catalog's note that it holds the queue. Without it, any store may have unsent changes."""
 
 
 @dataclass
 class _Backoff:
+    """A pause before the next try, which doubles with each failure."""
+
     pause: float = 0
     until: float = 0
 
@@ -60,7 +61,7 @@ class _Backoff:
 
 
 class Hub:
-    """Stands behind the host's `HubPort`: it queues stores, and backs off while the hub is away."""
+    """The `HubPort` of a host with a hub. It queues stores, and backs off while the hub is down."""
 
     def __init__(
         self,
@@ -94,7 +95,7 @@ class Hub:
         )
         self._error: str | None = None
         self._last_contact: float | None = None
-        self._away = _Backoff()
+        self._outage = _Backoff()
         self._failing: dict[StoreName, _Backoff] = {}
         self._slow_until = self._next_poll = self._next_recheck = 0.0
         self._seen_erasure: str | None = None
@@ -104,11 +105,12 @@ class Hub:
 
     def start(self) -> None:
         catalog = self._context.catalog
-        if not catalog.note(_QUEUED):
+        hub = f"{self._connections.address} {self._context.settings.hub.namespace}"
+        if catalog.note(QUEUED_FOR) != hub:
             self._index.mark_all_unsent()
-            catalog.set_note(_QUEUED, True)
+            catalog.set_note(QUEUED_FOR, hub)
         self._ready.set()
-        threading.Thread(target=self._tend, name="hub", daemon=True).start()
+        threading.Thread(target=self._run, name="hub", daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -140,7 +142,7 @@ class Hub:
     def changed(self, store: Store) -> None:
         if store.name.kind != "conversation":
             self._index.mark_unsent(store.name)
-            if self._ready.is_set() and not self._exchange.is_absorbing(store):
+            if self._ready.is_set() and not self._exchange.is_merging(store):
                 self._retry(store.name)
 
     def keeps(self, store: Store) -> str | None:
@@ -155,7 +157,7 @@ class Hub:
             if replica.has_changes():
                 self.changed(store)
                 return "it has changes that the hub lacks"
-            return "it has files that can't be shared" if replica.gaps() else None
+            return "it has files that can't be shared" if replica.unshared() else None
 
     def erasing(self, request: Erase) -> str | None:
         if StoreName.parse(request.store).kind == "conversation":
@@ -229,9 +231,9 @@ class Hub:
                 if name:  # If the hub refuses only this, the next poll ends the hub's own pause.
                     self._failing.setdefault(name, _Backoff()).fail()
             self._error = str(error)
-            self._away.fail()
+            self._outage.fail()
             return
-        (self._failing.setdefault(name, _Backoff()) if name else self._away).fail()
+        (self._failing.setdefault(name, _Backoff()) if name else self._outage).fail()
         if isinstance(error, FAULTS):
             log(Event.SYNC_FAILED, store=name and str(name), error=str(explain(error)))
         elif not self._stopping.is_set():
@@ -241,14 +243,14 @@ class Hub:
         if self._error:
             log(Event.HUB_REACHED)
             self._next_poll = 0
-        self._error, self._away, self._slow_until = None, _Backoff(), 0
+        self._error, self._outage, self._slow_until = None, _Backoff(), 0
         self._last_contact = self._context.clock.now()
 
     def _retry(self, name: StoreName) -> None:
-        if self._away.is_over() and self._failing.get(name, _Backoff()).is_over():
+        if self._outage.is_over() and self._failing.get(name, _Backoff()).is_over():
             self._queue.ask(name)
 
-    def _tend(self) -> None:
+    def _run(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._tick()
@@ -258,7 +260,7 @@ class Hub:
 
     def _tick(self) -> None:
         self._connections.close_idle()
-        if self._away.is_over() and (self._error or time.monotonic() >= self._next_poll):
+        if self._outage.is_over() and (self._error or time.monotonic() >= self._next_poll):
             self._poll()
         erased = (StoreName.parse(each.store) for each in self._erasures.waiting())
         for name in {*self._index.unsent(), *erased}:

@@ -59,4 +59,5 @@ def fleet(tmp_path, postgres):
     yield (fleet := Fleet(tmp_path, postgres))
     for daemon in (each for each in fleet.hosts if each.process):
         daemon.kill()
+    for daemon in fleet.hosts:
         assert [each for each in daemon.log("daemon.fault") if "traceback" in each] == []

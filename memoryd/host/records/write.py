@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from memoryd.host.records.embedding_job import Meaning
@@ -92,8 +92,9 @@ class RecordKeeper:
         """The store to write to, locked and out of the trash. Only a valid add makes one."""
         name = StoreName.parse(request.store)
         adds = [s for s in steps_of(request) if isinstance(s, api.Add | api.Step) and s.op == "add"]
-        # Only a plain add needn't know what other hosts did.
-        if not (adds and self._stores.exists(name)):
+        # Only a plain add needn't know what other hosts did. `_remove` has asked already.
+        has_asked = isinstance(request, api.Forget | api.Clear)
+        if not (has_asked or (adds and self._stores.exists(name))):
             self._context.hub.pull(name)
         with self._stores.lock(name) as locked:
             if (store := locked.revive()) is None:
@@ -122,14 +123,14 @@ class RecordKeeper:
         self, request: api.Forget | api.Clear, work: Callable[[Writer], int]
     ) -> api.Removed:
         name = StoreName.parse(request.store)
-        if not self._stores.exists(name):
-            self._context.hub.pull(name)
+        behind = next(iter(self._context.hub.pull(name)), None)
         if not getattr(request, "id", None) and not self._stores.exists(name):
-            return api.Removed(0, NO_STORE)
+            return api.Removed(0, behind or NO_STORE)
         result = self._write(request, api.Removed(0, _WRITE_OFF), lambda w: api.Removed(work(w)))
         if result.count and request.layer != "scratch":
             self._context.emit(Event.FORGOTTEN, name, count=result.count, task=request.task)
-        return result
+        # Callers take a note to mean that nothing was removed.
+        return result if result.count else replace(result, note=result.note or behind)
 
     def batch(self, request: api.Batch, *, omit_sensitive: bool = False) -> api.Batched:
         def work(writer: Writer) -> api.Batched:

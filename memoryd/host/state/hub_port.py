@@ -8,6 +8,9 @@ from memoryd.model.errors import InvalidArgument
 from memoryd.model.names import StoreName
 from memoryd.store.store import Store
 
+QUEUED_FOR = "hub_queue"
+"""The catalog's note of the hub that its queue is for. Any other may lack any store's changes."""
+
 
 class HubPort(Protocol):
     """The host's side of sharing stores. The `sync` package stands behind it, if there is a hub."""

@@ -87,9 +87,9 @@ class Snapshots:
             yield History(db)
 
     def snapshot_if_changed(
-        self, store: Store, cause: str, *, by: Lease | None = None
+        self, store: Store, cause: str, *, by: Lease | None = None, strict: bool = False
     ) -> list[str]:
-        """Returns warnings. Trouble with history is one of them: it never stops a task."""
+        """Returns warnings. Unless `strict`, trouble with history is one: it never stops a task."""
         warnings = self._try_to_collect(store)
         scan = store.scan()
         row = self._index.row(store.name)
@@ -101,6 +101,10 @@ class Snapshots:
                 not_covered = self.take(store, cause, scan, by=by)
             except FAULTS as error:
                 self._context.emit(Event.SNAPSHOT_FAILED, store.name, error=str(explain(error)))
+                if strict:
+                    raise
+                with suppress(*FAULTS):  # A sync takes the snapshot again, until that works.
+                    self._context.hub.changed(store)
                 return [*warnings, f"cannot take a snapshot of {store.name}: {explain(error)}"]
         return [
             *warnings,

@@ -233,6 +233,9 @@ class SyncedStore:
     pulled: Annotated[int, "Files and records."]
     pushed: int
     conflicts: int
+    warnings: Annotated[list[str], "What was not sent, or not applied."] = field(
+        default_factory=list
+    )
 
 
 @struct

@@ -11,6 +11,8 @@ from memoryd.model.errors import InvalidArgument, InvalidSource
 
 @dataclass(frozen=True)
 class Rules:
+    """What one layer requires of its records, and how many it holds by default."""
+
     bound: int
     drops_oldest: bool = True
     """When it is full. If not, the add is refused."""
@@ -33,6 +35,8 @@ MOST_REVISIONS = 100
 
 @dataclass(frozen=True)
 class StoreSettings:
+    """One store's switches and limits for its records."""
+
     read: bool = True
     write: bool = True
     bounds: dict[str, int] = field(default_factory=dict)

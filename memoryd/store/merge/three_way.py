@@ -57,6 +57,7 @@ class Merge:
         self._bases = bases
         self._origin = origin
         self._options = options
+        self._who = "another host" if bases.source == HUB else "this task"
         self._known = bases.all()
         self._writer = Writer(editor, files, bases.db, origin, self.result)
 
@@ -163,7 +164,7 @@ class Merge:
         if reason:
             self._keep(staged, path, [path], reason)
         elif old and not seen:
-            self._warn(path, "had been deleted there, and is back since this task edited it")
+            self._warn(path, f"had been deleted there, and is back since {self._who} edited it")
         with self._bases.db.write():
             self._bases.set(path, new, theirs)
             if after is not None and not (after == ours and current and mode == current.st_mode):
@@ -203,7 +204,7 @@ class Merge:
         elif present:
             self._keep(staged, group, present, reason)
         else:
-            self._warn(group, f"keeps what this task deleted of it, since {reason}")
+            self._warn(group, f"keeps what {self._who} deleted of it, since {reason}")
         with self._bases.db.write():
             self._bases.remove(old)
             for path, base in new.items():

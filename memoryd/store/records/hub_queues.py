@@ -63,8 +63,9 @@ def share(db: Database, id: str, digest: str | None, expires: str | None = None)
 
 
 def queued(db: Database, most: int) -> list[Queued]:
-    """Deletions first, and then the oldest."""
-    sql = """SELECT outbox.id, data, expires FROM outbox LEFT JOIN records USING (id)
+    """Deletions first, and then the oldest. Scratch may have taken a deleted record's id."""
+    sql = """SELECT outbox.id, data, expires FROM outbox
+             LEFT JOIN records ON records.id = outbox.id AND layer != 'scratch'
              ORDER BY seq LIMIT ?"""
     return [Queued(*row) for row in db.read(sql, most)]
 

@@ -26,6 +26,8 @@ _SETTINGS = f"{CLASHES}settings.json"
 
 @dataclass
 class Received:
+    """What became of the records that were taken in."""
+
     added: int = 0
     skipped: int = 0
     clashes: list[Record] = field(default_factory=list)
