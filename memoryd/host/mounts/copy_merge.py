@@ -144,10 +144,33 @@ class CopyMerger:
         files = places.scan(home, copy.lease.runtime).files
         in_store = next((each for each, entry in files.items() if entry.path == path), "")
         with store.database() as db:
-            base = set((Bases(db, copy.id).text(in_store) or b"").splitlines())
-        with suppress(OSError):
-            return any(base) and base <= set(home.read(path, merge.MAX_SIZE).splitlines())
-        return False
+            return _has_lines(home, path, Bases(db, copy.id).text(in_store))
+
+    def forget_replaced(self, locked: LockedStore, copy: Copy, home: fs.Folder) -> None:
+        """Drop the base of each file that has gone, or that lacks some of what it had.
+
+        Such a file may be no edit of the copy's, but a stranger with the same name. With no base it
+        merges as a new file, which takes nothing from the store.
+        """
+        if (store := locked.with_database()) is None:
+            return
+        files = places.scan(home, copy.lease.runtime).files
+        with store.database() as db:
+            bases = Bases(db, copy.id)
+            changed = bases.changed(home, files)
+            replaced = [
+                path
+                for path in (*changed.paths, *changed.unreadable)
+                if not _has_lines(home, files[path].path, bases.text(path))
+            ]
+            bases.remove([*replaced, *(bases.all().keys() - files.keys())])
+
+
+def _has_lines(home: fs.Folder, path: str, base: bytes | None) -> bool:
+    lines = set((base or b"").splitlines())
+    with suppress(OSError):
+        return any(lines) and lines <= set(home.read(path, merge.MAX_SIZE).splitlines())
+    return False
 
 
 def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome) -> None:

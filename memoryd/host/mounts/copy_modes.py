@@ -108,6 +108,7 @@ class CopyMode:
                 f"Files in {home.path} were made anew after the lease had lapsed. They are taken "
                 "as its task's, and nothing is deleted from the store."
             )
+            self._merger.forget_replaced(visit.locked, copy, home)
             copy = self._copies.save(visit.locked, replace(copy, state=State.CLEARING))
         return self._copies.claim(copy, home)
 

@@ -119,6 +119,44 @@ def test_the_lapsed_lease_may_claim_them_and_that_deletes_nothing(
     assert (daemon.files("alice"), os.listdir(home)) == (ALICE | {"late.md": "late\n"}, [])
 
 
+@pytest.mark.parametrize("claimant", ["release", "the same store"])
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ({"notes.md": "first\nsecond\n"}, {"notes.md": "seed\n"}),
+        ({"notes.md": "first\nsecond\n"}, {"notes.md": "second\nseed\n"}),
+        ({"notes.bin": "first\0second"}, {"notes.bin": "seed\0"}),
+        ({"notes": "first\nsecond\n"}, {"notes/a.md": "seed\n"}),
+    ],
+)
+def test_a_file_that_was_made_anew_is_no_edit_of_the_one_that_the_copy_had(
+    daemon, home, holder, claimant, old, new
+):
+    daemon.seed("alice", old)
+    lease = lapse(daemon, home, holder, "copy")
+    shell(home, "rm -rf ./*")
+    tree(home / "memories", new)
+    if claimant == "release":
+        lease.release()
+    else:
+        daemon.client.mount("alice", home, mode="copy").release()
+    live = "".join(daemon.files("alice").values())
+    assert (live.count("first"), live.count("second")) == (1, 1)
+    assert "seed" in live or holding(daemon.folder("alice/default") / "conflicts", "seed")
+
+
+def test_a_file_that_was_made_anew_with_all_its_lines_brings_no_deleted_one_back(
+    daemon, home, holder
+):
+    daemon.seed("alice", {"notes.md": "first\nsecond\n"})
+    lease = lapse(daemon, home, holder, "copy")
+    tree(daemon.folder("alice/default") / "files", {"notes.md": "second\n"})
+    shell(home, "rm -rf ./*")
+    tree(home / "memories", {"notes.md": "first\nsecond\nthird\n"})
+    lease.release()
+    assert daemon.files("alice") == {"notes.md": "second\nthird\n"}
+
+
 def test_releasing_a_readonly_lease_sets_aside_what_took_its_place(daemon, home, holder):
     daemon.seed("alice", ALICE)
     lease = lapse(daemon, home, holder, "readonly")
