@@ -83,12 +83,25 @@ def _erase(run, store, lines, **selection):
         send(force=True)
     run.counts["erasures"] += 1
     run.oracle.erase(lines)
-    leased = dict(run.leases())
+    leased = run.leases()
     for task in (each for each in run.tasks if each.store == store):
-        if not selection or (task in damaged and str(task.number) not in leased):
-            task.stop_writers()
+        if task.mode == "copy" and "path" in selection:
+            task.erased_paths.add(selection["path"])
+        if not selection:
             task.is_live, task.is_erased = False, True
+        elif task in damaged and (str(task.number), store) not in leased:
+            _stop_ended(run, task)
     run.oracle.check_bytes()
+
+
+def _stop_ended(run, task):
+    """An erasure has saved its folder and ended its lease. Its conversation's lease goes on."""
+    task.stop_writers()
+    task.is_live, task.is_erased = False, True
+    run.oracle.acknowledge(task.in_home)
+    if task.conversation:
+        assert (str(task.number), task.conversation) in run.leases(), "its conversation was ended"
+        run.lapse(task)
 
 
 def prune(run):
