@@ -68,7 +68,7 @@ class _InHome(Tree):
         for place in self.places:
             try:
                 if place.is_file:
-                    found = ((path, folder.stat(path)) for path in homes.content(folder, place))
+                    found = ((path, folder.stat(path)) for path in _real(folder, place))
                     scan.entries += [fs.Entry(path, stat) for path, stat in found if stat]
                 elif folder.is_folder(place.home):
                     with folder.child(place.home) as top:
@@ -111,6 +111,12 @@ class _HandedOver(_InHome):
     def of(cls, handover: Handover) -> "_HandedOver":
         hidden = [Place(handover.hidden)]
         return cls(handover.lease, hidden, "handovers", prefix=handover.place.folders[1])
+
+
+def _real(home: fs.Folder, place: Place) -> list[str]:
+    """What is at a file's place, other than the link that is only the way to the store's file."""
+    paths = homes.content(home, place)
+    return [path for path in paths if not (path == place.home and home.link_target(path))]
 
 
 def _in_store(lease: Lease, among: list[Place], path: str) -> str:

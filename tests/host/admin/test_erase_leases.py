@@ -193,6 +193,20 @@ def test_a_replaced_link_is_saved_without_the_match_before_its_lease_is_ended(da
     assert "An erasure ended this lease" in " ".join(lease.release().warnings)
 
 
+@pytest.mark.parametrize("selection", [{"path": "AGENTS.md"}, {"text": "stores"}], ids=str)
+@pytest.mark.parametrize("is_lapsed", [False, True])
+def test_the_link_to_a_single_file_is_no_match(daemon, home, holder, selection, is_lapsed):
+    daemon.seed("coder", {"AGENTS.md": "stores\n"})
+    lease = daemon.client.mount("coder", home, runtime="deepagents", mode="link", pid=holder.pid)
+    if is_lapsed:
+        lapse(daemon, holder)
+    assert daemon.client.erase("coder", force=True, **selection).leases == []
+    with (home / "AGENTS.md").open("a") as file:
+        file.write("later\n")
+    assert not lease.release().erased
+    assert daemon.files("coder") == {"AGENTS.md": "later\n"}
+
+
 def test_run_says_that_an_erasure_ended_its_lease(daemon):
     erase = f"MEMORYD_SOCKET={daemon.socket} {sys.executable} -m memoryd erase coder --force --yes"
     said = daemon.command("run", "coder", "--", "sh", "-c", erase).stderr
