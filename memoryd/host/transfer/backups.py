@@ -1,7 +1,7 @@
 """Writing every store to a backup, and filling an empty state folder from one."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.host.state.context import Context
@@ -31,6 +31,22 @@ _UNFINISHED = "restoring_backup"
 
 
 @dataclass
+class _Gaps:
+    """What keeps a backup from being whole: the cause, by the store's name."""
+
+    left_out: dict[str, str] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)
+
+    def summary(self) -> str | None:
+        for name, cause in self.left_out.items():
+            return f"without {counted(len(self.left_out), 'store')}. {name}: {cause}"
+        for name, cause in self.damaged.items():
+            count = counted(len(self.damaged), "store")
+            return f"with a damaged database in {count}. {name}: {cause}"
+        return None
+
+
+@dataclass
 class Backups:
     """The maker and restorer of a whole host's backups. It takes one store at a time."""
 
@@ -51,30 +67,29 @@ class Backups:
         file = outside(request.file, self._context.state_dir)
         # The earlier file may be a failing store's last copy, so only a whole backup replaces it.
         written = f"{file}.incomplete" if os.path.lexists(file) else file
-        failures: dict[str, str] = {}
+        gaps = _Gaps()
         count = 0
         with (
             self._packer.archive(written, {"kind": "backup"}) as writer,
             self._context.progress.of("backing up", len(names)) as advance,
         ):
             for name in sorted(names):
-                count += self._add(name, writer, warnings, failures)
+                count += self._add(name, writer, warnings, gaps)
                 advance(1)
-            writer.about["left_out"] = list(failures)
-        if written != file and not failures:
+            writer.about["left_out"] = list(gaps.left_out)
+        summary = gaps.summary()
+        if written != file and not summary:
             with fs.Folder.open(os.path.dirname(file)) as folder:
                 os.replace(written, file)
                 folder.sync()
-        shown = written if failures else str(request.file)
+        shown = written if summary else str(request.file)
         self._context.emit(Event.BACKED_UP, file=shown, stores=count, bytes=writer.bytes)
-        for failed, cause in failures.items():
-            raise StorageFailed(
-                f"{written} is written without {counted(len(failures), 'store')}. {failed}: {cause}"
-            )
+        if summary:
+            raise StorageFailed(f"{written} is written {summary}")
         return Archived(str(request.file), count, len(writer.digests), writer.bytes, warnings)
 
     def _add(
-        self, name: StoreName, writer: archive.Writer, warnings: list[str], failures: dict[str, str]
+        self, name: StoreName, writer: archive.Writer, warnings: list[str], gaps: _Gaps
     ) -> bool:
         """Whether the store is in the archive."""
         with self._stores.lock(name) as locked, locked.at().staging() as staged:
@@ -83,19 +98,20 @@ class Backups:
                     if self._index.row(name):  # Otherwise it was erased or emptied meanwhile.
                         warnings.append(f"{name} has no folder any more, and is left out.")
                     return False
-                warnings += self._stage_whole(store, staged)
+                warnings += self._stage_whole(store, staged, gaps)
             except (PermissionError, StorageFailed, StoreBusy) as error:
-                failures[str(name)] = str(explain(error))
+                gaps.left_out[str(name)] = str(explain(error))
                 return False
             writer.add(staged, f"{os.path.relpath(store.path, self._context.state_dir)}/")
         return True
 
-    def _stage_whole(self, store: Store, staged: fs.Folder) -> list[str]:
+    def _stage_whole(self, store: Store, staged: fs.Folder, gaps: _Gaps) -> list[str]:
         warnings = self._packer.copy_files(store, staged, "files")
         with store.files() as files:
             for entry in fs.walk(staged):
                 staged.chown(entry.path, files.owner())
-        warnings += _database_warnings(store)
+        if damage := _database_warnings(store):
+            gaps.damaged[str(store.name)] = damage[0]
         store.lock.close_database()  # Closed, its files are the whole of it.
         self._packer.copy_own(store, staged)
         staged.unlink("name")  # A restore knows a store with a long name only by this.

@@ -75,3 +75,23 @@ def test_one_unreadable_store_does_not_stop_the_backup_of_the_others(daemon, sec
         daemon.client.backup(tmp_path / "all.tar")
     second.client.restore_backup(tmp_path / "all.tar")
     assert second.files("good") == {"a.md": "worth keeping"}
+
+
+@pytest.mark.parametrize("is_set_aside", [False, True])
+def test_a_backup_with_a_damaged_database_leaves_the_earlier_one(
+    daemon, second, tmp_path, is_set_aside
+):
+    daemon.seed("coder", OLD)
+    daemon.client.store("coder").facts.add("only in the database")
+    daemon.client.backup(backup := tmp_path / "all.tar")
+    good = backup.read_bytes()
+    daemon.stop()
+    (daemon.folder("coder") / "store.db").write_bytes(b"\xff" * 8192)
+    daemon.start()
+    if is_set_aside:
+        daemon.client.check(repair=True)
+    with pytest.raises(StorageFailed, match=r"all\.tar\.incomplete .*damaged.*coder/default"):
+        daemon.client.backup(backup)
+    assert backup.read_bytes() == good
+    assert second.client.restore_backup(f"{backup}.incomplete").warnings
+    assert second.files("coder") == OLD

@@ -151,6 +151,8 @@ def test_a_backup_and_its_restore_warn_of_a_damaged_database(daemon, second, sto
         db.seek(8192)
         db.write(b"\xff" * 40_000)
     daemon.start()
-    [warning] = daemon.client.backup(file := daemon.root / "all.tar").warnings
+    with pytest.raises(StorageFailed) as failed:
+        daemon.client.backup(file := daemon.root / "all.tar")
+    warning = str(failed.value)
     assert "check --repair" in warning
     assert "@alice" in second.client.restore_backup(file).warnings[0]
