@@ -1,6 +1,6 @@
 import pytest
 
-from memoryd import AlreadyExists
+from memoryd import AlreadyExists, HubUnavailable
 from tests.support import postgres
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -37,3 +37,17 @@ def test_an_import_keeps_the_settings_that_another_host_gave(fleet):
     b.client.export("@bob", file := b.root / "bob.tar")
     assert "working bound" in b.client.import_("@ann", file).warnings[0]
     assert b.client.store("@ann").stats().layers["working"].bound == 500
+
+
+def test_a_fork_is_refused_while_the_hub_cannot_say_whether_its_name_is_free(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    a.seed("@ann", {"a.md": "Ann's"})
+    a.client.sync()
+    b.seed("@bob", {"b.md": "Bob's"})
+    postgres.stop()
+    try:
+        with pytest.raises(HubUnavailable, match="another host has @ann"):
+            b.client.fork("@bob", "@ann")
+    finally:
+        postgres.start()
+    assert b.names() == ["@bob"]

@@ -16,7 +16,7 @@ from memoryd.host.transfer.packing import Packer, outside
 from memoryd.model import records
 from memoryd.model.api import admin as api
 from memoryd.model.api.records import Record
-from memoryd.model.errors import AlreadyExists
+from memoryd.model.errors import AlreadyExists, HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.records.formats import episodic, jsonl, rex
@@ -103,12 +103,16 @@ class Exports:
 
     def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
-        # A store that only other hosts have would be merged with the fork at the hub.
-        behind = [*self._context.hub.pull(source), *self._context.hub.pull(new)]
+        behind, unchecked = self._context.hub.pull(source), self._context.hub.pull(new)
         with ExitStack() as stack:
             locked = {name: stack.enter_context(self._stores.lock(name)) for name in sorted(names)}
             if locked[new].find():
                 raise AlreadyExists(f"{new} exists. Choose another name, or export and import.")
+            if unchecked:
+                raise HubUnavailable(
+                    f"it isn't known whether another host has {new}, which would be merged with "
+                    f"the fork. Retry when the hub answers. {unchecked[0]}"
+                )
             store = locked[source].existing()
             with locked[new].at().staging() as staged:
                 self._index.check_case(new)
