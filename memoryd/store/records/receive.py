@@ -50,20 +50,23 @@ def check_room(table: Records | None, parsed: Parsed) -> None:
     """An import never pushes a record out: not to make room, and not by lowering a bound."""
     ours = table.settings if table else StoreSettings()
     settings = _settings(ours, parsed)
-    new = Counter(r.layer for r in parsed.records if not (table and rival(table, r)))
-    for layer in (name for name in LAYERS if name != "scratch"):
-        held, bound = table.count(layer) if table else 0, settings.bound(layer)
+    new = Counter((r.layer, scope_of(r)) for r in parsed.records if not (table and rival(table, r)))
+    shared = [(layer, "") for layer in LAYERS if layer != "scratch"]
+    for layer, scope in dict.fromkeys([*shared, *new]):
+        held, bound = table.count(layer, scope) if table else 0, settings.bound(layer)
+        added = new[layer, scope]
         is_theirs = layer in parsed.settings.get("bounds", {})
         if is_theirs and not held:
             continue  # It will be just as it was where it came from.
-        if (new[layer] or bound != ours.bound(layer)) and 0 < bound < held + new[layer]:
+        if (added or bound != ours.bound(layer)) and 0 < bound < held + added:
             advice = (
                 "the source sets that bound, so import it into another store"
                 if is_theirs
                 else "raise that with `memoryd records configure`"
             )
+            whose = " of one caller" if scope else ""
             raise LimitExceeded(
-                f"it would make {held + new[layer]:,} {layer} records, past the bound of "
+                f"it would make {held + added:,} {layer} records{whose}, past the bound of "
                 f"{bound:,}. Nothing was imported; {advice}."
             )
 

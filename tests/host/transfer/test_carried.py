@@ -1,5 +1,7 @@
 """What an export with its import, a fork and a backup carry besides the live files."""
 
+import json
+
 import pytest
 
 from memoryd import LimitExceeded, Step
@@ -185,3 +187,23 @@ def test_a_fork_says_what_it_leaves_out(daemon):
     daemon.seed("coder", {"a.md": "a"})
     (daemon.folder("coder") / "files/link").symlink_to("a.md")
     assert "link is a symlink, and is left out" in daemon.command("fork", "coder", "new").stderr
+
+
+def test_an_import_keeps_each_callers_scratch_within_its_bound(client, store, tmp_path):
+    def source(name, **counts):
+        rows = [
+            {"layer": "scratch", "key": f"{name}{n}", "text": "x", "added_by": {"task": task}}
+            for task, count in counts.items()
+            for n in range(count)
+        ]
+        (tmp_path / name).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        return tmp_path / name
+
+    with pytest.raises(LimitExceeded, match="101 scratch records of one caller"):
+        client.import_("@alice", source("a", one=101))
+    for _ in range(2):
+        client.import_("@alice", source("b", one=100, two=99))
+    with pytest.raises(LimitExceeded, match="101 scratch records of one caller"):
+        client.import_("@alice", source("c", two=2))
+    client.import_("@alice", source("d", two=1))
+    assert client.show("@alice").records == 200
