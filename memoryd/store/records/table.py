@@ -260,15 +260,18 @@ class Records:
         if self._exists(other, scope, episode):
             self._delete(other, scope, episode)
 
-    def delete_oldest(self, layer: str, scope: str, count: int) -> None:
-        oldest = "SELECT seq FROM records WHERE layer = ? AND scope = ? ORDER BY seq LIMIT ?"
-        self._delete(f"seq IN ({oldest})", layer, scope, count)
+    def delete_oldest(self, new: Record, scope: str, count: int, *, spare_sensitive: bool) -> int:
+        """Of the others in a new record's layer."""
+        others = "layer = ? AND scope = ? AND id != ? AND NOT (? AND sensitive)"
+        oldest = f"SELECT seq FROM records WHERE {others} ORDER BY seq LIMIT ?"
+        return self._delete(f"seq IN ({oldest})", new.layer, scope, new.id, spare_sensitive, count)
 
-    def delete_old_ticks(self, run: str | None, ticks: int) -> None:
+    def delete_old_ticks(self, run: str | None, ticks: int, *, spare_sensitive: bool) -> None:
         """The run's episode records that are more than `ticks` behind its newest."""
         in_run = "layer = 'episode' AND run IS ? AND tick NOT NULL"
         newest = self.db.value(f"SELECT max(tick) FROM records WHERE {in_run}", run)
-        self._delete(f"{in_run} AND tick < ?", run, max(newest - ticks, -(2**63)))
+        old = f"{in_run} AND tick < ? AND NOT (? AND sensitive)"
+        self._delete(old, run, max(newest - ticks, -(2**63)), spare_sensitive)
 
     def compact(self) -> None:
         """Leave no trace of what was deleted, in the word index or in the database's pages."""

@@ -97,8 +97,9 @@ class Writer:
     def _trim(self, new: Record) -> None:
         table, layer, scope = self._table, new.layer, self.scope(new.layer)
         ticks, bound = table.settings.retention_ticks, table.settings.bound(layer)
+        spare = self._omit_sensitive and layer != "scratch"  # A scratch is the caller's own.
         if layer == "episode" and ticks is not None and new.tick is not None:
-            table.delete_old_ticks(new.run, ticks)
+            table.delete_old_ticks(new.run, ticks, spare_sensitive=spare)
         if not bound or table.count(layer) <= bound:
             return
         table.delete_expired()
@@ -107,7 +108,12 @@ class Writer:
             raise LimitExceeded(
                 f"it has its bound of {bound:,} {layer}s. Forget some, or raise that."
             )
-        table.delete_oldest(layer, scope, max(count - bound, 0))
+        excess = max(count - bound, 0)
+        if table.delete_oldest(new, scope, excess, spare_sensitive=spare) < excess:
+            raise LimitExceeded(
+                f"sensitive records fill its bound of {bound:,} {layer} records, and a task can't "
+                "push those out. Forget some, or raise that."
+            )
 
     def _expect(self, id: str | None, revision: int | None, *, expired: bool = False) -> Record:
         if (found := self._table.by_id(id, api.View(expired=expired))) is None:

@@ -5,7 +5,7 @@ from itertools import product
 
 import pytest
 
-from memoryd import Client, Step, Tools
+from memoryd import Client, LimitExceeded, Step, Tools
 from memoryd.model.errors import MemorydError
 from tests.support import needs
 
@@ -157,3 +157,36 @@ def test_an_erasure_leaves_nothing_of_a_sensitive_record_that_was_searched(daemo
     daemon.client.erase("@alice", text="482913")
     files = list(daemon.folder("@alice").glob("store.db*"))
     assert files and not any(b"482913" in each.read_bytes() for each in files)
+
+
+@pytest.mark.parametrize("layer", ["working", "episode", "prediction"])
+def test_a_tasks_adds_push_no_sensitive_record_out(daemon, store, layer):
+    def add(caller, id, **more):
+        tick = {"target_tick": 1} if layer == "prediction" else {}
+        caller.batch([Step("add", id, id, layer=layer, **tick, **more)])
+
+    def ids():
+        listed = reply(daemon.client, "@alice", "list_records", {"layer": layer})
+        return {each["id"] for each in listed["records"]}
+
+    add(store, "secret", sensitive=True)
+    store.configure(bounds={layer: 2})
+    task = task_of(daemon, "@alice").store("@alice")
+    for id in "abc":
+        add(task, id)
+    assert ids() == {"secret", "c"}
+    add(task, "own", sensitive=True)
+    with pytest.raises(LimitExceeded, match="sensitive"):
+        add(task, "d")
+    assert ids() == {"secret", "own"}
+    add(store, "e")
+    assert ids() == {"own", "e"}
+
+
+def test_a_tasks_late_tick_ages_no_sensitive_record_out(daemon, store):
+    store.episodes.add("secret", id="secret", tick=1, sensitive=True)
+    store.episodes.add("plain", id="plain", tick=1)
+    store.configure(retention_ticks=5)
+    task_of(daemon, "@alice").store("@alice").episodes.add("late", id="late", tick=100)
+    listed = reply(daemon.client, "@alice", "list_records", {"layer": "episode"})
+    assert {each["id"] for each in listed["records"]} == {"secret", "late"}
