@@ -117,7 +117,7 @@ class Host:
         self.mounts = mounts = Mounts(
             stores, index, space, leases, snapshots, home_locks, copy_table, modes
         )
-        self.writes = Writes(stores, leases, snapshots, mounts, modes)
+        self.writes = Writes(stores, index, leases, snapshots, mounts, modes)
         self.clearer = clearer = Clearer(
             context, stores, leases, home_locks, copy_table, copies, mounts, modes
         )

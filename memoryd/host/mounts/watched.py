@@ -12,6 +12,7 @@ from memoryd.host.mounts.mode import Mode, Watched
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.names import StoreName
@@ -33,6 +34,7 @@ class Writes:
     """The host's half of the watcher. The daemon's half has the watches and the timers."""
 
     _stores: Stores
+    _index: Index
     _leases: Leases
     _snapshots: Snapshots
     _mounts: Mounts
@@ -51,8 +53,9 @@ class Writes:
     def follow_displaced(self, notify: Callable[[str], None]) -> None:
         """Name each store that may have displaced files: at once, and whenever one is seen to."""
         self._snapshots.on_displaced = notify
-        for store in self._leases.stores_with_lapsed():
-            notify(store)
+        for name in self._index.names():  # The lease of whoever writes there may be forgotten.
+            if self._stores.location(name).has_displaced():
+                notify(str(name))
 
     def refresh(self, name: StoreName) -> None:
         """Merge what tasks have written to their copies, and snapshot what is new in the store."""

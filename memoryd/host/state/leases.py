@@ -92,9 +92,6 @@ class Leases:
         """Those that have ended, and still claim a home."""
         return self._select("claim NOT NULL AND ended NOT NULL AND store = ?", str(store))
 
-    def stores_with_lapsed(self) -> set[str]:
-        return {each.store for each in self._select("claim NOT NULL AND ended NOT NULL")}
-
     def standing(self, lease: Lease) -> Standing:
         sql = "SELECT body, claim, reason, outcome FROM leases WHERE id = ?"
         rows = self._catalog.read(sql, lease.id)

@@ -51,15 +51,19 @@ def unwatched(daemon):
     return daemon
 
 
-@pytest.mark.parametrize("restart", [False, True])
-def test_lines_of_a_child_that_outlives_its_lease_go_live(daemon, home, holder, restart):
+@pytest.mark.parametrize("twist", ["none", "restart", "catalog lost"])
+def test_lines_of_a_child_that_outlives_its_lease_go_live(daemon, home, holder, twist):
     daemon.seed("coder", {"log": "old\n"})
     daemon.client.mount("coder", home, pid=holder.pid)
     with open(home / "memories/log", "ab", buffering=0) as file:
         copied(daemon, "merged\n").release()
         holder.kill()
         eventually(lambda: not daemon.client.leases().leases)
-        if restart:
+        if twist == "catalog lost":
+            daemon.kill()
+            for each in daemon.state.glob("catalog.db*"):
+                each.unlink()
+        if twist != "none":
             daemon.restart()
         for line in "first", "second":
             file.write(f"{line}\n".encode())
