@@ -67,7 +67,7 @@ def _erase(run, store, lines, **selection):
     if not run.has(store):  # Its only lines are the seeds of a mount that was refused.
         return
     run.say(f"erase {store} {selection or 'wholly'}")
-    damaged = [task for task in run.live(store) if task.has_replaced_a_link]
+    ending = [task for task in run.tasks if task.has_in_place_of_a_link(lines)]
 
     def send(force):
         options = {"force": force, "request_id": run.request_id(), **selection}
@@ -83,13 +83,14 @@ def _erase(run, store, lines, **selection):
         send(force=True)
     run.counts["erasures"] += 1
     run.oracle.erase(lines)
-    leased = run.leases()
     for task in (each for each in run.tasks if each.store == store):
         if task.mode == "copy" and "path" in selection:
             task.erased_paths.add(selection["path"])
         if not selection:
             task.is_live, task.is_erased = False, True
-        elif task in damaged and (str(task.number), store) not in leased:
+        elif task in ending and not task.is_live:
+            task.is_erased = True  # Its files may be anyone's, so its release sets them aside.
+        elif task in ending:
             _stop_ended(run, task)
     run.oracle.check_bytes()
 

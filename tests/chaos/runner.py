@@ -118,6 +118,7 @@ class Runner:
             reply = None
         self.finish(task)
         if reply is None:
+            self.await_collection(task.store)
             return False
         for warning in reply.warnings:
             self.say(f"  warning: {warning}")
@@ -135,6 +136,10 @@ class Runner:
         self.oracle.acknowledge(task.in_store)
         if task in self.tasks:
             self.tasks.remove(task)
+
+    def await_collection(self, store):
+        """With no release to wait for them, writes to displaced files go live a moment later."""
+        eventually(lambda: not self.oracle.lost(store), timeout=10)
 
     def lapse(self, task):
         """Have a lease end by itself, which saves what its home holds."""

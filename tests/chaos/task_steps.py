@@ -8,7 +8,6 @@ from contextlib import suppress
 from memoryd import HomeBusy, NoSuchLease
 from tests.chaos.oracle import ids_in
 from tests.chaos.tasks import FILES, Writer, clear, remove
-from tests.support.waiting import eventually
 
 STORES = "coder/default", "coder/research", "@alice"
 MOST_TASKS = 7
@@ -154,7 +153,7 @@ def reuse_home(run):
         run.released.remove(old)
     else:
         run.finish(old)
-        eventually(lambda: not run.oracle.lost(old.store), timeout=5)  # No request waits for it.
+        run.await_collection(old.store)
         run.evicted.append(old)
     how = run.pick(["as left", "moved", "after rm -rf ./*", "emptied", "made anew"])
     run.say(f"reuse the home of {old}: {how}")

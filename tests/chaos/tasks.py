@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import Popen
 
-from tests.chaos.oracle import Fate, Line, Oracle
+from tests.chaos.oracle import Fate, Line, Oracle, ids_in
 
 CONVERSATION = "state.db"
 _IN_MEMORIES = {
@@ -80,9 +80,10 @@ class Task:
     def reaches_store(self, path):
         return self.mode == "direct" or self.top(path).is_symlink()
 
-    @property
-    def has_replaced_a_link(self):
-        return self.mode == "link" and not all(map(self.reaches_store, self.text_paths))
+    def has_in_place_of_a_link(self, lines):
+        real = [p for p in self.text_paths if self.mode == "link" and not self.reaches_store(p)]
+        found = {id for path in real for id in ids_in(self.file(path))}
+        return any(line.id in found for line in lines)
 
     @property
     def to_be_saved(self):
