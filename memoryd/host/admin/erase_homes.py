@@ -26,11 +26,14 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.locked import LockedStore
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.traces import Traces
 from memoryd.model.runtimes import Place, is_below
 from memoryd.store.erase.files import Tree
 from memoryd.store.erase.plan import Location, Plan, Selection
+from memoryd.store.erase.tables import History, MergeBases
 from memoryd.store.files import edit, places
 from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Scan
@@ -234,7 +237,8 @@ class Homes(Location):
         plan.not_reached += self._parts.mounts.revoke_all(self._locked)
         for copy in self._parts.table.of(self._locked.name):
             self._parts.filter.forget(copy)
-            self._parts.table.save(_without_names(replace(copy, erasures=[]), lambda _: True))
+            bare = replace(copy, erasures=[], traces={})
+            self._parts.table.save(_without_names(bare, lambda _: True))
 
     def _mark_copies(self, plan: Plan) -> None:
         """Before any base is cut, or a failure could leave the text looking newly added."""
@@ -244,11 +248,27 @@ class Homes(Location):
             is_concerned = plan.family_has_match or copy.id in self._unsearched
             if erasure and is_concerned and copy.state.merges and erasure not in copy.erasures:
                 marked = replace(marked, erasures=[*copy.erasures, erasure])
+                if erasure.scope == "path":
+                    traces = {erasure.id: self._traces(plan, copy, erasure.salt)}
+                    marked = replace(marked, traces=copy.traces | traces)
                 if plan.selection != Selection():
                     self._parts.filter.learn(copy, erasure, plan.selection)
             # The store's record may have names that the catalog's no longer has.
             if is_concerned or marked != copy:
                 self._parts.copies.save(self._locked, marked)
+
+    def _traces(self, plan: Plan, copy: Copy, salt: str) -> Traces:
+        """Of all that its task may have read at the erased path."""
+        sources: list[Tree | Location] = []
+        if is_searched := copy.id not in self._unsearched:
+            sources.append(_InHome(copy.lease, copy.lease.places, "copies"))
+        if store := self._locked.with_database():
+            sources += [MergeBases(store), History(store)]
+        erased = (each for source in sources for each in source.contents() if plan.takes(each.path))
+        try:
+            return Traces.of(salt, erased, is_complete=is_searched)
+        except (*FAULTS, SetAside):
+            return Traces(salt)
 
     def _follow_cuts(self, tree: _InHome) -> None:
         """Know the copy by its files as they are now, and keep their padding out of the store.

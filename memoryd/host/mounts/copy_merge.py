@@ -86,8 +86,7 @@ class CopyMerger:
         for path, why in filtered.held.items():
             found.unreadable[path] = why  # So that it stays in the home.
             if ending:
-                advice = "Take the text out, or remove the file, and release again."
-                outcome.leave(lease.home or "", f"{why}. That file isn't kept. {advice}")
+                outcome.leave(lease.home or "", why)
         return found
 
     def _apply(

@@ -18,6 +18,7 @@ from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.lease import Lease
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.traces import Traces
 from memoryd.model.names import StoreName
 from memoryd.store.store import Store
 
@@ -53,6 +54,8 @@ class Copy:
     """By path in the home: its places and a few files in each, when they were last its task's."""
     erasures: list[Erasure] = field(default_factory=list)
     """Those of a text or a path since it was made, which its merges must not bring back."""
+    traces: dict[str, Traces] = field(default_factory=dict)
+    """What the files at each erased path held, by the erasure's id."""
 
     @property
     def id(self) -> str:

@@ -25,6 +25,8 @@ class Format:
     harm_if_unreadable = ""
     """What the agent then does, as the end of a sentence."""
     why_not_cut = "isn't plain text"
+    has_free_lines = False
+    """Whether any line can go and leave a file of the same kind."""
 
     def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
         """For two sides that differ from each other and from the base. See `formats.merge`."""
@@ -32,6 +34,10 @@ class Format:
 
     def cut(self, content: bytes, text: Text) -> Cut | None:
         """The content without the parts that hold the text. None if that would break it."""
+        return None
+
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        """Without the smallest parts that hold these spans. The content has no BOM."""
         return None
 
     def passages(self, content: bytes) -> Iterator[tuple[int, str]]:

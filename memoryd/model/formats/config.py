@@ -20,6 +20,8 @@ _MOST_PARSED = 4_000_000
 class _Checked(Lines):
     """A format in which one line can change the meaning of others."""
 
+    has_free_lines = False
+
     def keys(self, text: str) -> Iterator[Keys]:
         """The keys that lead to each value. Raises ValueError if it doesn't parse."""
         raise NotImplementedError

@@ -49,6 +49,8 @@ class UnnamedJson(Lines):
 class Json(UnnamedJson):
     """A file whose name says JSON, so that a merge must leave it so."""
 
+    has_free_lines = False
+
     def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
         result, reason = super().merge(base, ours, theirs)
         if _parses(ours) and not _parses(result):

@@ -18,6 +18,8 @@ _PASSAGE = 600
 class Lines(Format):
     """Text whose lines end in LF, CRLF or CR."""
 
+    has_free_lines = True
+
     def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
         if base is None:
             return super().merge(base, ours, theirs)
@@ -37,7 +39,6 @@ class Lines(Format):
         return None if text.is_in(Content.of(left)) else Cut(bom + left, count)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
-        """Without the smallest parts that hold these spans. The content has no BOM."""
         doomed = lines_at(content, spans)
         count = sum(len(content[start:end].splitlines()) for start, end in doomed)
         return Cut(without(content, doomed), count)

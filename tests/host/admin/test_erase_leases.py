@@ -145,7 +145,7 @@ def test_a_task_that_saves_what_it_had_read_brings_nothing_back(daemon, home, se
     daemon.client.erase("coder", **selection, force=True)
     if restart:
         daemon.restart()
-    tree(home / "memories", {"z.md": "a zebra\n", "b.md": "mine\n"})
+    tree(home / "memories", {"z.md": "zebra\n", "b.md": "mine\n"})
     assert "is left out" in " ".join(daemon.client.release(lease.lease).warnings)
     assert (daemon.files("coder")["b.md"], holding(daemon.state, "zebra")) == ("mine\n", [])
 

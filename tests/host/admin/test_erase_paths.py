@@ -1,0 +1,94 @@
+import pytest
+
+from tests.support.files import holding, tree
+from tests.support.waiting import eventually
+
+
+def erased_under_a_copy(daemon, home, files, path):
+    daemon.seed("coder", files)
+    lease = daemon.client.mount("coder", home, mode="copy")
+    daemon.client.erase("coder", path=path, force=True)
+    return lease
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("a.md", "zebra\n---\n", "new\n---\n"),
+        ("a.json", '{"facts": ["zebra"]}', '{"facts": ["new"]}'),
+        ("a.md", "\0zebra", "new\n"),
+    ],
+)
+def test_a_new_file_at_an_erased_path_is_kept(daemon, home, path, old, new):
+    lease = erased_under_a_copy(daemon, home, {path: old}, path)
+    tree(home / "memories", {path: new})
+    released = lease.release()
+    assert (released.warnings, released.unsaved, daemon.files("coder")) == ([], [], {path: new})
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    ("saved", "left"),
+    [
+        ("zebra one\nzebra two\n", {}),
+        ("zebra two\r\n\r\n", {}),
+        ("zebra one\nmine\n  zebra two\n", {"d/a.md": "mine\n"}),
+    ],
+)
+def test_only_new_lines_of_a_stale_buffer_are_kept(daemon, home, saved, left, restart):
+    lease = erased_under_a_copy(daemon, home, {"d/a.md": "zebra one\nzebra two\n"}, "d")
+    if restart:
+        daemon.restart()
+    tree(home / "memories", {"d/a.md": saved})
+    assert "is left out" in " ".join(daemon.client.release(lease.lease).warnings)
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == (left, [])
+
+
+def test_lines_that_the_copy_had_not_merged_or_no_longer_had_stay_erased(daemon, home):
+    daemon.seed("coder", {"a.md": "zebra before\n"})
+    daemon.probe("skip", "notice writes")
+    lease = daemon.client.mount("coder", home, mode="copy")
+    tree(home / "memories", {"a.md": "zebra unmerged\n"})
+    daemon.client.erase("coder", path="a.md", force=True)
+    tree(home / "memories", {"a.md": "zebra before\nzebra unmerged\nmine\n"})
+    lease.release()
+    assert daemon.files("coder") == {"a.md": "mine\n"}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "saved"),
+    [
+        ("a.bin", "\0zebra", "\0zebra, mine"),
+        ("a.json", '["zebra"]', '["zebra", "mine"]'),
+        ("a.toml", "[zebra]\na = 1\n", "[zebra]\nmine = 1\n"),
+        ("a.md", "".join(f"zebra {n}\n" for n in range(20_001)), "zebra 7\nmine\n"),
+    ],
+    ids=["binary", "json", "toml", "long"],
+)
+def test_a_file_whose_old_part_cannot_be_told_or_cut_stays_in_its_home(
+    daemon, home, path, old, saved
+):
+    lease = erased_under_a_copy(daemon, home, {path: old}, path)
+    tree(home / "memories", {path: saved, "b.md": "other\n"})
+    released = lease.release()
+    assert released.unsaved and "another name" in " ".join(released.warnings)
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"b.md": "other\n"}, [])
+    (home / "memories" / path).rename(home / "memories/kept")
+    assert not daemon.client.release(lease.lease).unsaved
+    assert daemon.files("coder")["kept"] == saved
+
+
+def test_a_file_in_a_home_that_was_out_of_reach_is_neither_merged_nor_destroyed(
+    daemon, home, holder
+):
+    daemon.seed("coder", {"a.md": "zebra\n"})
+    lease = daemon.client.mount("coder", home, mode="copy", pid=holder.pid)
+    holder.kill()
+    eventually(lambda: not daemon.leases())
+    tree(home / "memories", {"a.md": "zebra\nzebra unseen\n"})
+    moved = home.rename(home.with_name("moved"))
+    daemon.client.erase("coder", path="a.md")
+    moved.rename(home)
+    assert lease.release().unsaved
+    assert holding(daemon.state, "zebra") == []
+    assert "unseen" in (home / "memories/a.md").read_text()
