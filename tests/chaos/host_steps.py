@@ -84,8 +84,6 @@ def _erase(run, store, lines, **selection):
     run.counts["erasures"] += 1
     run.oracle.erase(lines)
     for task in (each for each in run.tasks if each.store == store):
-        if task.mode == "copy" and "path" in selection:
-            task.erased_paths.add(selection["path"])
         if not selection:
             task.is_live, task.is_erased = False, True
         elif task in ending and not task.is_live:

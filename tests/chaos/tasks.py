@@ -47,8 +47,6 @@ class Task:
     """What it wrote straight into the store. That is all live by the time the task is over."""
     in_home: list[Line] = field(default_factory=list)
     """What it wrote in a copy, or in place of a link."""
-    erased_paths: set[str] = field(default_factory=set)
-    """Those that were erased during its copy's life, where its writes are left out."""
     writers: list["Writer"] = field(default_factory=list)
     _numbers: itertools.count = field(default_factory=itertools.count)
 
@@ -88,7 +86,7 @@ class Task:
     @property
     def to_be_saved(self):
         """What the end of its lease saves of its home, unless a release says otherwise."""
-        return [line for line in self.in_home if line.path not in self.erased_paths]
+        return list(self.in_home)
 
     def new_line(self, path, how):
         fate = Fate.DROPPED if self.mode == "readonly" else Fate.PENDING
