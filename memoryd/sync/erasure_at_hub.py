@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from memoryd.model import records
-from memoryd.model.erasing import goes_with
+from memoryd.model.erasing import goes_with, settings
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.text import Text, said_in
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
-from memoryd.sync.items import FILE, RECORD, Item
+from memoryd.sync.items import FILE, RECORD, SETTINGS, Item
 
 
 def at_path(erasure: Erasure, items: Sequence[Item]) -> list[Item]:
@@ -60,6 +60,8 @@ def _searchable(items: Sequence[Item]) -> Iterator[Content]:
             yield Content.of_string(said_in(records.from_json(item.content.decode())))
         elif item.content and item.kind == FILE:
             yield Content.of(item.content, os.fsdecode(item.key))
+        elif item.content and item.kind == SETTINGS:
+            yield from settings.contents(item.content)
 
 
 def _with_expiry(item: Item) -> Item:
@@ -79,4 +81,4 @@ def _without(text: Text, item: Item, runtime: Runtime) -> bytes | None:
     if item.kind == RECORD and text.is_in_record(record := records.from_json(content.decode())):
         left = text.left_of(record)
         return records.to_json(left).encode() if left else None
-    return content
+    return settings.without(text, content) if item.kind == SETTINGS else content

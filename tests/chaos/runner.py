@@ -125,8 +125,7 @@ class Runner:
         assert task.is_erased or not reply.erased, "no erasure has ended that lease"
         warned = home_is_gone and any(str(task.home) in each for each in reply.warnings)
         if not (warned or reply.erased):
-            left_out = any("A path was erased" in each for each in reply.warnings)
-            self.oracle.acknowledge(task.to_be_saved if left_out else task.in_home)
+            self.oracle.acknowledge(task.in_home)
         return not home_is_gone
 
     def finish(self, task):
@@ -155,7 +154,7 @@ class Runner:
         eventually(lambda: str(task.number) not in dict(self.leases()))
         task.is_live = False
         self.counts["lapses"] += 1
-        self.oracle.acknowledge(task.to_be_saved)
+        self.oracle.acknowledge(task.in_home)
 
     def leases(self):
         """The task and the store of each live lease."""

@@ -178,7 +178,7 @@ def reuse_home(run):
             return  # The home may hold memory that isn't saved, so it is kept as it is.
         _mount(run, task)
     if not (is_cleared or old.is_erased):
-        run.oracle.acknowledge(old.to_be_saved)
+        run.oracle.acknowledge(old.in_home)
 
 
 def _import_seed(run, task):

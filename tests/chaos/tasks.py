@@ -83,11 +83,6 @@ class Task:
         found = {id for path in real for id in ids_in(self.file(path))}
         return any(line.id in found for line in lines)
 
-    @property
-    def to_be_saved(self):
-        """What the end of its lease saves of its home, unless a release says otherwise."""
-        return list(self.in_home)
-
     def new_line(self, path, how):
         fate = Fate.DROPPED if self.mode == "readonly" else Fate.PENDING
         origin = f"{how} by {self}"

@@ -7,6 +7,7 @@ from memoryd import CannotErase, HubUnavailable, StorageFailed
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
+from tests.support.samples import episodic
 from tests.support.waiting import eventually
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -299,3 +300,20 @@ def test_the_id_of_a_record_forgotten_while_the_hub_was_down_is_never_sent(fleet
     postgres.start()
     fleet.sync()
     assert "ann@example.com" not in fleet.dump()
+
+
+def test_a_text_in_a_stores_settings_goes_from_the_hub_and_every_host(fleet):
+    a, b = fleet.host(), fleet.host()
+    tree(a.root / "in", {"source": episodic(notes=[SECRET, "keep"])})
+    a.client.import_("coder", a.root / "in/source")
+    a.client.sync()
+    b.client.sync("coder")
+    assert SECRET in fleet.dump() and holding(b.state, SECRET)
+
+    a.client.erase("coder", text=SECRET)
+
+    fleet.sync()
+    assert_gone(fleet)
+    b.client.export("coder", out := b.root / "out.json", format="episodic")
+    assert out.read_text() == episodic(notes=["keep"])
+    assert a.conflicts("coder") == b.conflicts("coder") == []

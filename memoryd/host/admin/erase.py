@@ -186,8 +186,14 @@ class Eraser:
     def _plans(self, locked: LockedStore, selection: Selection) -> Iterator[Plan]:
         """Homes come after the folder, so that what is saved from one meets files that are cut."""
         runtime = self._snapshots.editor(locked.find() or locked.at()).runtime
+        last = Plan(locked.name, selection, runtime)
+        if selection.path:  # A task may have renamed a file, and the store not have heard of it.
+            for location in self._locations.elsewhere(locked):
+                with suppress(*FAULTS):  # Its plan says what can't be read.
+                    for content in (each for each in location.contents() if last.takes(each.path)):
+                        last.same.add(content.path, content.read())
         for store in locked.every_folder():
-            plan = Plan(locked.name, selection, runtime)
+            plan = Plan(locked.name, selection, runtime, replace(last.same, versions=set()))
             if selection.everything:
                 place, count = "trash" if store.trashed else "store", len(store.scan().files)
                 plan.erased.append(Erasure(str(store.name), place, None, count))
@@ -197,8 +203,8 @@ class Eraser:
                 _ask(self._locations.in_folder(store), plan)
                 plan.steps = [partial(self._change, locked, store, plan, plan.steps)]
             yield plan
-        _ask(self._locations.elsewhere(locked), plan := Plan(locked.name, selection, runtime))
-        yield plan
+        _ask(self._locations.elsewhere(locked), last)
+        yield last
 
     # Applying
 

@@ -17,6 +17,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import DiskFull
 from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.records.receive import CLASHES
 
 BLANK = "(erased)"
 _OURS = frozenset(
@@ -121,6 +122,8 @@ def _goes(plan: Plan, text: str) -> bool:
     """The text may be a path in the store, or a message that has one."""
     selection = plan.selection
     if selection.path is None:
-        return selection.everything or selection.is_in_name(text)
+        # A record's conflict is named by a digest, and nothing here tells of which record.
+        is_digest = selection.text is not None and CLASHES in text
+        return selection.everything or is_digest or selection.is_in_name(text)
     mention = rf"(?<![\w.-]){re.escape(composed(selection.path))}(?!\w)"
     return bool(re.search(mention, composed(text)))

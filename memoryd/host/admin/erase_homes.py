@@ -14,6 +14,7 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.fs.shrink import shrink
+from memoryd.host.admin import erase_leftovers
 from memoryd.host.mounts import homes
 from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.copy_table import Copy, CopyTable, State
@@ -26,7 +27,6 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.outcome import Outcome
-from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.locked import LockedStore
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.traces import Traces
@@ -182,7 +182,11 @@ class Homes(Location):
                 yield from tree.contents()
 
     def plan(self, plan: Plan) -> None:
-        self._name_what_is_set_aside(plan)
+        outcomes = self._parts.leases.outcomes_of(str(self._locked.name))
+        unsaved = (path for _, outcome in outcomes for path in outcome.get("unsaved", ()))
+        erase_leftovers.name_what_is_set_aside(plan, unsaved)
+        for lease in self._leases():
+            erase_leftovers.name_backups(plan, lease)
         if plan.selection.everything:
             copies = self._parts.table.of(self._locked.name)
             plan.report("copies", None, sum(each.state is not State.ERASED for each in copies))
@@ -223,13 +227,6 @@ class Homes(Location):
             if tree.place == "homes":  # Its release then sets them aside, and says so.
                 plan.steps.append(partial(self._parts.mounts.revoke, self._locked, lease))
 
-    def _name_what_is_set_aside(self, plan: Plan) -> None:
-        """No store took those files, since they may be anyone's."""
-        for _, outcome in self._parts.leases.outcomes_of(str(self._locked.name)):
-            for path in outcome.get("unsaved", ()):
-                if f"/{homes.hidden('unsaved-')}" in path and posixpath.lexists(path):
-                    plan.not_reached.append(f"the files that were set aside in {path}")
-
     # The steps
 
     def _revoke_all(self, plan: Plan) -> None:
@@ -267,7 +264,7 @@ class Homes(Location):
         erased = (each for source in sources for each in source.contents() if plan.takes(each.path))
         try:
             return Traces.of(salt, erased, is_complete=is_searched)
-        except (*FAULTS, SetAside):
+        except FAULTS:
             return Traces(salt)
 
     def _follow_cuts(self, tree: _InHome) -> None:

@@ -16,7 +16,7 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.erasing.content import Content
 from memoryd.model.names import StoreName
-from memoryd.store.erase import displaced, files, records, tables
+from memoryd.store.erase import displaced, files, lineage, records, settings, tables
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.store import Store
 
@@ -37,7 +37,6 @@ FREE_OF_CONTENT = {
     "store/pinned": "empty",
     "store/hub": "ids of erasures",
     "store.db/counts": "numbers",
-    "store.db/notes": "settings, a model's name, and the position at the hub",
     "catalog.db/stores": "names of stores, numbers and times",
     "catalog.db/unsettled": "names of stores",
     "catalog.db/notes": "flags and times",
@@ -72,6 +71,7 @@ class Locations:
     def in_folder(self, store: Store) -> list[Location]:
         """Those in a store's own folder, which go with it when all of it is erased."""
         found: list[Location] = [
+            lineage.Lineage(store),
             files.LiveFiles(self._snapshots.editor(store)),
             displaced.DisplacedFiles(store),
             files.Conflicts(store),
@@ -80,9 +80,10 @@ class Locations:
             found += [
                 records.StoredRecords(store),
                 records.RecordIds(store),
+                settings.StoredSettings(store),
                 tables.PendingWrites(store),
-                tables.History(store),
                 tables.MergeBases(store),
+                tables.History(store),  # After the others, which know a renamed file only by it.
                 tables.Outgoing(store),
             ]
         now = self._context.clock.now()

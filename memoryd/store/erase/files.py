@@ -11,12 +11,13 @@ from memoryd.model.api.records import Record
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
 from memoryd.model.formats import format_of
+from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.erase.records import search_record
 from memoryd.store.files import edit, read, swap
 from memoryd.store.merge import conflicts
-from memoryd.store.records.receive import CLASHES
+from memoryd.store.records.receive import CLASHES, clash_path
 from memoryd.store.store import Scan, Store
 
 _TRIES = 5
@@ -75,6 +76,11 @@ class Tree:
             taken = self._taken(plan, folder, scan)
             for entry in taken:
                 plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
+            plan.not_reached += [
+                f"{folder.join(entry.path)}, which has the same content and needs its own --path"
+                for entry in scan.files
+                if entry not in taken and _is_same(plan, folder, entry)
+            ]
             clean = {
                 (entry.path, entry.version)
                 for entry in scan.entries
@@ -147,6 +153,14 @@ class Tree:
         return True
 
 
+def _is_same(plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+    """Whether it is what a file at the erased path is, or once was."""
+    if entry.stat.st_size in plan.same.sizes and not in_git(entry.path):
+        with suppress(OSError):
+            return folder.digest(entry.path) in plan.same.digests
+    return False
+
+
 def _chunks(folder: fs.Folder, path: str) -> Iterator[bytes]:
     """Nothing, if it has gone since the scan."""
     with suppress(FileNotFoundError, fs.NotRegular):
@@ -208,6 +222,12 @@ class _Kept(Tree):
         with self.store.folder() as top, top.child(self.path) as folder:
             yield folder
 
+    def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
+        """Also the erased file under a name that it no longer has."""
+        former = (entry for entry in scan.files if entry.path not in plan.same.live)
+        same = dict.fromkeys(entry for entry in former if _is_same(plan, folder, entry))
+        return super()._taken(plan, folder, scan) | same
+
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         if not (plan.selection.text and (kept := _records_in(folder, entry))):
             return super().plan_entry(plan, folder, entry)
@@ -264,6 +284,20 @@ class Conflicts(Location):
             # One that an earlier try emptied still has the file's name in its about.json.
             if side.plan(plan) or not _has_files(side):
                 plan.steps.append(partial(self._drop_if_empty, holder, side))
+            if plan.selection.text:
+                plan.steps.append(partial(self._rename_record, holder, side))
+
+    def _rename_record(self, holder: str, side: _Kept) -> None:
+        """A record's file is named by its digest, which must not outlast a part that is erased."""
+        with self.store.folder() as top:
+            if not top.is_folder(f"{side.path}/{CLASHES}".rstrip("/")):
+                return
+        with side.open() as folder:
+            for entry in side.scan(folder).files:
+                kept = _records_in(folder, entry)
+                if kept and (path := clash_path(kept[0])) != entry.path:
+                    conflicts.set_path(self.store, holder, path)
+                    folder.publish(entry.path, folder, path)
 
     def _drop_if_empty(self, holder: str, side: _Kept) -> None:
         if not _has_files(side):

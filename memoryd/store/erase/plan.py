@@ -1,6 +1,8 @@
 """An erasure's plan: what each location would remove, and the steps that do it."""
 
+import hashlib
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,10 +17,12 @@ from memoryd.model.formats import Cut, format_of
 from memoryd.model.groups import Header, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
+from memoryd.store.history.versions import VersionRow
 
 MOST_CUT = 256_000_000
 """A larger file is searched, but not read into memory to be cut."""
 MOST_LINES = 50
+_WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]")
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,32 @@ class Selection:
 
 
 @dataclass
+class SameContent:
+    """What an erased path has held, by which it is known under other names. See `lineage`."""
+
+    digests: set[str] = field(default_factory=set)
+    sizes: set[int] = field(default_factory=set)
+    versions: set[VersionRow] = field(default_factory=set)
+    """Those in history that go with it."""
+    live: set[str] = field(default_factory=set)
+    """The paths of the store's live files. Another file that is live is named, and never erased."""
+
+    def add(self, path: str, chunks: Iterable[bytes]) -> bool:
+        """Returns whether it counts. Unrelated files share `{}`, or what git begins with."""
+        digest, size, says_something = hashlib.sha256(), 0, False
+        if in_git(path):
+            return False
+        for chunk in chunks:
+            digest.update(chunk)
+            size += len(chunk)
+            says_something = says_something or bool(_WORD.search(chunk))
+        if says_something:
+            self.digests.add(digest.hexdigest())
+            self.sizes.add(size)
+        return says_something
+
+
+@dataclass
 class Plan:
     """What an erasure would do to one store. Making it changes nothing; a dry run stops there."""
 
@@ -87,6 +117,7 @@ class Plan:
     selection: Selection
     runtime: Runtime
     """The one whose rules the store's files follow."""
+    same: SameContent = field(default_factory=SameContent)
     erased: list[Erasure] = field(default_factory=list)
     stuck: list[str] = field(default_factory=list)
     """Matches that can't be removed, each with the reason."""

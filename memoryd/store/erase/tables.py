@@ -55,15 +55,11 @@ class History(Location):
             blob: plan.search("history", Content(path, partial(self._chunks, blob)))
             for blob, path in {row.blob: row.path for row in rows}.items()
         }
-        doomed = [row for row in rows if row.path in named or holds[row.blob]]
+        doomed = [
+            row for row in rows if row.path in named or holds[row.blob] or row in plan.same.versions
+        ]
         for path, count in Counter(row.path for row in doomed).items():
             plan.report("history", path, count)
-        if plan.selection.path:  # A renamed or copied file has its content under another path.
-            erased = {row.blob for row in doomed if row.size}
-            plan.not_reached += [
-                f"the same content as {path}, which needs its own --path"
-                for path in sorted({row.path for row in rows if row.blob in erased} - named)
-            ]
         plan.steps.append(partial(self._remove, plan, doomed, named))
 
     def _remove(self, plan: Plan, doomed: list[versions.VersionRow], named: set[str]) -> None:
@@ -71,7 +67,7 @@ class History(Location):
         with self.store.database() as db, db.write():
             for row in doomed:
                 cut = None
-                if row.size <= MOST_CUT and row.path not in named:
+                if plan.selection.text and row.size <= MOST_CUT and row.path not in named:
                     cut = plan.cut(row.path, b"".join(self._chunks(row.blob)))
                 if cut:
                     versions.set_blob(db, row, blobs.add(db, [cut.content]))
@@ -108,9 +104,33 @@ class MergeBases(Location):
             for source, content in self._each()
             if plan.is_named(content.path) or plan.search("merge bases", content)
         ]
-        plan.report("merge bases", None, len(doomed))
+        renamed = self._renamed(plan)
+        plan.report("merge bases", None, len({*doomed, *renamed}))
+        if renamed:
+            plan.steps.append(partial(self._drop_texts, renamed))
         if doomed:
             plan.steps.append(partial(self._remove, plan, doomed))
+
+    def _renamed(self, plan: Plan) -> list[tuple[str, str]]:
+        """Those that have an erased file's content, under a name that it no longer has."""
+        if not plan.same.digests:
+            return []
+        with self.store.database() as db:
+            return [
+                (source, path)
+                for source in sources(db)
+                for path, base in Bases(db, source).all().items()
+                if base.digest in plan.same.digests
+                and path not in plan.same.live
+                and Bases(db, source).text(path) is not None
+            ]
+
+    def _drop_texts(self, renamed: list[tuple[str, str]]) -> None:
+        """Their digests stay, or a source that still has such a file would seem to add it."""
+        with self.store.database() as db, db.write():
+            for source, path in renamed:
+                if base := Bases(db, source).get(path):
+                    Bases(db, source).set(path, base, None)
 
     def _remove(self, plan: Plan, doomed: list[tuple[str, str]]) -> None:
         with self.store.database() as db, db.write():

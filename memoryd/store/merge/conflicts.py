@@ -64,6 +64,17 @@ def keep(
     return describe(store, id)
 
 
+def set_path(store: Store, holder: str, path: str) -> None:
+    """Change the path that a conflict, open or decided, says that it is about."""
+    with store.folder() as top, store.staging() as staged:
+        try:
+            about = json.loads(top.read(f"{holder}/about.json")) | {"path": path}
+        except (FileNotFoundError, ValueError, TypeError):
+            about = {}  # `describe` then goes by the files.
+        staged.write("about.json", [json.dumps(about).encode()])
+        staged.publish("about.json", top, f"{holder}/about.json", replace=True)
+
+
 def describe(store: Store, id: str) -> Conflict:
     with _open(store, id) as folder, folder.child("files") as content:
         scan = Scan.of(content)

@@ -107,8 +107,12 @@ def scope_of(record: Record) -> str:
     return records.scratch_scope(record.added_by) if record.layer == "scratch" else ""
 
 
+def clash_path(record: Record) -> str:
+    return f"{CLASHES}{records.essence(record)[:16]}.json"
+
+
 def keep_clash(store: Store, record: Record, origin: conflicts.Origin) -> Conflict:
-    path = f"{CLASHES}{records.essence(record)[:16]}.json"
+    path = clash_path(record)
     with store.staging() as staged:
         staged.write(path, [f"{records.to_json(record)}\n".encode()])
         reason = "the store has another version of this record"

@@ -92,3 +92,75 @@ def test_a_file_in_a_home_that_was_out_of_reach_is_neither_merged_nor_destroyed(
     assert lease.release().unsaved
     assert holding(daemon.state, "zebra") == []
     assert "unseen" in (home / "memories/a.md").read_text()
+
+
+def rename(daemon, old, new, mode="link"):
+    with daemon.client.mount("coder", home := daemon.home(), mode=mode):
+        (home / "memories" / old).rename(home / "memories" / new)
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_files_versions_go_under_each_name_that_it_has_had(daemon, mode):
+    daemon.seed("coder", {"c.md": "an earlier file of that name\n"})
+    with daemon.client.mount("coder", home := daemon.home()):
+        (home / "memories/c.md").unlink()
+    for text in "zebra one\n", "zebra two\n":
+        daemon.seed("coder", {"c.md": text})
+    rename(daemon, "c.md", "d.md", mode)
+    daemon.seed("coder", {"d.md": "zebra three\n"})
+    rename(daemon, "d.md", "e.md", mode)
+    daemon.seed("coder", {"e.md": "zebra four\n"})
+
+    erased = daemon.client.erase("coder", path="e.md")
+
+    assert {each.path for each in erased.erased} == {"c.md", "d.md", "e.md"}
+    assert holding(daemon.state, "zebra") == []
+    assert holding(daemon.state, "an earlier file of that name")
+    assert daemon.client.check(read_data=True).problems == []
+
+
+def test_other_files_with_the_same_content_stay_and_are_named(daemon, home):
+    daemon.seed("coder", dict.fromkeys(["a.md", "twin.md", "edited.md", "gone.md"], "zebra\n"))
+    daemon.seed("coder", {"edited.md": "other\n", "gone.md": "went its own way\n"})
+    daemon.probe("skip", "notice writes")
+    with daemon.client.mount("coder", other := daemon.home()):
+        (other / "memories/gone.md").unlink()
+    daemon.client.mount("coder", home, mode="copy")
+    tree(home / "memories", {"unmerged.md": "zebra\n"})
+
+    said = " ".join(daemon.client.erase("coder", path="a.md", force=True).not_reached)
+
+    assert all(name in said for name in ("twin.md", "edited.md", "unmerged.md", "gone.md"))
+    assert daemon.files("coder") == {"twin.md": "zebra\n", "edited.md": "other\n"}
+    assert holding(daemon.state, "went its own way")
+
+
+def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
+    daemon.seed("coder", {"d.md": "first\n"})
+    loser = daemon.client.mount("coder", other := daemon.home(), mode="copy")
+    daemon.probe("skip", "notice writes")
+    tree(other / "memories", {"d.md": "\0zebra"})
+    daemon.seed("coder", {"d.md": "second\n"})
+    assert loser.release().migration.conflicts
+    daemon.seed("coder", {"d.md": "\0zebra"})
+    daemon.seed("coder", {"d.md": "zebra\n"})
+    lease = daemon.client.mount("coder", home, mode="copy")
+    rename(daemon, "d.md", "e.md")
+
+    erased = daemon.client.erase("coder", path="e.md", force=True)
+
+    assert (holding(daemon.state, "zebra"), daemon.conflicts("coder")) == ([], [])
+    assert f"{home}/memories/d.md" in " ".join(erased.not_reached)
+    lease.release()
+    assert daemon.files("coder") == {}
+
+
+@pytest.mark.parametrize("selection", [{}, {"path": "AGENTS.md"}, {"text": "zebra"}], ids=str)
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_backup_beside_a_single_file_is_named(daemon, home, mode, selection):
+    daemon.seed("coder", {"AGENTS.md": "zebra\n"})
+    daemon.client.mount("coder", home, runtime="deepagents", mode=mode)
+    backups = {"AGENTS.md.bak": "zebra\n", ".AGENTS.md.swp": "\0zebra"}
+    tree(home, backups | {"work.md": "zebra\n"})
+    said = " ".join(daemon.client.erase("coder", **selection, force=True).not_reached)
+    assert all(f"{home}/{name}" in said for name in backups) and "work.md" not in said

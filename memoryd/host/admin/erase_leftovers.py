@@ -1,0 +1,63 @@
+"""What an erasure names in a home but leaves there, since it is no store's."""
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+from memoryd import fs
+from memoryd.host.mounts import homes
+from memoryd.host.state.lease import Lease
+from memoryd.model.erasing.content import Content
+from memoryd.model.runtimes import Place
+from memoryd.store.erase.plan import Plan
+
+
+def name_backups(plan: Plan, lease: Lease) -> None:
+    """Those that an editor or `sed -i.bak` has left beside a place that is a single file."""
+    with suppress(OSError):  # A home that can't be read is named as that.
+        if (home := lease.open_home()) is None:
+            return
+        with home:
+            for place in (each for each in lease.places if each.is_file):
+                plan.not_reached += [
+                    f"{home.join(path)}, which lies beside the store's file and may be its backup"
+                    for path in _beside(home, place)
+                    if _is_concerned(plan, home, place, path)
+                ]
+
+
+def _beside(home: fs.Folder, place: Place) -> Iterator[str]:
+    """The files whose names have the place's in them, or its name with another ending."""
+    parent, name = posixpath.split(place.home)
+    stem, own = posixpath.splitext(name)[0], homes.content(home, place)
+    for other in sorted(_names(home, parent)):
+        path = posixpath.join(parent, other)
+        is_alike = name in other or other.startswith(f"{stem}.")
+        if is_alike and path not in own and home.is_file(path):
+            yield path
+
+
+def _names(home: fs.Folder, parent: str) -> list[str]:
+    if not parent:
+        return list(home.names())
+    if not home.is_folder(parent):
+        return []
+    with home.child(parent) as folder:
+        return list(folder.names())
+
+
+def _is_concerned(plan: Plan, home: fs.Folder, place: Place, path: str) -> bool:
+    if (text := plan.selection.text) is None:
+        return plan.selection.everything or plan.takes(place.store)
+    try:
+        return text.is_in(Content(path, partial(home.chunks, path)))
+    except PermissionError:
+        return True
+
+
+def name_what_is_set_aside(plan: Plan, unsaved: Iterator[str]) -> None:
+    """No store took those files, since they may be anyone's."""
+    for path in unsaved:
+        if f"/{homes.hidden('unsaved-')}" in path and posixpath.lexists(path):
+            plan.not_reached.append(f"the files that were set aside in {path}")
