@@ -14,7 +14,7 @@ from anthropic.types import beta
 from memoryd import fs
 from memoryd.client.clients import Client
 from memoryd.model.errors import MemorydError
-from memoryd.model.merge import diffs
+from memoryd.model.trees import outline
 
 _ROOT = "/memories"
 _MOST = 4_000_000
@@ -60,7 +60,7 @@ class AnthropicMemory(BetaAbstractMemoryTool):
                     found = [e for e in fs.walk(folder) if e.is_file and "/." not in f"/{e.path}"]
                     rows = [f"{each.stat.st_size}\t{folder.join(each.path)}" for each in found]
                     return "\n".join([f"Files in {folder.path}, with their sizes in bytes:", *rows])
-            lines = diffs.lines(_read(files, path).decode(errors="replace"))
+            lines = outline.split(_read(files, path).decode(errors="replace"))
         first, last = span if len(span := command.view_range or []) == 2 else (1, -1)
         numbered = list(enumerate(lines, 1))[max(first, 1) - 1 : None if last < 0 else last]
         return "".join(f"{number:6}\t{line}" for number, line in numbered) or "(no lines)"

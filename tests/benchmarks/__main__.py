@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import host, recall, records
+from tests.benchmarks import host, merging, recall, records
 
 GROUPS = {
     each.__name__: each
@@ -15,6 +15,7 @@ GROUPS = {
         host.crowded,
         host.at_scale,
         host.lasting,
+        merging.merging,
         records.recording,
         records.growing,
         recall.recalling,

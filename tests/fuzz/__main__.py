@@ -6,6 +6,7 @@ Each target may raise only its own clear error. What it finds belongs in the ord
 import io
 import sys
 import tempfile
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,9 +15,10 @@ import atheris
 with atheris.instrument_imports(include=["memoryd", "tarfile"]):
     from memoryd import MemorydError, fs, wire
     from memoryd.assist import transcripts
-    from memoryd.model.merge import entries, lines
+    from memoryd.model.formats import merge
     from memoryd.model.names import StoreName
     from memoryd.model.records import formats
+    from memoryd.model.runtimes import HERMES
     from memoryd.model.units import parse_duration
     from memoryd.store import archive
 
@@ -63,13 +65,15 @@ def imports(data):
 
 def merges(data):
     base, ours, theirs = [*data.split(b"|", 2), b"", b""][:3]
-    entries.merge(base, ours, theirs, 50)
-    merged, clean = lines.merge(base, ours, theirs)
-    old, new, result = (
-        {line.rstrip(b"\r") for line in each.split(b"\n")}
-        for each in (base, ours + b"\n" + theirs * clean, merged)
-    )
-    assert new - old - {b""} <= result
+    for path in "MEMORY.md", "a.json", "a.jsonl", "a.toml", "a.yaml":
+        merge(HERMES, path, base, ours, theirs)
+    for path in "a.md", "a.txt":
+        merged, reason = merge(HERMES, path, base, ours, theirs)
+        old, new, result = (
+            {line.removeprefix(BOM_UTF8).strip() for line in each.splitlines()}
+            for each in (base, ours + b"\n" + theirs * (reason is None), merged)
+        )
+        assert new - old - {b""} <= result
 
 
 def _archive():

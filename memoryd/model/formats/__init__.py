@@ -10,14 +10,19 @@ from memoryd.model.formats.base import Binary, Cut, Format
 from memoryd.model.formats.config import Toml, Yaml
 from memoryd.model.formats.entries import DeclaredEntries, Entries
 from memoryd.model.formats.json_text import Json, JsonLines, UnnamedJson
-from memoryd.model.formats.text import Lines, Markdown
+from memoryd.model.formats.text import Lines, Markdown, Script
 from memoryd.model.merge import is_text
 from memoryd.model.runtimes import HERMES, Runtime
 
 __all__ = ["Cut", "Format", "format_of", "merge"]
 
+_SCRIPTS = ".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".go", ".rs", ".sql"
 _BY_SUFFIX: dict[str, type[Lines]] = {
+    **dict.fromkeys(_SCRIPTS, Script),
     ".md": Markdown,
+    ".markdown": Markdown,
+    ".mdc": Markdown,
+    ".mdx": Markdown,
     ".json": Json,
     ".jsonl": JsonLines,
     ".ndjson": JsonLines,

@@ -11,6 +11,9 @@ from memoryd.model.erasing.text import Text
 from memoryd.model.formats import yaml_items
 from memoryd.model.formats.base import Cut
 from memoryd.model.formats.text import Lines
+from memoryd.model.merge import structure
+from memoryd.model.trees import toml_tree, yaml_tree
+from memoryd.model.trees.node import Node
 
 Keys = tuple[str, ...]
 
@@ -32,6 +35,9 @@ class _Checked(Lines):
         except (ValueError, RecursionError):
             return None
 
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        return structure.merge(self.read, base, ours, theirs)
+
     def cut(self, content: bytes, text: Text) -> Cut | None:
         if len(content) > _MOST_PARSED:
             return None
@@ -46,6 +52,9 @@ class Toml(_Checked):
     """TOML. Without its header, a table's keys would fall to the table before it."""
 
     why_not_cut = "would no longer be the same TOML without those lines"
+
+    def read(self, text: str) -> Node:
+        return toml_tree.read(text)
 
     def keys(self, text: str) -> Iterator[Keys]:
         return _toml_keys(tomllib.loads(text), ())
@@ -65,6 +74,9 @@ class Yaml(_Checked):
     """YAML. A key goes with its value, and an item with all its lines."""
 
     why_not_cut = "would no longer be the same YAML without those lines"
+
+    def read(self, text: str) -> Node:
+        return yaml_tree.read(text)
 
     def keys(self, text: str) -> Iterator[Keys]:
         yield ()

@@ -13,7 +13,7 @@ _BREAK = re.compile(rb"(?:\r\n?|\n)\xc2?\xa7(?:\r\n?|\n)")
 
 
 class Entries(Lines):
-    """A file that shows entries, though no runtime says that it has them. It merges by lines."""
+    """A file that shows entries, though no runtime says that it has them."""
 
     is_diagnosed = True
 
@@ -23,6 +23,9 @@ class Entries(Lines):
     @staticmethod
     def are_in(content: bytes) -> bool:
         return b"\xa7" in content and bool(_BREAK.search(content))
+
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        return entries.merge(base, ours, theirs, self.limit)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
         edges = [
@@ -57,5 +60,8 @@ class DeclaredEntries(Entries):
     harm_if_unreadable = ", so Hermes takes it for empty and its next add destroys it"
 
     def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
-        result, clean = entries.merge(base or b"", ours, theirs, self.limit)
-        return result, None if clean else "some entries are past the file's limit, or unreadable"
+        try:
+            ours.decode(), theirs.decode()
+        except UnicodeDecodeError:
+            return ours, "one side isn't UTF-8, which Hermes can't read"
+        return super().merge(base, ours, theirs)

@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.formats.base import Cut, cut_items, without
 from memoryd.model.formats.text import Lines
+from memoryd.model.merge import structure
+from memoryd.model.trees import json_tree
+from memoryd.model.trees.node import Node
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{},]|[^][{},"\s]+', re.DOTALL)
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
@@ -21,6 +24,11 @@ class UnnamedJson(Lines):
     @staticmethod
     def may_be(content: bytes) -> bool:
         return bool(_OPENING.match(content))
+
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        if _parses(ours) and _parses(theirs):
+            return structure.merge(json_tree.read, base, ours, theirs)
+        return super().merge_text(base, ours, theirs)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
         try:
@@ -51,20 +59,20 @@ class Json(UnnamedJson):
 
     has_free_lines = False
 
-    def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
-        result, reason = super().merge(base, ours, theirs)
-        if _parses(ours) and not _parses(result):
-            return ours, "merged, it would not be JSON"
-        return result, reason
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        return structure.merge(json_tree.read, base, ours, theirs)
 
 
 class JsonLines(Lines):
-    """One value to a line. That value is a record, so its line goes whole."""
+    """One value to a line. That value is a record, so an erasure takes its line whole."""
+
+    def read(self, text: str) -> Node:
+        return json_tree.read_lines(text)
 
 
-def _parses(content: bytes) -> bool:
+def _parses(text: str) -> bool:
     try:
-        json.loads(content)
+        json.loads(text)
     except (ValueError, RecursionError):
         return False
     return True

@@ -8,7 +8,10 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.erasing.text import Text
 from memoryd.model.formats.base import Cut, Format, without
-from memoryd.model.merge import entries, lines
+from memoryd.model.merge import endings, entries, lines, structure
+from memoryd.model.merge.endings import Plain
+from memoryd.model.trees import markdown, outline
+from memoryd.model.trees.node import Node
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _ITEM = re.compile(r"[-*+#] |\d+\. |#+ ")
@@ -20,11 +23,23 @@ class Lines(Format):
 
     has_free_lines = True
 
+    def read(self, text: str) -> Node:
+        return outline.read(text)
+
     def merge(self, base: bytes | None, ours: bytes, theirs: bytes) -> tuple[bytes, str | None]:
-        if base is None:
+        if base is None and not self.merges_without_base:
             return super().merge(base, ours, theirs)
-        result, clean = lines.merge(base, ours, theirs)
-        return result, None if clean else "both sides changed the same lines"
+        sides = [Plain.of(each) for each in (base or b"", ours, theirs)]
+        old, kept, new = (side.text for side in sides)
+        if kept in (old, new) or new == old:
+            text, reason = new if kept == old else kept, None
+        else:
+            text, reason = self.merge_text(old, kept, new)
+        return ours if reason and text == kept else endings.restore(text, *sides), reason
+
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        """For three different texts, in which every line ends in LF."""
+        return structure.merge_lines(self.read, base, ours, theirs)
 
     def cut(self, content: bytes, text: Text) -> Cut | None:
         bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
@@ -62,10 +77,21 @@ class Lines(Format):
         return bool(_ITEM.match(line))
 
 
+class Script(Lines):
+    """A program. Any of its lines may depend on the next, so changes that touch are a clash."""
+
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        merged = lines.merge(base, ours, theirs)
+        return (ours, structure.CLASH) if merged is None else (merged, None)
+
+
 class Markdown(Lines):
     """Notes that an agent loads, which must therefore be UTF-8."""
 
     is_diagnosed = True
+
+    def read(self, text: str) -> Node:
+        return markdown.read(text)
 
     def faults(self, content: bytes) -> Iterator[tuple[str, bool]]:
         return entries.faults(content, None)

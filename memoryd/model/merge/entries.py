@@ -3,7 +3,11 @@
 import re
 from collections.abc import Iterator
 
-DELIMITER = "\n§\n"
+from memoryd.model.merge import structure
+from memoryd.model.merge.decide import Decisions
+from memoryd.model.merge.parts import Part, Parts
+from memoryd.model.trees.entries import DELIMITER, read
+
 _BOM = "\ufeff"
 
 
@@ -24,21 +28,38 @@ def _pieces(text: str) -> list[str]:
     return [entry for piece in text.split(DELIMITER) if (entry := piece.strip())]
 
 
-def merge(base: bytes, ours: bytes, theirs: bytes, limit: int) -> tuple[bytes, bool]:
-    """The result, and whether all of theirs is in it. What doesn't fit is left out."""
-    try:
-        old, kept, new = parse(base), parse(ours), parse(theirs)
-    except UnicodeDecodeError:
-        return ours, False
-    result, clean = [entry for entry in kept if entry in new or entry not in old], True
-    for entry in new:
-        if entry not in old and entry not in kept:
-            longer = [*result, entry]
-            if len(DELIMITER.join(longer)) <= limit and parse(join(longer)) == longer:
-                result = longer
+def merge(base: str, ours: str, theirs: str, limit: int | None) -> tuple[str, str | None]:
+    """Entry by entry, and never inside one. What of theirs doesn't fit is left out."""
+    decisions = Decisions(Parts(read(base), read(ours), read(theirs)), structure.merge_heads)
+    result = structure.checked(read, decisions)
+    reason = None if decisions.is_clean else "both sides rewrote the same entry"
+    if result and limit and _size(result.text()) > max(limit, _size(ours)):
+        growths = {part: _growth(decisions, part) for part in decisions.parts.all[1:]}
+        size = _size(result.text()) - sum(growths.values())
+        for part, growth in growths.items():
+            if growth and size + growth > limit:
+                decisions.refuse(part)
             else:
-                clean = False
-    return (ours if result == kept else join(result)), clean
+                size += growth
+        result = structure.checked(read, decisions)
+        reason = reason or "some entries are past the file's limit"
+        if result and _size(result.text()) > max(limit, _size(ours)):
+            return ours, reason
+    if result is None:
+        return ours, "merged, its entries would run together"
+    return result.text(), reason
+
+
+def _size(text: str) -> int:
+    return len(DELIMITER.join(dict.fromkeys(_pieces(text))))
+
+
+def _growth(decisions: Decisions, part: Part) -> int:
+    """How many characters their change to an entry adds."""
+    theirs = decisions.theirs(part)
+    if theirs is None or (part.base and part.base.label == theirs.label):
+        return 0
+    return max(0, len(theirs.label) - (len(part.ours.label) if part.ours else -len(DELIMITER)))
 
 
 def faults(content: bytes, limit: int | None) -> Iterator[tuple[str, bool]]:

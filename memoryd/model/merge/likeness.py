@@ -1,0 +1,90 @@
+"""Judging whether a new node is an old one in other words."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from rapidfuzz import fuzz, process
+
+from memoryd.model.trees.node import Kind, Node
+
+ALIKE = 50
+"""The least score, of 100, at which a node in another's place is taken for a rewrite of it."""
+VERY_ALIKE = 80
+"""The same for one that stands elsewhere."""
+
+_COMPARED = 400
+"""How many characters of each are compared."""
+_MOST_PAIRS = 300_000
+"""The most comparisons for one side. With none left, a rewrite counts as a replacement."""
+
+
+def words(node: Node) -> str:
+    is_whole = node.kind is Kind.PARAGRAPH or not node.label
+    return (node.text() if is_whole else node.label)[:_COMPARED]
+
+
+def is_same_subject(old: Node, new: Node) -> bool:
+    """Whether what stood under the old head may surely stand under the new one.
+
+    It may if words were only added, or a few letters changed. Another number is another subject.
+    """
+    if old.kind is Kind.TABLE:
+        columns = old.label.split("|"), new.label.split("|")
+        return len(columns[0]) == len(columns[1]) and all(map(_is_within, *columns))
+    if _is_within(old.label, new.label):
+        return True
+    numbers = [re.findall(r"\d+", node.label) for node in (old, new)]
+    return numbers[0] == numbers[1] and fuzz.ratio(words(old), words(new)) >= 85
+
+
+def _is_within(old: str, new: str) -> bool:
+    return set(re.findall(r"\w+", old.casefold())) <= set(re.findall(r"\w+", new.casefold()))
+
+
+def resembles(old: Node, new: Node) -> bool:
+    return fuzz.ratio(old.text()[:_COMPARED], new.text()[:_COMPARED]) >= ALIKE
+
+
+def are_versions(first: Node, second: Node) -> bool:
+    """Whether two new texts are too long and too alike to have been written apart."""
+    return len(first.label) >= 60 and fuzz.ratio(words(first), words(second)) >= VERY_ALIKE
+
+
+class Likeness:
+    """Finds similar nodes, within a bound on the work."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_PAIRS
+
+    def _can_afford(self, pairs: int) -> bool:
+        if pairs > self._left:
+            return False
+        self._left -= pairs
+        return True
+
+    def best_pairs(self, old: Sequence[Node], new: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
+        """Those of one kind that are alike, the most alike first, and each node once."""
+        if not (old and new and self._can_afford(len(old) * len(new))):
+            return
+        choices, scored = list(map(words, new)), []
+        for i, node in enumerate(old):
+            found = process.extract(words(node), choices, scorer=fuzz.ratio, score_cutoff=ALIKE)
+            scored += [(-score, abs(i - k), i, k) for _, score, k in found]
+            longer = (k for k, each in enumerate(choices) if each.startswith(node.label or "\0"))
+            scored += [(-ALIKE, abs(i - k), i, k) for k in longer]
+        taken: set[Node] = set()
+        for _, _, i, k in sorted(scored):
+            if old[i].kind is new[k].kind and taken.isdisjoint((old[i], new[k])):
+                taken.update((old[i], new[k]))
+                yield old[i], new[k]
+
+    def origins(self, old: Sequence[Node], new: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
+        """Each new node that is very like one of the old, and clearly less like all the others."""
+        if not (new and self._can_afford(len(old) * len(new))):
+            return
+        choices = list(map(words, old))
+        for node in new:
+            found = process.extract(words(node), choices, scorer=fuzz.ratio, limit=2)
+            best, second = [*(score for _, score, _ in found), 0, 0][:2]
+            if best >= max(VERY_ALIKE, second + 10) and old[found[0][2]].kind is node.kind:
+                yield old[found[0][2]], node

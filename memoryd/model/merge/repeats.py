@@ -1,0 +1,86 @@
+"""Which new nodes both sides have added under one parent, so that they are kept once.
+
+Equal text isn't enough. `- Result: failed` below two different new lines says two things, and so
+does a line that follows a different one in its paragraph.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Hashable, Iterator, Sequence
+
+from memoryd.model.trees.node import DATA, Kind, Node
+from memoryd.model.trees.outline import is_label
+
+
+def find(ours: Sequence[Node], theirs: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
+    """Given each side's new children of one parent, in order."""
+    our_names, their_names = _names(ours, theirs), _names(theirs, ours)
+    our_own = _introduced(our_names, set(their_names.values()))
+    their_own = _introduced(their_names, set(our_names.values()))
+    waiting: defaultdict[Hashable, deque[Node]] = defaultdict(deque)
+    for node, name in our_names.items():
+        waiting[name].append(node)
+    for node, name in their_names.items():
+        if (same := waiting.get(name)) and not (same[0] in our_own and node in their_own):
+            yield same.popleft(), node
+
+
+def _names(nodes: Sequence[Node], others: Sequence[Node]) -> dict[Node, Hashable]:
+    """Two nodes are the same thing if their names are equal."""
+    ambiguous = {node.label for node in others if not node.is_unique}
+    beginnings = {_lines(node) for node in others if node.kind is Kind.PARAGRAPH}
+    names: dict[Node, Hashable] = {}
+    for node in nodes:
+        if node.is_unique and node.label not in ambiguous:
+            names[node] = node.kind, node.label
+        elif node.kind is Kind.PARAGRAPH:
+            names[node] = _paragraph_name(node, beginnings)
+        else:
+            names[node] = node.digest
+    following = 0
+    for node in reversed(nodes):  # A rule belongs with all that it sets apart.
+        following = hash((following, node.digest))
+        if node.kind is Kind.RULE:
+            names[node], following = following, 0
+    return names
+
+
+def _lines(paragraph: Node) -> tuple[int, ...]:
+    return tuple(line.digest for line in paragraph.children)
+
+
+def _paragraph_name(node: Node, others: Collection[tuple[int, ...]]) -> Hashable:
+    first, lines = node.children[0], _lines(node)
+    if first.children:
+        return Kind.LINE, first.label
+    assert node.parent is not None
+    is_set_apart = node.gap or (node is node.parent.children[-1] and node.parent.tail)
+    if not (is_set_apart or any(line.children for line in node.children)):
+        return Kind.PARAGRAPH, node.before and node.before.label  # Only lines, added at one place.
+    # One side may have written more of it.
+    shorter = (lines[:size] for size in range(1, min(len(lines), 100)))
+    return next((each for each in shorter if each in others), lines)
+
+
+def _introduced(names: dict[Node, Hashable], shared: Collection[Hashable]) -> set[Node]:
+    """Those that depend on something new before them, which the other side doesn't have."""
+    found: set[Node] = set()
+    previous, after_label, after_text, after_anything = None, False, False, False
+    for node, name in names.items():
+        if node.before is not previous:
+            after_label = after_text = after_anything = False
+        previous = node
+        if node.kind is Kind.RULE:
+            depends = after_anything
+        elif node.kind is Kind.PARAGRAPH:
+            depends = after_label and not node.children[0].children
+        else:
+            depends = after_text and node.kind is not Kind.SECTION and node.kind not in DATA
+        if depends:
+            found.add(node)
+        if depends or name not in shared:
+            after_anything = True
+            after_text |= node.kind in (Kind.LINE, Kind.PARAGRAPH, Kind.RULE)
+            after_label |= node.kind is Kind.RULE or (
+                node.kind is Kind.PARAGRAPH and is_label(node.children[0])
+            )
+    return found

@@ -1,0 +1,171 @@
+"""Notes as an outline: sections by their headings, and lines by their indentation.
+
+A format only has to say where its headings, fenced blocks and tables are. The nesting is by what a
+writer of notes means, which CommonMark doesn't always give: a list belongs to the line that
+introduces it, and a line that isn't indented doesn't belong to the item above it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from memoryd.model.trees.node import Kind, Node, linked
+
+_START = re.compile(r"([ \t]*)(?:([-*+•]|\d{1,9}[.)])(?:[ \t]+|$))?")
+_RULE = re.compile(r"[ \t]*([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
+_HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)|\[[\w .-]+\]$")
+_FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})")
+_TABLE_RULE = re.compile(r"\|[ :]*-[-| :]*$")
+_LABEL = re.compile(r".*[:：][*_]*$|(\*\*|__).*\1$")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"""[.!?:][)"'*_`]*$""")
+_WRAPPED_AT, _MOST_WRAPPED = 40, 30
+
+
+class Block(NamedTuple):
+    """Lines that belong together, by their numbers."""
+
+    kind: Kind
+    start: int
+    end: int
+    level: int = 0
+
+
+def split(text: str) -> list[str]:
+    """After each newline, and nowhere else."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def is_label(node: Node) -> bool:
+    """Whether a line announces what follows: it is bold, or ends in a colon."""
+    return bool(_LABEL.match(node.label))
+
+
+def read(text: str) -> Node:
+    """Plain text."""
+    lines = split(text)
+    return linked(build(lines, plain_blocks(lines)))
+
+
+def plain_blocks(lines: Sequence[str]) -> Iterator[Block]:
+    """Headings that begin with `#` or stand in square brackets, fenced blocks and tables."""
+    opened, fence = 0, ""
+    for number, line in enumerate(lines):
+        if fence:
+            if fence in line and closes(line, fence):
+                yield Block(Kind.VERBATIM, opened, number + 1)
+                fence = ""
+        elif match := _FENCE.match(line):
+            opened, fence = number, match[1]
+        elif line[0] in "#[" and (match := _HEADING.match(line)):
+            yield Block(Kind.SECTION, number, number + 1, len(match[1] or "#"))
+        elif line[0] == "|" and number and _TABLE_RULE.match(line) and "|" in lines[number - 1]:
+            rest = range(number + 1, len(lines))
+            ends = (n for n in rest if "|" not in lines[n] or _TABLE_RULE.match(lines[n]))
+            yield Block(Kind.TABLE, number - 1, next(ends, len(lines)))
+
+
+def closes(line: str, fence: str) -> bool:
+    mark = line.strip(" \t\n>")
+    return mark.startswith(fence) and not mark.strip(fence[0])
+
+
+def build(lines: Sequence[str], blocks: Iterable[Block]) -> Node:
+    """Of blocks that overlap, the one that begins first counts."""
+    outline, number = _Outline(), 0
+    known = {block.start: block for block in blocks}
+    while number < len(lines):
+        line, end = lines[number], number + 1
+        if line.isspace():
+            outline.blanks.append(line)
+        elif block := known.get(number):
+            end = block.end
+            outline.add(_block(block, lines[number:end]), _indent(line))
+        else:
+            start = _START.match(line)
+            assert start is not None
+            if len(line) > _WRAPPED_AT:
+                end = _end_of_sentence(lines, number, known)
+            head = line if end == number + 1 else "".join(lines[number:end])
+            kind = Kind.RULE if _RULE.match(line) else Kind.ITEM if start[2] else Kind.LINE
+            label = " ".join(head[start.end() :].split())
+            outline.add(Node(kind, head, label), len(start[1].expandtabs(4)))
+        number = end
+    outline.root.tail = "".join(outline.blanks)
+    return outline.root
+
+
+def _indent(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip(" \t"))].expandtabs(4))
+
+
+def _end_of_sentence(lines: Sequence[str], start: int, known: dict[int, Block]) -> int:
+    """Long lines are one if each goes on in lower case, until one ends the sentence."""
+    for number in range(start, min(len(lines), start + _MOST_WRAPPED)):
+        line = lines[number].strip()
+        if number > start and (number in known or not line[:1].islower()):
+            break
+        if _SENTENCE_END.search(line[-8:]):
+            return number + 1
+        if len(line) <= _WRAPPED_AT:
+            break
+    return start + 1
+
+
+def _block(block: Block, lines: Sequence[str]) -> Node:
+    if block.kind is Kind.TABLE:
+        rows = [Node(Kind.ROW, row, _cells(row)) for row in lines[2:]]
+        return Node(Kind.TABLE, "".join(lines[:2]), _cells(lines[0]), children=rows)
+    head = "".join(lines)
+    if block.kind is Kind.VERBATIM:
+        return Node(Kind.VERBATIM, head, head)
+    title = " ".join("".join(lines[:-1] or lines).split()).strip("# ")
+    return Node(Kind.SECTION, head, f"# {title}", rank=7 - block.level)
+
+
+def _cells(row: str) -> str:
+    return "|".join(cell.strip() for cell in row.strip().strip("|").split("|"))
+
+
+class _Outline:
+    """A tree that grows at its end."""
+
+    def __init__(self) -> None:
+        self.root = Node(Kind.ROOT, rank=7)
+        self.blanks: list[str] = []
+        self._sections = [self.root]
+        self._open: list[tuple[int, Node]] = []
+        """The lines that the next may stand under, each with its indentation."""
+
+    def add(self, node: Node, indent: int) -> None:
+        if self.blanks:
+            node.gap, self.blanks = "".join(self.blanks), []
+        if node.kind is Kind.SECTION:
+            while self._sections[-1].rank <= node.rank:
+                self._sections.pop()
+            self._sections[-1].children.append(node)
+            self._sections.append(node)
+            self._open.clear()
+            return
+        while self._open and not _holds(*self._open[-1], indent, node):
+            self._open.pop()
+        siblings = (self._open[-1][1] if self._open else self._sections[-1]).children
+        if node.kind is not Kind.LINE:
+            siblings.append(node)
+        elif siblings and siblings[-1].kind is Kind.PARAGRAPH and not node.gap:
+            siblings[-1].children.append(node)
+        else:
+            siblings.append(Node(Kind.PARAGRAPH, gap=node.gap, children=[node]))
+            node.gap = ""
+        if node.kind is Kind.LINE or node.kind is Kind.ITEM:
+            self._open.append((indent, node))
+
+
+def _holds(its_indent: int, above: Node, indent: int, node: Node) -> bool:
+    """Whether the node is indented under that line, or is the list or block that it introduces."""
+    if indent != its_indent:
+        return indent > its_indent
+    if above.kind is not Kind.LINE or node.kind is Kind.LINE or node.kind is Kind.RULE:
+        return False
+    if above.children:
+        return node.kind is Kind.ITEM and above.children[-1].kind is Kind.ITEM
+    return is_label(above) or (node.kind is Kind.ITEM and not node.gap)
