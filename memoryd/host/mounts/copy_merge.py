@@ -135,16 +135,6 @@ class CopyMerger:
             report(self._context, Event.MERGED, store.name, result, lease=lease.id, task=lease.task)
         return merging, filtered
 
-    def extends_base(self, locked: LockedStore, copy: Copy, home: fs.Folder, path: str) -> bool:
-        """Whether a file in the home has every line that it had at the copy's last merge."""
-        store = locked.with_database()
-        if store is None or not home.is_file(path):
-            return False
-        files = places.scan(home, copy.lease.runtime).files
-        in_store = next((each for each, entry in files.items() if entry.path == path), "")
-        with store.database() as db:
-            return _has_lines(home, path, Bases(db, copy.id).text(in_store))
-
     def forget_replaced(self, locked: LockedStore, copy: Copy, home: fs.Folder) -> None:
         """Drop the base of each file that has gone, or that lacks some of what it had.
 

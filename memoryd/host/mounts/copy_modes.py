@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import ClassVar
 
 from memoryd import fs
@@ -72,8 +71,7 @@ class CopyMode:
     def examine(self, visit: Visit) -> Provenance:
         if not (visit.home and (copy := self._copy(visit))):
             return Provenance.TASKS
-        extends_base = partial(self._merger.extends_base, visit.locked, copy, visit.home)
-        return provenance.of_copy(copy, visit.home, extends_base)
+        return provenance.of_copy(copy, visit.home)
 
     def save(self, visit: Visit, ending: Ending, provenance: Provenance) -> None:
         if (copy := self._copy(visit)) is None:

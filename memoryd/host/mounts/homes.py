@@ -1,13 +1,14 @@
 """A home: checking it, the links in it, and the hidden names that are ours."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 
 from memoryd import fs
 from memoryd.fs import linux
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
-from memoryd.model.errors import InvalidHome
+from memoryd.model.errors import HomeBusy, InvalidHome
 from memoryd.model.groups import sidecar_names
 from memoryd.model.runtimes import Place
 from memoryd.store.files import edit
@@ -40,6 +41,17 @@ def marker(id: str) -> str:
 
 def marked_ids(home: fs.Folder) -> list[str]:
     return [name.removeprefix(marker("")) for name in home.names() if name.startswith(marker(""))]
+
+
+def refuse_inner_home(entries: Iterable[fs.Entry], shown_as: str) -> None:
+    """Another task's home below a memory folder would bring its store's files along."""
+    for entry in entries:
+        folder, _, name = entry.path.rpartition("/")
+        if folder and name.startswith(marker("")):
+            raise HomeBusy(
+                f"{shown_as}/{folder} is a home that holds a copy of a store. Nothing was changed; "
+                f"release lease {name.removeprefix(marker(''))}, or use another home."
+            )
 
 
 def own_files(id: str) -> str:

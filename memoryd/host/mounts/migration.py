@@ -161,6 +161,7 @@ class Migrator:
             entries = intake_checks.survey(
                 source, self._context.settings.limits, only, special=[] if allow_special else None
             )
+            homes.refuse_inner_home(entries, shown_as)
             try:
                 intake_checks.refuse_writers(source, entries, shown_as)
                 break

@@ -5,7 +5,6 @@ write there, or the runner may clear the home and put the next task's files in. 
 tells some of these apart: a folder that was made anew is no longer the one that we left.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum, auto
 from itertools import islice
@@ -40,8 +39,7 @@ def of_link(lease: Lease, home: fs.Folder) -> Provenance:
     return Provenance.UNCERTAIN if has_files else Provenance.TASKS
 
 
-def of_copy(copy: Copy, home: fs.Folder, extends_base: Callable[[str], bool]) -> Provenance:
-    """`extends_base` says whether a file has all that the copy last had at that path."""
+def of_copy(copy: Copy, home: fs.Folder) -> Provenance:
     if copy.state in (State.MAKING, State.CLEARED):
         return Provenance.TASKS
     filled = [place for place in copy.lease.places if _files(home, place, 1)]
@@ -52,7 +50,7 @@ def of_copy(copy: Copy, home: fs.Folder, extends_base: Callable[[str], bool]) ->
         if place not in kept:
             return Provenance.UNCERTAIN
         had = [path for path in copy.identities if path.startswith(f"{place.home}/")]
-        if not (place.is_file or any(is_known(copy, home, p) or extends_base(p) for p in had)):
+        if not (place.is_file or any(is_known(copy, home, path) for path in had)):
             return Provenance.UNCERTAIN  # The folder was empty or emptied, and then filled.
     return Provenance.TASKS
 

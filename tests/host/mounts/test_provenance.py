@@ -91,14 +91,16 @@ def test_a_home_that_was_refilled_while_the_daemon_was_down_goes_to_nobody(
     assert_refused(daemon, home, lease)
 
 
-def test_a_save_by_rename_while_the_daemon_was_down_is_still_the_tasks(daemon, home, holder):
+def test_a_save_by_rename_while_the_daemon_was_down_waits_for_the_release(daemon, home, holder):
     daemon.seed("alice", ALICE)
-    daemon.client.mount("alice", home, mode="copy", pid=holder.pid)
+    lease = daemon.client.mount("alice", home, mode="copy", pid=holder.pid)
     daemon.kill()
     shell(home / "memories", "cp MEMORY.md new; echo more >> new; mv new MEMORY.md")
     holder.kill()
     holder.wait()
-    assert daemon.start().files("alice") == {"MEMORY.md": "alice's\nmore\n"}
+    assert daemon.start().files("alice") == {"MEMORY.md": "alice's\n"}
+    daemon.client.release(lease.lease)
+    assert daemon.files("alice") == {"MEMORY.md": "alice's\nmore\n"}
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])

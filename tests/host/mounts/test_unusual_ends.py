@@ -1,10 +1,9 @@
 """What a release says, and whose files it takes, when a copy isn't as it was left."""
 
-from pathlib import Path
-
 import pytest
 
 from memoryd import HomeBusy
+from tests.support.files import tree
 from tests.support.waiting import eventually
 
 
@@ -43,15 +42,6 @@ def test_a_release_says_in_words_that_its_store_was_erased(daemon, home, mode):
     assert warning.startswith("An erasure ended this lease")
 
 
-def test_a_release_says_that_new_writes_at_an_erased_path_are_left_out(daemon, home):
-    daemon.seed("coder", {"a.md": "old"})
-    lease = daemon.client.mount("coder", home, mode="copy")
-    daemon.client.erase("coder", path="a.md", force=True)
-    Path(home, "memories/a.md").write_text("new")
-    (warning,) = daemon.client.release(lease.lease).warnings
-    assert "even what the task wrote there afterwards" in warning
-
-
 @pytest.mark.parametrize("inside", ["memories", "memories/notes"])
 def test_a_home_inside_another_copy_is_refused(daemon, home, inside):
     files = {"MEMORY.md": "Alice's", "notes/MEMORY.md": "Alice's too"}
@@ -63,3 +53,24 @@ def test_a_home_inside_another_copy_is_refused(daemon, home, inside):
     daemon.client.mount("bob", home / "work", runtime="openclaw")
     daemon.client.release(lease.lease)
     assert (daemon.files("alice"), daemon.files("bob")) == (files, {})
+
+
+def test_a_memory_folder_with_another_tasks_home_in_it_is_refused(daemon, home):
+    daemon.seed("alice", {"MEMORY.md": "Alice's"})
+    (inner := home / "memories/task").mkdir(parents=True)
+    daemon.client.mount("alice", inner, mode="copy")
+    with pytest.raises(HomeBusy, match="holds a copy of a store"):
+        daemon.client.mount("bob", home)
+    assert tree(inner / "memories") == {"MEMORY.md": "Alice's"}
+
+
+def test_a_template_that_is_made_anew_is_not_taken_for_the_lapsed_copys(daemon, home, holder):
+    daemon.seed("alice", {"MEMORY.md": "# Memory\n"})
+    daemon.client.mount("alice", home, mode="copy", pid=holder.pid)
+    holder.kill()
+    eventually(lambda: not daemon.leases())
+    (home / "new").write_text("# Memory\n- Bob's\n")
+    (home / "new").rename(home / "memories/MEMORY.md")
+    with pytest.raises(HomeBusy, match="never released"):
+        daemon.client.mount("bob", home)
+    assert daemon.files("alice") == {"MEMORY.md": "# Memory\n"}
