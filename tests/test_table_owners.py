@@ -25,8 +25,8 @@ OWNERS = {
     },
     "store.db": {
         "bases": "store/merge/bases.py",
-        "blobs": "store/history/blobs.py",
-        "chunks": "store/history/blobs.py",
+        "blobs": "store/blobs.py",
+        "chunks": "store/blobs.py",
         "copies": "host/mounts/copy_table.py",
         "counts": "store/records/table.py",
         "debts": "store/files/pending_writes.py",
@@ -47,7 +47,6 @@ OWNERS = {
     },
 }
 JOINS = {
-    "store/history/blobs.py": {"versions"},
     "store/history/versions.py": {"blobs", "snapshots"},
     "store/records/hub_queues.py": {"records"},
     "store/records/vectors.py": {"passages", "records"},

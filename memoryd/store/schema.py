@@ -151,6 +151,8 @@ _FORMAT_2 = """
     -- The word index holds no sensitive record, since its words would sway the others' scores.
     CREATE INDEX records_sensitive ON records (seq) WHERE sensitive;
     DELETE FROM search WHERE rowid IN (SELECT seq FROM records WHERE sensitive);
+
+    CREATE VIEW blobs_in_use (blob) AS SELECT blob FROM versions;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

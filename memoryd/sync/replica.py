@@ -16,8 +16,8 @@ from memoryd.model.api.records import Record
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
+from memoryd.store import blobs
 from memoryd.store.files import edit, pending_writes
-from memoryd.store.history import blobs
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
 from memoryd.store.merge.bases import HUB, Base, Bases

@@ -21,9 +21,10 @@ from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import Stores
 from memoryd.model.api.admin import Check, Checked, Problem
 from memoryd.model.events import Event
+from memoryd.store import blobs
 from memoryd.store.database import Damaged
 from memoryd.store.files import displaced
-from memoryd.store.history import blobs, versions
+from memoryd.store.history import versions
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
 

@@ -19,7 +19,7 @@ from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
-from memoryd.store.history import blobs
+from memoryd.store import blobs
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import restore
 from memoryd.store.history.snapshot import BEFORE_RESTORE

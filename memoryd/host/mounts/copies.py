@@ -16,8 +16,8 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.groups import grouped, in_git, index_of, is_hidden
 from memoryd.model.runtimes import Place
+from memoryd.store import blobs
 from memoryd.store.files import places, read
-from memoryd.store.history import blobs
 from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Scan, Store
 

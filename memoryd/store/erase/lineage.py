@@ -13,9 +13,10 @@ from dataclasses import dataclass
 
 from memoryd.model.erasing.content import Content
 from memoryd.model.groups import in_git
+from memoryd.store import blobs
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
-from memoryd.store.history import blobs, versions
+from memoryd.store.history import versions
 from memoryd.store.history.versions import VersionRow
 from memoryd.store.store import Scan, Store
 

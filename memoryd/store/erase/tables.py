@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd.model.erasing.content import Content
+from memoryd.store import blobs
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.files import pending_writes
 from memoryd.store.files.pending_writes import PendingWrite
-from memoryd.store.history import blobs, snapshots, versions
+from memoryd.store.history import snapshots, versions
 from memoryd.store.merge.bases import Bases, sources
 from memoryd.store.records import hub_queues
 from memoryd.store.store import Store

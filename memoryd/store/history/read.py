@@ -8,8 +8,9 @@ from memoryd.model.errors import NotFound
 from memoryd.model.merge import diffs
 from memoryd.model.settings import HistorySettings
 from memoryd.model.units import show_time
+from memoryd.store import blobs
 from memoryd.store.database import Database
-from memoryd.store.history import blobs, snapshots, versions
+from memoryd.store.history import snapshots, versions
 from memoryd.store.history.snapshots import SnapshotRow
 from memoryd.store.history.versions import Version
 

@@ -12,9 +12,9 @@ from memoryd import fs
 from memoryd.model import groups, merge
 from memoryd.model.errors import NotFound, StoreBusy
 from memoryd.model.runtimes import is_below
+from memoryd.store import blobs
 from memoryd.store.files import edit, read, swap
 from memoryd.store.files.read import Seen
-from memoryd.store.history import blobs
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import SnapshotRow
 from memoryd.store.history.versions import Version

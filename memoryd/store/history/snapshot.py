@@ -6,8 +6,9 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.settings import HistorySettings
 from memoryd.model.units import show_size
+from memoryd.store import blobs
 from memoryd.store.files import read
-from memoryd.store.history import blobs, snapshots, versions
+from memoryd.store.history import snapshots, versions
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
 from memoryd.store.history.versions import Version

@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from memoryd.model import groups
+from memoryd.store import blobs
 from memoryd.store.database import Database
-from memoryd.store.history import blobs
 
 _IN = "since <= {0} AND (until IS NULL OR until > {0})"
 

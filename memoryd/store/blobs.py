@@ -100,5 +100,6 @@ def forget_digests(db: Database, blobs: Iterable[int]) -> None:
 
 
 def drop_unused(db: Database) -> None:
+    """A blob is in use while the view `blobs_in_use` lists it."""
     with db.write() as sql:
-        sql.execute("DELETE FROM blobs WHERE id NOT IN (SELECT blob FROM versions)")
+        sql.execute("DELETE FROM blobs WHERE id NOT IN (SELECT blob FROM blobs_in_use)")
