@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
@@ -47,7 +48,13 @@ class Snapshots:
             known = self._context.settings.every_runtime
             runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
         now = self._context.clock.now()
-        return Editor(store, runtime, self._is_leased(store), now, self._held_locks)
+        linked = partial(self._linked_folders, store)
+        return Editor(store, runtime, self._is_leased(store), now, self._held_locks, linked)
+
+    def _linked_folders(self, store: Store) -> set[str]:
+        leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
+        places = (place for each in leases if each.access.in_place for place in each.places)
+        return {place.folders[1] for place in places} - {""}
 
     def _is_leased(self, store: Store, besides: Lease | None = None) -> bool:
         others = (e for e in self._leases.of(store.name) if not (besides and e.id == besides.id))

@@ -175,8 +175,14 @@ class _Live(Tree):
     def open(self) -> AbstractContextManager[fs.Folder]:
         return self.editor.store.files()
 
-    def changing(self) -> AbstractContextManager[fs.Folder]:
-        return self.editor.changing()
+    @contextmanager
+    def changing(self) -> Iterator[fs.Folder]:
+        with self.editor.changing() as files:
+            linked = list(filter(files.is_folder, self.editor.linked_folders()))
+            yield files
+            for path in linked:  # It may have been the erased path.
+                with files.child(path, create=True):
+                    pass
 
     def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """A task's later appends to the old file are collected. See `DisplacedFiles`."""

@@ -3,7 +3,7 @@
 A file that exists is replaced or removed only through `swap`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -26,6 +26,8 @@ class Editor:
     now: float
     held_locks: set[str]
     """The agents' lock files that the daemon holds. Every editor of a host shares this set."""
+    linked_folders: Callable[[], set[str]]
+    """Lists the folders that tasks' links lead to. Each must stay, or its link leads nowhere."""
 
     @contextmanager
     def changing(self) -> Iterator[fs.Folder]:

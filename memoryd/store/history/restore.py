@@ -40,6 +40,7 @@ def restore(
     for database in filter(None, databases):
         if files.has_writer(database):
             raise StoreBusy(f"the database {files.join(database)} is open. Stop its task first.")
+    kept = {*then, *editor.linked_folders()}
     with editor.store.staging() as staged:
         for number, path in enumerate(plan.written):
             content = blobs.chunks(history.db, then[path].blob)
@@ -50,7 +51,7 @@ def restore(
             files.unlink(index)
         for path in plan.removed:
             swap.remove(editor, files, path, _as_seen(history, now[path]))
-            _remove_empty_folders(files, os.path.dirname(path), keep=then)
+            _remove_empty_folders(files, os.path.dirname(path), keep=kept)
         for number, path in enumerate(plan.written):
             _clear_way(files, path)
             seen = _as_seen(history, now[path]) if path in now and files.is_file(path) else None

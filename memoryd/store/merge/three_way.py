@@ -131,7 +131,7 @@ class Merge:
 
     def _remove_if_empty(self, folder: str) -> bool:
         try:
-            return self._files.rmdir(folder)
+            return folder not in self._editor.linked_folders() and self._files.rmdir(folder)
         except PermissionError:
             return False
 
