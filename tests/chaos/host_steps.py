@@ -171,10 +171,13 @@ def damage_and_restart(run):
     _damage_catalog(run)
     run.say("start the daemon")
     run.restart()
-    leased = dict(run.leases())
-    for task in [each for each in run.live() if str(each.number) not in leased]:
-        task.end_holder()
-        task.is_live = False
+    leased = run.leases()
+    for task in run.live():
+        if (str(task.number), task.store) not in leased:
+            task.end_holder()
+            task.is_live = False
+        elif task.conversation and (str(task.number), task.conversation) not in leased:
+            run.release(task)  # A copy's lease comes back from its store, and a link's doesn't.
 
 
 def _damage_catalog(run):
