@@ -148,6 +148,11 @@ _FORMAT_2 = """
     );
     ALTER TABLE debts ADD COLUMN appends INTEGER NOT NULL DEFAULT 0;
 
+    -- For following renames: whether a copy's task made the file, and the store's name for it.
+    ALTER TABLE bases ADD COLUMN is_new INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE bases ADD COLUMN moved_to BLOB;
+    CREATE INDEX bases_by_name ON bases (coalesce(moved_to, path));
+
     -- The word index holds no sensitive record, since its words would sway the others' scores.
     CREATE INDEX records_sensitive ON records (seq) WHERE sensitive;
     DELETE FROM search WHERE rowid IN (SELECT seq FROM records WHERE sensitive);

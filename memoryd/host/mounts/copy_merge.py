@@ -69,7 +69,7 @@ class CopyMerger:
         filtered = Filtered([])
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
-            options = MergeOptions(ending is not None, deletions, has_base)
+            options = MergeOptions(ending is not None, deletions, has_base, missing)
             touched = [*changed.paths, *gone]
             merging, filtered = self._apply(locked, copy, home, found, touched, gone, options)
             outcome.add(merging.result)

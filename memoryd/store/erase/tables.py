@@ -97,7 +97,24 @@ class MergeBases(Location):
             yield source, Content.of(text or b"", path)
 
     def contents(self) -> Iterator[Content]:
-        return (content for _, content in self._each())
+        yield from (content for _, content in self._each())
+        yield from (Content.of(b"", name) for _, _, name in self._new_names())
+
+    def _new_names(self) -> list[tuple[str, str, str]]:
+        """Each source and path whose file was renamed in the store, with its name there."""
+        with self.store.database() as db:
+            return [
+                (source, path, base.moved_to)
+                for source in sources(db)
+                for path, base in Bases(db, source).all().items()
+                if base.moved_to
+            ]
+
+    def _forget_names(self, moved: list[tuple[str, str]]) -> None:
+        with self.store.database() as db, db.write():
+            for source, path in moved:
+                if base := (bases := Bases(db, source)).get(path):
+                    bases.set(path, replace(base, moved_to=None), bases.text(path))
 
     def plan(self, plan: Plan) -> None:
         doomed = [
@@ -106,9 +123,12 @@ class MergeBases(Location):
             if plan.is_named(content.path) or plan.search("merge bases", content)
         ]
         renamed = self._renamed(plan)
-        plan.report("merge bases", None, len({*doomed, *renamed}))
         if renamed:
             plan.steps.append(partial(self._drop_texts, renamed))
+        moved = [(source, path) for source, path, name in self._new_names() if plan.is_named(name)]
+        plan.report("merge bases", None, len({*doomed, *renamed, *moved}))
+        if moved:
+            plan.steps.append(partial(self._forget_names, moved))
         if doomed:
             plan.steps.append(partial(self._remove, plan, doomed))
 

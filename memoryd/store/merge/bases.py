@@ -1,6 +1,7 @@
 """The table `bases`: what each source of changes held when it was last merged."""
 
 import os
+import sqlite3
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -13,6 +14,8 @@ from memoryd.store.files import read
 HUB = "hub"
 """The source that stands for the hub. Any other is a copy's lease."""
 
+_COLUMNS = "digest, mode, stamp, is_new, moved_to"
+
 
 @dataclass(frozen=True)
 class Base:
@@ -22,6 +25,10 @@ class Base:
     mode: int
     stamp: str | None = None
     """While the source's file has this stamp, it needn't be read."""
+    is_new: bool = False
+    """Whether the copy's task made it, so that it may be another file's new name."""
+    moved_to: str | None = None
+    """The store's name for it, if it was renamed there."""
 
 
 @dataclass
@@ -38,6 +45,11 @@ def small_text(folder: fs.Folder, path: str) -> bytes | None:
     return content if merge.is_text(content) else None
 
 
+def _base(row: sqlite3.Row) -> Base:
+    moved_to = row["moved_to"] and os.fsdecode(row["moved_to"])
+    return Base(row["digest"], row["mode"], row["stamp"], bool(row["is_new"]), moved_to)
+
+
 def sources(db: Database) -> list[str]:
     return [source for (source,) in db.read("SELECT DISTINCT source FROM bases")]
 
@@ -50,13 +62,13 @@ class Bases:
         self.source = source
 
     def all(self) -> dict[str, Base]:
-        sql = "SELECT path, digest, mode, stamp FROM bases WHERE source = ?"
-        return {os.fsdecode(row[0]): Base(*row[1:]) for row in self.db.read(sql, self.source)}
+        sql = f"SELECT path, {_COLUMNS} FROM bases WHERE source = ?"
+        return {os.fsdecode(row[0]): _base(row) for row in self.db.read(sql, self.source)}
 
     def get(self, path: str) -> Base | None:
-        sql = "SELECT digest, mode, stamp FROM bases WHERE source = ? AND path = ?"
+        sql = f"SELECT {_COLUMNS} FROM bases WHERE source = ? AND path = ?"
         rows = self.db.read(sql, self.source, os.fsencode(path))
-        return Base(*rows[0]) if rows else None
+        return _base(rows[0]) if rows else None
 
     def text(self, path: str) -> bytes | None:
         sql = "SELECT text FROM bases WHERE source = ? AND path = ?"
@@ -66,7 +78,17 @@ class Bases:
     def set(self, path: str, base: Base, text: bytes | None) -> None:
         with self.db.write() as sql:
             values = self.source, os.fsencode(path), base.digest, base.mode, base.stamp, text
-            sql.execute("REPLACE INTO bases VALUES (?, ?, ?, ?, ?, ?)", values)
+            names = base.is_new, base.moved_to and os.fsencode(base.moved_to)
+            sql.execute("REPLACE INTO bases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values + names)
+
+    def redirect_others(self, old: str, new: str) -> None:
+        """Tell every other source that the store's file has a new name."""
+        with self.db.write() as sql:
+            sql.execute(
+                """UPDATE bases SET moved_to = nullif(?3, path)
+                   WHERE source != ?1 AND coalesce(moved_to, path) = ?2""",
+                (self.source, os.fsencode(old), os.fsencode(new)),
+            )
 
     def record(self, folder: fs.Folder, source_path: str, path: str) -> None:
         """Make a file that nothing is changing the base."""

@@ -67,7 +67,7 @@ class Writer:
             break
         if reason:
             kept = appended(b"", writes) if writes[0].appends else writes[0].after
-            self._keep(writes[0], kept, reason)
+            self.keep(writes[0], kept, reason)
             pending_writes.remove(self._db, *(write.id for write in writes))
 
     def _merge(self, write: PendingWrite) -> str | None:
@@ -80,7 +80,7 @@ class Writer:
             runtime, before = self._editor.runtime, write.before or b""
             after, reason = formats.merge(runtime, path, before, seen.text, after)
             if reason:
-                self._keep(write, write.after, reason)
+                self.keep(write, write.after, reason)
         self._write([write], seen, after, write.mode)
         return None
 
@@ -120,7 +120,8 @@ class Writer:
                 pending_writes.remove(self._db, *ids)
         (self.result.merged if seen else self.result.added).append(path)
 
-    def _keep(self, write: PendingWrite, content: bytes, reason: str) -> None:
+    def keep(self, write: PendingWrite, content: bytes, reason: str) -> None:
+        """Keep this version of the write's file as a conflict."""
         store, path = self._editor.store, write.path
         if self.is_collecting or write.appends:
             reason = f"{LATE}, and {reason}"

@@ -7,17 +7,18 @@ the store never disagree about what has been merged, even if the source is gone.
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.store.files import edit, pending_writes, read, swap
+from memoryd.store.files import edit, pending_writes, places, read, swap
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.pending import Writer, refusal
+from memoryd.store.merge.renames import Renames
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class MergeOptions:
     """Whether emptied files count. A home that is being torn down isn't the agent forgetting."""
     related: bool = True
     """False if the source's base was lost, so that nothing is known of the two sides' past."""
+    missing: Collection[str] = ()
+    """The files that the source lacks, whether or not that counts as deleting them."""
 
 
 class Merge:
@@ -60,6 +63,7 @@ class Merge:
         self._who = "another host" if bases.source == HUB else "this task"
         self._known = bases.all()
         self._writer = Writer(editor, files, bases.db, origin, self.result)
+        self._renames = Renames(editor, files, bases, self._known)
 
     def apply(
         self,
@@ -83,7 +87,11 @@ class Merge:
         incomplete = groups.grouped(unreadable, *sides)
         paths = [path for path in gone if not groups.is_hidden(path, unreadable, *sides)]
         paths += [path for path in changed if groups.group_of(path, *sides) not in incomplete]
-        for group, members in groups.grouped(paths, *sides).items():
+        self._renames.look(staged, changed, gone, self._options.missing)
+        # A file's old name goes last, unless it is in the way, since its edits go to the new one.
+        late = set(filter(self._renames.in_source, gone)) - set(places.overwritten(gone, changed))
+        batches, deleted = groups.grouped(paths, *sides), set(gone)
+        for group, members in sorted(batches.items(), key=lambda batch: batch[0] in late):
             present = [path for path in members if path in changed]
             is_database = any(groups.is_database(header(group)) for header in sides)
             is_whole = groups.in_git(group) or is_database or members != [group]
@@ -92,8 +100,10 @@ class Merge:
                     self._group(staged, group, present, [p for p in members if p in gone])
                 elif present:
                     self._file(staged, group)
+                elif group in late:
+                    self._rename(group)
                 else:
-                    self._delete(group)
+                    self._delete(group, deleted)
             except OSError as error:
                 reason, left = refusal(error), list(filter(staged.is_file, present))
                 if present and not left:
@@ -116,7 +126,34 @@ class Merge:
             for path, (base, text) in bases.items():
                 self._bases.set(path, base, text)
 
-    def _delete(self, path: str) -> None:
+    def _rename(self, path: str) -> None:
+        self._writer.apply_pending_writes()
+        ours = self._renames.in_store(path)
+        theirs = self._renames.in_store(self._renames.in_source(path) or path)
+        if ours not in (path, theirs):
+            self._warn(path, f"was renamed to {ours} there, and to {theirs} by {self._who}")
+        elif not self._files.is_file(path):
+            if ours == path and self._files.is_file(theirs):
+                self._warn(path, f"had been deleted there, and is back as {theirs}")
+        elif not self._files.is_file(theirs):
+            self._warn(path, f"isn't deleted, since its new name {theirs} isn't there")
+        else:
+            self._renames.carry(path, theirs, self._writer)
+            self._remove(path)
+        self._bases.remove([path])
+
+    def _delete(self, path: str, gone: Collection[str]) -> None:
+        ours, other = self._renames.in_store(path), self._renames.other_names.get(path)
+        if ours != path:
+            if self._files.is_file(ours) and ours not in gone:
+                self._warn(path, f"isn't deleted, since it was renamed to {ours} there meanwhile")
+        elif other and other not in gone:
+            self._warn(path, f"isn't deleted, since {other} was renamed to it there meanwhile")
+        else:
+            self._remove(path)
+        self._bases.remove([path])
+
+    def _remove(self, path: str) -> None:
         seen = read.see(self._files, path)
         if seen and seen.digest == self._known[path].digest:
             swap.remove(self._editor, self._files, path, seen)
@@ -126,8 +163,8 @@ class Merge:
             edit.sync_parents(self._files, [path, f"{folder}/"])
             self.result.removed.append(path)
         elif seen:
-            self._warn(path, "isn't deleted, since it was edited there meanwhile")
-        self._bases.remove([path])
+            doubt = self._renames.doubt(path)
+            self._warn(path, f"isn't deleted, since it was edited there meanwhile{doubt}")
 
     def _remove_if_empty(self, folder: str) -> bool:
         try:
@@ -135,17 +172,22 @@ class Merge:
         except PermissionError:
             return False
 
-    def _file(self, staged: fs.Folder, path: str) -> None:
-        files, old = self._files, self._known.get(path)
-        new, theirs = _staged_base(staged, path)
+    def _file(self, staged: fs.Folder, source: str) -> None:
+        files, old = self._files, self._known.get(source)
+        new, theirs = _staged_base(staged, source)
         if old and (old.digest, old.mode) == (new.digest, new.mode):
             return
         if old and theirs == b"" and old.digest != new.digest and not self._options.deletions:
-            self.withheld.append(path)
+            self.withheld.append(source)
             return
+        path = self._renames.in_store(source)
+        is_new = old.is_new if old else self._bases.source != HUB
+        new = replace(new, is_new=is_new, moved_to=None if path == source else path)
         if files.is_folder(path):
             files.rmdir(path)
-        seen, current = read.see(files, path), files.stat(path)
+        seen, current, past = read.see(files, path), files.stat(path), source
+        if seen and not old and (former := self._renames.shared_past(path, seen)):
+            old, past = self._known[former], former
         mode = new.mode if not current or (old and old.mode != new.mode) else current.st_mode
         ours, reason, after = seen.text if seen else None, None, None
         if edit.obstacle(files, path):
@@ -153,20 +195,23 @@ class Merge:
         elif theirs is not None and not seen:
             after = theirs
         elif theirs is not None and ours is not None:
-            base = self._bases.text(path) if old else b"" if self._options.related else None
+            base = self._bases.text(past) if old else b"" if self._options.related else None
             after, reason = formats.merge(self._editor.runtime, path, base, ours, theirs)
         elif not seen or seen.digest in (old and old.digest, new.digest):
-            swap.replace(self._editor, files, path, seen, staged, path)
+            swap.replace(self._editor, files, path, seen, staged, source)
             edit.sync_parents(files, [path])
             (self.result.merged if seen else self.result.added).append(path)
-        else:
+        elif not (old and past != source and old.digest == new.digest):
             reason = "the store has another version"
         if reason:
-            self._keep(staged, path, [path], reason)
+            with self._editor.store.staging() as named:
+                staged.move(source, named, path)
+                self._keep(named, path, [path], reason)
         elif old and not seen:
-            self._warn(path, f"had been deleted there, and is back since {self._who} edited it")
+            why = f"since {self._who} edited it{self._renames.doubt(source)}"
+            self._warn(path, f"had been deleted there, and is back {why}")
         with self._bases.db.write():
-            self._bases.set(path, new, theirs)
+            self._bases.set(source, new, theirs)
             if after is not None and not (after == ours and current and mode == current.st_mode):
                 pending_writes.add(self._bases.db, PendingWrite(path, mode, ours, after))
 

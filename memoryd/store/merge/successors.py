@@ -1,0 +1,152 @@
+"""Judging which new file is a lost one under another name. It does no I/O of its own.
+
+Nothing records a rename, so content must show it. Notes made from one template are alike without
+being one file, so a match counts only if nothing else comes close to it. A wrong match would put
+an edit into a stranger, while a missed one only leaves two files.
+"""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from hashlib import sha256
+from itertools import pairwise
+
+ALIKE = 0.6
+"""The least share of their pairs of words that two versions of one file have in common."""
+_LEAD = 0.15
+"""By how much the best match must beat every other."""
+_MOST_WORK = 12_000_000
+"""Of bytes read and pairs of words compared. Past it, only equal content shows a rename."""
+_LEAST_WORK = 20
+_BLANK = {sha256(content).hexdigest() for content in (b"", b"\n", b"\r\n")}
+_BACKUP = re.compile(r"(~|\.(bak|orig|tmp|swp)\b[^/]*)$")
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """A file's content, which is read only if its digest doesn't settle the matter."""
+
+    digest: str
+    text: Callable[[], bytes | None]
+
+
+Files = Mapping[str, File]
+
+
+@dataclass
+class Successors:
+    """The new name of each lost file that has one."""
+
+    sure: dict[str, str] = field(default_factory=dict)
+    possible: dict[str, str] = field(default_factory=dict)
+
+
+class _TooMuchWork(Exception):
+    pass
+
+
+class _Scores:
+    """How alike files are, from 0 to 1, in time that is linear in their size."""
+
+    def __init__(self) -> None:
+        self._left = _MOST_WORK
+        self._pairs: dict[File, Counter[int]] = {}
+
+    def _spend(self, work: int) -> None:
+        self._left -= _LEAST_WORK + work
+        if self._left < 0:
+            raise _TooMuchWork
+
+    def _pairs_of(self, file: File) -> Counter[int]:
+        if file not in self._pairs:
+            text = file.text() or b""
+            self._spend(len(text))
+            self._pairs[file] = Counter(map(hash, pairwise([b"", *text.split()])))
+        return self._pairs[file]
+
+    def of(self, one: File, other: File) -> float:
+        few, many = sorted((self._pairs_of(one), self._pairs_of(other)), key=len)
+        self._spend(len(few) + len(many))
+        return 2 * (few & many).total() / (few.total() + many.total() or 1)
+
+
+def are_alike(one: File, other: File) -> bool:
+    return one.digest == other.digest or _Scores().of(one, other) >= ALIKE
+
+
+def find(lost: Files, new: Files, staying: Files) -> Successors:
+    """Match the files that one side has lost with those that it has gained."""
+    found = Successors()
+    new = {path: file for path, file in new.items() if not _BACKUP.search(path)}
+    _by_digest(lost, new, staying, found)
+    with suppress(_TooMuchWork):
+        _by_likeness(lost, new, staying, found)
+    _by_folder(lost, new, staying, found)
+    return found
+
+
+def _by_digest(lost: Files, new: Files, staying: Files, found: Successors) -> None:
+    common = _BLANK | {file.digest for file in staying.values()}
+    gained = _grouped({path: file.digest for path, file in new.items()})
+    for digest, paths in _grouped({path: file.digest for path, file in lost.items()}).items():
+        if not (twins := gained.get(digest)):
+            continue
+        found.possible |= dict.fromkeys(paths, twins[0])
+        if digest in common:
+            continue
+        if len(paths) == len(twins) == 1:
+            found.sure[paths[0]] = twins[0]
+            continue
+        before, after = (_grouped({p: posixpath.basename(p) for p in e}) for e in (paths, twins))
+        for name, named in before.items():
+            if len(named) == len(after.get(name, ())) == 1:
+                found.sure[named[0]] = after[name][0]
+
+
+def _by_likeness(lost: Files, new: Files, staying: Files, found: Successors) -> None:
+    scores, taken = _Scores(), set(found.sure.values())
+    free = [path for path in sorted(new) if path not in taken]
+    for path in sorted(lost.keys() - found.possible.keys()) if free else ():
+        ranked = sorted(((scores.of(lost[path], new[each]), each) for each in free), reverse=True)
+        score, best = ranked[0]
+        if score >= ALIKE / 2:
+            found.possible[path] = best
+        if score < ALIKE or _are_of_a_series(path, best):
+            continue
+        others = [file for each, file in (*lost.items(), *staying.items()) if each != path]
+        rivals = [each for each, _ in ranked[1:2]] + [scores.of(e, new[best]) for e in others]
+        if score - max(rivals, default=0) >= _LEAD:
+            found.sure[path] = best
+
+
+def _are_of_a_series(one: str, other: str) -> bool:
+    """Such as the notes of two days."""
+    one, other = posixpath.basename(one), posixpath.basename(other)
+    return one != other and re.sub(r"\d+", "0", one) == re.sub(r"\d+", "0", other)
+
+
+def _by_folder(lost: Files, new: Files, staying: Files, found: Successors) -> None:
+    """A file whose content shows nothing goes with its folder, if all of that went one way."""
+    went: dict[str, set[str]] = defaultdict(set)
+    for path, successor in found.sure.items():
+        if posixpath.basename(path) == posixpath.basename(successor):
+            went[posixpath.dirname(path)].add(posixpath.dirname(successor))
+    standing, taken = set(map(posixpath.dirname, staying)), set(found.sure.values())
+    for path in sorted(lost.keys() - found.sure.keys()):
+        folder, name = posixpath.split(path)
+        if folder not in standing and len(went[folder]) == 1:
+            successor = posixpath.join(*went[folder], name)
+            if successor in new and successor not in taken:
+                found.sure[path] = successor
+                taken.add(successor)
+
+
+def _grouped(keys: Mapping[str, str]) -> dict[str, list[str]]:
+    """The paths that have each key."""
+    groups: dict[str, list[str]] = {}
+    for path in sorted(keys):
+        groups.setdefault(keys[path], []).append(path)
+    return groups
