@@ -43,6 +43,19 @@ class Window:
             return False
         return True
 
+    @cached_property
+    def utf32(self) -> str | None:
+        """Next to nothing else is valid as that, so it needs no BOM."""
+        data = self.data[-self.offset % 4 :]
+        for encoding in ("utf-32-le", "utf-32-be") if self.is_binary else ():
+            with suppress(UnicodeDecodeError):
+                return data[: len(data) // 4 * 4].decode(encoding)
+        return None
+
+    @property
+    def is_in_unknown_encoding(self) -> bool:
+        return not (self.is_binary or self.declared or self._is_utf8)
+
     def narrow(self, length: int) -> Iterator[tuple[str, spellings.Step]]:
         """As UTF-8 and Windows-1252, for a text of this length. Each with the step that gave it."""
         if self.declared and length < _LEAST_FOR_A_GUESS:
@@ -54,7 +67,9 @@ class Window:
                 yield by_line, spellings.WINDOWS_LINES
 
     def wide(self, length: int) -> Iterator[str]:
-        """As UTF-16, if it may be that."""
+        """As UTF-16 and UTF-32, if it may be those."""
+        if self.utf32 and (self.declared or length >= _LEAST_FOR_A_GUESS):
+            yield self.utf32
         if self.declared:
             yield self.data[self.offset % 2 :].decode(self.declared, errors="replace")
         elif length >= _LEAST_FOR_A_GUESS and (self.is_binary or not self._is_utf8):

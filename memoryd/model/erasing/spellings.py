@@ -55,6 +55,11 @@ def _utf8(raw: str) -> str:
     return decode(raw.encode("latin-1"))
 
 
+def misread(text: str) -> str:
+    """What its UTF-8 looks like as Windows-1252."""
+    return text.encode().decode("latin-1").translate(_WINDOWS)
+
+
 def _line(raw: str) -> str:
     """Some Windows-1252, such as the end of „Groß“, is UTF-8 by chance. The line decides."""
     text = raw.encode("latin-1").decode(errors="surrogateescape")
@@ -63,7 +68,8 @@ def _line(raw: str) -> str:
     return raw.translate(_WINDOWS) if strays >= sound else _utf8(raw)
 
 
-UTF8 = Step(_NOT_ASCII, _utf8, _utf8)
+_SEPARATOR = "\xc2\x85|\xe2\x80[\xa8\xa9]"
+UTF8 = Step(re.compile(f"{_SEPARATOR}|(?:(?!{_SEPARATOR})[^\0-\x7f])+"), _utf8, _utf8)
 WINDOWS_LINES = Step(re.compile("[\x80-\xff](?:[^\r\n]*[\x80-\xff])?"), _line)
 
 
@@ -74,13 +80,15 @@ def _backslash(escape: str) -> str:
     kind = escape[1]
     if kind in "\r\n":  # The line goes on, in YAML and TOML.
         return ""
+    if escape.startswith("\\u{"):
+        return chr(int(escape[3:-1], 16))
     if kind in "ubfnrt":
         return str(json.loads(f'"{escape}"'))
     return chr(int(escape[2:], 16)) if kind in "xU" else kind
 
 
 def _other_backslash(escape: str) -> str:
-    if escape == "\\_":
+    if escape[1] in "_\r\n":
         return " "
     return decode(escape.encode().decode("unicode_escape").encode("latin-1"))
 
@@ -89,22 +97,41 @@ def _entity(entity: str) -> str:
     return html.unescape(entity) if entity[1] == "#" else html5.get(entity[1:], entity)
 
 
+def _read_again(text: str) -> str:
+    """UTF-8 that was once taken for Windows-1252 or Latin-1, and saved as that reading."""
+    raw = bytes(ord(char) if char <= "\xff" else _WINDOWS.index(char) for char in text)
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return text
+
+
+def _uncommented(lines: str) -> str:
+    """Spaces take the marks' places, so that no offset moves."""
+    return re.sub(r"(?m)^[ \t]*[#/]+", lambda mark: " " * len(mark[0]), lines)
+
+
 _HEX = "[0-9a-fA-F]"
+_TRAIL = f"[\x80-\xbf{_WINDOWS[0x80:0xA0]}]"
+_UNSPACED = "[\u0e00-\u0eff\u3001-\u30ff\u3400-\u9fff\uac00-\ud7a3\uff01-\uff9f]"
 _BACKSLASHES = Step(
     re.compile(
         rf"\\(?:u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}|u{_HEX}{{4}}|x{_HEX}{{2}}"
+        rf"|u\{{(?:10{_HEX}{{4}}|0?{_HEX}{{1,5}})\}}"
         rf"|U00(?:0{_HEX}|10){_HEX}{{4}}|[bfnrt -/:-@\[-`{{-~]|[\r\n]\s*)"
     ),
     _backslash,
 )
 _OTHER_BACKSLASHES = Step(
-    re.compile(rf"\\_|(?:\\x[89a-fA-F]{_HEX}|\\[23][0-7]{{2}}){{2,}}"), _other_backslash
+    re.compile(rf"\\[_\r\n]|(?:\\x[89a-fA-F]{_HEX}|\\[23][0-7]{{2}}){{2,}}"), _other_backslash
 )
-"""Those with a second meaning: YAML's no-break space, and UTF-8 as Python and git print bytes."""
+"""Those with a second meaning: YAML's no-break space, Markdown's hard break, and UTF-8 as Python
+and git print bytes."""
 _ENTITIES = Step(
     re.compile(rf"&(?:#[0-9]{{1,7}}|#[xX]{_HEX}{{1,6}}|[A-Za-z0-9]{{2,31}});"), _entity
 )
 _ESCAPES = (
+    Step(re.compile(r"""'(?:\\{1,2}'|"'")'"""), lambda _: "'"),  # A quote in the shell.
     _BACKSLASHES,
     _BACKSLASHES,  # JSON in a JSON string, as in a tool call's arguments.
     _ENTITIES,
@@ -115,6 +142,14 @@ _ESCAPES = (
     ),
     Step(re.compile(r"[\r\n][ \t]*>[ \t>]*"), lambda _: "\n"),  # A wrapped quotation.
     Step(re.compile("''|\"\""), lambda pair: pair[0]),  # A quote in YAML, CSV or SQL.
+    Step(re.compile(r"(?<![^\n\0])[ \t]*(#|//)(?!#).*(?:\n[ \t]*\1(?!#).*)+"), _uncommented),
+    Step(re.compile(r"<br ?/?>"), lambda _: " "),
+    Step(
+        re.compile(f"[\xc2-\xdf]{_TRAIL}|[\xe0-\xef]{_TRAIL}{{2}}|[\xf0-\xf4]{_TRAIL}{{3}}"),
+        _read_again,
+    ),
+    # Some scripts are wrapped anywhere, and not at a space.
+    Step(re.compile(rf"(?<={_UNSPACED})[ \t]*(?:\r\n?|\n)[ \t]*(?={_UNSPACED})"), lambda _: ""),
 )
 
 
@@ -150,15 +185,20 @@ def _caseless(text: str) -> str:
     return unicodedata.normalize("NFC", folded.replace("i\u0307", "i"))  # Turkish İ is an i too.
 
 
+_ENDS = "\r\n\x85\u2028\u2029"
+_BLANK_LINE = re.compile(rf"[{_ENDS}](?:(?<=\r)\n)?+[^\S{_ENDS}]*+[{_ENDS}]")
+
+
 def _one_space(text: str) -> str:
-    return " ".join(f".{text}.".split())[1:-1]
+    paragraphs = (" ".join(each.split()) for each in _BLANK_LINE.split(f".{text}."))
+    return "\n\n".join(filter(None, paragraphs))[1:-1]
 
 
 # An accent joins the letter before it, so that letter is taken along.
-_ACCENTED = "[A-Za-z<=>]?[^\0-\x7f]+"
+_ACCENTED = "[A-Za-z<=>]?[^\0-\x7f\x85\u2028\u2029]+"
 _LETTERS = Step(re.compile(_ACCENTED), _letters, _letters)
 _CASELESS = Step(re.compile(f"{_ACCENTED}|[A-Z]"), _caseless, _caseless)
-_SPACES = Step(re.compile(r"\s{2,}|[^\S ]"), lambda _: " ", _one_space)
+_SPACES = Step(re.compile(r"\s{2,}|[^\S ]"), _one_space, _one_space)
 
 
 def _finish(ignore_case: bool) -> tuple[Step, Step]:
@@ -166,7 +206,10 @@ def _finish(ignore_case: bool) -> tuple[Step, Step]:
 
 
 def canonical(text: str, ignore_case: bool) -> str:
-    """Composed, with plain punctuation, nothing invisible, and one space for any white space."""
+    """Composed, with plain punctuation, nothing invisible, and one space for any white space.
+
+    White space with a blank line in it stays a blank line, since no name is wrapped over one.
+    """
     letters, spaces = _finish(ignore_case)
     return spaces(letters(text))
 
@@ -194,7 +237,7 @@ class Traced:
     """A reading that knows where each of its characters came from.
 
     Inside one substitution, such as a run of characters beyond ASCII, it knows only the run. That
-    is enough, since whatever ends a line or a value is ASCII.
+    is enough, since whatever ends a line or a value also ends a run.
     """
 
     def __init__(self, content: bytes, steps: list[Step]) -> None:

@@ -18,7 +18,9 @@ _CONTEXT = 120
 _LINE_END = re.compile(rb"[\r\n]")
 _TORN_START, _TORN_END = re.compile(rb"^[\x80-\xbf]+"), re.compile(rb"[\xc0-\xff][\x80-\xbf]*$")
 _WORTH_SIFTING = 200_000
-_IN_ESCAPES = string.ascii_letters + string.digits + string.whitespace + "\x1c\x1d\x1e\x1f\\&#;%>_"
+_IN_ESCAPES = (
+    string.ascii_letters + string.digits + string.whitespace + "\x1c\x1d\x1e\x1f\\&#;%<>_/{}'\""
+)
 _CODE = re.compile(r"\\u[0-9a-fA-F]{4}")
 
 
@@ -91,7 +93,8 @@ class Text:
 
     def _is_in_window(self, window: Window) -> bool:
         length = len(self.canonical)
-        if window.is_binary and len(window.data) > _WORTH_SIFTING and not window.declared:
+        is_long = len(window.data) > _WORTH_SIFTING
+        if window.is_binary and is_long and not (window.declared or window.utf32):
             narrow, wide, high = self._sieves
             likely = [spellings.decode(narrow.sift(window.data))]
             if high.passes(window.data[::2]) or high.passes(window.data[1::2]):
@@ -111,7 +114,8 @@ class Text:
         # One character may stand for several of the text's, as a ligature does.
         saved = sum((len(each) - 1) * parts.count(each) for each in {m for _, m in variants if m})
         least = max(len(parts) - saved, len(self.canonical) // 3, 1)
-        narrow = alphabet.encode() + alphabet.encode("cp1252", errors="ignore")
+        misread = spellings.misread(f"{self.text}{self.text.swapcase()}{parts}\u2019\xa0")
+        narrow = (alphabet + misread).encode() + alphabet.encode("cp1252", errors="ignore")
         wide = alphabet.encode("utf-16-be")
         return _Sieve(narrow, least), _Sieve(wide, 2 * least), _Sieve(wide[::2], least)
 

@@ -8,8 +8,10 @@ import posixpath
 
 from memoryd.model.formats.base import Binary, Cut, Format
 from memoryd.model.formats.config import Toml, Yaml
-from memoryd.model.formats.entries import DeclaredEntries, Entries
+from memoryd.model.formats.entries import DeclaredEntries, Entries, MarkdownEntries
 from memoryd.model.formats.json_text import Json, JsonLines, UnnamedJson
+from memoryd.model.formats.markup import Markup
+from memoryd.model.formats.rows import Rows
 from memoryd.model.formats.text import Lines, Markdown, Script
 from memoryd.model.merge import is_text
 from memoryd.model.runtimes import HERMES, Runtime
@@ -19,6 +21,9 @@ __all__ = ["Cut", "Format", "format_of", "merge"]
 _SCRIPTS = ".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".go", ".rs", ".sql"
 _BY_SUFFIX: dict[str, type[Lines]] = {
     **dict.fromkeys(_SCRIPTS, Script),
+    **dict.fromkeys((".xml", ".html", ".htm", ".xhtml", ".svg", ".opml", ".plist"), Markup),
+    ".csv": Rows,
+    ".tsv": Rows,
     ".md": Markdown,
     ".markdown": Markdown,
     ".mdc": Markdown,
@@ -49,8 +54,13 @@ def _as_text(runtime: Runtime, path: str, content: bytes) -> Format:
     # A store that no runtime has claimed may still plainly be Hermes's.
     if runtime == Runtime() and path in HERMES.limits and "\n§".encode() in content:
         return Entries(HERMES.limits[path])
-    if original in declared or Entries.are_in(content):
+    if original in declared:
         return Entries()
+    if Entries.are_in(content):
+        may_be_hermes = runtime == Runtime() and original in HERMES.limits
+        return Entries() if named is Lines or may_be_hermes else MarkdownEntries()
+    if named is Lines and content.startswith(b"<?xml"):
+        return Markup()
     if named is Lines and UnnamedJson.may_be(content):
         return UnnamedJson()
     return named() if path == original else Lines()  # No agent loads a backup.

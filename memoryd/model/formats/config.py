@@ -8,8 +8,9 @@ import yaml
 from memoryd.model.erasing import spellings
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.erasing.text import Text
-from memoryd.model.formats import yaml_items
-from memoryd.model.formats.base import Cut
+from memoryd.model.formats import brackets, yaml_items
+from memoryd.model.formats.base import Cut, without
+from memoryd.model.formats.spans import lines_at
 from memoryd.model.formats.text import Lines
 from memoryd.model.merge import structure
 from memoryd.model.trees import toml_tree, yaml_tree
@@ -42,7 +43,9 @@ class _Checked(Lines):
         if len(content) > _MOST_PARSED:
             return None
         if (before := self._keys(content)) is None:
-            return Lines().cut(content, text)
+            lines = (content[start:end] for start, end in lines_at(content, text.spans(content)))
+            is_crowded = any(map(brackets.has_several_values, lines))
+            return None if is_crowded else Lines().cut(content, text)
         cut = super().cut(content, text)
         after = self._keys(cut.content) if cut else None
         return cut if after is not None and after <= before else None
@@ -58,6 +61,11 @@ class Toml(_Checked):
 
     def keys(self, text: str) -> Iterator[Keys]:
         return _toml_keys(tomllib.loads(text), ())
+
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        removal = brackets.remove(content, spans, brackets.TOML)
+        lines = lines_at(content, removal.outside)
+        return Cut(without(content, [*removal.ranges, *lines]), removal.count + len(lines))
 
 
 def _toml_keys(value: object, above: Keys) -> Iterator[Keys]:

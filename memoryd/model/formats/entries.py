@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 
 from memoryd.model.erasing.spellings import Span
+from memoryd.model.formats import outline_cuts
 from memoryd.model.formats.base import Cut, cut_items, without
 from memoryd.model.formats.text import Lines
 from memoryd.model.merge import entries
 
 # The sign is one byte in Windows-1252, and two in UTF-8.
 _BREAK = re.compile(rb"(?:\r\n?|\n)\xc2?\xa7(?:\r\n?|\n)")
+_SIGNS = re.compile(rb"(?<![^\r\n])(\xc2?\xa7(?:\r\n?|\n))\1+")
+"""What is left around an entry that has lost all its lines."""
 
 
 class Entries(Lines):
@@ -28,13 +31,7 @@ class Entries(Lines):
         return entries.merge(base, ours, theirs, self.limit)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
-        edges = [
-            0,
-            *(at for match in _BREAK.finditer(content) for at in match.span()),
-            len(content),
-        ]
-        items = list(zip(edges[::2], edges[1::2], strict=True))
-        doomed, count = cut_items(items, spans)
+        doomed, count = cut_items(_entries(content), spans)
         if not count:  # The text is the sign itself.
             return super().remove(content, spans)
         return Cut(without(content, doomed), count)
@@ -52,6 +49,14 @@ class Entries(Lines):
         return entries.mend(content, entries=self.limit is not None)
 
 
+class MarkdownEntries(Entries):
+    """Markdown with such signs. They may be the author's own, so only lines are cut."""
+
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        cut = outline_cuts.remove(content, spans)
+        return Cut(_SIGNS.sub(rb"\1", cut.content), cut.count)
+
+
 class DeclaredEntries(Entries):
     """A file that its runtime keeps as a set of entries, within a limit in characters."""
 
@@ -65,3 +70,8 @@ class DeclaredEntries(Entries):
         except UnicodeDecodeError:
             return ours, "one side isn't UTF-8, which Hermes can't read"
         return super().merge(base, ours, theirs)
+
+
+def _entries(content: bytes) -> list[Span]:
+    edges = [0, *(at for match in _BREAK.finditer(content) for at in match.span()), len(content)]
+    return list(zip(edges[::2], edges[1::2], strict=True))

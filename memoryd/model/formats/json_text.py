@@ -2,24 +2,24 @@
 
 import json
 import re
-from bisect import bisect_left
-from collections.abc import Iterator
 
 from memoryd.model.erasing.spellings import Span
-from memoryd.model.formats.base import Cut, cut_items, without
-from memoryd.model.formats.text import Lines
+from memoryd.model.formats import brackets
+from memoryd.model.formats.base import Cut, without
+from memoryd.model.formats.spans import lines_at
+from memoryd.model.formats.text import Lines, without_lines
 from memoryd.model.merge import structure
 from memoryd.model.trees import json_tree
 from memoryd.model.trees.node import Node
 
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{},]|[^][{},"\s]+', re.DOTALL)
+_DATA = re.compile(rb"""\s*(?:\{\s*\w+\s*:|[\[{]\s*["'{])""")
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 
 
 class UnnamedJson(Lines):
     """A file that begins as JSON does, whatever its name. If it doesn't parse, it is lines."""
 
-    why_not_cut = "would no longer be JSON without it"
+    why_not_cut = "would lose other values with it, or would no longer be JSON"
 
     @staticmethod
     def may_be(content: bytes) -> bool:
@@ -32,26 +32,30 @@ class UnnamedJson(Lines):
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
         try:
-            json.loads(content.decode("latin-1"), strict=False, parse_int=str)
+            json.loads(_strict(content).decode("latin-1"), strict=False, parse_int=str)
         except ValueError:
-            return super().remove(content, spans)
+            return self._remove_unparsed(content, spans)
         except RecursionError:
             return None
-        if not self.may_be(content):  # A lone string or number.
-            return Cut(content.replace(content.strip(), b"null"), 1)
-        removed, count, left = [], 0, set(spans)
-        top = len(content) - len(content.lstrip())
-        for (opened, closed), items in _containers(content):
-            first, last = bisect_left(spans, (opened + 1,)), bisect_left(spans, (closed,))
-            inside = [s for s in spans[first:last] if s in left and s[1] <= closed]
-            if opened == top:  # Also those that take in the outermost brackets.
-                inside = list(left)
-            if inside:
-                left.difference_update(inside)
-                doomed, number = cut_items(items, inside)
-                removed += doomed
-                count += number
-        return Cut(without(content, removed), count)
+        removal = brackets.remove(content, spans, brackets.JSON)
+        if removal.outside:
+            edges = [m.span() for m in brackets.JSON.finditer(content) if m[0] in b"[]{}"]
+            if not edges:  # A lone string or number.
+                return Cut(content.replace(content.strip(), b"null"), 1)
+            # One that takes in the outermost brackets counts for what it has inside them.
+            inner = ((max(a, edges[0][1]), min(b, edges[-1][0])) for a, b in removal.outside)
+            wanted = set(spans) - set(removal.outside) | {(a, b) for a, b in inner if a < b}
+            removal = brackets.remove(content, sorted(wanted), brackets.JSON)
+        return Cut(without(content, removal.ranges), removal.count)
+
+    def _remove_unparsed(self, content: bytes, spans: list[Span]) -> Cut | None:
+        if self.has_free_lines and not _DATA.match(content):
+            return super().remove(content, spans)
+        lines = b"".join(content[start:end] for start, end in lines_at(content, spans))
+        for line in lines.splitlines():
+            if brackets.has_several_values(line) and not _is_record(line, content):
+                return None
+        return without_lines(content, spans)
 
 
 class Json(UnnamedJson):
@@ -69,6 +73,9 @@ class JsonLines(Lines):
     def read(self, text: str) -> Node:
         return json_tree.read_lines(text)
 
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        return without_lines(content, spans)
+
 
 def _parses(text: str) -> bool:
     try:
@@ -78,22 +85,13 @@ def _parses(text: str) -> bool:
     return True
 
 
-def _containers(content: bytes) -> Iterator[tuple[Span, list[Span]]]:
-    """For each array and object of valid JSON, inner ones first: where its two brackets are, and
-    where its items or members are."""
-    stack: list[tuple[int, list[Span]]] = []
-    previous = b""
-    for match in _TOKEN.finditer(content):
-        token, (start, end) = match[0], match.span()
-        if token in (b"]", b"}"):
-            opened, items = stack.pop()
-            yield (opened, start), items
-        if stack and token != b",":
-            items = stack[-1][1]
-            if previous in (b"[", b"{", b",") and token not in (b"]", b"}"):
-                items.append((start, end))
-            else:
-                items[-1] = items[-1][0], end
-        if token in (b"[", b"{"):
-            stack.append((start, []))
-        previous = token
+def _is_record(line: bytes, content: bytes) -> bool:
+    """Whether it is one line of JSON Lines under another name."""
+    return line.startswith(b"{") and line != content.strip() and _parses(line.decode("latin-1"))
+
+
+def _strict(content: bytes) -> bytes:
+    """Without comments, and without commas that no item follows."""
+    tokens = [each[0] for each in brackets.JSON.finditer(content) if not each.lastgroup]
+    pairs = zip(tokens, [*tokens[1:], b""], strict=False)
+    return b" ".join(t for t, after in pairs if t != b"," or after not in (b"]", b"}"))

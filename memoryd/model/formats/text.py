@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.erasing.text import Text
+from memoryd.model.formats import outline_cuts
 from memoryd.model.formats.base import Cut, Format, without
+from memoryd.model.formats.spans import ANY_LINE_END, STAND_INS, lines_at
 from memoryd.model.merge import endings, entries, lines, structure
 from memoryd.model.merge.endings import Plain
 from memoryd.model.trees import markdown, outline
 from memoryd.model.trees.node import Node
 
-_LINE_END = re.compile(rb"\r\n?|\n")
 _ITEM = re.compile(r"[-*+#] |\d+\. |#+ ")
 _PASSAGE = 600
 
@@ -22,6 +23,7 @@ class Lines(Format):
     """Text whose lines end in LF, CRLF or CR."""
 
     has_free_lines = True
+    why_not_cut = "can't lose it and keep the rest as it is"
 
     def read(self, text: str) -> Node:
         return outline.read(text)
@@ -44,19 +46,22 @@ class Lines(Format):
     def cut(self, content: bytes, text: Text) -> Cut | None:
         bom = BOM_UTF8 if content.startswith(BOM_UTF8) else b""
         left, count = content.removeprefix(bom), 0
-        # A cut can bring together a text that spans several lines, so look again.
-        while spans := text.spans(left):
+        spans = text.spans(left)
+        while spans:
             cut = self.remove(left, spans)
             if cut is None or cut.content == left:
                 return None
-            left, count = cut.content, count + cut.count
+            left, count = _kept_apart(cut.content, text), count or cut.count
+            spans = text.spans(left)
+            if not all(left[start:end] in b" ".join(STAND_INS) for start, end in spans):
+                return None
         # UTF-16 needn't have a NUL in it, and is found but never cut.
-        return None if text.is_in(Content.of(left)) else Cut(bom + left, count)
+        if text.is_in(Content.of(left)) or len(bom + left) > len(content):
+            return None
+        return Cut(bom + left, count)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
-        doomed = lines_at(content, spans)
-        count = sum(len(content[start:end].splitlines()) for start, end in doomed)
-        return Cut(without(content, doomed), count)
+        return outline_cuts.remove(content, spans)
 
     def passages(self, content: bytes) -> Iterator[tuple[int, str]]:
         text, start = content.decode("utf-8-sig", errors="replace"), 1
@@ -100,16 +105,18 @@ class Markdown(Lines):
         return entries.mend(content, entries=False)
 
 
-def lines_at(content: bytes, spans: list[Span]) -> list[Span]:
-    """The whole lines that these ordered spans touch, with their ends. No two overlap."""
-    found: list[Span] = []
-    position = 0
-    for start, end in spans:
-        if end <= position:
-            continue
-        breaks = (content.rfind(each, position, start) + 1 for each in (b"\n", b"\r"))
-        first = max(position, *breaks)
-        line_end = _LINE_END.search(content, end - 1)
-        position = line_end.end() if line_end else len(content)
-        found.append((first, position))
-    return found
+def without_lines(content: bytes, spans: list[Span]) -> Cut:
+    """For data, in which no line stands under another."""
+    doomed = lines_at(content, spans)
+    count = sum(len(content[start:end].splitlines()) for start, end in doomed)
+    return Cut(without(content, doomed), count)
+
+
+def _kept_apart(left: bytes, text: Text) -> bytes:
+    """With a blank line wherever a cut has brought lines together that would read as the text."""
+    ends = (ANY_LINE_END.search(left, start, end) for start, end in text.spans(left))
+    parts, position = [], 0
+    for start, end in sorted({each.span() for each in ends if each}):
+        parts.append(left[position:end])
+        position = start
+    return b"".join([*parts, left[position:]])

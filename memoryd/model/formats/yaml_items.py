@@ -11,7 +11,7 @@ import yaml
 
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.formats.base import Cut, cut_items, without
-from memoryd.model.formats.text import lines_at
+from memoryd.model.formats.spans import lines_at
 
 _AS_ASCII = bytes(range(128)) + b"x" * 128
 """So that the parser's offsets are those of bytes."""
@@ -60,7 +60,7 @@ class _Collection:
 
 
 def remove(content: bytes, spans: list[Span]) -> Cut | None:
-    """Without the innermost items that the spans touch, or else without the comments they touch."""
+    """Without the innermost items that the spans touch, and without the comments they touch."""
     text = content.translate(_AS_ASCII).decode()
     try:
         events: list[Any] = list(yaml.parse(text, yaml.SafeLoader))
@@ -98,16 +98,20 @@ def remove(content: bytes, spans: list[Span]) -> Cut | None:
                 count, goes = count + len(lines), False
         if stack:
             stack[-1].add((start, end), marks, goes=goes)
-    if not removed:
-        return _without_comments(content, spans, tokens)
-    return Cut(without(content, removed), count)
+    is_gone = bytearray(len(content))
+    for start, end in removed:
+        is_gone[start:end] = b"\1" * (end - start)
+    comments = _comments(content, [s for s in spans if 1 not in is_gone[s[0] : s[1]]], tokens)
+    if comments is None:
+        return None
+    return Cut(without(content, [*removed, *comments]), count + len(comments))
 
 
 def _line(content: bytes, at: int) -> Span:
     return lines_at(content, [(at, at + 1)])[0]
 
 
-def _without_comments(content: bytes, spans: list[Span], tokens: list[Any]) -> Cut | None:
+def _comments(content: bytes, spans: list[Span], tokens: list[Any]) -> list[Span] | None:
     ends = sorted(t.end_mark.index for t in tokens if t.end_mark.index > t.start_mark.index)
     removed = []
     for start, end in lines_at(content, spans):
@@ -116,4 +120,4 @@ def _without_comments(content: bytes, spans: list[Span], tokens: list[Any]) -> C
         if not content[max(start, last) : stop].lstrip().startswith(b"#"):
             return None
         removed.append((last, stop) if last > start else (start, end))
-    return Cut(without(content, removed), len(removed))
+    return removed

@@ -71,7 +71,7 @@ class DisplacedFiles(Location):
         """Cut what isn't collected yet, such as a half-written line. The room that this frees joins
         the collected part, so the file keeps its length and gains no blank lines."""
         collected, rest = displaced.content(self.store, row)
-        if not (rest and (cut := plan.cut(row.path, rest)) and len(cut.content) < len(rest)):
+        if not (rest and (cut := plan.cut(row.path, rest)) and cut.content != rest):
             return row
         size = len(collected) + len(rest) - len(cut.content)
         with displaced.open_folder(self.store) as folder:

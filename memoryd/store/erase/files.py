@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 
 from memoryd import fs
 from memoryd.model import records
@@ -108,6 +109,8 @@ class Tree:
             return False
         chunks = partial(_chunks, folder, entry.path)
         try:
+            if _may_hide(plan, Content(name, chunks)):
+                plan.not_reached.append(f"{shown}, which isn't UTF-8 and so isn't surely searched")
             if not plan.search(self.place, Content(name, chunks)):
                 return False
         except PermissionError:
@@ -151,6 +154,14 @@ class Tree:
             elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
                 plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
         return True
+
+
+def _may_hide(plan: Plan, content: Content) -> bool:
+    """Other encodings agree with ours only about ASCII."""
+    if (text := plan.selection.text) is None or text.canonical.isascii():
+        return False
+    windows = takewhile(lambda window: not window.is_binary, content.windows(0))
+    return any(window.is_in_unknown_encoding for window in windows)
 
 
 def _is_same(plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:

@@ -103,7 +103,7 @@ def test_after_thousands_of_mixed_writes_the_text_is_in_no_byte(stopped, home):
         ("code", "door code\r\n§\r\nb", "b"),
         ("code", "a\r\ncode\r\nb", "a\r\nb"),
         ("one\ntwo", "a\nzero one\r\ntwo three\nb\n", "a\nb\n"),
-        ("a\nb", "a\na\nb\nb\nc", "c"),
+        ("a\nb", "a\na\nb\nb\nc", "a\n\nb\nc"),
         (
             "Jos\u00e9",
             "Jose\u0301\n" + json.dumps("Jos\u00e9") + "\nJos\udce9\njos\u00e9\n",

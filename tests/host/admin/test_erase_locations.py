@@ -131,7 +131,7 @@ def test_matches_in_another_case_are_counted_and_go_with_ignore_case(daemon):
 
 def test_json_stays_valid_in_the_store_and_in_its_history(daemon):
     daemon.seed("coder", {"a.json": '{"facts": ["Likes figs", "Lives at 9 Elm\\u0020Row"]}'})
-    daemon.seed("coder", {"cafe\u0301.md": "private", "b.toml": 'a = ["Elm Row",\n"figs"]'})
+    daemon.seed("coder", {"cafe\u0301.md": "private", "b.toml": '["Elm Row"]\nfigs = 1'})
     plan = daemon.client.erase("coder", text="Elm Row", dry_run=True)
     assert "b.toml holds it, and would no longer be the same TOML" in plan.not_reached[0]
     for selection in {"path": "café.md"}, {"path": "b.toml"}, {"text": "Elm Row"}:
@@ -199,3 +199,10 @@ def test_erasing_a_store_that_has_gone_still_takes_its_names_from_the_catalog(da
     with pytest.raises(NoSuchStore):
         daemon.client.erase("coder")
     assert holding(daemon.state, "diagnosis") == []
+
+
+def test_a_file_in_another_encoding_is_named_unless_the_text_is_ascii(daemon):
+    daemon.seed("coder", {"a.md": "Иван Петров\n".encode("cp1251"), "b.md": "Пётр\n"})
+    said = " ".join(daemon.client.erase("coder", text="Иван").not_reached)
+    assert "a.md" in said and "b.md" not in said
+    assert "a.md" not in " ".join(daemon.client.erase("coder", text="Ivan").not_reached)

@@ -45,6 +45,18 @@ SAME = [
     ),
     ("Ana\n Silva", "Ana Silva"),
     ("a > b", "a\n> b"),
+    ("one\n\ntwo", "one \r\n \r\n\r\n two"),
+    ("Ana Silva", "# see Ana\n# Silva"),
+    ("Ana Silva", "x\n  // see Ana\r\n  // Silva"),
+    ("Ana Silva", "Ana\\\nSilva"),
+    ("Ana Silva", "Ana<br>Silva"),
+    ("山田太郎", "これは山田\n  太郎です"),
+    ("Müller", r"M\u{fc}ller"),
+    ("Müller", "MÃ¼ller"),
+    ("Müller", r"M\u00c3\u00bcller"),
+    ("O'Brien", "O\u2019Brien".encode().decode("cp1252")),
+    ("O'Brien", r"'O'\''Brien'"),
+    ("O'Brien", "'O'\"'\"'Brien'"),
     ("AT&T", r"AT\u0026T"),
     ("AT&T", r"AT\u0026amp;T"),
     ("AT&T", r"AT\&T"),
@@ -84,6 +96,12 @@ DIFFERENT = [
     ("Rene", "Rene\u0301"),
     ("Ana Silva", "AnaSilva"),
     ("Ana Silva", "- Ana\n- Silva"),
+    ("Ana Silva", "Ana\n# Silva"),
+    ("Ana Silva", "## Ana\n## Silva"),
+    ("Ana Silva", "Thanks to Ana\r\n \r\nSilva Street"),
+    ("Ana Silva", "> Ana\n>\n> Silva"),
+    ("Ana Silva", "# Ana\n#\n# Silva"),
+    ("山田太郎", "山田\n\n太郎"),
     ("2019", r"Ana\u2019s"),
     ("2019", r"Ana\\u2019s"),
     ("42", "4²"),
@@ -122,6 +140,12 @@ def test_a_text_is_found_however_it_is_spelled_and_so_is_its_digest(text, spelle
 def test_each_spelling_is_found_deep_in_a_binary_file(text, spelled):
     noise = random.Random(1).randbytes(150_000)
     assert Text(text).is_in(Content.of(noise + b"\0\0" + raw(spelled) + b"\0\0" + noise))
+
+
+@pytest.mark.parametrize("encoding", ["utf-32", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("lines", [0, 200_000])
+def test_a_text_is_found_in_utf_32(encoding, lines):
+    assert Text("Ana Silva").is_in(Content.of(("é\n" * lines + "Ana Silva").encode(encoding)))
 
 
 @pytest.mark.parametrize(("text", "other"), DIFFERENT)
@@ -177,7 +201,13 @@ def test_a_text_that_a_database_splits_between_pages_is_found(tmp_path, journal)
     assert split > 5
 
 
-PIECES = [*"aeI<\\ \n\r>é\u0301\u0338\u200b\xa0ß部İﬁ\u1100\u1161", r"\u00e9", "&lt;", "%C3", "%A9"]
+PIECES = [
+    *"#\u2028\x85Ã¼aeI<\\ \n\r>é\u0301\u0338\u200b\xa0ß部İﬁ\u1100\u1161",
+    r"\u00e9",
+    "&lt;",
+    "%C3",
+    "%A9",
+]
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)

@@ -24,8 +24,26 @@ def cut(path, content, text="Elm", runtime=HERMES):
         ("a.md", "\ufeffElm\nb\n", "\ufeffb\n"),
         ("a.md", "é\udce9 部\n\xa0\nE\u200blm é\nü\n", "é\udce9 部\n\xa0\nü\n"),
         ("a.md", "[x] Elm\n[y] figs\n", "[y] figs\n"),
-        ("a.md", "a\r§\rElm\rrow\r§\rb", "a\r§\rb"),
-        ("a.md", "a\n\udca7\nElm\nrow", "a"),
+        ("MEMORY.md", "a\r§\rElm\rrow\r§\rb", "a\r§\rb"),
+        ("MEMORY.md", "a\n\udca7\nElm\nrow", "a"),
+        ("a.md", "# Law\nkeep\nElm\n§\nElm\nElm\n§\nb\n", "# Law\nkeep\n§\nb\n"),
+        ("a.md", "# Elm\nkeep\n§\nb", "# [?]\nkeep\n§\nb"),
+        ("a.md", "a\u2028Elm\u2029b\x85c", "a\u2028b\x85c"),
+        ("a.md", "部\u2028長Elmé\x85é\u2028Elm\nb\n", "部\u2028é\nb\n"),
+        ("a.jsonl", '{"a": "Elm\u2028x"}\n{"a": 1}\n', '{"a": 1}\n'),
+        ("a.toml", 'a = ["figs", "Elm"]\nb = {c = "Elm", d = 1}\n', 'a = ["figs"]\nb = {d = 1}\n'),
+        ("a.toml", "a = ['Elm', # c\n  '],']\nb = 1 # Elm\n", "a = [# c\n'],']\nb = 1\n"),
+        ("a.toml", 'a = ["""\nfigs\nElm\n""", 1]\n', 'a = ["""\nfigs\n""", 1]\n'),
+        ("a.json", '{"a": ["figs", "Elm",], "b": ["Elm",],}', '{"a": ["figs",], "b": [],}'),
+        ("a.json", '// Elm\n["//", /* Elm */ 1, // c\n"Elm"]', '["//", 1// c\n]'),
+        ("a.json", "{\n  a: 'Elm',\n  b: 1\n}\n", "{\n  b: 1\n}\n"),
+        ("a.xml", "<m><f>figs</f><f>Elm</f></m>", "<m><f>figs</f><f></f></m>"),
+        ("a.xml", '<p n="Elm" x="1>">a\nElm\nb<!--Elm--></p>', '<p x="1>">a\nb<!----></p>'),
+        ("feed", "<?xml?><m>a<![CDATA[Elm]]></m>", "<?xml?><m>a<![CDATA[]]></m>"),
+        ("a.csv", 'n,x\nBo,"Elm\nflat ""2"""\n5" k,2\n', 'n,x\n5" k,2\n'),
+        ("a.csv", 'n,"Elm, Row",y\n1,2,3\n', "n,[erased],y\n1,2,3\n"),
+        ("a.csv", "Elm,1\n", ""),
+        ("a.yaml", "a: Elm\n# Elm\nb: 1\n", "b: 1\n"),
         ("MEMORY.md", "\ufeffElm\nrow\n§\nb", "\ufeffb"),
         ("MEMORY.md", "Elm\nrow", ""),
         ("MEMORY.md.bak.1", "Elm\nrow", ""),
@@ -63,13 +81,74 @@ def test_a_cut_takes_the_smallest_part_that_holds_the_text(path, before, after):
     [
         ("a.md", "Elm\0", "Elm"),
         ("a.json", "[1, 2]", ","),
-        ("a.toml", 'a = ["Elm",\n  "figs"]\n', "Elm"),
+        ("a.toml", 'Elm = ["a",\n  "figs"]\n', "Elm"),
+        ("a.toml", 'a = ["Elm", "figs"\n', "Elm"),
+        ("a.json", '{"a": ["figs", "Elm", "te', "Elm"),
+        ("a.json", "[2, 2, 3, 3]", "2, 3"),
+        ("a.xml", "<m><Elm>figs</Elm></m>", "Elm"),
         ("a.toml", "[oak]\na = 1\n[Elm]\nb = 2\n", "Elm"),
         ("a.yaml", "a: &x Elm\nb: *x\n", "Elm"),
     ],
 )
 def test_a_cut_that_would_break_the_file_is_not_made(path, content, text):
     assert cut(path, content, text) is None
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("## Bob\n- tea\n## @\n\n- figs\n", "## Bob\n- tea\n## [erased]\n\n- figs\n"),
+        ("## @\r\n### Diet\r\n", "## [erased]\r\n### Diet\r\n"),
+        ("## @\n- @\n\n## Bob\n", "\n## Bob\n"),
+        ("- Bob\n- @\n  - figs\n- @\n- Al\n", "- Bob\n- [erased]\n  - figs\n- Al\n"),
+        ("> 1. Bob\n> 2. @ has\n>    figs\n", "> 1. Bob\n> 2. [erased]\n>    figs\n"),
+        ("Bob:\ntea\n@:\nfigs\n", "Bob:\ntea\n[erased]:\nfigs\n"),
+        ("**@**\n\n- figs\n", "**[erased]**\n\n- figs\n"),
+        ("@:\nBob:\ntea\n", "Bob:\ntea\n"),
+        ("- tea\n\n@\n- figs\n", "- tea\n\n[erased]\n- figs\n"),
+        ("tea\n\n@\n===\nfigs\n", "tea\n\n[erased]\n===\nfigs\n"),
+        ("[bob]\na=1\n[@]\nb=2\n", "[bob]\na=1\n[erased]\nb=2\n"),
+        ("|a| @ |\n|-|-|\n|1|2|\n|@|3|\n", "|a| [erased] |\n|-|-|\n|1|2|\n"),
+        ("```@\n# a\n```\n", "```\n# a\n```\n"),
+        ("---\n@:\n  a: 1\nb: @\n---\nc\n", "---\n'[erased]':\n  a: 1\n---\nc\n"),
+    ],
+)
+def test_what_stood_under_an_erased_line_never_falls_to_another(before, after):
+    assert cut("a.md", before.replace("@", "Ana Silvano"), "Ana Silva") == after
+
+
+def test_a_stand_in_is_never_longer_than_its_line_and_never_a_match():
+    assert cut("a.md", "# Al\n- a\n", "Al") == "# ?\n- a\n"
+    assert cut("a.md", "# The erased\n- a\n", "erased") == "# [?]\n- a\n"
+
+
+def test_a_cut_makes_no_match_of_the_lines_that_it_brings_together():
+    left = cut("a.md", "Owner is Ana\nCall Ana Silva\nSilva Street\n", "Ana Silva")
+    assert left == "Owner is Ana\n\nSilva Street\n" == cut("a.md", left, "Ana Silva")
+
+
+LINES = st.lists(
+    st.tuples(st.sampled_from(["# ", "## ", "- ", "  - ", "    - "]), st.booleans()), max_size=8
+)
+
+
+def parents(content):
+    """For each line that is kept, the lines that it stands under."""
+    found, above = {}, []
+    for line in content.splitlines():
+        mark, _, words = line.rpartition(" ")
+        depth = len(mark) + (10 if "-" in mark else 0)
+        above = [each for each in above if each[0] < depth]
+        found[words] = [each[1] for each in above]
+        above.append((depth, words if words.startswith("kept") else "erased"))
+    return {words: each for words, each in found.items() if words.startswith("kept")}
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(LINES)
+def test_every_kept_line_stands_under_what_it_stood_under(lines):
+    content = "".join(f"{m}{'Elm' if goes else 'kept'}{n}\n" for n, (m, goes) in enumerate(lines))
+    assert parents(cut("a.md", content)) == parents(content)
 
 
 def test_a_text_over_several_values_takes_those():

@@ -1,0 +1,134 @@
+"""Cutting lines out of notes, so that no other line falls to another owner.
+
+A heading, a list item or a label says whose the lines below it are. If one goes while some of those
+stay, a stand-in keeps its place. A needless stand-in does no harm, so any doubt gives one.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from memoryd.model.erasing.spellings import Span
+from memoryd.model.formats.base import Cut
+from memoryd.model.formats.spans import (
+    ANY_LINE_END,
+    LINE_END,
+    SEPARATORS,
+    lines_at,
+    stand_in,
+    without_cells,
+)
+
+_PARTS = re.compile(
+    rb"(?P<indent>[ \t>]*)(?:(?P<mark>#{1,6}|[-*+]|\xe2\x80\xa2|\d{1,9}[.)])(?:[ \t]+|$))?"
+)
+_LABEL = re.compile(rb"(\*\*|__|)(.*?)(:?\1:?|\1\xef\xbc\x9a)", re.DOTALL)
+_SECTION = re.compile(rb"\[[^][]+\]")
+_FENCE = re.compile(rb"[ \t>]*(?:`{3,}(?!.*`)|~{3,})")
+_UNDERLINE = re.compile(rb"[ \t]*(?:=+|-{2,})[ \t]*")
+_TABLE_RULE = re.compile(rb"(?=.*\|)(?=.*-)[ \t|:-]+")
+_CELL = re.compile(rb"(?:\\.|[^|\s])(?:[ \t]*(?:\\.|[^|\s]))*")
+_FRONT_MATTER = re.compile(rb"---[ \t]*\r?\n(?:.*\n)+?(?=---[ \t]*\r?\n)")
+
+
+@dataclass(frozen=True)
+class _Line:
+    """One line without its end, taken apart."""
+
+    indent: bytes
+    mark: bytes
+    """A heading's or an item's."""
+    prefix: bytes
+    words: bytes
+
+    @classmethod
+    def of(cls, text: bytes) -> Self:
+        parts = _PARTS.match(text)
+        assert parts is not None
+        return cls(parts["indent"], parts["mark"] or b"", parts[0], text[parts.end() :].rstrip())
+
+    @property
+    def level(self) -> int:
+        """A heading's, or else 0."""
+        if self.mark.startswith(b"#"):
+            return len(self.mark)
+        return int(not self.prefix and bool(_SECTION.fullmatch(self.words)))
+
+    @property
+    def label(self) -> tuple[bytes, bytes, bytes]:
+        """Its words, between the markup that makes a label of them. Most lines have none."""
+        parts = _LABEL.fullmatch(self.words)
+        return (parts[1], parts[2], parts[3]) if parts else (b"", self.words, b"")
+
+    @property
+    def is_label(self) -> bool:
+        return not self.mark and bool(self.label[2])
+
+    def holds(self, below: "_Line", *, is_adjacent: bool) -> bool:
+        """Whether the next line that stays is one of its own."""
+        if self.level:
+            return not 0 < below.level <= self.level
+        depth, its_depth = len(self.indent.expandtabs(4)), len(below.indent.expandtabs(4))
+        if its_depth != depth or self.mark or below.level:
+            return its_depth > depth
+        if self.is_label:
+            return not (below.is_label and below.label[0] == self.label[0])
+        return is_adjacent and bool(below.mark)
+
+    def stand_in(self, *, is_yaml: bool) -> bytes:
+        opening, words, closing = self.label
+        if self.level and not self.mark:
+            return b"[%s]" % stand_in(self.words).strip(b"[]")
+        return self.prefix + opening + stand_in(words, b"'" if is_yaml else b"") + closing
+
+
+def remove(content: bytes, spans: list[Span]) -> Cut:
+    """Without the lines that the spans touch."""
+    runs = lines_at(content, spans, is_prose=True)
+    doomed = [line for start, end in runs for line in _lines(content, start, end)]
+    front = _FRONT_MATTER.match(content)
+    parts: list[bytes] = []
+    position, below, is_adjacent = len(content), None, True
+    for start, stop, end in reversed(doomed):  # What stays below a line decides about it.
+        parts.append(content[end:position])
+        for first, last, _ in _lines(content, end, position):
+            is_adjacent = False
+            if content[first:last].strip(b" \t>"):
+                below, is_adjacent = _Line.of(content[first:last]), first == end
+                break
+        text, line = content[start:stop], _Line.of(content[start:stop])
+        first, last, _ = next(_lines(content, end, len(content)), (0, 0, 0))
+        is_yaml = bool(front and start < front.end())
+        is_title = _UNDERLINE.fullmatch(content, first, last) and not (line.mark or is_yaml)
+        if fence := _FENCE.match(text):
+            left = fence[0]
+        elif _TABLE_RULE.fullmatch(content, first, last):
+            left = without_cells(text, start, _CELL, spans[: bisect_left(spans, (end,))])
+        elif line.words and (is_title or (below and line.holds(below, is_adjacent=is_adjacent))):
+            left = line.stand_in(is_yaml=is_yaml)
+        else:
+            left = b""
+        position = start
+        if left:
+            parts.append(left + content[stop:end])
+            below, is_adjacent = _Line.of(left), True
+        elif LINE_END.match(content, stop) and (size := _separator_before(content, start)):
+            # To most programs a separator ends no line, so it goes and the real end stays.
+            parts.append(content[stop:end])
+            position -= size
+    return Cut(content[:position] + b"".join(reversed(parts)), len(doomed))
+
+
+def _lines(content: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """Where each begins, where its text ends, and where the next begins."""
+    for match in ANY_LINE_END.finditer(content, start, end):
+        yield start, *match.span()
+        start = match.end()
+    if start < end:
+        yield start, end, end
+
+
+def _separator_before(content: bytes, at: int) -> int:
+    return next((len(each) for each in SEPARATORS if content.endswith(each, 0, at)), 0)
