@@ -5,7 +5,6 @@ cut in place, and the copy remembers the erasure (see `mounts.erased`). Only a l
 has been replaced by a folder with a match is ended, since nothing filters what it writes there.
 """
 
-import hashlib
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -35,7 +34,6 @@ from memoryd.store.erase.files import Tree
 from memoryd.store.erase.plan import Location, Plan, Selection
 from memoryd.store.erase.tables import History, MergeBases
 from memoryd.store.files import edit, places
-from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Scan
 
 
@@ -46,8 +44,8 @@ class _InHome(Tree):
     lease: Lease
     places: list[Place]
     place: str
-    paddings: dict[str, bytes] = field(default_factory=dict)
-    """The lines of spaces that cuts have left, by path in the store."""
+    paddings: dict[str, int] = field(default_factory=dict)
+    """The lengths of the lines of spaces that cuts have left, by path in the store."""
 
     @contextmanager
     def open(self) -> Iterator[fs.Folder]:
@@ -96,8 +94,8 @@ class _InHome(Tree):
             padding = shrink(folder, entry.path, shorten)
         except (FileNotFoundError, fs.NotRegular):
             return True
-        if padding and _ends_a_line(left):
-            self.paddings[name] = padding
+        if padding and b" " in padding and _ends_a_line(left):
+            self.paddings[name] = len(padding)
         return padding is not None
 
 
@@ -268,23 +266,14 @@ class Homes(Location):
             return Traces(salt)
 
     def _follow_cuts(self, tree: _InHome) -> None:
-        """Know the copy by its files as they are now, and keep their padding out of the store.
-
-        In the base too, a line of padding looks like one that the store has deleted.
-        """
+        """Know the copy by its files as they are now, and keep their padding out of the store."""
         if (copy := self._parts.copies.find(self._locked, tree.lease.id)) is None:
             return
         with tree.open() as home:
-            self._parts.copies.claim(copy, home)
-        if not (tree.paddings and (store := self._locked.with_database())):
-            return
-        with store.database() as db:
-            bases = Bases(db, copy.id)
-            for path, padding in tree.paddings.items():
-                base, text = bases.get(path), bases.text(path)
-                if base and text is not None and _ends_a_line(text):
-                    digest = hashlib.sha256(text + padding).hexdigest()
-                    bases.set(path, replace(base, digest=digest, stamp=None), text + padding)
+            copy = self._parts.copies.claim(copy, home)
+        if tree.paddings:
+            added = {p: [*copy.paddings.get(p, []), size] for p, size in tree.paddings.items()}
+            self._parts.copies.save(self._locked, replace(copy, paddings=copy.paddings | added))
 
     def _save_and_end(self, lease: Lease) -> None:
         with _InHome(lease, [], "homes").open() as home:
@@ -306,7 +295,8 @@ def _without_names(copy: Copy, goes: Callable[[str], bool]) -> Copy:
         for path, identity in copy.identities.items()
         if path in own or not goes(_in_store(lease, lease.places, path))
     }
-    return replace(copy, identities=kept)
+    paddings = {path: sizes for path, sizes in copy.paddings.items() if not goes(path)}
+    return replace(copy, identities=kept, paddings=paddings)
 
 
 def _or_stuck(plan: Plan, steps: list[Callable[[], object]]) -> None:

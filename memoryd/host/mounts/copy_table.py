@@ -56,6 +56,8 @@ class Copy:
     """Those of a text or a path since it was made, which its merges must not bring back."""
     traces: dict[str, Traces] = field(default_factory=dict)
     """What the files at each erased path held, by the erasure's id."""
+    paddings: dict[str, list[int]] = field(default_factory=dict)
+    """By path in the store, the lengths of the lines of spaces that cuts left in open files."""
 
     @property
     def id(self) -> str:

@@ -53,6 +53,8 @@ class ErasureFilter:
 
     def apply(self, copy: Copy, staged: fs.Folder, paths: Collection[str]) -> Filtered:
         result, store, runtime = Filtered(list(paths)), copy.lease.store, copy.lease.runtime
+        for path in copy.paddings.keys() & set(paths):
+            _drop_padding(staged, path, copy.paddings[path])
         for erasure in copy.erasures:
             for selection in self._selections(copy, erasure, staged, result.paths):
                 if selection.path is None:
@@ -76,6 +78,14 @@ class ErasureFilter:
         if found and erasure.canonical:
             self.learn(copy, erasure, found[0])
         return found
+
+
+def _drop_padding(staged: fs.Folder, path: str, sizes: list[int]) -> None:
+    content = staged.read(path, MOST_CUT + 1)
+    if len(content) <= MOST_CUT and b"\0" not in content:
+        padding = {b"\n".rjust(size) for size in sizes}
+        left = b"".join(line for line in content.splitlines(keepends=True) if line not in padding)
+        _rewrite(staged, path, left)
 
 
 def _filter_text(
