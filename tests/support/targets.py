@@ -36,6 +36,7 @@ TARGETS = {
     "copy files in use": "memoryd.store.files.read:transfer",
     "record a snapshot": "memoryd.store.history.snapshot:take",
     "look for losing sides": "memoryd.store.merge.losing_sides:drop_expired",
+    "join two sides": "memoryd.store.merge.sides:Sides.joined",
     "apply pending writes": "memoryd.store.merge.pending:Writer.apply_pending_writes",
     "swap a file in": "memoryd.fs.in_use:try_exchange",
     "ask who has a file open": "memoryd.fs.linux:has_writer",

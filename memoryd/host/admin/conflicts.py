@@ -11,6 +11,7 @@ from memoryd.host.stores.registry import Contended, Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import records
 from memoryd.model.api import host as api
+from memoryd.model.errors import InvalidArgument
 from memoryd.model.events import Event
 from memoryd.model.merge import diffs
 from memoryd.store.merge import conflicts, losing_sides
@@ -47,32 +48,44 @@ class Decisions:
 
     def show(self, request: api.ShowConflict) -> api.ConflictDetails:
         with self._stores.reading(request.store) as store:
-            details = conflicts.compare(store, request.id)
+            details = conflicts.compare(store, conflicts.find(store, request.id))
             if record := receive.clashing(store, details.conflict):
                 with self._keeper.table(store) as table:
-                    sides = [
+                    shown = [
                         each and f"{records.to_json(records.redacted(each))}\n".encode()
                         for each in (receive.rival(table, record), record)
                     ]
                 diff = diffs.unified(
-                    record.id, sides[0] or None, sides[1] or None, "store", "conflict"
+                    record.id, shown[0] or None, shown[1] or None, "store", "conflict"
                 )
                 return replace(details, diff=diff)
+            if request.marked and not details.conflict.path.startswith(receive.CLASHES):
+                sides = conflicts.sides(self._snapshots.editor(store), details.conflict)
+                if sides and (marked := sides.marked()) is not None:
+                    return replace(details, marked=marked, revision=sides.revision)
             return details
 
     def resolve(self, request: api.ResolveConflict) -> api.Resolved:
-        now = self._now()
+        now, content, revision = self._now(), request.content, request.revision
+        if content is not None and request.keep != "merge":
+            raise InvalidArgument("content goes only with keep=merge.")
+        if revision is not None and content is None:
+            raise InvalidArgument("revision goes only with content.")
         with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
-            keep, conflict = request.keep, conflicts.describe(store, request.id)
+            id, editor = conflicts.find(store, request.id), self._snapshots.editor(store)
+            keep, conflict = request.keep, conflicts.describe(store, id)
             if conflict.path.startswith(receive.CLASHES):
+                if keep == "merge":
+                    raise InvalidArgument("records and settings can't be merged. Keep one side.")
                 if keep != "store":
                     with self._keeper.changing(store) as table:
                         receive.accept(store, table, conflict, both=keep == "both")
                 keep = "store"  # No file is to be written.
-            resolved = conflicts.resolve(self._snapshots.editor(store), request.id, keep, now)
-        self._context.emit(
-            Event.CONFLICT_RESOLVED, store.name, conflict=request.id, keep=request.keep
-        )
+            if keep == "merge":
+                resolved = conflicts.resolve_by_merging(editor, id, content, revision, now)
+            else:
+                resolved = conflicts.resolve(editor, id, keep, now)
+        self._context.emit(Event.CONFLICT_RESOLVED, store.name, conflict=id, keep=request.keep)
         return resolved
 
     def drop_losing_sides(self) -> None:

@@ -453,6 +453,10 @@ class ConflictDetails:
     conflict: Conflict
     folder: Annotated[str, "Where its files are kept."]
     diff: Annotated[str, "From the store's version to the conflict's."]
+    marked: Annotated[
+        str | None, "Both sides with the clashes marked, if asked for and it is one UTF-8 file."
+    ] = None
+    revision: Annotated[str | None, "Comes with marked, and changes when either side does."] = None
 
 
 @struct
@@ -461,7 +465,9 @@ class ShowConflict(HostRequest[ConflictDetails]):
 
     action = "show conflict {id} of {store}"
     store: str
-    id: str
+    id: Annotated[str, "Its start is enough, if no other begins so."]
+    _: KW_ONLY
+    marked: Annotated[bool, "Also give the text for a merge by hand."] = False
 
 
 @struct
@@ -472,6 +478,7 @@ class Resolved:
     id: str
     live: Annotated[list[str], "The files that were written."]
     set_aside: Annotated[str, "Where the other side is kept, for the trash's grace at least."]
+    warnings: list[str] = field(default_factory=list)
 
 
 @struct
@@ -480,7 +487,14 @@ class ResolveConflict(HostRequest[Resolved]):
 
     action = "resolve conflict {id} of {store}"
     store: str
-    id: str
+    id: Annotated[str, "Its start is enough, if no other begins so."]
     _: KW_ONLY
-    keep: Literal["store", "conflict", "both"]
+    keep: Annotated[
+        Literal["store", "conflict", "both", "merge"],
+        "merge makes one text file that loses nothing of either side, or is refused.",
+    ]
+    content: Annotated[str | None, "With merge: your own merge of the two sides."] = None
+    revision: Annotated[
+        str | None, "With content: refuse unless this is still what ShowConflict gives."
+    ] = None
     request_id: RequestId = None

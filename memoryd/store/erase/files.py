@@ -289,7 +289,7 @@ class Conflicts(Location):
 
     def _sides(self) -> list[tuple[str, _Kept]]:
         with self.store.folder() as top:
-            folders = conflicts.content_folders(top)
+            folders = conflicts.content_folders(top, bases=True)
         return [(holder, _Kept(self.store, content)) for holder, content in folders]
 
     def contents(self) -> Iterator[Content]:

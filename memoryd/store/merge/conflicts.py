@@ -2,6 +2,7 @@
 
 conflicts/ID/about.json    path, reason, task and time
 conflicts/ID/files/PATH    the content
+conflicts/ID/base/PATH     what both sides came from, if it is a text and that is known
 conflicts/resolved/...     see `losing_sides`
 
 An id is a digest of the paths and their content, so keeping the same thing again changes nothing.
@@ -12,18 +13,21 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from memoryd import fs
+from memoryd.model import merge
 from memoryd.model.api.host import Conflict, ConflictDetails, Resolved
-from memoryd.model.errors import NotFound, StoreBusy
+from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
 from memoryd.model.merge import diffs
 from memoryd.model.units import show_time
 from memoryd.store.files import edit, read, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import losing_sides
 from memoryd.store.merge.losing_sides import Moment
+from memoryd.store.merge.sides import Sides
 from memoryd.store.store import Scan, Store
 
 _ID = re.compile("[0-9a-f]{12}")
@@ -44,8 +48,23 @@ def ids(store: Store) -> list[str]:
         return []
 
 
+def find(store: Store, start: str) -> str:
+    """The id of the one open conflict that begins so."""
+    found = [id for id in ids(store) if start and id.startswith(start)]
+    if len(found) != 1:
+        why = "several conflicts' ids begin so" if found else "there is no such open conflict"
+        raise NotFound(f"{why}. See `memoryd conflicts ls {store.name}`.")
+    return found[0]
+
+
 def keep(
-    store: Store, staged: fs.Folder, group: str, paths: Sequence[str], reason: str, origin: Origin
+    store: Store,
+    staged: fs.Folder,
+    group: str,
+    paths: Sequence[str],
+    reason: str,
+    origin: Origin,
+    base: bytes | None = None,
 ) -> Conflict:
     """Move durable files out of staging, into a conflict."""
     content = json.dumps([(path, staged.digest(path)) for path in sorted(paths)])
@@ -59,7 +78,11 @@ def keep(
                 scratch.write("new/about.json", [json.dumps(about).encode()])
                 for path in paths:
                     staged.move(path, scratch, f"new/files/{path}")
-                edit.sync_parents(scratch, ["new/about.json", *(f"new/files/{p}" for p in paths)])
+                written = ["new/about.json", *(f"new/files/{path}" for path in paths)]
+                if base:
+                    written.append(f"new/base/{group}")
+                    scratch.write(written[-1], [base])
+                edit.sync_parents(scratch, written)
                 scratch.publish("new", folder, f"conflicts/{id}")
     return describe(store, id)
 
@@ -98,12 +121,47 @@ def compare(store: Store, id: str) -> ConflictDetails:
         return ConflictDetails(conflict, content.path, diff)
 
 
+def sides(editor: edit.Editor, conflict: Conflict) -> Sides | None:
+    """None unless it is one file, and both of its sides are text."""
+    path = conflict.path
+    with _open(editor.store, conflict.id) as folder, editor.store.files() as files:
+        live, kept = _preview(files, path) or b"", _preview(folder, f"files/{path}")
+        base = _preview(folder, f"base/{path}")
+    if conflict.files == [path] and kept is not None and all(map(merge.is_text, (live, kept))):
+        return Sides(editor.runtime, path, base, live, kept)
+    return None
+
+
+def resolve_by_merging(
+    editor: edit.Editor, id: str, text: str | None, revision: str | None, now: Moment
+) -> Resolved:
+    """Make both sides live in one file: as that text, or else joined. It goes like `resolve`."""
+    store = editor.store
+    conflict = describe(store, id)
+    path = conflict.path
+    with store.folder() as folder, store.staging() as staged, editor.changing() as files:
+        if (both := sides(editor, conflict)) is None:
+            raise InvalidArgument("only a text file of up to 4 MB can be merged. Keep both.")
+        content = both.joined() if text is None else both.edited(text, revision)
+        found = files.stat(path) or folder.stat(f"conflicts/{id}/files/{path}")
+        staged.write(path, [content], mode=(found.st_mode if found else 0o600) | 0o400)
+        aside = losing_sides.begin(store, now, id)
+        seen = _make_way(editor, files, staged, conflict, f"{aside}/replaced").get(path)
+        if (seen.text if seen else b"") != both.live:
+            raise StoreBusy(f"{files.join(path)} was written to just now. Try again.")
+        swap.replace(editor, files, path, seen, staged, path)
+        edit.sync_parents(files, [path])
+        _close(folder, id, aside)
+        return Resolved(str(store.name), id, [path], folder.join(aside))
+
+
 def resolve(
     editor: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: Moment
 ) -> Resolved:
     """Every step copies before it replaces, and the conflict closes last, so a retry finishes."""
     store = editor.store
     conflict = describe(store, id)
+    warnings = _undoing(editor, conflict) if winner == "conflict" else []
     aside = losing_sides.begin(store, now, id)
     written: list[str] = []
     with store.folder() as folder:
@@ -122,9 +180,24 @@ def resolve(
                         swap.replace(editor, files, name, replaced.get(name), staged, path)
                 written = list(names.values())
                 edit.sync_parents(files, written)
-        folder.publish(f"conflicts/{id}", folder, f"{aside}/conflict")
-        folder.sync("conflicts")
-        return Resolved(str(store.name), id, written, folder.join(aside))
+        _close(folder, id, aside)
+        return Resolved(str(store.name), id, written, folder.join(aside), warnings)
+
+
+def _close(folder: fs.Folder, id: str, aside: str) -> None:
+    folder.publish(f"conflicts/{id}", folder, f"{aside}/conflict")
+    folder.sync("conflicts")
+
+
+def _undoing(editor: edit.Editor, conflict: Conflict) -> list[str]:
+    """A warning, if taking the conflict's version whole undoes more than the clash."""
+    with suppress(PermissionError):
+        if (both := sides(editor, conflict)) and both.undoes_other_work():
+            return [
+                f"that also undid changes to {conflict.path} which didn't clash with the conflict. "
+                "They are in the version that was set aside, and in `memoryd log`."
+            ]
+    return []
 
 
 def retire(editor: edit.Editor, files: fs.Folder, paths: Sequence[str]) -> None:
@@ -136,8 +209,11 @@ def retire(editor: edit.Editor, files: fs.Folder, paths: Sequence[str]) -> None:
         edit.sync_parents(files, paths)
 
 
-def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
-    """Each folder of kept files below a store's folder, after the folder that holds it."""
+def content_folders(top: fs.Folder, *, bases: bool = False) -> list[tuple[str, str]]:
+    """Each folder of kept files below a store's folder, after the folder that holds it.
+
+    The `bases` come first, so that each is dealt with before its conflict may be removed.
+    """
 
     def inside(path: str) -> list[str]:
         if not top.is_folder(path):
@@ -150,6 +226,8 @@ def content_folders(top: fs.Folder) -> list[tuple[str, str]]:
     found = [(each, f"{each}/files") for each in holders] + [
         (f"{d}/replaced",) * 2 for d in decided
     ]
+    if bases:
+        found = [(f"{each}/base",) * 2 for each in holders] + found
     return [(holder, content) for holder, content in found if top.is_folder(content)]
 
 

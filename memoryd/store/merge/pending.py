@@ -127,7 +127,8 @@ class Writer:
             reason = f"{LATE}, and {reason}"
         with store.staging() as staged:
             staged.write(path, [content], mode=write.mode | 0o400)
-            kept = conflicts.keep(store, staged, path, [path], reason, self._origin)
+            base = None if write.appends else write.before
+            kept = conflicts.keep(store, staged, path, [path], reason, self._origin, base)
         if kept not in self.result.conflicts:
             self.result.conflicts.append(kept)
 

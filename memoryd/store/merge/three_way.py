@@ -189,7 +189,7 @@ class Merge:
         if seen and not old and (former := self._renames.shared_past(path, seen)):
             old, past = self._known[former], former
         mode = new.mode if not current or (old and old.mode != new.mode) else current.st_mode
-        ours, reason, after = seen.text if seen else None, None, None
+        ours, base, reason, after = seen.text if seen else None, None, None, None
         if edit.obstacle(files, path):
             reason = "the store has something else in its way"
         elif theirs is not None and not seen:
@@ -206,7 +206,7 @@ class Merge:
         if reason:
             with self._editor.store.staging() as named:
                 staged.move(source, named, path)
-                self._keep(named, path, [path], reason)
+                self._keep(named, path, [path], reason, base)
         elif old and not seen:
             why = f"since {self._who} edited it{self._renames.doubt(source)}"
             self._warn(path, f"had been deleted there, and is back {why}")
@@ -298,8 +298,15 @@ class Merge:
             fs.remove_tree(files, group)
         (self.result.merged if new else self.result.removed).append(group)
 
-    def _keep(self, staged: fs.Folder, group: str, paths: Sequence[str], reason: str) -> None:
-        kept = conflicts.keep(self._editor.store, staged, group, paths, reason, self._origin)
+    def _keep(
+        self,
+        staged: fs.Folder,
+        group: str,
+        paths: Sequence[str],
+        reason: str,
+        base: bytes | None = None,
+    ) -> None:
+        kept = conflicts.keep(self._editor.store, staged, group, paths, reason, self._origin, base)
         self.result.conflicts.append(kept)
 
     def _warn(self, path: str, what: str) -> None:
