@@ -17,7 +17,7 @@ mount_options = together(
     click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
     click.option(
         "--mode",
-        type=click.Choice(["link", "copy", "readonly", "direct"]),
+        type=click.Choice(["link", "copy", "readonly", "direct", "review"]),
         help="How memory gets into the home. [default: the runtime's]",
     ),
     click.option("--at", metavar="SNAPSHOT", help="With readonly, mount the past."),

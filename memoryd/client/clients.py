@@ -7,6 +7,7 @@ from memoryd.client.lease import MountOperation
 from memoryd.client.plans import Bound, Operation, Via_co
 from memoryd.client.store import Store
 from memoryd.model.api import Path, admin, history, host, records
+from memoryd.model.api import changes as changes_api
 
 
 class _Methods(Bound[Via_co]):
@@ -36,6 +37,13 @@ class _Methods(Bound[Via_co]):
     diff = Operation(history.Diff)
     cat = Operation(history.Cat)
     restore = Operation(history.Restore)
+
+    changes = Operation(changes_api.List)
+    show_change = Operation(changes_api.Show)
+    approve = Operation(changes_api.Approve)
+    reject = Operation(changes_api.Reject)
+    revert = Operation(changes_api.Revert)
+    blame = Operation(changes_api.Blame)
 
     erase = Operation(admin.Erase)
     export = Operation(admin.Export)

@@ -7,7 +7,7 @@ from typing import Any
 from memoryd.daemon.metrics import Meter
 from memoryd.host.admin.events import list_events
 from memoryd.host.host import Host
-from memoryd.model.api import Request, admin, history, records
+from memoryd.model.api import Request, admin, changes, history, records
 from memoryd.model.api import host as api
 
 Handlers = dict[type[Request[Any]], Callable[[Any], Any]]
@@ -39,6 +39,12 @@ def handlers(host: Host, meter: Meter) -> Handlers:
         history.Diff: host.timeline.diff,
         history.Cat: host.timeline.cat,
         history.Restore: host.timeline.restore,
+        changes.List: host.changes.list_changes,
+        changes.Show: host.changes.show,
+        changes.Blame: host.changes.blame,
+        changes.Approve: host.review.approve,
+        changes.Reject: host.review.reject,
+        changes.Revert: host.reverter.revert,
         records.Add: host.records.add,
         records.Update: host.records.update,
         records.Revert: host.records.revert,

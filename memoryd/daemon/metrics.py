@@ -54,6 +54,7 @@ class Meter:
             "records": ("Records in them.", status.records),
             "leases": ("Live leases.", status.leases),
             "conflicts": ("Conflicts waiting for a decision.", status.conflicts),
+            "held_changes": ("Changes waiting for approval.", status.held_changes),
             "trash_stores": ("Stores in the trash.", status.trash_stores),
             "trash_bytes": ("Bytes in their files.", status.trash_bytes),
             "disk_free_bytes": ("Room left for the state folder.", status.free_bytes),

@@ -18,10 +18,13 @@ from memoryd.host.admin.history import Timeline
 from memoryd.host.admin.prune import Pruner
 from memoryd.host.admin.status import Inventory
 from memoryd.host.admin.trash import Trash
+from memoryd.host.changes.read import ChangeReader
+from memoryd.host.changes.revert import Reverter
+from memoryd.host.changes.review import Review
 from memoryd.host.mounts.begin import Mounter
 from memoryd.host.mounts.copies import Copies
 from memoryd.host.mounts.copy_merge import CopyMerger
-from memoryd.host.mounts.copy_modes import CopyMode, ReadonlyMode
+from memoryd.host.mounts.copy_modes import CopyMode, ReadonlyMode, ReviewMode
 from memoryd.host.mounts.copy_table import CopyTable
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
@@ -49,6 +52,7 @@ from memoryd.host.state.locks import Locks
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.state.replies import Replies
 from memoryd.host.stores.db_cache import Databases
+from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import Stores
@@ -57,7 +61,7 @@ from memoryd.host.transfer.backups import Backups
 from memoryd.host.transfer.exports import Exports
 from memoryd.host.transfer.imports import Imports
 from memoryd.host.transfer.packing import Packer
-from memoryd.model.api import admin, history
+from memoryd.model.api import admin, changes, history
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
@@ -94,10 +98,10 @@ class Host:
         moves = Moves(context, root, index)
         self._databases = databases = Databases(context, index)
         self._stores = stores = Stores(context, root, index, moves, databases)
-        snapshots = Snapshots(context, index, leases)
+        snapshots, holds = Snapshots(context, index, leases), Holds(context, index)
 
         self.meaning = meaning = Meaning(context, stores)
-        self.records = keeper = RecordKeeper(context, stores, index, leases, meaning)
+        self.records = keeper = RecordKeeper(context, stores, index, leases, meaning, holds)
         self.recall = Recall(context, stores, index, snapshots, meaning, keeper)
         self.grants = Grants(context, stores, leases, keeper)
         self.expiry = Expiry(context, stores, index, keeper)
@@ -107,15 +111,16 @@ class Host:
         migrator = Migrator(context, index, space, snapshots, handovers)
         erased = ErasureFilter()
         copies = Copies(copy_table, snapshots, erased)
-        merger = CopyMerger(context, index, snapshots, copy_table, erased)
+        merger = CopyMerger(context, index, snapshots, copy_table, erased, holds)
         modes: dict[str, Mode] = {
             "link": LinkMode(migrator, leases),
             "direct": DirectMode(migrator),
             "copy": CopyMode(migrator, copies, merger),
+            "review": ReviewMode(migrator, copies, merger),
             "readonly": ReadonlyMode(migrator, copies, merger),
         }
         self.mounts = mounts = Mounts(
-            stores, index, space, leases, snapshots, home_locks, copy_table, modes
+            stores, index, space, leases, snapshots, home_locks, copy_table, modes, holds
         )
         self.writes = Writes(stores, index, leases, snapshots, mounts, modes)
         self.clearer = clearer = Clearer(
@@ -132,6 +137,11 @@ class Host:
             context, stores, index, space, leases, mounts, context.clock.now()
         )
         self.timeline = Timeline(context, stores, index, leases, pending, snapshots, mounts)
+        self.changes = reader = ChangeReader(
+            context, stores, index, leases, snapshots, self.writes, holds
+        )
+        self.review = Review(context, stores, pending, snapshots, keeper, holds, reader)
+        self.reverter = Reverter(context, stores, index, pending, snapshots, keeper, reader)
         self.decisions = decisions = Decisions(context, stores, index, snapshots, keeper)
         self.trash = trash = Trash(context, stores, index, moves, space)
         self.pruner = Pruner(
@@ -180,6 +190,8 @@ class Host:
                 {
                     admin.Erase: self.eraser.finish,
                     admin.RestoreBackup: self.backups.finish,
+                    changes.Approve: self.review.finish_approval,
+                    changes.Revert: self.reverter.finish,
                     history.Restore: self.timeline.finish_restore,
                 }
             )

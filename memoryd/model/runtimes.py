@@ -14,7 +14,7 @@ from typing import Literal
 
 from memoryd.model.errors import InvalidArgument
 
-Mode = Literal["link", "copy", "readonly", "direct"]
+Mode = Literal["link", "copy", "readonly", "direct", "review"]
 
 
 def is_below(path: str, top: str) -> bool:

@@ -55,8 +55,10 @@ class HistorySettings(Section):
     """Also keep the last snapshot of this many days."""
     keep_weekly: Whole = 8
     """Also keep the last snapshot of this many weeks."""
+    keep_changes: Annotated[Duration, written("90d")]
+    """How long a change can be shown and reverted. A held one stays. 0 is for ever."""
     max_size: Annotated[Size, written("256MB")]
-    """Past this, a store's oldest snapshots go. 0 is no limit."""
+    """Past this, a store's oldest snapshots and changes go. 0 is no limit."""
     max_file_size: Annotated[Size, written("32MB")]
     """A larger file is left out of history, and reported as not covered."""
 

@@ -47,6 +47,15 @@ def start(db: Database, blob: int, size: int) -> bytes:
     return db.value(sql, size, blob) or b""
 
 
+def size(db: Database, blob: int) -> int:
+    return int(db.value("SELECT size FROM blobs WHERE id = ?", blob))
+
+
+def digest(db: Database, blob: int) -> str | None:
+    found: str | None = db.value("SELECT digest FROM blobs WHERE id = ?", blob)
+    return found
+
+
 def total_size(db: Database) -> int:
     return int(db.value("SELECT total(size) FROM blobs"))
 

@@ -157,7 +157,113 @@ _FORMAT_2 = """
     CREATE INDEX records_sensitive ON records (seq) WHERE sensitive;
     DELETE FROM search WHERE rowid IN (SELECT seq FROM records WHERE sensitive);
 
-    CREATE VIEW blobs_in_use (blob) AS SELECT blob FROM versions;
+    -- changes <-- changed_files, held_files, changed_records        blame --(runs)--> authors
+    CREATE TABLE changes (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        source TEXT NOT NULL,                -- the lease, or for a command the id again
+        cause TEXT NOT NULL,
+        state TEXT NOT NULL,
+        at REAL NOT NULL,
+        caller TEXT,
+        host TEXT,
+        version INTEGER NOT NULL DEFAULT 0,
+        listed INTEGER,                      -- the version that was last listed, and last shown
+        shown INTEGER,
+        tasks TEXT NOT NULL,                 -- JSON, like the next two
+        reverts TEXT NOT NULL DEFAULT '[]',  -- the changes that it took back
+        known TEXT                           -- authors by a line's key, for lines that may return
+    );
+    CREATE INDEX changes_by_source ON changes (source);
+    CREATE INDEX changes_by_time ON changes (at);
+    CREATE INDEX changes_held ON changes (seq) WHERE state = 'held';
+    -- A path has another row each time that someone else wrote it in between.
+    CREATE TABLE changed_files (
+        id INTEGER PRIMARY KEY,
+        change INTEGER NOT NULL REFERENCES changes ON DELETE CASCADE,
+        path BLOB NOT NULL,
+        before INTEGER REFERENCES blobs,     -- NULL where there is no file
+        before_mode INTEGER,
+        after INTEGER REFERENCES blobs,
+        after_mode INTEGER
+    );
+    CREATE INDEX changed_files_by_change ON changed_files (change, path);
+    CREATE INDEX changed_files_by_before ON changed_files (before);
+    CREATE INDEX changed_files_by_after ON changed_files (after);
+    -- What they began as is in `bases`, under the change's id.
+    CREATE TABLE held_files (
+        change INTEGER NOT NULL REFERENCES changes ON DELETE CASCADE,
+        path BLOB NOT NULL,
+        blob INTEGER REFERENCES blobs,       -- NULL for a deletion
+        mode INTEGER,
+        PRIMARY KEY (change, path)
+    ) WITHOUT ROWID;
+    CREATE TABLE changed_records (
+        change INTEGER NOT NULL REFERENCES changes ON DELETE CASCADE,
+        id TEXT NOT NULL,
+        before TEXT,
+        after TEXT,
+        UNIQUE (id, change)
+    );
+    CREATE INDEX changed_records_by_change ON changed_records (change);
+
+    -- Inside a transaction, the change that its records belong to. Otherwise it is empty.
+    CREATE TABLE recording (change INTEGER PRIMARY KEY);
+    CREATE TRIGGER note_added AFTER INSERT ON records WHEN new.layer != 'scratch' BEGIN
+        INSERT INTO changed_records SELECT change, new.id, NULL, new.data FROM recording WHERE 1
+        ON CONFLICT (id, change) DO UPDATE SET after = new.data;
+    END;
+    CREATE TRIGGER note_changed AFTER UPDATE ON records WHEN new.layer != 'scratch' BEGIN
+        INSERT INTO changed_records SELECT change, new.id, old.data, new.data FROM recording WHERE 1
+        ON CONFLICT (id, change) DO UPDATE SET after = new.data;
+    END;
+    -- A record that has an expiry, or that no task deleted, leaves nothing in any live change.
+    CREATE TRIGGER note_deleted AFTER DELETE ON records WHEN old.layer != 'scratch' BEGIN
+        INSERT INTO changed_records SELECT change, old.id, old.data, NULL FROM recording WHERE 1
+        ON CONFLICT (id, change) DO UPDATE SET after = NULL;
+        DELETE FROM changed_records WHERE id = old.id AND (
+            coalesce(before, after) IS NULL
+            OR (old.expires NOT NULL OR NOT EXISTS (SELECT 1 FROM recording))
+                AND (SELECT state FROM changes WHERE seq = change) != 'held'
+        );
+    END;
+
+    -- The daemon's own writes since the last snapshot, so that none is taken for a linked task's.
+    CREATE TABLE own_writes (
+        id INTEGER PRIMARY KEY,
+        path BLOB NOT NULL,
+        actor TEXT NOT NULL,                 -- JSON
+        before INTEGER REFERENCES blobs,
+        after INTEGER REFERENCES blobs,
+        mode INTEGER
+    );
+    ALTER TABLE debts ADD COLUMN actor TEXT;
+
+    -- Each file of the newest snapshot, and the authors of its lines. They outlive their changes.
+    CREATE TABLE blame (
+        path BLOB PRIMARY KEY,
+        blob INTEGER REFERENCES blobs,       -- NULL once an erasure has taken it
+        mode INTEGER NOT NULL,
+        runs TEXT NOT NULL                   -- JSON: [author, number of lines] for each run
+    );
+    CREATE INDEX blame_by_blob ON blame (blob);
+    CREATE TABLE authors (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        changes TEXT NOT NULL,               -- JSON, like tasks: one for each candidate
+        tasks TEXT NOT NULL,
+        host TEXT,
+        at REAL NOT NULL
+    );
+    CREATE INDEX authors_by_changes ON authors (changes);
+
+    CREATE VIEW blobs_in_use (blob) AS
+        SELECT blob FROM versions
+        UNION ALL SELECT before FROM changed_files WHERE before NOT NULL
+        UNION ALL SELECT after FROM changed_files WHERE after NOT NULL
+        UNION ALL SELECT blob FROM held_files WHERE blob NOT NULL
+        UNION ALL SELECT before FROM own_writes WHERE before NOT NULL
+        UNION ALL SELECT after FROM own_writes WHERE after NOT NULL
+        UNION ALL SELECT blob FROM blame WHERE blob NOT NULL;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

@@ -131,8 +131,8 @@ class Exchange:
             snapshots.snapshot_if_changed(store, cause, strict=True)
             with self.replica(store) as replica:
                 if fetched.items or fetched.whole:
-                    with snapshots.around(store, "sync"):
-                        merged = replica.take_pull(fetched)
+                    with snapshots.around(store, "sync") as actor:
+                        merged = replica.take_pull(fetched, actor)
                     with self._keeper.changing(store):
                         pass  # So that the index learns of the records, and their expiry.
                 else:

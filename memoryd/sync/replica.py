@@ -13,6 +13,7 @@ from memoryd import fs
 from memoryd.model import api, merge, records
 from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record
+from memoryd.model.changes import Actor
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
@@ -75,8 +76,9 @@ class Replica:
 
     # Pulling
 
-    def take_pull(self, fetched: Fetched) -> Migration:
+    def take_pull(self, fetched: Fetched, actor: Actor | None = None) -> Migration:
         """Each step is safe to repeat, and the position moves last."""
+        self._target = replace(self._target, actor=actor)
         if not fetched.related:
             self._start_over(fetched.incarnation)
         elif self.position.push:

@@ -2,7 +2,7 @@
 
 import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.mounts import homes, quick_checks
@@ -79,10 +79,10 @@ class Doctor:
                     diagnosis.mend(target, files, fault)
             gaps = snapshots.take(store, "before doctor", store.scan())
             seen += (faults := diagnosis.thorough(files, target.runtime))
-            with snapshots.around(store, "doctor"):
+            with snapshots.around(store, "doctor") as actor:
                 for fault in faults:
                     if fault.fix == "text" and fault.path not in gaps:
-                        diagnosis.mend(target, files, fault)
+                        diagnosis.mend(replace(target, actor=actor), files, fault)
             left = diagnosis.thorough(files, target.runtime)
             every = dict.fromkeys(seen + left)
             self._context.emit(Event.MENDED, store.name, count=len(every) - len(left))

@@ -16,7 +16,7 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.erasing.content import Content
 from memoryd.model.names import StoreName
-from memoryd.store.erase import displaced, files, lineage, records, settings, tables
+from memoryd.store.erase import changes, displaced, files, lineage, records, settings, tables
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.store import Store
 
@@ -36,6 +36,8 @@ FREE_OF_CONTENT = {
     "store/used": "empty",
     "store/pinned": "empty",
     "store/hub": "ids of erasures",
+    "store.db/authors": "names of tasks and hosts, and times",
+    "store.db/recording": "a number",
     "store.db/counts": "numbers",
     "catalog.db/stores": "names of stores, numbers and times",
     "catalog.db/unsettled": "names of stores",
@@ -82,6 +84,7 @@ class Locations:
                 records.RecordIds(store),
                 settings.StoredSettings(store),
                 tables.PendingWrites(store),
+                changes.Changes(store),
                 tables.MergeBases(store),
                 tables.History(store),  # After the others, which know a renamed file only by it.
                 tables.Outgoing(store),

@@ -12,7 +12,7 @@ from memoryd.host.state.leases import Leases
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import Snapshots
+from memoryd.host.stores.snapshots import Snapshots, command
 from memoryd.model.api import history as api
 from memoryd.model.erasing import inside
 from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
@@ -20,6 +20,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store import blobs
+from memoryd.store.changes import describe, table
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import restore
 from memoryd.store.history.snapshot import BEFORE_RESTORE
@@ -59,19 +60,30 @@ class Timeline:
         if request.task is not None and (request.old or request.new):
             raise InvalidArgument("give a task or snapshots, not both.")
         with self._stores.reading(request.store) as store:
-            if request.new is None and not store.trashed:
-                self._snapshots.snapshot_if_changed(
-                    store, "write" if self._leases.of(store.name) else "found"
-                )
+            if request.new is None:
+                self._snapshots.bring_up_to_date(store)
             with self._existing(store) as history:
+                if request.task is not None:
+                    return self._diff_of_task(store, history, request.task)
                 if request.old is None and request.new is None:
-                    return history.compare(*history.span(request.task))
+                    return history.compare(*history.span(None))
                 old = None if request.old is None else history.find(request.old)
                 return history.compare(old, history.find(request.new or "latest"))
+
+    def _diff_of_task(self, store: Store, history: History, task: str) -> api.Difference:
+        rows, span = table.select(history.db, task=task), history.span(task)
+        if not (rows or span[1] or self._leases.has_had(store.name, task)):
+            raise NotFound(f"no change is by task {task[:40]!r}. See `memoryd changes`.")
+        old, new = (each.id if each else None for each in span)
+        tasks = list(dict.fromkeys(name for row in rows for name in row.tasks))
+        return api.Difference(old, new, *describe.file_diffs(history, rows[::-1]), tasks)
 
     def cat(self, request: api.Cat) -> api.FilePart:
         if request.offset < 0:
             raise InvalidArgument("the offset can't be negative.")
+        if request.snapshot == "latest":
+            with self._stores.reading(request.store) as store:
+                self._snapshots.bring_up_to_date(store)
         with self._stores.reading(request.store) as store, self._existing(store) as history:
             row = history.find(request.snapshot)
             if (version := history.tree(row).get(inside(request.path))) is None:
@@ -103,7 +115,7 @@ class Timeline:
         path = None if request.path is None else inside(request.path)
         with self._stores.using(request.store) as store, store.lock.changing():
             store.check_usable()
-            target = self._snapshots.editor(store)
+            target = self._snapshots.editor(store, actor=command("restore"))
             with target.changing() as files, self._existing(store) as history:
                 wanted = history.find(request.snapshot)
                 present = self._keep_present(store, history)

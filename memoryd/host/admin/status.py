@@ -87,6 +87,7 @@ class Inventory:
             oversized_stores=self._index.count_oversized(),
             free_bytes=free,
             low_disk=low,
+            held_changes=self._index.count_held(),
             hub=self._context.hub.status(),
             last_prune=last_prune and show_time(last_prune),
         )

@@ -189,7 +189,7 @@ def _is_wanted(lease: Lease, path: str) -> bool:
 
 
 def _make_room(lease: Lease, home: fs.Folder) -> None:
-    """Memories of the home's own are here only under readonly, and wait aside meanwhile."""
+    """Memories of the home's own are here only under readonly or review, and wait aside."""
     for place in lease.places:
         if homes.look(home, place) == "link":
             home.unlink(place.home)

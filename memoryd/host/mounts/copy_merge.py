@@ -1,6 +1,6 @@
 """Merging a copy back into its store."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from memoryd import fs
@@ -12,6 +12,7 @@ from memoryd.host.mounts.erased import ErasureFilter, Filtered
 from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
@@ -21,6 +22,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.events import Event
 from memoryd.model.groups import family_of, is_hidden
 from memoryd.model.units import counted
+from memoryd.store.changes.held import Hold
 from memoryd.store.files import pending_writes, places, read
 from memoryd.store.merge.bases import Bases, Changed
 from memoryd.store.merge.conflicts import Origin
@@ -36,6 +38,7 @@ class CopyMerger:
     _snapshots: Snapshots
     _table: CopyTable
     _filter: ErasureFilter
+    _holds: Holds
 
     def merge(
         self,
@@ -98,7 +101,7 @@ class CopyMerger:
         touched: list[str],
         gone: list[str],
         options: MergeOptions,
-    ) -> tuple[Merge, Filtered]:
+    ) -> tuple[Merge | Hold, Filtered]:
         """Merge the files that were touched, each with its whole group."""
         families = set(map(family_of, touched))
         paths = {e.path: path for path, e in found.files.items() if family_of(path) in families}
@@ -118,11 +121,17 @@ class CopyMerger:
                 transferred = read.transfer(home, paths, staged, in_store)
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
             filtered = self._filter.apply(copy, staged, transferred.copied)
-            with editor.changing() as files:
-                merging = Merge(editor, files, Bases(db, copy.id), origin, options)
-                merging.apply(
-                    staged, set(filtered.paths), gone, [*found.unreadable, *filtered.held]
-                )
+            bases = Bases(db, copy.id)
+            merging: Merge | Hold
+            with ExitStack() as stack:
+                if lease.access.is_held:
+                    stack.enter_context(self._holds.noting(store, lease))
+                    merging = Hold(lease.actor, origin.now, bases, options)
+                else:
+                    files = stack.enter_context(editor.changing())
+                    merging = Merge(editor, files, bases, origin, options)
+                unread = [*found.unreadable, *filtered.held]
+                merging.apply(staged, set(filtered.paths), gone, unread)
         for path in transferred.unsteady if options.last else ():
             merging.warnings.append(
                 f"{lease.home}/{path} was still being written, and is kept as it was just then."

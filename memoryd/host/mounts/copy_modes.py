@@ -154,6 +154,23 @@ class CopyMode:
 
 
 @dataclass
+class ReviewMode(CopyMode):
+    """The task's changes to its copy are held. The home's own memories wait aside, as nobody has
+    looked at those either."""
+
+    def prepare(self, mount: Beginning) -> Store:
+        store = mount.locked.revive_or_create()
+        store.check_usable()
+        home = mount.home
+        if home and not mount.is_repeat and provenance.has_files(mount.lease, home):
+            mount.outcome.warn(
+                f"The memories that {home.path} holds aren't taken in under review. They are put "
+                "back at the release, and `memoryd import` can keep them."
+            )
+        return store
+
+
+@dataclass
 class ReadonlyMode(CopyMode):
     """The task's changes to its copy are dropped, and the home's own memories wait aside."""
 

@@ -15,6 +15,7 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import ERASED, Leases
 from memoryd.host.state.locks import Locks
 from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
@@ -43,6 +44,7 @@ class Mounts:
     _home_locks: Locks
     _copy_table: CopyTable
     _modes: Mapping[str, Mode]
+    _holds: Holds
 
     @contextmanager
     def visiting(self, lease: Lease, successors: Sequence[Lease] = ()) -> Iterator[Visit]:
@@ -81,10 +83,12 @@ class Mounts:
 
     def give_up(self, lease: Lease, ending: Ending, reason: str) -> api.Released:
         """End it for good, with its conversation's."""
-        outcome, erased = Outcome(), False
+        outcome, erased, held = Outcome(), False, None
         for each in self._with_conversation(lease):
             with self.visiting(each) as visit:
                 self.end(visit, ending, reason)
+                if each.access.is_held and (store := visit.locked.find()):
+                    held = self._holds.of(store, each)
             outcome.include(visit.outcome)
             erased = erased or (visit.was_erased and each is lease)
         return api.Released(
@@ -94,6 +98,7 @@ class Mounts:
             migration=outcome.migration,
             warnings=outcome.all_warnings(),
             unsaved=list(outcome.unsaved),
+            held=held,
         )
 
     def renew(self, request: api.Renew) -> api.LeaseInfo:

@@ -201,7 +201,7 @@ class Migrator:
                 origin = Origin(lease.task, self._context.clock.now())
                 moved = [fs.Entry(os.path.join(prefix, each.path), each.stat) for each in entries]
                 with staged.child("store/files") as copy:
-                    target = self._snapshots.editor(store, lease)
+                    target = self._snapshots.migrator(store, lease)
                     result = no_base.take(target, copy, moved, origin, set_aside=handover.set_aside)
             self._index.update(store, store.scan())
         outcome.add(result)

@@ -34,9 +34,12 @@ class Provenance(Enum):
 
 def of_link(lease: Lease, home: fs.Folder) -> Provenance:
     """An agent that replaces its link leaves just what a runner does that fills the home anew."""
-    real = [place for place in lease.places if homes.is_real(home, place)]
-    has_files = any(_files(home, place, 1) for place in real)
-    return Provenance.UNCERTAIN if has_files else Provenance.TASKS
+    return Provenance.UNCERTAIN if has_files(lease, home) else Provenance.TASKS
+
+
+def has_files(lease: Lease, home: fs.Folder) -> bool:
+    """Real ones, at the lease's places."""
+    return any(_files(home, place, 1) for place in lease.places if homes.is_real(home, place))
 
 
 def of_copy(copy: Copy, home: fs.Folder) -> Provenance:

@@ -62,7 +62,8 @@ class Clearer:
             for place in (*wanted[0].runtime.paths, *runtime.every_place)
             if not any(lease.takes_any([place]) for lease in (*wanted, *live))
         ]
-        heirs = [lease for lease in wanted if takes_in and lease.access.writes and lease.places]
+        takers = (lease for lease in wanted if lease.access.writes and not lease.access.is_held)
+        heirs = [lease for lease in takers if takes_in and lease.places]
         outcome = self._clear(home, lapsed, places + unfilled, heirs)
         self._clear_links(home, unfilled)
         return outcome

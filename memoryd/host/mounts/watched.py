@@ -62,7 +62,7 @@ class Writes:
         failure = None
         for lease in self._leases.of(name):
             try:
-                self._catch_up(lease)
+                self.catch_up(lease)
             except FAULTS as error:  # One copy's fault doesn't hold up the others.
                 failure = error
         with self._stores.lock(name) as locked:
@@ -71,7 +71,8 @@ class Writes:
         if failure:
             raise failure
 
-    def _catch_up(self, lease: Lease) -> None:
+    def catch_up(self, lease: Lease) -> None:
+        """Take in what one task has written to its copy so far."""
         if lease.access.in_place or not lease.access.writes:
             return
         with self._mounts.visiting(lease) as visit:

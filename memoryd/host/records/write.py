@@ -1,23 +1,29 @@
 """Changing records: finding the store, its write switch, who is asking, and repeats."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from memoryd.host.records.embedding_job import Meaning
 from memoryd.host.state.context import Context
+from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
+from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model import records
 from memoryd.model.api import load
 from memoryd.model.api import records as api
-from memoryd.model.errors import InvalidArgument, MemorydError, NoSuchLease
+from memoryd.model.changes import Actor
+from memoryd.model.errors import InvalidArgument, MemorydError
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.changes import held
+from memoryd.store.changes.records import recording_for
 from memoryd.store.records import requests
-from memoryd.store.records.table import Records
+from memoryd.store.records.table import EVEN_EXPIRED, Records
 from memoryd.store.records.write import Writer
 from memoryd.store.store import Store
 
@@ -32,6 +38,11 @@ def steps_of(request: api.Caller) -> Sequence[api.Caller | api.Step]:
     return request.steps if isinstance(request, api.Batch) else [request]
 
 
+def _of_task(task: str | None) -> Actor | None:
+    """With no lease, a task's name stands for its change. With no task there is no change."""
+    return Actor.of_task(f"task {task}", task) if task else None
+
+
 @dataclass
 class RecordKeeper:
     """The handler of the requests that change records, each in one transaction."""
@@ -41,6 +52,7 @@ class RecordKeeper:
     _index: Index
     _leases: Leases
     _meaning: Meaning
+    _holds: Holds
 
     @contextmanager
     def table(self, store: Store) -> Iterator[Records]:
@@ -48,10 +60,13 @@ class RecordKeeper:
             yield Records(db, self._context.clock.now())
 
     @contextmanager
-    def changing(self, store: Store, *, is_use: bool = False) -> Iterator[Records]:
+    def changing(
+        self, store: Store, *, is_use: bool = False, actor: Actor | None = None
+    ) -> Iterator[Records]:
         """One transaction. The catalog learns of an expiry first, so no crash can hide it."""
         with self.table(store) as table, table.db.write():
-            yield table
+            with recording_for(table, actor):
+                yield table
             if is_use:
                 self._index.use(store, table.totals())
             else:
@@ -65,27 +80,53 @@ class RecordKeeper:
             raise InvalidArgument(
                 f"an agent, team or task has at most {records.MAX_LABEL} characters."
             )
-        if caller.lease:
-            with suppress(NoSuchLease):
-                lease = self._leases.get(caller.lease)
-                agent = author.agent or (None if lease.name.kind == "user" else lease.name.parts[0])
-                return api.Author(agent, author.team, author.task or lease.task or lease.id)
+        if lease := self._lease(caller):
+            agent = author.agent or (None if lease.name.kind == "user" else lease.name.parts[0])
+            return api.Author(agent, author.team, author.task or lease.task or lease.id)
         return author
 
     def _write(
         self, request: Write, off: T, work: Callable[[Writer], T], *, omit_sensitive: bool = False
     ) -> T:
-        author, key = self.author(request), request.request_id
-        with self._target(request) as store, self.changing(store, is_use=True) as table:
-            if not table.settings.write:
-                return off
-            key = key and ascii([request.method(), key])
-            if key and (earlier := requests.reply(table.db, key)):
-                return load(type(off), earlier)
-            result = work(Writer(table, author, omit_sensitive=omit_sensitive))
-            if key:
-                requests.remember(table.db, key, result, table.now)
+        author, lease = self.author(request), self._lease(request)
+        key = request.request_id and ascii([request.method(), request.request_id])
+        actor = lease.actor if lease else _of_task(author.task)
+
+        def write(table: Records) -> T:
+            return work(Writer(table, author, omit_sensitive=omit_sensitive))
+
+        with self._target(request) as store:
+            is_held = lease and lease.access.is_held and not self._is_scratch(store, request)
+            opened = self.table(store) if is_held else self.changing(store, is_use=True)
+            with opened as table:
+                if not table.settings.write:
+                    return off
+                if key and (earlier := requests.reply(table.db, key)):
+                    return load(type(off), earlier)
+                if lease and is_held:
+                    with self._holds.noting(store, lease):
+                        result = held.hold_records(table, lease.actor, partial(write, table))
+                else:
+                    with recording_for(table, actor):
+                        result = write(table)
+                if key:
+                    requests.remember(table.db, key, result, table.now)
         return result
+
+    def _lease(self, caller: api.Caller) -> Lease | None:
+        return self._leases.find(caller.lease) if caller.lease else None
+
+    def _is_scratch(self, store: Store, request: Write) -> bool:
+        """Scratch is the task's own, so it is never held."""
+        with self.table(store) as table:
+            found = (
+                (step, table.by_id(getattr(step, "id", None), EVEN_EXPIRED))
+                for step in steps_of(request)
+            )
+            layers = {old.layer if old else getattr(step, "layer", None) for step, old in found}
+        if "scratch" in layers and len(layers) > 1:
+            raise InvalidArgument("under review, send scratch in a batch of its own.")
+        return "scratch" in layers
 
     @contextmanager
     def _target(self, request: Write) -> Iterator[Store]:

@@ -95,6 +95,8 @@ _FORMAT_2 = """
     -- When the oldest conflict was resolved whose losing side is kept; 0 if that isn't known.
     ALTER TABLE stores ADD COLUMN resolved REAL DEFAULT 0;
     CREATE INDEX stores_by_resolved ON stores (resolved) WHERE resolved NOT NULL;
+
+    ALTER TABLE stores ADD COLUMN held INTEGER;  -- changes that wait; NULL until they are counted
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

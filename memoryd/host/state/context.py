@@ -21,6 +21,11 @@ def log(event: Event, **fields: Any) -> None:
     getattr(structlog.get_logger(), event.level)(event.label, **_given(fields))
 
 
+def caller() -> str | None:
+    """Whose request, or which job, this thread is working for."""
+    return structlog.contextvars.get_contextvars().get("caller")
+
+
 def _given(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
@@ -50,8 +55,7 @@ class Context:
         log(event, store=name, **fields)
         if not event.is_lasting:
             return
-        caller = structlog.contextvars.get_contextvars().get("caller")
         keep = self.settings.limits.events
         # The work is done and logged, whether or not the catalog has room for this.
         with suppress(*FAULTS):
-            self.events.add(event, self.clock.now(), name, caller, _given(fields), keep=keep)
+            self.events.add(event, self.clock.now(), name, caller(), _given(fields), keep=keep)

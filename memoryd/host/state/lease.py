@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from memoryd import fs
 from memoryd.host.state.processes import Process
 from memoryd.model import api
+from memoryd.model.changes import Actor
 from memoryd.model.modes import ACCESS, Access
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place, Runtime
@@ -57,6 +58,10 @@ class Lease:
     @property
     def access(self) -> Access:
         return ACCESS[self.mode]
+
+    @property
+    def actor(self) -> Actor:
+        return Actor.of_task(self.id, self.task)
 
     @property
     def socket(self) -> str:

@@ -92,6 +92,11 @@ class Leases:
         """Those that have ended, and still claim a home."""
         return self._select("claim NOT NULL AND ended NOT NULL AND store = ?", str(store))
 
+    def has_had(self, store: StoreName, task: str) -> bool:
+        """As far as ended leases are remembered."""
+        clause = "store = ? AND ? IN (id, json_extract(body, '$.task')) LIMIT 1"
+        return task.isprintable() and bool(self._select(clause, str(store), task))
+
     def standing(self, lease: Lease) -> Standing:
         sql = "SELECT body, claim, reason, outcome FROM leases WHERE id = ?"
         rows = self._catalog.read(sql, lease.id)

@@ -220,6 +220,21 @@ class Index:
                 (*values, resolved, str(store.name)),
             )
 
+    # Held changes
+
+    def note_held(self, name: StoreName, count: int) -> None:
+        sql = "UPDATE stores SET held = ?1 WHERE name = ?2 AND held IS NOT ?1"
+        if self._catalog.value("SELECT held FROM stores WHERE name = ?", str(name)) != count:
+            with self._catalog.write(durable=count > 0) as db:
+                db.execute(sql, (count, str(name)))
+
+    def count_held(self) -> int:
+        return int(self._catalog.value("SELECT total(held) FROM stores"))
+
+    def may_have_held(self) -> list[StoreName]:
+        """Also those that haven't been counted since the index was rebuilt."""
+        return self._names("held IS NOT 0")
+
     # The queue for the hub
 
     def mark_unsent(self, name: StoreName) -> None:

@@ -6,24 +6,36 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from memoryd.host.state.context import Context
+from memoryd.host.state.context import Context, caller
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.model import groups, runtimes, thinning
+from memoryd.model.changes import Actor
 from memoryd.model.events import Event
+from memoryd.model.names import StoreName
 from memoryd.model.units import quoted, show_size, show_time
+from memoryd.store import blobs
+from memoryd.store.changes import files as changed_files
+from memoryd.store.changes import table
+from memoryd.store.changes.thinning import thin
+from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import read
 from memoryd.store.files.edit import Editor
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
-from memoryd.store.history.snapshots import Cause, SnapshotRow
+from memoryd.store.history.snapshots import Cause
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.collect import Collection
 from memoryd.store.merge.pending import LATE
 from memoryd.store.store import Scan, Store
+
+
+def command(cause: str) -> Actor:
+    """The actor of a new change that the present request makes."""
+    return Actor(table.new_id(), cause, caller=caller())
 
 
 @dataclass
@@ -37,19 +49,38 @@ class Snapshots:
     _index: Index
     _leases: Leases
     _held_locks: set[str] = field(default_factory=set)
+    _missed: set[StoreName] = field(default_factory=set)
+    """Stores whose last snapshot failed, so that it isn't known since when their files differ."""
     on_displaced: Callable[[str], None] | None = None
     """Told the name of a store that still has displaced files after a collection."""
 
-    def editor(self, store: Store, lease: Lease | None = None) -> Editor:
-        """The store with the runtime whose rules its files follow."""
+    def editor(
+        self, store: Store, lease: Lease | None = None, actor: Actor | None = None
+    ) -> Editor:
+        """The store with the runtime whose rules its files follow.
+
+        What it writes is the actor's change, or else the lease's.
+        """
         if lease and lease.runtime_name != runtimes.GENERIC:
             runtime = lease.runtime
         else:
             known = self._context.settings.every_runtime
             runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
-        now = self._context.clock.now()
-        linked = partial(self._linked_folders, store)
-        return Editor(store, runtime, self._is_leased(store), now, self._held_locks, linked)
+        return Editor(
+            store=store,
+            runtime=runtime,
+            leased=self._is_leased(store),
+            now=self._context.clock.now(),
+            held_locks=self._held_locks,
+            linked_folders=partial(self._linked_folders, store),
+            actor=actor or (lease.actor if lease else None),
+            largest_kept=self._context.settings.history.max_file_size,
+        )
+
+    def migrator(self, store: Store, lease: Lease) -> Editor:
+        """What a home held before its mount isn't the task's work."""
+        is_before = self._leases.find(lease.id) is None
+        return self.editor(store, lease, command("migration") if is_before else None)
 
     def _linked_folders(self, store: Store) -> set[str]:
         leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
@@ -124,6 +155,12 @@ class Snapshots:
             ),
         ]
 
+    def bring_up_to_date(self, store: Store) -> list[str]:
+        """Before history is read. A store in the trash stays as it is."""
+        if store.trashed:
+            return []
+        return self.snapshot_if_changed(store, "write" if self._leases.of(store.name) else "found")
+
     def _try_to_collect(self, store: Store) -> list[str]:
         try:
             return self.collect(store)
@@ -132,11 +169,11 @@ class Snapshots:
             return [f"some writes to {store.name} wait in {store.displaced_path}: {explain(error)}"]
 
     @contextmanager
-    def around(self, store: Store, operation: str) -> Iterator[None]:
+    def around(self, store: Store, operation: str) -> Iterator[Actor]:
         """Around a change of our own: the state before it is kept, like that before a task."""
         self.snapshot_if_changed(store, "found")
         with store.lock.changing():
-            yield
+            yield command(operation)
             self._try_to_collect(store)
             scan = store.scan()
             self._index.update(store, scan)
@@ -163,27 +200,50 @@ class Snapshots:
         if by and by.id not in holders and cause != "migration":
             own.append(by.id)  # Its lease has just ended.
         why = Cause(cause, self._context.clock.now(), tasks, holders + own)
+        in_place = [each.actor for each in leases if each.access.in_place]
+        # A writer that has left since a snapshot failed would pass its lines to those who stayed.
+        if store.name in self._missed:
+            in_place.clear()
         try:
-            not_covered, reliable = self._record(store, scan, why, holders)
-        except SetAside:
-            not_covered, reliable = self._record(store, scan, why, holders)
+            try:
+                not_covered, reliable = self._record(store, scan, why, holders, in_place)
+            except SetAside:
+                not_covered, reliable = self._record(store, scan, why, holders, in_place)
+        except FAULTS:
+            if cause != "write":
+                self._missed.add(store.name)
+            raise
+        self._missed.discard(store.name)
         if not quiet:
             self._context.hub.changed(store)
         self._index.mark_snapped(store.name, read.fingerprint(scan.entries) if reliable else None)
         return not_covered
 
     def _record(
-        self, store: Store, scan: Scan, cause: Cause, live: Sequence[str]
+        self, store: Store, scan: Scan, cause: Cause, live: Sequence[str], in_place: list[Actor]
     ) -> tuple[dict[str, str], bool]:
         runtime, policy = self.editor(store).runtime, self._context.settings.history
         entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
         if not (entries or store.has_database()):
             return {}, True
         with self.history(store) as history, store.files() as files:
-            return snapshot.take(history, files, entries, scan.unreadable, cause, policy, live)
+            db, last = history.db, history.head()
+            with db.write():
+                taken = snapshot.take(history, files, entries, scan.unreadable, cause, policy)
+                head = history.head()
+                is_same_company = last and last.holders and set(last.holders) <= set(live)
+                doubtful = last.not_covered if last and not is_same_company else {}
+                nobody = Actor(
+                    table.new_id(), "migration" if cause.name == "migration" else "found"
+                )
+                writers = Writers(in_place, nobody, doubtful)
+                Tracker(db, cause.now).advance(history.tree(head), writers, taken[0])
+                if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
+                    thin(history, live, policy, cause.now)
+        return taken
 
     def loss_warning(self, store: Store, lease: Lease) -> list[str]:
-        """Say so if the store has shrunk sharply since the lease began."""
+        """Say so if the store has shrunk sharply by the lease's change."""
         row = self._index.row(store.name)
         if (
             store.name.kind == "conversation"
@@ -193,12 +253,12 @@ class Snapshots:
         ):
             return []
         with suppress(*FAULTS), self.history(store) as history:
-            if (start := history.start_of(lease.id)) is None:
+            if (change := table.current(history.db, lease.id)) is None:
                 return []
-            before, after = _sizes(history, start), _sizes(history, history.head())
+            before, after = _sizes(history, change.seq)
             if lost := thinning.shrinkage(before, after):
                 path, old, new = lost
-                undo = f"memoryd restore {quoted(lease.store)} {start.id}"
+                undo = f"memoryd revert {quoted(lease.store)} {change.id}"
                 fields = {"lease": lease.id, "task": lease.task, "before": old, "after": new}
                 self._context.emit(Event.SHRANK, store.name, **fields, undo=undo)
                 what = f"{path} in {store.name}" if path else store.name
@@ -207,11 +267,19 @@ class Snapshots:
         return []
 
 
-def _sizes(history: History, snapshot: SnapshotRow | None) -> dict[str, int]:
-    """Without the databases' logs, which empty in normal use."""
-    tree = history.tree(snapshot)
+def _sizes(history: History, change: int) -> tuple[dict[str, int], dict[str, int]]:
+    """The files without the change and with it, less the databases' logs, which empty in use."""
+    db, tree = history.db, history.tree(history.head())
     header = history.header_of(tree)
-    return {path: each.size for path, each in tree.items() if not groups.database_of(path, header)}
+    after = {path: each.size for path, each in tree.items()}
+    before = dict(after)
+    for step in changed_files.steps(db, change):
+        old, new = (blobs.size(db, each.blob) if each else 0 for each in (step.before, step.after))
+        before[step.path] = max(0, before.get(step.path, 0) + old - new)
+    for path in [each for each in before if groups.database_of(each, header)]:
+        del before[path]
+        after.pop(path, None)
+    return before, after
 
 
 def _late_writes(store: Store, lease: Lease) -> list[str]:

@@ -22,6 +22,7 @@ from memoryd.host.transfer.copying import copy_folder
 from memoryd.model import runtimes
 from memoryd.model.api import admin as api
 from memoryd.model.api.host import Migration
+from memoryd.model.changes import Actor
 from memoryd.model.errors import InvalidArgument, InvalidName, InvalidSource
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName, fold
@@ -209,21 +210,23 @@ class Imports:
             store.check_usable()
             if runtime and name.kind != "conversation" and not store.runtime_name():
                 store.set_runtime_name(runtime)
-            with self._snapshots.around(store, "import"):
+            with self._snapshots.around(store, "import") as actor:
                 if staged:
                     with staged.child("files", create=True) as files:
-                        target = self._snapshots.editor(store)
+                        target = self._snapshots.editor(store, actor=actor)
                         result = no_base.take(target, files, list(fs.walk(files)), origin)
                     result.conflicts.extend(contents.take_conflicts(store, staged, origin.now))
                 if parsed and (parsed.records or parsed.settings):
-                    received = self._receive(store, parsed, warnings)
+                    received = self._receive(store, parsed, warnings, actor)
                     for record in received.clashes:
                         result.conflicts.append(receive.keep_clash(store, record, origin))
         report(self._context, Event.IMPORTED, name, result, records=received.added)
         return api.ImportedStore(str(name), result, received.added, received.skipped)
 
-    def _receive(self, store: Store, parsed: Parsed, warnings: list[str]) -> receive.Received:
-        with self._keeper.changing(store) as table:
+    def _receive(
+        self, store: Store, parsed: Parsed, warnings: list[str], actor: Actor
+    ) -> receive.Received:
+        with self._keeper.changing(store, actor=actor) as table:
             # Again, since the store may have filled since it was first checked.
             parsed, settings_left = _within_bounds(table, parsed)
             received = receive.receive(table, parsed)

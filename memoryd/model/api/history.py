@@ -1,6 +1,6 @@
 """io.memoryd.History: snapshots of a store's files."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Annotated
 
 from memoryd.model.api import Reply_co, Request, RequestId, Time, struct
@@ -61,11 +61,14 @@ class Difference:
     new: str | None
     changes: list[Change]
     diff: Annotated[str, "In unified form."]
+    tasks: Annotated[
+        list[str], "For a task's diff: that task, and any other that may have written some of it."
+    ] = field(default_factory=list)
 
 
 @struct
 class Diff(HistoryRequest[Difference]):
-    """Compare two snapshots, or one with the live files, or the store before and after a task.
+    """Compare two snapshots, or one with the live files, or give what one task changed.
 
     With none of these it shows the latest change.
     """

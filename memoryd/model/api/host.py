@@ -117,7 +117,7 @@ class Mount(HostRequest[Mounted]):
     _: KW_ONLY
     runtime: Annotated[str | None, "The kind of agent; generic by default."] = None
     mode: Annotated[
-        Literal["link", "copy", "readonly", "direct"] | None, "By default the runtime's."
+        Literal["link", "copy", "readonly", "direct", "review"] | None, "By default the runtime's."
     ] = None
     pid: int | None = None
     ttl_seconds: float | None = None
@@ -151,6 +151,7 @@ class Released:
     unsaved: Annotated[
         list[str], "Paths in the home that hold what isn't kept. `warnings` says why."
     ] = field(default_factory=list)
+    held: Annotated[str | None, "Under review, the change that waits for approval."] = None
 
 
 @struct
@@ -269,6 +270,7 @@ class HostStatus:
     low_disk: bool
     last_prune: Time | None
     hub: HubStatus | None
+    held_changes: Annotated[int, "Those that wait for approval."] = 0
 
 
 @struct

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from memoryd import fs
+from memoryd.model.changes import Actor
 from memoryd.model.errors import StoreBusy
 from memoryd.model.runtimes import Runtime
 from memoryd.store.store import Store
@@ -28,6 +29,10 @@ class Editor:
     """The agents' lock files that the daemon holds. Every editor of a host shares this set."""
     linked_folders: Callable[[], set[str]]
     """Lists the folders that tasks' links lead to. Each must stay, or its link leads nowhere."""
+    actor: Actor | None = None
+    """Whose change it is. None where it only finishes a linked task's writes, or erases."""
+    largest_kept: int = 0
+    """The size of the largest file that history keeps."""
 
     @contextmanager
     def changing(self) -> Iterator[fs.Folder]:

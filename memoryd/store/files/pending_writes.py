@@ -7,6 +7,7 @@ how far it has got. So a crash leaves each change either wholly owed or not yet 
 import os
 from dataclasses import dataclass
 
+from memoryd.model.changes import Actor
 from memoryd.store.database import Database
 
 
@@ -21,13 +22,17 @@ class PendingWrite:
     appends: bool = False
     """Then `after` goes at the file's end, and `before` is the start of its first line."""
     id: int = 0
+    actor: Actor | None = None
+    """Whose it is, whoever comes to make it."""
 
 
 def add(db: Database, write: PendingWrite) -> None:
+    values = os.fsencode(write.path), write.mode, write.before, write.after, write.appends
     with db.write() as sql:
         sql.execute(
-            "INSERT INTO debts (path, mode, before, after, appends) VALUES (?, ?, ?, ?, ?)",
-            (os.fsencode(write.path), write.mode, write.before, write.after, write.appends),
+            """INSERT INTO debts (path, mode, before, after, appends, actor)
+               VALUES (?, ?, ?, ?, ?, ?)""",
+            (*values, write.actor and write.actor.as_json()),
         )
 
 
@@ -42,15 +47,19 @@ def paths(db: Database) -> list[str]:
 
 def every(db: Database, path: str | None = None) -> list[PendingWrite]:
     """Oldest first."""
-    columns = "SELECT path, mode, before, after, appends, id FROM debts"
+    columns = "SELECT path, mode, before, after, appends, id, actor FROM debts"
     if path is None:
         rows = db.read(f"{columns} ORDER BY id")
     else:
         rows = db.read(f"{columns} WHERE path = ? ORDER BY id", os.fsencode(path))
     return [
-        PendingWrite(os.fsdecode(raw), mode, before, after, bool(appends), id)
-        for raw, mode, before, after, appends, id in rows
+        PendingWrite(os.fsdecode(raw), mode, before, after, bool(appends), id, _actor(actor))
+        for raw, mode, before, after, appends, id, actor in rows
     ]
+
+
+def _actor(text: str | None) -> Actor | None:
+    return Actor.from_json(text) if text else None
 
 
 def rewrite(db: Database, write: PendingWrite) -> None:

@@ -20,7 +20,7 @@ from contextlib import suppress
 from memoryd import fs
 from memoryd.fs import in_use
 from memoryd.store.database import Database
-from memoryd.store.files import displaced, edit, pending_writes, read
+from memoryd.store.files import displaced, edit, own_writes, pending_writes, read
 from memoryd.store.files.displaced import Displaced
 from memoryd.store.files.read import Seen
 from memoryd.store.store import Store
@@ -45,10 +45,11 @@ def replace(
     if seen and _may_be_written(editor, files, path, seen):
         replace_once(editor, files, path, seen, staged, source, ())
         return
-    try:
-        edit.move_into_place(staged, source, files, path, replace=seen is not None)
-    except FileExistsError:
-        raise fs.Changed(files.join(path)) from None
+    with own_writes.noting(editor, path, seen, (staged, source)):
+        try:
+            edit.move_into_place(staged, source, files, path, replace=seen is not None)
+        except FileExistsError:
+            raise fs.Changed(files.join(path)) from None
 
 
 def replace_once(
@@ -65,7 +66,11 @@ def replace_once(
     assert found is not None
     name = f"{found.st_ino}-{os.urandom(4).hex()}"
     row = Displaced(name, path, editor.now, seen or Seen.of_chunks([]), list(completes))
-    with editor.store.database() as db, displaced.open_folder(editor.store) as folder:
+    with (
+        own_writes.noting(editor, path, seen, (staged, source)),
+        editor.store.database() as db,
+        displaced.open_folder(editor.store) as folder,
+    ):
         edit.move_into_place(staged, source, folder, name, replace=False)
         folder.chown(name, files.owner())
         folder.sync()
@@ -88,6 +93,11 @@ def replace_once(
 
 def remove(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen) -> None:
     """Remove the file of which that was read. Call `edit.sync_parents` afterwards."""
+    with own_writes.noting(editor, path, seen, None):
+        _remove(editor, files, path, seen)
+
+
+def _remove(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen) -> None:
     if not _may_be_written(editor, files, path, seen):
         files.unlink(path)
         return

@@ -14,7 +14,8 @@ from memoryd.store.history import snapshots, versions
 from memoryd.store.history.snapshots import SnapshotRow
 from memoryd.store.history.versions import Version
 
-_MOST_DIFF = 8_000_000
+MOST_DIFF = 8_000_000
+TOO_LONG = "The rest is too long to show\n"
 
 
 class History:
@@ -38,10 +39,6 @@ class History:
             many = "several snapshots start with" if len(found) > 1 else "there is no snapshot"
             raise NotFound(f"{many} {id[:40]!r}. See `memoryd log`.")
         return found[0]
-
-    def start_of(self, holder: str) -> SnapshotRow | None:
-        """The snapshot that a lease began from, if it has changed anything."""
-        return next((row for row in self.rows() if holder in row.precedes), None)
 
     def tree(self, snapshot: SnapshotRow | None) -> dict[str, Version]:
         return versions.tree(self.db, snapshot.seq) if snapshot else {}
@@ -77,18 +74,20 @@ class History:
         ]
 
     def span(self, task: str | None) -> tuple[SnapshotRow | None, SnapshotRow | None]:
-        """The snapshots before and after a task's changes, or with None the latest change."""
+        """The snapshots around those that a task held the store for, or with None the latest."""
         rows = self.rows()
-        if task is None:
-            first, last = 0, 0
-        elif ours := [n for n, row in enumerate(rows) if task in row.tasks]:
-            first, last = ours[-1], ours[0]
-        else:
-            raise NotFound(f"no snapshot holds a change by task {task[:40]!r}. See `memoryd log`.")
-        return next(iter(rows[first + 1 :]), None), next(iter(rows[last:]), None)
+        ours = [0] if task is None else [n for n, row in enumerate(rows) if task in row.tasks]
+        if not ours:
+            return None, None
+        return next(iter(rows[ours[-1] + 1 :]), None), next(iter(rows[ours[0] :]), None)
 
     def compare(self, old: SnapshotRow | None, new: SnapshotRow | None) -> Difference:
-        before, after = self.tree(old), self.tree(new)
+        changes, text = self.compare_trees(self.tree(old), self.tree(new))
+        return Difference(old.id if old else None, new.id if new else None, changes, text)
+
+    def compare_trees(
+        self, before: Mapping[str, Version], after: Mapping[str, Version]
+    ) -> tuple[list[Change], str]:
         changes, text = [], ""
         for path in sorted(before.keys() | after.keys()):
             was, now = before.get(path), after.get(path)
@@ -97,27 +96,28 @@ class History:
             changes.append(
                 Change(path, "changed" if was and now else "removed" if was else "added")
             )
-            if len(text) < _MOST_DIFF:
-                text += diffs.unified(path, self._preview(was), self._preview(now), "a", "b")
-        if len(text) >= _MOST_DIFF:
-            text += "The rest is too long to show\n"
-        return Difference(old.id if old else None, new.id if new else None, changes, text)
+            if len(text) < MOST_DIFF:
+                old, new = (self.preview(each.blob if each else None) for each in (was, now))
+                text += diffs.unified(path, old, new, "a", "b")
+        if len(text) >= MOST_DIFF:
+            text += TOO_LONG
+        return changes, text
 
-    def _preview(self, version: Version | None) -> bytes | None:
-        if version and version.size > diffs.MAX_SIZE:
-            return next(blobs.raw_chunks(self.db, version.blob)).ljust(diffs.MAX_SIZE + 1)
-        return b"".join(blobs.chunks(self.db, version.blob)) if version else None
+    def preview(self, blob: int | None) -> bytes | None:
+        """Its content, or as much as shows that it is too large to compare."""
+        if blob and blobs.size(self.db, blob) > diffs.MAX_SIZE:
+            return next(blobs.raw_chunks(self.db, blob)).ljust(diffs.MAX_SIZE + 1)
+        return b"".join(blobs.chunks(self.db, blob)) if blob else None
 
-    def thin(self, live: Collection[str], policy: HistorySettings) -> None:
+    def thin(self, live: Collection[str], policy: HistorySettings) -> list[tuple[int, float]]:
+        """By their number. Returns those that may go in turn to save room, with their times."""
         points = [thinning.Point(r.seq, r.at, r.holders, r.precedes) for r in self.rows()]
         dropped, optional = thinning.expendable(points, live, policy)
-        self._drop(dropped)
-        for seq in optional:
-            if not policy.max_size or blobs.total_size(self.db) <= policy.max_size:
-                break
-            self._drop([seq])
+        self.drop(dropped)
+        times = {point.seq: point.time for point in points}
+        return [(seq, times[seq]) for seq in optional]
 
-    def _drop(self, seqs: list[int]) -> None:
+    def drop(self, seqs: list[int]) -> None:
         with self.db.write():
             if seqs:
                 snapshots.remove(self.db, seqs)

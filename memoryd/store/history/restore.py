@@ -5,7 +5,7 @@ What a task writes after that snapshot is displaced, and collected like after an
 """
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from memoryd import fs
@@ -33,8 +33,20 @@ def restore(
     editor: edit.Editor, files: fs.Folder, history: History, snapshot: SnapshotRow, top: str | None
 ) -> Restoration:
     """The newest snapshot must be of the live files, taken under the same hold of their locks."""
-    now, then = history.tree(history.head()), history.tree(snapshot)
     plan = _plan(files, history, snapshot, top or "")
+    carry_out(editor, files, history, history.tree(snapshot), plan)
+    return plan
+
+
+def carry_out(
+    editor: edit.Editor,
+    files: fs.Folder,
+    history: History,
+    then: Mapping[str, Version],
+    plan: Restoration,
+) -> None:
+    """Make the plan's paths as they are in `then`."""
+    now = history.tree(history.head())
     databases = {read.database_at(files, path) for path in plan.written + plan.removed}
     indexes = [groups.index_of(database) for database in filter(None, databases)]
     for database in filter(None, databases):
@@ -57,7 +69,6 @@ def restore(
             seen = _as_seen(history, now[path]) if path in now and files.is_file(path) else None
             swap.replace(editor, files, path, seen, staged, str(number))
     edit.sync_parents(files, plan.written + plan.removed)
-    return plan
 
 
 def _plan(files: fs.Folder, history: History, snapshot: SnapshotRow, top: str) -> Restoration:

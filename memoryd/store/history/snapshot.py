@@ -1,6 +1,6 @@
 """Taking a snapshot of a store's files."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from memoryd import fs
 from memoryd.model import groups
@@ -87,7 +87,6 @@ def take(
     unreadable: dict[str, str],
     cause: Cause,
     policy: HistorySettings,
-    live_holders: Collection[str],
 ) -> tuple[dict[str, str], bool]:
     """Record the files if they have changed.
 
@@ -109,8 +108,6 @@ def take(
         if changed or reader.not_covered != (head.not_covered if head else {}):
             seq = snapshots.add(history.db, cause, reader.not_covered, len(changed))
             versions.record(history.db, seq, changed, {path: new[path] for path in written})
-            if cause.name != BEFORE_RESTORE:  # Or the snapshot to be restored might go.
-                history.thin(live_holders, policy)
         else:
             blobs.drop_unused(history.db)
     return reader.not_covered, not reader.not_covered and all(v.stamp for v in new.values())

@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 
 from memoryd import fs
@@ -107,7 +107,8 @@ class Writer:
     def _write(
         self, writes: Sequence[PendingWrite], seen: Seen | None, content: bytes, mode: int
     ) -> None:
-        editor, files, path = self._editor, self._files, writes[0].path
+        files, path = self._files, writes[0].path
+        editor = replace(self._editor, actor=writes[0].actor)
         ids = [write.id for write in writes]
         with editor.store.staging() as staged:
             staged.write("file", [content], mode=mode | 0o400)

@@ -143,7 +143,9 @@ class Renames:
         elif before is not None and edited.text is not None and renamed.text is not None:
             runtime = self._editor.runtime
             after, reason = formats.merge(runtime, new, before, edited.text, renamed.text)
-            write = PendingWrite(new, found.st_mode & 0o777, renamed.text, after)
+            write = PendingWrite(
+                new, found.st_mode & 0o777, renamed.text, after, actor=self._editor.actor
+            )
             if reason:
                 writer.keep(replace(write, before=before), renamed.text, reason)
         elif renamed.digest == base.digest:

@@ -213,7 +213,8 @@ class Merge:
         with self._bases.db.write():
             self._bases.set(source, new, theirs)
             if after is not None and not (after == ours and current and mode == current.st_mode):
-                pending_writes.add(self._bases.db, PendingWrite(path, mode, ours, after))
+                write = PendingWrite(path, mode, ours, after, actor=self._editor.actor)
+                pending_writes.add(self._bases.db, write)
 
     def _group(
         self, staged: fs.Folder, group: str, present: Sequence[str], gone: Sequence[str]

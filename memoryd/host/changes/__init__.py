@@ -1,0 +1,1 @@
+"""Answering for changes: reading them, deciding those that are held, and reverting."""

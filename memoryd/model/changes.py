@@ -1,0 +1,85 @@
+"""Changes and authors, as values. Their fields' names are the format of store.db."""
+
+import hashlib
+import json
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, Self
+
+from memoryd.model.merge import align
+
+State = Literal["live", "held", "rejected", "reverted"]
+
+UNKNOWN = 0
+"""The number that stands for no author."""
+
+
+@dataclass(frozen=True)
+class Actor:
+    """A task, a command or another host that changes a store."""
+
+    source: str
+    """What its change is known by: a lease, or for a command the change's own id."""
+    cause: str
+    """`task`, or the command."""
+    task: str | None = None
+    caller: str | None = None
+    host: str | None = None
+
+    @classmethod
+    def of_task(cls, source: str, task: str | None) -> Self:
+        """A task that has no name goes by its lease, or its lines would seem to be nobody's."""
+        return cls(source, "task", task or source)
+
+    def as_json(self) -> str:
+        return json.dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        return cls(**json.loads(text))
+
+
+def lines_of(content: bytes) -> list[bytes]:
+    """Without what is no edit: a BOM, and the line ends."""
+    return content.removeprefix(BOM_UTF8).splitlines()
+
+
+def key_of(line: bytes) -> str:
+    return hashlib.blake2b(line, digest_size=8).hexdigest()
+
+
+def carry_over(
+    old: Sequence[bytes], authors: Sequence[int], new: Sequence[bytes]
+) -> tuple[list[int | None], dict[str, int]]:
+    """The author of each line that stayed, and by their keys those of the lines that went."""
+    carried: list[int | None] = []
+    gone: dict[str, int] = {}
+    done = 0
+    for edit in align.edits(old, new):
+        carried += authors[done : edit.start]
+        carried += [None] * (edit.new_end - edit.new_start)
+        gone |= {key_of(old[n]): authors[n] for n in range(edit.start, edit.end) if old[n].strip()}
+        done = edit.end
+    return [*carried, *authors[done:]], gone
+
+
+def filled(
+    carried: Sequence[int | None], lines: Sequence[bytes], known: Mapping[str, int], author: int
+) -> list[int]:
+    """A new line is the author's, unless it has only been moved or brought back."""
+    return [
+        known.get(key_of(line), author) if each is None else each
+        for each, line in zip(carried, lines, strict=True)
+    ]
+
+
+def packed(authors: Iterable[int]) -> str:
+    """As runs: an author, and how many lines in a row are that author's."""
+    runs = [[each, len(list(run))] for each, run in groupby(authors)]
+    return json.dumps(runs, separators=(",", ":"))
+
+
+def unpacked(runs: str) -> list[int]:
+    return [author for author, count in json.loads(runs) for _ in range(count)]

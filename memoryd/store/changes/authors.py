@@ -1,0 +1,71 @@
+"""The tables `blame` and `authors`: who wrote each line of the newest snapshot."""
+
+import json
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from memoryd.model import changes
+from memoryd.store.changes.files import File
+from memoryd.store.database import Database
+
+_ONE_TIME = 3600
+"""For this many seconds, a change's lines share one row and its time."""
+
+
+@dataclass(frozen=True)
+class Author:
+    """Who wrote some lines, and when. With several changes and tasks, it was one of those."""
+
+    changes: list[str]
+    tasks: list[str]
+    host: str | None
+    at: float
+
+
+def number(db: Database, author: Author) -> int:
+    values = json.dumps(author.changes), json.dumps(author.tasks), author.host, author.at
+    find = """SELECT id FROM authors
+              WHERE changes = ? AND tasks = ? AND host IS ? AND abs(at - ?) < ?"""
+    with db.write() as sql:
+        if found := db.value(find, *values, _ONE_TIME):
+            return int(found)
+        return sql.execute("INSERT INTO authors VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0
+
+
+def by_number(db: Database, numbers: Collection[int]) -> dict[int, Author]:
+    sql = "SELECT * FROM authors WHERE id IN (SELECT value FROM json_each(?))"
+    rows = db.read(sql, json.dumps(list(set(numbers))))
+    return {id: Author(json.loads(a), json.loads(b), host, at) for id, a, b, host, at in rows}
+
+
+def tracked(db: Database) -> dict[str, File | None]:
+    """The content that each path's authors are known for. None if an erasure took it."""
+    rows = db.read("SELECT path, blob, mode FROM blame")
+    return {os.fsdecode(path): blob and File(blob, mode) for path, blob, mode in rows}
+
+
+def of_lines(db: Database, path: str) -> list[int]:
+    runs = db.value("SELECT runs FROM blame WHERE path = ?", os.fsencode(path))
+    return changes.unpacked(runs or "[]")
+
+
+def set_lines(db: Database, path: str, file: File | None, numbers: Sequence[int]) -> None:
+    with db.write() as sql:
+        values = os.fsencode(path), *(file or (None, 0)), changes.packed(numbers)
+        sql.execute("REPLACE INTO blame VALUES (?, ?, ?, ?)", values)
+
+
+def forget(db: Database, path: str) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM blame WHERE path = ?", (os.fsencode(path),))
+
+
+def drop_unused(db: Database, before: float, besides: Collection[int]) -> None:
+    """Those from before that time that have no line left."""
+    with db.write() as sql:
+        sql.execute(
+            """DELETE FROM authors WHERE at < ? AND id NOT IN (SELECT value FROM json_each(?))
+               AND id NOT IN (SELECT json_extract(value, '$[0]') FROM blame, json_each(runs))""",
+            (before, json.dumps(list(besides))),
+        )

@@ -1,0 +1,116 @@
+"""Changes as people see them: summaries, diffs, and lines with their authors."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+
+from memoryd.model import changes
+from memoryd.model import records as model
+from memoryd.model.api.changes import BlamedLine, ChangeInfo
+from memoryd.model.api.history import Change
+from memoryd.model.api.records import Record
+from memoryd.model.merge import diffs
+from memoryd.model.units import show_time
+from memoryd.store.changes import authors, files, held, records
+from memoryd.store.changes.files import File
+from memoryd.store.changes.records import RecordStep
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
+from memoryd.store.history.read import MOST_DIFF, TOO_LONG, History
+from memoryd.store.merge.bases import Bases
+from memoryd.store.records.table import EVEN_EXPIRED, Records
+
+_UNSAID = "id", "created", "updated", "revision", "reads", "added_by", "changed_by", "at"
+_NOT_TEXT = b"\0"
+
+
+def info(db: Database, store: str, row: ChangeRow) -> ChangeInfo:
+    paths = {step.path for step in files.steps(db, row.seq)}
+    if row.state in ("held", "rejected"):
+        paths |= held.differing(db, row).keys()
+    return ChangeInfo(
+        id=row.id,
+        store=store,
+        state=row.state,
+        tasks=row.tasks,
+        time=show_time(row.at),
+        paths=sorted(paths),
+        records=records.count(db, row.seq),
+        cause=row.cause,
+        caller=row.caller,
+        host=row.host,
+        version=row.version,
+    )
+
+
+def file_diffs(history: History, rows: Sequence[ChangeRow]) -> tuple[list[Change], str]:
+    """Of these changes, oldest first."""
+    ends: dict[str, tuple[bool, bool]] = {}
+    text = ""
+    for path, old, new in (each for row in rows for each in _sides(history, row)):
+        ends[path] = ends[path][0] if path in ends else old is not None, new is not None
+        if len(text) < MOST_DIFF:
+            text += diffs.unified(path, old, new, "a", "b") or f"The mode of {path!r} changed\n"
+    kinds = {(True, True): "changed", (True, False): "removed", (False, True): "added"}
+    found = [Change(path, kinds[each]) for path, each in sorted(ends.items()) if any(each)]
+    return found, text + TOO_LONG if len(text) >= MOST_DIFF else text
+
+
+def _sides(history: History, row: ChangeRow) -> Iterator[tuple[str, bytes | None, bytes | None]]:
+    db = history.db
+
+    def content(file: File | None) -> bytes | None:
+        return history.preview(file.blob if file else None)
+
+    if row.state not in ("held", "rejected"):
+        for step in sorted(files.steps(db, row.seq), key=lambda step: step.path):
+            yield step.path, content(step.before), content(step.after)
+        return
+    bases, live = Bases(db, row.id), authors.tracked(db)
+    for path, file in sorted(held.differing(db, row).items()):
+        # Where the store has no such file, approving adds the whole of it.
+        has_base = bases.get(path) is not None and (path in live or file is None)
+        text = bases.text(path)
+        yield path, (_NOT_TEXT if text is None else text) if has_base else None, content(file)
+
+
+def record_diffs(stored: Records, steps: Iterable[RecordStep]) -> str:
+    text = ""
+    for step in steps:
+        versions = step.before, step.after, stored.by_id(step.id, EVEN_EXPIRED)
+        is_hidden = any(each.sensitive for each in versions if each)
+        old, new = (each and _as_text(each, is_hidden=is_hidden) for each in versions[:2])
+        layer = (step.after or step.before or model.blank("", "", 0)).layer
+        text += diffs.unified(f"records:{layer}/{step.id}", old or None, new or None, "a", "b")
+        if len(text) >= MOST_DIFF:
+            return text + TOO_LONG
+    return text
+
+
+def _as_text(record: Record, *, is_hidden: bool) -> bytes:
+    fields = model.dump(model.redacted(record) if is_hidden else record)
+    said = {key: value for key, value in fields.items() if key not in _UNSAID}
+    lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in said.items())
+    return "".join(lines).encode(errors="backslashreplace")
+
+
+def blame(db: Database, path: str, file: File | None) -> list[BlamedLine] | None:
+    """None if it isn't text, or is over the size at which text is merged."""
+    if (text := files.text_of(db, file)) is None:
+        return None
+    lines, numbers = changes.lines_of(text), authors.of_lines(db, path)
+    if len(numbers) != len(lines):
+        numbers = [changes.UNKNOWN] * len(lines)
+    found = authors.by_number(db, numbers)
+    times = {number: show_time(author.at) for number, author in found.items()}
+    return [
+        BlamedLine(
+            text=line.decode(errors="replace"),
+            tasks=author.tasks if (author := found.get(number)) else [],
+            change=next(iter(author.changes), None) if author else None,
+            time=times.get(number),
+            host=author.host if author else None,
+            path=path,
+            number=position,
+        )
+        for position, (line, number) in enumerate(zip(lines, numbers, strict=True), 1)
+    ]

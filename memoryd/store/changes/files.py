@@ -1,0 +1,116 @@
+"""The tables `changed_files` and `held_files`: what each change did, or would do, to files."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from memoryd.model import merge
+from memoryd.store import blobs
+from memoryd.store.database import Database
+
+_COLUMNS = "id, change, path, before, before_mode, after, after_mode"
+
+
+class File(NamedTuple):
+    """A file's content and mode."""
+
+    blob: int
+    mode: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """A path going from one state to another. None stands for no file."""
+
+    path: str
+    before: File | None
+    after: File | None
+    change: int = 0
+    id: int = 0
+
+
+def text_of(db: Database, file: File | None) -> bytes | None:
+    """Its content if that is text, and nothing for no file."""
+    if file is None:
+        return b""
+    if blobs.size(db, file.blob) > merge.MAX_SIZE:
+        return None
+    content = b"".join(blobs.raw_chunks(db, file.blob))
+    return content if merge.is_text(content) else None
+
+
+def _file(blob: int | None, mode: int) -> File | None:
+    return None if blob is None else File(blob, mode)
+
+
+def _steps(db: Database, clause: str, *arguments: object) -> list[Step]:
+    return [
+        Step(os.fsdecode(path), _file(before, old_mode), _file(after, mode), change, id)
+        for id, change, path, before, old_mode, after, mode in db.read(
+            f"SELECT {_COLUMNS} FROM changed_files WHERE {clause} ORDER BY id", *arguments
+        )
+    ]
+
+
+def steps(db: Database, change: int | None = None) -> list[Step]:
+    """Of one change or of all, oldest first."""
+    return _steps(db, "1") if change is None else _steps(db, "change = ?", change)
+
+
+def changes_of(db: Database, path: str) -> set[int]:
+    rows = db.read("SELECT change FROM changed_files WHERE path = ?", os.fsencode(path))
+    return {change for (change,) in rows}
+
+
+def add(db: Database, change: int, step: Step) -> None:
+    """A step that follows the change's last one at that path joins it, and leaves no trace."""
+    earlier = _steps(db, "change = ? AND path = ?", change, os.fsencode(step.path))
+    before = step.before
+    with db.write() as sql:
+        if earlier and earlier[-1].after == step.before:
+            before = earlier[-1].before
+            remove(db, earlier[-1])
+        if before != step.after:
+            sql.execute(
+                "INSERT INTO changed_files VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                (change, os.fsencode(step.path), *_columns(before), *_columns(step.after)),
+            )
+
+
+def _columns(file: File | None) -> tuple[int | None, int | None]:
+    return file or (None, None)
+
+
+def rewrite(db: Database, step: Step) -> None:
+    with db.write() as sql:
+        sql.execute(
+            """UPDATE changed_files SET before = ?, before_mode = ?, after = ?, after_mode = ?
+               WHERE id = ?""",
+            (*_columns(step.before), *_columns(step.after), step.id),
+        )
+
+
+def remove(db: Database, step: Step) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM changed_files WHERE id = ?", (step.id,))
+
+
+# Held
+
+
+def held(db: Database, change: int) -> dict[str, File | None]:
+    rows = db.read("SELECT path, blob, mode FROM held_files WHERE change = ?", change)
+    return {os.fsdecode(path): _file(blob, mode) for path, blob, mode in rows}
+
+
+def hold(db: Database, change: int, path: str, file: File | None) -> None:
+    with db.write() as sql:
+        values = change, os.fsencode(path), *_columns(file)
+        sql.execute("REPLACE INTO held_files VALUES (?, ?, ?, ?)", values)
+
+
+def drop_held(db: Database, change: int, paths: Collection[str]) -> None:
+    with db.write() as sql:
+        keys = [(change, os.fsencode(path)) for path in paths]
+        sql.executemany("DELETE FROM held_files WHERE change = ? AND path = ?", keys)

@@ -1,0 +1,198 @@
+"""Working out a revert: each step of a change is taken backwards, and merged into what is live."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from memoryd.model import changes, formats, groups
+from memoryd.model.runtimes import Runtime
+from memoryd.model.units import counted
+from memoryd.store import blobs
+from memoryd.store.changes import authors, files, records, table
+from memoryd.store.changes.authors import Author
+from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.records import RecordStep
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
+from memoryd.store.history.read import History
+from memoryd.store.history.restore import Restoration
+from memoryd.store.history.versions import Version
+from memoryd.store.records.table import Records
+
+
+@dataclass
+class Reversal:
+    """The files as a revert leaves them. The newest snapshot must be of the live files."""
+
+    _history: History
+    _runtime: Runtime
+    _rows: Sequence[ChangeRow]
+    _task: str | None
+    """With one, only the lines that are certainly that task's go."""
+    warnings: list[str] = field(default_factory=list)
+    unfinished: set[int] = field(default_factory=set)
+    """The changes that stay live, since some of them may be another task's and is left."""
+
+    def __post_init__(self) -> None:
+        self._db = self._history.db
+        head = self._history.head()
+        self.before = self._history.tree(head)
+        self.after = dict(self.before)
+        self._gaps = head.not_covered if head else {}
+        steps = sorted((s for row in self._rows for s in files.steps(self._db, row.seq)), key=_id)
+        by_path: dict[str, list[Step]] = {}
+        for step in reversed(steps):
+            by_path.setdefault(step.path, []).append(step)
+        header = self._history.header_of(self.before)
+        for group, paths in groups.grouped(by_path, header).items():
+            if any(groups.covers(gap, group, header) for gap in self._gaps):
+                self._warn(group, "isn't covered by history, and stays as it is")
+            elif paths != [group] or groups.is_database(header(group)) or groups.in_git(group):
+                self._whole(group, [step for path in paths for step in by_path[path]])
+            else:
+                self._file(group, by_path[group])
+
+    def plan(self) -> Restoration:
+        written = [p for p, each in self.after.items() if not each.is_like(self.before.get(p))]
+        return Restoration(sorted(written), sorted(self.before.keys() - self.after.keys()), [])
+
+    def _now(self, path: str) -> File | None:
+        version = self.after.get(path)
+        return File(version.blob, version.mode) if version else None
+
+    def _set(self, path: str, file: File | None) -> None:
+        if file:
+            self.after[path] = Version(*file, blobs.size(self._db, file.blob))
+        else:
+            self.after.pop(path, None)
+
+    def _warn(self, path: str, what: str) -> None:
+        if (warning := f"{path} {what}.") not in self.warnings:
+            self.warnings.append(warning)
+
+    def _is_uncertain(self, steps: Collection[Step]) -> bool:
+        shared = {row.seq for row in self._rows if len(row.tasks) > 1}
+        return bool(self._task) and any(step.change in shared for step in steps)
+
+    def _whole(self, group: str, steps: Sequence[Step]) -> None:
+        """What can't be merged goes back only if nobody has changed any of it since."""
+        if self._is_uncertain(steps):
+            self.unfinished.update(step.change for step in steps)
+            self._warn(group, "may have been changed by another task, and stays as it is")
+            return
+        state = {path: self._now(path) for path in self.after if groups.family_of(path) == group}
+        state |= {step.path: self._now(step.path) for step in steps}
+        for step in steps:
+            if state[step.path] not in (step.after, step.before):
+                self._warn(group, "has been changed since, and stays as it is")
+                return
+            state[step.path] = step.before
+        for path, file in state.items():
+            self._set(path, file)
+
+    def _file(self, path: str, steps: Sequence[Step]) -> None:
+        versions = [self._now(path), *(each for s in steps for each in (s.before, s.after))]
+        if any(files.text_of(self._db, each) is None for each in set(versions)):
+            self._whole(path, steps)
+            return
+        others = self._others_lines(path)
+        for step in steps:
+            self._undo(step, others)
+
+    def _others_lines(self, path: str) -> dict[bytes, Author | None]:
+        """The live lines of which no copy is certainly the changes' own."""
+        if not any(row.tasks for row in self._rows):
+            return {}  # A command's lines keep the authors that they came with.
+        lines = changes.lines_of(files.text_of(self._db, self._now(path)) or b"")
+        numbers = authors.of_lines(self._db, path)
+        found, ids = authors.by_number(self._db, numbers), {row.id for row in self._rows}
+
+        def is_own(author: Author | None) -> bool:
+            if author is None or ids.isdisjoint(author.changes):
+                return False
+            return self._task is None or author.tasks == [self._task]
+
+        pairs = [(line, found.get(n)) for line, n in zip(lines, numbers, strict=False)]
+        own = {line for line, author in pairs if is_own(author)}
+        return {line: author for line, author in pairs if line.strip() and line not in own}
+
+    def _undo(self, step: Step, others: dict[bytes, Author | None]) -> None:
+        path, now = step.path, self._now(step.path)
+        before, after, live = (
+            files.text_of(self._db, e) or b"" for e in (step.before, step.after, now)
+        )
+        added = Counter(changes.lines_of(after)) - Counter(changes.lines_of(before))
+        if spared := self._spared(step, added.keys() & others.keys(), others):
+            if not formats.format_of(self._runtime, path, after).has_free_lines:
+                self._warn(path, "has lines that may be another's, and stays as it is")
+                return
+            after = _without(after, spared, added)
+        if now is None and step.after:
+            if step.before:
+                self._warn(path, "has been deleted since, and stays so")
+            return
+        # With the old side first, lines that come back stand before those that came later.
+        result, reason = formats.merge(self._runtime, path, after, before, live)
+        if reason:
+            result, reason = formats.merge(self._runtime, path, after, live, before)
+        if reason:
+            self._warn(path, "clashes with later work, which stays as it is there")
+        elif later := {e for e in added.keys() - changes.lines_of(live) if e.strip()}:
+            self._warn(path, f"has {counted(len(later), 'line')} changed or removed since")
+        mode = (step.before or now or step.after or File(0, 0o600)).mode
+        if now and step.after and now.mode != step.after.mode:
+            mode = now.mode
+        is_gone = step.before is None and not result.strip()
+        self._set(path, None if is_gone else File(blobs.put(self._db, result), mode))
+
+    def _spared(
+        self, step: Step, lines: set[bytes], others: dict[bytes, Author | None]
+    ) -> set[bytes]:
+        """Those of the step's lines that stay. One that it only moved here goes with the move."""
+        moved = table.known(self._db, step.change) if lines else {}
+        spared = {line for line in lines if changes.key_of(line) not in moved}
+        ids = {row.id for row in self._rows}
+        if unsure := [a for e in spared if (a := others[e]) and ids.intersection(a.changes)]:
+            self.unfinished.add(step.change)
+            id = min(ids.intersection(unsure[0].changes))
+            self._warn(
+                step.path,
+                f"keeps {counted(len(unsure), 'line')} that another task may have written. "
+                f"To remove those too, revert the change {id}",
+            )
+        return spared
+
+
+def _id(step: Step) -> int:
+    return step.id
+
+
+def _without(content: bytes, spared: Collection[bytes], added: Counter[bytes]) -> bytes:
+    """As if the step had never added those lines."""
+    left, kept = Counter({line: added[line] for line in spared}), []
+    for line in reversed(content.splitlines(keepends=True)):
+        bare = b"".join(changes.lines_of(line))
+        if left[bare] > 0:
+            left[bare] -= 1
+        else:
+            kept.append(line)
+    return b"".join(reversed(kept))
+
+
+def revert_records(stored: Records, rows: Sequence[ChangeRow]) -> tuple[list[RecordStep], int]:
+    """Returns the steps that were taken back, and how many records have been changed since."""
+    undone, kept = [], 0
+    for row in rows:
+        for step in reversed(records.steps(stored.db, row.seq)):
+            if records.move(stored, step.id, step.after, step.before):
+                undone.append(RecordStep(row.seq, step.id, step.after, step.before))
+            else:
+                kept += 1
+    return undone, kept
+
+
+def mark(db: Database, ids: Collection[str], *, is_reverted: bool) -> None:
+    """Taking back a revert brings back what that took, and so on down."""
+    for row in filter(None, (table.get(db, id) for id in ids)):
+        table.set_state(db, row, "reverted" if is_reverted else "live")
+        mark(db, row.reverts, is_reverted=not is_reverted)

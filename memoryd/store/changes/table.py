@@ -1,0 +1,150 @@
+"""The table `changes`."""
+
+import json
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from memoryd.model.changes import Actor, State
+from memoryd.model.errors import NotFound
+from memoryd.store.database import Database
+
+_COLUMNS = "seq, id, source, cause, state, at, caller, host, version, listed, shown, tasks, reverts"
+
+
+@dataclass(frozen=True)
+class ChangeRow:
+    """One change, without its files and records. The schema says what each field holds."""
+
+    seq: int
+    id: str
+    source: str
+    cause: str
+    state: State
+    at: float
+    caller: str | None
+    host: str | None
+    version: int
+    listed: int | None
+    shown: int | None
+    tasks: list[str]
+    reverts: list[str]
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
+
+
+def _rows(db: Database, clause: str, *arguments: object) -> list[ChangeRow]:
+    rows = db.read(f"SELECT {_COLUMNS} FROM changes WHERE {clause}", *arguments)
+    return [
+        ChangeRow(**dict(row) | {key: json.loads(row[key]) for key in ("tasks", "reverts")})
+        for row in rows
+    ]
+
+
+def select(
+    db: Database, *, task: str | None = None, state: State | None = None, since: float = 0
+) -> list[ChangeRow]:
+    """Newest first."""
+    clause = """at >= ?3 AND (?2 IS NULL OR state = ?2)
+                AND (?1 IS NULL OR instr(tasks, ?1)) ORDER BY at DESC, seq DESC"""
+    rows = _rows(db, clause, None if task is None else json.dumps(task), state, since)
+    return [row for row in rows if task is None or task in row.tasks]
+
+
+def held(db: Database) -> list[ChangeRow]:
+    return _rows(db, "state = 'held'")
+
+
+def get(db: Database, id: str) -> ChangeRow | None:
+    return next(iter(_rows(db, "id = ?", id)), None)
+
+
+def find(db: Database, start: str) -> ChangeRow:
+    if len(start) < 4:
+        raise NotFound("give at least 4 characters of a change's id. See `memoryd changes`.")
+    found = _rows(db, "id >= ?1 AND id < ?1 || 'g'", start) if start.isascii() else []
+    found = [row for row in found if row.id.startswith(start)]
+    if len(found) != 1:
+        many = "several changes start with" if found else "there is no change"
+        raise NotFound(f"{many} {start[:40]!r}. See `memoryd changes`.")
+    return found[0]
+
+
+def current(db: Database, source: str, state: State = "live") -> ChangeRow | None:
+    """The one that a source adds to."""
+    found = _rows(db, "id = ?1 OR (source = ?1 AND state = ?2) ORDER BY seq DESC", source, state)
+    return next(iter(found), None)
+
+
+def touch(
+    db: Database, actor: Actor, now: float, tasks: Iterable[str] = (), state: State = "live"
+) -> ChangeRow:
+    """The actor's change, made if need be. `tasks` are those who may have written in its stead."""
+    with db.write() as sql:
+        row = current(db, actor.source, state)
+        own = row.tasks if row else [actor.task] if actor.task else []
+        names = json.dumps(list(dict.fromkeys([*own, *tasks])))
+        if row:
+            sql.execute(
+                "UPDATE changes SET at = ?, tasks = ?, version = version + 1 WHERE seq = ?",
+                (now, names, row.seq),
+            )
+            return _rows(db, "seq = ?", row.seq)[0]
+        id = new_id() if actor.cause == "task" else actor.source
+        sql.execute(
+            """INSERT INTO changes (id, source, cause, state, at, caller, host, tasks)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+            (id, actor.source, actor.cause, state, now, actor.caller, actor.host, names),
+        )
+        return _rows(db, "id = ?", id)[0]
+
+
+def set_state(db: Database, row: ChangeRow, state: State) -> None:
+    with db.write() as sql:
+        sql.execute("UPDATE changes SET state = ? WHERE seq = ?", (state, row.seq))
+
+
+def set_reverts(db: Database, row: ChangeRow, ids: Collection[str]) -> None:
+    with db.write() as sql:
+        sql.execute("UPDATE changes SET reverts = ? WHERE seq = ?", (json.dumps([*ids]), row.seq))
+
+
+def note_listed(db: Database, row: ChangeRow) -> None:
+    with db.write() as sql:
+        sql.execute("UPDATE changes SET listed = version WHERE seq = ?", (row.seq,))
+
+
+def note_shown(db: Database, row: ChangeRow) -> None:
+    with db.write() as sql:
+        sql.execute("UPDATE changes SET shown = version WHERE seq = ?", (row.seq,))
+
+
+def known(db: Database, seq: int) -> dict[str, int]:
+    """The authors of the lines that the change removed, by their keys."""
+    found: dict[str, int] = json.loads(
+        db.value("SELECT known FROM changes WHERE seq = ?", seq) or "{}"
+    )
+    return found
+
+
+def with_known(db: Database) -> list[int]:
+    """Oldest first."""
+    return [seq for (seq,) in db.read("SELECT seq FROM changes WHERE known NOT NULL ORDER BY at")]
+
+
+def set_known(db: Database, seq: int, authors: Mapping[str, int]) -> None:
+    with db.write() as sql:
+        text = json.dumps(authors) if authors else None
+        sql.execute("UPDATE changes SET known = ? WHERE seq = ?", (text, seq))
+
+
+def decided_before(db: Database, time: float) -> list[ChangeRow]:
+    """Oldest first, and none that is held."""
+    return _rows(db, "at < ? AND state != 'held' ORDER BY at", time)
+
+
+def remove(db: Database, row: ChangeRow) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM changes WHERE seq = ?", (row.seq,))

@@ -1,0 +1,44 @@
+"""Bounding history. Changes and snapshots share one size, and the oldest go first."""
+
+import heapq
+from collections.abc import Callable, Collection
+from functools import partial
+
+from memoryd.model.settings import HistorySettings
+from memoryd.store import blobs
+from memoryd.store.changes import authors, table
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
+from memoryd.store.history.read import History
+from memoryd.store.merge.bases import Bases
+
+
+def thin(history: History, live: Collection[str], policy: HistorySettings, now: float) -> None:
+    """A held change stays, and so do a running task's and the newest."""
+    db = history.db
+    if policy.keep_changes:
+        oldest = now - policy.keep_changes
+        expired = [row for row in table.decided_before(db, oldest) if row.source not in live]
+        for row in expired:
+            _remove(db, row)
+        if expired:
+            known = {n for seq in table.with_known(db) for n in table.known(db, seq).values()}
+            authors.drop_unused(db, oldest, known)
+    optional = history.thin(live, policy)
+    if not policy.max_size or blobs.total_size(db) <= policy.max_size:
+        return
+    rows = [row for row in table.decided_before(db, float("inf"))[:-1] if row.source not in live]
+    removals: list[list[tuple[float, Callable[[], None]]]] = [
+        [(row.at, partial(_remove, db, row)) for row in rows],
+        [(at, partial(history.drop, [seq])) for seq, at in optional],
+    ]
+    for _, remove in heapq.merge(*removals, key=lambda each: each[0]):
+        remove()
+        blobs.drop_unused(db)
+        if blobs.total_size(db) <= policy.max_size:
+            break
+
+
+def _remove(db: Database, row: ChangeRow) -> None:
+    Bases(db, row.id).clear()
+    table.remove(db, row)

@@ -1,0 +1,148 @@
+"""Giving what a snapshot found to those who wrote it.
+
+For each path, the daemon's own writes are known exactly. Whatever else differs was written by one
+of the tasks that work in place, or with none of those by hand.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
+
+from memoryd.model import changes
+from memoryd.model.changes import UNKNOWN, Actor
+from memoryd.store.changes import authors, files, table
+from memoryd.store.changes.authors import Author
+from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
+from memoryd.store.files import own_writes
+from memoryd.store.files.own_writes import OwnWrite
+from memoryd.store.history.versions import Version
+
+_BRING_BACK = "revert", "restore"
+
+
+@dataclass(frozen=True)
+class Writers:
+    """Who may have written what the daemon didn't."""
+
+    in_place: Sequence[Actor]
+    nobody: Actor
+    """Stands for an edit by hand, or one whose writer isn't known."""
+    doubtful: Collection[str] = ()
+    """Paths that may have changed before these tasks came."""
+
+
+@dataclass
+class Tracker:
+    """Brings the changes and the authors up to a snapshot. Use it inside one transaction."""
+
+    _db: Database
+    _now: float
+
+    def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
+        """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
+        db, tracked = self._db, authors.tracked(self._db)
+        noted = sorted(own_writes.every(db), key=attrgetter("path"))
+        own = {path: list(each) for path, each in groupby(noted, attrgetter("path"))}
+        now = {path: File(version.blob, version.mode) for path, version in tree.items()}
+        paths = {p for p in now.keys() | tracked.keys() if now.get(p) != tracked.get(p)}
+        # Removals first, so that the lines of a renamed file are known.
+        for path in sorted(paths | (own.keys() - set(gaps)), key=lambda path: (path in now, path)):
+            old, new, writes = tracked.get(path), now.get(path), own.get(path, [])
+            own_writes.remove(db, *writes)
+            if path in tracked and old is None:
+                self._forget_past(path, new)
+                continue
+            is_unknown = path in writers.doubtful or not writers.in_place
+            others = [writers.nobody] if is_unknown else writers.in_place
+            for step, actor in self._steps(path, old, new, writes):
+                if step.before != step.after:
+                    self.take(step, [actor] if actor else others)
+
+    def _forget_past(self, path: str, file: File | None) -> None:
+        if file:
+            count = len(changes.lines_of(files.text_of(self._db, file) or b""))
+            authors.set_lines(self._db, path, file, [UNKNOWN] * count)
+        else:
+            authors.forget(self._db, path)
+
+    def _steps(
+        self, path: str, old: File | None, new: File | None, writes: Sequence[OwnWrite]
+    ) -> Iterator[tuple[Step, Actor | None]]:
+        """From old to new, each with its actor if the daemon made it."""
+        for number, write in enumerate(writes):
+            before = write.before and File(write.before, old.mode if old else write.mode)
+            after = write.after and File(write.after, write.mode)
+            following = writes[number + 1].before if writes[number + 1 :] else new and new.blob
+            if self._was_made(write, following):
+                if after and new and after.blob == new.blob:
+                    after = new
+                yield Step(path, old, before or None), None
+                yield Step(path, before or None, after or None), write.actor
+                old = after or None
+        yield Step(path, old, new), None
+
+    def _was_made(self, write: OwnWrite, following: int | None) -> bool:
+        """A crash may have come between the note and the write. What came next tells."""
+        if following in (write.after, write.before):
+            return following == write.after
+        before, after, then = (
+            set(changes.lines_of(files.text_of(self._db, File(blob, 0) if blob else None) or b""))
+            for blob in (write.before, write.after, following)
+        )
+        return bool((after - before) & then or (before - after) - then or before == after)
+
+    def take(self, step: Step, actors: Sequence[Actor]) -> None:
+        """Give a step to the change of each actor who may have taken it."""
+        db, tasks = self._db, [each.task for each in actors if each.task]
+        rows = [table.touch(db, actor, self._now, tasks) for actor in actors]
+        for row in rows:
+            files.add(db, row.seq, step)
+        old, new = (
+            changes.lines_of(files.text_of(db, e) or b"") for e in (step.before, step.after)
+        )
+        numbers = authors.of_lines(db, step.path)
+        if len(numbers) != len(old):  # Its content is damaged.
+            numbers = [UNKNOWN] * len(old)
+        carried, gone = changes.carry_over(old, numbers, new)
+        known = self._known(step.path, rows) | gone
+        ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
+        author = Author(ids, tasks, actors[0].host, self._now)
+        number = authors.number(db, author) if None in carried else UNKNOWN
+        if step.after:
+            authors.set_lines(
+                db, step.path, step.after, changes.filled(carried, new, known, number)
+            )
+        else:
+            authors.forget(db, step.path)
+            self._follow_rename(rows[0], gone)
+        for row in rows if gone else ():
+            table.set_known(db, row.seq, table.known(db, row.seq) | gone)
+
+    def _known(self, path: str, rows: Sequence[ChangeRow]) -> dict[str, int]:
+        """The authors of the lines that these changes may only be moving or bringing back."""
+        seqs = [row.seq for row in rows]
+        if rows[0].cause in _BRING_BACK:
+            on_path = files.changes_of(self._db, path)
+            seqs = [seq for seq in table.with_known(self._db) if seq in on_path] + seqs
+        return {key: n for seq in seqs for key, n in table.known(self._db, seq).items()}
+
+    def _follow_rename(self, row: ChangeRow, gone: Mapping[str, int]) -> None:
+        """A running copy's new name goes live before its old one goes."""
+        db = self._db
+        made = {step.path for step in files.steps(db, row.seq) if step.before is None}
+        tracked = authors.tracked(db) if made and gone else {}
+        for path in made & tracked.keys():
+            lines = changes.lines_of(files.text_of(db, tracked[path]) or b"")
+            numbers = authors.of_lines(db, path)
+            own = {
+                n for n, each in authors.by_number(db, numbers).items() if row.id in each.changes
+            }
+            if len(lines) == len(numbers):
+                numbers = [
+                    gone.get(changes.key_of(line), n) if n in own else n
+                    for line, n in zip(lines, numbers, strict=True)
+                ]
+                authors.set_lines(db, path, tracked[path], numbers)

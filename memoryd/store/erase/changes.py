@@ -1,0 +1,196 @@
+"""Changes as a location: their files and records, held or not, and what blame keeps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from memoryd.model import changes
+from memoryd.model.api.records import Record
+from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.text import said_in
+from memoryd.store import blobs
+from memoryd.store.changes import authors, files, records, table
+from memoryd.store.changes.files import File
+from memoryd.store.changes.records import RecordStep
+from memoryd.store.database import Database
+from memoryd.store.erase.plan import MOST_CUT, Location, Plan
+from memoryd.store.erase.records import search_record
+from memoryd.store.files import own_writes
+from memoryd.store.history import versions
+from memoryd.store.store import Store
+
+_PLACE = "changes"
+
+
+@dataclass
+class Changes(Location):
+    """Both sides of a step are cut alike, so the rest of it can still be shown and reverted."""
+
+    covers = tuple(
+        f"store.db/{name}"
+        for name in (
+            *("changes", "changed_files", "changed_records", "held_files"),
+            *("own_writes", "blame"),
+        )
+    )
+    store: Store
+    _cuts: dict[tuple[str, int], int | None] = field(default_factory=dict)
+    """What each blob with a match has become under a path, or None if it had to go whole."""
+
+    def _versions(self) -> set[tuple[str, int | None]]:
+        with self.store.database() as db:
+            found = [(s.path, each) for s in files.steps(db) for each in (s.before, s.after)]
+            found += [*authors.tracked(db).items(), *self._held(db)]
+            noted = {(w.path, e) for w in own_writes.every(db) for e in (w.before, w.after)}
+        return noted | {(path, file.blob if file else None) for path, file in found}
+
+    def _held(self, db: Database) -> list[tuple[str, File | None]]:
+        return [each for row in table.select(db) for each in files.held(db, row.seq).items()]
+
+    def _content(self, path: str, blob: int | None) -> Content:
+        return Content(path, partial(self._chunks, blob)) if blob else Content.of(b"", path)
+
+    def _chunks(self, blob: int) -> Iterator[bytes]:
+        with self.store.database() as db:
+            parts = blobs.parts(db, blob)
+        for part in parts:
+            with self.store.database() as db:
+                chunk = blobs.read_part(db, part)
+            yield chunk
+
+    def _records(self) -> Iterator[RecordStep]:
+        with self.store.database() as db:
+            rows = table.select(db)
+        for row in rows:
+            with self.store.database() as db:
+                steps = records.steps(db, row.seq)
+            yield from steps
+
+    def contents(self) -> Iterator[Content]:
+        yield from (self._content(*each) for each in self._versions())
+        yield from (Content.of_string(said_in(r)) for step in self._records() for r in _sides(step))
+
+    def plan(self, plan: Plan) -> None:
+        every = self._versions()
+        with self.store.database() as db:
+            header, held = versions.header(db), self._held(db)
+            named = {path for path, _ in every if plan.is_named(path, header)}
+            same = {b for _, b in every if b and blobs.digest(db, b) in plan.same.digests}
+        paths = {blob: path for path, blob in every if blob and path not in named}
+        matching = {b for b, path in paths.items() if plan.search(_PLACE, self._content(path, b))}
+        self._cuts = {(p, b): None for p, b in every if b in same and p not in plan.same.live and b}
+        for path, file in held:
+            if plan.selection.is_in_name(path):
+                plan.stuck.append(f"a held change has {path}, which has it in its name")
+            elif file and file.blob in matching and not self._cut_text(plan, path, file.blob):
+                plan.stuck.append(f"a held change has it in {path}, from which it can't be cut")
+        doomed = {
+            (step.change, step.id)
+            for step in self._records()
+            if any(search_record(plan, _PLACE, r, is_hidden=_is_hidden(step)) for r in _sides(step))
+        }
+        touched = named | {p for p, b in every if b in matching or (p, b) in self._cuts}
+        for path in sorted(touched):
+            plan.report(_PLACE, path, 1)
+        plan.report(_PLACE, None, len(doomed))
+        if touched:
+            plan.steps.append(partial(self._remove_files, plan, named, matching))
+        if doomed:
+            plan.steps.append(partial(self._remove_records, plan, doomed))
+
+    def _cut_text(self, plan: Plan, path: str, blob: int) -> list[bytes]:
+        with self.store.database() as db:
+            is_small = blobs.size(db, blob) <= MOST_CUT
+        cut = plan.cut(path, b"".join(self._chunks(blob))) if is_small else None
+        return [cut.content] if cut else []
+
+    def _remove_files(self, plan: Plan, named: set[str], matching: set[int]) -> None:
+        with self.store.database() as db, db.write():
+            for path, blob in self._versions():
+                if blob and blob in matching and path not in named:
+                    left = self._cut_text(plan, path, blob)
+                    self._cuts[path, blob] = blobs.add(db, left) if left else None
+            self._cut_steps(db, named)
+            self._cut_held(db, plan, named)
+            self._cut_authors(db, named)
+            _forget_erased_lines(db)
+            blobs.drop_unused(db)
+
+    def _left(self, path: str, blob: int | None) -> int | None:
+        return self._cuts.get((path, blob), blob) if blob else None
+
+    def _file(self, path: str, file: File | None) -> File | None:
+        blob = self._left(path, file.blob if file else None)
+        return File(blob, file.mode) if file and blob else None
+
+    def _goes(self, path: str, *sides: int | None) -> bool:
+        return any(blob and not self._left(path, blob) for blob in sides)
+
+    def _cut_steps(self, db: Database, named: set[str]) -> None:
+        for step in files.steps(db):
+            path, sides = step.path, (step.before, step.after)
+            before, after = (self._file(path, each) for each in sides)
+            if path in named or before == after or self._goes(path, *(e.blob for e in sides if e)):
+                files.remove(db, step)
+            elif (before, after) != sides:
+                files.rewrite(db, replace(step, before=before, after=after))
+        for write in own_writes.every(db):
+            if write.path in named or self._goes(write.path, write.before, write.after):
+                own_writes.remove(db, write)
+            else:
+                old, new = (self._left(write.path, each) for each in (write.before, write.after))
+                own_writes.set_blobs(db, replace(write, before=old, after=new))
+
+    def _cut_held(self, db: Database, plan: Plan, named: set[str]) -> None:
+        """It is a task's only copy of its work, so what can't be cut stays, and is reported."""
+        for row in table.select(db):
+            for path, file in files.held(db, row.seq).items():
+                if path in named and not plan.selection.is_in_name(path):
+                    files.drop_held(db, row.seq, [path])
+                elif left := self._file(path, file):
+                    files.hold(db, row.seq, path, left)
+
+    def _cut_authors(self, db: Database, named: set[str]) -> None:
+        for path, file in authors.tracked(db).items():
+            if path in named:
+                authors.forget(db, path)
+            elif (left := self._file(path, file)) != file:
+                old, new = (changes.lines_of(files.text_of(db, e) or b"") for e in (file, left))
+                numbers = authors.of_lines(db, path)
+                carried = changes.carry_over(old, numbers, new)[0] if numbers else []
+                authors.set_lines(db, path, left, [each or changes.UNKNOWN for each in carried])
+
+    def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
+        """As among the live records, a match in an excerpt takes only the excerpt."""
+        text = plan.selection.text
+        assert text is not None
+        with self.store.database() as db, db.write():
+            for change in {change for change, _ in doomed}:
+                left = []
+                for step in records.steps(db, change):
+                    if (change, step.id) in doomed:
+                        old, new = (
+                            r and replace(r, excerpt=None) for r in (step.before, step.after)
+                        )
+                        # Its earlier form goes, as a revision does, and the record is then new.
+                        old = None if old and new and text.is_in_record(old) else old
+                        step = replace(step, before=old, after=new)
+                    if not any(map(text.is_in_record, _sides(step))):
+                        left.append(step)
+                records.set_steps(db, change, left)
+
+
+def _sides(step: RecordStep) -> list[Record]:
+    return [each for each in (step.before, step.after) if each]
+
+
+def _is_hidden(step: RecordStep) -> bool:
+    return any(each.sensitive for each in _sides(step))
+
+
+def _forget_erased_lines(db: Database) -> None:
+    """A short line could be guessed from its key."""
+    for seq in table.with_known(db):
+        texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
+        keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
+        table.set_known(db, seq, {k: n for k, n in table.known(db, seq).items() if k in keys})

@@ -1,0 +1,79 @@
+"""The table `own_writes`: what the daemon has done to live files since the last snapshot.
+
+A snapshot sees only the sum of all writes. Each of ours is noted here just before it is made, with
+whose it is, so what is left of that sum was written by a linked task or by hand.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.model.changes import Actor
+from memoryd.store import blobs
+from memoryd.store.database import Database
+from memoryd.store.files.edit import Editor
+from memoryd.store.files.read import Seen
+
+
+@dataclass(frozen=True)
+class OwnWrite:
+    """One replacement or removal. Its contents are blobs, or None where there is no file."""
+
+    path: str
+    actor: Actor
+    before: int | None
+    after: int | None
+    mode: int
+    id: int
+
+
+@contextmanager
+def noting(
+    editor: Editor, path: str, seen: Seen | None, new: tuple[fs.Folder, str] | None
+) -> Iterator[None]:
+    """Around putting a staged file, or nothing, where `seen` was read."""
+    found = new and new[0].stat(new[1])
+    is_too_large = found and found.st_size > editor.largest_kept
+    if editor.actor is None or is_too_large:
+        yield
+        return
+    with editor.store.database() as db:
+        # Only beside a linked task could a note that a power cut undoes put the blame on another.
+        with db.write(durable=editor.leased) as sql:
+            after = blobs.add(db, new[0].chunks(new[1])) if new else None
+            values = os.fsencode(path), editor.actor.as_json(), _blob(db, seen), after
+            id = sql.execute(
+                "INSERT INTO own_writes (path, actor, before, after, mode) VALUES (?, ?, ?, ?, ?)",
+                (*values, found.st_mode & 0o777 if found else 0),
+            ).lastrowid
+        try:
+            yield
+        except fs.Changed:  # After any other failure, the file itself tells whether it was made.
+            with suppress(OSError), db.write(durable=False) as sql:
+                sql.execute("DELETE FROM own_writes WHERE id = ?", (id,))
+            raise
+
+
+def _blob(db: Database, seen: Seen | None) -> int | None:
+    if seen and seen.text is not None:
+        return blobs.find(db, seen.digest) or blobs.put(db, seen.text)
+    return blobs.find(db, seen.digest) if seen else None
+
+
+def every(db: Database) -> list[OwnWrite]:
+    """Oldest first."""
+    rows = db.read("SELECT path, actor, before, after, mode, id FROM own_writes ORDER BY id")
+    return [OwnWrite(os.fsdecode(row[0]), Actor.from_json(row[1]), *row[2:]) for row in rows]
+
+
+def set_blobs(db: Database, write: OwnWrite) -> None:
+    with db.write() as sql:
+        values = write.before, write.after, write.id
+        sql.execute("UPDATE own_writes SET before = ?, after = ? WHERE id = ?", values)
+
+
+def remove(db: Database, *writes: OwnWrite) -> None:
+    with db.write() as sql:
+        sql.executemany("DELETE FROM own_writes WHERE id = ?", [(each.id,) for each in writes])

@@ -1,0 +1,123 @@
+"""A change that is held until someone decides."""
+
+from pathlib import Path
+
+import pytest
+
+from memoryd import Client, InvalidArgument, StaleRevision
+from tests.support.files import holding, tree
+from tests.support.waiting import eventually
+
+
+@pytest.mark.parametrize("ending", ["succeeds", "fails", "is killed"])
+def test_nothing_is_live_until_it_is_approved(daemon, tasks, holder, ending):
+    tasks.adds("first", "- old")
+    lease = tasks.begin("new", "review", pid=holder.pid, socket=True)
+    tasks.append(lease, "- unchecked")
+    Client(lease.socket).store("coder").facts.add("unchecked fact")
+    if ending == "is killed":
+        holder.kill()
+        eventually(lambda: not daemon.leases())
+    else:
+        assert lease.release(failed=ending == "fails").held == tasks.change("new").id
+    daemon.restart()
+    tasks.adds("other", "- later")
+    store, change = daemon.client.store("coder"), tasks.change("new")
+    assert (tasks.lines(), list(store.recall("unchecked"))) == (["- old", "- later"], [])
+    assert (change.state, daemon.client.status().held_changes) == ("held", 1)
+    assert "memoryd_held_changes 1" in daemon.client.metrics().text
+    diff = daemon.client.show_change("coder", change.id).diff
+    assert ("+- unchecked\n" in diff, '+text: "unchecked fact"' in diff) == (True, True)
+    daemon.client.approve("coder", change.id)
+    assert tasks.blame() == [("- old", "first"), ("- later", "other"), ("- unchecked", "new")]
+    assert ([each.text for each in store.facts.all()], daemon.client.status().held_changes) == (
+        ["unchecked fact"],
+        0,
+    )
+    assert [len(daemon.log(f"change.{each}")) for each in ("held", "approved")] == [1, 1]
+    daemon.client.revert("coder", change.id)
+    assert (tasks.lines(), list(store.facts.all())) == (["- old", "- later"], [])
+
+
+def test_an_approval_is_refused_if_the_task_has_written_since_it_was_shown(daemon, tasks):
+    daemon.probe("skip", "notice writes")
+    lease = tasks.begin("new", "review")
+    tasks.append(lease, "- harmless")
+    id = tasks.change("new").id
+    seen = daemon.client.show_change("coder", id).change.version
+    tasks.append(lease, "- slipped in")
+    with pytest.raises(StaleRevision):
+        daemon.client.approve("coder", id)
+    daemon.client.show_change("coder", id)
+    with pytest.raises(StaleRevision):
+        daemon.client.approve("coder", id, version=seen)
+    daemon.client.approve("coder", id)
+    tasks.append(lease, "- afterwards")
+    held = lease.release().held
+    assert (tasks.lines(), held not in (None, id)) == (["- harmless", "- slipped in"], True)
+    with pytest.raises(InvalidArgument, match="is live"):
+        daemon.client.approve("coder", id)
+
+
+def test_what_was_rejected_doesnt_come_with_a_later_approval(daemon, tasks):
+    tasks.adds("first", "- old")
+    lease = tasks.begin("new", "review")
+    tasks.append(lease, "- bad")
+    assert daemon.client.reject("coder", tasks.change("new").id).change.state == "rejected"
+    tasks.append(lease, "- good")
+    daemon.client.approve("coder", lease.release().held)
+    assert tasks.lines() == ["- old", "- good"]
+
+
+def test_deletions_and_binary_files_are_held_too(daemon, tasks):
+    tasks.writes("first", {"a.md": "a\n", "image": b"\0old"})
+    held = tasks.writes("new", {"a.md": None, "image": b"\0new"}, "review").held
+    assert daemon.files("coder") == {"a.md": "a\n", "image": "\0old"}
+    daemon.client.approve("coder", held)
+    assert daemon.files("coder") == {"image": "\0new"}
+
+
+def test_a_task_that_takes_its_edit_back_has_nothing_held(tasks):
+    tasks.adds("first", "- old")
+    lease = tasks.begin("new", "review")
+    tasks.append(lease, "- draft")
+    assert tasks.change("new").paths == ["MEMORY.md"]
+    Path(lease.path, "MEMORY.md").write_text("- old\n")
+    assert (lease.release().held, tasks.client.changes(state="held").changes) == (None, [])
+
+
+def test_the_homes_own_files_dont_go_live_under_review(daemon, home):
+    tree(home / "memories", {"planted.md": "x"})
+    lease = daemon.client.mount("new-agent", home, mode="review")
+    assert (tree(home / "memories"), len(lease.warnings)) == ({}, 1)
+    lease.release()
+    assert (daemon.files("new-agent"), tree(home / "memories")) == ({}, {"planted.md": "x"})
+
+
+def test_a_task_can_go_on_with_its_own_held_records_and_its_scratch(daemon, tasks):
+    facts = daemon.client.store("coder").facts
+    old = facts.add("old").id
+    lease = tasks.begin("new", "review", socket=True)
+    own = Client(lease.socket).store("coder")
+    own.facts.update(own.facts.add("draft").id, "final")
+    own.facts.forget(own.facts.add("passing").id)
+    own.facts.forget(old)
+    own.scratch.set("step", 1)
+    assert (own.scratch.get("step"), [each.text for each in facts.all()]) == (1, ["old"])
+    daemon.client.approve("coder", lease.release().held)
+    assert [each.text for each in facts.all()] == ["final"]
+
+
+def test_an_erasure_reaches_what_is_held_and_leaves_the_rest(daemon, tasks):
+    tasks.adds("first", "- zebra, live")
+    lease = tasks.begin("new", "review", socket=True)
+    tasks.append(lease, "- zebra, held\n- kept")
+    Client(lease.socket).store("coder").facts.add("a zebra")
+    held = lease.release().held
+    daemon.client.erase("coder", text="zebra")
+    assert holding(daemon.state, "zebra") == []
+    daemon.client.approve("coder", held)
+    assert (tasks.blame(), list(daemon.client.store("coder").facts.all())) == (
+        [("- kept", "new")],
+        [],
+    )
