@@ -75,7 +75,7 @@ class Timeline:
         if not (rows or span[1] or self._leases.has_had(store.name, task)):
             raise NotFound(f"no change is by task {task[:40]!r}. See `memoryd changes`.")
         old, new = (each.id if each else None for each in span)
-        tasks = list(dict.fromkeys(name for row in rows for name in row.tasks))
+        tasks = list(dict.fromkeys([task, *(name for row in rows for name in row.tasks)]))
         return api.Difference(old, new, *describe.file_diffs(history, rows[::-1]), tasks)
 
     def cat(self, request: api.Cat) -> api.FilePart:

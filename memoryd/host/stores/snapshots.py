@@ -200,7 +200,8 @@ class Snapshots:
         if by and by.id not in holders and cause != "migration":
             own.append(by.id)  # Its lease has just ended.
         why = Cause(cause, self._context.clock.now(), tasks, holders + own)
-        in_place = [each.actor for each in leases if each.access.in_place]
+        in_order = sorted(leases, key=lambda each: each.started)
+        in_place = [each.actor for each in in_order if each.access.in_place]
         # A writer that has left since a snapshot failed would pass its lines to those who stayed.
         if store.name in self._missed:
             in_place.clear()

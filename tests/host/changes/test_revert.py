@@ -105,7 +105,7 @@ def test_a_line_that_may_be_another_tasks_goes_only_by_its_changes_id(tasks):
 def test_a_tasks_records_are_taken_back_with_its_lines(tasks):
     facts = tasks.client.store("coder").facts
     changed, forgotten, later = (facts.add(text).id for text in ("old", "dropped", "one"))
-    lease = tasks.begin("a", socket=True)
+    lease = tasks.begin("a", task_socket=True)
     own = Client(lease.socket).store("coder").facts
     own.add("wrong"), own.update(changed, "new"), own.forget(forgotten), own.update(later, "two")
     lease.release()

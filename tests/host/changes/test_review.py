@@ -12,7 +12,7 @@ from tests.support.waiting import eventually
 @pytest.mark.parametrize("ending", ["succeeds", "fails", "is killed"])
 def test_nothing_is_live_until_it_is_approved(daemon, tasks, holder, ending):
     tasks.adds("first", "- old")
-    lease = tasks.begin("new", "review", pid=holder.pid, socket=True)
+    lease = tasks.begin("new", "review", pid=holder.pid, task_socket=True)
     tasks.append(lease, "- unchecked")
     Client(lease.socket).store("coder").facts.add("unchecked fact")
     if ending == "is killed":
@@ -23,7 +23,7 @@ def test_nothing_is_live_until_it_is_approved(daemon, tasks, holder, ending):
     daemon.restart()
     tasks.adds("other", "- later")
     store, change = daemon.client.store("coder"), tasks.change("new")
-    assert (tasks.lines(), list(store.recall("unchecked"))) == (["- old", "- later"], [])
+    assert (tasks.lines(), list(store.search("unchecked"))) == (["- old", "- later"], [])
     assert (change.state, daemon.client.status().held_changes) == ("held", 1)
     assert "memoryd_held_changes 1" in daemon.client.metrics().text
     diff = daemon.client.show_change("coder", change.id).diff
@@ -97,20 +97,20 @@ def test_the_homes_own_files_dont_go_live_under_review(daemon, home):
 def test_a_task_can_go_on_with_its_own_held_records_and_its_scratch(daemon, tasks):
     facts = daemon.client.store("coder").facts
     old = facts.add("old").id
-    lease = tasks.begin("new", "review", socket=True)
+    lease = tasks.begin("new", "review", task_socket=True)
     own = Client(lease.socket).store("coder")
     own.facts.update(own.facts.add("draft").id, "final")
     own.facts.forget(own.facts.add("passing").id)
     own.facts.forget(old)
-    own.scratch.set("step", 1)
-    assert (own.scratch.get("step"), [each.text for each in facts.all()]) == (1, ["old"])
+    own.scratch().set("step", 1)
+    assert (own.scratch().get("step"), [each.text for each in facts.all()]) == (1, ["old"])
     daemon.client.approve("coder", lease.release().held)
     assert [each.text for each in facts.all()] == ["final"]
 
 
 def test_an_erasure_reaches_what_is_held_and_leaves_the_rest(daemon, tasks):
     tasks.adds("first", "- zebra, live")
-    lease = tasks.begin("new", "review", socket=True)
+    lease = tasks.begin("new", "review", task_socket=True)
     tasks.append(lease, "- zebra, held\n- kept")
     Client(lease.socket).store("coder").facts.add("a zebra")
     held = lease.release().held
