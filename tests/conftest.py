@@ -17,6 +17,7 @@ SLOW = (
     "tests/crash/test_power_cut.py",
     "tests/crash/test_sweeps.py",
     "tests/host/records/test_meaning.py",
+    "tests/store/history/test_size.py::test_small_changes",
     "tests/sync/",
     "tests/systemd/",
     "tests/test_docs.py::test_examples",

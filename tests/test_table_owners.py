@@ -43,6 +43,8 @@ OWNERS = {
         "outbox": "store/records/hub_queues.py",
         "outgoing": "store/records/hub_queues.py",
         "passages": "store/records/passages.py",
+        "piece_runs": "store/pieces.py",
+        "pieces": "store/pieces.py",
         "records": "store/records/table.py",
         "requests": "store/records/requests.py",
         "revisions": "store/records/revisions.py",

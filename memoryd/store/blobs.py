@@ -1,10 +1,24 @@
-"""The tables `blobs` and `chunks`: file contents, each stored once under its SHA-256."""
+"""The tables `blobs` and `chunks`: file contents, each stored once under its SHA-256.
+
+A small blob is one row of `chunks`, and a larger one is made of `pieces` that it shares with
+others. A blob that format 1 stored is one or more rows of `chunks`, whatever its size.
+
+Storing a content compares it with what is there, so it mends a blob that has been damaged.
+"""
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
+from memoryd.model import cutting
 from memoryd.model.errors import StorageFailed
+from memoryd.store import pieces
 from memoryd.store.database import Database
+
+PIECES_IN_A_PART = 64
+
+Part = int | pieces.Run
+"""About a megabyte at most: a row of `chunks`, or some pieces."""
 
 
 def find(db: Database, digest: str) -> int | None:
@@ -16,35 +30,58 @@ def put(db: Database, content: bytes) -> int:
     """Store what is small enough to be in memory, unless it is stored."""
     digest = hashlib.sha256(content).hexdigest()
     with db.write() as sql:
-        new = "INSERT OR IGNORE INTO blobs (digest, size) VALUES (?, ?)"
-        if not (added := sql.execute(new, (digest, len(content)))).rowcount:
-            return find(db, digest) or 0
-        sql.execute("INSERT INTO chunks VALUES (?, 0, ?)", (added.lastrowid, content))
-    return added.lastrowid or 0
+        blob = find(db, digest)
+        if blob and raw_content(db, blob) == content:
+            return blob
+        if len(content) > cutting.LARGEST:
+            return _add_pieces(db, cutting.cut([content]))
+        if blob is None:
+            new = "INSERT INTO blobs (digest, size) VALUES (?, ?)"
+            blob = sql.execute(new, (digest, len(content))).lastrowid or 0
+        sql.execute("REPLACE INTO chunks VALUES (?, 0, ?)", (blob, content))
+    return blob
 
 
 def add(db: Database, chunks: Iterable[bytes]) -> int:
     """The same for a stream, whose digest is known only at its end."""
+    contents = cutting.cut(chunks)
+    first, second = next(contents), next(contents, None)
+    if second is None:
+        return put(db, first)
+    return _add_pieces(db, chain([first, second], contents))
+
+
+def _add_pieces(db: Database, contents: Iterable[bytes]) -> int:
     digest, size = hashlib.sha256(), 0
+
+    def measured() -> Iterator[bytes]:
+        nonlocal size
+        for content in contents:
+            digest.update(content)
+            size += len(content)
+            yield content
+
     with db.write() as sql:
-        blob = sql.execute("INSERT INTO blobs (size) VALUES (0)").lastrowid
-        assert blob is not None
-        for number, chunk in enumerate(chunks):
-            sql.execute("INSERT INTO chunks VALUES (?, ?, ?)", (blob, number, chunk))
-            digest.update(chunk)
-            size += len(chunk)
-        if existing := find(db, digest.hexdigest()):
-            sql.execute("DELETE FROM blobs WHERE id = ?", (blob,))
-            return existing
-        sql.execute(
-            "UPDATE blobs SET digest = ?, size = ? WHERE id = ?", (digest.hexdigest(), size, blob)
-        )
-    return blob
+        # If the stream fails but the transaction goes on, this row has its pieces dropped.
+        blob = sql.execute("INSERT INTO blobs (size) VALUES (0)").lastrowid or 0
+        runs = pieces.store(db, measured())
+        if (existing := find(db, digest.hexdigest())) is None:
+            values = digest.hexdigest(), size, blob
+            sql.execute("UPDATE blobs SET digest = ?, size = ? WHERE id = ?", values)
+            pieces.set_runs(db, blob, runs)
+            return blob
+        sql.execute("DELETE FROM blobs WHERE id = ?", (blob,))
+        if pieces.runs_of(db, existing) != runs:  # It is damaged, or of format 1.
+            sql.execute("DELETE FROM chunks WHERE blob = ?", (existing,))
+            pieces.set_runs(db, existing, runs)
+            pieces.drop_unused(db)
+    return existing
 
 
 def start(db: Database, blob: int, size: int) -> bytes:
+    """Its first bytes, of which there may be no more than `cutting.SMALLEST`."""
     sql = "SELECT substr(CAST(data AS BLOB), 1, ?) FROM chunks WHERE blob = ? AND number = 0"
-    return db.value(sql, size, blob) or b""
+    return db.value(sql, size, blob) or pieces.start(db, blob, size)
 
 
 def size(db: Database, blob: int) -> int:
@@ -57,19 +94,34 @@ def digest(db: Database, blob: int) -> str | None:
 
 
 def total_size(db: Database) -> int:
-    return int(db.value("SELECT total(size) FROM blobs"))
+    """The bytes that are stored, in which a shared piece counts once."""
+    whole = db.value("SELECT total(size) FROM blobs WHERE id IN (SELECT blob FROM chunks)")
+    return int(whole) + pieces.total_size(db)
 
 
-def parts(db: Database, blob: int) -> list[int]:
-    """Its chunks in order, for `read_part`."""
-    return [
-        row for (row,) in db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob)
-    ]
+def parts(db: Database, blob: int) -> list[Part]:
+    """In order, for `read_part`."""
+    if rows := db.read("SELECT rowid FROM chunks WHERE blob = ? ORDER BY number", blob):
+        return [row for (row,) in rows]
+    return list(pieces.as_runs(pieces.ids_of(db, blob), PIECES_IN_A_PART))
 
 
-def read_part(db: Database, part: int) -> bytes:
+def read_part(db: Database, part: Part) -> bytes:
     """Nothing, if it has gone meanwhile."""
+    if isinstance(part, pieces.Run):
+        return pieces.read(db, part)
     return db.value("SELECT CAST(data AS BLOB) FROM chunks WHERE rowid = ?", part) or b""
+
+
+def raw_content(db: Database, blob: int) -> bytes:
+    """The whole of it, unchecked."""
+    return b"".join(raw_chunks(db, blob))
+
+
+def sound_content(db: Database, blob: int) -> bytes | None:
+    """The whole of it, or None if that doesn't match the digest."""
+    content = raw_content(db, blob)
+    return content if find(db, hashlib.sha256(content).hexdigest()) == blob else None
 
 
 def raw_chunks(db: Database, blob: int) -> Iterator[bytes]:
@@ -109,6 +161,11 @@ def forget_digests(db: Database, blobs: Iterable[int]) -> None:
 
 
 def drop_unused(db: Database) -> None:
-    """A blob is in use while the view `blobs_in_use` lists it."""
+    """A blob is in use while the view `blobs_in_use` lists it, and a piece while a blob has it."""
+    unused = """SELECT id, EXISTS (SELECT 1 FROM chunks WHERE blob = id) FROM blobs
+                WHERE id NOT IN (SELECT blob FROM blobs_in_use WHERE blob NOT NULL)"""
     with db.write() as sql:
-        sql.execute("DELETE FROM blobs WHERE id NOT IN (SELECT blob FROM blobs_in_use)")
+        rows = db.read(unused)
+        sql.executemany("DELETE FROM blobs WHERE id = ?", [(blob,) for blob, _ in rows])
+        if not all(is_whole for _, is_whole in rows):
+            pieces.drop_unused(db)

@@ -4,12 +4,17 @@ import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.errors import DiskFull, NewerFormat, StorageFailed
+
+_LOG_PAGES = 128
+"""Past this many, the log is moved into the database and its file is used again."""
+_LARGEST_LOG = 768 * 1024
+"""A file that one large transaction has made larger than this is cut to nothing."""
 
 
 class Damaged(Exception):
@@ -45,7 +50,7 @@ class Database:
         self._db.row_factory = sqlite3.Row
         self._db.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
-            "PRAGMA journal_size_limit=8000000; PRAGMA foreign_keys=ON"
+            f"PRAGMA wal_autocheckpoint={_LOG_PAGES}; PRAGMA foreign_keys=ON"
         )
         for number, script in enumerate(migrations[version:], version + 1):
             self._db.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")
@@ -83,6 +88,18 @@ class Database:
             except BaseException:
                 self._db.rollback()
                 raise
+            self._trim_log()
+
+    def _trim_log(self) -> None:
+        """It waits for no reader, and never fails the commit. The next one tries again."""
+        with suppress(OSError, sqlite3.Error):
+            if os.stat(groups.log_of(self.path)).st_size > _LARGEST_LOG:
+                (patience,) = self._db.execute("PRAGMA busy_timeout").fetchone()
+                self._db.execute("PRAGMA busy_timeout=0")
+                try:
+                    self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                finally:
+                    self._db.execute(f"PRAGMA busy_timeout={patience}")
 
     @contextmanager
     def trial(self) -> Iterator[None]:

@@ -141,17 +141,42 @@ _FORMAT_2 = """
         path BLOB NOT NULL,
         at REAL NOT NULL,
         completes TEXT,                      -- JSON: the pending writes it makes; NULL once done
-        size INTEGER NOT NULL,               -- of the part that is collected, like digest and text
+        size INTEGER NOT NULL,               -- of the part that is collected, like digest and blob
         digest TEXT NOT NULL,
         stamp TEXT,                          -- while the file has it, it needn't be read
-        text BLOB                            -- if it can be merged
+        blob INTEGER REFERENCES blobs        -- if it can be merged
     );
+    CREATE INDEX displaced_by_blob ON displaced (blob);
     ALTER TABLE debts ADD COLUMN appends INTEGER NOT NULL DEFAULT 0;
 
     -- For following renames: whether a copy's task made the file, and the store's name for it.
     ALTER TABLE bases ADD COLUMN is_new INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE bases ADD COLUMN moved_to BLOB;
     CREATE INDEX bases_by_name ON bases (coalesce(moved_to, path));
+
+    -- blobs --> piece_runs --(id in first..last)--> pieces
+    --
+    -- A large blob has these in place of chunks, and shares its pieces with other blobs.
+    CREATE TABLE pieces (
+        id INTEGER PRIMARY KEY,
+        hash INTEGER NOT NULL,               -- the first 8 bytes of its SHA-256
+        size INTEGER NOT NULL,
+        data BLOB NOT NULL
+    );
+    CREATE INDEX pieces_by_hash ON pieces (hash, size);
+    CREATE TABLE piece_runs (
+        blob INTEGER NOT NULL REFERENCES blobs ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        first INTEGER NOT NULL,
+        last INTEGER NOT NULL,
+        PRIMARY KEY (blob, number)
+    ) WITHOUT ROWID;
+
+    -- These take the place of `text`, `before` and `after`, which rows of format 1 still use.
+    ALTER TABLE bases ADD COLUMN blob INTEGER REFERENCES blobs;
+    CREATE INDEX bases_by_blob ON bases (blob);
+    ALTER TABLE debts ADD COLUMN before_blob INTEGER REFERENCES blobs;
+    ALTER TABLE debts ADD COLUMN after_blob INTEGER REFERENCES blobs;
 
     -- The word index holds no sensitive record, since its words would sway the others' scores.
     CREATE INDEX records_sensitive ON records (seq) WHERE sensitive;
@@ -258,6 +283,10 @@ _FORMAT_2 = """
 
     CREATE VIEW blobs_in_use (blob) AS
         SELECT blob FROM versions
+        UNION ALL SELECT blob FROM bases
+        UNION ALL SELECT blob FROM displaced
+        UNION ALL SELECT before_blob FROM debts
+        UNION ALL SELECT after_blob FROM debts
         UNION ALL SELECT before FROM changed_files WHERE before NOT NULL
         UNION ALL SELECT after FROM changed_files WHERE after NOT NULL
         UNION ALL SELECT blob FROM held_files WHERE blob NOT NULL

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import random
 
 FACT = {
     "entry_id": "mem_1",
@@ -80,3 +81,10 @@ def episodic(**changes):
 
 def _canonical(state):
     return json.dumps(state, sort_keys=True, separators=(",", ":"))
+
+
+def log_lines(size, seed=0):
+    """A text of about this many bytes, in which no two lines are the same."""
+    generator = random.Random(seed)
+    lines = (f"{n:06} saw {generator.randbytes(19).hex()}\n" for n in range(size // 50))
+    return "".join(lines).encode()

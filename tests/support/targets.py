@@ -6,7 +6,7 @@ TARGETS = {
     "count a request": "memoryd.daemon.metrics:Meter.observe",
     "answer a request": "memoryd.daemon.rpc.dispatch:Dispatcher._once",
     "bind a task's socket": "memoryd.daemon.rpc.task_sockets:TaskSockets._bind",
-    "digest a file": "memoryd.fs.folder:Folder.digest",
+    "store a file": "memoryd.store.blobs:add",
     "write a file": "memoryd.fs.folder:Folder.write",
     "sync a filesystem": "memoryd.fs.linux:syncfs",
     "remove a tree": "memoryd.fs:remove_tree",

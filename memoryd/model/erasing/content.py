@@ -15,6 +15,8 @@ from memoryd.model.erasing import database_pages, spellings
 _SIZE = 1 << 20
 _OVERLAP = 1 << 14
 """Room for the white space inside a match, beyond what the text's own length needs."""
+_LONGEST_CHARACTER = 12
+"""A surrogate pair, escaped."""
 _GIT_OBJECT = re.compile(r"(^|/)\.git/objects/[0-9a-f]{2}/")
 _CONTINUATION = bytes(range(0x80, 0xC0))
 _BOMS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
@@ -100,13 +102,18 @@ class Content:
         """Any match of a text of this length lies wholly in one of them."""
         chunks = iter(self.read())
         first = next(chunks, b"")
-        reach = 12 * length  # A surrogate pair, escaped.
+        reach = _LONGEST_CHARACTER * length
         whole: Iterator[bytes] = chain([first], chunks)
         if _GIT_OBJECT.search(self.path):
             whole = _inflated(whole)
         yield from _windows(whole, _OVERLAP + reach)
         if database_pages.is_sqlite(first):
             yield from _windows(database_pages.seams(self.read, 64 + reach), _OVERLAP + reach)
+
+
+def longest_match(length: int) -> int:
+    """The most bytes that a match of a text of this length may span, and be sure to be found."""
+    return _OVERLAP + _LONGEST_CHARACTER * length
 
 
 def encoded(value: str) -> bytes:

@@ -9,6 +9,7 @@ from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
+from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
@@ -157,6 +158,7 @@ class SearchIndex(Location):
         with self.store.database() as db, self.store.files() as files:
             known = passages.stamps(db)
             passages.remove(db, [p for p in known if not _is_current(files, p, known[p])])
+            blobs.drop_unused(db)
             Records(db, self.now).compact()
 
 

@@ -10,6 +10,7 @@ from functools import partial
 from memoryd.model.erasing.content import Content
 from memoryd.store import blobs
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
+from memoryd.store.erase.shared_pieces import Sieve
 from memoryd.store.files import pending_writes
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.history import snapshots, versions
@@ -22,7 +23,10 @@ from memoryd.store.store import Store
 class History(Location):
     """Every version of every file, and the names of files that snapshots don't cover."""
 
-    covers = ("store.db/snapshots", "store.db/versions", "store.db/blobs", "store.db/chunks")
+    covers = (
+        *("store.db/snapshots", "store.db/versions", "store.db/blobs", "store.db/chunks"),
+        *("store.db/pieces", "store.db/piece_runs"),
+    )
     store: Store
 
     def _versions(self) -> list[versions.VersionRow]:
@@ -34,12 +38,18 @@ class History(Location):
             return {row.seq: row.not_covered for row in snapshots.every(db)}
 
     def _chunks(self, blob: int) -> Iterator[bytes]:
+        """It begins again if the blob was stored anew while the store's lock was let go."""
+        done: list[blobs.Part] = []
+        while (parts := self._parts(blob)) != done:
+            for part in parts:
+                with self.store.database() as db:
+                    chunk = blobs.read_part(db, part)
+                yield chunk
+            done = parts
+
+    def _parts(self, blob: int) -> list[blobs.Part]:
         with self.store.database() as db:
-            parts = blobs.parts(db, blob)
-        for part in parts:
-            with self.store.database() as db:
-                chunk = blobs.read_part(db, part)
-            yield chunk
+            return blobs.parts(db, blob)
 
     def contents(self) -> Iterator[Content]:
         for path, blob in dict.fromkeys((row.path, row.blob) for row in self._versions()):
@@ -52,10 +62,12 @@ class History(Location):
         with self.store.database() as db:
             header = versions.header(db)
             named = {path for path in {row.path for row in rows} if plan.is_named(path, header)}
-        holds = {
-            blob: plan.search("history", Content(path, partial(self._chunks, blob)))
-            for blob, path in {row.blob: row.path for row in rows}.items()
-        }
+            sieve = Sieve(db, plan.selection)
+            holds = {
+                blob: sieve.may_hold(path, blob)
+                and plan.search("history", Content(path, partial(self._chunks, blob)))
+                for blob, path in {row.blob: row.path for row in rows}.items()
+            }
         doomed = [
             row for row in rows if row.path in named or holds[row.blob] or row in plan.same.versions
         ]
@@ -93,7 +105,7 @@ class MergeBases(Location):
             keys = [(source, path) for source in sources(db) for path in Bases(db, source).all()]
         for source, path in keys:
             with self.store.database() as db:
-                text = Bases(db, source).text(path)
+                text = Bases(db, source).raw_text(path)
             yield source, Content.of(text or b"", path)
 
     def contents(self) -> Iterator[Content]:
@@ -114,7 +126,7 @@ class MergeBases(Location):
         with self.store.database() as db, db.write():
             for source, path in moved:
                 if base := (bases := Bases(db, source)).get(path):
-                    bases.set(path, replace(base, moved_to=None), bases.text(path))
+                    bases.set(path, replace(base, moved_to=None), bases.raw_text(path))
 
     def plan(self, plan: Plan) -> None:
         doomed = [
@@ -143,7 +155,7 @@ class MergeBases(Location):
                 for path, base in Bases(db, source).all().items()
                 if base.digest in plan.same.digests
                 and path not in plan.same.live
-                and Bases(db, source).text(path) is not None
+                and Bases(db, source).raw_text(path) is not None
             ]
 
     def _drop_texts(self, renamed: list[tuple[str, str]]) -> None:
@@ -160,7 +172,7 @@ class MergeBases(Location):
                 if plan.is_named(path):
                     bases.remove([path])
                 elif base := bases.get(path):
-                    cut = plan.cut(path, bases.text(path) or b"")
+                    cut = plan.cut(path, bases.raw_text(path) or b"")
                     left = cut.content if cut else b""
                     digest = hashlib.sha256(left).hexdigest()
                     bases.set(path, replace(base, digest=digest, stamp=None), left)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from memoryd import fs
 from memoryd.fs import in_use
 from memoryd.fs.modes import add_mode
+from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.files.read import Seen
 from memoryd.store.store import Store
@@ -39,11 +40,16 @@ class Displaced:
 def add(db: Database, row: Displaced) -> None:
     seen, completes = row.collected, None if row.completes is None else json.dumps(row.completes)
     with db.write() as sql:
+        blob = _blob(db, seen)
         sql.execute(
-            """INSERT INTO displaced (name, path, at, size, digest, text, completes)
+            """INSERT INTO displaced (name, path, at, size, digest, blob, completes)
                VALUES (?, ?, ?, ?, ?, ?, ?)""",
-            (row.name, os.fsencode(row.path), row.at, seen.size, seen.digest, seen.text, completes),
+            (row.name, os.fsencode(row.path), row.at, seen.size, seen.digest, blob, completes),
         )
+
+
+def _blob(db: Database, seen: Seen) -> int | None:
+    return None if seen.text is None else blobs.put(db, seen.text)
 
 
 def every(db: Database) -> Iterator[Displaced]:
@@ -61,11 +67,12 @@ def names(db: Database) -> set[str]:
 
 def _rows(db: Database, clause: str) -> Iterator[Displaced]:
     """One at a time, since each may hold a whole text."""
-    sql = "SELECT name, path, at, completes, size, digest, text, stamp FROM displaced WHERE id = ?"
+    sql = "SELECT name, path, at, completes, size, digest, blob, stamp FROM displaced WHERE id = ?"
     for (id,) in db.read(f"SELECT id FROM displaced WHERE {clause} ORDER BY id"):
-        for name, path, at, completes, *seen in db.read(sql, id):
+        for name, path, at, completes, size, digest, blob, stamp in db.read(sql, id):
             ids = None if completes is None else json.loads(completes)
-            yield Displaced(name, os.fsdecode(path), at, Seen(*seen), ids)
+            seen = Seen(size, digest, blob and blobs.raw_content(db, blob), stamp)
+            yield Displaced(name, os.fsdecode(path), at, seen, ids)
 
 
 def confirm(db: Database, row: Displaced) -> None:
@@ -77,8 +84,8 @@ def set_collected(db: Database, row: Displaced, seen: Seen, *, durable: bool = T
     """While the file has that stamp, it needn't be read."""
     with db.write(durable=durable) as sql:
         sql.execute(
-            "UPDATE displaced SET size = ?, digest = ?, text = ?, stamp = ? WHERE name = ?",
-            (seen.size, seen.digest, seen.text, seen.stamp, row.name),
+            "UPDATE displaced SET size = ?, digest = ?, blob = ?, stamp = ? WHERE name = ?",
+            (seen.size, seen.digest, _blob(db, seen), seen.stamp, row.name),
         )
 
 

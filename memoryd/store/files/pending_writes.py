@@ -5,9 +5,11 @@ how far it has got. So a crash leaves each change either wholly owed or not yet 
 """
 
 import os
+import sqlite3
 from dataclasses import dataclass
 
 from memoryd.model.changes import Actor
+from memoryd.store import blobs
 from memoryd.store.database import Database
 
 
@@ -27,13 +29,25 @@ class PendingWrite:
 
 
 def add(db: Database, write: PendingWrite) -> None:
-    values = os.fsencode(write.path), write.mode, write.before, write.after, write.appends
+    values = os.fsencode(write.path), write.mode, write.appends
     with db.write() as sql:
         sql.execute(
-            """INSERT INTO debts (path, mode, before, after, appends, actor)
-               VALUES (?, ?, ?, ?, ?, ?)""",
-            (*values, write.actor and write.actor.as_json()),
+            """INSERT INTO debts (path, mode, appends, after, before_blob, after_blob, actor)
+               VALUES (?, ?, ?, x'', ?, ?, ?)""",
+            (*values, *_store_sides(db, write), write.actor and write.actor.as_json()),
         )
+
+
+def _store_sides(db: Database, write: PendingWrite) -> tuple[int | None, int]:
+    before = None if write.before is None else blobs.put(db, write.before)
+    return before, blobs.put(db, write.after)
+
+
+def _sides(db: Database, row: sqlite3.Row) -> tuple[bytes | None, bytes]:
+    if row["after_blob"] is None:  # A row of format 1 holds them itself.
+        return row["before"], row["after"]
+    before = row["before_blob"] and blobs.raw_content(db, row["before_blob"])
+    return before, blobs.raw_content(db, row["after_blob"])
 
 
 def exist(db: Database) -> bool:
@@ -47,14 +61,21 @@ def paths(db: Database) -> list[str]:
 
 def every(db: Database, path: str | None = None) -> list[PendingWrite]:
     """Oldest first."""
-    columns = "SELECT path, mode, before, after, appends, id, actor FROM debts"
+    columns = "SELECT * FROM debts"
     if path is None:
         rows = db.read(f"{columns} ORDER BY id")
     else:
         rows = db.read(f"{columns} WHERE path = ? ORDER BY id", os.fsencode(path))
     return [
-        PendingWrite(os.fsdecode(raw), mode, before, after, bool(appends), id, _actor(actor))
-        for raw, mode, before, after, appends, id, actor in rows
+        PendingWrite(
+            os.fsdecode(row["path"]),
+            row["mode"],
+            *_sides(db, row),
+            bool(row["appends"]),
+            row["id"],
+            _actor(row["actor"]),
+        )
+        for row in rows
     ]
 
 
@@ -64,8 +85,11 @@ def _actor(text: str | None) -> Actor | None:
 
 def rewrite(db: Database, write: PendingWrite) -> None:
     with db.write() as sql:
-        values = write.before, write.after, write.id
-        sql.execute("UPDATE debts SET before = ?, after = ? WHERE id = ?", values)
+        sql.execute(
+            """UPDATE debts SET before = NULL, after = x'', before_blob = ?, after_blob = ?
+               WHERE id = ?""",
+            (*_store_sides(db, write), write.id),
+        )
 
 
 def remove(db: Database, *ids: int) -> None:

@@ -70,11 +70,7 @@ class _Reader:
             raise fs.TooLarge(f"Larger than history.max_file_size ({show_size(self._limit)})")
         # A writer may have it mapped, and then it can change with no new ctime.
         trusted = read.has_reliable_stamp(entry) and not files.has_writer(entry.path)
-        if size <= fs.CHUNK:
-            blob = blobs.put(self._db, files.read(entry.path, size))
-        else:
-            known = blobs.find(self._db, files.digest(entry.path, size))
-            blob = known or blobs.add(self._db, files.chunks(entry.path, size))
+        blob = blobs.add(self._db, files.chunks(entry.path, size))
         return Version(
             blob, entry.stat.st_mode & 0o777, size, read.stamp(entry) if trusted else None
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from memoryd import fs
 from memoryd.model import merge
 from memoryd.model.groups import in_git
+from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.files import read
 
@@ -71,15 +72,31 @@ class Bases:
         return _base(rows[0]) if rows else None
 
     def text(self, path: str) -> bytes | None:
-        sql = "SELECT text FROM bases WHERE source = ? AND path = ?"
-        text: bytes | None = self.db.value(sql, self.source, os.fsencode(path))
-        return text
+        """None if it can't be merged, or is damaged. A merge then does without it."""
+        blob, text = self._content(path)
+        return blobs.sound_content(self.db, blob) if blob else text
+
+    def raw_text(self, path: str) -> bytes | None:
+        """Even if it is damaged, since an erasure must reach that too."""
+        blob, text = self._content(path)
+        return blobs.raw_content(self.db, blob) if blob else text
+
+    def _content(self, path: str) -> tuple[int | None, bytes | None]:
+        """Its blob, or in a row of format 1 its text."""
+        sql = "SELECT blob, text FROM bases WHERE source = ? AND path = ?"
+        rows = self.db.read(sql, self.source, os.fsencode(path))
+        return (rows[0][0], rows[0][1]) if rows else (None, None)
 
     def set(self, path: str, base: Base, text: bytes | None) -> None:
         with self.db.write() as sql:
-            values = self.source, os.fsencode(path), base.digest, base.mode, base.stamp, text
+            blob = None if text is None else blobs.put(self.db, text)
+            values = self.source, os.fsencode(path), blob, base.digest, base.mode, base.stamp
             names = base.is_new, base.moved_to and os.fsencode(base.moved_to)
-            sql.execute("REPLACE INTO bases VALUES (?, ?, ?, ?, ?, ?, ?, ?)", values + names)
+            sql.execute(
+                f"""REPLACE INTO bases (source, path, blob, {_COLUMNS})
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?)""",
+                values + names,
+            )
 
     def redirect_others(self, old: str, new: str) -> None:
         """Tell every other source that the store's file has a new name."""
@@ -128,3 +145,4 @@ class Bases:
     def clear(self) -> None:
         with self.db.write() as sql:
             sql.execute("DELETE FROM bases WHERE source = ?", (self.source,))
+            blobs.drop_unused(self.db)

@@ -106,12 +106,12 @@ def test_content_is_stored_once_and_unchanged_files_are_not_read_again(daemon):
     with closing(sqlite3.connect(daemon.folder("coder") / "store.db")) as db:
         unsettled = "SELECT count(*) FROM versions WHERE stamp IS NULL"
         eventually(lambda: daemon.seed("coder", {}) or db.execute(unsettled).fetchone() == (0,))
-        read = "digest a file"
+        read = "store a file"
         with pytest.raises(AssertionError, match="never reached"):
             (daemon.folder("coder") / "files/copy").unlink()
             with daemon.paused(read, lambda: daemon.seed("coder", {})):
                 pass
-        assert db.execute("SELECT sum(length(data)) FROM chunks").fetchone() == (len(big),)
+        assert db.execute("SELECT sum(length(data)) FROM pieces").fetchone() == (len(big),)
     assert [each.files for each in snapshots(daemon)][:2] == [1, 2]
     assert cat(daemon, "latest", "a") == big
 
