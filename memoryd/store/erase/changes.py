@@ -15,6 +15,7 @@ from memoryd.store.changes.records import RecordStep
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.erase.records import search_record
+from memoryd.store.erase.stored_content import Sieve, read_in_steps
 from memoryd.store.files import own_writes
 from memoryd.store.history import versions
 from memoryd.store.store import Store
@@ -48,15 +49,11 @@ class Changes(Location):
         return [each for row in table.select(db) for each in files.held(db, row.seq).items()]
 
     def _content(self, path: str, blob: int | None) -> Content:
-        return Content(path, partial(self._chunks, blob)) if blob else Content.of(b"", path)
-
-    def _chunks(self, blob: int) -> Iterator[bytes]:
-        with self.store.database() as db:
-            parts = blobs.parts(db, blob)
-        for part in parts:
-            with self.store.database() as db:
-                chunk = blobs.read_part(db, part)
-            yield chunk
+        return (
+            Content(path, partial(read_in_steps, self.store, blob))
+            if blob
+            else Content.of(b"", path)
+        )
 
     def _records(self) -> Iterator[RecordStep]:
         with self.store.database() as db:
@@ -76,7 +73,9 @@ class Changes(Location):
             header, held = versions.header(db), self._held(db)
             named = {path for path, _ in every if plan.is_named(path, header)}
             same = {b for _, b in every if b and blobs.digest(db, b) in plan.same.digests}
-        paths = {blob: path for path, blob in every if blob and path not in named}
+            sieve = Sieve(db, plan.selection)
+            paths = {blob: path for path, blob in every if blob and path not in named}
+            paths = {blob: path for blob, path in paths.items() if sieve.may_hold(path, blob)}
         matching = {b for b, path in paths.items() if plan.search(_PLACE, self._content(path, b))}
         self._cuts = {(p, b): None for p, b in every if b in same and p not in plan.same.live and b}
         for path, file in held:
@@ -101,7 +100,7 @@ class Changes(Location):
     def _cut_text(self, plan: Plan, path: str, blob: int) -> list[bytes]:
         with self.store.database() as db:
             is_small = blobs.size(db, blob) <= MOST_CUT
-        cut = plan.cut(path, b"".join(self._chunks(blob))) if is_small else None
+        cut = plan.cut(path, b"".join(read_in_steps(self.store, blob))) if is_small else None
         return [cut.content] if cut else []
 
     def _remove_files(self, plan: Plan, named: set[str], matching: set[int]) -> None:

@@ -10,7 +10,7 @@ from functools import partial
 from memoryd.model.erasing.content import Content
 from memoryd.store import blobs
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
-from memoryd.store.erase.shared_pieces import Sieve
+from memoryd.store.erase.stored_content import Sieve, read_in_steps
 from memoryd.store.files import pending_writes
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.history import snapshots, versions
@@ -37,23 +37,9 @@ class History(Location):
         with self.store.database() as db:
             return {row.seq: row.not_covered for row in snapshots.every(db)}
 
-    def _chunks(self, blob: int) -> Iterator[bytes]:
-        """It begins again if the blob was stored anew while the store's lock was let go."""
-        done: list[blobs.Part] = []
-        while (parts := self._parts(blob)) != done:
-            for part in parts:
-                with self.store.database() as db:
-                    chunk = blobs.read_part(db, part)
-                yield chunk
-            done = parts
-
-    def _parts(self, blob: int) -> list[blobs.Part]:
-        with self.store.database() as db:
-            return blobs.parts(db, blob)
-
     def contents(self) -> Iterator[Content]:
         for path, blob in dict.fromkeys((row.path, row.blob) for row in self._versions()):
-            yield Content(path, partial(self._chunks, blob))
+            yield Content(path, partial(read_in_steps, self.store, blob))
         for path in {path for gaps in self._gaps().values() for path in gaps}:
             yield Content.of(b"", path)
 
@@ -65,7 +51,7 @@ class History(Location):
             sieve = Sieve(db, plan.selection)
             holds = {
                 blob: sieve.may_hold(path, blob)
-                and plan.search("history", Content(path, partial(self._chunks, blob)))
+                and plan.search("history", Content(path, partial(read_in_steps, self.store, blob)))
                 for blob, path in {row.blob: row.path for row in rows}.items()
             }
         doomed = [
@@ -81,7 +67,7 @@ class History(Location):
             for row in doomed:
                 cut = None
                 if plan.selection.text and row.size <= MOST_CUT and row.path not in named:
-                    cut = plan.cut(row.path, b"".join(self._chunks(row.blob)))
+                    cut = plan.cut(row.path, b"".join(read_in_steps(self.store, row.blob)))
                 if cut:
                     versions.set_blob(db, row, blobs.add(db, [cut.content]))
                 else:

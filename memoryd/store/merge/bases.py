@@ -144,5 +144,5 @@ class Bases:
 
     def clear(self) -> None:
         with self.db.write() as sql:
-            sql.execute("DELETE FROM bases WHERE source = ?", (self.source,))
-            blobs.drop_unused(self.db)
+            if sql.execute("DELETE FROM bases WHERE source = ?", (self.source,)).rowcount:
+                blobs.drop_unused(self.db)

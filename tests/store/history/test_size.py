@@ -111,7 +111,8 @@ def test_a_damaged_piece_is_found_and_never_used_for_a_new_version(daemon):
     daemon.stop()
     path = daemon.folder("coder") / "store.db"
     path.write_bytes(path.read_bytes().replace(b"precious", b"precioux"))
-    daemon.start().seed("coder", {"log": log + b"more\n"})
+    (daemon.folder("coder") / "files/log").write_bytes(log + b"more\n")
+    daemon.start().seed("coder", {})
     assert cat(daemon, "latest", "log") == log + b"more\n"
     assert "1 of its versions" in daemon.client.check(read_data=True).problems[0].problem
     with pytest.raises(StorageFailed, match="digest"):

@@ -1,4 +1,4 @@
-"""Ruling out that a blob holds a text, without searching again what it shares with other blobs.
+"""Reading blobs for an erasure, without searching again what one shares with others.
 
 A match may span pieces, so what is remembered as free of the text is never one piece. It is a
 stretch of neighbours, long enough that every match lies wholly in some stretch.
@@ -15,11 +15,28 @@ from memoryd.model.erasing.content import Content, longest_match
 from memoryd.store import blobs, pieces
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Selection
+from memoryd.store.store import Store
+
+
+def read_in_steps(store: Store, blob: int) -> Iterator[bytes]:
+    """The store's lock may be let go between chunks. A blob that is stored anew meanwhile comes
+    again from its start."""
+    done: list[blobs.Part] = []
+    while True:
+        with store.database() as db:
+            parts = blobs.parts(db, blob)
+        if parts == done:
+            return
+        for part in parts:
+            with store.database() as db:
+                chunk = blobs.read_part(db, part)
+            yield chunk
+        done = parts
 
 
 @dataclass
 class Sieve:
-    """Serves one plan, during which no blob changes."""
+    """Rules out that blobs hold a text. It serves one plan, during which no blob changes."""
 
     _db: Database
     _selection: Selection
