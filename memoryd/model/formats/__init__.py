@@ -12,7 +12,7 @@ from memoryd.model.formats.entries import DeclaredEntries, Entries, MarkdownEntr
 from memoryd.model.formats.json_text import Json, JsonLines, UnnamedJson
 from memoryd.model.formats.markup import Markup
 from memoryd.model.formats.rows import Rows
-from memoryd.model.formats.text import Lines, Markdown, Script
+from memoryd.model.formats.text import Lines, Markdown, Script, Settings
 from memoryd.model.merge import is_text
 from memoryd.model.runtimes import HERMES, Runtime
 
@@ -22,6 +22,7 @@ _SCRIPTS = ".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".go", ".r
 _BY_SUFFIX: dict[str, type[Lines]] = {
     **dict.fromkeys(_SCRIPTS, Script),
     **dict.fromkeys((".xml", ".html", ".htm", ".xhtml", ".svg", ".opml", ".plist"), Markup),
+    **dict.fromkeys((".ini", ".cfg", ".env", ".properties"), Settings),
     ".csv": Rows,
     ".tsv": Rows,
     ".md": Markdown,
@@ -48,7 +49,8 @@ def _as_text(runtime: Runtime, path: str, content: bytes) -> Format:
     if path in declared:
         return DeclaredEntries(declared[path])
     original = path.partition(".bak.")[0]
-    named = _BY_SUFFIX.get(posixpath.splitext(original)[1].lower(), Lines)
+    suffix = posixpath.splitext(original)[1] or posixpath.basename(original)  # As for `.env`.
+    named = _BY_SUFFIX.get(suffix.lower(), Lines)
     if named not in (Lines, Markdown):
         return named()
     # A store that no runtime has claimed may still plainly be Hermes's.

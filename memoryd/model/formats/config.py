@@ -91,7 +91,7 @@ class Yaml(_Checked):
         try:
             for document in yaml.compose_all(text, yaml.SafeLoader):
                 yield from _yaml_keys(document, (), set())
-        except yaml.YAMLError:
+        except (yaml.YAMLError, OverflowError):
             raise ValueError from None
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:

@@ -7,6 +7,8 @@ from memoryd.model.erasing.spellings import Span
 from memoryd.model.formats.base import Cut, without
 from memoryd.model.formats.spans import touches, without_cells
 from memoryd.model.formats.text import Lines
+from memoryd.model.trees import rows
+from memoryd.model.trees.node import Node
 
 _QUOTED = rb'(?<![^,;\t\r\n]) *"(?:[^"]|"")*+"(?= *(?:[,;\t\r\n]|\Z))'
 _ROW = re.compile(rb"(?:%s|[^\r\n])++(?:\r\n?|\n)?" % _QUOTED)
@@ -15,6 +17,9 @@ _CELL = re.compile(rb"%s|[^,;\t\r\n]+" % _QUOTED)
 
 class Rows(Lines):
     """The first row may name the columns, so while others stay it loses only cells."""
+
+    def read(self, text: str) -> Node:
+        return rows.read(text)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
         rows = [each.span() for each in _ROW.finditer(content)]

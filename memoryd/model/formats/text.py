@@ -2,6 +2,7 @@
 
 import re
 from codecs import BOM_UTF8
+from collections import Counter
 from collections.abc import Iterator
 
 from memoryd.model.erasing.content import Content
@@ -16,6 +17,7 @@ from memoryd.model.trees import markdown, outline
 from memoryd.model.trees.node import Node
 
 _ITEM = re.compile(r"[-*+#] |\d+\. |#+ ")
+_SETTING = re.compile(r"^(?:(\[.*\])|(?:export )?([\w.-]+)[ \t]*=)", re.MULTILINE)
 _PASSAGE = 600
 
 
@@ -88,6 +90,25 @@ class Script(Lines):
     def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
         merged = lines.merge(base, ours, theirs)
         return (ours, structure.CLASH) if merged is None else (merged, None)
+
+
+class Settings(Lines):
+    """Lines of `key=value`, perhaps in sections. A merge mustn't give one key two values."""
+
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        text, reason = super().merge_text(base, ours, theirs)
+        if _settings(text) - (_settings(ours) | _settings(theirs)):
+            return ours, structure.CLASH
+        return text, reason
+
+
+def _settings(text: str) -> Counter[tuple[str, str]]:
+    """How often each key is set again in its section."""
+    section, found = "", []
+    for header, key in _SETTING.findall(text):
+        section = header or section
+        found.append((section, key))
+    return Counter(found) - Counter(set(found))
 
 
 class Markdown(Lines):

@@ -65,7 +65,7 @@ def remove(content: bytes, spans: list[Span]) -> Cut | None:
     try:
         events: list[Any] = list(yaml.parse(text, yaml.SafeLoader))
         tokens: list[Any] = list(yaml.scan(text, yaml.SafeLoader))
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError, OverflowError):
         return None
     marks = [t.start_mark.index for t in tokens if t.id in ("-", "?")]
     is_hit = bytearray(len(content))

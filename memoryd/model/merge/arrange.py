@@ -7,6 +7,7 @@ from memoryd.model.merge.decide import Decisions
 from memoryd.model.merge.endings import pick
 from memoryd.model.merge.parts import Part
 from memoryd.model.trees.node import Kind, Node
+from memoryd.model.trees.outline import is_title, quoted_depth
 
 _LISTED = frozenset({Kind.ITEM, Kind.ROW, Kind.LINE})
 _SET_APART = frozenset({Kind.PARAGRAPH, Kind.TABLE, Kind.RULE})
@@ -159,8 +160,21 @@ def _runs(side: list[Part], anchors: set[Part], wanted: set[Part]) -> dict[Part 
 
 
 def _together(anchor: Part | None, ours: list[Part], theirs: list[Part]) -> list[Part]:
-    """Ours first, unless that would cut theirs off from the list that they continue."""
-    if anchor and anchor.node.kind is Kind.ITEM and theirs and theirs[0].node.kind is Kind.ITEM:
-        cut = next((n for n, e in enumerate(ours) if e.node.kind is not Kind.ITEM), len(ours))
+    """Ours first, unless theirs would then read as part of ours, or be cut off from their list."""
+    if not (ours and theirs):
+        return ours + theirs
+    first = theirs[0].node
+    if anchor and anchor.node.kind is first.kind is Kind.ITEM and not is_title(first):
+        ends = (n for n, e in enumerate(ours) if e.node.kind is not Kind.ITEM or is_title(e.node))
+        cut = next(ends, len(ours))
         return ours[:cut] + theirs + ours[cut:]
+    if ours[-1].node.kind is Kind.COMMENT or quoted_depth(first) > quoted_depth(ours[0].node) > 0:
+        return theirs + ours
+    our_title, their_title = (_first_title(run) for run in (ours, theirs))
+    if our_title is not None and their_title != 0 and (our_title == 0 or their_title is None):
+        return theirs + ours
     return ours + theirs
+
+
+def _first_title(run: list[Part]) -> int | None:
+    return next((n for n, part in enumerate(run) if is_title(part.node)), None)

@@ -8,6 +8,7 @@ the sides added much else alike.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from memoryd.model.merge.decide import Decisions
 from memoryd.model.merge.likeness import Likeness, are_versions
@@ -56,6 +57,7 @@ def _doubling(decisions: Decisions, changes: Sequence[Part], extra: set[str]) ->
     for part in changes:
         for line in (_lines(part.ours) - _lines(part.theirs)) & extra:
             ours[line].add(None if part.base else _place(parts, part)[1])
+    tagged: set[Node] = set()
     for part in changes:
         for line in (_lines(decisions.theirs(part)) - _lines(part.ours)) & extra:
             top, place = _place(parts, part)
@@ -68,6 +70,18 @@ def _doubling(decisions: Decisions, changes: Sequence[Part], extra: set[str]) ->
                 is_double = is_suspect and place in ours[line]
             if is_double:
                 yield top
+                if top.theirs and _is_tag(line):
+                    tagged.add(top.theirs)
+    yield from _added_with(parts, tagged)
+
+
+def _added_with(parts: Parts, tags: set[Node]) -> Iterator[Part]:
+    """What they added next to a tag. Without the tag it would land inside one of ours, or bare."""
+    for parent in {tag.parent for tag in tags if tag.parent}:
+        for is_new, group in groupby(parent.children, lambda node: not parts.of[node].base):
+            run = list(group)
+            if is_new and not tags.isdisjoint(run):
+                yield from (parts.of[node] for node in run if not parts.of[node].ours)
 
 
 def _place(parts: Parts, part: Part) -> tuple[Part, Part]:
@@ -85,7 +99,11 @@ def _in_common(changes: Sequence[Part]) -> int:
 
 
 def _stands_out(line: str, length: int) -> bool:
-    return len(line) > length or line.lstrip().startswith("<")
+    return len(line) > length or _is_tag(line)
+
+
+def _is_tag(line: str) -> bool:
+    return line.lstrip().startswith("<")
 
 
 def _versions(parts: Parts, changes: Sequence[Part]) -> Iterator[Part]:

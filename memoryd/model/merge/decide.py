@@ -14,6 +14,9 @@ from memoryd.model.trees.node import DATA, Kind, Node
 HeadMerger = Callable[[Node | None, Node, Node], tuple[str, bool] | None]
 """Merges two heads that both changed. Gives the text and whether it is clean, or None."""
 
+_MOST_TAKEN_APART = 200_000
+"""In characters, of the heads that need a merge of their own. Any further one is a clash."""
+
 
 class Decisions:
     """The outcome for every part of one merge."""
@@ -24,6 +27,7 @@ class Decisions:
         self.is_clean = True
         self.merged_heads: dict[Part, str] = {}
         self._of, self._merge_heads = parts.of, merge_heads
+        self._taken_apart = 0
         self._refused_whole: set[Part] = set()
         self._replacements: dict[Node, list[Replacement]] = {}
         """Those of theirs, by each node that is in one."""
@@ -69,11 +73,18 @@ class Decisions:
         if ours.brackets != theirs.brackets or self._has_lost_its_subject(part, ours, theirs):
             self.refuse(part)
         elif ours.sense != theirs.sense and not (base and base.sense in (ours.sense, theirs.sense)):
-            if merged := self._merge_heads(base, ours, theirs):
+            if merged := self._merged_head(base, ours, theirs):
                 self.merged_heads[part] = merged[0]
                 self.is_clean &= merged[1]
             else:
                 self.refuse(self._new_record_around(part) or part, whole=ours.kind in DATA)
+
+    def _merged_head(self, base: Node | None, ours: Node, theirs: Node) -> tuple[str, bool] | None:
+        if ours.inner:
+            if self._taken_apart > _MOST_TAKEN_APART:
+                return None
+            self._taken_apart += max(len(ours.head), len(theirs.head))
+        return self._merge_heads(base, ours, theirs)
 
     def _has_lost_its_subject(self, part: Part, ours: Node, theirs: Node) -> bool:
         """Whether one side added below a head that the other may have turned into another thing."""
@@ -104,10 +115,17 @@ class Decisions:
                 self.refuse(part)
             return
         replaced = self._replaced_by_them if part.ours else self._replaced_by_us
+        absorbed = (self.parts.theirs if part.ours else self.parts.ours).absorbed
         if base.kind in DATA and (base.label or base.children):
             clashes = kept.digest != base.digest or (base.children and self._was_touched(part))
         elif base.kind is Kind.PARAGRAPH:
             clashes = False
+        elif base in absorbed and kept.sense != base.sense:
+            is_wrapped = base.parent and base.parent.kind is Kind.PARAGRAPH
+            self.refuse(self._of[base.parent if is_wrapped else absorbed[base]])
+            clashes = True
+        elif base.label and kept.label == base.label and kept.sense != base.sense:
+            clashes = True  # Another bullet, number or spacing doesn't outweigh a deletion.
         elif self._was_touched(part):
             # The edit outweighs the deletion, unless it would come back without its children.
             clashes = bool(base.children) or (base in replaced and kept.sense != base.sense)

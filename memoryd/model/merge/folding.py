@@ -62,7 +62,7 @@ def _spans(old: list[str], edits: Sequence[align.Edit]) -> Iterator[tuple[int, i
     for block in outline.plain_blocks(old):
         if block.kind is Kind.SECTION:
             levels[block.start] = block.level
-        elif block.kind is Kind.VERBATIM:
+        if block.kind is not Kind.TABLE:
             fenced.update(range(block.start + 1, block.end))
     untouched = 0
     for start, end, *_ in [*edits, (len(old), 0)]:

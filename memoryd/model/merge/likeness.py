@@ -17,6 +17,9 @@ _COMPARED = 400
 _MOST_PAIRS = 300_000
 """The most comparisons for one side. With none left, a rewrite counts as a replacement."""
 
+_TERM = re.compile(r"\w+|[^\0-\x7f]")
+_PLACEHOLDER = re.compile(r"(?i)[(_*]*(?:none|nothing|empty|tbd|n/a)(?: yet| so far)?[)_*.]*")
+
 
 def words(node: Node) -> str:
     is_whole = node.kind is Kind.PARAGRAPH or not node.label
@@ -26,8 +29,21 @@ def words(node: Node) -> str:
 def is_same_subject(old: Node, new: Node) -> bool:
     """Whether what stood under the old head may surely stand under the new one.
 
-    It may if words were only added, or a few letters changed. Another number is another subject.
+    It may if words were only added at its end. One in front may be "not", and a few other letters
+    may make another name.
     """
+    if old.kind is Kind.TABLE:
+        return is_reworded(old, new)
+    before, after = (_TERM.findall(unticked(node.label).casefold()) for node in (old, new))
+    return before == after[: len(before)]
+
+
+def unticked(label: str) -> str:
+    return label[4:] if label.startswith(("[ ] ", "[x] ", "[X] ")) else label
+
+
+def is_reworded(old: Node, new: Node) -> bool:
+    """Whether words were only added, or a few letters changed, and no number."""
     if old.kind is Kind.TABLE:
         columns = old.label.split("|"), new.label.split("|")
         return len(columns[0]) == len(columns[1]) and all(map(_is_within, *columns))
@@ -37,12 +53,36 @@ def is_same_subject(old: Node, new: Node) -> bool:
     return numbers[0] == numbers[1] and fuzz.ratio(words(old), words(new)) >= 85
 
 
+def _terms(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
 def _is_within(old: str, new: str) -> bool:
-    return set(re.findall(r"\w+", old.casefold())) <= set(re.findall(r"\w+", new.casefold()))
+    return _terms(old) <= _terms(new)
 
 
-def resembles(old: Node, new: Node) -> bool:
-    return fuzz.ratio(old.text()[:_COMPARED], new.text()[:_COMPARED]) >= ALIKE
+def has_taken_in(old: Node, new: Node, gone: Node) -> bool:
+    """Whether a rewrite has gained at least half of the words that only its neighbour had."""
+    own = _terms(gone.label) - _terms(old.label)
+    return bool(own) and 2 * len(own & _terms(new.label)) >= len(own)
+
+
+def is_placeholder(node: Node) -> bool:
+    """Whether it only marks where a template is to be filled in, as an empty item does."""
+    if node.kind is Kind.PARAGRAPH:
+        return all(map(is_placeholder, node.children))
+    if node.children or node.kind not in (Kind.ITEM, Kind.LINE):
+        return False
+    return node.label in ("", "[ ]", "...") or bool(_PLACEHOLDER.fullmatch(node.label))
+
+
+def opening(node: Node) -> str:
+    """As much as is compared of it and what is below it."""
+    return node.text()[:_COMPARED]
+
+
+def resembles(old: str, new: str) -> bool:
+    return fuzz.ratio(old, new) >= ALIKE
 
 
 def are_versions(first: Node, second: Node) -> bool:

@@ -6,6 +6,7 @@ children, then moves, and last of all likeness. What is left was deleted or adde
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from memoryd.model.merge import align, likeness
@@ -33,11 +34,14 @@ class Match:
         """Old nodes whose new head may be about something else."""
         self.reordered: set[Node] = set()
         self.replacements: list[Replacement] = []
+        self.absorbed: dict[Node, Node] = {}
+        """Old nodes that went, each with the old neighbour that has taken in its words."""
         self._base, self._side = base, side
         self._changed: list[Node] = []
         """Old nodes whose children differ. It grows while it is gone through."""
         self._likeness = likeness.Likeness()
         self._counts: Counter[tuple[str, str]] = Counter()
+        self._evidences: dict[Node, set[tuple[str, str]]] = {}
         self._pair(base, side)
         for old in self._changed:
             for gap in self._gaps(old):
@@ -94,6 +98,7 @@ class Match:
         gaps = []
         for edit in align.edits(before, [self.was.get(node, node) for node in after]):
             gone = [node for node in before[edit.start : edit.end] if node not in self.now]
+            gone = [node for node in gone if not likeness.is_placeholder(node)]
             come = [node for node in after[edit.new_start : edit.new_end] if node not in self.was]
             if gone and come:
                 gaps.append(Replacement(gone, come))
@@ -110,13 +115,15 @@ class Match:
         return self._counts[_own(node)] <= 1
 
     def _evidence(self, node: Node) -> set[tuple[str, str]]:
-        below = (each for child in node.children for each in child.walk())
-        return {_own(each) for each in below if each.head and self.is_rare(each)}
+        if node not in self._evidences:
+            below = (each for child in node.children for each in child.walk())
+            self._evidences[node] = {_own(e) for e in below if e.head and self.is_rare(e)}
+        return self._evidences[node]
 
     def _shares_children(self, old: Node, new: Node) -> bool:
         before, after = self._evidence(old), self._evidence(new)
         shared = len(before & after)
-        is_little_new = 2 * shared >= len(after) or likeness.is_same_subject(old, new)
+        is_little_new = 2 * shared >= len(after) or likeness.is_reworded(old, new)
         return shared > 0 and 2 * shared >= len(before) and is_little_new
 
     def _find_renames(self, gone: list[Node], come: list[Node]) -> None:
@@ -168,6 +175,8 @@ class Match:
     def _pair_loosely(self, old: Node, new: Node) -> None:
         if old.kind in DATA and (old.children or new.children):
             return  # Two records can look alike and be about different things.
+        if old.kind is Kind.SECTION and not old.is_unique and not self._shares_children(old, new):
+            return  # Nor does a heading that many entries have say which entry this is.
         if likeness.is_same_subject(old, new):
             self._pair(old, new)
         elif old.kind is not Kind.SECTION:
@@ -182,8 +191,18 @@ class Match:
                 order = [self.was[e] for e in new.children if e in self.was]
                 for edit in align.edits(kept, order):
                     self.reordered.update(kept[edit.start : edit.end])
+                self._find_absorbed(old.children)
+                self._find_absorbed(old.children[::-1])
             for gap in self._gaps(old):
                 self.replacements += _replacements(gap)
+
+    def _find_absorbed(self, siblings: Sequence[Node]) -> None:
+        """Two entries may be joined into one, or a paragraph be wrapped at other places."""
+        for old, gone in pairwise(siblings):
+            new = self.now.get(old)
+            is_candidate = gone not in self.now and _may_move(gone)
+            if new and is_candidate and likeness.has_taken_in(old, new, gone):
+                self.absorbed[gone] = old
 
 
 def _own(node: Node) -> tuple[str, str]:
@@ -202,11 +221,14 @@ def _replacements(gap: Replacement) -> Iterator[Replacement]:
         yield Replacement(gone, come)
     renamed = {_value(node): node for node in gap.new if node.is_keyed}
     sections = [node for node in gap.new if node.rank > 0 and not node.is_keyed][:20]
+    openings = {node: likeness.opening(node) for node in sections}
     for old in gap.old:
         if old.is_keyed and _value(old) in renamed:
             yield Replacement([old], [renamed[_value(old)]])
-        elif old.rank > 0 and (alike := [e for e in sections if likeness.resembles(old, e)]):
-            yield Replacement([old], alike)
+        elif old.rank > 0:
+            opening = likeness.opening(old)
+            if alike := [e for e in sections if likeness.resembles(opening, openings[e])]:
+                yield Replacement([old], alike)
 
 
 def _value(node: Node) -> Hashable:

@@ -4,11 +4,15 @@ Equal text isn't enough. `- Result: failed` below two different new lines says t
 does a line that follows a different one in its paragraph.
 """
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
+from memoryd.model.merge.likeness import unticked
 from memoryd.model.trees.node import DATA, Kind, Node
 from memoryd.model.trees.outline import is_label
+
+_FIELD = re.compile(r"([^:]{1,30}):[*_]* ")
 
 
 def find(ours: Sequence[Node], theirs: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
@@ -16,6 +20,10 @@ def find(ours: Sequence[Node], theirs: Sequence[Node]) -> Iterator[tuple[Node, N
     our_names, their_names = _names(ours, theirs), _names(theirs, ours)
     our_own = _introduced(our_names, set(their_names.values()))
     their_own = _introduced(their_names, set(our_names.values()))
+    our_fields, their_fields = _fields(our_names, their_names), _fields(their_names, our_names)
+    in_both = set(our_fields.values()) & set(their_fields.values())
+    our_own.update(_in_records(ours, {e for e in our_fields if our_fields[e] in in_both}))
+    their_own.update(_in_records(theirs, {e for e in their_fields if their_fields[e] in in_both}))
     waiting: defaultdict[Hashable, deque[Node]] = defaultdict(deque)
     for node, name in our_names.items():
         waiting[name].append(node)
@@ -30,8 +38,8 @@ def _names(nodes: Sequence[Node], others: Sequence[Node]) -> dict[Node, Hashable
     beginnings = {_lines(node) for node in others if node.kind is Kind.PARAGRAPH}
     names: dict[Node, Hashable] = {}
     for node in nodes:
-        if node.is_unique and node.label not in ambiguous:
-            names[node] = node.kind, node.label
+        if node.is_unique and node.label not in ambiguous and not _leads_lines(node):
+            names[node] = node.kind, unticked(node.label)
         elif node.kind is Kind.PARAGRAPH:
             names[node] = _paragraph_name(node, beginnings)
         else:
@@ -41,7 +49,37 @@ def _names(nodes: Sequence[Node], others: Sequence[Node]) -> dict[Node, Hashable
         following = hash((following, node.digest))
         if node.kind is Kind.RULE:
             names[node], following = following, 0
+        above = node.before
+        if above and above.kind is Kind.COMMENT and above in names and node.gap.count("\n") == 1:
+            names[above] = hash((above.digest, names[node]))  # It is about the line below it.
     return names
+
+
+def _field(node: Node) -> str:
+    """The "Task" of a line that says "Task: upgrade"."""
+    line = node.children[0] if node.kind is Kind.PARAGRAPH else node
+    match = line.kind in (Kind.LINE, Kind.ITEM) and _FIELD.match(line.label)
+    return match[1] if match else ""
+
+
+def _fields(names: dict[Node, Hashable], others: dict[Node, Hashable]) -> dict[Node, str]:
+    """Of the nodes that only this side has."""
+    shared = set(others.values())
+    return {e: field for e, name in names.items() if name not in shared and (field := _field(e))}
+
+
+def _in_records(nodes: Sequence[Node], differing: set[Node]) -> set[Node]:
+    """The fields that follow one which the other side has filled in differently."""
+    found = set(differing)
+    for node in nodes:
+        if node.before in found and _field(node):
+            found.add(node)
+    return found
+
+
+def _leads_lines(node: Node) -> bool:
+    """What follows "User:" is one turn, so it isn't blended with another as a list would be."""
+    return node.kind is Kind.LINE and any(e.kind is Kind.PARAGRAPH for e in node.children[:1])
 
 
 def _lines(paragraph: Node) -> tuple[int, ...]:
@@ -50,7 +88,7 @@ def _lines(paragraph: Node) -> tuple[int, ...]:
 
 def _paragraph_name(node: Node, others: Collection[tuple[int, ...]]) -> Hashable:
     first, lines = node.children[0], _lines(node)
-    if first.children:
+    if first.children and not _leads_lines(first):
         return Kind.LINE, first.label
     assert node.parent is not None
     is_set_apart = node.gap or (node is node.parent.children[-1] and node.parent.tail)

@@ -181,11 +181,17 @@ def _places_of(above: int, node: Node) -> list[Place]:
     return [(above, line) for line in found]
 
 
+def _keys(root: Node) -> set[str]:
+    return {member.label for document in root.children for member in document.children}
+
+
 def merge_heads(base: Node | None, ours: Node, theirs: Node) -> tuple[str, bool] | None:
     """Inside a line of JSON Lines, a fenced block or a long value."""
     if ours.inner:
         with suppress(Unreadable):
-            sides = (ours.inner(each.head if each else "") for each in (base, ours, theirs))
+            sides = [ours.inner(each.head if each else "") for each in (base, ours, theirs)]
+            if base is None and _keys(sides[1]) != _keys(sides[2]):
+                return None  # Two records of different shapes only happen to share a name.
             decisions = Decisions(Parts(*sides), merge_heads)
             if (tree := checked(ours.inner, decisions)) and (base or decisions.is_clean):
                 return tree.text(), decisions.is_clean

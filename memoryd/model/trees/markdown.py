@@ -11,6 +11,8 @@ from memoryd.model.trees.outline import Block
 
 MOST_PARSED = 10_000
 """In a file of more lines, blocks are found as in plain text. The parser would take seconds."""
+_MOST_CHARACTERS = 500_000
+"""The same for a file of long lines."""
 
 _FRONT_MATTER = re.compile(
     r"(---[ \t]*\n)((?:[ \t]*(?:#.*)?\n)*[\w\"'][^:\n]*:(?:.*\n)*?.*)(\n(?:---|\.\.\.)[ \t]*\n)"
@@ -21,7 +23,8 @@ _KEY = re.compile(r"\n(?=[^\s#-][^:\n]*:)")
 def read(text: str) -> Node:
     front = _FRONT_MATTER.match(text)
     lines = outline.split(text[front.end() :] if front else text)
-    blocks = _blocks(lines) if len(lines) <= MOST_PARSED else outline.plain_blocks(lines)
+    is_small = len(lines) <= MOST_PARSED and len(text) <= _MOST_CHARACTERS
+    blocks = _blocks(lines) if is_small else outline.plain_blocks(lines)
     root = outline.build(lines, [*blocks, *_comments(lines)])
     if front:
         root.children.insert(0, _front_matter(*front.groups()))

@@ -1,5 +1,6 @@
 """The one kind of tree that every format is read into."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -122,6 +123,7 @@ def linked(node: Node) -> Node:
 
 
 _IDS = ("id", "_id", "uuid", "key", "name")
+_OPTION = re.compile(r"--?[A-Za-z][\w-]*")
 
 
 def record_label(scalars: Mapping[str, object]) -> str:
@@ -134,5 +136,12 @@ def record_label(scalars: Mapping[str, object]) -> str:
 
 
 def is_vector(items: Sequence[object]) -> bool:
-    """Whether an array's items have their meaning from their positions, so that it is one value."""
-    return any(isinstance(item, int | float) for item in items)
+    """Whether an array's items have their meaning from their positions, so that it is one value.
+
+    They do among numbers, and among a command's arguments.
+    """
+    return any(isinstance(item, int | float) or is_option(item) for item in items)
+
+
+def is_option(item: object) -> bool:
+    return isinstance(item, str) and bool(_OPTION.fullmatch(item))

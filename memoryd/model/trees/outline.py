@@ -13,12 +13,15 @@ from memoryd.model.trees.node import Kind, Node, linked
 
 _START = re.compile(r"([ \t]*)(?:([-*+•]|\d{1,9}[.)])(?:[ \t]+|$))?")
 _RULE = re.compile(r"[ \t]*([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
-_HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)|\[[\w .-]+\]$")
-_FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})")
+_HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)|\[[\w .-]+(?: \".*\")?\]$")
+_UNDERLINE = re.compile(r"(?:={3,}|-{3,})$")
+_FENCE = re.compile(r"[ \t]*(`{3,}+(?!.*`)|~{3,})")
 _TABLE_RULE = re.compile(r"\|[ :]*-[-| :]*$")
 _LABEL = re.compile(r".*[:：][*_]*$|(\*\*|__).*\1$")  # noqa: RUF001
 _SENTENCE_END = re.compile(r"""[.!?:][)"'*_`]*$""")
 _WRAPPED_AT, _MOST_WRAPPED = 40, 30
+_MARGINS = range(55, 101)
+_PROSE = re.compile(r"(?![^ ]*:)[`\"(\[]*[^\W\d]")
 
 
 class Block(NamedTuple):
@@ -40,6 +43,21 @@ def is_label(node: Node) -> bool:
     return bool(_LABEL.match(node.label))
 
 
+def is_title(node: Node) -> bool:
+    """Whether what comes after it would read as being under it, though it is no heading."""
+    line = node.children[0] if node.kind is Kind.PARAGRAPH else node
+    if line.kind is not Kind.LINE and (line.kind is not Kind.ITEM or line.children):
+        return False
+    words = line.label.lstrip("> ")
+    return words.startswith("#") or bool(_LABEL.match(words))
+
+
+def quoted_depth(node: Node) -> int:
+    """How far a line of a quotation is indented, its marks included. Otherwise 0."""
+    head = node.head
+    return len(head) - len(head.lstrip("> ")) if head.startswith(">") and node.label != ">" else 0
+
+
 def read(text: str) -> Node:
     """Plain text."""
     lines = split(text)
@@ -47,7 +65,7 @@ def read(text: str) -> Node:
 
 
 def plain_blocks(lines: Sequence[str]) -> Iterator[Block]:
-    """Headings that begin with `#` or stand in square brackets, fenced blocks and tables."""
+    """Headings (with `#`, in square brackets or underlined), fenced blocks and tables."""
     opened, fence = 0, ""
     for number, line in enumerate(lines):
         if fence:
@@ -58,10 +76,19 @@ def plain_blocks(lines: Sequence[str]) -> Iterator[Block]:
             opened, fence = number, match[1]
         elif line[0] in "#[" and (match := _HEADING.match(line)):
             yield Block(Kind.SECTION, number, number + 1, len(match[1] or "#"))
+        elif line[0] in "=-" and _UNDERLINE.match(line) and _is_underlined(lines, number - 1):
+            yield Block(Kind.SECTION, number - 1, number + 1, 1 if line[0] == "=" else 2)
         elif line[0] == "|" and number and _TABLE_RULE.match(line) and "|" in lines[number - 1]:
             rest = range(number + 1, len(lines))
             ends = (n for n in rest if "|" not in lines[n] or _TABLE_RULE.match(lines[n]))
             yield Block(Kind.TABLE, number - 1, next(ends, len(lines)))
+
+
+def _is_underlined(lines: Sequence[str], number: int) -> bool:
+    """A title stands alone, and is about as long as the line below it. Otherwise that is a rule."""
+    if number < 0 or (number and not lines[number - 1].isspace()):
+        return False
+    return lines[number][0].isalnum() and abs(len(lines[number]) - len(lines[number + 1])) <= 3
 
 
 def closes(line: str, fence: str) -> bool:
@@ -99,16 +126,24 @@ def _indent(line: str) -> int:
 
 
 def _end_of_sentence(lines: Sequence[str], start: int, known: dict[int, Block]) -> int:
-    """Long lines are one if each goes on in lower case, until one ends the sentence."""
+    """Long lines are one if each goes on from the last, until one ends the sentence."""
     for number in range(start, min(len(lines), start + _MOST_WRAPPED)):
         line = lines[number].strip()
-        if number > start and (number in known or not line[:1].islower()):
+        if number > start and (number in known or not _goes_on(lines[number - 1].rstrip(), line)):
             break
         if _SENTENCE_END.search(line[-8:]):
             return number + 1
         if len(line) <= _WRAPPED_AT:
             break
     return start + 1
+
+
+def _goes_on(previous: str, line: str) -> bool:
+    """In lower case, or with a name, a link or code after a line that stops at a usual margin."""
+    if line[:1].islower():
+        return True
+    is_cut = len(previous) in _MARGINS and (previous[-1].islower() or previous[-1] == ",")
+    return is_cut and bool(_PROSE.match(line))
 
 
 def _block(block: Block, lines: Sequence[str]) -> Node:
@@ -160,12 +195,22 @@ class _Outline:
             self._open.append((indent, node))
 
 
+def _is_followed_by_lines(above: Node, indent: int) -> bool:
+    """Whether it is a label that has, so far, only lines below it that are indented as it is."""
+    if not above.children:
+        return is_label(above)
+    last = above.children[-1]
+    return last.kind is Kind.PARAGRAPH and _indent(last.children[0].head) == indent
+
+
 def _holds(its_indent: int, above: Node, indent: int, node: Node) -> bool:
-    """Whether the node is indented under that line, or is the list or block that it introduces."""
+    """Whether the node is indented under that line, or is among what it introduces."""
     if indent != its_indent:
         return indent > its_indent
-    if above.kind is not Kind.LINE or node.kind is Kind.LINE or node.kind is Kind.RULE:
+    if above.kind is not Kind.LINE or node.kind is Kind.RULE:
         return False
+    if node.kind is Kind.LINE:
+        return not node.gap and _is_followed_by_lines(above, indent) and not is_label(node)
     if above.children:
         return node.kind is Kind.ITEM and above.children[-1].kind is Kind.ITEM
     return is_label(above) or (node.kind is Kind.ITEM and not node.gap)

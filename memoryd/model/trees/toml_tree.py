@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from memoryd.model.trees.node import Invalid, Kind, Node, Unreadable, linked, record_label
+from memoryd.model.trees.node import Invalid, Kind, Node, Unreadable, is_option, linked, record_label
 
 MOST_PARSED = 5_000_000
 """In characters, counting a value again for each line at which it might have ended."""
@@ -90,6 +90,8 @@ def _member(statement: str, parsed: object) -> Node:
     position, comma = key.end() + 1, ","
     node = Node(Kind.MEMBER, statement[:position], label, sense=f"[]{comments}", brackets="[]")
     while comma and (item := _ITEM.match(statement, position)):
+        if is_option(item[2][1:-1]):
+            return whole
         sense = repr(tomllib.loads(f"x={item[2]}"))
         node.children.append(Node(Kind.VALUE, item[2], gap=item[1], sense=sense))
         position, comma = item.end(), item[3]

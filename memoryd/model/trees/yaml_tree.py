@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from memoryd.model.trees.node import Invalid, Kind, Node, Unreadable, linked, record_label
+from memoryd.model.trees.node import Invalid, Kind, Node, Unreadable, is_option, linked, record_label
 
 MOST_PARSED = 200_000
 """In characters. The parser takes about a second for that many."""
@@ -59,7 +59,7 @@ def _documents(text: str) -> list[yaml.Node]:
         raise Unreadable(f"has more than {MOST_PARSED:,} characters of YAML")
     try:
         return list(yaml.compose_all(text, _Loader))
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError, OverflowError):  # The last two for an escape past Unicode.
         raise Invalid("isn't valid YAML") from None
 
 
@@ -68,7 +68,8 @@ def _is_block(value: yaml.Node) -> bool:
 
 
 def _is_vector(value: yaml.Node) -> bool:
-    return isinstance(value, yaml.SequenceNode) and any(e.tag in _NUMBERS for e in value.value)
+    items = value.value if isinstance(value, yaml.SequenceNode) else []
+    return any(item.tag in _NUMBERS or is_option(item.value) for item in items)
 
 
 def _pairs(value: yaml.Node) -> Sequence[tuple[yaml.Node | None, yaml.Node]]:
