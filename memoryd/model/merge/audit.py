@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from memoryd.model.merge.decide import Decisions
-from memoryd.model.merge.likeness import Likeness, are_versions
+from memoryd.model.merge.likeness import Likeness, are_versions, is_stock
 from memoryd.model.merge.parts import Part, Parts
 from memoryd.model.trees.node import DATA, Kind, Node
 
@@ -25,6 +25,9 @@ def to_refuse(decisions: Decisions, result: str, ours: str, theirs: str) -> set[
     changes = [e for e in parts.all if _is_changed(e) and e.node.kind not in (*DATA, Kind.COMMENT)]
     counts, first, second = (Counter(text.split("\n")) for text in (result, ours, theirs))
     said = {line for line in first & second if any(map(str.isalnum, line)) and "```" not in line}
+    # An underline says nothing, but one too many shows a heading that is there under two names.
+    headings = (_lines(e.ours) for e in changes if e.node.kind is Kind.SECTION)
+    said.update(line for lines in headings for line in lines if line and line in second)
     extra = {line for line in said if counts[line] > max(first[line], second[line])}
     found = {*_versions(parts, changes), *_doubling(decisions, changes, extra)}
     if not decisions.is_clean:  # Otherwise each side has deleted another copy of the line.
@@ -58,7 +61,7 @@ def _doubling(decisions: Decisions, changes: Sequence[Part], extra: set[str]) ->
         for line in (_lines(part.ours) - _lines(part.theirs)) & extra:
             ours[line].add(None if part.base else _place(parts, part)[1])
     tagged: set[Node] = set()
-    for part in changes:
+    for part in (each for each in changes if not is_stock(each.node)):
         for line in (_lines(decisions.theirs(part)) - _lines(part.ours)) & extra:
             top, place = _place(parts, part)
             if part.base and part.ours:  # Both may have corrected different lines to this.

@@ -87,7 +87,7 @@ class Decisions:
         return self._merge_heads(base, ours, theirs)
 
     def _has_lost_its_subject(self, part: Part, ours: Node, theirs: Node) -> bool:
-        """Whether one side added below a head that the other may have turned into another thing."""
+        """Whether one side wrote below a head that the other may have turned into another thing."""
         for match, other in (self.parts.ours, theirs), (self.parts.theirs, ours):
             if part.base in match.unsure and ours.label != theirs.label:
                 assert part.base is not None
@@ -96,8 +96,13 @@ class Decisions:
         return False
 
     def _has_arrivals(self, node: Node) -> bool:
+        """Whether anything below it is new there, or has new words."""
         below = (each for child in node.children for each in child.walk())
-        return any(not (part := self._of[e]).base or self.has_moved(part, e) for e in below)
+        for each in below:
+            part = self._of[each]
+            if not part.base or part.base.label != each.label or self.has_moved(part, each):
+                return True
+        return False
 
     def _new_record_around(self, part: Part) -> Part | None:
         """Two new records with one id may be different things, so they aren't blended."""

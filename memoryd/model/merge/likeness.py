@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rapidfuzz import fuzz, process
 
 from memoryd.model.trees.node import Kind, Node
+from memoryd.model.trees.outline import field_of
 
 ALIKE = 50
 """The least score, of 100, at which a node in another's place is taken for a rewrite of it."""
@@ -18,6 +19,7 @@ _MOST_PAIRS = 300_000
 """The most comparisons for one side. With none left, a rewrite counts as a replacement."""
 
 _TERM = re.compile(r"\w+|[^\0-\x7f]")
+_STOCK = re.compile(r"[^:]*:[*_]* [^\W\d]{1,8}")
 _PLACEHOLDER = re.compile(r"(?i)[(_*]*(?:none|nothing|empty|tbd|n/a)(?: yet| so far)?[)_*.]*")
 
 
@@ -74,6 +76,13 @@ def is_placeholder(node: Node) -> bool:
     if node.children or node.kind not in (Kind.ITEM, Kind.LINE):
         return False
     return node.label in ("", "[ ]", "...") or bool(_PLACEHOLDER.fullmatch(node.label))
+
+
+def is_stock(node: Node) -> bool:
+    """Whether any entry might have it, as with "Result: ok"."""
+    if node.kind is Kind.PARAGRAPH:
+        return all(map(is_stock, node.children))
+    return bool(field_of(node) and not node.children and _STOCK.fullmatch(node.label))
 
 
 def opening(node: Node) -> str:

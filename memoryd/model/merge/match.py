@@ -79,6 +79,10 @@ class Match:
             same = labelled.get((node.kind, node.label))
             if same and node.is_unique and node not in self.now:
                 self._pair(node, same)
+        old_leads, new_leads = _by_lead(before), _by_lead(after)
+        for lead, node in old_leads.items():
+            if (same := new_leads.get(lead)) and node not in self.now and same not in self.was:
+                self._pair(node, same)
 
     def _pair_equal(self, before: Sequence[Node], after: Sequence[Node]) -> None:
         waiting: defaultdict[int, deque[Node]] = defaultdict(deque)
@@ -112,7 +116,7 @@ class Match:
             return any(map(self.is_rare, node.children))
         if not self._counts:
             self._counts.update(map(_own, self._base.walk()))
-        return self._counts[_own(node)] <= 1
+        return self._counts[_own(node)] <= 1 and not likeness.is_stock(node)
 
     def _evidence(self, node: Node) -> set[tuple[str, str]]:
         if node not in self._evidences:
@@ -144,7 +148,8 @@ class Match:
                 is_bare = not (old.children or old.kind is Kind.MEMBER) and self.is_rare(old)
                 if is_bare or self._shares_children(old, new):
                     self._pair(old, new)
-        self._pair_equal([node for node in gone if node.kind is not Kind.RULE], come)
+        movable = [e for e in gone if e.kind is not Kind.RULE and not likeness.is_stock(e)]
+        self._pair_equal(movable, come)
 
     # By likeness
 
@@ -161,7 +166,7 @@ class Match:
             every = [node for node in self._base.walk() if _may_move(node)]
             come = [node for node in self.added() if _may_move(node) and is_free(node)]
             for old, new in self._likeness.origins(every, come):
-                if old not in self.now and new not in self.was:
+                if not (old in self.now or new in self.was or likeness.is_stock(old)):
                     self._pair_loosely(old, new)
 
     def _rewrite(self, gone: list[Node], come: list[Node]) -> None:
@@ -208,6 +213,13 @@ class Match:
 def _own(node: Node) -> tuple[str, str]:
     """What it says by itself, however it is marked up."""
     return node.label, node.sense if node.kind in DATA or not node.label else ""
+
+
+def _by_lead(nodes: Sequence[Node]) -> dict[str, Node]:
+    """Paragraphs by their first line, if it has others under it and begins no other paragraph."""
+    led = [e for e in nodes if e.kind is Kind.PARAGRAPH and e.children[0].children]
+    counts = Counter(e.children[0].label for e in led)
+    return {lead: e for e in led if counts[lead := e.children[0].label] == 1}
 
 
 def _may_move(node: Node) -> bool:

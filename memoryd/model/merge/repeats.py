@@ -4,15 +4,12 @@ Equal text isn't enough. `- Result: failed` below two different new lines says t
 does a line that follows a different one in its paragraph.
 """
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from memoryd.model.merge.likeness import unticked
 from memoryd.model.trees.node import DATA, Kind, Node
-from memoryd.model.trees.outline import is_label
-
-_FIELD = re.compile(r"([^:]{1,30}):[*_]* ")
+from memoryd.model.trees.outline import field_of, is_label
 
 
 def find(ours: Sequence[Node], theirs: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
@@ -55,24 +52,17 @@ def _names(nodes: Sequence[Node], others: Sequence[Node]) -> dict[Node, Hashable
     return names
 
 
-def _field(node: Node) -> str:
-    """The "Task" of a line that says "Task: upgrade"."""
-    line = node.children[0] if node.kind is Kind.PARAGRAPH else node
-    match = line.kind in (Kind.LINE, Kind.ITEM) and _FIELD.match(line.label)
-    return match[1] if match else ""
-
-
 def _fields(names: dict[Node, Hashable], others: dict[Node, Hashable]) -> dict[Node, str]:
     """Of the nodes that only this side has."""
     shared = set(others.values())
-    return {e: field for e, name in names.items() if name not in shared and (field := _field(e))}
+    return {e: key for e, name in names.items() if name not in shared and (key := field_of(e))}
 
 
 def _in_records(nodes: Sequence[Node], differing: set[Node]) -> set[Node]:
     """The fields that follow one which the other side has filled in differently."""
     found = set(differing)
     for node in nodes:
-        if node.before in found and _field(node):
+        if node.before in found and field_of(node):
             found.add(node)
     return found
 

@@ -9,6 +9,7 @@ from memoryd.model.merge.arrange import Arrangement
 from memoryd.model.merge.decide import Decisions
 from memoryd.model.merge.folding import Folded
 from memoryd.model.merge.parts import Part, Parts
+from memoryd.model.trees import records
 from memoryd.model.trees.node import DATA, Invalid, Kind, Node, Reader, Unreadable
 
 CLASH = "both sides changed the same part of it"
@@ -44,7 +45,7 @@ def merge_lines(read: Reader, base: str, ours: str, theirs: str) -> tuple[str, s
     folded = Folded(base, ours, theirs)
     if any(text.count("\n") > MOST_LINES for text in folded.texts):
         return ours, f"both sides changed it, and more than {MOST_LINES:,} lines are in question"
-    text, reason = merge(read, *folded.texts)
+    text, reason = merge(records.reader(read, folded.texts), *folded.texts)
     return folded.unfold(text), reason
 
 

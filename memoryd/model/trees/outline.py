@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from memoryd.model.trees.node import Kind, Node, linked
 
+FIELD = re.compile(r"([^:]{1,30}):[*_]* ")
 _START = re.compile(r"([ \t]*)(?:([-*+•]|\d{1,9}[.)])(?:[ \t]+|$))?")
 _RULE = re.compile(r"[ \t]*([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
 _HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)|\[[\w .-]+(?: \".*\")?\]$")
@@ -41,6 +42,13 @@ def split(text: str) -> list[str]:
 def is_label(node: Node) -> bool:
     """Whether a line announces what follows: it is bold, or ends in a colon."""
     return bool(_LABEL.match(node.label))
+
+
+def field_of(node: Node) -> str:
+    """The "Task" of a line that says "Task: upgrade"."""
+    line = node.children[0] if node.kind is Kind.PARAGRAPH else node
+    match = FIELD.match(line.label) if line.kind in (Kind.LINE, Kind.ITEM) else None
+    return match[1] if match else ""
 
 
 def is_title(node: Node) -> bool:
@@ -213,4 +221,6 @@ def _holds(its_indent: int, above: Node, indent: int, node: Node) -> bool:
         return not node.gap and _is_followed_by_lines(above, indent) and not is_label(node)
     if above.children:
         return node.kind is Kind.ITEM and above.children[-1].kind is Kind.ITEM
-    return is_label(above) or (node.kind is Kind.ITEM and not node.gap)
+    if is_label(above) or node.kind is not Kind.ITEM:
+        return is_label(above)
+    return not node.gap or (bool(field_of(node)) and not _SENTENCE_END.search(above.label[-8:]))
