@@ -7,7 +7,7 @@ from memoryd.model.erasing.spellings import Span
 from memoryd.model.formats.base import Cut, without
 from memoryd.model.formats.spans import touches, without_cells
 from memoryd.model.formats.text import Lines
-from memoryd.model.trees import rows
+from memoryd.model.trees import table
 from memoryd.model.trees.node import Node
 
 _QUOTED = rb'(?<![^,;\t\r\n]) *"(?:[^"]|"")*+"(?= *(?:[,;\t\r\n]|\Z))'
@@ -19,7 +19,7 @@ class Rows(Lines):
     """The first row may name the columns, so while others stay it loses only cells."""
 
     def read(self, text: str) -> Node:
-        return rows.read(text)
+        return table.read(text)
 
     def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
         rows = [each.span() for each in _ROW.finditer(content)]

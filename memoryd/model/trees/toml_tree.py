@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from memoryd.model.trees.node import Invalid, Kind, Node, Unreadable, is_option, linked, record_label
+from memoryd.model.trees.node import (
+    Invalid,
+    Kind,
+    Node,
+    Unreadable,
+    is_option,
+    linked,
+    record_label,
+)
 
 MOST_PARSED = 5_000_000
 """In characters, counting a value again for each line at which it might have ended."""

@@ -6,7 +6,15 @@ from typing import Any
 
 import yaml
 
-from memoryd.model.trees.node import Invalid, Kind, Node, Unreadable, is_option, linked, record_label
+from memoryd.model.trees.node import (
+    Invalid,
+    Kind,
+    Node,
+    Unreadable,
+    is_option,
+    linked,
+    record_label,
+)
 
 MOST_PARSED = 200_000
 """In characters. The parser takes about a second for that many."""

@@ -70,7 +70,7 @@ CLASHES = {
         WRAPPED.replace("removes", "keeps"),
     ),
     "joined and edited": (
-        "n.md",
+        "n.txt",
         "Likes tea\n§\nPort is 7000",
         "Likes tea; port 7000",
         "Likes tea\n§\nPort is 7100",
