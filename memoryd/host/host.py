@@ -90,7 +90,7 @@ class Host:
         self.context = context
         self.root = root
         self.space = space = Space(context, root)
-        self.leases = leases = Leases(context)
+        self.leases = leases = Leases(context, root)
         self.replies = replies = Replies(context)
         self._pending = pending = PendingRequests(context, root, replies)
 
@@ -217,7 +217,7 @@ def open_host(
                 root.unlink(RESERVE)
         with closing(Catalog(state_dir, clock.now())) as catalog:
             root.set_folder("", mode=0o700)
-            for area in ("stores", "staging", "trash", "pending"):
+            for area in ("stores", "staging", "trash", "pending", "leases"):
                 fs.make_folders(root.join(area))
             context = Context(state_dir, settings, clock, catalog, EventLog(catalog))
             if catalog.damaged_copy:

@@ -165,19 +165,22 @@ def damage_and_repair(run):
 
 
 def damage_and_restart(run):
-    """A start may lose the leases with the catalog, but no memory."""
+    """So does a start, even if the catalog is gone."""
     run.stop_writers()
     run.daemon.kill()
-    _damage_catalog(run)
+    if run.chance(0.3):
+        _delete_catalog(run)
+    else:
+        _damage_catalog(run)
     run.say("start the daemon")
     run.restart()
-    leased = run.leases()
-    for task in run.live():
-        if (str(task.number), task.store) not in leased:
-            task.end_holder()
-            task.is_live = False
-        elif task.conversation and (str(task.number), task.conversation) not in leased:
-            run.release(task)  # A copy's lease comes back from its store, and a link's doesn't.
+    run.check_leases()
+
+
+def _delete_catalog(run):
+    run.say("delete the catalog")
+    clear(run.daemon.state, "catalog.db*")
+    _note_damage(run)
 
 
 def _damage_catalog(run):
@@ -196,6 +199,10 @@ def _damage_catalog(run):
     with path.open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
+    _note_damage(run)
+
+
+def _note_damage(run):
     run.counts["damaged catalogs"] += 1
     for task in run.tasks:
         task.may_be_forgotten = True

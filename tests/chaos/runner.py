@@ -112,9 +112,9 @@ class Runner:
         try:
             reply = self.request(lambda client: client.release(task.lease, failed=failed))
         except NoSuchLease:
-            if task.is_live or not task.may_be_forgotten:
+            if task.is_live or task.home or not task.may_be_forgotten:
                 raise
-            self.say("  its lease is forgotten")
+            self.say("  its lease, which had ended and claimed no home, is forgotten")
             reply = None
         self.finish(task)
         if reply is None:

@@ -46,6 +46,7 @@ TARGETS = {
     "write at the hub": "memoryd.sync.remote:Remote._put",
     "close a push": "memoryd.sync.replica:Replica.close_push",
     "tend the hub": "memoryd.sync.service:Hub._tick",
+    "rebuild the index": "memoryd.host.stores.registry:Stores.rebuild",
     "sync a file": "os:fsync",
     "send a reply": "memoryd.daemon.rpc.connection:Connection._send",
     "serve a connection": "memoryd.daemon.rpc.connection:Connection.serve",

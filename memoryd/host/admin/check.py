@@ -34,6 +34,7 @@ _OURS = {
     "trash",
     "staging",
     "pending",
+    "leases",
     "erasures",
     "sockets",
     "reserve",

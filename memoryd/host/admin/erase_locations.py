@@ -27,6 +27,7 @@ FREE_OF_CONTENT = {
     "state/trash": "see a store's folder",
     "state/pending": "an erasure's own text, only until it ends",
     "state/erasures": "salted digests",
+    "state/leases": "the terms of leases, without their outcomes",
     "state/sockets": "sockets",
     "state/reserve": "zeros",
     "store/store.db": "see its tables",

@@ -35,10 +35,9 @@ class Recovery:
     _mounts: Mounts
 
     def refill_catalog(self) -> None:
-        """Give a catalog that was begun anew what we have in memory, and the stores' copies."""
+        """Give a catalog that was begun anew the handovers in memory, and the stores' copies."""
         if self._context.catalog.note(_COPIES_KNOWN):
             return
-        self._leases.save_all()
         self._handovers.save_all()
         for name in self._index.names():
             try:
@@ -52,6 +51,7 @@ class Recovery:
         self._context.catalog.set_note(_COPIES_KNOWN, True, durable=True)
 
     def _recover_lease(self, copy: Copy) -> None:
+        """For a lease that has lost both its row and its file."""
         lease = copy.lease
         if self._leases.find(lease.id):
             return

@@ -4,7 +4,7 @@ Each table has one module that reads and writes it. This one has `notes`.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -114,6 +114,8 @@ class Catalog(Database):
         with fs.Folder.open(state_dir) as root:
             if root.stat(_SUCCESSOR) and not root.stat(_NAME):  # A crash cut a replacement off.
                 root.publish(_SUCCESSOR, root, _NAME)
+        self.on_replace: list[Callable[[], None]] = []
+        """Called when a new file has been begun, before any other thread can read it."""
         self.damaged_copy: str | None = None
         try:
             super().__init__(path, MIGRATIONS)
@@ -135,6 +137,8 @@ class Catalog(Database):
                 root.publish(_SUCCESSOR, root, _NAME)
             finally:
                 self._open(MIGRATIONS)
+                for listener in self.on_replace:
+                    listener()
         return aside
 
     def _open(self, migrations: Sequence[str]) -> None:

@@ -2,6 +2,8 @@
 
 A lease that is released gives up its home. One that lapses still claims it: its link or copy stays
 there, since a child of its task may go on writing, until it is released or the home is used again.
+
+While a lease is live or claims a home it also has a file, from which a lost row comes back.
 """
 
 import json
@@ -11,8 +13,10 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from memoryd import fs
-from memoryd.host.state.context import Context
+from memoryd.host.state.context import Context, log
+from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
+from memoryd.host.state.lease_files import LeaseFile, LeaseFiles
 from memoryd.host.state.outcome import Outcome
 from memoryd.model import api
 from memoryd.model.api.host import LeaseInfo
@@ -22,6 +26,7 @@ from memoryd.model.names import StoreName
 from memoryd.model.units import show_time
 
 ERASED = "erased"
+_HAS_FILE = "(ended IS NULL OR claim NOT NULL)"
 
 
 class Standing(NamedTuple):
@@ -38,15 +43,18 @@ class Standing(NamedTuple):
 class Leases:
     """Knows who holds which store, and what each lease that has ended still claims."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, root: fs.Folder) -> None:
         self.on_change: list[Callable[[Lease, bool], None]] = []
         """Called with each lease that begins or is renewed (True), and that ends (False)."""
         self._context = context
         self._catalog = context.catalog
+        self._files = LeaseFiles(root)
         self._guard = threading.Lock()
         self._live: dict[str, Lease] = {}
         self._by_store: dict[str, dict[str, Lease]] = {}
         self._deadlines: dict[str, float] = {}
+        self._refill()
+        self._catalog.on_replace.append(self._refill)
         for lease in sorted(self._select("ended IS NULL"), key=lambda each: each.started):
             self.hold(lease)
 
@@ -147,7 +155,15 @@ class Leases:
     # Changing
 
     def add(self, lease: Lease) -> None:
-        self._save(lease)
+        try:
+            with self._catalog.write():
+                self._save(lease)
+                self._files.write(LeaseFile(lease))
+        except FAULTS:
+            if not self.is_live(lease):
+                with suppress(OSError):  # Or the next start would make it a lease.
+                    self._files.remove(lease.id)
+            raise
         self.hold(lease)
 
     def move(self, lease: Lease) -> None:
@@ -158,12 +174,7 @@ class Leases:
         with self._catalog.write() as db:
             values = lease.as_json(), _claim_on(lease.home_identity), lease.id
             db.execute("UPDATE leases SET body = ?, claim = ? WHERE id = ?", values)
-
-    def save_all(self) -> None:
-        """The live ones, for a catalog that may have lost them."""
-        with self._catalog.write():
-            for lease in self.all():
-                self._save(lease)
+            self._update_file(lease.id)
 
     def _save(self, lease: Lease) -> None:
         with self._catalog.write() as db:
@@ -197,6 +208,7 @@ class Leases:
                        reason = iif(ended IS NULL OR ?5 = ?8, ?5, reason)""",
                 (*row, claim, _json(outcome), ERASED),
             )
+            self._update_file(lease.id)
         if not was_live:
             return
         with self._guard:
@@ -225,6 +237,51 @@ class Leases:
         with self._catalog.write(durable=False) as db:
             db.execute("DELETE FROM leases WHERE ended < ? AND claim IS NULL", (time,))
             db.executemany("DELETE FROM leases WHERE id = ?", homeless)
+            for (id,) in homeless:
+                self._files.remove(id)
+
+    # The second record
+
+    def _wanted_file(self, id: str) -> LeaseFile | None:
+        sql = f"SELECT body, ended, reason FROM leases WHERE id = ? AND {_HAS_FILE}"
+        for body, ended, reason in self._catalog.read(sql, id):
+            return LeaseFile(Lease.from_json(body), ended, reason)
+        return None
+
+    def _update_file(self, id: str) -> None:
+        """Call it before the row's commit, so that a failure leaves the lease as it was."""
+        if wanted := self._wanted_file(id):
+            self._files.write(wanted)
+        else:
+            self._files.remove(id)
+
+    def _refill(self) -> None:
+        """Give the catalog the rows that it has lost, and make the files agree with its rows."""
+        with self._catalog.write() as db:
+            for lease in self.all():
+                self._save(lease)
+            ids = [id for (id,) in db.execute(f"SELECT id FROM leases WHERE {_HAS_FILE}")]
+            for name in {*self._files.names(), *ids}:
+                try:
+                    if found := self._files.read(name):
+                        self._restore(found)
+                    if found is None or found != self._wanted_file(name):
+                        self._update_file(name)
+                except OSError as error:  # The next start tries again.
+                    log(Event.UNREADABLE, lease=name, error=str(explain(error)))
+
+    def _restore(self, file: LeaseFile) -> None:
+        """A row that is still there is the later word."""
+        lease = file.lease
+        claim = _claim_on(lease.home_identity)
+        with self._catalog.write() as db:
+            db.execute(
+                """INSERT OR IGNORE INTO leases (id, store, body, ended, reason, claim)
+                   VALUES (?, ?, ?, ?, ?, ?)""",
+                (lease.id, lease.store, lease.as_json(), file.ended, file.reason, claim),
+            )
+
+    # Telling
 
     def emit(self, event: Event, lease: Lease, **fields: object) -> None:
         pid = lease.process and lease.process.pid

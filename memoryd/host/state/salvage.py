@@ -12,7 +12,7 @@ _TABLES = {
     "replies": "body",
     "events": "details",
 }
-"""Those that the stores' folders can't give back, each with its column of JSON."""
+"""Those that the state folder can't wholly give back, each with its column of JSON."""
 
 
 def copy_rows(damaged: str, new: Database) -> None:

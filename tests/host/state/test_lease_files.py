@@ -1,0 +1,134 @@
+"""A lease, and its claim on a home, outlast the loss of its row."""
+
+import os
+import shutil
+
+import pytest
+
+from memoryd import HomeBusy, NoSuchLease
+from tests.host.mounts.test_recovery import damage, mend
+from tests.support.daemon import DAY
+from tests.support.files import tree
+
+FIRST = {"a": "the first owner's\n"}
+
+
+@pytest.fixture(params=["deleted", "restart", "repair"])
+def lose_rows(request, daemon):
+    def lose():
+        if request.param == "deleted":
+            daemon.kill()
+            for path in daemon.state.glob("catalog.db*"):
+                path.unlink()
+            daemon.start()
+        else:
+            damage(daemon, "leases")
+            mend(daemon, request.param)
+
+    return lose
+
+
+def replace_link(home):
+    (home / "memories").unlink()
+    tree(home / "memories", FIRST)
+
+
+def lapse(daemon):
+    daemon.let_pass(61)
+    daemon.client.prune()
+    assert daemon.leases() == []
+
+
+def files(daemon):
+    return {path.name: path.read_bytes() for path in daemon.state.glob("leases/*")}
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_folder_in_place_of_a_link_goes_only_to_its_own_store(daemon, home, lose_rows, is_live):
+    lease = daemon.client.mount("coder", home, ttl_seconds=60)
+    if not is_live:
+        lapse(daemon)
+    replace_link(home)
+    lose_rows()
+    with pytest.raises(HomeBusy, match=f"elease (lease )?{lease.lease}"):
+        daemon.client.mount("reviewer", home)
+    assert lease.release().migration.added == ["a"]
+    assert (os.listdir(home), files(daemon)) == ([], {})
+    daemon.client.mount("reviewer", home)
+    assert (daemon.files("coder"), daemon.files("reviewer")) == (FIRST, {})
+
+
+def test_a_mount_of_the_same_store_saves_the_folder(daemon, home, lose_rows):
+    daemon.client.mount("coder", home, ttl_seconds=60)
+    lapse(daemon)
+    replace_link(home)
+    lose_rows()
+    second = daemon.client.mount("coder", home)
+    assert (daemon.files("coder"), list(files(daemon))) == (FIRST, [second.lease])
+
+
+@pytest.mark.parametrize("mode", ["link", "copy", "direct"])
+def test_a_live_lease_stays_live(daemon, home, lose_rows, mode):
+    lease = daemon.client.mount("coder", home, mode=mode, ttl_seconds=60)
+    lose_rows()
+    assert daemon.leases() == [lease.renew().lease]
+    assert lease.release().warnings == []
+    assert (os.listdir(home), files(daemon)) == ([], {})
+
+
+def test_what_is_written_after_an_erasure_goes_to_no_store(daemon, home, lose_rows):
+    lease = daemon.client.mount("coder", home)
+    daemon.client.erase("coder", force=True)
+    tree(home / "memories", FIRST)
+    lose_rows()
+    with pytest.raises(HomeBusy):
+        daemon.client.mount("reviewer", home)
+    assert lease.release().erased
+    assert daemon.names() == []
+
+
+def test_a_released_lease_does_not_come_back(daemon, home, lose_rows):
+    lease = daemon.client.mount("coder", home)
+    lease.release()
+    tree(home / "memories", {"b": "the second owner's"})
+    lose_rows()
+    with pytest.raises(NoSuchLease):
+        daemon.client.release(lease.lease)
+    daemon.client.mount("reviewer", home)
+    assert (daemon.files("coder"), list(daemon.files("reviewer"))) == ({}, ["b"])
+
+
+def test_a_mount_during_a_repair_is_refused_too(daemon, home):
+    daemon.client.mount("coder", home, ttl_seconds=60)
+    lapse(daemon)
+    replace_link(home)
+    damage(daemon, "leases")
+    with (
+        daemon.paused("rebuild the index", lambda: daemon.client.check(repair=True)),
+        pytest.raises(HomeBusy, match="never released"),
+    ):
+        daemon.client.mount("reviewer", home)
+
+
+def test_a_start_mends_what_a_power_cut_did_to_the_files(daemon):
+    torn, missing, released = (daemon.client.mount("coder", daemon.home()) for _ in range(3))
+    before = files(daemon)
+    released.release()
+    daemon.kill()
+    (daemon.state / "leases" / missing.lease).unlink()
+    (daemon.state / "leases" / released.lease).write_bytes(before.pop(released.lease))
+    for name in torn.lease, f"{torn.lease}.new", "0" * 16:
+        (daemon.state / "leases" / name).write_bytes(b"")
+    assert daemon.start().leases() == [torn.lease, missing.lease]
+    assert (files(daemon), daemon.client.check().problems) == (before, [])
+
+
+def test_a_claim_keeps_no_store_from_a_prune_and_goes_with_its_home(daemon, home):
+    lease = daemon.client.mount("coder", home, ttl_seconds=60)
+    lapse(daemon)
+    daemon.let_pass(91 * DAY)
+    assert daemon.restart().client.prune().pruned == ["coder/default"]
+    assert list(files(daemon)) == [lease.lease]
+    shutil.rmtree(home)
+    daemon.client.prune()
+    assert files(daemon) == {}
