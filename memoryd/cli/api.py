@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from memoryd.wire import Message
 
-__all__ = ["Call", "Reply", "admin", "as_dict", "history", "host", "records"]
+__all__ = ["Call", "Reply", "admin", "as_dict", "changes", "history", "host", "records"]
 
 
 class Call(NamedTuple):
@@ -61,9 +61,10 @@ def _call(method: str, /, **parameters: Any) -> Call:
 
 
 if TYPE_CHECKING:
-    from memoryd.model.api import admin, history, host, records
+    from memoryd.model.api import admin, changes, history, host, records
 else:
     admin = _Interface("Admin")
+    changes = _Interface("Changes")
     history = _Interface("History")
     host = _Interface("Host")
     records = _Interface("Records")

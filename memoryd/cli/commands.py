@@ -13,6 +13,7 @@ SECTIONS = {
     "Stores": {"stores": "ls show", "conflicts": "conflicts", "pruning": "prune pin unpin trash"},
     "Records": {"recall": "remember recall forget", "records": "records"},
     "For agents": {"assist": "mcp context learn"},
+    "Changes": {"changes": "changes", "blame": "blame revert"},
     "History and erasure": {"history": "log diff cat restore", "erase": "erase"},
     "Moving and checking": {"transfer": "export import fork backup", "check": "check doctor"},
     "The daemon": {

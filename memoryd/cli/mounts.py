@@ -11,7 +11,7 @@ import click
 from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.options import duration, json_option, path, store_argument, together
-from memoryd.model.units import counted
+from memoryd.model.units import counted, quoted
 
 mount_options = together(
     click.option("--runtime", metavar="NAME", help="The kind of agent. [default: generic]"),
@@ -55,12 +55,15 @@ def mount_notices(reply: api.host.Mounted) -> list[str]:
 
 
 def notices(reply: api.host.Mounted | api.host.Released) -> list[str]:
-    """The conflicts and warnings of a mount or a release."""
+    """The conflicts, the held change and the warnings of a mount or a release."""
     lines = []
     if reply.migration and (kept := reply.migration.conflicts):
         lines.append(
             f"kept {counted(len(kept), 'conflict')}; see `memoryd conflicts {reply.store}`."
         )
+    if held := getattr(reply, "held", None):
+        review = f"memoryd changes review {quoted(reply.store)}"
+        lines += [f"change {held} is held, and isn't live until it is approved.", f"Run: {review}"]
     return [*lines, *reply.warnings]
 
 

@@ -1,6 +1,7 @@
 """What commands print. Text from users is escaped here, so it can't control the terminal."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Sequence
@@ -9,13 +10,19 @@ from datetime import datetime
 import click
 
 from memoryd.model.errors import MemorydError
-from memoryd.model.units import printable, show_duration
+from memoryd.model.units import printable, quoted, show_duration
 
 AS_JSON = "memoryd.json"
 _NUMERIC = {
     *("Files", "Size", "Records", "Leases", "Conflicts", "Count", "Bound", "Use"),
     *("Changed", "Pulled", "Pushed", "Added", "Merged", "Already there"),
 }
+_BLANK = (
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
+    r"\U0001d159\U000e0100-\U000e01ef]"
+)
+"""What counts as printable, and yet draws nothing: fillers and variation selectors."""
+_MOST_PADDED = 40
 
 
 def wants_json() -> bool:
@@ -29,13 +36,25 @@ def as_json(reply: object) -> bool:
     return wants_json()
 
 
+def visible(line: str) -> str:
+    """For text that someone is to judge: every character but a tab shows, or is spelled out."""
+    line = text(line).replace("\n", "\\n")
+    return line if line.isascii() else re.sub(_BLANK, lambda found: ascii(found[0])[1:-1], line)
+
+
+def authors(tasks: Sequence[str], host: str | None = None) -> str:
+    """Names are quoted as for a shell, so that none can pass for a doubt or for nobody."""
+    names = " or ".join("'-'" if task == "-" else quoted(visible(task)) for task in tasks) or "-"
+    return f"{names} on {quoted(visible(host))}" if host else names
+
+
 def say(line: str) -> None:
     click.echo(printable(line))
 
 
 def warn(lines: Iterable[str]) -> None:
     for line in lines:
-        click.echo(f"memoryd: {printable(line)}", err=True)
+        click.echo(f"memoryd: {visible(line)}", err=True)
 
 
 def failure(error: MemorydError) -> None:
@@ -77,6 +96,14 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[object]], empty: str) 
     click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
+def columns(rows: Sequence[Sequence[str]]) -> None:
+    """A table under its first row. No cell is folded, so each can be copied at any width."""
+    cells = [[visible(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), _MOST_PADDED) for column in zip(*cells, strict=True)]
+    lines = ["  ".join([*map(str.ljust, row[:-1], widths), row[-1]]) for row in cells]
+    click.echo("\n".join([click.style(lines[0], bold=True), *lines[1:]]))
+
+
 def text(content: str) -> str:
     """Several lines, escaped except for their line ends and tabs."""
     return "\n".join("\t".join(map(printable, line.split("\t"))) for line in content.split("\n"))
@@ -89,9 +116,14 @@ def content(data: bytes) -> None:
 
 def diff(content: str) -> None:
     colours = {"+": "green", "-": "red", "@": "cyan"}
-    for line in text(content).splitlines():
-        heading = line.startswith(("+++ ", "--- "))
-        click.secho(line, bold=heading, fg=None if heading else colours.get(line[:1]))
+    left = 0  # Counted, since an added line that begins with "++ " reads like a file's heading.
+    for line in content.removesuffix("\n").split("\n") if content else ():
+        heading = left <= 0 and line.startswith(("+++ ", "--- "))
+        if hunk := re.match(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@", line):
+            left = sum(map(int, hunk.groups("1")))
+        elif not heading:
+            left -= {" ": 2, "+": 1, "-": 1}.get(line[:1], 0)
+        click.secho(visible(line), bold=heading, fg=None if heading else colours.get(line[:1]))
 
 
 def confirm(question: str) -> None:

@@ -52,6 +52,7 @@ def status() -> None:
             "Records": f"{reply.records:,}",
             "Leases": f"{reply.leases:,}",
             "Conflicts": f"{reply.conflicts:,}",
+            "Held changes": f"{getattr(reply, 'held_changes', 0):,}",  # An older daemon has none.
             "Trash": f"{reply.trash_stores:,} ({show_size(reply.trash_bytes)})",
             "Last prune": output.ago(reply.last_prune),
             **_hub_facts(reply.hub),
