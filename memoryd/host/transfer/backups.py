@@ -36,6 +36,8 @@ class _Gaps:
 
     left_out: dict[str, str] = field(default_factory=dict)
     damaged: dict[str, str] = field(default_factory=dict)
+    last_set_aside: float = 0
+    """When a damaged database was last set aside. That store goes on, so it is no gap."""
 
     def summary(self) -> str | None:
         for name, cause in self.left_out.items():
@@ -80,6 +82,9 @@ class Backups:
         summary = gaps.summary()
         if written != file and not summary:
             with fs.Folder.open(os.path.dirname(file)) as folder:
+                if (made := os.lstat(file).st_mtime) <= gaps.last_set_aside:
+                    os.replace(file, kept := f"{file}.before-damage-{int(made)}")
+                    warnings.append(f"The backup from before the damage is kept as {kept}.")
                 os.replace(written, file)
                 folder.sync()
         shown = written if summary else str(request.file)
@@ -112,6 +117,10 @@ class Backups:
                 staged.chown(entry.path, files.owner())
         if damage := _database_warnings(store):
             gaps.damaged[str(store.name)] = damage[0]
+        warnings += store.damage_warnings()
+        for name in store.damaged_databases():
+            when = os.lstat(f"{store.path}/{name}").st_ctime
+            gaps.last_set_aside = max(gaps.last_set_aside, when)
         store.lock.close_database()  # Closed, its files are the whole of it.
         self._packer.copy_own(store, staged)
         staged.unlink("name")  # A restore knows a store with a long name only by this.
@@ -154,7 +163,8 @@ class Backups:
                             warnings.append(f"{name} was already there, so it isn't restored.")
                         else:
                             size += locked.adopt(staged, path)
-                            warnings += _database_warnings(locked.existing())
+                            store = locked.existing()
+                            warnings += _database_warnings(store) + store.damage_warnings()
                             count += 1
                     advance(1)
         catalog.set_note(_UNFINISHED, None)
@@ -174,4 +184,4 @@ def _database_warnings(store: Store) -> list[str]:
                 db.verify()
     except FAULTS as error:
         return [f"the records and history of {store.name} may be unusable: {explain(error)}"]
-    return store.damage_warnings()
+    return []

@@ -77,10 +77,7 @@ def test_one_unreadable_store_does_not_stop_the_backup_of_the_others(daemon, sec
     assert second.files("good") == {"a.md": "worth keeping"}
 
 
-@pytest.mark.parametrize("is_set_aside", [False, True])
-def test_a_backup_with_a_damaged_database_leaves_the_earlier_one(
-    daemon, second, tmp_path, is_set_aside
-):
+def damaged_after_a_backup(daemon, tmp_path):
     daemon.seed("coder", OLD)
     daemon.client.store("coder").facts.add("only in the database")
     daemon.client.backup(backup := tmp_path / "all.tar")
@@ -88,8 +85,22 @@ def test_a_backup_with_a_damaged_database_leaves_the_earlier_one(
     daemon.stop()
     (daemon.folder("coder") / "store.db").write_bytes(b"\xff" * 8192)
     daemon.start()
-    if is_set_aside:
-        daemon.client.check(repair=True)
+    return backup, good
+
+
+def test_backups_go_on_once_a_damaged_database_is_set_aside(daemon, second, tmp_path):
+    backup, good = damaged_after_a_backup(daemon, tmp_path)
+    daemon.client.check(repair=True)
+    for text in "later", "still later":
+        daemon.seed("coder", {"later.md": text})
+        assert "set aside" in daemon.client.backup(backup).warnings[0]
+    assert [each.read_bytes() for each in tmp_path.glob("all.tar.*")] == [good]
+    assert second.client.restore_backup(backup).warnings
+    assert second.files("coder") == OLD | {"later.md": "still later"}
+
+
+def test_a_backup_with_a_damaged_database_leaves_the_earlier_one(daemon, second, tmp_path):
+    backup, good = damaged_after_a_backup(daemon, tmp_path)
     with pytest.raises(StorageFailed, match=r"all\.tar\.incomplete .*damaged.*coder/default"):
         daemon.client.backup(backup)
     assert backup.read_bytes() == good
