@@ -52,6 +52,7 @@ OWNERS = {
         "shared": "store/records/hub_queues.py",
         "snapshots": "store/history/snapshots.py",
         "texts": "store/records/passages.py",
+        "unsent_paths": "store/changes/unsent.py",
         "vectors": "store/records/vectors.py",
         "versions": "store/history/versions.py",
     },

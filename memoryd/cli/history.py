@@ -59,6 +59,7 @@ def diff(**parameters: Any) -> None:
     if not output.as_json(reply := call(api.history.Diff(**parameters))):
         modes = "".join(f"The mode of {each.path} changed\n" for each in reply.changes)
         output.diff(reply.diff or modes)
+        output.warn(getattr(reply, "warnings", []))
         if others := getattr(reply, "tasks", [])[1:]:  # An older daemon gives none.
             output.warn(
                 [f"task {output.authors(others)} worked in place too, and may have written some."]

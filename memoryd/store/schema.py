@@ -280,6 +280,13 @@ _FORMAT_2 = """
         at REAL NOT NULL
     );
     CREATE INDEX authors_by_changes ON authors (changes);
+    INSERT INTO notes SELECT 'authors_due', '' WHERE EXISTS (SELECT 1 FROM snapshots);
+
+    -- For a hub: the files that a task or a command has changed since they were last sent.
+    CREATE TABLE unsent_paths (path BLOB PRIMARY KEY) WITHOUT ROWID;
+    INSERT INTO unsent_paths SELECT path
+        FROM (SELECT path, coalesce(until, since) AS seq, max(since) FROM versions GROUP BY path)
+        JOIN snapshots USING (seq) JOIN has_hub WHERE holders != '[]';
 
     CREATE VIEW blobs_in_use (blob) AS
         SELECT blob FROM versions

@@ -18,6 +18,7 @@ from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
 from memoryd.store import blobs
+from memoryd.store.changes import unsent
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -194,12 +195,14 @@ class Replica:
 
     def refetch_lost_files(self) -> bool:
         """Have the hub's version fetched again of each file that vanished with no task at work."""
-        head = self._history.tree(self._history.head())
+        head, meant = self._history.tree(self._history.head()), unsent.paths(self._db)
         with self._target.store.files() as files:
             doubtful = [
                 path
                 for path, version in self._file_changes()
-                if not (version and version.size) and not self._is_deliberate(path, head, files)
+                if not (version and version.size)
+                and path not in meant
+                and not self._has_other_cause(path, head, files)
             ]
         if doubtful:
             with self._db.write():
@@ -207,15 +210,14 @@ class Replica:
                 self._move(head=-1)
         return bool(doubtful)
 
-    def _is_deliberate(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
+    def _has_other_cause(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
         if self._bases.get(path) is None:
             return True  # It is new, and empty.
         # Text is never a sidecar, whatever its name.
         may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
         in_group = may_be_grouped and family_of(path) in map(family_of, head)
-        if path not in head and (edit.obstacle(files, path) or in_group):
-            return True  # Our side of a conflict.
-        return bool(self._history.last_holders(path))
+        # It may be our side of a conflict.
+        return path not in head and bool(edit.obstacle(files, path) or in_group)
 
     def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
         head, known = self._history.head(), self._bases.all()
@@ -259,8 +261,10 @@ class Replica:
             else Item(FILE, os.fsencode(path), None)
             for path, now in self._file_changes()
         ]
+        differing = {os.fsdecode(each.key) for each in items}
         items += self._record_changes()
         with self._db.write():
+            unsent.remove(self._db, unsent.paths(self._db) - differing)
             self.settings.note_push()
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)

@@ -1,37 +1,15 @@
 """Leases and copies that the released daemon made go on under this one."""
 
 import os
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import pytest
 
 from memoryd import HomeBusy
+from tests.support import release
 from tests.support.files import tree
-from tests.support.needs import PROJECT
 from tests.support.waiting import eventually
 
-RELEASE = "273df73"
-_has_release = subprocess.run(["git", "cat-file", "-e", RELEASE], cwd=PROJECT, capture_output=True)
-pytestmark = pytest.mark.skipif(_has_release.returncode != 0, reason="needs the project's history")
-
-
-@contextmanager
-def released(daemon):
-    """The released daemon, on this one's state and socket."""
-    (source := daemon.root / "released").mkdir()
-    archive = subprocess.check_output(["git", "archive", RELEASE, "memoryd"], cwd=PROJECT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=source, check=True)
-    command = [sys.executable, "-m", "memoryd", "serve"]
-    with subprocess.Popen(
-        command, cwd=source, env=daemon.env, stderr=subprocess.DEVNULL
-    ) as process:
-        try:
-            eventually(daemon.socket.exists)
-            yield daemon.client
-        finally:
-            process.kill()
+pytestmark = release.needed
 
 
 def test_running_and_lapsed_tasks_lose_nothing(stopped, holder):
@@ -42,7 +20,7 @@ def test_running_and_lapsed_tasks_lose_nothing(stopped, holder):
         "lapsed copy": {"mode": "copy", "pid": holder.pid},
         "lapsed link": {"mode": "link", "pid": holder.pid},
     }
-    with released(daemon) as client:
+    with release.running(daemon) as client:
         daemon.seed("coder", {"a": "one\n", "gone": "x"})
         for name, options in terms.items():
             homes[name] = daemon.home()

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.formats import test_live_upgrade as upgrade
-from tests.support import postgres
+from tests.support import postgres, release
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 either_order = pytest.mark.parametrize("order", [1, -1], ids=["a first", "b first"])
@@ -139,12 +138,12 @@ def test_a_push_that_landed_unseen_is_the_next_base(fleet):
     assert (settings(a)["working"], clashes(a, b)) == (200, [])
 
 
-@upgrade.pytestmark
+@release.needed
 def test_a_host_on_the_first_release_shares_settings_and_keeps_its_base_when_upgraded(
     fleet, postgres
 ):
     new, old = fleet.host(), fleet.stopped_host()
-    with upgrade.released(old):
+    with release.running(old):
         configure(old, window=9)
         old.client.sync()
         new.client.sync("coder")

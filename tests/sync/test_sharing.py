@@ -323,3 +323,23 @@ def test_a_tasks_socket_reads_what_other_hosts_wrote(pair):
         )
         reply = read_reply(connection)["parameters"]
     assert ([each["text"] for each in reply["records"]], reply["note"]) == (["Prefers tea"], None)
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_deletion_waits_for_the_hub_longer_than_history_lasts(fleet, postgres, mode):
+    a = fleet.host(history__keep_last=2, history__keep_changes="1h", history__max_size="1B")
+    b = fleet.host()
+    a.seed("coder", {"gone": "x\n", "emptied": "x\n"})
+    drained(a)
+    b.client.sync("coder")
+    postgres.stop()
+    with a.client.mount("coder", home := a.home(), mode=mode, task="deleter"):
+        (home / "memories/gone").unlink()
+        (home / "memories/emptied").write_text("")
+    a.let_pass(DAY)
+    for number in range(55):
+        a.seed("coder", {"notes": f"{number}\n"})
+    assert a.client.changes("coder", task="deleter").changes == []
+    postgres.start()
+    fleet.sync()
+    assert a.files("coder") == b.files("coder") == {"emptied": "", "notes": "54\n"}

@@ -20,7 +20,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store import blobs
-from memoryd.store.changes import describe, table
+from memoryd.store.changes import describe, table, upgrade
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import restore
 from memoryd.store.history.snapshot import BEFORE_RESTORE
@@ -76,7 +76,13 @@ class Timeline:
             raise NotFound(f"no change is by task {task[:40]!r}. See `memoryd changes`.")
         old, new = (each.id if each else None for each in span)
         tasks = list(dict.fromkeys([task, *(name for row in rows for name in row.tasks)]))
-        return api.Difference(old, new, *describe.file_diffs(history, rows[::-1]), tasks)
+        warnings = []
+        if task in upgrade.unproven_tasks(history.db):
+            warnings.append(
+                "this task ran before an upgrade, and not all that it wrote is known. "
+                "See `memoryd log`, and compare the snapshots around it."
+            )
+        return api.Difference(old, new, *describe.file_diffs(history, rows[::-1]), tasks, warnings)
 
     def cat(self, request: api.Cat) -> api.FilePart:
         if request.offset < 0:

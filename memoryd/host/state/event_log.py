@@ -1,6 +1,7 @@
 """The catalog's table `events`: the lasting record of what happened."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from memoryd.host.state.catalog import Catalog
@@ -38,6 +39,11 @@ class EventLog:
         sql = """SELECT id, details FROM events
                  WHERE store = ?1 OR (store > ?1 || '/' AND store < ?1 || '0')"""
         return [(id, json.loads(details)) for id, details in self._catalog.read(sql, store)]
+
+    def times_of(self, store: str, kinds: Collection[Event]) -> list[float]:
+        sql = "SELECT at FROM events WHERE store = ? AND event IN (SELECT value FROM json_each(?))"
+        labels = json.dumps([each.label for each in kinds])
+        return [at for (at,) in self._catalog.read(sql, store, labels)]
 
     def set_details(self, id: int, details: dict[str, Any]) -> None:
         with self._catalog.write() as db:

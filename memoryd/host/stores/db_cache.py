@@ -60,6 +60,7 @@ class Databases:
         self.close(store.name)
         aside = set_aside(store.database_path, self._context.clock.now())
         self._index.mark_snapped(store.name, None)
+        self._index.note_held(store.name, 0)
         self._context.emit(Event.DATABASE_SET_ASIDE, store.name, path=aside)
         return aside
 

@@ -14,6 +14,7 @@ from memoryd.host.stores.moves import Moves
 from memoryd.model.errors import NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.changes import held
 from memoryd.store.database import Database
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
@@ -77,6 +78,14 @@ class LockedStore:
             self._moves.locate([self.name])
             if store := self.find():
                 self._index.update(store, store.scan())
+        self._count_held()
+
+    def _count_held(self) -> None:
+        """`check` reports a database that can't be read."""
+        with suppress(*FAULTS):
+            if store := self.with_database():
+                with store.database(mend=False) as db:
+                    self._index.note_held(self.name, len(held.waiting(db)))
 
     # Moving it
 
@@ -134,6 +143,7 @@ class LockedStore:
                 with suppress(*FAULTS), store.database(mend=False) as db:
                     totals = Records(db, self._context.clock.now()).totals()
                     self._index.note_records(self.name, totals, exact=True)
+            self._count_held()
         return scan.bytes
 
     def move_to_trash(self) -> None:

@@ -19,7 +19,7 @@ from memoryd.model.names import StoreName
 from memoryd.model.units import quoted, show_size, show_time
 from memoryd.store import blobs
 from memoryd.store.changes import files as changed_files
-from memoryd.store.changes import table
+from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import read
@@ -122,7 +122,14 @@ class Snapshots:
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
         with store.database() as db:
+            if upgrade.is_due(db):
+                upgrade.replay(History(db), self._troubles(store))
             yield History(db)
+
+    def _troubles(self, store: Store) -> upgrade.Troubles:
+        kinds = Event.SNAPSHOT_FAILED, Event.DATABASE_SET_ASIDE
+        failures = self._context.events.times_of(str(store.name), kinds)
+        return upgrade.Troubles(failures, bool(store.damaged_databases()))
 
     def snapshot_if_changed(
         self, store: Store, cause: str, *, by: Lease | None = None, strict: bool = False
@@ -131,7 +138,8 @@ class Snapshots:
         warnings = self._try_to_collect(store)
         scan = store.scan()
         row = self._index.row(store.name)
-        if row and row.snapped == read.fingerprint(scan.entries) and not scan.unreadable:
+        is_same = row and row.snapped == read.fingerprint(scan.entries) and not scan.unreadable
+        if is_same and (store.has_database() or not scan.bytes):
             not_covered = {}
         else:
             self._index.update(store, scan)
@@ -193,8 +201,8 @@ class Snapshots:
         """Returns what isn't covered. `by` is the lease whose migration or merge this is."""
         leases = self._leases.of(store.name)
         # A copy's task changes the store only by its own merges.
-        writers = [*(each for each in leases if each.access.in_place and each != by), by]
-        tasks = list(dict.fromkeys(each.task for each in writers if each and each.task))
+        at_work = [*(each for each in leases if each.access.in_place and each != by), by]
+        tasks = list(dict.fromkeys(each.task for each in at_work if each and each.task))
         holders = [each.id for each in leases if each.access.writes]
         own = [os.urandom(8).hex()] if operation else []
         if by and by.id not in holders and cause != "migration":
@@ -202,14 +210,17 @@ class Snapshots:
         why = Cause(cause, self._context.clock.now(), tasks, holders + own)
         in_order = sorted(leases, key=lambda each: each.started)
         in_place = [each.actor for each in in_order if each.access.in_place]
+        is_attended = bool(in_place or operation or by)
         # A writer that has left since a snapshot failed would pass its lines to those who stayed.
         if store.name in self._missed:
             in_place.clear()
+        nobody = Actor(table.new_id(), "migration" if cause == "migration" else "found")
+        writers = Writers(in_place, nobody, is_attended=is_attended)
         try:
             try:
-                not_covered, reliable = self._record(store, scan, why, holders, in_place)
+                not_covered, reliable = self._record(store, scan, why, holders, writers)
             except SetAside:
-                not_covered, reliable = self._record(store, scan, why, holders, in_place)
+                not_covered, reliable = self._record(store, scan, why, holders, writers)
         except FAULTS:
             if cause != "write":
                 self._missed.add(store.name)
@@ -221,7 +232,7 @@ class Snapshots:
         return not_covered
 
     def _record(
-        self, store: Store, scan: Scan, cause: Cause, live: Sequence[str], in_place: list[Actor]
+        self, store: Store, scan: Scan, cause: Cause, live: Sequence[str], writers: Writers
     ) -> tuple[dict[str, str], bool]:
         runtime, policy = self.editor(store).runtime, self._context.settings.history
         entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
@@ -232,16 +243,22 @@ class Snapshots:
             with db.write():
                 taken = snapshot.take(history, files, entries, scan.unreadable, cause, policy)
                 head = history.head()
-                is_same_company = last and last.holders and set(last.holders) <= set(live)
-                doubtful = last.not_covered if last and not is_same_company else {}
-                nobody = Actor(
-                    table.new_id(), "migration" if cause.name == "migration" else "found"
-                )
-                writers = Writers(in_place, nobody, doubtful)
+                if last and not (last.holders and set(last.holders) <= set(live)):
+                    writers = replace(writers, doubtful=last.not_covered)
+                if not (last or self._began_empty(store, writers)):
+                    writers = Writers([], None)
                 Tracker(db, cause.now).advance(history.tree(head), writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
         return taken
+
+    def _began_empty(self, store: Store, writers: Writers) -> bool:
+        """Whether what its first snapshot finds is new, and not only new to its database."""
+        if store.damaged_databases():
+            return False
+        row = self._index.row(store.name)
+        # Whoever is at work began with a snapshot, unless there was nothing to record.
+        return writers.is_attended or bool(row and row.snapped == read.fingerprint([]))
 
     def loss_warning(self, store: Store, lease: Lease) -> list[str]:
         """Say so if the store has shrunk sharply by the lease's change."""

@@ -64,6 +64,7 @@ class Difference:
     tasks: Annotated[
         list[str], "For a task's diff: that task, and any other that may have written some of it."
     ] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @struct

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from memoryd.model import changes
 from memoryd.model.changes import UNKNOWN, Actor
-from memoryd.store.changes import authors, files, table
+from memoryd.store.changes import authors, files, table, unsent
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.table import ChangeRow
@@ -28,10 +28,21 @@ class Writers:
     """Who may have written what the daemon didn't."""
 
     in_place: Sequence[Actor]
-    nobody: Actor
-    """Stands for an edit by hand, or one whose writer isn't known."""
+    nobody: Actor | None
+    """Stands for an edit by hand, or one whose writer isn't known.
+
+    It is None if what came before isn't known either. Then no change is made, since reverting one
+    would remove all that the files hold.
+    """
     doubtful: Collection[str] = ()
     """Paths that may have changed before these tasks came."""
+    is_attended: bool = False
+    """Whether a task or a command was at work, so that a file that has gone is no mishap."""
+
+    def of(self, path: str) -> Sequence[Actor]:
+        if self.in_place and path not in self.doubtful:
+            return self.in_place
+        return [self.nobody] if self.nobody else []
 
 
 @dataclass
@@ -43,8 +54,21 @@ class Tracker:
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
+        self._advance(tree, writers, own_writes.every(self._db), gaps)
+
+    def replay(self, tree: Mapping[str, Version], writers: Writers) -> None:
+        """For an earlier snapshot, in which none of the noted writes is."""
+        self._advance(tree, writers, [], ())
+
+    def _advance(
+        self,
+        tree: Mapping[str, Version],
+        writers: Writers,
+        noted: Sequence[OwnWrite],
+        gaps: Collection[str],
+    ) -> None:
         db, tracked = self._db, authors.tracked(self._db)
-        noted = sorted(own_writes.every(db), key=attrgetter("path"))
+        noted = sorted(noted, key=attrgetter("path"))
         own = {path: list(each) for path, each in groupby(noted, attrgetter("path"))}
         now = {path: File(version.blob, version.mode) for path, version in tree.items()}
         paths = {p for p in now.keys() | tracked.keys() if now.get(p) != tracked.get(p)}
@@ -55,11 +79,14 @@ class Tracker:
             if path in tracked and old is None:
                 self._forget_past(path, new)
                 continue
-            is_unknown = path in writers.doubtful or not writers.in_place
-            others = [writers.nobody] if is_unknown else writers.in_place
             for step, actor in self._steps(path, old, new, writes):
-                if step.before != step.after:
-                    self.take(step, [actor] if actor else others)
+                if step.before == step.after:
+                    continue
+                self.take(step, [actor] if actor else writers.of(path))
+                if actor or writers.is_attended:
+                    unsent.add(db, path)
+                elif writers.nobody:
+                    unsent.remove(db, [path])
 
     def _forget_past(self, path: str, file: File | None) -> None:
         if file:
@@ -95,7 +122,7 @@ class Tracker:
         return bool((after - before) & then or (before - after) - then or before == after)
 
     def take(self, step: Step, actors: Sequence[Actor]) -> None:
-        """Give a step to the change of each actor who may have taken it."""
+        """Give a step to the change of each actor who may have taken it. There may be none."""
         db, tasks = self._db, [each.task for each in actors if each.task]
         rows = [table.touch(db, actor, self._now, tasks) for actor in actors]
         for row in rows:
@@ -108,23 +135,25 @@ class Tracker:
             numbers = [UNKNOWN] * len(old)
         carried, gone = changes.carry_over(old, numbers, new)
         known = self._known(step.path, rows) | gone
-        ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
-        author = Author(ids, tasks, actors[0].host, self._now)
-        number = authors.number(db, author) if None in carried else UNKNOWN
+        number = UNKNOWN
+        if rows and None in carried:
+            ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
+            number = authors.number(db, Author(ids, tasks, actors[0].host, self._now))
         if step.after:
             authors.set_lines(
                 db, step.path, step.after, changes.filled(carried, new, known, number)
             )
         else:
             authors.forget(db, step.path)
-            self._follow_rename(rows[0], gone)
+            if rows:
+                self._follow_rename(rows[0], gone)
         for row in rows if gone else ():
             table.set_known(db, row.seq, table.known(db, row.seq) | gone)
 
     def _known(self, path: str, rows: Sequence[ChangeRow]) -> dict[str, int]:
         """The authors of the lines that these changes may only be moving or bringing back."""
         seqs = [row.seq for row in rows]
-        if rows[0].cause in _BRING_BACK:
+        if rows and rows[0].cause in _BRING_BACK:
             on_path = files.changes_of(self._db, path)
             seqs = [seq for seq in table.with_known(self._db) if seq in on_path] + seqs
         return {key: n for seq in seqs for key, n in table.known(self._db, seq).items()}

@@ -9,7 +9,7 @@ from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, table
+from memoryd.store.changes import authors, files, records, table, unsent
 from memoryd.store.changes.files import File
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.database import Database
@@ -31,7 +31,7 @@ class Changes(Location):
         f"store.db/{name}"
         for name in (
             *("changes", "changed_files", "changed_records", "held_files"),
-            *("own_writes", "blame"),
+            *("own_writes", "blame", "unsent_paths"),
         )
     )
     store: Store
@@ -42,6 +42,7 @@ class Changes(Location):
         with self.store.database() as db:
             found = [(s.path, each) for s in files.steps(db) for each in (s.before, s.after)]
             found += [*authors.tracked(db).items(), *self._held(db)]
+            found += [(path, None) for path in unsent.paths(db)]
             noted = {(w.path, e) for w in own_writes.every(db) for e in (w.before, w.after)}
         return noted | {(path, file.blob if file else None) for path, file in found}
 
@@ -112,6 +113,7 @@ class Changes(Location):
             self._cut_steps(db, named)
             self._cut_held(db, plan, named)
             self._cut_authors(db, named)
+            unsent.remove(db, named)
             _forget_erased_lines(db)
             blobs.drop_unused(db)
 

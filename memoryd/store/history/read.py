@@ -50,12 +50,6 @@ class History:
 
         return header
 
-    def last_holders(self, path: str) -> list[str]:
-        """Who last wrote or removed a file, if the snapshot of that is still there."""
-        seq = versions.last_change(self.db, path)
-        snapshot = snapshots.get(self.db, seq) if seq else None
-        return snapshot.holders if snapshot else []
-
     def log(self) -> list[Snapshot]:
         totals = versions.totals(self.db)
         return [

@@ -55,10 +55,6 @@ def head(db: Database) -> SnapshotRow | None:
     return next(iter(_rows(db, "ORDER BY seq DESC LIMIT 1")), None)
 
 
-def get(db: Database, seq: int) -> SnapshotRow | None:
-    return next(iter(_rows(db, "WHERE seq = ?", seq)), None)
-
-
 def add(db: Database, cause: Cause, not_covered: Mapping[str, str], changed: int) -> int:
     """Returns its `seq`. The one before it learns which holders began from it."""
     with db.write() as sql:

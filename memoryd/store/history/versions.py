@@ -67,13 +67,6 @@ def totals(db: Database) -> dict[int, tuple[int, int]]:
     return {seq: (files, int(size)) for seq, files, size in rows}
 
 
-def last_change(db: Database, path: str) -> int | None:
-    """The `seq` of the snapshot in which the path was last written or removed."""
-    sql = "SELECT coalesce(until, since) FROM versions WHERE path = ? ORDER BY since DESC LIMIT 1"
-    seq: int | None = db.value(sql, os.fsencode(path))
-    return seq
-
-
 def header(db: Database) -> groups.Header:
     """Takes a path for a database, or else for a log, if any of its versions is one."""
 

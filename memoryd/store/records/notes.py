@@ -4,7 +4,7 @@ from typing import Literal
 
 from memoryd.store.database import Database
 
-Key = Literal["settings", "model", "hub", "hub_settings"]
+Key = Literal["settings", "model", "hub", "hub_settings", "authors_due", "unproven_tasks"]
 
 
 def get(db: Database, key: Key) -> str | None:
@@ -15,3 +15,8 @@ def get(db: Database, key: Key) -> str | None:
 def put(db: Database, key: Key, value: str) -> None:
     with db.write() as sql:
         sql.execute("REPLACE INTO notes VALUES (?, ?)", (key, value))
+
+
+def remove(db: Database, key: Key) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM notes WHERE key = ?", (key,))
