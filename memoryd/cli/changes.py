@@ -195,7 +195,7 @@ def _review_all(store: str | None) -> dict[str, list[dict[str, str]]]:
     outcomes: dict[str, list[dict[str, str]]] = {
         each: [] for each in ("approved", "rejected", "skipped", "failed")
     }
-    outcome = None
+    outcome = "skipped"
     for number, change in enumerate(waiting, 1):
         if outcome != "quit":
             try:

@@ -86,12 +86,14 @@ def test_hidden_characters_are_spelled_out_everywhere(daemon):
     for command, words in {
         ("changes",): "task path",
         ("changes", "show", "coder", id): "task path line",
-        ("blame", "coder"): "task path line",
+        ("blame", "coder"): "task path",
         ("revert", "coder", id, "--dry-run"): "path line",
     }.items():
         printed = daemon.command(*command).stdout
         assert printed.isascii()
         assert all(word + SPELLED in printed for word in words.split())
+    first, second = (row[-1] for row in rows(daemon, "blame", "coder")[1:])
+    assert rf"{first}\r{second}" == f"line{SPELLED}"
 
 
 def test_changes_are_chosen_by_task_and_by_time(daemon):

@@ -36,11 +36,13 @@ def test_running_and_lapsed_tasks_lose_nothing(stopped, holder):
     tree(homes["copy"] / "memories", {"a": "one\ntwo\n"})
     (homes["copy"] / "memories/gone").unlink()
 
-    for name in "copy", "lapsed link":
+    for name in "copy", "lapsed link", "lapsed copy":
         with pytest.raises(HomeBusy):
             daemon.client.mount("reviewer", homes[name])
+    (warning,) = leases.pop("lapsed copy").release().warnings
+    assert "They are taken as its task's, and nothing is deleted" in warning
     daemon.client.mount("reviewer", homes["lapsed copy"]).release()
-    assert [lease.release().warnings for lease in leases.values()] == [[]] * 4
+    assert [lease.release().warnings for lease in leases.values()] == [[]] * 3
 
     kept = {name: name for name in terms if name != "readonly"}
     assert (daemon.files("coder"), daemon.files("reviewer")) == (kept | {"a": "one\ntwo\n"}, {})

@@ -5,13 +5,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from memoryd.store.erase.shared_pieces import Sieve
 
 from memoryd.model import cutting
 from memoryd.model.erasing.text import Text
 from memoryd.store import blobs, pieces, schema
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Selection
+from memoryd.store.erase.stored_content import Sieve
 from memoryd.store.files import pending_writes
 from memoryd.store.merge.bases import Base, Bases
 from tests.support.samples import log_lines

@@ -28,6 +28,7 @@ QUIET = 0.15
 """A store is scanned once its writes have paused for this long..."""
 LONGEST = 0.5
 """...or have gone on for this long."""
+RESTING = 1
 RETRY = 5
 
 # Without a filter, reads would make events, and a lost event would go unreported.
@@ -60,6 +61,9 @@ class _Watched:
     first_write: float | None = None
     last_write: float = 0
     busy: bool = False
+    is_resting: bool = False
+    """Whether a file was left unmerged until it has been at rest for a while."""
+    timer: asyncio.TimerHandle | None = None
 
 
 class Watcher:
@@ -126,10 +130,14 @@ class Watcher:
 
         def finished(succeeded: "asyncio.Future[bool]") -> None:
             watched.busy = False
+            if watched.timer:
+                watched.timer.cancel()
             if not succeeded.result():
-                self._loop.call_later(RETRY, self._notice, store)
+                watched.timer = self._loop.call_later(RETRY, self._notice, store)
             elif None in watched.watches.values():
-                self._loop.call_later(LONGEST, self._notice, store)
+                watched.timer = self._loop.call_later(LONGEST, self._notice, store)
+            elif watched.is_resting:
+                watched.timer = self._loop.call_later(RESTING, self._notice, store)
             elif not watched.watches:
                 self._notice(store)
 
@@ -149,8 +157,7 @@ class Watcher:
                 self._observer.unschedule(watch)
         for folder in wanted - watched.watches.keys():
             watched.watches[folder] = self._watch(store, watched, folder) if folder.inode else None
-        if wanted:
-            self._host.writes.refresh(name)
+        watched.is_resting = bool(wanted) and self._host.writes.refresh(name)
 
     def _watch(self, store: str, watched: _Watched, folder: InUse) -> ObservedWatch | None:
         marker = _Marker(partial(self._mark, store, watched))

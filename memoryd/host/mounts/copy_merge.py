@@ -1,10 +1,11 @@
 """Merging a copy back into its store."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.host.mounts import provenance
+from memoryd.host.mounts import passing, provenance
 from memoryd.host.mounts.copies import home_path
 from memoryd.host.mounts.copy_table import Copy, CopyTable, State
 from memoryd.host.mounts.ending import Ending
@@ -27,6 +28,14 @@ from memoryd.store.files import pending_writes, places, read
 from memoryd.store.merge.bases import Bases, Changed
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
+
+
+@dataclass
+class _Applied:
+    merging: Merge | Hold
+    filtered: Filtered
+    cut_off: set[str]
+    is_resting: bool
 
 
 @dataclass
@@ -62,26 +71,31 @@ class CopyMerger:
         with store.database() as db:
             bases = Bases(db, copy.id)
             changed = bases.changed(home, found.files) if home else Changed()
-            missing = bases.all().keys() - found.files.keys()
+            known = bases.all()
             is_cut_off = pending_writes.exist(db)
         found.unreadable |= changed.unreadable
-        deleted = _deleted(copy, home, found, missing) if home and ending else []
+        missing = known.keys() - found.files.keys()
+        deleted = _deleted(copy, home, found, missing) if home and missing else []
         deletions = ending is Ending.RELEASED and copy.state is State.MERGING
-        gone = deleted if deletions else places.overwritten(missing, changed.paths)
+        gone = deleted
+        if not deletions:
+            own = passing.withdrawn(known, deleted, found.files, is_last=ending is not None)
+            gone = list({*own, *places.overwritten(missing, changed.paths)})
         withheld = set(deleted) - set(gone)
         filtered = Filtered([])
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
             options = MergeOptions(ending is not None, deletions, has_base, missing)
-            touched = [*changed.paths, *gone]
-            merging, filtered = self._apply(locked, copy, home, found, touched, gone, options)
-            outcome.add(merging.result)
-            outcome.warn(*merging.warnings, *filtered.warnings)
-            withheld.update(merging.withheld)
+            done = self._apply(locked, copy, home, found, changed.paths, gone, options, ending)
+            filtered, found.is_resting = done.filtered, done.is_resting
+            outcome.add(done.merging.result)
+            outcome.warn(*done.merging.warnings, *filtered.warnings)
+            withheld.update(done.merging.withheld, done.cut_off)
         if withheld and ending is Ending.FAILED:
             outcome.warn(
                 f"{lease.store} keeps {counted(len(withheld), 'file')} that the task deleted or "
-                f"emptied, such as {min(withheld)}: that counts only when a task ends well."
+                f"emptied, or cut short, such as {min(withheld)}: that counts only when a task "
+                "ends well."
             )
         for path, cause in found.unreadable.items() if ending else ():
             why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
@@ -98,12 +112,13 @@ class CopyMerger:
         copy: Copy,
         home: fs.Folder | None,
         found: places.Found,
-        touched: list[str],
+        changed: list[str],
         gone: list[str],
         options: MergeOptions,
-    ) -> tuple[Merge | Hold, Filtered]:
+        ending: Ending | None,
+    ) -> _Applied:
         """Merge the files that were touched, each with its whole group."""
-        families = set(map(family_of, touched))
+        families = set(map(family_of, [*changed, *gone]))
         paths = {e.path: path for path, e in found.files.items() if family_of(path) in families}
 
         def in_store(path: str) -> str:
@@ -116,12 +131,20 @@ class CopyMerger:
         editor = self._snapshots.editor(store, lease)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
-            transferred = read.Transferred()
+            transferred, being_written = read.Transferred(), []
             if home:
+                being_written = [] if ending else _open_for_writing(home, paths)
                 transferred = read.transfer(home, paths, staged, in_store)
+                being_written += transferred.unsteady
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
             filtered = self._filter.apply(copy, staged, transferred.copied)
             bases = Bases(db, copy.id)
+            sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
+            ready = set(filtered.paths)
+            cut_off = sorter.cut_off(ready, ending) if ending else set()
+            # A held change is always measured from where it began, and nobody else sees it.
+            if not (ending or lease.access.is_held):
+                ready = sorter.ready({path: transferred.copied[path] for path in ready})
             merging: Merge | Hold
             with ExitStack() as stack:
                 if lease.access.is_held:
@@ -131,18 +154,18 @@ class CopyMerger:
                     files = stack.enter_context(editor.changing())
                     merging = Merge(editor, files, bases, origin, options)
                 unread = [*found.unreadable, *filtered.held]
-                merging.apply(staged, set(filtered.paths), gone, unread)
+                merging.apply(staged, ready - cut_off, gone, unread)
         for path in transferred.unsteady if options.last else ():
             merging.warnings.append(
                 f"{lease.home}/{path} was still being written, and is kept as it was just then."
             )
         self._snapshots.snapshot_if_changed(store, "merge", by=lease)
         result = merging.result
-        if result.conflicts:
+        if result.conflicts or ((row := self._index.row(store.name)) and row.conflicts):
             self._index.update(store, store.scan())
         if result != Migration():
             report(self._context, Event.MERGED, store.name, result, lease=lease.id, task=lease.task)
-        return merging, filtered
+        return _Applied(merging, filtered, cut_off, bool(sorter.resting))
 
     def forget_replaced(self, locked: LockedStore, copy: Copy, home: fs.Folder) -> None:
         """Drop the base of each file that has gone, or that lacks some of what it had.
@@ -162,6 +185,15 @@ class CopyMerger:
                 if not _has_lines(home, files[path].path, bases.text(path))
             ]
             bases.remove([*replaced, *(bases.all().keys() - files.keys())])
+
+
+def _open_for_writing(home: fs.Folder, paths: Iterable[str]) -> list[str]:
+    found = []
+    for path in paths:
+        with suppress(OSError):  # Staging it reports what is wrong.
+            if home.has_writer(path):
+                found.append(path)
+    return found
 
 
 def _has_lines(home: fs.Folder, path: str, base: bytes | None) -> bool:

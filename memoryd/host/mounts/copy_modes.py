@@ -19,6 +19,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.errors import NoSuchStore, NotFound
 from memoryd.store.files import places
 from memoryd.store.files.places import Found
+from memoryd.store.merge import conflicts
 from memoryd.store.store import Location, Store
 
 _ROUNDS = 4
@@ -62,11 +63,12 @@ class CopyMode:
     def catch_up(self, visit: Visit) -> None:
         if visit.home and (copy := self._copy(visit)) and copy.state.merges:
             copy, so_far = self._copies.claim(copy, visit.home), Outcome()
-            self._merger.merge(visit.locked, copy, visit.home, None, so_far)
+            visit.merged = self._merger.merge(visit.locked, copy, visit.home, None, so_far)
             # Its release tells of these. The files that were merged on the way are no news by then.
             visit.outcome.warn(*so_far.warnings)
             if so_far.migration and so_far.migration.conflicts:
                 visit.outcome.add(Migration(conflicts=so_far.migration.conflicts))
+                _forget_closed_conflicts(visit)
 
     def examine(self, visit: Visit) -> Provenance:
         if not (visit.home and (copy := self._copy(visit))):
@@ -85,6 +87,7 @@ class CopyMode:
             copy = self._copies.claim(copy, visit.home)
         if copy.state.merges:
             visit.merged = self._merger.merge(visit.locked, copy, visit.home, ending, visit.outcome)
+            _forget_closed_conflicts(visit)
 
     def _save_without_files(self, visit: Visit, copy: Copy, ending: Ending) -> None:
         if not copy.state.merges:
@@ -186,3 +189,8 @@ class ReadonlyMode(CopyMode):
 
     def watched(self, lease: Lease, store: Location) -> list[Watched]:
         return []
+
+
+def _forget_closed_conflicts(visit: Visit) -> None:
+    if (merged := visit.outcome.migration) and merged.conflicts and (store := visit.locked.find()):
+        visit.outcome.keep_conflicts(conflicts.ids(store))

@@ -57,12 +57,15 @@ class Writes:
             if self._stores.location(name).has_displaced():
                 notify(str(name))
 
-    def refresh(self, name: StoreName) -> None:
-        """Merge what tasks have written to their copies, and snapshot what is new in the store."""
-        failure = None
+    def refresh(self, name: StoreName) -> bool:
+        """Merge what tasks have written to their copies, and snapshot what is new in the store.
+
+        Returns whether it must be done again later, even if nothing more is written.
+        """
+        failure, again = None, False
         for lease in self._leases.of(name):
             try:
-                self.catch_up(lease)
+                again |= self.catch_up(lease)
             except FAULTS as error:  # One copy's fault doesn't hold up the others.
                 failure = error
         with self._stores.lock(name) as locked:
@@ -70,17 +73,19 @@ class Writes:
                 self._snapshots.snapshot_if_changed(store, "write")
         if failure:
             raise failure
+        return again
 
-    def catch_up(self, lease: Lease) -> None:
-        """Take in what one task has written to its copy so far."""
+    def catch_up(self, lease: Lease) -> bool:
+        """Take in what one task has written to its copy so far. Returns whether some must wait."""
         if lease.access.in_place or not lease.access.writes:
-            return
+            return False
         with self._mounts.visiting(lease) as visit:
             if visit.is_live:
                 before = deepcopy(visit.outcome)
                 self._modes[lease.mode].catch_up(visit)
                 if visit.outcome != before:
                     self._leases.keep_outcome(lease, visit.outcome)
+        return visit.merged is not None and visit.merged.is_resting
 
 
 def _in_use(watched: Watched) -> InUse:

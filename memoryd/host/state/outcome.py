@@ -1,6 +1,7 @@
 """What became of a task's memory, gathered for the reply to its mount or its release."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
 from memoryd.model.api.host import Migration
 
@@ -27,6 +28,12 @@ class Outcome:
             self.add(other.migration)
         self.warn(*other.warnings)
         self.unsaved |= other.unsaved
+
+    def keep_conflicts(self, ids: Collection[str]) -> None:
+        """Forget the others, which have been decided, or replaced by a later version."""
+        if self.migration:
+            kept = {each.id: each for each in self.migration.conflicts if each.id in ids}
+            self.migration = replace(self.migration, conflicts=list(kept.values()))
 
     def warn(self, *warnings: str) -> None:
         self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))

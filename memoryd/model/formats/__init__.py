@@ -79,7 +79,8 @@ def merge(
         return theirs, None
     if theirs == base:
         return ours, None
-    format = format_of(runtime, path, ours)
+    # A side that is down to one entry shows no sign between entries.
+    format = format_of(runtime, path, next(filter(Entries.are_in, (base or b"", theirs)), ours))
     if runtime.merge == "whole" or not all(map(is_text, (base or b"", ours, theirs))):
         format = Binary(format)
     return format.merge(base, ours, theirs)

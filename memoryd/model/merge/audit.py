@@ -61,7 +61,6 @@ def _doubling(decisions: Decisions, changes: Sequence[Part], extra: set[str]) ->
         for line in (_lines(part.ours) - _lines(part.theirs)) & extra:
             ours[line].add(None if part.base else _place(parts, part)[1])
     tagged: set[Node] = set()
-    doubled: set[str] = set()
     for part in (each for each in changes if not is_stock(each.node)):
         for line in (_lines(decisions.theirs(part)) - _lines(part.ours)) & extra:
             top, place = _place(parts, part)
@@ -74,13 +73,9 @@ def _doubling(decisions: Decisions, changes: Sequence[Part], extra: set[str]) ->
                 is_double = is_suspect and place in ours[line]
             if is_double:
                 yield top
-                doubled.add(line)
                 if top.theirs and _is_tag(line):
                     tagged.add(top.theirs)
     yield from _added_with(parts, tagged)
-    # A section that they replaced stays whole, since its replacement is refused.
-    deleted = (e for e in changes if e.base and not e.theirs and e.node.kind is Kind.SECTION)
-    yield from (part for part in deleted if _lines(part.ours) & doubled)
 
 
 def _added_with(parts: Parts, tags: set[Node]) -> Iterator[Part]:

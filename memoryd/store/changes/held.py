@@ -63,7 +63,9 @@ class Hold:
             for path, new in news.items():
                 if new:
                     text = None if groups.in_git(path) else Seen.of(staged, path).text
-                    self._bases.set(path, Base(blobs.digest(db, new.blob) or "", new.mode), text)
+                    is_new = known[path].is_new if path in known else self._options.related
+                    base = Base(blobs.digest(db, new.blob) or "", new.mode, is_new=is_new)
+                    self._bases.set(path, base, text)
                 else:
                     self._bases.remove([path])
                 files.hold(db, row.seq, path, new)

@@ -22,6 +22,8 @@ class Found:
     """Links, FIFOs and the like, which are never kept."""
     unreadable: dict[str, str] = field(default_factory=dict)
     """The cause, by path in the store. What lies there is unseen, and not deleted."""
+    is_resting: bool = False
+    """Whether a merge left a file that looked unfinished, to be taken if it stays as it is."""
 
 
 def place_of(runtime: Runtime, path: str) -> Place | None:

@@ -1,11 +1,12 @@
 """Content that could not be merged, kept beside the store until someone decides.
 
-conflicts/ID/about.json    path, reason, task and time
+conflicts/ID/about.json    path, reason, task and time; and the copy, if it is a copy's version
 conflicts/ID/files/PATH    the content
 conflicts/ID/base/PATH     what both sides came from, if it is a text and that is known
 conflicts/resolved/...     see `losing_sides`
 
 An id is a digest of the paths and their content, so keeping the same thing again changes nothing.
+Two copies never share a conflict, since each replaces its own as its task goes on.
 """
 
 import hashlib
@@ -39,6 +40,8 @@ class Origin:
 
     task: str | None
     now: float
+    copy: str | None = None
+    """The copy of whose file this is the whole version."""
 
 
 def ids(store: Store) -> list[str]:
@@ -68,12 +71,14 @@ def keep(
 ) -> Conflict:
     """Move durable files out of staging, into a conflict."""
     content = json.dumps([(path, staged.digest(path)) for path in sorted(paths)])
-    id = hashlib.sha256(content.encode()).hexdigest()[:12]
+    id = hashlib.sha256(f"{content}{origin.copy or ''}".encode()).hexdigest()[:12]
     with store.folder() as folder:
         if folder.is_folder(f"conflicts/{id}"):
             folder.sync("conflicts")
         else:
             about = {"path": group, "reason": reason, "task": origin.task, "time": origin.now}
+            if origin.copy:
+                about["copy"] = origin.copy
             with store.staging() as scratch:
                 scratch.write("new/about.json", [json.dumps(about).encode()])
                 for path in paths:
@@ -85,6 +90,30 @@ def keep(
                 edit.sync_parents(scratch, written)
                 scratch.publish("new", folder, f"conflicts/{id}")
     return describe(store, id)
+
+
+def of_copy(store: Store, copy: str) -> dict[str, list[Conflict]]:
+    """The open conflicts that hold its versions, by path."""
+    found: dict[str, list[Conflict]] = {}
+    for id in ids(store):
+        with suppress(OSError, NotFound, ValueError, LookupError, TypeError):
+            with _open(store, id) as folder:
+                about = json.loads(folder.read("about.json"))
+            if about["copy"] == copy:
+                found.setdefault(about["path"], []).append(describe(store, id))
+    return found
+
+
+def base_of(store: Store, conflict: Conflict) -> bytes | None:
+    with _open(store, conflict.id) as folder:
+        return _preview(folder, f"base/{conflict.path}")
+
+
+def drop(store: Store, id: str) -> None:
+    """Destroy one that a later version of the same copy's file has made out of date."""
+    with store.folder() as folder, store.staging() as scratch:
+        folder.move(f"conflicts/{id}", scratch, "old")
+        folder.sync("conflicts")
 
 
 def set_path(store: Store, holder: str, path: str) -> None:

@@ -15,8 +15,9 @@ from memoryd.model.api.host import Migration
 from memoryd.store.files import edit, pending_writes, places, read, swap
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
-from memoryd.store.merge import conflicts
+from memoryd.store.merge import conflicts, whole
 from memoryd.store.merge.bases import HUB, Base, Bases
+from memoryd.store.merge.clashes import Clashes
 from memoryd.store.merge.pending import Writer, refusal
 from memoryd.store.merge.renames import Renames
 
@@ -58,7 +59,7 @@ class Merge:
         self._editor = editor
         self._files = files
         self._bases = bases
-        self._origin = origin
+        self._clashes = Clashes(editor, bases, origin, options.last and not options.deletions)
         self._options = options
         self._who = "another host" if bases.source == HUB else "this task"
         self._known = bases.all()
@@ -181,7 +182,7 @@ class Merge:
             self.withheld.append(source)
             return
         path = self._renames.in_store(source)
-        is_new = old.is_new if old else self._bases.source != HUB
+        is_new = old.is_new if old else self._bases.source != HUB and self._options.related
         new = replace(new, is_new=is_new, moved_to=None if path == source else path)
         if files.is_folder(path):
             files.rmdir(path)
@@ -203,13 +204,20 @@ class Merge:
             (self.result.merged if seen else self.result.added).append(path)
         elif not (old and past != source and old.digest == new.digest):
             reason = "the store has another version"
+        if old and not (seen or reason):
+            why = f"since {self._who} edited it{self._renames.doubt(source)}"
+            self._warn(path, f"had been deleted there, and is back {why}")
+        follows = self._clashes.follows(staged, source, path)
+        if follows and after is not None and theirs is not None:
+            lasting = self._clashes.lasting_reason(path, after, theirs)
+            reason = lasting and (reason or lasting)
         if reason:
             with self._editor.store.staging() as named:
                 staged.move(source, named, path)
-                self._keep(named, path, [path], reason, base)
-        elif old and not seen:
-            why = f"since {self._who} edited it{self._renames.doubt(source)}"
-            self._warn(path, f"had been deleted there, and is back {why}")
+                kept = self._clashes.keep(named, path, [path], reason, base, follows=follows)
+            self.result.conflicts.append(kept)
+        elif follows:
+            self._clashes.drop(path)
         with self._bases.db.write():
             self._bases.set(source, new, theirs)
             if after is not None and not (after == ours and current and mode == current.st_mode):
@@ -226,25 +234,26 @@ class Merge:
             old = {path: old[path] for path in (group, *present, *gone) if path in old}
         new = {path: base for path, base in old.items() if is_git and path not in gone}
         new |= {path: _staged_base(staged, path)[0] for path in present}
-        if _digests(new) == _digests(old):
+        if whole.digests(new) == whole.digests(old):
             return
         torn_down = not (is_git or self._options.deletions or read.is_database(staged, group))
         if torn_down and not any(read.header_of(staged)(path) for path in present):
             self.withheld.append(group)
             return
-        ours = self._members(staged, group)
+        ours = whole.members(files, staged, group)
         if torn_down:
             reason = "it is no longer a database, and the task didn't end well"
         elif not is_git and group in ours and files.has_writer(group):
             reason = "the store's database is in use"
         elif any(edit.obstacle(files, path) for path in present):
             reason = "the store has something else in its way"
-        elif ours and not _is_untouched(group, ours, old, new):
+        elif ours and not whole.is_untouched(group, ours, old, new):
             reason = "both sides changed it, and it can't be blended"
         else:
             reason = None
         if reason is None:
-            self._replace_group(staged, group, present, ours, new)
+            whole.replace(self._editor, files, staged, group, present, ours, new)
+            (self.result.merged if new else self.result.removed).append(group)
         elif not self._options.last:
             return
         elif present:
@@ -256,58 +265,9 @@ class Merge:
             for path, base in new.items():
                 self._bases.set(path, base, None)
 
-    def _members(self, staged: fs.Folder, group: str) -> dict[str, Seen]:
-        """The store's side, without what isn't memory."""
-        files, found = self._files, {}
-        for path in read.members(files, group, read.header_of(staged)):
-            is_lock = groups.in_git(group) and path.endswith(".lock")
-            if is_lock or groups.is_index(path, read.header_of(files)):
-                continue
-            if seen := read.see(files, path):
-                found[path] = Seen(seen.size, seen.digest, None, seen.stamp)
-        return found
-
-    def _replace_group(
-        self,
-        staged: fs.Folder,
-        group: str,
-        present: Sequence[str],
-        ours: dict[str, Seen],
-        new: dict[str, Base],
-    ) -> None:
-        files, is_git = self._files, groups.in_git(group)
-        had, wanted = {path: seen.digest for path, seen in ours.items()}, _digests(new)
-        doomed = ours.keys() - new.keys()
-        if not is_git:
-            if groups.index_of(group) not in ours:
-                files.unlink(groups.index_of(group))
-            if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
-                doomed |= ours.keys() - {group}
-        for path in sorted(doomed):
-            swap.remove(self._editor, files, path, ours[path])
-        placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
-        for path in placed:
-            seen = None if path in doomed else ours.get(path)
-            swap.replace(self._editor, files, path, seen, staged, path)
-        if f"{group}/HEAD" in new:  # git needs these even when they are empty.
-            for name in "objects", "refs":
-                if not files.stat(f"{group}/{name}"):
-                    with files.child(f"{group}/{name}", create=True):
-                        files.sync(group)
-        edit.sync_parents(files, [group, *doomed, *placed])
-        if is_git and not new and not self._members(staged, group):
-            fs.remove_tree(files, group)
-        (self.result.merged if new else self.result.removed).append(group)
-
-    def _keep(
-        self,
-        staged: fs.Folder,
-        group: str,
-        paths: Sequence[str],
-        reason: str,
-        base: bytes | None = None,
-    ) -> None:
-        kept = conflicts.keep(self._editor.store, staged, group, paths, reason, self._origin, base)
+    def _keep(self, staged: fs.Folder, group: str, paths: Sequence[str], reason: str) -> None:
+        follows = self._clashes.follows(staged, group, group)
+        kept = self._clashes.keep(staged, group, paths, reason, follows=follows)
         self.result.conflicts.append(kept)
 
     def _warn(self, path: str, what: str) -> None:
@@ -319,20 +279,3 @@ def _staged_base(staged: fs.Folder, path: str) -> tuple[Base, bytes | None]:
     found, seen = staged.stat(path), Seen.of(staged, path)
     assert found is not None
     return Base(seen.digest, found.st_mode & 0o777), None if groups.in_git(path) else seen.text
-
-
-def _digests(bases: dict[str, Base]) -> dict[str, str]:
-    return {path: base.digest for path, base in bases.items()}
-
-
-def _is_untouched(
-    group: str, ours: dict[str, Seen], old: dict[str, Base], new: dict[str, Base]
-) -> bool:
-    """Whether the store's side is the old one, or the mix with the new one that a crash leaves.
-
-    That may also leave no log. Had a writer emptied the log, the database would differ.
-    """
-    before, after = _digests(old), _digests(new)
-    had = {path: seen.digest for path, seen in ours.items()}
-    compared = had.keys() | (before.keys() - {groups.log_of(group)})
-    return all(had.get(path) in (before.get(path), after.get(path)) for path in compared)

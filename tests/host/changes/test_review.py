@@ -1,5 +1,6 @@
 """A change that is held until someone decides."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,7 @@ def test_nothing_is_live_until_it_is_approved(daemon, tasks, holder, ending):
     store, change = daemon.client.store("coder"), tasks.change("new")
     assert (tasks.lines(), list(store.search("unchecked"))) == (["- old", "- later"], [])
     assert (change.state, daemon.client.status().held_changes) == ("held", 1)
-    assert "memoryd_held_changes 1" in daemon.client.metrics().text
+    assert re.search(r"^memoryd_held_changes\S* 1.0$", daemon.client.metrics().text, re.M)
     diff = daemon.client.show_change("coder", change.id).diff
     assert ("+- unchecked\n" in diff, '+text: "unchecked fact"' in diff) == (True, True)
     daemon.client.approve("coder", change.id)
@@ -102,8 +103,8 @@ def test_a_task_can_go_on_with_its_own_held_records_and_its_scratch(daemon, task
     own.facts.update(own.facts.add("draft").id, "final")
     own.facts.forget(own.facts.add("passing").id)
     own.facts.forget(old)
-    own.scratch().set("step", 1)
-    assert (own.scratch().get("step"), [each.text for each in facts.all()]) == (1, ["old"])
+    own.scratch("plan").set("step", 1)
+    assert (own.scratch("plan").get("step"), [each.text for each in facts.all()]) == (1, ["old"])
     daemon.client.approve("coder", lease.release().held)
     assert [each.text for each in facts.all()] == ["final"]
 

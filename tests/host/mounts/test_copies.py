@@ -132,7 +132,7 @@ def test_under_run_deletions_go_back_only_after_success(daemon, status, left):
     daemon.seed("coder", {"a": "x" * 200})
     script = f'rm "$MEMORYD_MEMORY_DIR/a"; exit {status}'
     done = daemon.command("run", "coder", "--mode", "copy", "--", "sh", "-c", script, status=status)
-    assert (daemon.files("coder"), "memoryd restore" in done.stderr) == (left, not left)
+    assert (daemon.files("coder"), "memoryd revert" in done.stderr) == (left, not left)
 
 
 @pytest.mark.parametrize("leased", [True, False])

@@ -75,6 +75,12 @@ CLASHES = {
         "Likes tea; port 7000",
         "Likes tea\n§\nPort is 7100",
     ),
+    "joined and edited in Markdown": (
+        "n.md",
+        "Likes tea\n§\nPort is 7000",
+        "Likes tea; port 7000",
+        "Likes tea\n§\nPort is 7100",
+    ),
     "text between tags": ("n.md", "", "<rule>\nbe brief\n</rule>\n", "<rule>\nuse tabs\n</rule>\n"),
     "columns": ("a.csv", "host,port\na,1\n", "port,host\n1,a\n", "host,port\na,1\nb,2\n"),
     "a setting": (".env", "A=1\n", "A=1\nPORT=1\n", "A=1\nPORT=2\n"),
@@ -83,12 +89,6 @@ CLASHES = {
     "arguments in TOML": ("a.toml", "a = []", 'a = ["-e", "A"]', 'a = ["-e", "B"]'),
     "events with one name": ("a.jsonl", "", '{"name": "a", "ok": 1}', '{"name": "a", "on": 2}'),
     "an escape past Unicode": ("a.yaml", "a: 1", "a: 2", 'a: "\\U99999999"'),
-    "an underlined heading under two names": (
-        "n.md",
-        "Disks\n---\n\n- sda is full\n",
-        "Disks\n---\n\n- sda is full\n- sdb too\n",
-        "Volumes\n---\n\nEverything moved to the object store in May, so ask the platform team.\n",
-    ),
 }
 
 
@@ -96,6 +96,13 @@ CLASHES = {
 def test_clashes(name):
     path, base, ours, theirs = CLASHES[name]
     assert merged(path, base, ours, theirs) == (ours, False)
+
+
+def test_an_underlined_heading_never_runs_into_the_item_above_it():
+    base = "Disks\n---\n\n- sda is full\n"
+    theirs = "Volumes\n---\n\nEverything moved to the object store, so ask the platform team.\n"
+    result = merged("n.md", base, f"{base}- sdb too\n", theirs)
+    assert result == ("Disks\n---\n\n- sdb too\n", False)
 
 
 @pytest.mark.parametrize(

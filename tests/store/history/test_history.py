@@ -62,8 +62,7 @@ def test_each_task_that_changes_something_leaves_a_snapshot_with_its_name(daemon
     assert daemon.client.diff("coder", second, first).diff.endswith("-two\n+one\n")
     assert daemon.command("cat", "coder", first, "MEMORY.md").stdout == "one\n"
     assert first in daemon.command("log", "coder").stdout
-    with pytest.raises(NotFound, match="task 'reader'"):
-        daemon.client.diff("coder", task="reader")
+    assert daemon.client.diff("coder", task="reader").diff == ""
     with pytest.raises(NotFound, match="at least 4"):
         daemon.client.restore("coder", first[:3])
 

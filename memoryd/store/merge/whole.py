@@ -1,0 +1,71 @@
+"""Replacing a database or a `.git` folder, whose files make sense only together."""
+
+from collections.abc import Sequence
+
+from memoryd import fs
+from memoryd.model import groups
+from memoryd.store.files import edit, read, swap
+from memoryd.store.files.read import Seen
+from memoryd.store.merge.bases import Base
+
+
+def members(files: fs.Folder, staged: fs.Folder, group: str) -> dict[str, Seen]:
+    """The store's side, without what isn't memory."""
+    found = {}
+    for path in read.members(files, group, read.header_of(staged)):
+        is_lock = groups.in_git(group) and path.endswith(".lock")
+        if is_lock or groups.is_index(path, read.header_of(files)):
+            continue
+        if seen := read.see(files, path):
+            found[path] = Seen(seen.size, seen.digest, None, seen.stamp)
+    return found
+
+
+def replace(
+    editor: edit.Editor,
+    files: fs.Folder,
+    staged: fs.Folder,
+    group: str,
+    present: Sequence[str],
+    ours: dict[str, Seen],
+    new: dict[str, Base],
+) -> None:
+    is_git = groups.in_git(group)
+    had, wanted = {path: seen.digest for path, seen in ours.items()}, digests(new)
+    doomed = ours.keys() - new.keys()
+    if not is_git:
+        if groups.index_of(group) not in ours:
+            files.unlink(groups.index_of(group))
+        if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
+            doomed |= ours.keys() - {group}
+    for path in sorted(doomed):
+        swap.remove(editor, files, path, ours[path])
+    placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
+    for path in placed:
+        seen = None if path in doomed else ours.get(path)
+        swap.replace(editor, files, path, seen, staged, path)
+    if f"{group}/HEAD" in new:  # git needs these even when they are empty.
+        for name in "objects", "refs":
+            if not files.stat(f"{group}/{name}"):
+                with files.child(f"{group}/{name}", create=True):
+                    files.sync(group)
+    edit.sync_parents(files, [group, *doomed, *placed])
+    if is_git and not new and not members(files, staged, group):
+        fs.remove_tree(files, group)
+
+
+def digests(bases: dict[str, Base]) -> dict[str, str]:
+    return {path: base.digest for path, base in bases.items()}
+
+
+def is_untouched(
+    group: str, ours: dict[str, Seen], old: dict[str, Base], new: dict[str, Base]
+) -> bool:
+    """Whether the store's side is the old one, or the mix with the new one that a crash leaves.
+
+    That may also leave no log. Had a writer emptied the log, the database would differ.
+    """
+    before, after = digests(old), digests(new)
+    had = {path: seen.digest for path, seen in ours.items()}
+    compared = had.keys() | (before.keys() - {groups.log_of(group)})
+    return all(had.get(path) in (before.get(path), after.get(path)) for path in compared)
