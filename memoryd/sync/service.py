@@ -3,6 +3,7 @@
 import random
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -159,10 +160,10 @@ class Hub:
                 return "it has changes that the hub lacks"
             return "it has files that can't be shared" if replica.unshared() else None
 
-    def erasing(self, request: Erase) -> str | None:
+    def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         if StoreName.parse(request.store).kind == "conversation":
             return None
-        self._erasures.queue(erasure := Erasure.of(request))
+        self._erasures.queue(erasure := Erasure.of(request).with_former(former))
         return erasure.id
 
     def erased(self, name: StoreName, erasure: str | None) -> None:

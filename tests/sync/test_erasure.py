@@ -317,3 +317,24 @@ def test_a_text_in_a_stores_settings_goes_from_the_hub_and_every_host(fleet):
     b.client.export("coder", out := b.root / "out.json", format="episodic")
     assert out.read_text() == episodic(notes=["keep"])
     assert a.conflicts("coder") == b.conflicts("coder") == []
+
+
+@pytest.mark.parametrize("reused", [{}, {"d.md": "another file\n"}], ids=["free", "reused"])
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_a_host_that_has_not_pulled_a_rename_erases_the_old_name(fleet, home, is_pushed, reused):
+    a, b = fleet.host(), fleet.host()
+    for text in f"{SECRET}\n", f"{SECRET}\nand more\n":
+        a.seed("coder", {"d.md": text, "other.md": "keep\n"})
+        a.client.sync()
+        b.client.sync("coder")
+    b.stop()
+    with a.client.mount("coder", home):
+        (home / "memories/d.md").rename(home / "memories/e.md")
+    a.seed("coder", reused)
+    if is_pushed:
+        a.client.sync()
+    a.client.erase("coder", path="e.md")
+    b.start()
+    fleet.sync()
+    assert_gone(fleet)
+    assert a.files("coder") == b.files("coder") == {"other.md": "keep\n"} | reused

@@ -52,6 +52,15 @@ class _Family:
     def stuck(self) -> list[str]:
         return list(dict.fromkeys(each for plan in self.plans for each in plan.stuck))
 
+    def former(self) -> set[tuple[str, str]]:
+        """The erased file's earlier names, for hosts that haven't heard of its present one."""
+        return {
+            (path, each)
+            for plan in self.plans
+            for path, digests in plan.same.former.items()
+            for each in (digests if path in plan.same.live else {*digests, ""})
+        }
+
     def take_steps(self) -> None:
         for plan in self.plans:
             for step in plan.first_steps:
@@ -127,9 +136,7 @@ class Eraser:
 
     def erase_here(self, name: StoreName, selection: Selection, erasure: digest.Erasure) -> None:
         """Apply another host's erasure. No lease holds that back."""
-        with self._space.reserve(), self._planned(name, selection) as family:
-            for plan in family.plans:
-                plan.foreign = erasure
+        with self._space.reserve(), self._planned(name, selection, erasure) as family:
             self._apply(family)
 
     def contents(self, name: StoreName) -> Iterator[Content]:
@@ -160,11 +167,13 @@ class Eraser:
         return sorted([name, *self._index.below(name)])
 
     @contextmanager
-    def _planned(self, name: StoreName, selection: Selection) -> Iterator[_Family]:
+    def _planned(
+        self, name: StoreName, selection: Selection, foreign: digest.Erasure | None = None
+    ) -> Iterator[_Family]:
         for member in self._names(name):
             self._mounts.end_lapsed(str(member))
         with self._locked(name) as members:
-            plans = [plan for locked in members for plan in self._plans(locked, selection)]
+            plans = [plan for locked in members for plan in self._plans(locked, selection, foreign)]
             has_match = selection.everything or any(plan.erased for plan in plans)
             for plan in plans:
                 plan.family_has_match = has_match
@@ -183,17 +192,23 @@ class Eraser:
                     yield members
                     return
 
-    def _plans(self, locked: LockedStore, selection: Selection) -> Iterator[Plan]:
+    def _plans(
+        self, locked: LockedStore, selection: Selection, foreign: digest.Erasure | None
+    ) -> Iterator[Plan]:
         """Homes come after the folder, so that what is saved from one meets files that are cut."""
         runtime = self._snapshots.editor(locked.find() or locked.at()).runtime
-        last = Plan(locked.name, selection, runtime)
+        warn = partial(self._warn_writers, locked.name)
+        new_plan = partial(
+            Plan, locked.name, selection, runtime, foreign=foreign, warn_writers=warn
+        )
+        last = new_plan()
         if selection.path:  # A task may have renamed a file, and the store not have heard of it.
             for location in self._locations.elsewhere(locked):
                 with suppress(*FAULTS):  # Its plan says what can't be read.
                     for content in (each for each in location.contents() if last.takes(each.path)):
                         last.same.add(content.path, content.read())
         for store in locked.every_folder():
-            plan = Plan(locked.name, selection, runtime, replace(last.same, versions=set()))
+            plan = new_plan(replace(last.same, versions=set()))
             if selection.everything:
                 place, count = "trash" if store.trashed else "store", len(store.scan().files)
                 plan.erased.append(Erasure(str(store.name), place, None, count))
@@ -209,7 +224,7 @@ class Eraser:
     # Applying
 
     def _share_and_apply(self, request: Erase, family: _Family) -> Erased:
-        erasure = self._context.hub.erasing(request)
+        erasure = self._context.hub.erasing(request, family.former())
         self._apply(family)
         self._context.hub.erased(family.name, erasure)
         return family.reply(dry_run=False)
@@ -233,6 +248,17 @@ class Eraser:
                 f"{'; '.join(stuck[:5])}. Every other match is erased. "
                 "Erase that file with --path, and then the text again."
             )
+
+    def _warn_writers(self, name: StoreName, id: str | None) -> None:
+        """With no lease's id, the file was the store's own, and any task in place may have it."""
+        for lease in (*self._leases.of(name), *self._leases.lapsed_of(name)):
+            if lease.access.writes and (lease.id == id if id else lease.access.in_place):
+                outcome = self._leases.standing(lease).outcome
+                outcome.warn(
+                    f"A file was erased from {name} while this task may have had it open. "
+                    "What it wrote to that file afterwards, without opening it again, isn't kept."
+                )
+                self._leases.keep_outcome(lease, outcome)
 
     def _destroy(self, locked: LockedStore, store: Store) -> None:
         with store.lock.changing():

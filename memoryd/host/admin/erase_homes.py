@@ -28,6 +28,7 @@ from memoryd.host.state.leases import Leases
 from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.locked import LockedStore
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
 from memoryd.model.runtimes import Place, is_below
 from memoryd.store.erase.files import Tree
@@ -46,6 +47,10 @@ class _InHome(Tree):
     place: str
     paddings: dict[str, int] = field(default_factory=dict)
     """The lengths of the lines of spaces that cuts have left, by path in the store."""
+
+    @property
+    def source(self) -> str:
+        return self.lease.id
 
     @contextmanager
     def open(self) -> Iterator[fs.Folder]:
@@ -242,15 +247,23 @@ class Homes(Location):
             marked = _without_names(copy, plan.is_named)
             is_concerned = plan.family_has_match or copy.id in self._unsearched
             if erasure and is_concerned and copy.state.merges and erasure not in copy.erasures:
-                marked = replace(marked, erasures=[*copy.erasures, erasure])
-                if erasure.scope == "path":
-                    traces = {erasure.id: self._traces(plan, copy, erasure.salt)}
-                    marked = replace(marked, traces=copy.traces | traces)
-                if plan.selection != Selection():
-                    self._parts.filter.learn(copy, erasure, plan.selection)
+                marked = self._remembering(marked, erasure, plan)
+            for path in plan.same.old_names.get(copy.id, ()) if copy.state.merges else ():
+                by_old_name = Plan(plan.store, Selection(path=path), plan.runtime)
+                if remembered := by_old_name.remembered():
+                    marked = self._remembering(marked, remembered, by_old_name)
             # The store's record may have names that the catalog's no longer has.
             if is_concerned or marked != copy:
                 self._parts.copies.save(self._locked, marked)
+
+    def _remembering(self, copy: Copy, erasure: Erasure, plan: Plan) -> Copy:
+        copy = replace(copy, erasures=[*copy.erasures, erasure])
+        if erasure.scope == "path":
+            traces = {erasure.id: self._traces(plan, copy, erasure.salt)}
+            copy = replace(copy, traces=copy.traces | traces)
+        if plan.selection != Selection():
+            self._parts.filter.learn(copy, erasure, plan.selection)
+        return copy
 
     def _traces(self, plan: Plan, copy: Copy, salt: str) -> Traces:
         """Of all that its task may have read at the erased path."""

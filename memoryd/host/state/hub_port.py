@@ -1,5 +1,6 @@
 """What the host tells a hub and asks of it."""
 
+from collections.abc import Iterable
 from typing import Protocol
 
 from memoryd.model.api.admin import Erase, Sync, Synced
@@ -30,8 +31,8 @@ class HubPort(Protocol):
     def keeps(self, store: Store) -> str | None:
         """Why the store must not be pruned yet."""
 
-    def erasing(self, request: Erase) -> str | None:
-        """Before an erasure begins. Returns its id."""
+    def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
+        """Before an erasure begins. Returns its id. For `former`, see `Erasure.with_former`."""
 
     def erased(self, name: StoreName, erasure: str | None) -> None:
         """After it has removed every match here."""
@@ -64,7 +65,7 @@ class NoHub:
     def keeps(self, store: Store) -> str | None:
         return None
 
-    def erasing(self, request: Erase) -> str | None:
+    def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         return None
 
     def erased(self, name: StoreName, erasure: str | None) -> None:

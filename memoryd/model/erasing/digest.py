@@ -7,7 +7,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
 
@@ -44,6 +44,8 @@ class Erasure:
     """Of the likeliest runs of bytes. Hosts on release 0.1 know only these."""
     canonical: list[Mark] = field(default_factory=list)
     """One, of the canonical form. None if a host on release 0.1 made the erasure."""
+    former: list[str] = field(default_factory=list)
+    """Of what a path's file has held under earlier names, and of those names that are now free."""
 
     @classmethod
     def of(cls, request: Erase) -> Self:
@@ -66,6 +68,13 @@ class Erasure:
 
         store = str(StoreName.parse(request.store))
         return cls(os.urandom(8).hex(), store, scope, salt.hex(), marks(needles), marks(canonical))
+
+    def former_mark(self, path: str, content_digest: str = "") -> str:
+        return self._digest(encoded(f"{path}\0{content_digest}"))[:32]
+
+    def with_former(self, former: Iterable[tuple[str, str]]) -> Self:
+        """Each is a path and a content's digest, which is empty to say that the name is free."""
+        return replace(self, former=sorted(self.former_mark(*each) for each in former))
 
     def texts(self, contents: Iterable[Content]) -> list[Text]:
         """The text, if these or their names have it in any spelling. It costs a hash a byte."""

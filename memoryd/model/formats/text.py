@@ -1,5 +1,6 @@
 """Plain text, in which a line is the unit, and Markdown."""
 
+import json
 import re
 from codecs import BOM_UTF8
 from collections import Counter
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.spellings import Span
 from memoryd.model.erasing.text import Text
-from memoryd.model.formats import outline_cuts
+from memoryd.model.formats import brackets, outline_cuts
 from memoryd.model.formats.base import Cut, Format, without
 from memoryd.model.formats.spans import ANY_LINE_END, STAND_INS, lines_at
 from memoryd.model.merge import endings, entries, lines, structure
@@ -18,6 +19,7 @@ from memoryd.model.trees.node import Node
 
 _ITEM = re.compile(r"[-*+#] |\d+\. |#+ ")
 _SETTING = re.compile(r"^(?:(\[.*\])|(?:export )?([\w.-]+)[ \t]*=)", re.MULTILINE)
+_FENCED_DATA = re.compile(rb"(?m)^( *(?:```+|~~~+)[\w ]*\r?\n)( *[\[{].*(?:\n(?! *[`~]{3}).*)*)")
 _PASSAGE = 600
 
 
@@ -119,6 +121,19 @@ class Markdown(Lines):
     def read(self, text: str) -> Node:
         return markdown.read(text)
 
+    def cut(self, content: bytes, text: Text) -> Cut | None:
+        """JSON in a fence loses only its values."""
+        count = 0
+
+        def without_values(fence: re.Match[bytes]) -> bytes:
+            nonlocal count
+            cut = _cut_json(fence[2], text)
+            count += cut.count
+            return fence[1] + cut.content
+
+        rest = super().cut(_FENCED_DATA.sub(without_values, content), text)
+        return rest and Cut(rest.content, rest.count + count)
+
     def faults(self, content: bytes) -> Iterator[tuple[str, bool]]:
         return entries.faults(content, None)
 
@@ -131,6 +146,18 @@ def without_lines(content: bytes, spans: list[Span]) -> Cut:
     doomed = lines_at(content, spans)
     count = sum(len(content[start:end].splitlines()) for start, end in doomed)
     return Cut(without(content, doomed), count)
+
+
+def _cut_json(content: bytes, text: Text) -> Cut:
+    """It stays as it is unless it is JSON."""
+    if not (spans := text.spans(content)):
+        return Cut(content, 0)
+    try:
+        json.loads(content)
+    except (ValueError, RecursionError):
+        return Cut(content, 0)
+    removal = brackets.remove(content, spans, brackets.JSON)
+    return Cut(without(content, removal.ranges), removal.count)
 
 
 def _kept_apart(left: bytes, text: Text) -> bytes:

@@ -73,12 +73,13 @@ class Changes(Location):
         with self.store.database() as db:
             header, held = versions.header(db), self._held(db)
             named = {path for path, _ in every if plan.is_named(path, header)}
-            same = {b for _, b in every if b and blobs.digest(db, b) in plan.same.digests}
+            same = {(p, b) for p, b in every if b and self._is_renamed(db, plan, p, b)}
+            former = {p for e in table.select(db) for p in plan.same.old_names.get(e.id, ())}
             sieve = Sieve(db, plan.selection)
             paths = {blob: path for path, blob in every if blob and path not in named}
             paths = {blob: path for blob, path in paths.items() if sieve.may_hold(path, blob)}
         matching = {b for b, path in paths.items() if plan.search(_PLACE, self._content(path, b))}
-        self._cuts = {(p, b): None for p, b in every if b in same and p not in plan.same.live and b}
+        self._cuts = dict.fromkeys(same)
         for path, file in held:
             if plan.selection.is_in_name(path):
                 plan.stuck.append(f"a held change has {path}, which has it in its name")
@@ -89,7 +90,7 @@ class Changes(Location):
             for step in self._records()
             if any(search_record(plan, _PLACE, r, is_hidden=_is_hidden(step)) for r in _sides(step))
         }
-        touched = named | {p for p, b in every if b in matching or (p, b) in self._cuts}
+        touched = named | former | {p for p, b in every if b in matching or (p, b) in self._cuts}
         for path in sorted(touched):
             plan.report(_PLACE, path, 1)
         plan.report(_PLACE, None, len(doomed))
@@ -97,6 +98,17 @@ class Changes(Location):
             plan.steps.append(partial(self._remove_files, plan, named, matching))
         if doomed:
             plan.steps.append(partial(self._remove_records, plan, doomed))
+        plan.steps.append(self._forget_erased_lines)
+
+    def _is_renamed(self, db: Database, plan: Plan, path: str, blob: int) -> bool:
+        """Whether it is the erased file's content, and not that of a live file with this name."""
+        digest = blobs.digest(db, blob)
+        if path not in plan.same.live:
+            return digest in plan.same.digests
+        if digest not in plan.same.former.get(path, ()):
+            return False
+        live = authors.tracked(db).get(path)
+        return not (live and live.blob == blob)
 
     def _cut_text(self, plan: Plan, path: str, blob: int) -> list[bytes]:
         with self.store.database() as db:
@@ -114,7 +126,6 @@ class Changes(Location):
             self._cut_held(db, plan, named)
             self._cut_authors(db, named)
             unsent.remove(db, named)
-            _forget_erased_lines(db)
             blobs.drop_unused(db)
 
     def _left(self, path: str, blob: int | None) -> int | None:
@@ -146,7 +157,8 @@ class Changes(Location):
         """It is a task's only copy of its work, so what can't be cut stays, and is reported."""
         for row in table.select(db):
             for path, file in files.held(db, row.seq).items():
-                if path in named and not plan.selection.is_in_name(path):
+                is_taken = path in named or plan.is_old_name(row.id, path)
+                if is_taken and not plan.selection.is_in_name(path):
                     files.drop_held(db, row.seq, [path])
                 elif left := self._file(path, file):
                     files.hold(db, row.seq, path, left)
@@ -160,6 +172,16 @@ class Changes(Location):
                 numbers = authors.of_lines(db, path)
                 carried = changes.carry_over(old, numbers, new)[0] if numbers else []
                 authors.set_lines(db, path, left, [each or changes.UNKNOWN for each in carried])
+
+    def _forget_erased_lines(self) -> None:
+        """A short line could be guessed from its key, which may outlast every copy of the line."""
+        with self.store.database() as db, db.write():
+            for seq in table.with_known(db):
+                known = table.known(db, seq)
+                texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
+                keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
+                if known.keys() - keys:
+                    table.set_known(db, seq, {k: n for k, n in known.items() if k in keys})
 
     def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
         """As among the live records, a match in an excerpt takes only the excerpt."""
@@ -187,11 +209,3 @@ def _sides(step: RecordStep) -> list[Record]:
 
 def _is_hidden(step: RecordStep) -> bool:
     return any(each.sensitive for each in _sides(step))
-
-
-def _forget_erased_lines(db: Database) -> None:
-    """A short line could be guessed from its key."""
-    for seq in table.with_known(db):
-        texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
-        keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
-        table.set_known(db, seq, {k: n for k, n in table.known(db, seq).items() if k in keys})

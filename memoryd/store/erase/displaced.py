@@ -7,6 +7,7 @@ from functools import partial
 
 from memoryd.fs import in_use
 from memoryd.model.erasing.content import Content
+from memoryd.store.erase.files import may_have_writer
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import displaced
 from memoryd.store.files.displaced import Displaced
@@ -47,9 +48,8 @@ class DisplacedFiles(Location):
     def plan(self, plan: Plan) -> None:
         place = "replaced files"
         for row in self._rows():
-            if plan.is_named(row.path) or any(
-                plan.search(place, c) for c in self._contents_of(row)
-            ):
+            is_taken = plan.is_named(row.path) or _has_old_name(plan, row)
+            if is_taken or any(plan.search(place, each) for each in self._contents_of(row)):
                 plan.report(place, row.path, 1)
         if plan.erased:
             plan.steps.append(partial(self._remove, plan))
@@ -59,7 +59,12 @@ class DisplacedFiles(Location):
         for row in self._rows():
             with self.store.database() as db:
                 if plan.takes(row.path) or (plan.is_named(row.path) and not self._is_live(row)):
+                    with displaced.open_folder(self.store) as folder:
+                        if may_have_writer(folder, row.name):
+                            plan.warn_writers(None)
                     displaced.discard(self.store, db, row)
+                elif _has_old_name(plan, row):
+                    displaced.blank(self.store, db, row)
                 elif text and any(map(text.is_in, self._contents_of(row))):
                     displaced.blank(self.store, db, self._cut_rest(plan, row))
 
@@ -77,3 +82,10 @@ class DisplacedFiles(Location):
         with displaced.open_folder(self.store) as folder:
             in_use.overwrite(folder, row.name, [b"\n" * size, cut.content])
         return replace(row, collected=replace(row.collected, size=size))
+
+
+def _has_old_name(plan: Plan, row: Displaced) -> bool:
+    same = plan.same
+    return row.path in same.former and (
+        row.path not in same.live or row.collected.digest in same.digests
+    )

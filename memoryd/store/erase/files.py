@@ -33,6 +33,11 @@ class Tree:
 
     place: str
 
+    @property
+    def source(self) -> str | None:
+        """The lease in whose home it is."""
+        return None
+
     def open(self) -> AbstractContextManager[fs.Folder]:
         raise NotImplementedError
 
@@ -77,10 +82,11 @@ class Tree:
             taken = self._taken(plan, folder, scan)
             for entry in taken:
                 plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
+            free = plan.same.former.keys() - plan.same.live
             plan.not_reached += [
-                f"{folder.join(entry.path)}, which has the same content and needs its own --path"
-                for entry in scan.files
-                if entry not in taken and _is_same(plan, folder, entry)
+                f"{folder.join(e.path)}, which may be the same file and needs its own --path"
+                for e in scan.files
+                if e not in taken and (self.name(e.path) in free or _is_same(plan, folder, e))
             ]
             clean = {
                 (entry.path, entry.version)
@@ -98,7 +104,23 @@ class Tree:
         def by_name(name: str) -> bytes:
             return header(paths[name]) if name in paths else b""
 
-        return dict.fromkeys(e for e in scan.entries if plan.takes(self.name(e.path), by_name))
+        def goes(entry: fs.Entry) -> bool:
+            name = self.name(entry.path)
+            return plan.takes(name, by_name) or self.has_old_name(plan, folder, entry)
+
+        return dict.fromkeys(filter(goes, scan.entries))
+
+    def has_old_name(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """Whether it is the erased file, under a name that it no longer has."""
+        name = self.name(entry.path)
+        is_free = name in plan.same.former and name not in plan.same.live
+        return entry.is_file and (
+            plan.is_old_name(self.source, name) or (is_free and _is_same(plan, folder, entry))
+        )
+
+    def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
+        if may_have_writer(folder, path):
+            plan.warn_writers(self.source)
 
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Returns whether a text is to be taken out of it."""
@@ -132,6 +154,8 @@ class Tree:
             scan = self.scan(folder)
             touched = [entry.path for entry in self._taken(plan, folder, scan)]
             for path in touched:
+                self.before_removing(plan, folder, path)
+            for path in touched:
                 fs.remove_tree(folder, path)
             for entry in scan.files:
                 if (entry.path, entry.version) not in clean and self._cut(plan, folder, entry):
@@ -153,6 +177,13 @@ class Tree:
                 folder.unlink(entry.path)
             elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
                 plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
+        return True
+
+
+def may_have_writer(folder: fs.Folder, path: str) -> bool:
+    try:
+        return folder.is_file(path) and folder.has_writer(path) is not False
+    except OSError:
         return True
 
 
@@ -239,11 +270,11 @@ class _Kept(Tree):
         with self.store.folder() as top, top.child(self.path) as folder:
             yield folder
 
-    def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
-        """Also the erased file under a name that it no longer has."""
-        former = (entry for entry in scan.files if entry.path not in plan.same.live)
-        same = dict.fromkeys(entry for entry in former if _is_same(plan, folder, entry))
-        return super()._taken(plan, folder, scan) | same
+    def has_old_name(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        return entry.is_file and entry.path not in plan.same.live and _is_same(plan, folder, entry)
+
+    def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
+        """No task writes here."""
 
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         if not (plan.selection.text and (kept := _records_in(folder, entry))):

@@ -1,27 +1,35 @@
 """Following an erased file back through its renames.
 
-History records no rename. It shows as one name that ends with the content with which another has
-begun. A *life* is the unbroken run of versions that a name has had, from when a file was made there
-until it went.
+Nothing records a rename as such. History shows one as a name that ends with the content with which
+another has begun. A change shows one as a file that goes and a like one that comes, which is judged
+as a merge judges it. A *life* is the unbroken run of contents that a name has had, from when a file
+was made there until it went.
 """
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
+from memoryd import fs
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import in_git
 from memoryd.store import blobs
+from memoryd.store.changes import authors, files, table
+from memoryd.store.changes.files import Step
+from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
 from memoryd.store.history import versions
 from memoryd.store.history.versions import VersionRow
+from memoryd.store.merge import successors
+from memoryd.store.merge.bases import HUB, Bases, small_text, sources
 from memoryd.store.store import Scan, Store
 
 _NOW = sys.maxsize
-_Life = list[VersionRow]
 
 
 @dataclass
@@ -38,60 +46,203 @@ class Lineage(Location):
         return []
 
     def plan(self, plan: Plan) -> None:
-        if plan.selection.path is None:
+        if plan.selection.path is None and not (plan.foreign and plan.foreign.former):
             return
         self.store.check_usable()
-        with self.store.files() as files:
-            live = [entry.path for entry in Scan.of(files).files]
+        with self.store.files() as folder:
+            live = [entry.path for entry in Scan.of(folder).files]
             plan.same.live.update(live)
-            for path in (each for each in live if plan.takes(each, read.header_of(files))):
+            for path in (each for each in live if plan.takes(each, read.header_of(folder))):
                 with suppress(OSError):  # The live files' own plan says what can't be read.
-                    plan.same.add(path, files.chunks(path))
-        if self.store.has_database():
-            self._follow(plan)
+                    plan.same.add(path, folder.chunks(path))
+            if self.store.has_database():
+                with self.store.database() as db:
+                    _Search(db, plan, folder).run()
 
-    def _follow(self, plan: Plan) -> None:
-        with self.store.database() as db:
-            rows = [row for row in versions.every(db) if not in_git(row.path)]
-            header = versions.header(db)
-            taken = {path for path in {row.path for row in rows} if plan.takes(path, header)}
-            lives = _lives([row for row in rows if row.path not in taken])
-            ended = [life for life in lives if not _goes_on(life, plan.same.live)]
-            heirs = [(blobs.find(db, digest), _NOW) for digest in plan.same.digests]
-            found, erased = [row for row in rows if row.path in taken], set[int | None]()
-            while found or heirs:
-                for row in found:
-                    if plan.same.add(row.path, blobs.raw_chunks(db, row.blob)):
-                        heirs.append((row.blob, row.since))
-                erased.update(blob for blob, _ in heirs)
-                found = [row for life in ended if _was_renamed(life, heirs) for row in life]
-                found = [row for row in found if row not in plan.same.versions]
-                plan.same.versions.update(found)
-                heirs = []
-        for life in lives:
-            equal = [row for row in life if row.blob in erased]
-            if not _goes_on(life, plan.same.live):
-                plan.same.versions.update(equal)
-            if equal and not plan.same.versions.issuperset(life):
-                plan.not_reached.append(
-                    f"the history of {life[0].path}, which has had the same content and needs its "
-                    "own --path"
+
+@dataclass(eq=False)
+class _Life:
+    """As history knows it, or the changes, which outlast the thinning of snapshots."""
+
+    path: str
+    blobs: list[int] = field(default_factory=list)
+    rows: list[VersionRow] = field(default_factory=list)
+    is_open: bool = True
+    """Whether nothing shows that it has ended."""
+
+
+class _Search:
+    """Finds all that is the erased file's, by following each find further back."""
+
+    def __init__(self, db: Database, plan: Plan, live: fs.Folder) -> None:
+        self._db, self._plan, self._same, self._live = db, plan, plan.same, live
+        self._steps = [step for step in files.steps(db) if not in_git(step.path)]
+        rows = [row for row in versions.every(db) if not in_git(row.path)]
+        self._lives = [*_in_history(rows), *_in_changes(self._steps)]
+        header, paths = versions.header(db), {life.path for life in self._lives}
+        self._taken = {path for path in paths if plan.takes(path, header)}
+        self._erased: dict[str, set[int]] = defaultdict(set)
+        """The blobs that are the erased file's, under each of its names."""
+        self._found: set[_Life] = set()
+        self._judged: set[int] = set()
+        self._possible: set[tuple[str, str]] = set()
+
+    def run(self) -> None:
+        if self._plan.foreign:
+            self._take_foreign(self._plan.foreign)
+        heirs = [(blobs.find(self._db, digest), _NOW) for digest in self._same.digests]
+        equal = {blob for blob, _ in heirs}
+        found = [life for life in self._lives if life.path in self._taken]
+        while True:
+            for life in found:
+                self._take(life)
+                heirs += [(e.blob, e.since) for e in life.rows if e.blob in self._erased[e.path]]
+            self._follow_changes()
+            found = [life for life in self._others() if self._is_the_files(life, heirs)]
+            if not found:
+                break
+            heirs = []
+        self._report(equal.union(*self._erased.values()))
+        self._find_in_sources()
+
+    def _others(self) -> list[_Life]:
+        return [life for life in self._lives if life not in self._found]
+
+    def _goes_on(self, life: _Life) -> bool:
+        return life.is_open and life.path in self._same.live
+
+    def _is_the_files(self, life: _Life, heirs: list[tuple[int | None, int]]) -> bool:
+        is_known = not self._erased[life.path].isdisjoint(life.blobs)
+        return not self._goes_on(life) and (is_known or _was_renamed(life, heirs))
+
+    def _take(self, life: _Life) -> None:
+        self._found.add(life)
+        self._same.versions.update(life.rows)
+        for blob in life.blobs:
+            self._note(life.path, blob)
+
+    def _note(self, path: str, blob: int) -> None:
+        known = self._erased[path]
+        if blob not in known and self._same.add(path, blobs.raw_chunks(self._db, blob)):
+            known.add(blob)
+            if path not in self._taken:
+                self._same.former.setdefault(path, set()).add(self._file(blob).digest)
+
+    def _file(self, blob: int) -> successors.File:
+        text = partial(files.text_of, self._db, files.File(blob, 0))
+        return successors.File(blobs.digest(self._db, blob) or "", text)
+
+    def _is_like(self, path: str, file: successors.File) -> bool:
+        newest_first = sorted(self._erased[path], reverse=True)
+        return any(successors.are_alike(self._file(blob), file) for blob in newest_first)
+
+    def _follow_changes(self) -> None:
+        """Look at each change that made the file, for the one that it removed."""
+        while making := {
+            step.change
+            for step in self._steps
+            if step.after and not step.before and step.after.blob in self._erased[step.path]
+        }.difference(self._judged):
+            self._judged |= making
+            for change in making:
+                self._follow([step for step in self._steps if step.change == change])
+
+    def _follow(self, steps: list[Step]) -> None:
+        lost = {e.path: e.before.blob for e in steps if e.before and not e.after}
+        new = {e.path: e.after.blob for e in steps if e.after and not e.before}
+        if not lost:
+            return
+        staying = {
+            path: file.blob
+            for path, file in authors.tracked(self._db).items()
+            if file and not (path in new or path in lost or self._erased[path])
+        }
+        sides = ({path: self._file(e[path]) for path in e} for e in (lost, new, staying))
+        judged = successors.find(*sides)
+        for old, path in (judged.possible | judged.sure).items():
+            if new[path] in self._erased[path] and old in judged.sure:
+                self._note(old, lost[old])
+            elif new[path] in self._erased[path]:
+                self._possible.add((old, self._file(lost[old]).digest))
+
+    def _take_foreign(self, erasure: Erasure) -> None:
+        """This host may not have heard of the rename, and then the file is live by its old name."""
+        marks = set(erasure.former)
+        for life in self._lives if marks else ():
+            for blob in life.blobs:
+                if erasure.former_mark(life.path, self._file(blob).digest) in marks:
+                    self._note(life.path, blob)
+        going_on = [life for life in self._lives if self._goes_on(life)]
+        for path in {e.path for e in going_on if not self._erased[e.path].isdisjoint(e.blobs)}:
+            with suppress(OSError):
+                now = successors.File(
+                    self._live.digest(path), partial(small_text, self._live, path)
                 )
+                is_free = erasure.former_mark(path) in marks
+                if erasure.former_mark(path, now.digest) in marks or (
+                    is_free and self._is_like(path, now)
+                ):
+                    self._same.live.remove(path)
+                    self._same.old_names.setdefault(None, set()).add(path)
+
+    def _report(self, erased: Collection[int | None]) -> None:
+        """Of other files, equal versions go unless the file is live. The rest is named."""
+        doubtful = {p for p, digest in self._possible if digest not in self._same.digests}
+        for life in self._others():
+            equal = [row for row in life.rows if row.blob in erased]
+            if not self._goes_on(life):
+                self._same.versions.update(equal)
+            if equal and not self._same.versions.issuperset(life.rows):
+                doubtful.add(life.path)
+        self._plan.not_reached += [
+            f"the history of {path}, which may be the same file and needs its own --path"
+            for path in sorted(doubtful - self._taken)
+        ]
+
+    def _find_in_sources(self) -> None:
+        """The copies and held changes that still have the file under an earlier name."""
+        same = self._same
+        leases = {row.id: row.source for row in table.held(self._db)}
+        for source in (each for each in sources(self._db) if each != HUB):
+            bases = Bases(self._db, source)
+            for path, base in bases.all().items():
+                now = base.moved_to or path
+                file = successors.File(base.digest, partial(bases.raw_text, path))
+                if not self._plan.takes(path) and (
+                    self._plan.takes(now)
+                    or (base.digest in same.former.get(path, ()) and not self._is_live(path, file))
+                    or (now not in same.live and self._is_like(now, file))
+                ):
+                    for each in source, leases.get(source, source):
+                        same.old_names.setdefault(each, set()).add(path)
+
+    def _is_live(self, path: str, file: successors.File) -> bool:
+        with suppress(OSError):
+            return path in self._same.live and self._live.digest(path) == file.digest
+        return True
 
 
-def _lives(rows: list[VersionRow]) -> list[_Life]:
+def _in_history(rows: Iterable[VersionRow]) -> list[_Life]:
     by_path: dict[str, list[_Life]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.since):
         lives = by_path[row.path]
-        if lives and lives[-1][-1].until == row.since:
-            lives[-1].append(row)
-        else:
-            lives.append([row])
+        if not (lives and lives[-1].rows[-1].until == row.since):
+            lives.append(_Life(row.path))
+        lives[-1].rows.append(row)
+        lives[-1].blobs.append(row.blob)
+        lives[-1].is_open = row.until is None
     return [life for lives in by_path.values() for life in lives]
 
 
-def _goes_on(life: _Life, live: Collection[str]) -> bool:
-    return life[-1].until is None and life[-1].path in live
+def _in_changes(steps: Iterable[Step]) -> list[_Life]:
+    by_path: dict[str, list[_Life]] = defaultdict(list)
+    for step in steps:
+        lives = by_path[step.path]
+        if not (lives and step.before):
+            lives.append(_Life(step.path))
+        lives[-1].blobs += [each.blob for each in (step.before, step.after) if each]
+        lives[-1].is_open = step.after is not None
+    return [life for lives in by_path.values() for life in lives]
 
 
 def _was_renamed(life: _Life, heirs: list[tuple[int | None, int]]) -> bool:
@@ -99,7 +250,8 @@ def _was_renamed(life: _Life, heirs: list[tuple[int | None, int]]) -> bool:
 
     Each heir is a blob, with the snapshot in which it appeared.
     """
-    last = life[-1]
     return any(
-        blob == last.blob and last.since < since <= (last.until or _NOW) for blob, since in heirs
+        blob == last.blob and last.since < since <= (last.until or _NOW)
+        for last in life.rows[-1:]
+        for blob, since in heirs
     )

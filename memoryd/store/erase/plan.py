@@ -93,6 +93,10 @@ class SameContent:
     """Those in history that go with it."""
     live: set[str] = field(default_factory=set)
     """The paths of the store's live files. Another file that is live is named, and never erased."""
+    former: dict[str, set[str]] = field(default_factory=dict)
+    """The digests that it has had under each earlier name."""
+    old_names: dict[str | None, set[str]] = field(default_factory=dict)
+    """The earlier names that it still has: by lease or held change, and under None in the store."""
 
     def add(self, path: str, chunks: Iterable[bytes]) -> bool:
         """Returns whether it counts. Unrelated files share `{}`, or what git begins with."""
@@ -135,13 +139,15 @@ class Plan:
     """Known once the whole family is planned."""
     foreign: digest.Erasure | None = None
     """The other host's erasure that it applies, if it does."""
+    warn_writers: Callable[[str | None], None] = lambda lease: None
+    """Told before a file goes that may be open for writing: in a lease's home, or in the store."""
     _taken: set[str] = field(default_factory=set)
 
     def remembered(self) -> digest.Erasure | None:
         """The erasure as a copy remembers it."""
         path, text = self.selection.path, self.selection.text
         if not (path or text):
-            return self.foreign
+            return self.foreign and replace(self.foreign, former=[])
         ignore_case = bool(text and text.ignore_case)
         request = Erase(
             str(self.store), path=path, text=text.text if text else None, ignore_case=ignore_case
@@ -169,6 +175,9 @@ class Plan:
     def is_named(self, path: str, header: Header | None = None) -> bool:
         """Whether the name alone must go, and with it whatever is stored under it."""
         return self.takes(path, header) or self.selection.is_in_name(path)
+
+    def is_old_name(self, source: str | None, path: str) -> bool:
+        return path in self.same.old_names.get(source, ())
 
     def cut(self, path: str, content: bytes) -> Cut | None:
         return self.selection.cut(path, content, self.runtime)

@@ -118,7 +118,7 @@ class MergeBases(Location):
         doomed = [
             (source, content.path)
             for source, content in self._each()
-            if plan.is_named(content.path) or plan.search("merge bases", content)
+            if _goes(plan, source, content.path) or plan.search("merge bases", content)
         ]
         renamed = self._renamed(plan)
         if renamed:
@@ -155,13 +155,17 @@ class MergeBases(Location):
         with self.store.database() as db, db.write():
             for source, path in doomed:
                 bases = Bases(db, source)
-                if plan.is_named(path):
+                if _goes(plan, source, path):
                     bases.remove([path])
                 elif base := bases.get(path):
                     cut = plan.cut(path, bases.raw_text(path) or b"")
                     left = cut.content if cut else b""
                     digest = hashlib.sha256(left).hexdigest()
                     bases.set(path, replace(base, digest=digest, stamp=None), left)
+
+
+def _goes(plan: Plan, source: str, path: str) -> bool:
+    return plan.is_named(path) or plan.is_old_name(source, path)
 
 
 @dataclass

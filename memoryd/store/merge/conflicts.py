@@ -5,7 +5,8 @@ conflicts/ID/files/PATH    the content
 conflicts/ID/base/PATH     what both sides came from, if it is a text and that is known
 conflicts/resolved/...     see `losing_sides`
 
-An id is a digest of the paths and their content, so keeping the same thing again changes nothing.
+Keeping the same thing again changes nothing. An id says nothing of the content, since it outlasts
+an erasure: it is random, but for three digits by which a path's conflicts are found.
 Two copies never share a conflict, since each replaces its own as its task goes on.
 """
 
@@ -70,8 +71,7 @@ def keep(
     base: bytes | None = None,
 ) -> Conflict:
     """Move durable files out of staging, into a conflict."""
-    content = json.dumps([(path, staged.digest(path)) for path in sorted(paths)])
-    id = hashlib.sha256(f"{content}{origin.copy or ''}".encode()).hexdigest()[:12]
+    id = _id_for(store, {path: staged.digest(path) for path in paths}, origin.copy)
     with store.folder() as folder:
         if folder.is_folder(f"conflicts/{id}"):
             folder.sync("conflicts")
@@ -114,6 +114,21 @@ def drop(store: Store, id: str) -> None:
     with store.folder() as folder, store.staging() as scratch:
         folder.move(f"conflicts/{id}", scratch, "old")
         folder.sync("conflicts")
+
+
+def _id_for(store: Store, digests: dict[str, str], copy: str | None) -> str:
+    """That of an open conflict with just these files, or else a new one."""
+    mark = hashlib.sha256(json.dumps(sorted(digests)).encode()).hexdigest()[:3]
+    released = hashlib.sha256(json.dumps(sorted(digests.items())).encode()).hexdigest()[:12]
+    for id in ids(store):
+        if id.endswith(mark) or id == released:  # Release 0.1 made ids in that way.
+            with suppress(OSError, ValueError, AttributeError), _open(store, id) as folder:
+                is_its = json.loads(folder.read("about.json")).get("copy") == copy
+                with folder.child("files") as kept:
+                    has = {each.path: kept.digest(each.path) for each in Scan.of(kept).files}
+                if is_its and has == digests:
+                    return id
+    return os.urandom(5).hex()[:9] + mark
 
 
 def set_path(store: Store, holder: str, path: str) -> None:

@@ -147,10 +147,10 @@ def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
     lease = daemon.client.mount("coder", home, mode="copy")
     rename(daemon, "d.md", "e.md")
 
-    erased = daemon.client.erase("coder", path="e.md", force=True)
+    daemon.client.erase("coder", path="e.md", force=True)
 
     assert (holding(daemon.state, "zebra"), daemon.conflicts("coder")) == ([], [])
-    assert f"{home}/memories/d.md" in " ".join(erased.not_reached)
+    assert tree(home / "memories") == {}
     lease.release()
     assert daemon.files("coder") == {}
 
@@ -164,3 +164,84 @@ def test_a_backup_beside_a_single_file_is_named(daemon, home, mode, selection):
     tree(home, backups | {"work.md": "zebra\n"})
     said = " ".join(daemon.client.erase("coder", **selection, force=True).not_reached)
     assert all(f"{home}/{name}" in said for name in backups) and "work.md" not in said
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_displaced"), [("copy", False), ("review", False), ("link", False), ("link", True)]
+)
+def test_a_task_that_has_the_erased_file_open_is_told(daemon, home, mode, is_displaced):
+    daemon.seed("coder", {"a.md": "zebra\n"})
+    lease = daemon.client.mount("coder", home, mode=mode)
+    other = daemon.client.mount("coder", daemon.home(), mode="copy")
+    with (home / "memories/a.md").open("a") as file:
+        if is_displaced:
+            daemon.seed("coder", {"a.md": "zebra\nmore\n"}, mode="copy")
+        daemon.client.erase("coder", path="a.md", force=True)
+        file.write("later\n")
+    daemon.restart()
+    assert "had it open" in " ".join(daemon.client.release(lease.lease).warnings)
+    assert daemon.client.release(other.lease).warnings == []
+
+
+NOTES = "".join(f"zebra number {n} has stripes\n" for n in range(6))
+
+
+def test_a_displaced_file_goes_under_its_old_name(daemon, home):
+    daemon.seed("coder", {"d.md": NOTES})
+    lease = daemon.client.mount("coder", home)
+    with (home / "memories/d.md").open("a") as file:
+        rename(daemon, "d.md", "e.md", "copy")
+        daemon.client.erase("coder", path="e.md", force=True)
+        assert holding(daemon.state, "zebra") == []
+        file.write("later\n")
+    lease.release()
+    assert daemon.files("coder") == {"d.md": "later\n"}
+
+
+@pytest.mark.parametrize("mode", ["copy", "review"])
+@pytest.mark.parametrize("edited", ["never", "before the rename", "after the rename"])
+def test_a_copy_brings_nothing_back_under_the_old_name(daemon, home, mode, edited):
+    daemon.seed("coder", {"d.md": NOTES})
+    lease = daemon.client.mount("coder", home, mode=mode)
+    for moment in "before the rename", "after the rename":
+        if moment == edited:
+            tree(home / "memories", {"d.md": NOTES + "zebra too\n"})
+            daemon.client.changes("coder")
+        if moment == "before the rename":
+            rename(daemon, "d.md", "e.md")
+
+    daemon.client.erase("coder", path="e.md", force=True)
+
+    assert holding(daemon.state, "zebra") == holding(home, "zebra") == []
+    daemon.restart()
+    tree(home / "memories", {"d.md": NOTES + "mine\n"})
+    assert "is left out" in " ".join(daemon.client.release(lease.lease).warnings)
+    for change in daemon.client.changes("coder", state="held").changes:
+        daemon.client.approve("coder", change.id)
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"d.md": "mine\n"}, [])
+
+
+@pytest.mark.parametrize("reused", [{}, {"d.md": "another file\n"}], ids=["free", "reused"])
+def test_a_file_that_was_renamed_and_edited_at_once_is_followed(daemon, home, reused):
+    daemon.probe("skip", "notice writes")
+    daemon.seed("coder", {"d.md": "zebra at first\n", "gone.md": "unrelated\n"})
+    daemon.seed("coder", {"d.md": NOTES})
+    with daemon.client.mount("coder", home):
+        for name in "d.md", "gone.md":
+            (home / "memories" / name).unlink()
+        tree(home / "memories", {"e.md": NOTES + "one more\n"})
+    daemon.seed("coder", reused)
+    daemon.client.erase("coder", path="e.md")
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == (reused, [])
+    assert holding(daemon.state, "unrelated")
+
+
+def test_a_rename_that_only_changes_remember_is_followed(stopped):
+    daemon = stopped.start(history__keep_last=1, history__keep_daily=0, history__keep_weekly=0)
+    for text in "zebra at first\n", NOTES:
+        daemon.seed("coder", {"d.md": text})
+    rename(daemon, "d.md", "e.md")
+    for number in range(3):
+        daemon.seed("coder", {"e.md": f"zebra {number}\n"})
+    daemon.client.erase("coder", path="e.md")
+    assert holding(daemon.state, "zebra") == []
