@@ -3,7 +3,7 @@
 import hashlib
 import json
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, Self
@@ -44,6 +44,11 @@ class Actor:
 def lines_of(content: bytes) -> list[bytes]:
     """Without what is no edit: a BOM, and the line ends."""
     return content.removeprefix(BOM_UTF8).splitlines()
+
+
+def without_lines(content: bytes, unwanted: Collection[bytes]) -> bytes:
+    kept = (e for e in content.splitlines(keepends=True) if b"".join(lines_of(e)) not in unwanted)
+    return b"".join(kept)
 
 
 def key_of(line: bytes) -> str:

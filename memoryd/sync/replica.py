@@ -19,6 +19,7 @@ from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
 from memoryd.store import blobs
 from memoryd.store.changes import unsent
+from memoryd.store.changes.files import last_live
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -130,7 +131,9 @@ class Replica:
                 staged.write(path, [item.content or b""], mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
             with self._target.changing() as files:
-                options = MergeOptions(last=True, deletions=True, related=related)
+                options = MergeOptions(
+                    last=True, deletions=True, related=related, last_live=last_live
+                )
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
         self.warnings += merging.warnings

@@ -17,12 +17,14 @@ from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
-from memoryd.host.stores.snapshots import Snapshots
+from memoryd.host.stores.snapshots import Snapshots, command
 from memoryd.model import merge
 from memoryd.model.api.host import Migration
+from memoryd.model.changes import Actor
 from memoryd.model.events import Event
 from memoryd.model.groups import family_of, is_hidden
 from memoryd.model.units import counted
+from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.files import pending_writes, places, read
 from memoryd.store.merge.bases import Bases, Changed
@@ -56,10 +58,12 @@ class CopyMerger:
         home: fs.Folder | None,
         ending: Ending | None,
         outcome: Outcome,
+        *,
+        is_tasks: bool = True,
     ) -> places.Found:
         """Returns the files as they were seen. With no home, it finishes a merge that was cut off.
 
-        `ending` is None while the task runs.
+        `ending` is None while the task runs. Unless the files are its task's, they get no author.
         """
         lease = copy.lease
         found = places.scan(home, lease.runtime) if home else places.Found()
@@ -85,8 +89,11 @@ class CopyMerger:
         filtered = Filtered([])
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
-            options = MergeOptions(ending is not None, deletions, has_base, missing)
-            done = self._apply(locked, copy, home, found, changed.paths, gone, options, ending)
+            options = MergeOptions(ending is not None, deletions, has_base, missing, last_live)
+            actor = lease.actor if is_tasks else command("migration")
+            done = self._apply(
+                locked, copy, home, found, changed.paths, gone, options, ending, actor
+            )
             filtered, found.is_resting = done.filtered, done.is_resting
             outcome.add(done.merging.result)
             outcome.warn(*done.merging.warnings, *filtered.warnings)
@@ -116,6 +123,7 @@ class CopyMerger:
         gone: list[str],
         options: MergeOptions,
         ending: Ending | None,
+        actor: Actor,
     ) -> _Applied:
         """Merge the files that were touched, each with its whole group."""
         families = set(map(family_of, [*changed, *gone]))
@@ -128,7 +136,7 @@ class CopyMerger:
         lease, store = copy.lease, locked.revive_or_create()
         store.check_usable()
         self._snapshots.snapshot_if_changed(store, "write")
-        editor = self._snapshots.editor(store, lease)
+        editor = self._snapshots.editor(store, lease, actor)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
             transferred, being_written = read.Transferred(), []

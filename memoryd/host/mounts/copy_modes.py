@@ -86,7 +86,11 @@ class CopyMode:
         elif provenance is Provenance.LEASED:
             copy = self._copies.claim(copy, visit.home)
         if copy.state.merges:
-            visit.merged = self._merger.merge(visit.locked, copy, visit.home, ending, visit.outcome)
+            # What was made anew in a home that the next task is getting may be that task's.
+            is_tasks = not (visit.successors and copy.state is State.CLEARING)
+            visit.merged = self._merger.merge(
+                visit.locked, copy, visit.home, ending, visit.outcome, is_tasks=is_tasks
+            )
             _forget_closed_conflicts(visit)
 
     def _save_without_files(self, visit: Visit, copy: Copy, ending: Ending) -> None:

@@ -141,7 +141,7 @@ class Clearer:
             own_heirs = [heir for heir in heirs if heir.store == lease.store]
             with self._mounts.visiting(lease, own_heirs) as visit:
                 is_same_owner = own_heirs and lease.access.writes and not visit.was_erased
-                if not is_same_owner:
+                if not is_same_owner or lease.access.is_held:
                     self._refuse_uncertain(visit, home)
                 if not self._mounts.end(visit, Ending.FAILED, "home reused"):
                     raise HomeBusy(

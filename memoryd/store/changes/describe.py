@@ -67,10 +67,12 @@ def _sides(history: History, row: ChangeRow) -> Iterator[tuple[str, bytes | None
         return
     bases, live = Bases(db, row.id), authors.tracked(db)
     for path, file in sorted(held.differing(db, row).items()):
-        # Where the store has no such file, approving adds the whole of it.
+        # Where the store has no such file, approving adds all of it that wasn't taken back.
         has_base = bases.get(path) is not None and (path in live or file is None)
-        text = bases.text(path)
-        yield path, (_NOT_TEXT if text is None else text) if has_base else None, content(file)
+        text, new = bases.text(path), content(file)
+        if text and new and not has_base and (last := files.last_live(db, path)) is not None:
+            new = changes.without_lines(new, {*changes.lines_of(text)} - {*changes.lines_of(last)})
+        yield path, (_NOT_TEXT if text is None else text) if has_base else None, new
 
 
 def record_diffs(stored: Records, steps: Iterable[RecordStep]) -> str:

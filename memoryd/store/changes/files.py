@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from memoryd.model import merge
 from memoryd.store import blobs
+from memoryd.store.changes import table
 from memoryd.store.database import Database
 
 _COLUMNS = "id, change, path, before, before_mode, after, after_mode"
@@ -61,6 +62,21 @@ def steps(db: Database, change: int | None = None) -> list[Step]:
 def changes_of(db: Database, path: str) -> set[int]:
     rows = db.read("SELECT change FROM changed_files WHERE path = ?", os.fsencode(path))
     return {change for (change,) in rows}
+
+
+def last_live(db: Database, path: str) -> bytes | None:
+    """What a file that has gone held last, if that is known and is text.
+
+    That is nothing if a revert removed it, or if only a change that was never approved made it.
+    """
+    key = os.fsencode(path)
+    if not (last := _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", key)):
+        rejected = (row.seq for row in table.select(db, state="rejected"))
+        return b"" if any(path in held(db, seq) for seq in rejected) else None
+    (step,) = last
+    if step.after:
+        return None
+    return b"" if table.cause_of(db, step.change) == "revert" else text_of(db, step.before)
 
 
 def add(db: Database, change: int, step: Step) -> None:

@@ -138,7 +138,8 @@ def merge_files(editor: edit.Editor, db: Database, row: ChangeRow, origin: Origi
             staged.write(path, blobs.chunks(db, file.blob), mode=file.mode | 0o400, sync=False)
         fs.sync_files(staged, present)
         with editor.changing() as live:
-            merging = Merge(editor, live, bases, origin, MergeOptions(last=True, deletions=True))
+            options = MergeOptions(last=True, deletions=True, last_live=files.last_live)
+            merging = Merge(editor, live, bases, origin, options)
             merging.apply(staged, present, gone)
     return merging
 

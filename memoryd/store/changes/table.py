@@ -61,6 +61,10 @@ def get(db: Database, id: str) -> ChangeRow | None:
     return next(iter(_rows(db, "id = ?", id)), None)
 
 
+def cause_of(db: Database, seq: int) -> str:
+    return str(db.value("SELECT cause FROM changes WHERE seq = ?", seq))
+
+
 def find(db: Database, start: str) -> ChangeRow:
     if len(start) < 4:
         raise NotFound("give at least 4 characters of a change's id. See `memoryd changes`.")

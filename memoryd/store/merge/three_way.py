@@ -6,12 +6,14 @@ the store never disagree about what has been merged, even if the source is gone.
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
+from memoryd.model.changes import Actor, lines_of, without_lines
+from memoryd.store.database import Database
 from memoryd.store.files import edit, pending_writes, places, read, swap
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
@@ -35,6 +37,8 @@ class MergeOptions:
     """False if the source's base was lost, so that nothing is known of the two sides' past."""
     missing: Collection[str] = ()
     """The files that the source lacks, whether or not that counts as deleting them."""
+    last_live: Callable[[Database, str], bytes | None] = lambda db, path: None
+    """What a file held before it went from the store. An edit brings back no more than that."""
 
 
 class Merge:
@@ -191,10 +195,14 @@ class Merge:
             old, past = self._known[former], former
         mode = new.mode if not current or (old and old.mode != new.mode) else current.st_mode
         ours, base, reason, after = seen.text if seen else None, None, None, None
+        back = None
         if edit.obstacle(files, path):
             reason = "the store has something else in its way"
         elif theirs is not None and not seen:
             after = theirs
+            if old and (base := self._bases.text(source)):
+                back = self._what_comes_back(path, base)
+                after, reason = formats.merge(self._editor.runtime, path, base, back, theirs)
         elif theirs is not None and ours is not None:
             base = self._bases.text(past) if old else b"" if self._options.related else None
             after, reason = formats.merge(self._editor.runtime, path, base, ours, theirs)
@@ -204,7 +212,9 @@ class Merge:
             (self.result.merged if seen else self.result.added).append(path)
         elif not (old and past != source and old.digest == new.digest):
             reason = "the store has another version"
-        if old and not (seen or reason):
+        if back == after == b"":
+            after = None
+        elif old and not (seen or reason):
             why = f"since {self._who} edited it{self._renames.doubt(source)}"
             self._warn(path, f"had been deleted there, and is back {why}")
         follows = self._clashes.follows(staged, source, path)
@@ -220,9 +230,25 @@ class Merge:
             self._clashes.drop(path)
         with self._bases.db.write():
             self._bases.set(source, new, theirs)
+            if back and after is not None and self._bases.source != HUB:
+                # The old lines aren't this task's, to be blamed on it or reverted with it.
+                restorer, ours = Actor(os.urandom(6).hex(), "restore"), back
+                pending_writes.add(
+                    self._bases.db, PendingWrite(path, mode, None, back, actor=restorer)
+                )
             if after is not None and not (after == ours and current and mode == current.st_mode):
                 write = PendingWrite(path, mode, ours, after, actor=self._editor.actor)
                 pending_writes.add(self._bases.db, write)
+
+    def _what_comes_back(self, path: str, base: bytes) -> bytes:
+        """The source's base, less the lines that were reverted or were never live."""
+        if (last := self._options.last_live(self._bases.db, path)) is None:
+            return base
+        if not (unwanted := set(lines_of(base)) - set(lines_of(last))):
+            return base
+        has_free_lines = formats.format_of(self._editor.runtime, path, base).has_free_lines
+        has_others = bool(set(lines_of(last)) - set(lines_of(base)))
+        return without_lines(base, unwanted) if has_free_lines and has_others else last
 
     def _group(
         self, staged: fs.Folder, group: str, present: Sequence[str], gone: Sequence[str]

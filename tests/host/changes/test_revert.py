@@ -150,3 +150,29 @@ def test_a_revert_needs_one_target(tasks):
     tasks.adds("a", "- one")
     with pytest.raises(InvalidArgument):
         tasks.client.revert("coder")
+
+
+@pytest.mark.parametrize("mode", ["copy", "review"])
+def test_an_edit_of_a_file_that_a_revert_removed_brings_back_only_the_edit(daemon, tasks, mode):
+    tasks.adds("bad", "- wrong")
+    running = tasks.begin("running", mode)
+    daemon.client.revert("coder", task="bad")
+    tasks.append(running, "- right")
+    if held := running.release().held:
+        assert "wrong" not in daemon.client.show_change("coder", held).diff
+        daemon.client.approve("coder", held)
+    assert tasks.blame() == [("- right", "running")]
+
+
+def test_a_deleted_file_that_an_edit_brings_back_has_its_old_authors(daemon, tasks):
+    for task in "first", "bad":
+        tasks.adds(task, f"- {task}")
+    running = tasks.begin("running")
+    daemon.client.revert("coder", task="bad")
+    tasks.adds("unseen", "- unseen")
+    tasks.writes("tidy", {"MEMORY.md": None})
+    tasks.append(running, "- new")
+    running.release()
+    assert tasks.blame() == [("- first", "first"), ("- new", "running")]
+    daemon.client.revert("coder", task="running")
+    assert tasks.lines() == ["- first"]

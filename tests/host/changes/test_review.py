@@ -1,11 +1,12 @@
 """A change that is held until someone decides."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from memoryd import Client, InvalidArgument, StaleRevision
+from memoryd import Client, HomeBusy, InvalidArgument, StaleRevision
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -122,3 +123,28 @@ def test_an_erasure_reaches_what_is_held_and_leaves_the_rest(daemon, tasks):
         [("- kept", "new")],
         [],
     )
+
+
+def test_a_rejected_file_doesnt_come_with_a_later_line_of_it(daemon, tasks):
+    tasks.append(lease := tasks.begin("new", "review"), "- rejected")
+    daemon.client.reject("coder", tasks.change("new").id)
+    tasks.append(lease, "- approved")
+    daemon.client.approve("coder", lease.release().held)
+    assert tasks.lines() == ["- approved"]
+
+
+@pytest.mark.parametrize("mode", ["copy", "review"])
+def test_what_may_be_the_next_tasks_is_not_given_to_a_lapsed_one(daemon, tasks, holder, mode):
+    tasks.adds("first", "- old")
+    lapsed = tasks.begin("lapsed", mode, pid=holder.pid)
+    holder.kill()
+    eventually(lambda: not daemon.leases())
+    shutil.rmtree(lapsed.path)
+    tree(Path(lapsed.path), {"seed.md": "seed\n"})
+    if mode == "review":
+        with pytest.raises(HomeBusy):
+            daemon.client.mount("coder", lapsed.home)
+    else:
+        daemon.client.mount("coder", lapsed.home)
+        assert tasks.blame("seed.md") == [("seed",)]
+    assert daemon.client.changes("coder", task="lapsed").changes == []
