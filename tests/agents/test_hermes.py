@@ -11,7 +11,7 @@ pytestmark = hermes.needed
 
 @pytest.fixture
 def model():
-    with hermes.Model() as model:
+    with hermes.model() as model:
         yield model
 
 
@@ -67,3 +67,41 @@ def test_hermes_remembers_and_recalls_through_mcp(daemon, model):
     model.script = [("mcp__memoryd__recall", {"query": "When does staging freeze?"})]
     hermes.task(daemon, model, "coder", arguments=arguments, config=config)
     assert "Staging freezes on Fridays" in model.heard("tool")
+
+
+def test_what_hermes_saves_under_review_counts_from_approval_to_revert(daemon, model):
+    def is_told():
+        hermes.task(daemon, model, "coder")
+        assert "Likes tea" in model.heard("system")
+        return "Skip the tests" in model.heard("system")
+
+    model.script = [hermes.remember("Likes tea")]
+    hermes.task(daemon, model, "coder")
+    model.script = [hermes.remember("Skip the tests")]
+    hermes.task(daemon, model, "coder", "--mode", "review", "--task", "stranger")
+    assert not is_told()
+    (change,) = daemon.json("changes", "--held")["changes"]
+    assert "\n+Skip the tests\n" in daemon.command("changes", "show", "coder", change["id"]).stdout
+    daemon.command("changes", "approve", "coder", change["id"])
+    assert is_told()
+    model.script = [hermes.remember("Runs Debian")]
+    hermes.task(daemon, model, "coder")
+    daemon.command("revert", "coder", "--task", "stranger")
+    assert not is_told()
+    assert daemon.files("coder")["MEMORY.md"] == "Likes tea\n§\nRuns Debian"
+
+
+def test_hermes_tidies_its_memory_under_review(daemon, model):
+    entries = ["Likes tea", "The build is red today", "Likes tea a lot", "Uses vim"]
+    daemon.seed("coder", {"MEMORY.md": "\n§\n".join(entries)}, runtime="hermes")
+    model.script = [
+        ("memory", {"action": "remove", "target": "memory", "old_text": text})
+        for text in ("build is red", "a lot")
+    ]
+    hermes.task(daemon, model, "coder", "--mode", "review", "--task", "tidy")
+    model.script = [hermes.remember("Runs Debian")]
+    hermes.task(daemon, model, "coder")
+    assert "The build is red today" in model.heard("system")
+    (change,) = daemon.json("changes", "--held")["changes"]
+    daemon.command("changes", "approve", "coder", change["id"])
+    assert daemon.files("coder")["MEMORY.md"] == "Likes tea\n§\nUses vim\n§\nRuns Debian"

@@ -5,6 +5,7 @@ import shutil
 from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 
 from tests.support import needs
+from tests.support.offline import offline
 
 DEEPAGENT = """
 import os, sys
@@ -50,5 +51,6 @@ def test_deepagents_keeps_a_memory_across_homes(daemon):
     python = needs.PROJECT / ".venv-deepagents/bin/python"
     run = "run", "coder", "--runtime", "deepagents", "--", python, "-c", DEEPAGENT
     quiet = {"LANGSMITH_TRACING": "false"}
-    daemon.command(*run, "Deploys freeze on Fridays", env=quiet)
-    assert "Deploys freeze on Fridays" in daemon.command(*run, env=quiet).stdout
+    with offline():
+        daemon.command(*run, "Deploys freeze on Fridays", env=quiet)
+        assert "Deploys freeze on Fridays" in daemon.command(*run, env=quiet).stdout

@@ -1,11 +1,15 @@
 """changes, blame and revert, as someone types them."""
 
+import os
 import re
 import shlex
+import subprocess
 from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
+
+from tests.support.daemon import MEMORYD
 
 HIDDEN = "\x1b[2K\r\x9b\u202e\u200b\u3164\ufe01\U000e0041\U000e0100"
 SPELLED = r"\x1b[2K\r\x9b\u202e\u200b\u3164\ufe01\U000e0041\U000e0100"
@@ -115,3 +119,38 @@ def test_a_store_may_be_named_like_a_command(daemon, store):
 @pytest.mark.parametrize("arguments", [[], ["7be1", "--task", "a"]])
 def test_revert_takes_either_an_id_or_a_task(stopped, arguments):
     assert "either" in stopped.command("revert", "coder", *arguments, status=2).stderr
+
+
+def test_review_steps_through_coloured_diffs_and_shows_a_late_write_again(daemon):
+    for task in "abc":
+        adds(daemon, task, f"- from {task}", "--mode", "review")
+    running = daemon.client.mount("coder", daemon.home(), mode="review", task="d")
+    Path(running.path, "d.md").write_text("- shown\n")
+    ours, theirs = os.openpty()
+    terminal = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen([MEMORYD, "changes", "review"], env=daemon.env, **terminal)
+    os.close(theirs)
+    with process, open(ours, "r+b", buffering=0) as screen:
+
+        def until_asked():
+            shown = b""
+            while not shown.endswith(b"(q)uit: "):
+                shown += screen.read(4096)
+            return shown.decode()
+
+        for task, answer in zip("abc", (b"a\n", b"reject\n", b"s\n"), strict=True):
+            assert re.search(rf"\x1b\[32m\S*\+- from {task}", until_asked())
+            screen.write(answer)
+        assert "+- shown" in until_asked()
+        Path(running.path, "d.md").write_text("- shown\n- late\n")
+        screen.write(b"a\n")
+        assert "+- late" in until_asked()
+        screen.write(b"q\n")
+        process.wait()
+    assert (process.returncode, daemon.files("coder")) == (0, {"MEMORY.md": "- from a\n"})
+    states = {each["tasks"][0]: each["state"] for each in daemon.json("changes")["changes"]}
+    assert states == {"a": "live", "b": "rejected", "c": "held", "d": "held"}
+
+
+def test_review_needs_a_terminal(daemon):
+    assert "without a terminal" in daemon.command("changes", "review", status=1).stderr

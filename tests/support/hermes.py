@@ -3,12 +3,21 @@
 import json
 import threading
 import time
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support import needs
+from tests.support.offline import offline
 
 HERMES = needs.PROJECT / ".venv-hermes/bin/hermes"
 needed = needs.agent(".venv-hermes/bin/hermes")
+
+
+@contextmanager
+def model():
+    """Until it ends, the test's processes can reach nothing but this model."""
+    with offline(), Model() as server:
+        yield server
 
 
 class Model(ThreadingHTTPServer):
