@@ -68,6 +68,8 @@ def _erase(run, store, lines, **selection):
         return
     run.say(f"erase {store} {selection or 'wholly'}")
     ending = [task for task in run.tasks if task.has_in_place_of_a_link(lines)]
+    for task in ending:
+        task.may_have_ended = True
 
     def send(force):
         options = {"force": force, "request_id": run.request_id(), **selection}
@@ -131,7 +133,10 @@ def restore(run):
     options = {"force": bool(run.live(store)), "request_id": run.request_id()}
     undo = run.request(lambda client: client.restore(store, snapshot.id, **options)).undo
     run.counts["restores"] += 1
-    lines = [line for line in run.oracle.of(store) if line.path and line.id not in wanted]
+    for line in (run.oracle.lines[id] for id in wanted):
+        assert line.state in ("live", "reverted"), f"{line.state}, but {line} is in a snapshot"
+        line.state = "live"
+    lines = [line for line in run.oracle.live_of(store) if line.path and line.id not in wanted]
     if run.counts["kills"] == kills:  # Or else the undo may be of the restore's second try.
         before = _snapshot(run, store, undo)
         lines = [line for line in lines if line.id in before]

@@ -8,7 +8,7 @@ import os
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
@@ -24,7 +24,7 @@ class Fate(Enum):
     ERASED = "erased, so it is nowhere"
 
 
-@dataclass
+@dataclass(eq=False)
 class Line:
     id: str
     owner: str
@@ -35,6 +35,21 @@ class Line:
     fate: Fate = Fate.PENDING
     is_written: bool = False
     """False while a thread is still about to write it."""
+    state: str = "live"
+    """That of its change. A line that is held, rejected or reverted must not be live."""
+    is_from_a_copy: bool = False
+    is_stray: bool = False
+    """Whether it went straight into the store after its lease, when nothing tells whose it is."""
+    unwanted_by: set[str] = field(default_factory=set)
+    """The tasks that have deleted it under review."""
+
+    @property
+    def writer(self):
+        return str(int(self.id[2:8]))
+
+    def check_blame(self, tasks):
+        assert self.writer in tasks or not tasks or self.is_stray, f"{self} is blamed on {tasks}"
+        assert len(tasks) == 1 or not self.is_from_a_copy, f"a copy's {self} is blamed on {tasks}"
 
     @property
     def text(self):
@@ -83,6 +98,10 @@ class Oracle:
     def of(self, owner):
         return list(self._by_owner.get(owner, {}).values())
 
+    def live_of(self, owner):
+        """Those whose changes are live."""
+        return [line for line in self.of(owner) if line.state == "live"]
+
     def acknowledge(self, lines):
         for line in lines:
             if line.fate is Fate.PENDING:
@@ -112,7 +131,9 @@ class Oracle:
             folder = self.daemon.folder(owner, "trash")
         live = Counter(self._allowed(owner, ids_below(folder / "files")))
         conflicts = set(self._allowed(owner, ids_below(folder / "conflicts")))
-        kept = [line for line in self.of(owner) if line.fate is Fate.KEPT]
+        for line in (self.lines[id] for id in live):
+            assert line.state == "live", f"{line.state}, but {line} is live"
+        kept = [line for line in self.live_of(owner) if line.fate is Fate.KEPT]
         if in_place:
             live.update(self._allowed(owner, self._records(owner)))
         elif folder.exists():  # To read its records would bring it back from the trash.
@@ -137,7 +158,9 @@ class Oracle:
         """A task that has just begun sees only its own store's lines."""
         for path in task.paths:
             file = task.file(path)
-            list(self._allowed(task.owner_of(path), ((id, file) for id in ids_in(file))))
+            for id in self._allowed(task.owner_of(path), ((id, file) for id in ids_in(file))):
+                line = self.lines[id]
+                assert line.state == "live", f"{line.state}, but {line} is in {file}"
 
     def check_bytes(self):
         """No byte of the state folder is an erased line, or another owner's in a store's folder."""

@@ -6,7 +6,7 @@ a failure that depends on a race may need a few runs of its seed to show again.
 
 import time
 
-from tests.chaos import host_steps, task_steps
+from tests.chaos import change_steps, host_steps, task_steps
 from tests.chaos.runner import Runner
 
 WEIGHTS = {
@@ -22,6 +22,10 @@ WEIGHTS = {
     task_steps.lose_home: 1,
     task_steps.reuse_home: 7,
     task_steps.release_late: 2,
+    change_steps.blame: 2,
+    change_steps.approve: 5,
+    change_steps.reject: 2,
+    change_steps.revert: 3,
     host_steps.add_record: 3,
     host_steps.forget_record: 1,
     host_steps.erase_text: 3,
@@ -63,6 +67,7 @@ def _check(run, *, thorough):
     run.check_leases()
     run.oracle.check_stores()
     if thorough:
+        change_steps.check_changes(run)
         run.oracle.check_bytes()
         run.oracle.check_daemon()
 

@@ -143,6 +143,7 @@ class Runner:
     def lapse(self, task):
         """Have a lease end by itself, which saves what its home holds."""
         self.say(f"{'the holder exits' if task.holder else 'the TTL runs out'} for {task}")
+        task.may_have_ended = True
         if task.holder:
             task.end_holder()
         else:

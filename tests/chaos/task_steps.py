@@ -39,7 +39,7 @@ def _mount(run, task):
     conversation = run.pick(["issue-1", "issue-2"])
     is_taken = any(each.conversation == f"{task.store}/{conversation}" for each in run.tasks)
     has_one = task.runtime == "hermes" and task.home and not task.store.startswith("@")
-    run.mount(task, conversation if has_one and not is_taken else None)
+    run.mount(task, conversation if has_one and not is_taken and task.mode != "review" else None)
 
 
 def _working(run):
@@ -48,7 +48,7 @@ def _working(run):
 
 def begin(run):
     if len(run.tasks) < MOST_TASKS:
-        modes = "link", "link", "copy", "copy", "copy", "readonly", "direct"
+        modes = "link", "link", "copy", "copy", "copy", "review", "review", "readonly", "direct"
         task = _plan_task(run, run.pick(FILES), run.daemon.home(), modes)
         if run.chance(0.3):
             _seed(run, task)
@@ -86,12 +86,11 @@ def merge_under_a_writer(run):
 
 def delete_line(run):
     """Only in a copy: a task that rewrites a live file under no lock may itself lose lines."""
-    if task := run.pick(each for each in _working(run) if each.mode in ("copy", "readonly")):
+    if task := run.pick(each for each in _working(run) if each.mode not in ("link", "direct")):
         file = task.file(run.pick(task.text_paths))
         if line := run.oracle.lines.get(run.pick(ids_in(file))):
             run.say(f"{task} deletes {line.id} from {line.path}")
-            if task.mode == "copy":
-                run.oracle.delete([line])
+            task.deletes([line])
             edited = run.daemon.root / "edited"
             edited.write_text(file.read_text().replace(line.text, ""))
             edited.replace(file)
@@ -103,10 +102,10 @@ def delete_file(run):
         run.say(f"{task} deletes {path}")
         if task.reaches_store(path):
             run.stop_writers(task.store)
-            run.oracle.delete(line for line in run.oracle.of(task.store) if line.path == path)
+            run.oracle.delete(line for line in run.oracle.live_of(task.store) if line.path == path)
             file = file.resolve()
-        elif task.mode != "readonly":
-            run.oracle.delete(run.oracle.lines[id] for id in ids_in(file))
+        else:
+            task.deletes(run.oracle.lines[id] for id in ids_in(file))
         file.unlink(missing_ok=True)
 
 
@@ -159,7 +158,7 @@ def reuse_home(run):
     run.say(f"reuse the home of {old}: {how}")
     run.counts["reused homes"] += 1
     home, is_cleared = _prepare_home(run, old.home, how), how not in ("as left", "moved")
-    task = _plan_task(run, old.runtime, home, ["link", "copy", "copy", "readonly"])
+    task = _plan_task(run, old.runtime, home, ["link", "copy", "copy", "review", "readonly"])
     # In a home as it was left, a seed file would go into the old task's link or copy.
     is_seeded = (is_cleared or was_released) and _seed(run, task)
     try:

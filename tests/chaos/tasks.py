@@ -39,6 +39,8 @@ class Task:
     """The conversation's store."""
     is_live: bool = False
     """Whether the daemon should list its lease."""
+    may_have_ended: bool = False
+    """Set before its lease is made to end under its writers."""
     is_erased: bool = False
     """Whether an erasure took its whole store, or ended its lease."""
     may_be_forgotten: bool = False
@@ -86,9 +88,20 @@ class Task:
     def new_line(self, path, how):
         fate = Fate.DROPPED if self.mode == "readonly" else Fate.PENDING
         origin = f"{how} by {self}"
-        return self.oracle.new(
+        line = self.oracle.new(
             self.number, next(self._numbers), self.owner_of(path), path, origin, fate
         )
+        line.state = "held" if self.mode == "review" else "live"
+        line.is_from_a_copy = self.mode in ("copy", "review") and self.is_live
+        return line
+
+    def deletes(self, lines):
+        """From its home. Under review, a live line stays until that is approved."""
+        for line in lines:
+            if self.mode == "review":
+                line.unwanted_by.add(str(self.number))
+            if self.mode in ("copy", "link") or line.state in ("held", "rejected"):
+                self.oracle.delete([line])
 
     def append(self, path, how="appended"):
         line, file = self.new_line(path, how), self.file(path)
@@ -102,6 +115,7 @@ class Task:
             with file.open("a") as out:
                 out.write(line.text)
         line.is_written = True
+        line.is_stray = written is self.in_store and not self.is_live
         written.append(line)
 
     def stop_writers(self):
@@ -157,7 +171,9 @@ class Writer(threading.Thread):
 
     def _put(self, out, how):
         line = self.task.new_line(self.path, how)
+        line.is_stray = True
         out.write(line.text.encode())
+        line.is_stray = self.task.may_have_ended
         line.is_written = True
         self.task.in_store.append(line)
 

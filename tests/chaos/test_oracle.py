@@ -50,3 +50,18 @@ def test_an_erased_line_that_only_history_has_is_noticed(daemon, oracle, line):
     oracle.check_stores()
     with pytest.raises(AssertionError, match="erased"):
         oracle.check_bytes()
+
+
+@pytest.mark.parametrize("state", ["held", "rejected", "reverted"])
+def test_a_live_line_whose_change_is_not_live_is_noticed(oracle, line, state):
+    line.state = state
+    with pytest.raises(AssertionError, match=state):
+        oracle.check_stores()
+
+
+@pytest.mark.parametrize("tasks", [["2"], ["1", "2"], []])
+def test_a_wrong_or_unsure_author_of_a_copys_line_is_noticed(line, tasks):
+    line.is_from_a_copy = True
+    line.check_blame(["1"])
+    with pytest.raises(AssertionError, match="blamed"):
+        line.check_blame(tasks)
