@@ -23,6 +23,8 @@ class Handover:
     lease: Lease
     place: Place
     set_aside: bool
+    is_tasks: bool = True
+    """False if it may be the next task's, so that its lines get no author."""
 
     @classmethod
     def new(cls, lease: Lease, place: Place, *, set_aside: bool) -> "Handover":

@@ -82,19 +82,22 @@ class LinkMode(DirectMode):
         try:
             self._migrator.finish_in(visit.locked, lease, home, visit.outcome)
             if visit.claims_home:
-                self._rescue(visit, home)
+                is_doubtful = visit.successors and provenance is Provenance.UNCERTAIN
+                self._rescue(visit, home, is_tasks=not is_doubtful)
         except FAULTS as error:
             # While the folder is still in place, only the lease says whose it is.
             if ending.is_final or any(homes.is_real(home, place) for place in lease.places):
                 raise
             self._leases.emit(Event.MIGRATION_UNFINISHED, lease, error=str(explain(error)))
 
-    def _rescue(self, visit: Visit, home: fs.Folder) -> None:
+    def _rescue(self, visit: Visit, home: fs.Folder, *, is_tasks: bool) -> None:
         """Save what the agent has put in place of a link, or say that it can't be."""
         store = visit.locked.at()
         for place in visit.lease.places:
             if homes.is_real(home, place):
-                self._migrator.rescue(visit.locked, visit.lease, home, place, visit.outcome)
+                self._migrator.rescue(
+                    visit.locked, visit.lease, home, place, visit.outcome, is_tasks=is_tasks
+                )
             elif home.stat(place.home) and not homes.is_linked(home, place, store):
                 why = f"no longer leads to {store.name}, so what was written there isn't kept."
                 visit.outcome.leave(home.join(place.home), why)

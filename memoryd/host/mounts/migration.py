@@ -92,10 +92,17 @@ class Migrator:
         self._sweep(locked, handover, home, outcome, taken)
 
     def rescue(
-        self, locked: LockedStore, lease: Lease, home: fs.Folder, place: Place, outcome: Outcome
+        self,
+        locked: LockedStore,
+        lease: Lease,
+        home: fs.Folder,
+        place: Place,
+        outcome: Outcome,
+        *,
+        is_tasks: bool = True,
     ) -> None:
         """Save a real folder or file that an agent put in place of its link."""
-        handover = Handover.new(lease, place, set_aside=False)
+        handover = replace(Handover.new(lease, place, set_aside=False), is_tasks=is_tasks)
         self._swap(locked, handover, home)
         self._sweep(locked, handover, home, outcome, {})
 
@@ -201,7 +208,7 @@ class Migrator:
                 origin = Origin(lease.task, self._context.clock.now())
                 moved = [fs.Entry(os.path.join(prefix, each.path), each.stat) for each in entries]
                 with staged.child("store/files") as copy:
-                    target = self._snapshots.migrator(store, lease)
+                    target = self._snapshots.migrator(store, lease, is_tasks=handover.is_tasks)
                     result = no_base.take(target, copy, moved, origin, set_aside=handover.set_aside)
             self._index.update(store, store.scan())
         outcome.add(result)

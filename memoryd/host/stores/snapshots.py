@@ -77,9 +77,9 @@ class Snapshots:
             largest_kept=self._context.settings.history.max_file_size,
         )
 
-    def migrator(self, store: Store, lease: Lease) -> Editor:
+    def migrator(self, store: Store, lease: Lease, *, is_tasks: bool) -> Editor:
         """What a home held before its mount isn't the task's work."""
-        is_before = self._leases.find(lease.id) is None
+        is_before = not is_tasks or self._leases.find(lease.id) is None
         return self.editor(store, lease, command("migration") if is_before else None)
 
     def _linked_folders(self, store: Store) -> set[str]:

@@ -41,7 +41,8 @@ class Reversal:
         self._gaps = head.not_covered if head else {}
         steps = sorted((s for row in self._rows for s in files.steps(self._db, row.seq)), key=_id)
         by_path: dict[str, list[Step]] = {}
-        for step in reversed(steps):
+        # A file seems to go when the store gets a runtime that ignores it.
+        for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
             by_path.setdefault(step.path, []).append(step)
         header = self._history.header_of(self.before)
         for group, paths in groups.grouped(by_path, header).items():

@@ -176,3 +176,11 @@ def test_a_deleted_file_that_an_edit_brings_back_has_its_old_authors(daemon, tas
     assert tasks.blame() == [("- first", "first"), ("- new", "running")]
     daemon.client.revert("coder", task="running")
     assert tasks.lines() == ["- first"]
+
+
+def test_a_file_that_the_store_has_come_to_ignore_is_left_alone(daemon, tasks):
+    tasks.writes("first", {"MEMORY.md.lock": ""})
+    tasks.append(tasks.begin("linked", "link"), "- wrong")
+    tasks.begin("hermes", runtime="hermes").release()
+    daemon.client.revert("coder", task="linked")
+    assert (tasks.lines(), "MEMORY.md.lock" in daemon.files("coder")) == ([], True)

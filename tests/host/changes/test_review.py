@@ -1,12 +1,12 @@
 """A change that is held until someone decides."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
 from memoryd import Client, HomeBusy, InvalidArgument, StaleRevision
+from tests.chaos.tasks import remove
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -133,14 +133,14 @@ def test_a_rejected_file_doesnt_come_with_a_later_line_of_it(daemon, tasks):
     assert tasks.lines() == ["- approved"]
 
 
-@pytest.mark.parametrize("mode", ["copy", "review"])
+@pytest.mark.parametrize("mode", ["copy", "link", "review"])
 def test_what_may_be_the_next_tasks_is_not_given_to_a_lapsed_one(daemon, tasks, holder, mode):
     tasks.adds("first", "- old")
     lapsed = tasks.begin("lapsed", mode, pid=holder.pid)
     holder.kill()
     eventually(lambda: not daemon.leases())
-    shutil.rmtree(lapsed.path)
-    tree(Path(lapsed.path), {"seed.md": "seed\n"})
+    remove(folder := Path(lapsed.home, "memories"))
+    tree(folder, {"seed.md": "seed\n"})
     if mode == "review":
         with pytest.raises(HomeBusy):
             daemon.client.mount("coder", lapsed.home)
