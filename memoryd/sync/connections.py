@@ -11,7 +11,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from memoryd.model.errors import CannotStart, HubUnavailable, NewerFormat
-from memoryd.sync.schema import MIGRATIONS
+from memoryd.sync.schema import MIGRATIONS, OLDEST_READER
 
 T = TypeVar("T")
 Db = psycopg.Connection[tuple[Any, ...]]
@@ -77,7 +77,7 @@ class Connections:
         try:
             # After waiting for a lock, a statement must see what its holder committed.
             db.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
-            if _version(db) != len(MIGRATIONS):
+            if _format(db) < len(MIGRATIONS):
                 _migrate(db)
         except BaseException:
             db.close()
@@ -92,21 +92,27 @@ class Connections:
         return message
 
 
-def _version(db: Db) -> int:
+def _format(db: Db) -> int:
+    """The hub's. It may be newer than ours, as long as it only adds to one that we know."""
     tables = "SELECT 1 FROM pg_tables WHERE schemaname = 'memoryd' AND tablename = 'version'"
     row = db.execute(tables).fetchone() and db.execute("SELECT * FROM memoryd.version").fetchone()
-    return int(row[0]) if row else 0
+    if not row:
+        return 0
+    if (needed := row[0]) > len(MIGRATIONS):
+        raise NewerFormat(f"the hub has format {needed}, which is newer. Upgrade memoryd.")
+    return int(row[1] if len(row) > 1 else needed)
 
 
 def _migrate(db: Db) -> None:
     with db.transaction():
         db.execute("SELECT pg_advisory_xact_lock(%s)", [SCHEMA_LOCK])
-        if (version := _version(db)) > len(MIGRATIONS):
-            raise NewerFormat(f"the hub has format {version}, which is newer. Upgrade memoryd.")
+        if (version := _format(db)) >= len(MIGRATIONS):
+            return
         if version == 0:
             if not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'memoryd'").fetchone():
                 db.execute("CREATE SCHEMA memoryd")
             db.execute("CREATE TABLE memoryd.version AS SELECT 0 AS version")
         for script in MIGRATIONS[version:]:
             db.execute(script.encode())
-        db.execute("UPDATE memoryd.version SET version = %s", [len(MIGRATIONS)])
+        sql = "UPDATE memoryd.version SET version = %s, applied = %s"
+        db.execute(sql, (OLDEST_READER, len(MIGRATIONS)))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from memoryd.model import records
+from memoryd.model import credits, records
 from memoryd.model.erasing import goes_with, settings
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
@@ -41,7 +41,8 @@ def with_text(
         for text in texts:
             left = replace(left, content=left.content and _without(text, left, runtime))
         if left != item:
-            changed.append(_with_expiry(left))
+            authors = credits.after_cut(item.authors, item.content or b"", left.content or b"")
+            changed.append(replace(_with_expiry(left), authors=authors))
     return named, changed
 
 

@@ -129,20 +129,22 @@ class Exchange:
             # An older snapshot would be pushed as a change, and undo what was pulled since.
             cause = "write" if self._leases.of(name) else "found"
             snapshots.snapshot_if_changed(store, cause, strict=True)
+
+            def take_snapshot() -> None:
+                snapshots.take(store, "sync", store.scan(), operation=True)
+
             with self.replica(store) as replica:
                 if fetched.items or fetched.whole:
-                    with snapshots.around(store, "sync") as actor:
-                        merged = replica.take_pull(fetched, actor)
+                    with snapshots.around(store, "sync"):
+                        merged = replica.take_pull(fetched, take_snapshot)
                     with self._keeper.changing(store):
                         pass  # So that the index learns of the records, and their expiry.
                 else:
-                    replica.take_pull(fetched)
+                    replica.take_pull(fetched, take_snapshot)
                 if fetched.items or merged.conflicts:
                     counts = {"items": len(fetched.items), "warnings": len(replica.warnings)}
                     report(self._context, Event.PULLED, name, merged, **counts)
                 warnings += replica.warnings
-                if merged != Migration():  # What we push must be a snapshot of the merged files.
-                    snapshots.take(store, "sync", store.scan())
                 if replica.refetch_lost_files():
                     return None
                 if not (items := replica.prepare()):

@@ -23,6 +23,10 @@ class Item:
     """None is a tombstone."""
     mode: int = 0
     expires: str | None = None
+    host: str | None = None
+    """The one that pushed it. A host on release 0.1 gives neither this nor the authors."""
+    authors: str | None = None
+    """Of a file's lines, as `model.credits` encodes them."""
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,14 @@ from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
 TOMBSTONES = 10_000
 """Kept for each store. A host that is further behind than that fetches the store whole."""
 
-_COLUMNS = "kind, key, content, mode"
+_COLUMNS = """kind, key, content, mode,
+    CASE signed WHEN head THEN host END, CASE signed WHEN head THEN authors END"""
 _PUT = """
-    INSERT INTO memoryd.items VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s)
+    INSERT INTO memoryd.items VALUES (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
     ON CONFLICT (store, kind, sha256(key)) DO UPDATE SET head = excluded.head,
         place = excluded.place, content = excluded.content, mode = excluded.mode,
-        expires = excluded.expires"""
+        expires = excluded.expires, signed = excluded.signed, host = excluded.host,
+        authors = excluded.authors"""
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,10 @@ class Remote:
                 (SELECT sha256(family) FROM memoryd.items WHERE store = %(id)s AND head > %(since)s)
             ORDER BY head, place"""
         found = db.execute(sql.encode(), {"id": row.id, "since": since}, binary=True)
-        return [Item(*each[:4]) for each in found]
+        return [
+            Item(kind, key, content, mode, host=host, authors=authors)
+            for kind, key, content, mode, host, authors, *_ in found
+        ]
 
     def touch(self, db: Db, name: str) -> None:
         sql = "UPDATE memoryd.stores SET used = now() WHERE namespace = %s AND name = %s"
@@ -124,7 +129,8 @@ class Remote:
         def values(order: int, item: Item) -> tuple[Any, ...]:
             family = os.fsencode(family_of(os.fsdecode(item.key))) if item.kind == FILE else None
             where = row.id, item.kind, item.key, family, row.head + 1, order
-            return *where, item.content, item.mode, item.expires
+            signature = row.head + 1, item.host, item.authors
+            return *where, item.content, item.mode, item.expires, *signature
 
         with db.cursor() as cursor:
             cursor.executemany(_PUT, (values(*each) for each in enumerate(items)))

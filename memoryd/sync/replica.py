@@ -6,20 +6,22 @@ is sent, and becomes the new base only once it is known to have landed.
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
+from operator import attrgetter
 
 from memoryd import fs
 from memoryd.model import api, merge, records
 from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record
-from memoryd.model.changes import Actor
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
 from memoryd.store import blobs
 from memoryd.store.changes import unsent
 from memoryd.store.changes.files import last_live
+from memoryd.store.changes.records import recording_for
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -29,6 +31,7 @@ from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.records import hub_queues, notes, receive
 from memoryd.store.records.hub_queues import Outgoing
 from memoryd.store.records.table import EVEN_EXPIRED, Records
+from memoryd.sync.authorship import Senders, signed
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, digest_of
 from memoryd.sync.store_settings import SharedSettings
 
@@ -78,9 +81,8 @@ class Replica:
 
     # Pulling
 
-    def take_pull(self, fetched: Fetched, actor: Actor | None = None) -> Migration:
+    def take_pull(self, fetched: Fetched, take_snapshot: Callable[[], object]) -> Migration:
         """Each step is safe to repeat, and the position moves last."""
-        self._target = replace(self._target, actor=actor)
         if not fetched.related:
             self._start_over(fetched.incarnation)
         elif self.position.push:
@@ -90,17 +92,27 @@ class Replica:
             lacking = self._had() - {(each.kind, each.key) for each in items}
             items += [Item(kind, key, None) for kind, key in lacking]
         first = self.position.head == 0 and not self._bases.all()
+        senders = Senders(self._db, items)
+        self._target = replace(self._target, actor=senders.of_merge())
         result = self._take_files([each for each in items if each.kind == FILE], related=not first)
-        others = [each for each in items if each.kind == RECORD]
-        others.sort(key=lambda each: each.content is not None)
+        senders.share_out()
+        if result != Migration():  # What we push must be a snapshot of the merged files.
+            take_snapshot()
+        senders.credit_lines()
+        removed = [each for each in items if each.kind == RECORD and not each.content]
+        written = [each for each in items if each.kind == RECORD and each.content]
         with self._db.write():
             if overruled := self.settings.take(items, whole=fetched.whole):
                 conflict = receive.keep_settings(self._target.store, overruled, self._origin)
                 result.conflicts.append(conflict)
-            clashes = [self._remove_scratch(item) for item in others if item.content]
-            clashes += [self._take_record(item) for item in others]
+            clashes = [self._remove_scratch(item) for item in written]
+            # These are no part of a change, which would keep what someone meant to forget.
+            clashes += [self._take_record(item) for item in removed]
+            for host, run in groupby(written, attrgetter("host")):
+                with recording_for(self._table, senders.actors[host]):
+                    clashes += [self._take_record(item) for item in run]
             # Only now, since a key may have passed from one of these records to another.
-            clashes += [self._remove_same_key(i.key.decode()) for i in others if i.content]
+            clashes += [self._remove_same_key(item.key.decode()) for item in written]
             for clash in filter(None, clashes):
                 conflict = receive.keep_clash(self._target.store, clash, self._origin)
                 result.conflicts.append(conflict)
@@ -271,7 +283,7 @@ class Replica:
             self.settings.note_push()
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
-        return items
+        return signed(self._db, items)
 
     def close_push(self, *, landed: bool, head: int) -> None:
         """If the push that is written down has landed, it becomes the base."""

@@ -47,4 +47,17 @@ MIGRATIONS = (
         UNIQUE (store, generation)
     )
     """,
+    """
+    -- A host that knows only format 1 goes on working, so `version` stays 1.
+    ALTER TABLE memoryd.version ADD applied integer;
+    -- Such a host leaves these as they were, so they count only while `signed` equals `head`.
+    ALTER TABLE memoryd.items
+        ADD signed bigint,
+        ADD host text,                          -- the one that pushed it
+        ADD authors text                        -- JSON: tasks, hosts and times, by runs of lines
+    """,
 )
+"""`MIGRATIONS[n]` takes format n to format n + 1. One that has been released never changes."""
+
+OLDEST_READER = 1
+"""The format that a host must know in order to use these tables."""

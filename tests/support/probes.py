@@ -11,6 +11,7 @@ import itertools
 import os
 import re
 import signal
+import socket
 import sqlite3
 import sys
 import threading
@@ -110,6 +111,9 @@ class Probes:
     def advance(self, date, uptime):
         self.date += date
         self.uptime += uptime
+
+    def name_host(self, name):
+        socket.gethostname = lambda: name
 
     def reboot(self):
         class Rebooted(Clock):

@@ -44,6 +44,7 @@ TARGETS = {
     "take in a pull": "memoryd.sync.exchange:Exchange._merge",
     "push": "memoryd.sync.exchange:Exchange._push",
     "write at the hub": "memoryd.sync.remote:Remote._put",
+    "credit pulled lines": "memoryd.sync.authorship:Senders.credit_lines",
     "close a push": "memoryd.sync.replica:Replica.close_push",
     "tend the hub": "memoryd.sync.service:Hub._tick",
     "rebuild the index": "memoryd.host.stores.registry:Stores.rebuild",

@@ -68,6 +68,7 @@ class Databases:
         try:
             found = os.stat(store.database_path)
         except FileNotFoundError:
+            self._index.mark_snapped(store.name, None)  # In case there was one, and it has gone.
             with store.staging() as staged, store.folder() as folder:
                 staged.write("store.db", [schema.empty_database()])
                 staged.publish("store.db", folder, "store.db")

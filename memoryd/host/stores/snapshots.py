@@ -11,7 +11,7 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
-from memoryd.host.stores.index import Index
+from memoryd.host.stores.index import Index, Indexed
 from memoryd.model import groups, runtimes, thinning
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
@@ -238,6 +238,7 @@ class Snapshots:
         entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
         if not (entries or store.has_database()):
             return {}, True
+        row = self._index.row(store.name)
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
@@ -245,20 +246,12 @@ class Snapshots:
                 head = history.head()
                 if last and not (last.holders and set(last.holders) <= set(live)):
                     writers = replace(writers, doubtful=last.not_covered)
-                if not (last or self._began_empty(store, writers)):
+                if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 Tracker(db, cause.now).advance(history.tree(head), writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
         return taken
-
-    def _began_empty(self, store: Store, writers: Writers) -> bool:
-        """Whether what its first snapshot finds is new, and not only new to its database."""
-        if store.damaged_databases():
-            return False
-        row = self._index.row(store.name)
-        # Whoever is at work began with a snapshot, unless there was nothing to record.
-        return writers.is_attended or bool(row and row.snapped == read.fingerprint([]))
 
     def loss_warning(self, store: Store, lease: Lease) -> list[str]:
         """Say so if the store has shrunk sharply by the lease's change."""
@@ -283,6 +276,14 @@ class Snapshots:
                 how = f"shrank from {show_size(old)} to {show_size(new)}" if new else "was emptied"
                 return [f"{what} {how} during this task. To undo that, run: {undo}"]
         return []
+
+
+def _began_empty(store: Store, row: Indexed | None, writers: Writers) -> bool:
+    """Whether what its first snapshot finds is new, and not only new to its database."""
+    if store.damaged_databases():
+        return False
+    # Whoever is at work began with a snapshot, unless there was nothing to record.
+    return writers.is_attended or bool(row and row.snapped == read.fingerprint([]))
 
 
 def _sizes(history: History, change: int) -> tuple[dict[str, int], dict[str, int]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.admin.status import Inventory
+from memoryd.host.changes.read import ChangeReader
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
 from memoryd.host.stores.index import Index
@@ -21,8 +22,10 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.records.formats import episodic, jsonl, rex
 from memoryd.model.records.layers import LAYERS, StoreSettings
-from memoryd.model.units import counted
+from memoryd.model.units import counted, quoted
 from memoryd.store import schema
+from memoryd.store.changes import held
+from memoryd.store.changes.foreign import Crediting
 from memoryd.store.database import Database
 from memoryd.store.records import receive, revisions
 from memoryd.store.records.table import Records
@@ -40,13 +43,15 @@ class Exports:
     _keeper: RecordKeeper
     _packer: Packer
     _inventory: Inventory
+    _changes: ChangeReader
 
     def export(self, request: api.Export) -> api.Archived:
-        behind = self._context.hub.pull(StoreName.parse(request.store))
+        behind = self._context.hub.pull(name := StoreName.parse(request.store))
+        self._changes.catch_up(name)
         with self._stores.reading(request.store) as store, self._keeper.table(store) as table:
             write = self._export_archive if request.format == "tar" else self._export_records
             result = write(request, store, table)
-            warnings = result.warnings + store.damage_warnings() + behind
+            warnings = result.warnings + _held_warnings(store) + store.damage_warnings() + behind
         self._context.emit(Event.EXPORTED, store.name, file=result.file, bytes=result.bytes)
         return replace(result, warnings=warnings)
 
@@ -58,6 +63,7 @@ class Exports:
             "runtime": store.runtime_name(),
             "settings": settings,
             "pinned": store.is_pinned(),
+            "held_changes": len(held.waiting(table.db)),
         }
         with store.staging() as staged, self._packer.archive(request.file, about) as writer:
             warnings = self._packer.copy_files(store, staged, "files")
@@ -101,9 +107,18 @@ class Exports:
             for revision in revisions.each(table.db):
                 revisions.put(db, revision)
 
+    def _copy_authors(self, store: Store, forked: Store) -> None:
+        if not (store.has_database() and forked.has_database()):
+            return
+        with self._snapshots.history(store) as history, forked.database() as db, db.write():
+            source, copy = Crediting(history.db), Crediting(db)
+            for path in source.tracked:
+                copy.adopt(path, source.lines(path), source.of(path))
+
     def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)
         behind, unchecked = self._context.hub.pull(source), self._context.hub.pull(new)
+        self._changes.catch_up(source)
         with ExitStack() as stack:
             locked = {name: stack.enter_context(self._stores.lock(name)) for name in sorted(names)}
             if locked[new].find():
@@ -114,6 +129,7 @@ class Exports:
                     f"the fork. Retry when the hub answers. {unchecked[0]}"
                 )
             store = locked[source].existing()
+            self._snapshots.bring_up_to_date(store)
             with locked[new].at().staging() as staged:
                 self._index.check_case(new)
                 warnings = self._packer.copy_files(store, staged, "store/files")
@@ -127,11 +143,26 @@ class Exports:
                     self._snapshots.snapshot_if_changed(
                         forked := locked[new].create(staged), "fork"
                     )
+            self._copy_authors(store, forked)
             with self._keeper.table(forked) as table:
                 self._index.note_records(new, table.totals())
             self._context.emit(Event.FORKED, source, new=str(new))
-            warnings += store.damage_warnings() + behind
+            warnings += _held_warnings(store) + store.damage_warnings() + behind
             return api.Forked(**vars(self._inventory.describe(forked)), warnings=warnings)
+
+
+def _held_warnings(store: Store) -> list[str]:
+    """A held change is decided where it is, so no copy of the store takes it along."""
+    if not store.has_database():
+        return []
+    with store.database() as db:
+        count = len(held.waiting(db))
+    if not count:
+        return []
+    return [
+        f"this leaves out {counted(count, 'held change')}, which {store.name} still has. "
+        f"See `memoryd changes {quoted(str(store.name))} --held`."
+    ]
 
 
 def _records_for(format: str, table: Records) -> tuple[list[Record], list[str]]:

@@ -177,6 +177,10 @@ class Imports:
         parsed = contents.read_records(staged, self._context.clock.now())
         parsed.settings = checked_settings(manifest.get("settings"))
         warnings = self._context.hub.pull(name)
+        if isinstance(held := manifest.get("held_changes"), int) and held > 0:
+            warnings.append(
+                f"the source had {counted(held, 'held change')}, which an export leaves out."
+            )
         with self._stores.lock(name) as locked:
             self._check_room(name, parsed)
             if manifest.get("pinned") is True:

@@ -9,6 +9,9 @@ from memoryd.model import changes
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
 
+ELSEWHERE = ""
+"""The host of a line that a pull brought, until it is known where that line was written."""
+
 _ONE_TIME = 3600
 """For this many seconds, a change's lines share one row and its time."""
 

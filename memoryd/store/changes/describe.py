@@ -110,7 +110,7 @@ def blame(db: Database, path: str, file: File | None) -> list[BlamedLine] | None
             tasks=author.tasks if (author := found.get(number)) else [],
             change=next(iter(author.changes), None) if author else None,
             time=times.get(number),
-            host=author.host if author else None,
+            host=author.host if author and author.host else None,
             path=path,
             number=position,
         )

@@ -12,7 +12,7 @@ from operator import attrgetter
 from memoryd.model import changes
 from memoryd.model.changes import UNKNOWN, Actor
 from memoryd.store.changes import authors, files, table, unsent
-from memoryd.store.changes.authors import Author
+from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
@@ -138,7 +138,8 @@ class Tracker:
         number = UNKNOWN
         if rows and None in carried:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
-            number = authors.number(db, Author(ids, tasks, actors[0].host, self._now))
+            host = ELSEWHERE if actors[0].cause == "sync" else None
+            number = authors.number(db, Author(ids, tasks, host, self._now))
         if step.after:
             authors.set_lines(
                 db, step.path, step.after, changes.filled(carried, new, known, number)

@@ -5,7 +5,7 @@ whose it is, so what is left of that sum was written by a linked task or by hand
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -66,6 +66,14 @@ def every(db: Database) -> list[OwnWrite]:
     """Oldest first."""
     rows = db.read("SELECT path, actor, before, after, mode, id FROM own_writes ORDER BY id")
     return [OwnWrite(os.fsdecode(row[0]), Actor.from_json(row[1]), *row[2:]) for row in rows]
+
+
+def hand_over(db: Database, actor: Actor, others: Mapping[str, Actor]) -> None:
+    """The actor's writes to these paths were made for those others."""
+    rows = [(new.as_json(), os.fsencode(path), actor.as_json()) for path, new in others.items()]
+    if rows:
+        with db.write(durable=False) as sql:
+            sql.executemany("UPDATE own_writes SET actor = ? WHERE path = ? AND actor = ?", rows)
 
 
 def set_blobs(db: Database, write: OwnWrite) -> None:

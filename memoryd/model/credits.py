@@ -1,0 +1,74 @@
+"""The authors of a file's lines, in the form in which they go to another host or to a fork."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from memoryd.model import changes
+
+_YEAR_9000 = 2.2e11
+
+
+@dataclass(frozen=True)
+class Credit:
+    """Who wrote a line, where and when. With several tasks, it was one of those."""
+
+    tasks: tuple[str, ...]
+    host: str | None
+    at: float
+
+
+Credits = Sequence[Credit | None]
+"""One for each line, with None where nothing is known."""
+
+
+def encode(credits: Credits) -> str | None:
+    """Each author once, and then runs of an author's number and a count of lines."""
+    authors = list(dict.fromkeys(filter(None, credits)))
+    if not authors:
+        return None
+    numbers = {each: number for number, each in enumerate([None, *authors])}
+    runs = [[numbers[each], len(list(run))] for each, run in groupby(credits)]
+    listed = [[each.tasks, each.host, each.at] for each in authors]
+    return json.dumps({"authors": listed, "runs": runs}, separators=(",", ":"))
+
+
+def decode(text: str | None, count: int) -> Credits:
+    """For that many lines. What is malformed, or is about other lines, gives no authors."""
+    try:
+        parsed = json.loads(text or "")
+        authors = dict(enumerate([None, *map(_credit, parsed["authors"])]))
+        if all(n > 0 for _, n in parsed["runs"]) and sum(n for _, n in parsed["runs"]) == count:
+            return [authors[number] for number, n in parsed["runs"] for _ in range(n)]
+    except (ValueError, TypeError, KeyError):
+        pass
+    return [None] * count
+
+
+def _credit(fields: object) -> Credit:
+    match fields:
+        case [list(tasks), str(host), float(at) | int(at)] if 0 <= at < _YEAR_9000:
+            if all(isinstance(each, str) for each in tasks):
+                return Credit(tuple(tasks), host, at)
+    raise ValueError("it isn't an author")
+
+
+def moved(old: Sequence[bytes], credits: Credits, new: Sequence[bytes]) -> Credits:
+    """For the lines that a merge or a cut made of these.
+
+    A text that stood on several lines with different authors gets none, since it isn't known
+    which of those lines it is.
+    """
+    if old == new:
+        return credits
+    by_text: dict[bytes, Credit | None] = {}
+    for line, credit in zip(old, credits, strict=True):
+        by_text[line] = credit if by_text.get(line, credit) == credit else None
+    return [by_text.get(line) for line in new]
+
+
+def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
+    """The encoded form, for what an erasure leaves of a file."""
+    old = changes.lines_of(before)
+    return encode(moved(old, decode(text, len(old)), changes.lines_of(after)))
