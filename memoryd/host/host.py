@@ -169,9 +169,9 @@ class Host:
         )
 
         packer = Packer(context, space, snapshots)
-        self.exports = Exports(context, stores, index, snapshots, keeper, packer, inventory)
+        self.exports = Exports(context, stores, index, snapshots, keeper, packer, inventory, reader)
         self.imports = Imports(context, root, stores, index, space, snapshots, keeper)
-        self.backups = Backups(context, root, stores, index, space, pending, packer)
+        self.backups = Backups(context, root, stores, index, space, pending, snapshots, packer)
 
         if hub:
             context.hub = hub(context, root, stores, index, leases, snapshots, keeper, eraser)

@@ -142,15 +142,18 @@ def chunks(db: Database, blob: int) -> Iterator[bytes]:
         )
 
 
+def is_sound(db: Database, blob: int) -> bool:
+    try:
+        for _ in chunks(db, blob):
+            pass
+    except StorageFailed:
+        return False
+    return True
+
+
 def damaged(db: Database) -> list[int]:
-    found = []
-    for (blob,) in db.read("SELECT id FROM blobs WHERE digest IS NOT NULL"):
-        try:
-            for _ in chunks(db, blob):
-                pass
-        except StorageFailed:
-            found.append(blob)
-    return found
+    rows = db.read("SELECT id FROM blobs WHERE digest IS NOT NULL")
+    return [blob for (blob,) in rows if not is_sound(db, blob)]
 
 
 def forget_digests(db: Database, blobs: Iterable[int]) -> None:

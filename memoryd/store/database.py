@@ -125,6 +125,10 @@ class Database:
         self.read("VACUUM")
         self.checkpoint()
 
+    def dangling(self) -> list[str]:
+        """The tables that refer to rows that aren't there."""
+        return sorted({row[0] for row in self.read("PRAGMA foreign_key_check")})
+
     def verify(self, *, thorough: bool = False) -> None:
         verdict = self.value(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
         if verdict != "ok":

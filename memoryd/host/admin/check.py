@@ -22,7 +22,8 @@ from memoryd.host.stores.registry import Stores
 from memoryd.model.api.admin import Check, Checked, Problem
 from memoryd.model.events import Event
 from memoryd.store import blobs
-from memoryd.store.database import Damaged
+from memoryd.store.changes import verify
+from memoryd.store.database import Damaged, Database
 from memoryd.store.files import displaced
 from memoryd.store.history import versions
 from memoryd.store.merge import conflicts
@@ -187,16 +188,23 @@ class Checker:
         try:
             with store.database(mend=False) as db:
                 db.verify(thorough=True)
-                if found.request.read_data and (bad := blobs.damaged(db)):
-
-                    def mark_damaged() -> None:
-                        versions.mark_damaged(db, bad)
-                        self._index.mark_snapped(store.name, None)
-
-                    problem = f"{len(bad)} of its versions don't match their digests"
-                    found.add(store.name, path, problem, mark_damaged)
+                if found.request.read_data:
+                    self._data(store, db, found)
         except Damaged:
             found.add(store.name, path, "it is damaged", lambda: self._databases.set_aside(store))
+
+    def _data(self, store: Store, db: Database, found: _Findings) -> None:
+        path, bad = store.database_path, blobs.damaged(db)
+
+        def mark_damaged() -> None:
+            versions.mark_damaged(db, bad)
+            self._index.mark_snapped(store.name, None)
+
+        if bad:
+            problem = f"{len(bad)} of its versions don't match their digests"
+            found.add(store.name, path, problem, mark_damaged)
+        for fault in verify.faults(db, set(bad)):
+            found.add(store.name, path, fault.problem, fault.repair)
 
 
 def _is_socket(folder: fs.Folder, name: str) -> bool:

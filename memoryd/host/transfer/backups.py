@@ -12,6 +12,7 @@ from memoryd.host.stores import intake_checks, staging
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.layout import survey
 from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.host.transfer.packing import Packer, outside
 from memoryd.model.api.admin import Archived, Backup, RestoreBackup
 from memoryd.model.errors import (
@@ -58,6 +59,7 @@ class Backups:
     _index: Index
     _space: Space
     _pending: PendingRequests
+    _snapshots: Snapshots
     _packer: Packer
 
     def backup(self, request: Backup) -> Archived:
@@ -111,11 +113,14 @@ class Backups:
         return True
 
     def _stage_whole(self, store: Store, staged: fs.Folder, gaps: _Gaps) -> list[str]:
+        damage = _database_warnings(store)
+        if not damage:  # Only here is it known who wrote the newest lines.
+            self._snapshots.bring_up_to_date(store)
         warnings = self._packer.copy_files(store, staged, "files")
         with store.files() as files:
             for entry in fs.walk(staged):
                 staged.chown(entry.path, files.owner())
-        if damage := _database_warnings(store):
+        if damage:
             gaps.damaged[str(store.name)] = damage[0]
         warnings += store.damage_warnings()
         for name in store.damaged_databases():

@@ -48,6 +48,9 @@ class Reversal:
         for group, paths in groups.grouped(by_path, header).items():
             if any(groups.covers(gap, group, header) for gap in self._gaps):
                 self._warn(group, "isn't covered by history, and stays as it is")
+            elif any(self._is_damaged(step) for path in paths for step in by_path[path]):
+                self.unfinished.update(step.change for path in paths for step in by_path[path])
+                self._warn(group, "is damaged in history, and stays as it is")
             elif paths != [group] or groups.is_database(header(group)) or groups.in_git(group):
                 self._whole(group, [step for path in paths for step in by_path[path]])
             else:
@@ -70,6 +73,9 @@ class Reversal:
     def _warn(self, path: str, what: str) -> None:
         if (warning := f"{path} {what}.") not in self.warnings:
             self.warnings.append(warning)
+
+    def _is_damaged(self, step: Step) -> bool:
+        return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)
 
     def _is_uncertain(self, steps: Collection[Step]) -> bool:
         shared = {row.seq for row in self._rows if len(row.tasks) > 1}
