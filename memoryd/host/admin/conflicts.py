@@ -71,14 +71,18 @@ class Decisions:
             raise InvalidArgument("content goes only with keep=merge.")
         if revision is not None and content is None:
             raise InvalidArgument("revision goes only with content.")
-        with self._stores.using(request.store) as store, self._snapshots.around(store, "conflict"):
-            id, editor = conflicts.find(store, request.id), self._snapshots.editor(store)
+        with (
+            self._stores.using(request.store) as store,
+            self._snapshots.around(store, "conflict") as actor,
+        ):
+            id = conflicts.find(store, request.id)
+            editor = self._snapshots.editor(store, actor=actor)
             keep, conflict = request.keep, conflicts.describe(store, id)
             if conflict.path.startswith(receive.CLASHES):
                 if keep == "merge":
                     raise InvalidArgument("records and settings can't be merged. Keep one side.")
                 if keep != "store":
-                    with self._keeper.changing(store) as table:
+                    with self._keeper.changing(store, actor=actor) as table:
                         receive.accept(store, table, conflict, both=keep == "both")
                 keep = "store"  # No file is to be written.
             if keep == "merge":

@@ -8,7 +8,7 @@ from memoryd.model import changes, formats, groups
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, table
+from memoryd.store.changes import authors, files, records, table, upgrade
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
@@ -35,6 +35,8 @@ class Reversal:
 
     def __post_init__(self) -> None:
         self._db = self._history.db
+        if self._task in upgrade.unproven_tasks(self._db):
+            self.warnings.append("Some of what it wrote before an upgrade isn't known, and stays.")
         head = self._history.head()
         self.before = self._history.tree(head)
         self.after = dict(self.before)

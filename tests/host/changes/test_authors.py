@@ -119,3 +119,15 @@ def test_restored_lines_come_back_with_their_authors(daemon, tasks):
     daemon.client.restore("coder", snapshot)
     assert tasks.blame() == [("- one", "a")]
     assert daemon.client.changes("coder").changes[0].caller.startswith("uid ")
+
+
+def test_a_conflict_that_is_resolved_beside_a_linked_task_is_not_that_tasks(tasks):
+    tasks.writes("1", {"a": "\0one"})
+    lease = tasks.begin("2")
+    tasks.writes("3", {"a": "\0three"})
+    tasks.append(lease, "two", "a")
+    (conflict,) = lease.release().migration.conflicts
+    with tasks.begin("idle", "link"):
+        tasks.client.resolve_conflict("coder", conflict.id, keep="conflict")
+    assert tasks.client.changes("coder", task="idle").changes == []
+    assert tasks.client.changes("coder").changes[0].cause == "conflict"

@@ -60,7 +60,8 @@ def test_an_upgrade_gives_lines_only_the_authors_that_snapshots_prove(old, tmp_p
     assert "not all that it wrote is known" in old.client.diff("coder", task="3").warnings[0]
     before = old.lines()
     old.client.revert("coder", old.change("5").id)
-    old.client.revert("coder", task="1")
+    assert old.client.revert("coder", task="1").warnings == []
+    assert "isn't known" in old.client.revert("coder", task="idle", dry_run=True).warnings[0]
     assert old.lines() == before[1:-2]
     assert old.client.check(read_data=True).problems == []
 
