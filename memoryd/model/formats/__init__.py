@@ -12,7 +12,7 @@ from memoryd.model.formats.entries import DeclaredEntries, Entries, MarkdownEntr
 from memoryd.model.formats.json_text import Json, JsonLines, UnnamedJson
 from memoryd.model.formats.markup import Markup
 from memoryd.model.formats.rows import Rows
-from memoryd.model.formats.text import Lines, Markdown, Script, Settings
+from memoryd.model.formats.text import Lines, Markdown, Org, Script, Settings
 from memoryd.model.merge import is_text
 from memoryd.model.runtimes import HERMES, Runtime
 
@@ -29,6 +29,7 @@ _BY_SUFFIX: dict[str, type[Lines]] = {
     ".markdown": Markdown,
     ".mdc": Markdown,
     ".mdx": Markdown,
+    ".org": Org,
     ".json": Json,
     ".jsonl": JsonLines,
     ".ndjson": JsonLines,

@@ -64,6 +64,8 @@ class Json(UnnamedJson):
     has_free_lines = False
 
     def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        if all(map(json_tree.has_records, (ours, theirs))):
+            return structure.merge_lines(json_tree.read_lines, base, ours, theirs)
         return structure.merge(json_tree.read, base, ours, theirs)
 
 

@@ -94,6 +94,13 @@ class Script(Lines):
         return (ours, structure.CLASH) if merged is None else (merged, None)
 
 
+class Org(Lines):
+    """Emacs's outlines."""
+
+    def read(self, text: str) -> Node:
+        return outline.read_org(text)
+
+
 class Settings(Lines):
     """Lines of `key=value`, perhaps in sections. A merge mustn't give one key two values."""
 

@@ -4,6 +4,7 @@ A clash is settled by refusing their change, which leaves the part as ours has i
 just far enough that no move or rewrite of theirs is applied by half.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
 from memoryd.model.merge.endings import pick
@@ -16,6 +17,8 @@ HeadMerger = Callable[[Node | None, Node, Node], tuple[str, bool] | None]
 
 _MOST_TAKEN_APART = 200_000
 """In characters, of the heads that need a merge of their own. Any further one is a clash."""
+_COMMAND = re.compile(r"(?i)\W*(?:args|argv|cmd|command|entrypoint)\W*")
+"""The keys of arrays in which each word's position matters."""
 
 
 class Decisions:
@@ -66,12 +69,15 @@ class Decisions:
         base = part.base
         if base and base.parent and self._of[ours.owner] is not self._of[theirs.owner]:
             we_moved, they_moved = self.has_moved(part, ours), self.has_moved(part, theirs)
-            if (we_moved and they_moved) or _is_edited(base, theirs if we_moved else ours):
+            mover, other = (ours, theirs) if we_moved else (theirs, ours)
+            if (we_moved and they_moved) or (_is_edited(base, other) and _is_edited(mover, other)):
                 self.refuse(part, whole=ours.kind is Kind.PARAGRAPH)
         if ours.digest == theirs.digest or (base and base.digest in (ours.digest, theirs.digest)):
             return
         if ours.brackets != theirs.brackets or self._has_lost_its_subject(part, ours, theirs):
             self.refuse(part)
+        elif (ours.brackets == "[]" and _COMMAND.fullmatch(ours.label)) or self._is_form(part):
+            self.refuse(self._new_record_around(part) or part)
         elif ours.sense != theirs.sense and not (base and base.sense in (ours.sense, theirs.sense)):
             if merged := self._merged_head(base, ours, theirs):
                 self.merged_heads[part] = merged[0]
@@ -94,6 +100,21 @@ class Decisions:
                 if other.label == part.base.label and self._has_arrivals(other):
                     return True
         return False
+
+    def _is_form(self, part: Part) -> bool:
+        """Whether both made this section, and gave different answers under its subheadings.
+
+        Blended, nothing would say which answers belong together. But a file's title, or a heading
+        with a date or a number, names one thing.
+        """
+        node = part.node
+        if part.base or node.kind is not Kind.SECTION or re.search(r"\d", node.label):
+            return False
+        if node.parent and node.parent.kind is Kind.ROOT and node.head.startswith("# "):
+            return False
+        fields = [self._of[e] for e in node.children if e.kind is Kind.SECTION]
+        answers = [(_prose(each.ours), _prose(each.theirs)) for each in fields]
+        return sum(bool(ours - theirs and theirs - ours) for ours, theirs in answers) > 1
 
     def _has_arrivals(self, node: Node) -> bool:
         """Whether anything below it is new there, or has new words."""
@@ -219,6 +240,11 @@ class Decisions:
                 lives = True
             if lives and part.node.kind is not Kind.PARAGRAPH:
                 yield part
+
+
+def _prose(section: Node | None) -> set[str]:
+    paragraphs = [e for e in section.children if e.kind is Kind.PARAGRAPH] if section else []
+    return {line.label for paragraph in paragraphs for line in paragraph.children}
 
 
 def _is_edited(base: Node, node: Node) -> bool:

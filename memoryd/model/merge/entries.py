@@ -30,6 +30,8 @@ def _pieces(text: str) -> list[str]:
 
 def merge(base: str, ours: str, theirs: str, limit: int | None) -> tuple[str, str | None]:
     """Entry by entry, and never inside one. What of theirs doesn't fit is left out."""
+    if any(text.count(DELIMITER) > structure.MOST_LINES for text in (base, ours, theirs)):
+        return ours, f"both sides changed it, and it has more than {structure.MOST_LINES:,} entries"
     decisions = Decisions(Parts(read(base), read(ours), read(theirs)), structure.merge_heads)
     result = structure.checked(read, decisions)
     reason = None if decisions.is_clean else "both sides rewrote the same entry"

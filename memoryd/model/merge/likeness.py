@@ -19,6 +19,7 @@ _MOST_PAIRS = 300_000
 """The most comparisons for one side. With none left, a rewrite counts as a replacement."""
 
 _TERM = re.compile(r"\w+|[^\0-\x7f]")
+_LINK = re.compile(r"\[[^]]*+]\(([^)]++)\)")
 _STOCK = re.compile(r"[^:]*:[*_]* [^\W\d]{1,8}")
 _PLACEHOLDER = re.compile(r"(?i)[(_*]*(?:none|nothing|empty|tbd|n/a)(?: yet| so far)?[)_*.]*")
 
@@ -44,6 +45,17 @@ def unticked(label: str) -> str:
     return label[4:] if label.startswith(("[ ] ", "[x] ", "[X] ")) else label
 
 
+def subject(node: Node) -> str:
+    """What a line says that it is about: its first cell, its link or its field."""
+    if node.kind is Kind.ROW:
+        return node.label.partition("|")[0]
+    if node.kind not in (Kind.ITEM, Kind.LINE):
+        return ""
+    if link := _LINK.match(node.label):
+        return link[1]
+    return "" if node.children else field_of(node)
+
+
 def is_reworded(old: Node, new: Node) -> bool:
     """Whether words were only added, or a few letters changed, and no number."""
     if old.kind is Kind.TABLE:
@@ -63,10 +75,14 @@ def _is_within(old: str, new: str) -> bool:
     return _terms(old) <= _terms(new)
 
 
-def has_taken_in(old: Node, new: Node, gone: Node) -> bool:
-    """Whether a rewrite has gained at least half of the words that only its neighbour had."""
-    own = _terms(gone.label) - _terms(old.label)
-    return bool(own) and 2 * len(own & _terms(new.label)) >= len(own)
+def taken_in(old: Node, new: Node, gone: Sequence[Node]) -> Iterator[Node]:
+    """The next neighbours, as long as a rewrite has gained half of the words that only they had."""
+    before, after = _terms(old.label), _terms(new.label)
+    for node in gone:
+        own = _terms(node.label) - before
+        if not own or 2 * len(own & after) < len(own):
+            return
+        yield node
 
 
 def is_placeholder(node: Node) -> bool:

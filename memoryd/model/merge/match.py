@@ -5,8 +5,8 @@ children, then moves, and last of all likeness. What is left was deleted or adde
 """
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from memoryd.model.merge import align, likeness
@@ -74,12 +74,12 @@ class Match:
         before = [node for node in before if node not in self.now]
         after = [node for node in after if node not in self.was]
         self._pair_equal(before, after)
-        labelled = {(e.kind, e.label): e for e in after if e.is_unique and e not in self.was}
+        labelled = {_name(e): e for e in after if e.is_unique and e not in self.was}
         for node in before:
-            same = labelled.get((node.kind, node.label))
-            if same and node.is_unique and node not in self.now:
+            same = labelled.get(_name(node))
+            if same and node.is_unique and node not in self.now and same not in self.was:
                 self._pair(node, same)
-        old_leads, new_leads = _by_lead(before), _by_lead(after)
+        old_leads, new_leads = _by(_lead, before), _by(_lead, after)
         for lead, node in old_leads.items():
             if (same := new_leads.get(lead)) and node not in self.now and same not in self.was:
                 self._pair(node, same)
@@ -141,9 +141,9 @@ class Match:
     def _find_moves(self) -> None:
         come = list(self.added())
         gone = [e for e in self._gone() if e.owner in self.now or self.is_rare(e)] if come else []
-        by_label = {(node.kind, node.label): node for node in come if node.label}
+        by_label = {_name(node): node for node in come if node.label}
         for old in (each for each in gone if each.label):
-            new = by_label.get((old.kind, old.label))
+            new = by_label.get(_name(old))
             if new and old not in self.now and new not in self.was:
                 is_bare = not (old.children or old.kind is Kind.MEMBER) and self.is_rare(old)
                 if is_bare or self._shares_children(old, new):
@@ -160,6 +160,7 @@ class Match:
             return node not in self.was and not node.is_keyed and token(node) not in common
 
         for parent in self._changed:
+            self._pair_subjects(parent, is_free)
             for gone, come in self._gaps(parent):
                 self._rewrite([e for e in gone if not e.is_keyed], list(filter(is_free, come)))
         if any(node.head and not node.is_keyed for node in self._gone()):
@@ -167,6 +168,14 @@ class Match:
             come = [node for node in self.added() if _may_move(node) and is_free(node)]
             for old, new in self._likeness.origins(every, come):
                 if not (old in self.now or new in self.was or likeness.is_stock(old)):
+                    self._pair_loosely(old, new)
+
+    def _pair_subjects(self, parent: Node, is_free: Callable[[Node], bool]) -> None:
+        """The row about one host may have come to look more like the row about another."""
+        if parent in self.now:
+            after = _by(likeness.subject, self.now[parent].children)
+            for subject, old in _by(likeness.subject, parent.children).items():
+                if old not in self.now and (new := after.get(subject)) and is_free(new):
                     self._pair_loosely(old, new)
 
     def _rewrite(self, gone: list[Node], come: list[Node]) -> None:
@@ -202,12 +211,18 @@ class Match:
                 self.replacements += _replacements(gap)
 
     def _find_absorbed(self, siblings: Sequence[Node]) -> None:
-        """Two entries may be joined into one, or a paragraph be wrapped at other places."""
-        for old, gone in pairwise(siblings):
-            new = self.now.get(old)
-            is_candidate = gone not in self.now and _may_move(gone)
-            if new and is_candidate and likeness.has_taken_in(old, new, gone):
-                self.absorbed[gone] = old
+        """Entries may be joined into one, or a paragraph be wrapped at other places."""
+        old = None
+        for is_gone, group in groupby(siblings, lambda e: e not in self.now and _may_move(e)):
+            run = list(group)
+            if is_gone and old and (new := self.now.get(old)):
+                self.absorbed.update(dict.fromkeys(likeness.taken_in(old, new, run), old))
+            old = run[-1]
+
+
+def _name(node: Node) -> tuple[Kind, str]:
+    """A task is the same one, ticked or not."""
+    return node.kind, likeness.unticked(node.label)
 
 
 def _own(node: Node) -> tuple[str, str]:
@@ -215,11 +230,17 @@ def _own(node: Node) -> tuple[str, str]:
     return node.label, node.sense if node.kind in DATA or not node.label else ""
 
 
-def _by_lead(nodes: Sequence[Node]) -> dict[str, Node]:
-    """Paragraphs by their first line, if it has others under it and begins no other paragraph."""
-    led = [e for e in nodes if e.kind is Kind.PARAGRAPH and e.children[0].children]
-    counts = Counter(e.children[0].label for e in led)
-    return {lead: e for e in led if counts[lead := e.children[0].label] == 1}
+def _by(name_of: Callable[[Node], str], nodes: Sequence[Node]) -> dict[str, Node]:
+    """Those that have a name which no other has."""
+    names = list(map(name_of, nodes))
+    counts = Counter(names)
+    return {name: e for name, e in zip(names, nodes, strict=True) if name and counts[name] == 1}
+
+
+def _lead(node: Node) -> str:
+    """A paragraph's first line, if it has others under it."""
+    is_led = node.kind is Kind.PARAGRAPH and node.children[0].children
+    return node.children[0].label if is_led else ""
 
 
 def _may_move(node: Node) -> bool:

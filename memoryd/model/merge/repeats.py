@@ -4,12 +4,15 @@ Equal text isn't enough. `- Result: failed` below two different new lines says t
 does a line that follows a different one in its paragraph.
 """
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterator, Sequence
 
 from memoryd.model.merge.likeness import unticked
 from memoryd.model.trees.node import DATA, Kind, Node
 from memoryd.model.trees.outline import field_of, is_label
+
+_TURN = re.compile(r"""\brole["']?\s*[:=]\s*["']?(?:user|assistant|tool|human|ai|model)\b""")
 
 
 def find(ours: Sequence[Node], theirs: Sequence[Node]) -> Iterator[tuple[Node, Node]]:
@@ -33,12 +36,13 @@ def _names(nodes: Sequence[Node], others: Sequence[Node]) -> dict[Node, Hashable
     """Two nodes are the same thing if their names are equal."""
     ambiguous = {node.label for node in others if not node.is_unique}
     beginnings = {_lines(node) for node in others if node.kind is Kind.PARAGRAPH}
+    followed = {node.before for node in nodes if node.kind is Kind.PARAGRAPH}
     names: dict[Node, Hashable] = {}
     for node in nodes:
         if node.is_unique and node.label not in ambiguous and not _leads_lines(node):
             names[node] = node.kind, unticked(node.label)
         elif node.kind is Kind.PARAGRAPH:
-            names[node] = _paragraph_name(node, beginnings)
+            names[node] = _paragraph_name(node, beginnings, node in followed)
         else:
             names[node] = node.digest
     following = 0
@@ -76,12 +80,14 @@ def _lines(paragraph: Node) -> tuple[int, ...]:
     return tuple(line.digest for line in paragraph.children)
 
 
-def _paragraph_name(node: Node, others: Collection[tuple[int, ...]]) -> Hashable:
+def _paragraph_name(node: Node, others: Collection[tuple[int, ...]], is_followed: bool) -> Hashable:
     first, lines = node.children[0], _lines(node)
     if first.children and not _leads_lines(first):
         return Kind.LINE, first.label
     assert node.parent is not None
-    is_set_apart = node.gap or (node is node.parent.children[-1] and node.parent.tail)
+    is_set_apart = (
+        is_followed or node.gap or (node is node.parent.children[-1] and node.parent.tail)
+    )
     if not (is_set_apart or any(line.children for line in node.children)):
         return Kind.PARAGRAPH, node.before and node.before.label  # Only lines, added at one place.
     # One side may have written more of it.
@@ -101,8 +107,10 @@ def _introduced(names: dict[Node, Hashable], shared: Collection[Hashable]) -> se
             depends = after_anything
         elif node.kind is Kind.PARAGRAPH:
             depends = after_label and not node.children[0].children
+        elif node.kind in DATA:  # A turn of a conversation answers the one before it.
+            depends = after_anything and not node.label and bool(_TURN.search(node.text()))
         else:
-            depends = after_text and node.kind is not Kind.SECTION and node.kind not in DATA
+            depends = after_text and node.kind is not Kind.SECTION
         if depends:
             found.add(node)
         if depends or name not in shared:

@@ -1,5 +1,6 @@
 """Merging a text by its structure, and checking that the result reads as it was meant to."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ from memoryd.model.trees import records
 from memoryd.model.trees.node import DATA, Invalid, Kind, Node, Reader, Unreadable
 
 CLASH = "both sides changed the same part of it"
-MOST_LINES = 250_000
+MOST_LINES = 50_000
 _UNSAFE = "merged, it would not mean what its writers meant"
 _MOST_CHECKED = 100_000
 """A result that reads wrongly is made again, until this many nodes have been checked..."""
@@ -21,6 +22,7 @@ _MOST_TRIES = 20
 """...or this many times."""
 
 _MOST_AUDITS = 4
+_DEFINITION = re.compile(r"^\[[^]\n]++]:", re.MULTILINE)
 
 Place = tuple[int, str]
 """A line or a value, after a hash of the headings, parents and keys above it."""
@@ -107,7 +109,11 @@ def _doubles_a_key(tree: Node, ours: Node, theirs: Node) -> bool:
 
 
 def _doubled(tree: Node) -> set[str]:
-    return {e.label for e in tree.walk() if e.label and not e.is_unique and e.kind in DATA}
+    """Keys, and the names of footnotes. A reader takes only one of two that are equal."""
+    keys = {e.label for e in tree.walk() if e.label and not e.is_unique and e.kind in DATA}
+    heads = (e.head for e in tree.walk() if e.kind is Kind.LINE and e.head.startswith("[^"))
+    names = Counter(name for head in heads for name in _DEFINITION.findall(head))
+    return keys | {name for name, count in names.items() if count > 1}
 
 
 def checked(read: Reader, decisions: Decisions) -> Node | None:

@@ -13,7 +13,7 @@ from memoryd.model.trees.node import (
     record_label,
 )
 
-MOST_VALUES = 150_000
+MOST_VALUES = 100_000
 
 _SPACE = re.compile(r"[ \t\n]*")
 
@@ -30,6 +30,12 @@ def read(text: str) -> Node:
         value.gap, value.label = text[:start], "document"
         root.children, root.tail = [value], text[end:]
     return linked(root)
+
+
+def has_records(text: str) -> bool:
+    """Whether it is JSON Lines by its looks. Some programs call such a file `memory.json`."""
+    lines = [line for line in text.split("\n") if line]
+    return len(lines) > 1 and all(line[0] == "{" and line[-1] == "}" for line in lines)
 
 
 def read_lines(text: str) -> Node:
@@ -82,7 +88,7 @@ class _Scanner:
         if brackets == "{}":
             node.label = record_label(scalars)
         elif is_vector(list(scalars.values())):
-            node = Node(kind, text[start:end], sense=repr([each.text() for each in node.children]))
+            node = Node(kind, text[start:end], sense=f"[{','.join(map(Node.text, node.children))}]")
         return node, end, None
 
     def _children(self, node: Node, position: int) -> tuple[int, dict[str, object]]:

@@ -13,6 +13,8 @@ MOST_PARSED = 10_000
 """In a file of more lines, blocks are found as in plain text. The parser would take seconds."""
 _MOST_CHARACTERS = 500_000
 """The same for a file of long lines."""
+_MOST_CELLS = 50_000
+"""The same for wide tables. The parser makes every cell, even those that a row leaves out."""
 
 _FRONT_MATTER = re.compile(
     r"(---[ \t]*\n)((?:[ \t]*(?:#.*)?\n)*[\w\"'][^:\n]*:(?:.*\n)*?.*)(\n(?:---|\.\.\.)[ \t]*\n)"
@@ -23,12 +25,21 @@ _KEY = re.compile(r"\n(?=[^\s#-][^:\n]*:)")
 def read(text: str) -> Node:
     front = _FRONT_MATTER.match(text)
     lines = outline.split(text[front.end() :] if front else text)
-    is_small = len(lines) <= MOST_PARSED and len(text) <= _MOST_CHARACTERS
-    blocks = _blocks(lines) if is_small else outline.plain_blocks(lines)
+    blocks = _blocks(lines) if _is_small(lines) else outline.plain_blocks(lines)
     root = outline.build(lines, [*blocks, *_comments(lines)])
     if front:
         root.children.insert(0, _front_matter(*front.groups()))
     return linked(root)
+
+
+def _is_small(lines: Sequence[str]) -> bool:
+    if len(lines) > MOST_PARSED or sum(map(len, lines)) > _MOST_CHARACTERS:
+        return False
+    cells = width = 0
+    for line in lines:
+        width = 0 if line.isspace() else max(width, line.count("|"))
+        cells += width
+    return cells <= _MOST_CELLS
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[Block]:

@@ -13,8 +13,9 @@ from memoryd.model.trees.node import Kind, Node, linked
 
 FIELD = re.compile(r"([^:]{1,30}):[*_]* ")
 _START = re.compile(r"([ \t]*)(?:([-*+•]|\d{1,9}[.)])(?:[ \t]+|$))?")
-_RULE = re.compile(r"[ \t]*([-*_=])(?:[ \t]*\1){2,}[ \t]*$")
+_RULE = re.compile(r"[ \t]*([-*_=])(?:[ \t]*+\1){2,}+[ \t]*$")
 _HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)|\[[\w .-]+(?: \".*\")?\]$")
+_STARS = re.compile(r"(\*{1,6}) ")
 _UNDERLINE = re.compile(r"(?:={3,}|-{3,})$")
 _FENCE = re.compile(r"[ \t]*(`{3,}+(?!.*`)|~{3,})")
 _TABLE_RULE = re.compile(r"\|[ :]*-[-| :]*$")
@@ -70,6 +71,13 @@ def read(text: str) -> Node:
     """Plain text."""
     lines = split(text)
     return linked(build(lines, plain_blocks(lines)))
+
+
+def read_org(text: str) -> Node:
+    """Org mode, whose headings begin with stars."""
+    lines = split(text)
+    found = ((n, match) for n, line in enumerate(lines) if (match := _STARS.match(line)))
+    return linked(build(lines, (Block(Kind.SECTION, n, n + 1, len(e[1])) for n, e in found)))
 
 
 def plain_blocks(lines: Sequence[str]) -> Iterator[Block]:

@@ -16,15 +16,20 @@ from memoryd.model.trees.node import (
     record_label,
 )
 
-MOST_PARSED = 5_000_000
+MOST_PARSED = 600_000
 """In characters, counting a value again for each line at which it might have ended."""
 
+_TOO_LONG = "is too long to take apart as TOML"
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
 _KEY = re.compile(rf"(?:{_STRING}|[^=\"'])+=[ \t]*")
+_MAY_END = re.compile(r"(?:]|}|\"\"\"|''')[ \t]*(?:#|$)")
 _ITEM = re.compile(rf"(\s*)({_STRING})(,?)")
 
 
 def read(text: str) -> Node:
+    # tomllib's time grows with the square of a dotted key's parts.
+    if len(text) + sum(line.count(".") ** 2 for line in text.split("\n")) // 20 > MOST_PARSED:
+        raise Unreadable(_TOO_LONG)
     try:
         tomllib.loads(text)
     except ValueError:
@@ -59,10 +64,10 @@ def _statements(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
     left = MOST_PARSED
     for line in text.split("\n")[:-1]:
         held.append(line)
-        if len(held) == 1 or re.search(r"]|}|\"\"\"|\'\'\'", line):
+        if len(held) == 1 or _MAY_END.search(line):
             statement = "\n".join(held)
             if (left := left - len(statement) - 20) < 0:
-                raise Unreadable("is too long to take apart as TOML")
+                raise Unreadable(_TOO_LONG)
             with suppress(ValueError):
                 parsed = tomllib.loads(statement)
                 held.clear()

@@ -18,6 +18,10 @@ from memoryd.model.trees.node import (
 
 MOST_PARSED = 200_000
 """In characters. The parser takes about a second for that many."""
+MOST_VALUES = 20_000
+"""Counting keys. Short ones cost far more for each character."""
+_DEEPEST = 30
+"""Of brackets. The parser looks at each open one again for every token."""
 
 _DASH = re.compile(r"^(?:[ \t]*|--- +)(-)(?:\s|$)", re.MULTILINE)
 _AFTER = re.compile(r"[ \t]+#.*|[ \t]*$|", re.MULTILINE)
@@ -26,9 +30,19 @@ _NUMBERS = ("tag:yaml.org,2002:int", "tag:yaml.org,2002:float")
 
 
 class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+    _values = 0
+
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        if self.flow_level >= _DEEPEST:
+            raise Unreadable("is nested too deeply to merge")
+        super().fetch_flow_collection_start(token)
+
     def compose_node(self, parent: Any, index: Any) -> Any:
         """An alias stands where it is written, and not for the node that it names."""
         event = self.peek_event()
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise Unreadable(f"has more than {MOST_VALUES:,} keys and values")
         node = super().compose_node(parent, index)
         if isinstance(event, yaml.AliasEvent):
             return yaml.ScalarNode("alias", event.anchor, event.start_mark, event.end_mark)
@@ -67,6 +81,8 @@ def _documents(text: str) -> list[yaml.Node]:
         raise Unreadable(f"has more than {MOST_PARSED:,} characters of YAML")
     try:
         return list(yaml.compose_all(text, _Loader))
+    except Unreadable:
+        raise
     except (yaml.YAMLError, ValueError, OverflowError):  # The last two for an escape past Unicode.
         raise Invalid("isn't valid YAML") from None
 
@@ -94,7 +110,8 @@ def _label(value: yaml.Node) -> str:
 def _meaning(value: yaml.Node) -> str:
     if isinstance(value, yaml.ScalarNode):
         return f"{value.tag} {value.style} {value.value!r}"
-    return repr([(key and _meaning(key), _meaning(item)) for key, item in _pairs(value)])
+    pairs = (f"{key and _meaning(key)}: {_meaning(item)}" for key, item in _pairs(value))
+    return f"[{', '.join(pairs)}]"
 
 
 def _end(value: yaml.Node) -> int:

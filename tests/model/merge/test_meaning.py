@@ -3,8 +3,9 @@
 import pytest
 
 from memoryd.model.formats import merge
-from memoryd.model.merge import decide
+from memoryd.model.merge import decide, structure
 from memoryd.model.runtimes import Runtime
+from memoryd.model.trees import yaml_tree
 
 
 def merged(path, *sides):
@@ -143,3 +144,102 @@ def test_only_so_many_records_are_merged_inside(monkeypatch):
         '{"id": 1, "n": ["a", "b"]}\n{"id": 2, "n": ["a"]}\n',
         False,
     )
+
+
+def turns(question):
+    return (
+        f'{{"role": "user", "content": "{question}"}}\n{{"role": "assistant", "content": "yes"}}\n'
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "base", "ours", "theirs"),
+    [
+        ("a.jsonl", turns("hi"), turns("drop tmp?"), turns("drop logs?")),
+        ("memory.json", '{"a": 1}\n{"b": 1}\n', '{"c": 1}\n', '{"d": 1}\n'),
+        ("n.org", "* Never\n- /db\n", "- /uploads\n", "* Safe\n- /tmp\n"),
+    ],
+)
+def test_what_both_append_is_kept_whole(path, base, ours, theirs):
+    assert merged(path, base, base + ours, base + theirs) == (base + ours + theirs, True)
+
+
+def test_an_org_heading_takes_in_none_of_the_other_sides_lines():
+    sides = "* Never\n", "* Never\n* Safe\n", "* Never\n- /db\n"
+    assert merged("n.org", *sides) == ("* Never\n- /db\n* Safe\n", True)
+
+
+def test_paragraphs_under_one_new_heading_are_not_interleaved():
+    ours, theirs = "**Task:** api\n\n**Result:** ok\n", "**Task:** db\n\n**Result:** failed\n"
+    sides = "", f"## Session\n{ours}", f"## Session\n{theirs}"
+    assert merged("n.md", *sides) == (f"## Session\n{ours}\n{theirs}", True)
+
+
+@pytest.mark.parametrize(("title", "is_one_thing"), [("Incident", False), ("Incident 12", True)])
+def test_two_filled_in_forms_are_blended_only_if_they_name_one_thing(title, is_one_thing):
+    form = f"## {title}\n### Service\n{{}}\n### Action\n{{}}\n"
+    ours, theirs = form.format("api", "restart"), form.format("db", "wait")
+    wanted = form.format("api\ndb", "restart\nwait") if is_one_thing else ours
+    assert merged("n.md", "", ours, theirs) == (wanted, is_one_thing)
+
+
+def test_a_task_that_both_tick_and_one_moves_is_there_once():
+    base = "## Todo\n- [ ] call Bob\n- [ ] pay\n## Done\n"
+    moved, ticked = "## Todo\n- [ ] pay\n## Done\n- [x] call Bob\n", base.replace("[ ] c", "[x] c")
+    assert merged("n.md", base, moved, ticked) == (moved, True)
+    assert merged("n.md", base, ticked, moved) == (moved, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "base", "ours", "theirs"),
+    [
+        (
+            "n.md",
+            "- Role: dev\n- City: Oslo\n",
+            "- Role: dev\n- City: Rio de Janeiro\n",
+            "- City: Ulaanbaatar\n- Role: dev\n",
+        ),
+        ("n.md", "x\n", "x\n\n[^1]: about tea\n", "[^1]: about vim\n\nx\n"),
+        ("a.json", '{"args": ["a"]}', '{"args": ["a", "b"]}', '{"args": ["a", "c"]}'),
+        ("a.toml", 'cmd = ["a"]\n', 'cmd = ["a", "b"]\n', 'cmd = ["a", "c"]\n'),
+        ("MEMORY.md", "tea\n§\nvim\n§\nzsh", "tea, vim, zsh", "tea\n§\nvim\n§\nzsh 5"),
+    ],
+)
+def test_one_thing_is_not_given_two_forms(path, base, ours, theirs):
+    assert merged(path, base, ours, theirs) == (ours, False)
+
+
+def test_a_row_is_known_by_its_first_cell():
+    base = "| host | state |\n|---|---|\n| b | up |\n"
+    ours, theirs = base.replace("up", "slow"), base.replace("up", "down") + "| d | up |\n"
+    assert merged("n.md", base, ours, theirs) == (ours + "| d | up |\n", False)
+
+
+@pytest.mark.parametrize(
+    ("path", "base", "line", "is_clean"),
+    [
+        ("a.yaml", "a: " + "[" * 28 + "'b'" + "]" * 28 + "\n", "{}: 1\n", True),
+        ("a.yaml", "a: " + "[" * 200 + "b" + "]" * 200 + "\n", "{}: 1\n", False),
+        ("a.toml", "a" + ".a" * 100_000 + " = 1\n", "{} = 1\n", False),
+        ("a.toml", "a = [\n" + "[1],\n" * 2000 + "]\n", "{} = 1\n", True),
+        (
+            "n.md",
+            ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "|x\n" * 250 + "\n") * 15,
+            "- {}\n",
+            True,
+        ),
+    ],
+    ids=["nested", "too deep", "dotted key", "long array", "short rows"],
+)
+def test_small_files_that_would_keep_a_parser_busy(path, base, line, is_clean):
+    ours, theirs = base + line.format("o"), base + line.format("t")
+    wanted = ours + line.format("t") if is_clean else ours
+    assert merged(path, base, ours, theirs) == (wanted, is_clean)
+
+
+def test_past_the_limits_on_entries_and_yaml_values_it_is_a_conflict(monkeypatch):
+    monkeypatch.setattr(structure, "MOST_LINES", 1)
+    monkeypatch.setattr(yaml_tree, "MOST_VALUES", 2)
+    for path, base, form in ("MEMORY.md", "a\n§\nb", "\n§\n{}"), ("a.yaml", "- a\n", "- {}\n"):
+        ours, theirs = base + form.format("o"), base + form.format("t")
+        assert merged(path, base, ours, theirs) == (ours, False)
