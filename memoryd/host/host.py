@@ -157,6 +157,7 @@ class Host:
             trash,
             snapshots,
             decisions,
+            holds,
         )
         self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
         self.checker = Checker(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from memoryd.model.units import show_duration
+from memoryd.model.units import counted, show_duration
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,8 @@ class Activity:
     pinned: bool = False
     holder: str | None = None
     unreadable: str | None = None
+    held: int = 0
+    """How many of its changes wait for approval."""
 
 
 @dataclass(frozen=True)
@@ -35,4 +37,6 @@ def judge(store: Activity, retention: float, now: float) -> Verdict:
         return Verdict(False, f"cannot read {store.unreadable}")
     if idle <= retention:
         return Verdict(False, f"used {show_duration(idle)} ago")
+    if store.held:
+        return Verdict(False, f"has {counted(store.held, 'held change')}")
     return Verdict(True, f"idle for {show_duration(idle)}")

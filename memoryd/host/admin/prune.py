@@ -17,6 +17,7 @@ from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
+from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index, last_activity
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.moves import Moves
@@ -51,6 +52,7 @@ class Pruner:
     _trash: Trash
     _snapshots: Snapshots
     _decisions: Decisions
+    _holds: Holds
     stopping: threading.Event = field(default_factory=threading.Event)
     _one_pass: threading.Lock = field(default_factory=threading.Lock)
 
@@ -153,7 +155,8 @@ class Pruner:
         scan, row, now = store.scan(), self._index.row(name), self._context.clock.now()
         causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())
         unreadable, (used, _) = next(causes, None), last_activity(store, scan, row, now)
-        activity = Activity(used, store.is_pinned(), self._holder(name), unreadable)
+        held = 0 if row and row.held == 0 else len(self._holds.count(store))
+        activity = Activity(used, store.is_pinned(), self._holder(name), unreadable, held)
         verdict = judge(activity, retention, now)
         if verdict.prune and (reason := self._context.hub.keeps(store)):
             verdict = Verdict(False, reason)

@@ -75,9 +75,9 @@ class Review:
                 raise InvalidArgument(
                     "an approval of it failed half way. Approve it again, and then revert it."
                 )
-            table.set_state(history.db, row, "rejected")
+            table.decide(history.db, row, "rejected", self._context.clock.now())
             self._holds.count(store)
-            info = describe.info(history.db, str(store.name), replace(row, state="rejected"))
+            info = describe.info(history.db, str(store.name), table.find(history.db, row.id))
         if row.state == "held":
             self._context.emit(Event.CHANGE_REJECTED, store.name, **_fields(row))
         return api.Decided(info, Migration(), [])

@@ -85,7 +85,7 @@ class Mounter:
         if not (lease.access.writes or self._stores.exists(name)):
             return None
         self._mounts.end_lapsed(str(name))
-        mode = "link" if lease.access.writes else lease.mode
+        mode = "link" if lease.access.writes and not lease.access.is_held else lease.mode
         return replace(
             lease, id=os.urandom(8).hex(), store=str(name), runtime=runtime, mode=mode, grant=None
         )

@@ -23,6 +23,8 @@ from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import host as api
 from memoryd.model.errors import NoSuchLease
 from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.units import quoted
 from memoryd.store.store import Store
 
 ENDED_BY_ERASURE = "An erasure ended this lease, so nothing that the task wrote after it is kept."
@@ -83,14 +85,20 @@ class Mounts:
 
     def give_up(self, lease: Lease, ending: Ending, reason: str) -> api.Released:
         """End it for good, with its conversation's."""
-        outcome, erased, held = Outcome(), False, None
+        outcome, erased = Outcome(), False
         for each in self._with_conversation(lease):
             with self.visiting(each) as visit:
                 self.end(visit, ending, reason)
-                if each.access.is_held and (store := visit.locked.find()):
-                    held = self._holds.of(store, each)
             outcome.include(visit.outcome)
             erased = erased or (visit.was_erased and each is lease)
+        held = self._held(lease) if lease.access.is_held else {}
+        outcome.warn(
+            *(
+                f"change {id} of {store} is held. See `memoryd changes review {quoted(store)}`."
+                for store, id in held.items()
+                if store != lease.store
+            )
+        )
         return api.Released(
             lease=lease.id,
             store=lease.store,
@@ -98,8 +106,20 @@ class Mounts:
             migration=outcome.migration,
             warnings=outcome.all_warnings(),
             unsaved=list(outcome.unsaved),
-            held=held,
+            held=held.get(lease.store),
         )
+
+    def _held(self, lease: Lease) -> dict[str, str]:
+        """The ids of what its task has had held, by store."""
+        sources = {each.name: each for each in self._with_conversation(lease)}
+        if lease.grant and lease.grant.user:
+            sources[StoreName.parse(lease.grant.user)] = lease
+        held = {}
+        for name, source in sources.items():
+            with self._stores.lock(name) as locked:
+                if (store := locked.find()) and (id := self._holds.of(store, source)):
+                    held[str(name)] = id
+        return held
 
     def renew(self, request: api.Renew) -> api.LeaseInfo:
         lease = self._leases.get(request.lease)

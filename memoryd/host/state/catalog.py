@@ -96,7 +96,10 @@ _FORMAT_2 = """
     ALTER TABLE stores ADD COLUMN resolved REAL DEFAULT 0;
     CREATE INDEX stores_by_resolved ON stores (resolved) WHERE resolved NOT NULL;
 
-    ALTER TABLE stores ADD COLUMN held INTEGER;  -- changes that wait; NULL until they are counted
+    -- The changes that wait; NULL if that isn't known.
+    ALTER TABLE stores ADD COLUMN held INTEGER DEFAULT 0;
+    -- Whether history had any file when it last looked. It tells a lost database from a new one.
+    ALTER TABLE stores ADD COLUMN had_files INTEGER NOT NULL DEFAULT 0;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

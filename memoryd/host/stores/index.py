@@ -38,6 +38,8 @@ class Indexed(NamedTuple):
     trashed: float | None
     trashed_boot: str | None
     trashed_uptime: float | None
+    held: int | None
+    had_files: bool
 
 
 class Sums(NamedTuple):
@@ -137,7 +139,7 @@ class Index:
 
     def locate(self, store: Location) -> None:
         """Record where a store is. One that we didn't know, or that came back, is just used."""
-        name, now = str(store.name), self._clock.now()
+        name, kind, now = str(store.name), store.name.kind, self._clock.now()
         trashed = (now, self._clock.boot_id, self._clock.uptime()) if store.trashed else [None] * 3
         with self._catalog.write(durable=False) as db:
             moved = db.execute(
@@ -147,12 +149,12 @@ class Index:
                 (name, now, *trashed),
             )
             if not (moved.rowcount or self.row(store.name)):
-                due = "" if store.has_database() else None
+                due, held = ("", None) if store.has_database() else (None, 0)
                 db.execute(
-                    """INSERT INTO stores (name, folded, kind, used, pinned, due,
+                    """INSERT INTO stores (name, folded, kind, used, pinned, due, held,
                                            trashed, trashed_boot, trashed_uptime)
-                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-                    (name, fold(name), store.name.kind, now, store.is_pinned(), due, *trashed),
+                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                    (name, fold(name), kind, now, store.is_pinned(), due, held, *trashed),
                 )
 
     def remove(self, name: StoreName) -> None:
@@ -175,6 +177,10 @@ class Index:
         with self._catalog.write(durable=False) as db:
             values = fingerprint, self._clock.now(), str(name)
             db.execute("UPDATE stores SET snapped = ?, changed = ? WHERE name = ?", values)
+
+    def note_had_files(self, name: StoreName, had_files: bool) -> None:
+        with self._catalog.write(durable=False) as db:
+            db.execute("UPDATE stores SET had_files = ? WHERE name = ?", (had_files, str(name)))
 
     def note_records(self, name: StoreName, records: Totals, *, exact: bool = False) -> None:
         """Unless it is `exact`, the due time only moves earlier, since the write may yet fail."""

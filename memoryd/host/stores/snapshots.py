@@ -248,9 +248,11 @@ class Snapshots:
                     writers = replace(writers, doubtful=last.not_covered)
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
-                Tracker(db, cause.now).advance(history.tree(head), writers, taken[0])
+                Tracker(db, cause.now).advance(tree := history.tree(head), writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
+        if row and row.had_files != bool(tree):
+            self._index.note_had_files(store.name, bool(tree))
         return taken
 
     def loss_warning(self, store: Store, lease: Lease) -> list[str]:
@@ -280,7 +282,7 @@ class Snapshots:
 
 def _began_empty(store: Store, row: Indexed | None, writers: Writers) -> bool:
     """Whether what its first snapshot finds is new, and not only new to its database."""
-    if store.damaged_databases():
+    if store.damaged_databases() or (row and row.had_files):
         return False
     # Whoever is at work began with a snapshot, unless there was nothing to record.
     return writers.is_attended or bool(row and row.snapped == read.fingerprint([]))

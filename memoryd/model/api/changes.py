@@ -28,7 +28,7 @@ class ChangeInfo:
     store: str
     state: Annotated[str, "live, held, rejected or reverted"]
     tasks: Tasks
-    time: Annotated[Time, "When it was last added to."]
+    time: Annotated[Time, "When it was last added to, approved or rejected."]
     paths: list[str]
     records: Annotated[int, "How many it adds, changes or removes."]
     cause: Annotated[str, "task, or such as migration, import, restore, revert, sync or found."]

@@ -16,7 +16,7 @@ from memoryd.model.formats.text import Lines, Markdown, Org, Script, Settings
 from memoryd.model.merge import is_text
 from memoryd.model.runtimes import HERMES, Runtime
 
-__all__ = ["Cut", "Format", "format_of", "merge"]
+__all__ = ["Cut", "Format", "format_of", "is_named_as_text", "merge"]
 
 _SCRIPTS = ".py", ".sh", ".bash", ".js", ".mjs", ".ts", ".rb", ".pl", ".go", ".rs", ".sql"
 _BY_SUFFIX: dict[str, type[Lines]] = {
@@ -43,6 +43,10 @@ def format_of(runtime: Runtime, path: str, content: bytes = b"") -> Format:
     """With no content, the format that the name promises."""
     as_text = _as_text(runtime, path, content)
     return Binary(as_text) if b"\0" in content else as_text
+
+
+def is_named_as_text(path: str) -> bool:
+    return posixpath.splitext(path)[1].lower() in (".txt", *_BY_SUFFIX)
 
 
 def _as_text(runtime: Runtime, path: str, content: bytes) -> Format:

@@ -1,15 +1,19 @@
 """Changes as people see them: summaries, diffs, and lines with their authors."""
 
 import json
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
-from memoryd.model import changes
+from memoryd.model import changes, formats
 from memoryd.model import records as model
 from memoryd.model.api.changes import BlamedLine, ChangeInfo
 from memoryd.model.api.history import Change
 from memoryd.model.api.records import Record
 from memoryd.model.merge import diffs
 from memoryd.model.units import show_time
+from memoryd.store import blobs
 from memoryd.store.changes import authors, files, held, records
 from memoryd.store.changes.files import File
 from memoryd.store.changes.records import RecordStep
@@ -21,6 +25,13 @@ from memoryd.store.records.table import EVEN_EXPIRED, Records
 
 _UNSAID = "id", "created", "updated", "revision", "reads", "added_by", "changed_by", "at"
 _NOT_TEXT = b"\0"
+
+
+class _Sides(NamedTuple):
+    path: str
+    old: bytes | None
+    new: bytes | None
+    modes: tuple[int | None, int | None]
 
 
 def info(db: Database, store: str, row: ChangeRow) -> ChangeInfo:
@@ -46,16 +57,37 @@ def file_diffs(history: History, rows: Sequence[ChangeRow]) -> tuple[list[Change
     """Of these changes, oldest first."""
     ends: dict[str, tuple[bool, bool]] = {}
     text = ""
-    for path, old, new in (each for row in rows for each in _sides(history, row)):
+    for path, old, new, modes in (each for row in rows for each in _sides(history, row)):
         ends[path] = ends[path][0] if path in ends else old is not None, new is not None
-        if len(text) < MOST_DIFF:
-            text += diffs.unified(path, old, new, "a", "b") or f"The mode of {path!r} changed\n"
+        diff = diffs.unified(path, _readable(path, old), _readable(path, new), "a", "b")
+        # A long file is left out by name, so that it hides no other.
+        if len(text) + len(diff) > MOST_DIFF:
+            diff = f"The change to {path!r} is too long to show\n"
+        text += _mode_note(path, *modes) + diff
     kinds = {(True, True): "changed", (True, False): "removed", (False, True): "added"}
     found = [Change(path, kinds[each]) for path, each in sorted(ends.items()) if any(each)]
-    return found, text + TOO_LONG if len(text) >= MOST_DIFF else text
+    return found, text
 
 
-def _sides(history: History, row: ChangeRow) -> Iterator[tuple[str, bytes | None, bytes | None]]:
+def _readable(path: str, content: bytes | None) -> bytes | None:
+    """An agent reads past a NUL, so one mustn't make text pass for a binary file."""
+    if not content or b"\0" not in content or len(content) > diffs.MAX_SIZE:
+        return content
+    with suppress(UnicodeDecodeError):
+        if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            content = content.decode("utf-16").encode()
+    if formats.is_named_as_text(path):
+        return content.replace(b"\0", b"\\x00")
+    return content
+
+
+def _mode_note(path: str, old: int | None, new: int | None) -> str:
+    if old is not None and new not in (None, old):
+        return f"The mode of {path!r} changed from {old:03o} to {new:03o}\n"
+    return f"The new file {path!r} is executable\n" if old is None and new and new & 0o111 else ""
+
+
+def _sides(history: History, row: ChangeRow) -> Iterator[_Sides]:
     db = history.db
 
     def content(file: File | None) -> bytes | None:
@@ -63,7 +95,8 @@ def _sides(history: History, row: ChangeRow) -> Iterator[tuple[str, bytes | None
 
     if row.state not in ("held", "rejected"):
         for step in sorted(files.steps(db, row.seq), key=lambda step: step.path):
-            yield step.path, content(step.before), content(step.after)
+            modes = _mode(step.before), _mode(step.after)
+            yield _Sides(step.path, content(step.before), content(step.after), modes)
         return
     bases, live = Bases(db, row.id), authors.tracked(db)
     for path, file in sorted(held.differing(db, row).items()):
@@ -72,7 +105,14 @@ def _sides(history: History, row: ChangeRow) -> Iterator[tuple[str, bytes | None
         text, new = bases.text(path), content(file)
         if text and new and not has_base and (last := files.last_live(db, path)) is not None:
             new = changes.without_lines(new, {*changes.lines_of(text)} - {*changes.lines_of(last)})
-        yield path, (_NOT_TEXT if text is None else text) if has_base else None, new
+        base = bases.get(path) if has_base else None
+        if base and text is None:
+            text = history.preview(blobs.find(db, base.digest)) or _NOT_TEXT
+        yield _Sides(path, text if base else None, new, (base.mode if base else None, _mode(file)))
+
+
+def _mode(file: File | None) -> int | None:
+    return file.mode if file else None
 
 
 def record_diffs(stored: Records, steps: Iterable[RecordStep]) -> str:

@@ -150,7 +150,7 @@ def make_live(editor: edit.Editor, stored: Records, row: ChangeRow, merging: Mer
     with db.write():
         steps = records.steps(db, row.seq)
         records.set_steps(db, row.seq, [])
-        table.set_state(db, row, "live")
+        table.decide(db, row, "live", stored.now)
         with records.recording(db, row.seq):
             clashes = [e for e in steps if not records.move(stored, e.id, e.before, e.after)]
         for step in clashes:

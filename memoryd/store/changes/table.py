@@ -110,6 +110,12 @@ def set_state(db: Database, row: ChangeRow, state: State) -> None:
         sql.execute("UPDATE changes SET state = ? WHERE seq = ?", (state, row.seq))
 
 
+def decide(db: Database, row: ChangeRow, state: State, now: float) -> None:
+    """Its age counts from now, however long it was held."""
+    with db.write() as sql:
+        sql.execute("UPDATE changes SET state = ?, at = ? WHERE seq = ?", (state, now, row.seq))
+
+
 def set_reverts(db: Database, row: ChangeRow, ids: Collection[str]) -> None:
     with db.write() as sql:
         sql.execute("UPDATE changes SET reverts = ? WHERE seq = ?", (json.dumps([*ids]), row.seq))

@@ -7,7 +7,8 @@ import pytest
 
 from memoryd import Client, HomeBusy, InvalidArgument, StaleRevision
 from tests.chaos.tasks import remove
-from tests.support.files import holding, tree
+from tests.support.daemon import DAY
+from tests.support.files import DATABASE, holding, tree
 from tests.support.waiting import eventually
 
 
@@ -148,3 +149,58 @@ def test_what_may_be_the_next_tasks_is_not_given_to_a_lapsed_one(daemon, tasks, 
         daemon.client.mount("coder", lapsed.home)
         assert tasks.blame("seed.md") == [("seed",)]
     assert daemon.client.changes("coder", task="lapsed").changes == []
+
+
+def test_a_store_with_a_held_change_is_not_pruned(daemon, tasks):
+    held = tasks.adds("new", "- unchecked", "review").held
+    daemon.let_pass(400 * DAY)
+    assert [each.reason for each in daemon.client.prune().verdicts] == ["has 1 held change"]
+    daemon.client.reject("coder", held)
+    daemon.let_pass(400 * DAY)
+    assert daemon.client.prune().pruned == ["coder/default"]
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+def test_a_change_that_was_held_for_long_outlives_its_decision(daemon, tasks, decision):
+    with tasks.begin("new", "review", task_socket=True) as lease:
+        Client(lease.socket).store("coder").facts.add("unchecked")
+    daemon.let_pass(100 * DAY)
+    getattr(daemon.client, decision)("coder", tasks.change("new").id)
+    tasks.adds("other", "- later")
+    assert tasks.change("new").records == 1
+
+
+def test_a_conversation_and_a_users_records_are_held_and_named(daemon, tasks):
+    options = {"runtime": "hermes", "conversation": "chat"}
+
+    def turns():
+        with tasks.begin("next", "link", **options) as lease:
+            return tree(daemon.folder("coder/default/chat") / "files"), lease.resume
+
+    lease = tasks.begin("new", "review", task_socket=True, user="@al", user_write=True, **options)
+    Path(lease.home, "state.db").write_text(f"{DATABASE}unchecked")
+    Client(lease.socket).store("@al").facts.add("unchecked")
+    released = lease.release()
+    held = {each.store: each.id for each in daemon.client.changes(state="held").changes}
+    assert (sorted(held), released.held) == (["@al", "coder/default/chat"], None)
+    assert all(id in " ".join(released.warnings) for id in held.values())
+    assert turns() == ({}, False)
+    daemon.client.approve("coder/default/chat", held["coder/default/chat"])
+    assert turns() == ({"state.db": f"{DATABASE}unchecked"}, True)
+
+
+def test_no_text_or_mode_is_hidden_from_the_diff(daemon, tasks):
+    tasks.writes("first", {"MEMORY.md": "old\n", "run.sh": "old\n"})
+    long = {f"A{number}": str(number) * 3_000_000 for number in range(3)}
+    short = {"MEMORY.md": "old\none\n\0", "wide.md": "two\n".encode("utf-16")}
+    with tasks.begin("new", "review") as lease:
+        tree(Path(lease.path), long | short | {"run.sh": "three\n", "new.sh": ""})
+        Path(lease.path, "run.sh").chmod(0o755)
+        Path(lease.path, "new.sh").chmod(0o755)
+    shown = daemon.client.show_change("coder", tasks.change("new").id).diff.splitlines()
+    assert {"+one", "+\\x00", "+two", "+three"} <= set(shown)
+    assert [line for line in shown if line.startswith("The ")] == [
+        "The change to 'A2' is too long to show",
+        "The new file 'new.sh' is executable",
+        "The mode of 'run.sh' changed from 644 to 755",
+    ]

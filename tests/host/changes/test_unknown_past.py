@@ -107,6 +107,18 @@ def test_a_task_that_outlives_the_database_is_not_given_every_line(tasks):
     assert tasks.lines() == ["old", "unsure"]
 
 
+@pytest.mark.parametrize("mode", ["link", "direct"])
+def test_a_task_whose_database_is_deleted_gets_no_old_line(tasks, mode):
+    tasks.adds("1", "old")
+    lease = tasks.begin("2", mode, ttl_seconds=600)
+    lose_database(tasks.daemon, content=None)
+    tasks.client.store("coder").facts.add("This makes a new database.")
+    assert tasks.blame() == [("old",)]
+    tasks.append(lease, "new")
+    lease.release()
+    assert tasks.blame() == [("old",), ("new", "2")]
+
+
 def test_files_without_a_database_are_no_change(tasks):
     tasks.adds("1", "old")
     lose_database(tasks.daemon, content=None)
