@@ -2,17 +2,19 @@
 
 import itertools
 import random
+import re
 import subprocess
 from collections import Counter, deque
 from pathlib import Path
 
 from memoryd import NoDaemon, NoSuchLease
-from tests.chaos.oracle import Oracle
+from tests.chaos.oracle import Oracle, ids_in
 from tests.chaos.tasks import Task
 from tests.support.daemon import Daemon
 from tests.support.waiting import eventually
 
 TTL = 3600
+_MAY_BE_ERASED = re.compile(r"has (\S+), which may hold what was erased")
 
 
 class Runner:
@@ -122,6 +124,12 @@ class Runner:
             return False
         for warning in reply.warnings:
             self.say(f"  warning: {warning}")
+        if doubtful := _MAY_BE_ERASED.findall("\n".join(reply.warnings)):
+            for file in map(task.file, doubtful):
+                self.say(f"  {file.name} is removed, as that warning advises")
+                self.oracle.delete(self.oracle.lines[id] for id in ids_in(file))
+                file.unlink()
+            return self.release(task, home_is_gone=home_is_gone)
         assert task.is_erased or not reply.erased, "no erasure has ended that lease"
         warned = home_is_gone and any(str(task.home) in each for each in reply.warnings)
         if not (warned or reply.erased):

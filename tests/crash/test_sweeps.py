@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from memoryd import NoSuchStore
+from memoryd import CannotErase, NoSuchStore
 from tests.crash.reading import snapshots
 from tests.support import faults, probes
 from tests.support.daemon import DAY
@@ -187,6 +187,35 @@ def test_erase(tmp_path, kind, scope):
             assert daemon.names() == []
         else:
             assert history(daemon) == [after]
+
+    sweep(tmp_path, kind, prepare, act, verify)
+
+
+@each_fault
+def test_erase_of_a_renamed_file(tmp_path, kind):
+    notes = "".join(f"{SECRET}, says note {number}\n" for number in range(6))
+
+    def prepare(daemon):
+        rewrite(daemon, {"old.md": notes})
+        daemon.client.mount("coder", copy := daemon.home(), mode="copy")
+        daemon.client.mount("coder", home := daemon.home())
+        replace(home / "memories", {"new.md": notes + "and one more\n"})
+        return {"copy": copy}
+
+    def act(_, client, task):
+        try:
+            erased = client.erase("coder", path="new.md", force=True, request_id="once")
+        except CannotErase as error:
+            assert str(task["copy"]) in str(error)
+            erased = client.erase("coder", path="old.md", force=True)  # As it advises.
+        task["is_told"] = "a snapshot failed" in " ".join(erased.not_reached)
+
+    def verify(daemon, task, acknowledged):
+        if not acknowledged:
+            act(daemon, daemon.client, task)
+        assert daemon.files("coder") == {}
+        left = holding(daemon.state, SECRET) + holding(task["copy"], SECRET)
+        assert left == [] or (task["is_told"] and kind != "kill")
 
     sweep(tmp_path, kind, prepare, act, verify)
 

@@ -215,11 +215,22 @@ class Eraser:
                 plan.steps.append(partial(self._destroy, locked, store))
             else:
                 self._snapshots.collect(store)
+                if selection.path and not store.trashed:
+                    self._record_renames(store, plan)
                 _ask(self._locations.in_folder(store), plan)
                 plan.steps = [partial(self._change, locked, store, plan, plan.steps)]
             yield plan
         _ask(self._locations.elsewhere(locked), last)
         yield last
+
+    def _record_renames(self, store: Store, plan: Plan) -> None:
+        """One that came with an edit shows only in a change."""
+        cause = "write" if self._leases.of(store.name) else "found"
+        try:
+            if any(plan.takes(entry.path) for entry in store.scan().files):
+                self._snapshots.snapshot_if_changed(store, cause, strict=True)
+        except FAULTS:
+            plan.not_reached.append("a name that it had until just now, since a snapshot failed")
 
     # Applying
 

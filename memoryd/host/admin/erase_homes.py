@@ -196,13 +196,13 @@ class Homes(Location):
             plan.ended += [lease.id for lease in self._parts.leases.of(self._locked.name)]
             plan.first_steps.append(partial(self._revoke_all, plan))
             return
+        plan.first_steps.append(partial(self._mark_copies, plan))
         for tree, whose in self._trees():
             if whose in (Provenance.LEASED, Provenance.TASKS):
                 self._plan_cuts(plan, tree)
             else:
                 self._unsearched.add(tree.lease.id)
                 self._plan_to_leave(plan, tree, whose)
-        plan.first_steps.append(partial(self._mark_copies, plan))
 
     def _plan_cuts(self, plan: Plan, tree: _InHome) -> None:
         steps, stuck = len(plan.steps), len(plan.stuck)
@@ -215,6 +215,8 @@ class Homes(Location):
                 plan.ended.append(tree.lease.id)
             plan.steps.append(partial(self._save_and_end, tree.lease))
         plan.steps[steps:] = [partial(_or_stuck, plan, plan.steps[steps:])]
+        if tree.place == "copies" and plan.same.former:  # While the store still knows those names.
+            plan.first_steps.append(plan.steps.pop())
 
     def _plan_to_leave(self, plan: Plan, tree: _InHome, whose: Provenance | None) -> None:
         lease = tree.lease

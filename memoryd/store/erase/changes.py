@@ -95,10 +95,10 @@ class Changes(Location):
             plan.report(_PLACE, path, 1)
         plan.report(_PLACE, None, len(doomed))
         if touched:
-            plan.steps.append(partial(self._remove_files, plan, named, matching))
+            plan.with_history.append(partial(self._remove_files, plan, named, matching))
         if doomed:
-            plan.steps.append(partial(self._remove_records, plan, doomed))
-        plan.steps.append(self._forget_erased_lines)
+            plan.with_history.append(partial(self._remove_records, plan, doomed))
+        plan.with_history.append(self._forget_erased_lines)
 
     def _is_renamed(self, db: Database, plan: Plan, path: str, blob: int) -> bool:
         """Whether it is the erased file's content, and not that of a live file with this name."""

@@ -254,7 +254,9 @@ class LiveFiles(Location):
 
     def plan(self, plan: Plan) -> None:
         self.editor.store.check_usable()
-        _Live(self.editor).plan(plan)
+        # A snapshot that found a renamed file gone could take the rename out of its change.
+        if _Live(self.editor).plan(plan) and plan.selection.path and plan.same.former:
+            plan.after_tables.append(plan.steps.pop())
 
 
 @dataclass

@@ -135,6 +135,10 @@ class Plan:
     first_steps: list[Callable[[], object]] = field(default_factory=list)
     """Those of the whole family are taken before any other step."""
     steps: list[Callable[[], object]] = field(default_factory=list)
+    with_history: list[Callable[[], object]] = field(default_factory=list)
+    """Steps that are committed together with history's. Each table tells of a file's earlier
+    names, so after a fault either all of them do still, or none holds anything."""
+    after_tables: list[Callable[[], object]] = field(default_factory=list)
     family_has_match: bool = False
     """Known once the whole family is planned."""
     foreign: digest.Erasure | None = None

@@ -150,7 +150,7 @@ class SearchIndex(Location):
         return []
 
     def plan(self, plan: Plan) -> None:
-        plan.steps.append(self._refresh)
+        plan.steps += [*plan.after_tables, self._refresh]
 
     def _refresh(self) -> None:
         if not self.store.has_database():

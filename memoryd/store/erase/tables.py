@@ -64,6 +64,8 @@ class History(Location):
     def _remove(self, plan: Plan, doomed: list[versions.VersionRow], named: set[str]) -> None:
         """A version that can't be cut goes whole."""
         with self.store.database() as db, db.write():
+            for step in plan.with_history:
+                step()
             for row in doomed:
                 cut = None
                 if plan.selection.text and row.size <= MOST_CUT and row.path not in named:
@@ -122,13 +124,13 @@ class MergeBases(Location):
         ]
         renamed = self._renamed(plan)
         if renamed:
-            plan.steps.append(partial(self._drop_texts, renamed))
+            plan.with_history.append(partial(self._drop_texts, renamed))
         moved = [(source, path) for source, path, name in self._new_names() if plan.is_named(name)]
         plan.report("merge bases", None, len({*doomed, *renamed, *moved}))
         if moved:
-            plan.steps.append(partial(self._forget_names, moved))
+            plan.with_history.append(partial(self._forget_names, moved))
         if doomed:
-            plan.steps.append(partial(self._remove, plan, doomed))
+            plan.with_history.append(partial(self._remove, plan, doomed))
 
     def _renamed(self, plan: Plan) -> list[tuple[str, str]]:
         """Those that have an erased file's content, under a name that it no longer has."""
