@@ -1,7 +1,7 @@
 """The catalog's table `events`: the lasting record of what happened."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Iterable
 from typing import Any
 
 from memoryd.host.state.catalog import Catalog
@@ -40,7 +40,7 @@ class EventLog:
                  WHERE store = ?1 OR (store > ?1 || '/' AND store < ?1 || '0')"""
         return [(id, json.loads(details)) for id, details in self._catalog.read(sql, store)]
 
-    def times_of(self, store: str, kinds: Collection[Event]) -> list[float]:
+    def times_of(self, store: str, kinds: Iterable[Event]) -> list[float]:
         sql = "SELECT at FROM events WHERE store = ? AND event IN (SELECT value FROM json_each(?))"
         labels = json.dumps([each.label for each in kinds])
         return [at for (at,) in self._catalog.read(sql, store, labels)]

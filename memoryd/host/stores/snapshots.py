@@ -1,5 +1,6 @@
 """Looking at a store's files: keeping the index current, and recording what changed."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -128,8 +129,10 @@ class Snapshots:
 
     def _troubles(self, store: Store) -> upgrade.Troubles:
         kinds = Event.SNAPSHOT_FAILED, Event.DATABASE_SET_ASIDE
-        failures = self._context.events.times_of(str(store.name), kinds)
-        return upgrade.Troubles(failures, bool(store.damaged_databases()))
+        times_of = partial(self._context.events.times_of, str(store.name))
+        has_every_event = times_of([Event.STORE_CREATED])
+        since = 0 if has_every_event else min(times_of(Event), default=math.inf)
+        return upgrade.Troubles(times_of(kinds), since, bool(store.damaged_databases()))
 
     def snapshot_if_changed(
         self, store: Store, cause: str, *, by: Lease | None = None, strict: bool = False

@@ -27,6 +27,8 @@ class Troubles:
 
     failures: Collection[float]
     """The times at which a snapshot failed, or the database was set aside."""
+    known_since: float
+    """Events from before then are gone, so a failure wouldn't show."""
     has_lost_database: bool
 
 
@@ -65,6 +67,8 @@ def _follows(row: SnapshotRow, last: SnapshotRow | None, troubles: Troubles) -> 
     if last is None and (row.seq > 1 or troubles.has_lost_database):
         return False
     since = last.at if last else 0
+    if since < troubles.known_since:
+        return False
     # A database is set aside within a moment of the first snapshot in its successor.
     return not any(since <= time <= row.at + 1 for time in troubles.failures)
 

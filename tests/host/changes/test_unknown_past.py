@@ -82,6 +82,18 @@ def test_lines_whose_snapshots_were_thinned_get_no_author(old):
 
 @release.needed
 @pytest.mark.slow
+def test_snapshots_whose_events_are_gone_prove_nothing(old):
+    old.daemon.env["MEMORYD_LIMITS__EVENTS"] = "6"
+    with release.running(old.daemon):
+        for number in range(8):
+            old.adds(str(number), str(number), "link")
+    old.daemon.start()
+    blamed = old.blame()
+    assert (blamed[:5], blamed[-1]) == ([(n,) for n in "01234"], ("7", "7"))
+
+
+@release.needed
+@pytest.mark.slow
 def test_a_database_that_the_release_set_aside_proves_nothing(old, tmp_path):
     old.daemon.folder("coder").joinpath("files").mkdir(parents=True)
     with release.running(old.daemon):
