@@ -50,16 +50,15 @@ def _in_place(fd: int, shown: str, shorten: Shorten) -> bytes | None:
             padding = b"\n".rjust(len(old) - len(new)) if len(new) < len(old) else b""
             if is_alone:
                 new += _read(fd, os.fstat(fd).st_size)[len(old) :]  # What was appended meanwhile.
-                padding = b""
             # Every old byte is written over first, so a crash before the truncation leaves none.
-            _write(fd, (new + padding).ljust(os.fstat(fd).st_size if is_alone else 0))
+            _write(fd, new + padding)
             if is_alone:
                 os.ftruncate(fd, len(new))
         finally:
             if is_alone:
                 fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
         os.fsync(fd)
-        return padding
+        return b"" if is_alone else padding
     raise Changed(shown)
 
 

@@ -192,6 +192,34 @@ def test_erase(tmp_path, kind, scope):
 
 
 @each_fault
+def test_erase_in_a_running_copy(tmp_path, kind):
+    def prepare(daemon):
+        daemon.seed("coder", {"pin.md": f"first\n{SECRET}\nlast\n"})
+        lease = daemon.client.mount("coder", home := daemon.home(), mode="copy", ttl_seconds=600)
+        return lease, home
+
+    def act(_, client, task):
+        try:
+            client.erase("coder", text=SECRET, force=True, request_id="once")
+        except CannotErase as error:
+            assert f"pin.md in {task[1]}" in str(error) and "Erase the text again" in str(error)
+            client.erase("coder", text=SECRET, force=True)
+
+    def verify(daemon, task, acknowledged):
+        lease, home = task
+        if not acknowledged:
+            act(daemon, daemon.client, task)
+        assert holding(daemon.state, SECRET) + holding(home, SECRET) == []
+        with open(f"{lease.path}/pin.md", "a") as file:
+            file.write("later\n")
+        lease.release()
+        lines = daemon.files("coder")["pin.md"].splitlines()
+        assert [line for line in lines if line.strip()] == ["first", "last", "later"]
+
+    sweep(tmp_path, kind, prepare, act, verify)
+
+
+@each_fault
 def test_erase_of_a_renamed_file(tmp_path, kind):
     notes = "".join(f"{SECRET}, says note {number}\n" for number in range(6))
 
@@ -206,7 +234,7 @@ def test_erase_of_a_renamed_file(tmp_path, kind):
         try:
             erased = client.erase("coder", path="new.md", force=True, request_id="once")
         except CannotErase as error:
-            assert str(task["copy"]) in str(error)
+            assert f"old.md in {task['copy']}" in str(error)
             erased = client.erase("coder", path="old.md", force=True)  # As it advises.
         task["is_told"] = "a snapshot failed" in " ".join(erased.not_reached)
 

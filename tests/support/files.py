@@ -27,7 +27,12 @@ def fill(disk):
 
 def holding(root, text):
     """The files below a folder that have these bytes anywhere in them."""
-    return [p for p in root.rglob("*") if p.is_file() and text.encode() in p.read_bytes()]
+    found = []
+    for path in root.rglob("*"):
+        with suppress(FileNotFoundError):  # A running daemon may have just removed it.
+            if path.is_file() and text.encode() in path.read_bytes():
+                found.append(path)
+    return found
 
 
 DATABASE = "SQLite format 3\0"

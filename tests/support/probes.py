@@ -32,7 +32,7 @@ from tests.support.targets import resolve
 CHANGES = [
     *((os, name) for name in ("mkdir", "rename", "link", "unlink", "rmdir", "symlink", "open")),
     *((os, name) for name in ("write", "fsync", "utime", "chmod", "fchmod", "chown")),
-    (os, "posix_fallocate"),
+    *((os, name) for name in ("posix_fallocate", "pwrite", "ftruncate", "replace")),
     (linux, "renameat2"),
     (linux, "syncfs"),
     *((Database, name) for name in ("_migrate", "_commit", "read")),

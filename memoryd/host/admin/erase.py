@@ -255,10 +255,13 @@ class Eraser:
                     Event.ERASED, family.name, scope=family.selection.scope, **fields
                 )
         if stuck := family.stuck():
-            raise CannotErase(
-                f"{'; '.join(stuck[:5])}. Every other match is erased. "
-                "Erase that file with --path, and then the text again."
-            )
+            if not family.selection.text:
+                advice = "Erase each such file with --path once that is mended."
+            elif any(plan.has_failed_step for plan in family.plans):
+                advice = "Erase the text again once that is mended."
+            else:
+                advice = "Erase that file with --path, and then the text again."
+            raise CannotErase(f"{'; '.join(stuck[:5])}. Every other match is erased. {advice}")
 
     def _warn_writers(self, name: StoreName, id: str | None) -> None:
         """With no lease's id, the file was the store's own, and any task in place may have it."""

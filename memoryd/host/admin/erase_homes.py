@@ -31,9 +31,9 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
 from memoryd.model.runtimes import Place, is_below
-from memoryd.store.erase.files import Tree
 from memoryd.store.erase.plan import Location, Plan, Selection
 from memoryd.store.erase.tables import History, MergeBases
+from memoryd.store.erase.tree import Tree
 from memoryd.store.files import edit, places
 from memoryd.store.store import Scan
 
@@ -205,7 +205,7 @@ class Homes(Location):
                 self._plan_to_leave(plan, tree, whose)
 
     def _plan_cuts(self, plan: Plan, tree: _InHome) -> None:
-        steps, stuck = len(plan.steps), len(plan.stuck)
+        steps, stuck, reported = len(plan.steps), len(plan.stuck), len(plan.erased)
         if not tree.plan(plan):
             return
         if tree.place == "copies":
@@ -214,7 +214,9 @@ class Homes(Location):
             if self._parts.leases.is_live(tree.lease):
                 plan.ended.append(tree.lease.id)
             plan.steps.append(partial(self._save_and_end, tree.lease))
-        plan.steps[steps:] = [partial(_or_stuck, plan, plan.steps[steps:])]
+        paths = [each.path for each in plan.erased[reported:] if each.path]
+        what = f"{', '.join(paths[:5]) or 'files'} in {tree.lease.home}"
+        plan.steps[steps:] = [partial(_or_stuck, plan, what, plan.steps[steps:])]
         if tree.place == "copies" and plan.same.former:  # While the store still knows those names.
             plan.first_steps.append(plan.steps.pop())
 
@@ -314,10 +316,11 @@ def _without_names(copy: Copy, goes: Callable[[str], bool]) -> Copy:
     return replace(copy, identities=kept, paddings=paddings)
 
 
-def _or_stuck(plan: Plan, steps: list[Callable[[], object]]) -> None:
+def _or_stuck(plan: Plan, what: str, steps: list[Callable[[], object]]) -> None:
     """Trouble in one home doesn't hold up the rest of the erasure."""
     try:
         for step in steps:
             step()
     except FAULTS as error:
-        plan.stuck.append(str(explain(error)).rstrip("."))
+        plan.stuck.append(f"{what} may still hold it: {str(explain(error)).rstrip('.')}")
+        plan.has_failed_step = True

@@ -7,8 +7,8 @@ from functools import partial
 
 from memoryd.fs import in_use
 from memoryd.model.erasing.content import Content
-from memoryd.store.erase.files import may_have_writer
 from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.erase.tree import may_have_writer
 from memoryd.store.files import displaced
 from memoryd.store.files.displaced import Displaced
 from memoryd.store.store import Store

@@ -4,209 +4,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 
 from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.records import Record
-from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
-from memoryd.model.formats import format_of
-from memoryd.model.groups import in_git
-from memoryd.model.runtimes import is_below
-from memoryd.store.erase.plan import MOST_CUT, Location, Plan
+from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.records import search_record
+from memoryd.store.erase.tree import Tree, is_same
 from memoryd.store.files import edit, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.records.receive import CLASHES, clash_path
-from memoryd.store.store import Scan, Store
+from memoryd.store.store import Store
 
 _TRIES = 5
-
-
-class Tree:
-    """Files that stand for paths of a store, and how to search and cut them.
-
-    A task may write between the plan and its step. So the step looks again at each file but those
-    that the plan found clean and that haven't changed since.
-    """
-
-    place: str
-
-    @property
-    def source(self) -> str | None:
-        """The lease in whose home it is."""
-        return None
-
-    def open(self) -> AbstractContextManager[fs.Folder]:
-        raise NotImplementedError
-
-    def changing(self) -> AbstractContextManager[fs.Folder]:
-        return self.open()
-
-    def scan(self, folder: fs.Folder) -> Scan:
-        return Scan.of(folder)
-
-    def name(self, path: str) -> str:
-        """The path in the store that a path in the folder stands for."""
-        return path
-
-    def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        """Cut the text out of a file as it is now. Returns whether that could be done."""
-        raise NotImplementedError
-
-    def contents(self) -> Iterator[Content]:
-        """What can't be read raises, since it may hold a match."""
-        with self.open() as folder:
-            scan = self.scan(folder)
-            for path, cause in scan.unreadable.items():
-                raise PermissionError(0, cause, folder.join(path))
-            for entry in scan.entries:
-                name = self.name(entry.path)
-                if entry.is_file:
-                    yield Content(name, partial(_chunks, folder, entry.path))
-                else:
-                    yield Content.of_string(folder.link_target(entry.path) or "", name)
-
-    def plan(self, plan: Plan) -> bool:
-        """Returns whether it has anything to remove."""
-        with self.open() as folder:
-            scan = self.scan(folder)
-            wanted = plan.selection.path
-            for path, cause in scan.unreadable.items():
-                hides = wanted and is_below(composed(wanted), composed(self.name(path)))
-                if plan.selection.text or hides or plan.takes(self.name(path)):
-                    plan.stuck.append(f"{folder.join(path)} can't be read ({cause})")
-            if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
-                plan.not_reached.append(f"what git has packed or committed in {folder.path}")
-            taken = self._taken(plan, folder, scan)
-            for entry in taken:
-                plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
-            free = plan.same.former.keys() - plan.same.live
-            plan.not_reached += [
-                f"{folder.join(e.path)}, which may be the same file and needs its own --path"
-                for e in scan.files
-                if e not in taken and (self.name(e.path) in free or _is_same(plan, folder, e))
-            ]
-            clean = {
-                (entry.path, entry.version)
-                for entry in scan.entries
-                if entry not in taken and not self.plan_entry(plan, folder, entry)
-            }
-        if is_found := len(clean) < len(scan.entries):
-            plan.steps.append(partial(self._apply, plan, clean))
-        return is_found
-
-    def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
-        """What goes with the erased path, found while its database can still tell a sidecar."""
-        paths, header = {self.name(e.path): e.path for e in scan.files}, read.header_of(folder)
-
-        def by_name(name: str) -> bytes:
-            return header(paths[name]) if name in paths else b""
-
-        def goes(entry: fs.Entry) -> bool:
-            name = self.name(entry.path)
-            return plan.takes(name, by_name) or self.has_old_name(plan, folder, entry)
-
-        return dict.fromkeys(filter(goes, scan.entries))
-
-    def has_old_name(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        """Whether it is the erased file, under a name that it no longer has."""
-        name = self.name(entry.path)
-        is_free = name in plan.same.former and name not in plan.same.live
-        return entry.is_file and (
-            plan.is_old_name(self.source, name) or (is_free and _is_same(plan, folder, entry))
-        )
-
-    def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
-        if may_have_writer(folder, path):
-            plan.warn_writers(self.source)
-
-    def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        """Returns whether a text is to be taken out of it."""
-        name, shown = self.name(entry.path), folder.join(entry.path)
-        if plan.selection.is_in_name(f"{name}\0{folder.link_target(entry.path) or ''}"):
-            plan.stuck.append(f"{shown} has it in its name")
-        if not entry.is_file:
-            return False
-        chunks = partial(_chunks, folder, entry.path)
-        try:
-            if _may_hide(plan, Content(name, chunks)):
-                plan.not_reached.append(f"{shown}, which isn't UTF-8 and so isn't surely searched")
-            if not plan.search(self.place, Content(name, chunks)):
-                return False
-        except PermissionError:
-            plan.stuck.append(f"{shown} can't be read")
-            return False
-        if entry.stat.st_size > MOST_CUT:
-            cut, why = None, "is too large to cut"
-        else:
-            cut = plan.cut(name, content := b"".join(chunks()))
-            why = format_of(plan.runtime, name, content).why_not_cut
-        if cut is None and not plan.runtime.ignores(name):
-            plan.stuck.append(f"{shown} holds it, and {why}")
-            return False
-        plan.report(self.place, name, cut.count if cut else 1)
-        return True
-
-    def _apply(self, plan: Plan, clean: set[tuple[str, tuple[int, int, int, int]]]) -> None:
-        with self.changing() as folder:
-            scan = self.scan(folder)
-            touched = [entry.path for entry in self._taken(plan, folder, scan)]
-            for path in touched:
-                self.before_removing(plan, folder, path)
-            for path in touched:
-                fs.remove_tree(folder, path)
-            for entry in scan.files:
-                if (entry.path, entry.version) not in clean and self._cut(plan, folder, entry):
-                    touched.append(entry.path)
-            edit.sync_parents(folder, touched)
-
-    def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        """Returns whether it held the text."""
-        name, text = self.name(entry.path), plan.selection.text
-        content = Content(name, partial(_chunks, folder, entry.path))
-        try:
-            if not (text and text.is_in(content)):
-                return False
-        except PermissionError:
-            plan.stuck.append(f"{folder.join(entry.path)} can't be read")
-            return False
-        if entry.stat.st_size > MOST_CUT or not self.rewrite(plan, folder, entry):
-            if plan.runtime.ignores(name):
-                folder.unlink(entry.path)
-            elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
-                plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
-        return True
-
-
-def may_have_writer(folder: fs.Folder, path: str) -> bool:
-    try:
-        return folder.is_file(path) and folder.has_writer(path) is not False
-    except OSError:
-        return True
-
-
-def _may_hide(plan: Plan, content: Content) -> bool:
-    """Other encodings agree with ours only about ASCII."""
-    if (text := plan.selection.text) is None or text.canonical.isascii():
-        return False
-    windows = takewhile(lambda window: not window.is_binary, content.windows(0))
-    return any(window.is_in_unknown_encoding for window in windows)
-
-
-def _is_same(plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-    """Whether it is what a file at the erased path is, or once was."""
-    if entry.stat.st_size in plan.same.sizes and not in_git(entry.path):
-        with suppress(OSError):
-            return folder.digest(entry.path) in plan.same.digests
-    return False
-
-
-def _chunks(folder: fs.Folder, path: str) -> Iterator[bytes]:
-    """Nothing, if it has gone since the scan."""
-    with suppress(FileNotFoundError, fs.NotRegular):
-        yield from folder.chunks(path)
 
 
 @dataclass
@@ -273,7 +84,7 @@ class _Kept(Tree):
             yield folder
 
     def has_old_name(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        return entry.is_file and entry.path not in plan.same.live and _is_same(plan, folder, entry)
+        return entry.is_file and entry.path not in plan.same.live and is_same(plan, folder, entry)
 
     def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
         """No task writes here."""

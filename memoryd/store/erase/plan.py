@@ -139,6 +139,8 @@ class Plan:
     """Steps that are committed together with history's. Each table tells of a file's earlier
     names, so after a fault either all of them do still, or none holds anything."""
     after_tables: list[Callable[[], object]] = field(default_factory=list)
+    has_failed_step: bool = False
+    """Whether something is stuck for a fault that may pass, and not for what it holds."""
     family_has_match: bool = False
     """Known once the whole family is planned."""
     foreign: digest.Erasure | None = None
