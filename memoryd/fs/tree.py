@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from memoryd.fs import linux
@@ -179,7 +180,8 @@ def sync_paths(root: Folder, folders: Collection[str]) -> None:
     try:
         for path in folders:
             if root.is_folder(path):
-                root.sync(path)
+                with suppress(FileNotFoundError):  # It may go at any moment.
+                    root.sync(path)
     except PermissionError:  # One that we can't open mustn't fail the work on the others.
         _sync_filesystem(root)
 

@@ -54,3 +54,19 @@ def test_removal_stops_at_a_bind_mount(folder, tmp_path):
     finally:
         subprocess.run(["umount", folder.join("bound")], check=True)
     assert tree(tmp_path / "outside") == {"secret": "theirs"}
+
+
+def test_a_folder_that_goes_just_before_its_sync_needs_none(folder, tmp_path, monkeypatch):
+    tree(tmp_path, {"stays/file": "x"})
+    (tmp_path / "goes").mkdir()
+    real, synced = fs.Folder.sync, []
+
+    def sync(self, path):
+        if path == "goes":
+            (tmp_path / path).rmdir()
+        real(self, path)
+        synced.append(path)
+
+    monkeypatch.setattr(fs.Folder, "sync", sync)
+    fs.sync_paths(folder, ["goes", "stays"])
+    assert synced == ["stays"]

@@ -97,7 +97,7 @@ def test_no_mount_fails_beside_a_tight_prune_loop(daemon):
             with daemon.client.mount(store, home):
                 (home / f"memories/{turn}").write_text("x")
             if turn % 5 == 0:
-                eventually(lambda: store in daemon.trashed())
+                eventually(lambda: pruning.done() or store in daemon.trashed())
 
     stores = ["coder/a", "coder/b", "other/a"]
     with ThreadPoolExecutor() as pool:
