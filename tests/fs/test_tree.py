@@ -56,14 +56,14 @@ def test_removal_stops_at_a_bind_mount(folder, tmp_path):
     assert tree(tmp_path / "outside") == {"secret": "theirs"}
 
 
-def test_a_folder_that_goes_just_before_its_sync_needs_none(folder, tmp_path, monkeypatch):
-    tree(tmp_path, {"stays/file": "x"})
-    (tmp_path / "goes").mkdir()
+def test_a_folder_that_goes_just_before_its_sync_needs_none(folder, monkeypatch):
+    for name in "goes", "stays":
+        os.mkdir(folder.join(name))
     real, synced = fs.Folder.sync, []
 
     def sync(self, path):
         if path == "goes":
-            (tmp_path / path).rmdir()
+            os.rmdir(folder.join(path))
         real(self, path)
         synced.append(path)
 
