@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from memoryd import NotFound, StoreBusy
 from memoryd.client import plans
 from memoryd.model.api.records import Add, Forget
-from tests.chaos.oracle import ID, ids_below
+from tests.chaos.oracle import ID, Fate, ids_below
 from tests.chaos.task_steps import pick_store
 from tests.chaos.tasks import FILES, clear
 from tests.support.daemon import DAY
@@ -106,7 +106,7 @@ def _stop_ended(run, task):
 
 
 def prune(run):
-    """After longer than the retention, every store goes to the trash unless it is leased."""
+    """After longer than the retention, every store goes to the trash unless it is in use."""
     for task in [each for each in run.live() if not each.holder]:
         run.lapse(task)
     for task in [each for each in run.tasks if not each.is_live]:
@@ -116,8 +116,12 @@ def prune(run):
     request_id = run.request_id()
     run.request(lambda client: client.prune(request_id=request_id))
     run.counts["prunes"] += 1
+    for line in run.oracle.lines.values():
+        if line.fate is Fate.DELETED or line.state == "reverted":
+            line.is_from_a_copy = False  # Its author expires with the change that removed it.
     leased, left = {store for _, store in run.leases()}, set(run.daemon.names())
-    assert left == leased, f"the prune left {left}, while {leased} are leased"
+    held = {each.store for each in run.daemon.client.changes(state="held").changes}
+    assert left == leased | held, f"the prune left {left}, with {leased} leased and {held} held"
 
 
 def restore(run):
