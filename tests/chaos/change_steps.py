@@ -90,7 +90,8 @@ def reject(run):
         run.request(lambda client: client.reject(change.store, change.id, request_id=request_id))
         run.counts["rejections"] += 1
         for line in _show(run, change)[1]:
-            line.state = "rejected"
+            if line.state == "held":  # The others are in a deleted file that it would bring back.
+                line.state = "rejected"
 
 
 def revert(run):
