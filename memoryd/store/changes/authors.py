@@ -53,6 +53,22 @@ def of_lines(db: Database, path: str) -> list[int]:
     return changes.unpacked(runs or "[]")
 
 
+def lines_by(db: Database, task: str, besides: Collection[str]) -> dict[str, int]:
+    """For each path, how many lines are certainly that task's, and from none of these changes."""
+    rows = db.read(
+        """SELECT blame.path, sum(json_extract(run.value, '$[1]'))
+           FROM blame, json_each(runs) AS run
+           WHERE json_extract(run.value, '$[0]') IN (
+               SELECT id FROM authors WHERE tasks = ?
+               AND coalesce(json_extract(changes, '$[0]'), '')
+                   NOT IN (SELECT value FROM json_each(?)))
+           GROUP BY blame.path""",
+        json.dumps([task]),
+        json.dumps(list(besides)),
+    )
+    return {os.fsdecode(path): count for path, count in rows}
+
+
 def set_lines(db: Database, path: str, file: File | None, numbers: Sequence[int]) -> None:
     with db.write() as sql:
         values = os.fsencode(path), *(file or (None, 0)), changes.packed(numbers)

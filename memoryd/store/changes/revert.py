@@ -37,6 +37,8 @@ class Reversal:
         self._db = self._history.db
         if self._task in upgrade.unproven_tasks(self._db):
             self.warnings.append("Some of what it wrote before an upgrade isn't known, and stays.")
+        if self._task:
+            self._name_lines_out_of_reach(self._task)
         head = self._history.head()
         self.before = self._history.tree(head)
         self.after = dict(self.before)
@@ -75,6 +77,14 @@ class Reversal:
     def _warn(self, path: str, what: str) -> None:
         if (warning := f"{path} {what}.") not in self.warnings:
             self.warnings.append(warning)
+
+    def _name_lines_out_of_reach(self, task: str) -> None:
+        for path, count in authors.lines_by(self._db, task, [e.id for e in self._rows]).items():
+            self._warn(
+                path,
+                f"has {counted(count, 'line')} of that task from a change that has expired, was "
+                "reverted before or is another host's, which stays as it is",
+            )
 
     def _is_damaged(self, step: Step) -> bool:
         return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from memoryd import Client, InvalidArgument, NotFound
+from tests.support.daemon import DAY
 from tests.support.files import holding
 
 
@@ -184,3 +185,13 @@ def test_a_file_that_the_store_has_come_to_ignore_is_left_alone(daemon, tasks):
     tasks.begin("hermes", runtime="hermes").release()
     daemon.client.revert("coder", task="linked")
     assert (tasks.lines(), "MEMORY.md.lock" in daemon.files("coder")) == ([], True)
+
+
+def test_a_tasks_lines_whose_change_has_expired_are_named(daemon, tasks):
+    tasks.writes("nightly", {"old.md": "one\ntwo\n"})
+    daemon.let_pass(91 * DAY)
+    tasks.adds("nightly", "new")
+    reverted = daemon.client.revert("coder", task="nightly")
+    (warning,) = reverted.warnings
+    assert warning.startswith("old.md has 2 lines of that task from a change that has expired")
+    assert daemon.files("coder") == {"old.md": "one\ntwo\n"}
