@@ -51,6 +51,14 @@ def without_lines(content: bytes, unwanted: Collection[bytes]) -> bytes:
     return b"".join(kept)
 
 
+def shared_lines(old: bytes, new: bytes) -> bytes:
+    """The new content, less the lines that it adds to the old."""
+    lines = lines_of(old)
+    carried, _ = carry_over(lines, range(len(lines)), lines_of(new))
+    pairs = zip(new.splitlines(keepends=True), carried, strict=False)
+    return b"".join(line for line, origin in pairs if origin is not None)
+
+
 def key_of(line: bytes) -> str:
     return hashlib.blake2b(line, digest_size=8).hexdigest()
 

@@ -70,6 +70,7 @@ def _erase(run, store, lines, **selection):
     ending = [task for task in run.tasks if task.has_in_place_of_a_link(lines)]
     for task in ending:
         task.may_have_ended = True
+    kills = run.counts["kills"]
 
     def send(force):
         options = {"force": force, "request_id": run.request_id(), **selection}
@@ -85,14 +86,20 @@ def _erase(run, store, lines, **selection):
         send(force=True)
     run.counts["erasures"] += 1
     run.oracle.erase(lines)
-    for task in (each for each in run.tasks if each.store == store):
+    for task in [each for each in run.tasks if each.store == store]:
         if not selection:
             task.is_live, task.is_erased = False, True
         elif task in ending and not task.is_live:
             task.is_erased = True  # Its files may be anyone's, so its release sets them aside.
+        elif task in ending and run.counts["kills"] > kills and _has_lease(run, task):
+            run.release(task)  # A kill came after its folder was saved, and then nothing matched.
         elif task in ending:
             _stop_ended(run, task)
     run.oracle.check_bytes()
+
+
+def _has_lease(run, task):
+    return (str(task.number), task.store) in run.leases()
 
 
 def _stop_ended(run, task):

@@ -1,8 +1,10 @@
 """Merging a copy back into its store."""
 
+import hashlib
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.mounts import passing, provenance
@@ -18,16 +20,17 @@ from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
 from memoryd.host.stores.snapshots import Snapshots, command
-from memoryd.model import merge
 from memoryd.model.api.host import Migration
-from memoryd.model.changes import Actor
+from memoryd.model.changes import Actor, lines_of, shared_lines
 from memoryd.model.events import Event
+from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, is_hidden
+from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.files import pending_writes, places, read
-from memoryd.store.merge.bases import Bases, Changed
+from memoryd.store.merge.bases import Bases, Changed, small_text
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
 
@@ -176,10 +179,10 @@ class CopyMerger:
         return _Applied(merging, filtered, cut_off, bool(sorter.resting))
 
     def forget_replaced(self, locked: LockedStore, copy: Copy, home: fs.Folder) -> None:
-        """Drop the base of each file that has gone, or that lacks some of what it had.
+        """Take out of the copy's bases whatever its files lack.
 
-        Such a file may be no edit of the copy's, but a stranger with the same name. With no base it
-        merges as a new file, which takes nothing from the store.
+        Such a file may be no edit of the copy's, but a stranger with the same name. So it takes
+        nothing from the store. The lines that it does share with its base aren't its task's.
         """
         if (store := locked.with_database()) is None:
             return
@@ -187,12 +190,9 @@ class CopyMerger:
         with store.database() as db:
             bases = Bases(db, copy.id)
             changed = bases.changed(home, files)
-            replaced = [
-                path
-                for path in (*changed.paths, *changed.unreadable)
-                if not _has_lines(home, files[path].path, bases.text(path))
-            ]
-            bases.remove([*replaced, *(bases.all().keys() - files.keys())])
+            for path in changed.paths:
+                _narrow(bases, copy.lease.runtime, path, _text(home, files[path].path))
+            bases.remove([*changed.unreadable, *(bases.all().keys() - files.keys())])
 
 
 def _open_for_writing(home: fs.Folder, paths: Iterable[str]) -> list[str]:
@@ -204,11 +204,24 @@ def _open_for_writing(home: fs.Folder, paths: Iterable[str]) -> list[str]:
     return found
 
 
-def _has_lines(home: fs.Folder, path: str, base: bytes | None) -> bool:
-    lines = set((base or b"").splitlines())
+def _text(home: fs.Folder, path: str) -> bytes | None:
     with suppress(OSError):
-        return any(lines) and lines <= set(home.read(path, merge.MAX_SIZE).splitlines())
-    return False
+        return small_text(home, path)
+    return None
+
+
+def _narrow(bases: Bases, runtime: Runtime, path: str, now: bytes | None) -> None:
+    base, text = bases.get(path), bases.text(path)
+    had, has = set(lines_of(text or b"")), set(lines_of(now or b""))
+    shares_words = any(re.search(r"\w", line.decode(errors="replace")) for line in had & has)
+    if not (base and text and now and shares_words):
+        bases.remove([path])
+    elif had - has:
+        # Some lines of a JSON file are no base. With none, a file that differs is a conflict.
+        is_free = format_of(runtime, path, text).has_free_lines
+        shared = shared_lines(text, now) if is_free else None
+        digest = "" if shared is None else hashlib.sha256(shared).hexdigest()
+        bases.set(path, replace(base, digest=digest, stamp=None), shared)
 
 
 def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome) -> None:

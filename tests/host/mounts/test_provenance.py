@@ -159,6 +159,34 @@ def test_a_file_that_was_made_anew_with_all_its_lines_brings_no_deleted_one_back
     assert daemon.files("alice") == {"notes.md": "second\nthird\n"}
 
 
+@pytest.mark.parametrize(
+    "name, sign", [("notes.md", "\n"), ("MEMORY.md", "\n§\n")], ids=["lines", "entries"]
+)
+@pytest.mark.parametrize("had", ["a b wrong", "b wrong", "a wrong"])
+def test_a_file_that_was_made_anew_with_some_of_its_lines_brings_no_deleted_one_back(
+    daemon, home, holder, name, sign, had
+):
+    daemon.seed("alice", {name: sign.join(["first", "a", "b", "wrong"])})
+    lease = lapse(daemon, home, holder, "copy")
+    daemon.seed("alice", {name: sign.join(["first", "a", "b"])})
+    shell(home, "rm -rf ./*")
+    tree(home / "memories", {name: sign.join([*had.split(), "new"])})
+    lease.release()
+    live = sorted(daemon.files("alice")[name].strip().split(sign))
+    is_clash = name == "MEMORY.md" and holding(daemon.folder("alice/default") / "conflicts", "new")
+    assert live == ["a", "b", "first", *([] if is_clash else ["new"])]
+
+
+def test_data_that_was_made_anew_brings_no_deleted_key_back(daemon, home, holder):
+    daemon.seed("alice", {"a.json": '{\n"first": 1,\n"wrong": 2\n}'})
+    lease = lapse(daemon, home, holder, "copy")
+    daemon.seed("alice", live := {"a.json": '{\n"first": 1\n}'})
+    shell(home, "rm -rf ./*")
+    tree(home / "memories", anew := {"a.json": '{\n"wrong": 2,\n"new": 3\n}'})
+    lease.release()
+    assert (daemon.files("alice"), daemon.conflicts("alice")) == (live, [anew])
+
+
 def test_releasing_a_readonly_lease_sets_aside_what_took_its_place(daemon, home, holder):
     daemon.seed("alice", ALICE)
     lease = lapse(daemon, home, holder, "readonly")
