@@ -295,6 +295,7 @@ class Eraser:
                 with store.database() as db:
                     totals = Records(db, self._context.clock.now()).totals()
                 self._index.note_records(store.name, totals)
+            locked.count_held()
 
 
 def _ask(locations: list[Location], plan: Plan) -> None:

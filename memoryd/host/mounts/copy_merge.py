@@ -212,16 +212,21 @@ def _text(home: fs.Folder, path: str) -> bytes | None:
 
 def _narrow(bases: Bases, runtime: Runtime, path: str, now: bytes | None) -> None:
     base, text = bases.get(path), bases.text(path)
-    had, has = set(lines_of(text or b"")), set(lines_of(now or b""))
-    shares_words = any(re.search(r"\w", line.decode(errors="replace")) for line in had & has)
-    if not (base and text and now and shares_words):
+    if not (base and text and now):
         bases.remove([path])
-    elif had - has:
+        return
+    had, has = set(lines_of(text)), set(lines_of(now))
+    if had <= has:
+        return
+    if not format_of(runtime, path, text).has_free_lines:
         # Some lines of a JSON file are no base. With none, a file that differs is a conflict.
-        is_free = format_of(runtime, path, text).has_free_lines
-        shared = shared_lines(text, now) if is_free else None
-        digest = "" if shared is None else hashlib.sha256(shared).hexdigest()
+        bases.set(path, replace(base, digest="", stamp=None), None)
+    elif any(re.search(r"\w", line.decode(errors="replace")) for line in had & has):
+        shared = shared_lines(text, now)
+        digest = hashlib.sha256(shared).hexdigest()
         bases.set(path, replace(base, digest=digest, stamp=None), shared)
+    else:
+        bases.remove([path])
 
 
 def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome) -> None:

@@ -78,9 +78,9 @@ class LockedStore:
             self._moves.locate([self.name])
             if store := self.find():
                 self._index.update(store, store.scan())
-        self._count_held()
+        self.count_held()
 
-    def _count_held(self) -> None:
+    def count_held(self) -> None:
         """`check` reports a database that can't be read."""
         with suppress(*FAULTS):
             if store := self.with_database():
@@ -143,7 +143,7 @@ class LockedStore:
                 with suppress(*FAULTS), store.database(mend=False) as db:
                     totals = Records(db, self._context.clock.now()).totals()
                     self._index.note_records(self.name, totals, exact=True)
-            self._count_held()
+            self.count_held()
         return scan.bytes
 
     def move_to_trash(self) -> None:

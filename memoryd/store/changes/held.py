@@ -106,7 +106,7 @@ def _drop_unchanged(db: Database, row: ChangeRow) -> None:
 
 def waiting(db: Database) -> list[ChangeRow]:
     """The held changes that have anything in them."""
-    return [e for e in table.held(db) if records.count(db, e.seq) or files.held(db, e.seq)]
+    return [e for e in table.held(db) if records.count(db, e.seq) or differing(db, e)]
 
 
 def hold_records(stored: Records, actor: Actor, work: Callable[[], T]) -> T:

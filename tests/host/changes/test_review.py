@@ -204,3 +204,13 @@ def test_no_text_or_mode_is_hidden_from_the_diff(daemon, tasks):
         "The new file 'new.sh' is executable",
         "The mode of 'run.sh' changed from 644 to 755",
     ]
+
+
+def test_a_change_that_an_erasure_has_emptied_no_longer_waits(daemon, tasks):
+    tasks.adds("first", "- old")
+    tasks.adds("new", "- zebra", "review")
+    daemon.client.erase("coder", text="zebra")
+    assert daemon.client.changes(state="held").changes == []
+    assert daemon.client.status().held_changes == 0
+    daemon.let_pass(400 * DAY)
+    assert daemon.client.prune().pruned == ["coder/default"]
