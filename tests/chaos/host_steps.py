@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from memoryd import NotFound, StoreBusy
 from memoryd.client import plans
 from memoryd.model.api.records import Add, Forget
-from tests.chaos.oracle import ID, Fate, ids_below
+from tests.chaos.oracle import ID, ids_below
 from tests.chaos.task_steps import pick_store
 from tests.chaos.tasks import FILES, clear
 from tests.support.daemon import DAY
@@ -86,6 +86,7 @@ def _erase(run, store, lines, **selection):
         send(force=True)
     run.counts["erasures"] += 1
     run.oracle.erase(lines)
+    run.oracle.forget_removed_authors()
     for task in [each for each in run.tasks if each.store == store]:
         if not selection:
             task.is_live, task.is_erased = False, True
@@ -123,9 +124,7 @@ def prune(run):
     request_id = run.request_id()
     run.request(lambda client: client.prune(request_id=request_id))
     run.counts["prunes"] += 1
-    for line in run.oracle.lines.values():
-        if line.fate is Fate.DELETED or line.state == "reverted":
-            line.is_from_a_copy = False  # Its author expires with the change that removed it.
+    run.oracle.forget_removed_authors()
     leased, left = {store for _, store in run.leases()}, set(run.daemon.names())
     held = {each.store for each in run.daemon.client.changes(state="held").changes}
     assert left == leased | held, f"the prune left {left}, with {leased} leased and {held} held"

@@ -113,6 +113,12 @@ class Oracle:
             if line.fate in (Fate.PENDING, Fate.KEPT):
                 line.fate = Fate.DELETED
 
+    def forget_removed_authors(self):
+        """After an expiry or an erasure, a line that a restore brings back may have none."""
+        for line in list(self.lines.values()):
+            if line.fate is Fate.DELETED or line.state == "reverted":
+                line.is_from_a_copy = False
+
     def erase(self, lines):
         for line in lines:
             line.fate = Fate.ERASED

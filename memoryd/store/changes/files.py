@@ -70,12 +70,11 @@ def last_live(db: Database, path: str) -> bytes | None:
     That is nothing if a revert removed it, or if only a change that was never approved made it.
     """
     key = os.fsencode(path)
-    if not (last := _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", key)):
+    last = _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", key)
+    if not last or last[0].after:  # It was never live, or its deletion has expired.
         rejected = (row.seq for row in table.select(db, state="rejected"))
         return b"" if any(path in held(db, seq) for seq in rejected) else None
     (step,) = last
-    if step.after:
-        return None
     return b"" if table.cause_of(db, step.change) == "revert" else text_of(db, step.before)
 
 

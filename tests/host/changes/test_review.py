@@ -214,3 +214,18 @@ def test_a_change_that_an_erasure_has_emptied_no_longer_waits(daemon, tasks):
     assert daemon.client.status().held_changes == 0
     daemon.let_pass(400 * DAY)
     assert daemon.client.prune().pruned == ["coder/default"]
+
+
+def test_no_rejected_line_comes_with_a_file_whose_deletion_has_expired(daemon, tasks):
+    with tasks.begin("long", "link") as running:
+        tasks.append(running, "- old")
+        tasks.writes("tidy", {"MEMORY.md": None})
+        daemon.let_pass(100 * DAY)
+        tasks.adds("other", "- other", path="other.md")
+    assert daemon.client.changes("coder", task="tidy").changes == []
+    with tasks.begin("new", "review") as lease:
+        tasks.append(lease, "- bad")
+        daemon.client.reject("coder", tasks.change("new").id)
+        tasks.append(lease, "- good")
+    daemon.client.approve("coder", daemon.client.changes(state="held").changes[0].id)
+    assert tasks.blame() == [("- good", "new")]
