@@ -148,7 +148,9 @@ class Writer(threading.Thread):
         try:
             self._write()
         except OSError as error:
-            self._error = error
+            # An erasure that ends its lease takes its link.
+            if not (self.task.may_have_ended and isinstance(error, FileNotFoundError)):
+                self._error = error
 
     def _write(self):
         file = self.task.file(self.path)
