@@ -1,6 +1,7 @@
 """The catalog's table `stores`: an index of the stores' folders."""
 
 import hashlib
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -92,6 +93,13 @@ class Index:
 
     def names(self) -> list[StoreName]:
         return self._names("1")
+
+    def each_name(self) -> Iterator[StoreName]:
+        """A page at a time, since the memory for a list of them all is never given back."""
+        sql, last = "SELECT name FROM stores WHERE name > ? ORDER BY name LIMIT 1000", ""
+        while rows := self._catalog.read(sql, last):
+            yield from (StoreName.parse(name) for (name,) in rows)
+            (last,) = rows[-1]
 
     def below(self, name: StoreName) -> list[StoreName]:
         """A profile's conversations."""
