@@ -52,9 +52,12 @@ def test_the_command_never_starts_without_its_memory(daemon):
 
 @pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
 def test_signals_reach_the_command(daemon, name):
-    with start(daemon, f"trap 'exit 42' {name}; echo ready; read line") as run:
+    sent = signal.Signals[f"SIG{name}"]
+    script = f"trap 'exit 42' {name}; echo ready; read line"
+    # A shell can't trap a signal that it inherits as ignored, as under `nohup` or `&`.
+    with start(daemon, script, preexec_fn=lambda: signal.signal(sent, signal.SIG_DFL)) as run:
         run.stdout.readline()
-        run.send_signal(signal.Signals[f"SIG{name}"])
+        run.send_signal(sent)
         assert run.wait() == 42
 
 
