@@ -89,6 +89,13 @@ def release_of_a_file_too_large_for_history(daemon):
     return release(daemon, LARGE)
 
 
+def release_whose_snapshot_fails(daemon):
+    next(steps := release(daemon))
+    daemon.probe("refuse", "record a snapshot", "EIO")
+    yield
+    yield next(steps)
+
+
 def restore(daemon):
     daemon.seed("coder", OLD)
     daemon.seed("coder", NEW)
@@ -144,7 +151,7 @@ SCENARIOS = {
     for each in (
         *(migration, large_migration, restore, erase_text, erase_path, erase_store),
         *(release, release_of_the_same_content, release_of_a_file_too_large_for_history),
-        *(first_record, later_record),
+        *(release_whose_snapshot_fails, first_record, later_record),
     )
 }
 

@@ -100,6 +100,8 @@ _FORMAT_2 = """
     ALTER TABLE stores ADD COLUMN held INTEGER DEFAULT 0;
     -- Whether history had any file when it last looked. It tells a lost database from a new one.
     ALTER TABLE stores ADD COLUMN had_files INTEGER NOT NULL DEFAULT 0;
+    -- Whether a task may have come or gone with no snapshot. A new row can't rule that out.
+    ALTER TABLE stores ADD COLUMN missed INTEGER NOT NULL DEFAULT 0;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

@@ -41,6 +41,7 @@ class Indexed(NamedTuple):
     trashed_uptime: float | None
     held: int | None
     had_files: bool
+    missed: bool
 
 
 class Sums(NamedTuple):
@@ -159,9 +160,9 @@ class Index:
             if not (moved.rowcount or self.row(store.name)):
                 due, held = ("", None) if store.has_database() else (None, 0)
                 db.execute(
-                    """INSERT INTO stores (name, folded, kind, used, pinned, due, held,
+                    """INSERT INTO stores (name, folded, kind, used, pinned, due, held, missed,
                                            trashed, trashed_boot, trashed_uptime)
-                       VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+                       VALUES (?, ?, ?, ?, ?, ?, ?, 1, ?, ?, ?)""",
                     (name, fold(name), kind, now, store.is_pinned(), due, held, *trashed),
                 )
 
@@ -189,6 +190,10 @@ class Index:
     def note_had_files(self, name: StoreName, had_files: bool) -> None:
         with self._catalog.write(durable=False) as db:
             db.execute("UPDATE stores SET had_files = ? WHERE name = ?", (had_files, str(name)))
+
+    def note_missed(self, name: StoreName, missed: bool) -> None:
+        with self._catalog.write(durable=missed) as db:
+            db.execute("UPDATE stores SET missed = ? WHERE name = ?", (missed, str(name)))
 
     def note_records(self, name: StoreName, records: Totals, *, exact: bool = False) -> None:
         """Unless it is `exact`, the due time only moves earlier, since the write may yet fail."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from memoryd import fs
 from memoryd.host.state.context import Context, caller
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
@@ -16,7 +17,6 @@ from memoryd.host.stores.index import Index, Indexed
 from memoryd.model import groups, runtimes, thinning
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName
 from memoryd.model.units import quoted, show_size, show_time
 from memoryd.store import blobs
 from memoryd.store.changes import files as changed_files
@@ -50,8 +50,6 @@ class Snapshots:
     _index: Index
     _leases: Leases
     _held_locks: set[str] = field(default_factory=set)
-    _missed: set[StoreName] = field(default_factory=set)
-    """Stores whose last snapshot failed, so that it isn't known since when their files differ."""
     on_displaced: Callable[[str], None] | None = None
     """Told the name of a store that still has displaced files after a collection."""
 
@@ -150,6 +148,11 @@ class Snapshots:
                 not_covered = self.take(store, cause, scan, by=by)
             except FAULTS as error:
                 self._context.emit(Event.SNAPSHOT_FAILED, store.name, error=str(explain(error)))
+                # If either fails, so does the request, and its task neither comes nor goes.
+                if cause != "write":
+                    self._index.note_missed(store.name, True)
+                if cause == "release":
+                    _sync_all(store, scan)
                 if strict:
                     raise
                 with suppress(*FAULTS):  # A sync takes the snapshot again, until that works.
@@ -215,20 +218,16 @@ class Snapshots:
         in_place = [each.actor for each in in_order if each.access.in_place]
         is_attended = bool(in_place or operation or by)
         # A writer that has left since a snapshot failed would pass its lines to those who stayed.
-        if store.name in self._missed:
+        if missed := (row := self._index.row(store.name)) and row.missed:
             in_place.clear()
         nobody = Actor(table.new_id(), "migration" if cause == "migration" else "found")
         writers = Writers(in_place, nobody, is_attended=is_attended)
         try:
-            try:
-                not_covered, reliable = self._record(store, scan, why, holders, writers)
-            except SetAside:
-                not_covered, reliable = self._record(store, scan, why, holders, writers)
-        except FAULTS:
-            if cause != "write":
-                self._missed.add(store.name)
-            raise
-        self._missed.discard(store.name)
+            not_covered, reliable = self._record(store, scan, why, holders, writers)
+        except SetAside:
+            not_covered, reliable = self._record(store, scan, why, holders, writers)
+        if missed:
+            self._index.note_missed(store.name, False)
         if not quiet:
             self._context.hub.changed(store)
         self._index.mark_snapped(store.name, read.fingerprint(scan.entries) if reliable else None)
@@ -281,6 +280,13 @@ class Snapshots:
                 how = f"shrank from {show_size(old)} to {show_size(new)}" if new else "was emptied"
                 return [f"{what} {how} during this task. To undo that, run: {undo}"]
         return []
+
+
+def _sync_all(store: Store, scan: Scan) -> None:
+    """Make a task's writes durable, as the snapshot of its release would have."""
+    with store.files() as files:
+        fs.sync_files(files, [entry.path for entry in scan.files])
+        fs.sync_paths(files, ["", *(entry.path for entry in scan.entries if not entry.is_file)])
 
 
 def _began_empty(store: Store, row: Indexed | None, writers: Writers) -> bool:

@@ -145,3 +145,22 @@ def test_held_changes_are_counted_after_a_lost_catalog(tasks):
     for file in tasks.daemon.state.glob("catalog.db*"):
         file.unlink()
     assert tasks.daemon.start().client.status().held_changes == 1
+
+
+@pytest.mark.parametrize("then", ["nothing", "a restart", "a lost catalog"])
+def test_lines_that_a_release_failed_to_record_never_pass_to_a_task_that_stays(daemon, tasks, then):
+    tasks.adds("first", "old")
+    daemon.restart(probe=[("skip", ("notice writes",))])
+    stays, leaves = tasks.begin("stays", "link"), tasks.begin("leaves", "link")
+    tasks.append(leaves, "unrecorded")
+    daemon.probe("refuse", "record a snapshot", "EIO", 1)
+    assert "cannot take a snapshot" in leaves.release().warnings[0]
+    if then != "nothing":
+        daemon.kill()
+        for file in daemon.state.glob("catalog.db*") if then == "a lost catalog" else ():
+            file.unlink()
+        daemon.start()
+    assert tasks.blame() == [("old", "first"), ("unrecorded",)]
+    tasks.append(stays, "later")
+    stays.release()
+    assert tasks.blame()[2:] == [("later", "stays")]
