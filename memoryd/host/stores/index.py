@@ -92,15 +92,12 @@ class Index:
         before = self._rows(f"{in_place} AND used < ? AND NOT pinned", kind, earliest)
         return before + self._rows(f"{in_place} AND used > ?", kind, latest)
 
-    def names(self) -> list[StoreName]:
-        return self._names("1")
-
-    def each_name(self) -> Iterator[StoreName]:
+    def names(self) -> Iterator[StoreName]:
         """A page at a time, since the memory for a list of them all is never given back."""
-        sql, last = "SELECT name FROM stores WHERE name > ? ORDER BY name LIMIT 1000", ""
-        while rows := self._catalog.read(sql, last):
-            yield from (StoreName.parse(name) for (name,) in rows)
-            (last,) = rows[-1]
+        last = ""
+        while page := self._names("name > ? ORDER BY name LIMIT 1000", last):
+            yield from page
+            last = str(page[-1])
 
     def below(self, name: StoreName) -> list[StoreName]:
         """A profile's conversations."""

@@ -135,7 +135,7 @@ class Backups:
     def restore(self, request: RestoreBackup) -> Archived:
         catalog = self._context.catalog
         is_retry = catalog.note(_UNFINISHED) == ascii(os.path.realpath(request.file))
-        if self._index.names() and not is_retry:
+        if next(self._index.names(), None) and not is_retry:
             raise AlreadyExists(
                 "this daemon already has stores. Start one on an empty state folder, and use that."
             )
