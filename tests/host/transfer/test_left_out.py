@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -156,3 +157,26 @@ def test_a_backup_and_its_restore_warn_of_a_damaged_database(daemon, second, sto
     warning = str(failed.value)
     assert "check --repair" in warning
     assert "@alice" in second.client.restore_backup(file).warnings[0]
+
+
+def test_a_backup_names_a_folder_that_is_no_known_store(daemon):
+    daemon.seed("coder", {"a.md": "a"})
+    tree(stray := daemon.state / "stores/agents/coder/%zz", {"files/b.md": "b"})
+    [warning] = daemon.client.backup(daemon.root / "all.tar").warnings
+    assert warning == f"{stray} isn't a store whose name is known, and is left out."
+
+
+def test_a_file_that_moves_during_every_try_at_a_copy_is_named(daemon):
+    daemon.seed("coder", {"0.md": "only copy"})
+    files = daemon.folder("coder") / "files"
+    for nth in 3, 2, 1:
+        daemon.probe("pause", "copy files in use", False, nth)
+    with ThreadPoolExecutor() as pool:
+        fork = pool.submit(daemon.client.fork, "coder", "new")
+        for n in range(3):
+            daemon.await_pause()
+            (files / f"{n}.md").rename(files / f"{n + 1}.md")
+            daemon.probe("resume")
+    assert fork.result().warnings == [
+        f"{files}/2.md was moved or removed meanwhile, and is left out."
+    ]
