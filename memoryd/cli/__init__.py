@@ -1,4 +1,4 @@
-"""The `memoryd` command: a module for each group of commands, which `commands.py` lists."""
+"""The `memoryd` command: the commands in `commands/`, and beside it what they share."""
 
 import gc
 import sys

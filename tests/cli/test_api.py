@@ -92,7 +92,7 @@ def test_a_commands_function_takes_what_click_gives_it(words):
 def test_every_request_is_a_method_of_the_daemon_with_parameters_by_keyword():
     requests = [
         (ast.unparse(node.func).split("."), node.args)
-        for source in Path(cli.__file__).parent.glob("*.py")
+        for source in Path(cli.__file__).parent.rglob("*.py")
         for node in ast.walk(ast.parse(source.read_text()))
         if isinstance(node, ast.Call)
     ]

@@ -23,7 +23,7 @@ DAY = 86400
 # Forking from a process that has done the imports saves most of each start.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["tests.support.probes", "memoryd.cli.commands", "memoryd.cli.service", "pytest"]
+    ["tests.support.probes", "memoryd.cli.commands", "memoryd.cli.commands.service", "pytest"]
 )
 
 

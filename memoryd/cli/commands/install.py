@@ -77,7 +77,7 @@ def _next_steps(user: bool) -> list[str]:
 
 def _shipped(name: str) -> str:
     """The text of a shipped file. A wheel has it inside the package, and a checkout beside it."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     return (package / name if (package / name).exists() else package.parent / name).read_text()
 
 

@@ -4,7 +4,7 @@ import click
 
 from memoryd.cli import api, output
 from memoryd.cli.calls import call
-from memoryd.cli.mounts import lease_table
+from memoryd.cli.commands.mounts import lease_table
 from memoryd.cli.options import json_option, store_argument
 from memoryd.model.units import show_size
 

@@ -13,7 +13,7 @@ from memoryd import fs
 from memoryd.cli import api, output
 from memoryd.cli.calls import call
 from memoryd.cli.child import Child, exit_like
-from memoryd.cli.mounts import call_mount, mount_notices, mount_options, notices
+from memoryd.cli.commands.mounts import call_mount, mount_notices, mount_options, notices
 from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.errors import InvalidHome, MemorydError
 

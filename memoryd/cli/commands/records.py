@@ -8,8 +8,8 @@ import click
 
 from memoryd.cli import api, output
 from memoryd.cli.calls import call
+from memoryd.cli.commands.recall import content_options, record_table, view_options, write, writer
 from memoryd.cli.options import DefaultGroup, json_option, store_argument
-from memoryd.cli.recall import content_options, record_table, view_options, write, writer
 from memoryd.model.errors import NotFound
 from memoryd.model.layer_names import LAYER_NAMES
 from memoryd.model.units import counted
