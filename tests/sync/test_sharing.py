@@ -230,10 +230,11 @@ def test_three_hosts_converge_through_an_outage_and_a_kill_in_mid_push(fleet, po
         hosts[0].seed("coder", {"MEMORY.md": "start\n"})
         hosts[0].client.sync()
         done, acknowledged = threading.Event(), []
+        (others_go_on := threading.Event()).set()
 
         def work(number):
             daemon, turn = hosts[number], 0
-            while not done.is_set():
+            while (number == 1 or others_go_on.wait()) and not done.is_set():
                 line = f"host-{number}-line-{(turn := turn + 1)}."
                 with daemon.client.mount("coder", daemon.home(), mode="copy") as lease:  # noqa: SIM117
                     with open(f"{lease.path}/MEMORY.md", "a") as file:
@@ -253,12 +254,15 @@ def test_three_hosts_converge_through_an_outage_and_a_kill_in_mid_push(fleet, po
             postgres.stop()
             progress()
             postgres.start()
+            others_go_on.clear()  # Or a quicker host may win every race to push.
             with hosts[1].paused("write at the hub", done.wait, after=True):
+                others_go_on.set()
                 hosts[1].restart()
                 progress()
                 done.set()
         finally:
             done.set()
+            others_go_on.set()
     for writer in writers:
         writer.result()
     fleet.sync()

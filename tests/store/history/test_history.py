@@ -41,6 +41,7 @@ def write_and_wait(daemon, path, text):
 
 
 def test_each_task_that_changes_something_leaves_a_snapshot_with_its_name(daemon):
+    daemon.probe("skip", "notice writes")  # Or the watcher may see the deletion before the mount.
     daemon.seed("coder", {"MEMORY.md": "one\n", "b": "b"}, task="1")
     daemon.seed("coder", {}, task="reader")
     daemon.seed("coder", {"MEMORY.md": "two\n"}, task="2")
