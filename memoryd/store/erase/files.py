@@ -141,7 +141,17 @@ class Conflicts(Location):
             yield from side.contents()
 
     def plan(self, plan: Plan) -> None:
-        for holder, side in self._sides():
+        sides = self._sides()
+        names = {side.path: _names(side) for _, side in sides}
+        for holder, side in sides:
+            # Its base shows that a rename was followed, and no daemon knows that it was one.
+            if any(map(plan.takes, names.get(f"{holder}/base", ()))):
+                plan.not_reached += [
+                    f"{self.store.path}/{side.path}/{name}, which may be the same file "
+                    "and needs its own --path"
+                    for name in names[side.path]
+                    if not plan.takes(name)
+                ]
             # One that an earlier try emptied still has the file's name in its about.json.
             if side.plan(plan) or not _has_files(side):
                 plan.steps.append(partial(self._drop_if_empty, holder, side))
@@ -165,6 +175,11 @@ class Conflicts(Location):
             with self.store.folder() as top, self.store.staging() as staged:
                 top.publish(holder, staged, "gone")
                 edit.sync_parents(top, [holder])
+
+
+def _names(tree: Tree) -> list[str]:
+    with tree.open() as folder:
+        return [entry.path for entry in tree.scan(folder).files]
 
 
 def _has_files(tree: Tree) -> bool:

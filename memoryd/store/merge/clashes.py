@@ -46,12 +46,12 @@ class Clashes:
 
     def lasting_reason(self, path: str, live: bytes, theirs: bytes) -> str | None:
         """Why the next version is a conflict still. None if all that it changes is live."""
-        base = self._first_base(path) or b""
+        base = self._first_base(path).text or b""
         if formats.merge(self._editor.runtime, path, base, live, theirs) == (live, None):
             return None
         return self._earlier[path][0].reason
 
-    def _first_base(self, path: str) -> bytes | None:
+    def _first_base(self, path: str) -> conflicts.Ancestor:
         """The text from which the two sides parted."""
         return conflicts.base_of(self._editor.store, self._earlier[path][0])
 
@@ -61,7 +61,7 @@ class Clashes:
         group: str,
         paths: Sequence[str],
         reason: str,
-        base: bytes | None = None,
+        base: conflicts.Ancestor | None = None,
         *,
         follows: bool,
     ) -> Conflict:

@@ -17,7 +17,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from memoryd import fs
 from memoryd.model import merge
@@ -45,6 +45,13 @@ class Origin:
     """The copy of whose file this is the whole version."""
 
 
+class Ancestor(NamedTuple):
+    """A conflict's base, under the name that it had, so that an erasure of that name finds it."""
+
+    path: str
+    text: bytes | None
+
+
 def ids(store: Store) -> list[str]:
     try:
         return sorted(filter(_ID.fullmatch, os.listdir(f"{store.path}/conflicts")))
@@ -68,7 +75,7 @@ def keep(
     paths: Sequence[str],
     reason: str,
     origin: Origin,
-    base: bytes | None = None,
+    base: Ancestor | None = None,
 ) -> Conflict:
     """Move durable files out of staging, into a conflict."""
     id = _id_for(store, {path: staged.digest(path) for path in paths}, origin.copy)
@@ -84,9 +91,9 @@ def keep(
                 for path in paths:
                     staged.move(path, scratch, f"new/files/{path}")
                 written = ["new/about.json", *(f"new/files/{path}" for path in paths)]
-                if base:
-                    written.append(f"new/base/{group}")
-                    scratch.write(written[-1], [base])
+                if base and base.text:
+                    written.append(f"new/base/{base.path}")
+                    scratch.write(written[-1], [base.text])
                 edit.sync_parents(scratch, written)
                 scratch.publish("new", folder, f"conflicts/{id}")
     return describe(store, id)
@@ -104,9 +111,13 @@ def of_copy(store: Store, copy: str) -> dict[str, list[Conflict]]:
     return found
 
 
-def base_of(store: Store, conflict: Conflict) -> bytes | None:
+def base_of(store: Store, conflict: Conflict) -> Ancestor:
     with _open(store, conflict.id) as folder:
-        return _preview(folder, f"base/{conflict.path}")
+        if folder.is_folder("base"):
+            with folder.child("base") as base:
+                for entry in Scan.of(base).files:
+                    return Ancestor(entry.path, _preview(base, entry.path))
+    return Ancestor(conflict.path, None)
 
 
 def drop(store: Store, id: str) -> None:
@@ -170,7 +181,7 @@ def sides(editor: edit.Editor, conflict: Conflict) -> Sides | None:
     path = conflict.path
     with _open(editor.store, conflict.id) as folder, editor.store.files() as files:
         live, kept = _preview(files, path) or b"", _preview(folder, f"files/{path}")
-        base = _preview(folder, f"base/{path}")
+    base = base_of(editor.store, conflict).text
     if conflict.files == [path] and kept is not None and all(map(merge.is_text, (live, kept))):
         return Sides(editor.runtime, path, base, live, kept)
     return None

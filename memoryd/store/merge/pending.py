@@ -121,14 +121,16 @@ class Writer:
                 pending_writes.remove(self._db, *ids)
         (self.result.merged if seen else self.result.added).append(path)
 
-    def keep(self, write: PendingWrite, content: bytes, reason: str) -> None:
-        """Keep this version of the write's file as a conflict."""
+    def keep(
+        self, write: PendingWrite, content: bytes, reason: str, old_name: str | None = None
+    ) -> None:
+        """Keep this version of the write's file as a conflict. `old_name` is its base's."""
         store, path = self._editor.store, write.path
         if self.is_collecting or write.appends:
             reason = f"{LATE}, and {reason}"
         with store.staging() as staged:
             staged.write(path, [content], mode=write.mode | 0o400)
-            base = None if write.appends else write.before
+            base = None if write.appends else conflicts.Ancestor(old_name or path, write.before)
             kept = conflicts.keep(store, staged, path, [path], reason, self._origin, base)
         if kept not in self.result.conflicts:
             self.result.conflicts.append(kept)

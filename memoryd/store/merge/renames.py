@@ -147,7 +147,7 @@ class Renames:
                 new, found.st_mode & 0o777, renamed.text, after, actor=self._editor.actor
             )
             if reason:
-                writer.keep(replace(write, before=before), renamed.text, reason)
+                writer.keep(replace(write, before=before), renamed.text, reason, old)
         elif renamed.digest == base.digest:
             with self._editor.store.staging() as staged:
                 staged.write("file", files.chunks(old), mode=found.st_mode | 0o400)

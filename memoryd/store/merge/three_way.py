@@ -224,7 +224,8 @@ class Merge:
         if reason:
             with self._editor.store.staging() as named:
                 staged.move(source, named, path)
-                kept = self._clashes.keep(named, path, [path], reason, base, follows=follows)
+                ancestor = conflicts.Ancestor(past, base)
+                kept = self._clashes.keep(named, path, [path], reason, ancestor, follows=follows)
             self.result.conflicts.append(kept)
         elif follows:
             self._clashes.drop(path)

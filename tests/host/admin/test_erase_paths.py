@@ -245,3 +245,29 @@ def test_a_rename_that_only_changes_remember_is_followed(stopped):
         daemon.seed("coder", {"e.md": f"zebra {number}\n"})
     daemon.client.erase("coder", path="e.md")
     assert holding(daemon.state, "zebra") == []
+
+
+@pytest.mark.parametrize("renamer", ["the store", "the task", "both"])
+def test_a_conflict_that_followed_a_rename_keeps_no_base_of_the_old_name(daemon, home, renamer):
+    def note(animal):
+        return f"The keeper feeds them all at noon.\nThe gate is shut at six.\nMind the {animal}\n"
+
+    def edit(folder, animal, *, renames):
+        (folder / "old.md").unlink()
+        tree(folder, {"new.md" if renames else "old.md": note(animal)})
+
+    daemon.probe("skip", "notice writes")
+    daemon.seed("coder", {"old.md": note("zebra")})
+    lease = daemon.client.mount("coder", home, mode="copy")
+    edit(daemon.folder("coder") / "files", "lion", renames=renamer != "the task")
+    edit(home / "memories", "yak", renames=renamer != "the store")
+    [conflict] = lease.release().migration.conflicts
+    assert conflict.path == "new.md"
+
+    reply = daemon.client.erase("coder", path="old.md")
+
+    assert holding(daemon.state, "zebra") == []
+    assert daemon.conflicts("coder") == [{"new.md": note("yak")}]
+    assert any("/files/new.md, which may be the same file" in each for each in reply.not_reached)
+    daemon.client.resolve_conflict("coder", conflict.id, keep="merge")
+    assert "yak" in daemon.files("coder")["new.md"]
