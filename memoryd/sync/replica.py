@@ -22,6 +22,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import unsent
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.records import recording_for
+from memoryd.store.changes.renames import credible_renames
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -144,7 +145,11 @@ class Replica:
             fs.sync_files(staged, changed)
             with self._target.changing() as files:
                 options = MergeOptions(
-                    last=True, deletions=True, related=related, last_live=last_live
+                    last=True,
+                    deletions=True,
+                    related=related,
+                    last_live=last_live,
+                    credible_renames=credible_renames,
                 )
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)

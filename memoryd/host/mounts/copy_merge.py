@@ -29,6 +29,7 @@ from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
+from memoryd.store.changes.renames import credible_renames
 from memoryd.store.files import pending_writes, places, read
 from memoryd.store.merge.bases import Bases, Changed, small_text
 from memoryd.store.merge.conflicts import Origin
@@ -92,7 +93,9 @@ class CopyMerger:
         filtered = Filtered([])
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
-            options = MergeOptions(ending is not None, deletions, has_base, missing, last_live)
+            options = MergeOptions(
+                ending is not None, deletions, has_base, missing, last_live, credible_renames
+            )
             actor = lease.actor if is_tasks else command("migration")
             done = self._apply(
                 locked, copy, home, found, changed.paths, gone, options, ending, actor

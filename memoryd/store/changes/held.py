@@ -15,6 +15,7 @@ from memoryd.model.changes import Actor
 from memoryd.store import blobs
 from memoryd.store.changes import files, records, table
 from memoryd.store.changes.files import File
+from memoryd.store.changes.renames import credible_renames
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import edit
@@ -138,7 +139,12 @@ def merge_files(editor: edit.Editor, db: Database, row: ChangeRow, origin: Origi
             staged.write(path, blobs.chunks(db, file.blob), mode=file.mode | 0o400, sync=False)
         fs.sync_files(staged, present)
         with editor.changing() as live:
-            options = MergeOptions(last=True, deletions=True, last_live=files.last_live)
+            options = MergeOptions(
+                last=True,
+                deletions=True,
+                last_live=files.last_live,
+                credible_renames=credible_renames,
+            )
             merging = Merge(editor, live, bases, origin, options)
             merging.apply(staged, present, gone)
     return merging

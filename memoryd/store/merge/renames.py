@@ -7,13 +7,14 @@ merged into the new one. That write is committed together with a base that equal
 after a crash only a plain deletion is left to do.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 from memoryd import fs
 from memoryd.model import formats, groups, merge
+from memoryd.store.database import Database
 from memoryd.store.files import edit, pending_writes, read, swap
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
@@ -23,6 +24,8 @@ from memoryd.store.merge.pending import Writer
 from memoryd.store.merge.successors import File, Successors
 from memoryd.store.store import Scan
 
+CredibleRenames = Callable[[Database, Mapping[str, str]], set[str]]
+
 _MOST_READ = 256_000_000
 """If the store's new files hold more than this, a lost one isn't looked for among them."""
 
@@ -31,12 +34,18 @@ class Renames:
     """What either side has renamed, as it stands before one merge changes anything."""
 
     def __init__(
-        self, editor: edit.Editor, files: fs.Folder, bases: Bases, known: dict[str, Base]
+        self,
+        editor: edit.Editor,
+        files: fs.Folder,
+        bases: Bases,
+        known: dict[str, Base],
+        credible: CredibleRenames,
     ) -> None:
         self._editor = editor
         self._files = files
         self._bases = bases
         self._known = known
+        self._credible = credible
         self._ours = Successors()
         self._theirs = Successors()
         self._former: dict[str, str] = {}
@@ -80,7 +89,11 @@ class Renames:
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
                 new[path] = File(files.digest(path), partial(_text, files, path))
         staying = self._as_based(path for path in known if names[path] in sizes)
-        return successors.find(lost, new, staying)
+        found = successors.find(lost, new, staying)
+        if not found.sure:
+            return found
+        credible = self._credible(self._bases.db, {names[p]: to for p, to in found.sure.items()})
+        return replace(found, sure={p: to for p, to in found.sure.items() if names[p] in credible})
 
     def _may_move(self, path: str) -> bool:
         """Git's files go as a whole, and an agent finds a file with a limit only by its name."""

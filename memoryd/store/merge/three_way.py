@@ -21,7 +21,7 @@ from memoryd.store.merge import conflicts, whole
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.clashes import Clashes
 from memoryd.store.merge.pending import Writer, refusal
-from memoryd.store.merge.renames import Renames
+from memoryd.store.merge.renames import CredibleRenames, Renames
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class MergeOptions:
     """The files that the source lacks, whether or not that counts as deleting them."""
     last_live: Callable[[Database, str], bytes | None] = lambda db, path: None
     """What a file held before it went from the store. An edit brings back no more than that."""
+    credible_renames: CredibleRenames = lambda db, renames: set(renames)
+    """Of renames that content suggests in the store, the old names that its record bears out."""
 
 
 class Merge:
@@ -68,7 +70,7 @@ class Merge:
         self._who = "another host" if bases.source == HUB else "this task"
         self._known = bases.all()
         self._writer = Writer(editor, files, bases.db, origin, self.result)
-        self._renames = Renames(editor, files, bases, self._known)
+        self._renames = Renames(editor, files, bases, self._known, options.credible_renames)
 
     def apply(
         self,

@@ -255,3 +255,27 @@ def test_a_kill_during_a_rename_neither_loses_nor_doubles_the_edit(tmp_path, pre
         assert daemon.conflicts("coder") == []
 
     faults.sweep(tmp_path, "kill", prepare, lambda _, client, lease: client.release(lease), verify)
+
+
+@pytest.mark.parametrize("mode", ["copy", "review"])
+@pytest.mark.parametrize("other", [NOTES, NOTES + MORE], ids=["equal", "alike"])
+@pytest.mark.parametrize("is_older", [True, False])
+def test_a_file_that_another_task_made_is_no_new_name(daemon, mode, other, is_older):
+    daemon.seed("coder", {"old.md": NOTES} | ({"other.md": other} if is_older else {}))
+    editor = Task(daemon, mode)
+    if not is_older:
+        daemon.seed("coder", {"other.md": other})
+    Task(daemon).delete("old.md").lease.release()
+    if held := editor.write({"old.md": EDITED}).lease.release().held:
+        daemon.command("changes", "show", "coder", held)
+        daemon.command("changes", "approve", "coder", held)
+    assert daemon.files("coder") == {"old.md": EDITED, "other.md": other}
+
+
+def test_an_edit_follows_two_tasks_renames_in_turn(daemon):
+    daemon.seed("coder", {"old.md": NOTES})
+    editor = Task(daemon)
+    Task(daemon).move("old.md", "middle.md").lease.release()
+    Task(daemon).move("middle.md", "new.md").lease.release()
+    editor.write({"old.md": EDITED}).lease.release()
+    assert daemon.files("coder") == {"new.md": EDITED}
