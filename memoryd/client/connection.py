@@ -22,6 +22,7 @@ RETRY_SECONDS = 30.0
 FIRST_RETRY_SECONDS = 3.0
 """Seconds to wait for a daemon that has never answered: long enough for it to start."""
 RECEIVE_SIZE = 1 << 16
+_PATHS = "home", "file", "source"
 
 
 class Endpoint:
@@ -121,8 +122,12 @@ def _advice(tried: list[str]) -> str:
 
 def encode_call(method: str, parameters: wire.Message) -> bytes:
     given = {key: value for key, value in parameters.items() if value is not None}
+    call = {"method": method, "parameters": given}
+    paths = {key: path for key in _PATHS if isinstance(path := given.get(key), str)}
+    if inodes := {key: locations.inodes(path) for key, path in paths.items() if path[:1] == "/"}:
+        call[wire.INODES] = inodes
     try:
-        return wire.encode({"method": method, "parameters": given})
+        return wire.encode(call)
     except (TypeError, ValueError, RecursionError) as error:
         raise errors.InvalidArgument(f"cannot call {method}: not JSON: {error}.") from None
 

@@ -2,8 +2,9 @@
 
 import os
 import pwd
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from memoryd.model.decoding import NotText, decode
@@ -104,3 +105,18 @@ def address(path: str) -> Iterator[str]:
         yield f"/proc/self/fd/{fd}/{name}"
     finally:
         os.close(fd)
+
+
+def inodes(path: str) -> list[str]:
+    """What tells a path from the same path in another container, each as `DEVICE:INODE`.
+
+    A file may be replaced, or is yet to be made, so its folder counts too.
+    """
+    found = []
+    for each in path, os.path.dirname(path.rstrip("/")):
+        with suppress(OSError, ValueError):
+            status = os.stat(each)
+            found.append(f"{status.st_dev}:{status.st_ino}")
+            if stat.S_ISDIR(status.st_mode):
+                break
+    return found

@@ -154,6 +154,8 @@ class _Hold:
             raise Damaged(f"{path}: {error}") from error
         if code == sqlite3.SQLITE_FULL:
             raise DiskFull(f"the disk under {path} is full. Free some room and retry.") from error
+        if code == sqlite3.SQLITE_CANTOPEN:
+            os.close(os.open(os.devnull, os.O_RDONLY))  # Raises if descriptors are the cause.
         if isinstance(error, sqlite3.OperationalError):
             raise StorageFailed(
                 f"{path}: {error}. Check the disk and the file's access."

@@ -5,12 +5,24 @@ standing for its stray bytes, written as JSON escapes.
 """
 
 import json
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 END = b"\0"
 MAX_NESTING = 64
 
+INODES = "io.memoryd.inodes"
+"""A field that we add to a call: by parameter, which folder or file its path is for the caller."""
+
 Message = dict[str, Any]
+
+
+class Call(NamedTuple):
+    """A request, before its parameters are checked."""
+
+    method: str
+    parameters: Message
+    wants_reply: bool
+    inodes: dict[str, list[object]]
 
 
 class Malformed(ValueError):
@@ -45,8 +57,7 @@ def decode(frame: bytes) -> Message:
     return message
 
 
-def decode_call(frame: bytes) -> tuple[str, Message, bool]:
-    """The method, its parameters, and whether a reply is wanted."""
+def decode_call(frame: bytes) -> Call:
     message = decode(frame)
     if frame.count(b"{") + frame.count(b"[") > MAX_NESTING and depth(message) > MAX_NESTING:
         raise TooNested
@@ -55,7 +66,10 @@ def decode_call(frame: bytes) -> tuple[str, Message, bool]:
         raise Malformed('the message has no "method"')
     if not isinstance(parameters, dict | None):
         raise Malformed("the message's \"parameters\" isn't an object")
-    return method, parameters or {}, message.get("oneway") is not True
+    inodes = message.get(INODES, {})
+    if not (isinstance(inodes, dict) and all(isinstance(each, list) for each in inodes.values())):
+        raise Malformed(f"the message's \"{INODES}\" isn't an object of arrays")
+    return Call(method, parameters or {}, message.get("oneway") is not True, inodes)
 
 
 def depth(value: object) -> int:

@@ -5,7 +5,10 @@ import re
 import subprocess
 import sys
 from contextlib import contextmanager
+from datetime import datetime, timedelta
+from functools import partial
 
+import psutil
 import pytest
 
 from memoryd import Step
@@ -131,6 +134,49 @@ def test_a_daemon_and_its_runner_in_containers_that_share_a_volume(tmp_path):
         assert daemon.files("coder") == {"MEMORY.md": "Use tabs\n" * 2, "b.md": "More"}
         assert daemon.leases() == []
         assert sorted(os.listdir(tmp_path / "volume")) == ["home", "memoryd.sock"]
+
+
+@pytest.mark.slow
+@needs.program("bwrap")
+def test_a_path_that_is_another_folder_in_the_daemons_container_is_refused(tmp_path):
+    library = "import memoryd, sys; memoryd.Client().mount('a', sys.argv[1], mode='copy')"
+    with containers(tmp_path) as (daemon, runner):
+        private = tmp_path / "tmp"
+        for words in (
+            ["memoryd", "mount", "a", private],
+            ["memoryd", "run", "a", "--home", private, *SAVE],
+            [sys.executable, "-c", library, private],
+            ["memoryd", "detach", private],
+            ["memoryd", "import", "a", private],
+            ["memoryd", "backup", private / "backup.tar"],
+        ):
+            assert "private to this container" in run(daemon, runner, *words, status=1)
+        assert daemon.names() == []
+
+
+@pytest.mark.slow
+@needs.program("bwrap")
+def test_a_task_in_a_container_keeps_its_lease_when_run_alone_is_killed(tmp_path):
+    go = tmp_path / "volume/go"
+    task = f"kill -9 $PPID; until [ -e {go} ]; do sleep 0.1; done; {SAVE[-1]}"
+    script = 'memoryd run coder -- sh -c "$0"; exec sleep 600'
+    with containers(tmp_path) as (daemon, runner):
+
+        def leases():
+            return daemon.client.leases().leases
+
+        container = subprocess.Popen([*runner, "sh", "-c", script, task], env=daemon.env)
+        try:
+            first = eventually(lambda: [e for e in leases() if e.mode == "copy"])[0]
+            later = datetime.fromisoformat(first.expires) + timedelta(seconds=5)
+            eventually(lambda: datetime.fromisoformat(leases()[0].expires) > later)
+            go.touch()
+            eventually(lambda: daemon.files("coder") == SAVED)
+            keepers = partial(psutil.Process(container.pid).children, recursive=True)
+            eventually(lambda: not any("coder" in each.cmdline() for each in keepers()))
+        finally:
+            container.kill()
+            container.wait()
 
 
 def test_run_goes_on_after_it_was_stopped(daemon):

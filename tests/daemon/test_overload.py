@@ -183,3 +183,45 @@ def test_large_requests_for_a_locked_store_leave_room_for_another_stores(stopped
     with ExitStack() as stack, locked(daemon, "a"):
         crowd(stack, daemon, [call("Records.Add", store="a", text="x" * 900_000)] * 30)
         assert daemon.client.store("b").facts.add("y" * 500_000).id
+
+
+def one_way(store, text):
+    add = {"method": "io.memoryd.Records.Add", "parameters": {"store": store, "text": text}}
+    return json.dumps(add | {"oneway": True}).encode() + b"\0"
+
+
+@pytest.mark.parametrize("stays", [False, True])
+def test_every_one_way_call_that_could_be_sent_is_carried_out(stopped, home, stays):
+    daemon, sent = stopped.start(limits__connections=20), []
+    with ExitStack() as stack, locked(daemon, "a", "b", "c"):
+        for n in range(300):
+            store, texts = "abc"[n % 3], [f"{n} first", f"{n} second"]
+            connection = stack.enter_context(daemon.connect())
+            with suppress(BrokenPipeError):
+                connection.sendall(b"".join(one_way(store, each) for each in texts))
+                sent += texts
+            if not stays:
+                connection.close()
+        daemon.client.mount("other", home).release()
+    daemon.stop()  # It finishes them first.
+    client = daemon.start().client
+    kept = [fact.text for each in "abc" for fact in client.store(each).facts.all()]
+    assert sorted(kept) == sorted(sent) and len(sent) > 100
+
+
+def test_one_way_calls_past_the_buffers_are_dropped_aloud(stopped):
+    daemon = stopped.start(limits__waiting=1, limits__buffered="1MB")
+    with ExitStack() as stack, locked(daemon, "a"):
+        crowd(stack, daemon, [one_way("a", "x" * 100_000)] * 30)
+        eventually(lambda: "1 are dropped" in str(daemon.log("connection.dropped")))
+
+
+def test_a_lease_is_renewed_while_its_store_is_locked_and_crowded(stopped, home):
+    daemon = stopped.start(limits__waiting=5)
+    lease = daemon.client.mount("a", home, mode="copy", ttl_seconds=60)
+    with ExitStack() as stack, locked(daemon, "a"):
+        crowd(stack, daemon, [call("Records.Add", store="a", text="x")] * 30)
+        for _ in range(2):
+            daemon.let_pass(40)
+            lease.renew()
+    assert lease.lease in [each.lease for each in daemon.client.leases().leases]

@@ -16,6 +16,7 @@ from memoryd.cli.calls import call, connection
 from memoryd.cli.commands.mounts import mount_notices, mount_options, notices
 from memoryd.cli.launch import choice, reach
 from memoryd.cli.launch.child import Child, exit_like
+from memoryd.cli.launch.keeper import Keeper
 from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.errors import InvalidHome, MemorydError
 
@@ -72,8 +73,10 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
         if ours:
             _remove(home)
         raise
-    chores = [*([agent.tend] if agent else []), *([hold.renew] if hold.is_timed else [])]
-    code = child.run(words, env, (lambda: [each() for each in chores]) if chores else None)
+    keeper = Keeper(connection().path, hold.mounted.lease, child.pid) if hold.is_timed else None
+    code = child.run(words, env, agent.tend if agent else None)
+    if keeper:
+        keeper.stop()
     output.warn(agent.finish() if agent else [])
     is_saved = _release(hold.mounted, code, parameters, home, identity if ours else None)
     if ours and is_saved is not None:

@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import os
 import tempfile
-import time
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from memoryd import fs
 from memoryd.cli import api, output
 from memoryd.cli.calls import call, connection
 from memoryd.cli.commands.mounts import call_mount, mount_notices
+from memoryd.cli.launch import keeper
 from memoryd.model.errors import (
-    UNSEEN_HOME,
     UNSEEN_PROCESS,
     InvalidArgument,
     InvalidHome,
     MemorydError,
 )
 
-_TTL, _RENEWAL = 60, 10
 _PREFIX = "memoryd-home-"
 
 
@@ -32,26 +29,9 @@ def make_home(given: str | None) -> str:
             return _new_home()
         if not os.path.lexists(given):
             fs.make_folders(os.path.realpath(given))
-        with suppress(OSError):  # The mount says what is wrong with it.
-            _require_shared(given)
     except OSError as error:
         raise InvalidHome(f"cannot make a home at {error.filename}: {error.strerror}.") from None
     return given
-
-
-def _require_shared(home: str) -> None:
-    """Under that path the daemon may have another folder, which would be somebody else's home."""
-    probe = tempfile.mkdtemp(prefix="memoryd-probe-", dir=home)
-    try:
-        call(api.admin.Doctor(home=probe))
-    except MemorydError as error:
-        if UNSEEN_HOME in str(error):
-            raise InvalidHome(
-                f"{home} is missing or another folder {UNSEEN_HOME}. Use a place that isn't "
-                "private to this container or unit."
-            ) from None
-    finally:
-        os.rmdir(probe)
 
 
 def _new_home() -> str:
@@ -68,19 +48,11 @@ def _new_home() -> str:
     return tempfile.mkdtemp(prefix=_PREFIX)  # Its mount says what is wrong.
 
 
-@dataclass
-class Hold:
-    """A lease for a command. If the daemon can't see that process, we renew it while it runs."""
+class Hold(NamedTuple):
+    """A lease for a command. It is timed if the daemon can't see that process."""
 
     mounted: api.host.Mounted
     is_timed: bool
-    _renewed: float = field(default_factory=time.monotonic)
-
-    def renew(self) -> None:
-        if time.monotonic() - self._renewed >= _RENEWAL:
-            self._renewed = time.monotonic()
-            with suppress(MemorydError):  # The release says what has become of it.
-                call(api.host.Renew(lease=self.mounted.lease))
 
 
 def mount(parameters: dict[str, Any], home: str, pid: int) -> Hold:
@@ -101,4 +73,4 @@ def _held(parameters: dict[str, Any], home: str, pid: int) -> Hold:
     except InvalidArgument as error:
         if UNSEEN_PROCESS not in str(error):
             raise
-    return Hold(call_mount(**parameters, home=home, ttl_seconds=_TTL), is_timed=True)
+    return Hold(call_mount(**parameters, home=home, ttl_seconds=keeper.TTL), is_timed=True)

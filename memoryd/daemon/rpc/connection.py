@@ -21,6 +21,7 @@ LINGER = 0.01
 """Seconds for which the thread waits for a further request. Calls come in bursts, and handing each
 from the event loop to a thread would cost about as much as answering it."""
 CHUNK = 1 << 16
+_ONE_WAY = b'"oneway"'
 
 
 class Connection:
@@ -43,6 +44,8 @@ class Connection:
         self.request: bytes | None = None
         """The next one, once it is whole."""
         self.unsent = memoryview(b"")
+        self.one_way: list[bytes] = []
+        """Once it is dropped: the requests that weren't begun, and that look like one-way calls."""
         self._context = context
         self._answer = answer
         self._received = bytearray()
@@ -62,7 +65,7 @@ class Connection:
 
     def is_abandoned(self) -> bool:
         """Whether nobody wants its request done. A one-way call needs no client."""
-        return self.has_left() and b'"oneway"' not in (self.request or b"") + self._received
+        return self.has_left() and _ONE_WAY not in (self.request or b"") + self._received
 
     def end(self) -> None:
         """Take no further request. One that is in flight still gets its reply."""
@@ -71,7 +74,16 @@ class Connection:
             self.socket.shutdown(socket.SHUT_RD)  # It wakes whoever waits to read.
 
     def drop(self) -> None:
-        self.is_ended, self.request, self.unsent = True, None, memoryview(b"")
+        """End it, and forget all that it has sent or is owed, but for one-way calls."""
+        self.end()
+        with suppress(OSError, MemoryError):
+            while chunk := self.socket.recv(CHUNK):
+                self._received += chunk
+        with suppress(MemoryError):
+            whole = (self.request or b"") + self._received[: self._received.rfind(wire.END) + 1]
+            most = self._context.settings.limits.request_size
+            self.one_way += (e for e in whole.split(wire.END) if _ONE_WAY in e and len(e) <= most)
+        self.request, self.unsent = None, memoryview(b"")
         self._received.clear()
 
     def refuse(self, error: MemorydError) -> None:
@@ -130,7 +142,11 @@ class Connection:
                     return
         except Exception as error:  # noqa: BLE001
             log_bug(error)
+            self.request = None
             self.drop()
+
+    def answer(self, one_way_call: bytes) -> None:
+        self._answer(one_way_call, self.caller, lambda: False)
 
     def _send(self, reply: bytes) -> None:
         self.unsent, self.owing_since = memoryview(reply), time.monotonic()

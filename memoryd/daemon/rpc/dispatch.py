@@ -50,9 +50,10 @@ class Dispatcher:
         method, wanted, started = "", True, time.monotonic()
         with bound_contextvars(caller=str(caller), started_at=started):
             try:
-                method, parameters, wanted = wire.decode_call(frame)
+                call = wire.decode_call(frame)
+                method, wanted = call.method, call.wants_reply
                 with asker.serving(lambda: wanted and has_left()):
-                    reply = self._route(method, parameters, caller)
+                    reply = self._route(call, caller)
             except MemoryError as error:
                 reply = refusal(explain(error))
             except wire.Malformed as error:
@@ -78,7 +79,8 @@ class Dispatcher:
                 )
         return wire.encode(reply) if wanted else b""
 
-    def _route(self, name: str, parameters: wire.Message, caller: Caller) -> wire.Message:
+    def _route(self, call: wire.Call, caller: Caller) -> wire.Message:
+        name, parameters = call.method, call.parameters
         if name in self._withheld:
             return refusal(errors.PermissionDenied(f"a task's socket doesn't offer {name}."))
         if (method := self._methods.get(name)) is None:
@@ -96,7 +98,7 @@ class Dispatcher:
             return _service_error("InvalidParameter", parameter=error.name, message=message)
         try:
             asker.require_present()
-            return {"parameters": self._once(caller.interpret(request))}
+            return {"parameters": self._once(caller.interpret(request, call.inodes))}
         except (*FAULTS, UnicodeEncodeError) as error:
             cause = explain(error)
             words = {k: _short(v) or "''" for k, v in vars(request).items() if isinstance(v, str)}

@@ -16,6 +16,7 @@ from memoryd.model.names import StoreName
 
 _NAMED = re.compile(rb'"(store|lease|method)"\s*:\s*("(?:[^"\\]|\\.){1,2000}+")')
 _MOST = 20
+_RENEWAL = b"method", b'"io.memoryd.Host.Renew"'
 
 
 def of(request: bytes, leases: Leases) -> Lanes:
@@ -25,6 +26,8 @@ def of(request: bytes, leases: Leases) -> Lanes:
     for key, value in named:
         if key == b"lease" and not stores:
             stores += filter(None, [leases.store_of(value[1:-1].decode("latin-1"))])
+    if stores and _RENEWAL in named:  # It mustn't wait behind the store's other requests.
+        return (f"renewals of {stores[0]}",)
     methods = (value.decode("latin-1") for key, value in named if key == b"method")
     return tuple(dict.fromkeys(stores)) or (next(methods, "unknown"),)
 

@@ -3,10 +3,10 @@
 import os
 import socket
 import struct
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+from memoryd.client import locations
 from memoryd.host.state import processes
 from memoryd.model import api
 from memoryd.model.errors import UNSEEN_HOME, InvalidArgument, InvalidHome
@@ -35,7 +35,7 @@ class Caller:
     def is_allowed(self) -> bool:
         return self.uid in (0, os.geteuid())
 
-    def interpret(self, request: R) -> R:
+    def interpret(self, request: R, inodes: dict[str, list[object]]) -> R:
         """The request with absolute paths, and a pid in our own namespace."""
         given = vars(request)
         changes: dict[str, Any] = {
@@ -43,23 +43,24 @@ class Caller:
             for field in api.fields(type(request))
             if field.is_path and given[field.name] is not None
         }
+        for name in changes.keys() - {"workdir"}:  # That one only names a project.
+            self._require_same(name, changes[name], inodes.get(name))
         if source_home := (given.get("source_home") or "").strip():
             source_home = os.path.expanduser(source_home)
             changes["source_home"] = self._absolute("source_home", source_home)
-        if home := changes.get("home"):
-            self._require_same(home)
         if given.get("pid") is not None:
             changes["pid"] = processes.as_we_see(given["pid"], self.pid)
         return replace(request, **changes) if changes else request  # type: ignore[type-var]
 
-    def _require_same(self, home: str) -> None:
-        """With a private /tmp, one path can be two folders. Ours would be somebody else's home."""
-        with suppress(OSError):
-            if not os.path.samefile(f"/proc/{self.pid}/root{home}", home):
-                raise InvalidHome(
-                    f"{home} is another folder {UNSEEN_HOME}. Use a place that both have at the "
-                    "same path."
-                )
+    def _require_same(self, name: str, path: str, told: list[object] | None) -> None:
+        """With a private /tmp, one path can be two folders. Ours would be somebody else's."""
+        theirs = locations.inodes(f"/proc/{self.pid}/root{path}") if told is None else told
+        ours = locations.inodes(path)
+        if theirs and ours and not any(each in theirs for each in ours):
+            raise (InvalidHome if name == "home" else InvalidArgument)(
+                f"{path} is missing or in another folder {UNSEEN_HOME}. Use a place that isn't "
+                "private to this container or unit, or to the daemon's."
+            )
 
     def _absolute(self, name: str, path: str) -> str:
         try:

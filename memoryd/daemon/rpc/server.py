@@ -10,6 +10,7 @@ from functools import partial
 
 from memoryd.daemon.rpc import lanes
 from memoryd.daemon.rpc.connection import CHUNK, Answer, Connection
+from memoryd.daemon.rpc.one_way import Backlog
 from memoryd.daemon.workers import Work, Workers
 from memoryd.host.state.context import Context, log
 from memoryd.host.state.leases import Leases
@@ -46,6 +47,7 @@ class Server:
         self._context = context
         self._leases = leases
         self._workers = workers
+        self._backlog = Backlog(context, leases, workers)
         self._loop = asyncio.get_running_loop()
         self._open: dict[Connection, _Listener] = {}
         self._owing: set[Connection] = set()
@@ -109,6 +111,8 @@ class Server:
         if refusal := self._refusal(listener, new):
             with accepted:
                 self._refuse(new, refusal)
+            if not isinstance(refusal, PermissionDenied):
+                self._backlog.take_over(new)
         else:
             self._open[new] = listener
             listener.open.add(new)
@@ -139,9 +143,9 @@ class Server:
 
     def _shed_a_waiter(self) -> bool:
         """The newest in the longest queue, so that no few stores have every connection."""
-        queues = (each for each in self._workers.waiting().values() if each[-1] in self._asked)
+        queues = (list(filter(self._asked.get, each)) for each in self._workers.waiting().values())
         for work in reversed(max(queues, key=len, default=[])):
-            if work in self._asked and self._workers.withdraw(work):
+            if self._workers.withdraw(work):
                 self._turn_away(self._asked.pop(work), _too_many(work.lanes))
                 return True
         return False
@@ -158,7 +162,9 @@ class Server:
             self._queue(connection, connection.request)
         elif connection.is_ended:
             self._open.pop(connection).open.remove(connection)
+            connection.drop()
             connection.socket.close()
+            self._backlog.take_over(connection)
             self._closed.set()
         else:
             self._loop.add_reader(connection.socket, self._read, connection)
@@ -270,7 +276,8 @@ class Server:
     def _refuse(self, connection: Connection, error: MemorydError | None, why: str = "") -> None:
         if error:
             connection.refuse(error)
-        connection.drop()
+        else:
+            connection.drop()
         self._workers.run(partial(connection.log_drop, why or str(error)), "log")
 
     def _warn(self, problem: str) -> None:

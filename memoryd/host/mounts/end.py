@@ -132,8 +132,9 @@ class Mounts:
 
     def renew(self, request: api.Renew) -> api.LeaseInfo:
         lease = self._leases.get(request.lease)
-        for each in self._with_companions(lease):
-            with self._stores.lock(each.name):
+        late = [each for each in self._with_companions(lease) if not self._leases.extend(each)]
+        for each in late:
+            with self._stores.lock(each.name):  # Its end may have begun.
                 if self._leases.is_live(each):
                     self._leases.hold(self._leases.get(each.id))
                 elif each is lease:

@@ -110,6 +110,8 @@ _FORMAT_3 = """
     ALTER TABLE stores ADD COLUMN disk_database INTEGER;
     ALTER TABLE stores ADD COLUMN disk_conflicts INTEGER;
     ALTER TABLE stores ADD COLUMN disk_other INTEGER;
+    -- Finished tasks' scratch falls due too, so the expiry job must look at each of these once.
+    UPDATE stores SET due = '' WHERE records;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)

@@ -203,6 +203,14 @@ class Leases:
         for listener in self.on_change:
             listener(lease, True)
 
+    def extend(self, lease: Lease) -> bool:
+        """Start its time again, if it still has some. That needs no lock on its store."""
+        with self._guard:
+            if not (lease.ttl and (self.time_left(lease) or 0) > 0):
+                return False
+            self._deadlines[lease.id] = self._context.clock.uptime() + lease.ttl
+        return True
+
     def end(
         self,
         lease: Lease,
