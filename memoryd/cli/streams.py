@@ -3,13 +3,12 @@
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import click
 
-from memoryd.cli import output
+from memoryd.cli import output, temporary
 from memoryd.cli.calls import connection
 from memoryd.cli.options import path
 from memoryd.model.errors import StorageFailed
@@ -58,12 +57,14 @@ def _path(file: str) -> str:
 @contextmanager
 def _stand_in() -> Iterator[str]:
     try:
-        with tempfile.TemporaryDirectory(prefix="memoryd-") as folder:
+        folder = temporary.make_folder("memoryd-")
+        try:
             if os.geteuid() == 0:  # It may be another user's daemon.
                 with suppress(OSError):
-                    connection().take().close()
                     os.chown(folder, os.stat(connection().path).st_uid, -1)
             yield f"{folder}/stream"
+        finally:
+            shutil.rmtree(folder)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -124,7 +124,7 @@ def encode_call(method: str, parameters: wire.Message) -> bytes:
     given = {key: value for key, value in parameters.items() if value is not None}
     call = {"method": method, "parameters": given}
     paths = {key: path for key in _PATHS if isinstance(path := given.get(key), str)}
-    if inodes := {key: locations.inodes(path) for key, path in paths.items() if path[:1] == "/"}:
+    if inodes := {key: locations.inode(path) for key, path in paths.items() if path[:1] == "/"}:
         call[wire.INODES] = inodes
     try:
         return wire.encode(call)
@@ -144,11 +144,10 @@ class Connection(Endpoint):
     """A blocking connection to the daemon. Each call in flight has a socket of its own."""
 
     def call(self, method: str, parameters: wire.Message) -> wire.Message:
-        request = encode_call(method, parameters)
         failures: list[float] = []
         while True:
             try:
-                return self._exchange(request)
+                return self._exchange(encode_call(method, parameters))
             except OSError as error:
                 time.sleep(self.retry_delay(failures, error))
 
@@ -173,11 +172,10 @@ class AsyncConnection(Endpoint):
     async def call(self, method: str, parameters: wire.Message) -> wire.Message:
         import asyncio
 
-        request = encode_call(method, parameters)
         failures: list[float] = []
         while True:
             try:
-                return await self._exchange(request)
+                return await self._exchange(encode_call(method, parameters))
             except OSError as error:
                 await asyncio.sleep(self.retry_delay(failures, error))
 

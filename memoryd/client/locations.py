@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -107,16 +106,12 @@ def address(path: str) -> Iterator[str]:
         os.close(fd)
 
 
-def inodes(path: str) -> list[str]:
-    """What tells a path from the same path in another container, each as `DEVICE:INODE`.
+def inode(path: str) -> str | None:
+    """`DEVICE:INODE`, which tells a path from the same one in another container.
 
-    A file may be replaced, or is yet to be made, so its folder counts too.
+    For a file that is yet to be made, it is its folder's.
     """
-    found = []
-    for each in path, os.path.dirname(path.rstrip("/")):
-        with suppress(OSError, ValueError):
-            status = os.stat(each)
-            found.append(f"{status.st_dev}:{status.st_ino}")
-            if stat.S_ISDIR(status.st_mode):
-                break
-    return found
+    with suppress(OSError, ValueError):
+        found = os.stat(path if os.path.exists(path) else os.path.dirname(os.path.realpath(path)))
+        return f"{found.st_dev}:{found.st_ino}"
+    return None

@@ -65,7 +65,7 @@ def serve(flags: settings.Flags) -> None:
                 open_host(_absolute(state_dir), chosen, Clock(), platform, _hub(chosen))
             )
             workers = _threads(host)
-            if listener := systemd.activated_socket():
+            if listener := (activated := systemd.activated_socket()):
                 path = listener.getsockname()
             else:
                 path = _absolute(chosen.socket or locations.default_socket())
@@ -75,7 +75,7 @@ def serve(flags: settings.Flags) -> None:
                 logs.configure(LogSettings())
                 log(Event.START_FAILED, error=str(explain(error)))
             raise CannotStart(f"cannot start: {explain(error)}") from None
-        asyncio.run(_Daemon(host, flags, workers).run(listener, path))
+        asyncio.run(_Daemon(host, flags, workers).run(listener, path, bool(activated)))
     log(Event.DAEMON_STOPPED)
 
 
@@ -111,7 +111,7 @@ class _Daemon:
         self._meter = Meter(host)
         self._jobs = Jobs(host, self._workers, self._meter)
 
-    async def run(self, listener: socket.socket, path: str) -> None:
+    async def run(self, listener: socket.socket, path: str, is_activated: bool) -> None:
         host, workers = self._host, self._workers
         loop, stop, hangup = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -133,7 +133,7 @@ class _Daemon:
             self._jobs.start()
             about = {"version": VERSION, "socket": path, "state_dir": host.context.state_dir}
             await workers.run(partial(log, Event.DAEMON_STARTED, **about, pid=os.getpid()))
-            stop_listening = server.listen(listener, dispatcher.answer)
+            stop_listening = server.listen(listener, dispatcher.answer, outlasts_us=is_activated)
             systemd.notify("READY=1")
             await stop.wait()
             systemd.notify("STOPPING=1")

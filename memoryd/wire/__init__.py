@@ -22,7 +22,7 @@ class Call(NamedTuple):
     method: str
     parameters: Message
     wants_reply: bool
-    inodes: dict[str, list[object]]
+    inodes: Message
 
 
 class Malformed(ValueError):
@@ -66,9 +66,8 @@ def decode_call(frame: bytes) -> Call:
         raise Malformed('the message has no "method"')
     if not isinstance(parameters, dict | None):
         raise Malformed("the message's \"parameters\" isn't an object")
-    inodes = message.get(INODES, {})
-    if not (isinstance(inodes, dict) and all(isinstance(each, list) for each in inodes.values())):
-        raise Malformed(f"the message's \"{INODES}\" isn't an object of arrays")
+    if not isinstance(inodes := message.get(INODES, {}), dict):
+        raise Malformed(f"the message's \"{INODES}\" isn't an object")
     return Call(method, parameters or {}, message.get("oneway") is not True, inodes)
 
 

@@ -131,6 +131,8 @@ def test_a_daemon_and_its_runner_in_containers_that_share_a_volume(tmp_path):
         for _ in range(2):
             assert run(daemon, runner, "memoryd", "run", "coder", *SAVE) == ""
         run(daemon, runner, sys.executable, "-c", library)
+        run(daemon, runner, "sh", "-c", "memoryd export coder - | memoryd import twin -")
+        assert daemon.files("twin") == daemon.files("coder")
         assert daemon.files("coder") == {"MEMORY.md": "Use tabs\n" * 2, "b.md": "More"}
         assert daemon.leases() == []
         assert sorted(os.listdir(tmp_path / "volume")) == ["home", "memoryd.sock"]
@@ -141,7 +143,8 @@ def test_a_daemon_and_its_runner_in_containers_that_share_a_volume(tmp_path):
 def test_a_path_that_is_another_folder_in_the_daemons_container_is_refused(tmp_path):
     library = "import memoryd, sys; memoryd.Client().mount('a', sys.argv[1], mode='copy')"
     with containers(tmp_path) as (daemon, runner):
-        private = tmp_path / "tmp"
+        private, link = tmp_path / "tmp", tmp_path / "volume/link"
+        link.symlink_to(private / "backup.tar")
         for words in (
             ["memoryd", "mount", "a", private],
             ["memoryd", "run", "a", "--home", private, *SAVE],
@@ -149,6 +152,8 @@ def test_a_path_that_is_another_folder_in_the_daemons_container_is_refused(tmp_p
             ["memoryd", "detach", private],
             ["memoryd", "import", "a", private],
             ["memoryd", "backup", private / "backup.tar"],
+            ["memoryd", "backup", link],
+            ["memoryd", "backup", "/dev/stdout"],
         ):
             assert "private to this container" in run(daemon, runner, *words, status=1)
         assert daemon.names() == []

@@ -4,6 +4,8 @@ import json
 import os
 import resource
 import select
+import signal
+import socket
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import psutil
 import pytest
 
 from memoryd import LimitExceeded, Step
+from memoryd.client import locations
 from tests.benchmarks.harness import Served
 from tests.support import needs
 from tests.support.daemon import MEMORYD, read_reply
@@ -225,3 +228,30 @@ def test_a_lease_is_renewed_while_its_store_is_locked_and_crowded(stopped, home)
             daemon.let_pass(40)
             lease.renew()
     assert lease.lease in [each.lease for each in daemon.client.leases().leases]
+
+
+def test_one_way_calls_that_were_never_accepted_outlast_a_stop(daemon):
+    os.kill(daemon.process.pid, signal.SIGSTOP)
+    with ExitStack() as stack:
+        crowd(stack, daemon, [one_way("a", str(n)) for n in range(100)])
+    os.kill(daemon.process.pid, signal.SIGTERM)
+    daemon.stop(signal.SIGCONT)
+    assert len(daemon.start().client.store("a").facts.all()) == 100
+
+
+def test_one_way_calls_for_a_locked_store_take_no_other_stores_threads(stopped):
+    daemon = stopped.start(limits__connections=20)
+    with ExitStack() as stack, locked(daemon, "a"):
+        crowd(stack, daemon, [one_way(f"s{n % 60}", "x") + one_way("a", "x") for n in range(300)])
+        eventually(lambda: daemon.client.status().stores == 61)
+
+
+def test_a_tasks_one_way_calls_are_carried_out_after_it_has_left(daemon, home):
+    lease = daemon.client.mount("a", home, task="7", task_socket=True, user="@u", user_write=True)
+    with locked(daemon, "@u"):
+        with socket.socket(socket.AF_UNIX) as task, locations.address(lease.socket) as address:
+            task.connect(address)
+            task.sendall(one_way("@u", "first") + one_way("a", "second"))
+        lease.release()
+    (fact,) = eventually(daemon.client.store("a").facts.all)
+    assert (fact.text, fact.added_by.task) == ("second", "7")

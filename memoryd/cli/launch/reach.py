@@ -3,49 +3,30 @@
 from __future__ import annotations
 
 import os
-import tempfile
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from memoryd import fs
-from memoryd.cli import api, output
-from memoryd.cli.calls import call, connection
+from memoryd.cli import api, output, temporary
+from memoryd.cli.calls import call
 from memoryd.cli.commands.mounts import call_mount, mount_notices
 from memoryd.cli.launch import keeper
 from memoryd.model.errors import (
     UNSEEN_PROCESS,
     InvalidArgument,
     InvalidHome,
-    MemorydError,
 )
-
-_PREFIX = "memoryd-home-"
 
 
 def make_home(given: str | None) -> str:
     """With none given, a new one in the first of the usual places that the daemon can use too."""
     try:
         if given is None:
-            return _new_home()
+            return temporary.make_folder("memoryd-home-")
         if not os.path.lexists(given):
             fs.make_folders(os.path.realpath(given))
     except OSError as error:
         raise InvalidHome(f"cannot make a home at {error.filename}: {error.strerror}.") from None
     return given
-
-
-def _new_home() -> str:
-    places = tempfile.gettempdir(), os.path.dirname(connection().path), os.path.expanduser("~")
-    for place in places:
-        with suppress(OSError):
-            home = tempfile.mkdtemp(prefix=_PREFIX, dir=place)
-            try:
-                call(api.admin.Doctor(home=home))  # It finds nothing, but must open the home.
-            except MemorydError:
-                os.rmdir(home)
-            else:
-                return home
-    return tempfile.mkdtemp(prefix=_PREFIX)  # Its mount says what is wrong.
 
 
 class Hold(NamedTuple):

@@ -52,7 +52,7 @@ class Dispatcher:
             try:
                 call = wire.decode_call(frame)
                 method, wanted = call.method, call.wants_reply
-                with asker.serving(lambda: wanted and has_left()):
+                with asker.serving(has_left, wants_reply=wanted):
                     reply = self._route(call, caller)
             except MemoryError as error:
                 reply = refusal(explain(error))

@@ -4,7 +4,8 @@ Their sender reads no refusal. So what the socket has taken whole is still carri
 here with no descriptor. What the client sends after that fails in its own hands.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -22,11 +23,18 @@ _OVERHEAD = 4096
 class Backlog:
     """Queues such calls, within `limits.buffered`."""
 
-    def __init__(self, context: Context, leases: Leases, workers: Workers) -> None:
+    def __init__(
+        self, context: Context, leases: Leases, workers: Workers, on_progress: Callable[[], None]
+    ) -> None:
         self._context = context
         self._leases = leases
         self._workers = workers
+        self._on_progress = on_progress
         self._size = 0
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._size
 
     def take_over(self, connection: Connection) -> None:
         if not (calls := connection.one_way):
@@ -37,16 +45,20 @@ class Backlog:
             self._workers.run(partial(connection.log_drop, reason), "log")
             return
         self._size += size
-        wanted = lanes.of(calls[0], self._leases)
-        done = self._workers.run(partial(_carry_out, connection, calls), *wanted)
-        done.add_done_callback(partial(self._free, size))
+        self._go_on(connection, deque(calls), size)
 
-    def _free(self, size: int, _: object) -> None:
-        self._size -= size
+    def _go_on(self, connection: Connection, calls: deque[bytes], size: int) -> None:
+        """In their order, and each in its own store's lane."""
+        if not calls:
+            self._size -= size
+            self._on_progress()
+            return
+        work = partial(_carry_out, connection, call := calls.popleft())
+        done = self._workers.run(work, *lanes.of(call, self._leases))
+        done.add_done_callback(lambda _: self._go_on(connection, calls, size))
 
 
-def _carry_out(connection: Connection, calls: Sequence[bytes]) -> None:
-    for call in calls:
-        with suppress(wire.Malformed):
-            if not wire.decode_call(call).wants_reply:
-                connection.answer(call)
+def _carry_out(connection: Connection, call: bytes) -> None:
+    with suppress(wire.Malformed):
+        if not wire.decode_call(call).wants_reply:
+            connection.answer(call)

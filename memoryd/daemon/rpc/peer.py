@@ -35,7 +35,7 @@ class Caller:
     def is_allowed(self) -> bool:
         return self.uid in (0, os.geteuid())
 
-    def interpret(self, request: R, inodes: dict[str, list[object]]) -> R:
+    def interpret(self, request: R, inodes: dict[str, object]) -> R:
         """The request with absolute paths, and a pid in our own namespace."""
         given = vars(request)
         changes: dict[str, Any] = {
@@ -52,13 +52,17 @@ class Caller:
             changes["pid"] = processes.as_we_see(given["pid"], self.pid)
         return replace(request, **changes) if changes else request  # type: ignore[type-var]
 
-    def _require_same(self, name: str, path: str, told: list[object] | None) -> None:
-        """With a private /tmp, one path can be two folders. Ours would be somebody else's."""
-        theirs = locations.inodes(f"/proc/{self.pid}/root{path}") if told is None else told
-        ours = locations.inodes(path)
-        if theirs and ours and not any(each in theirs for each in ours):
+    def _require_same(self, name: str, path: str, told: object) -> None:
+        """With a private /tmp, one path can be two folders. Ours would be somebody else's.
+
+        A caller that has neither the path nor its folder can only mean ours.
+        """
+        theirs = told
+        if not told and os.path.exists(seen := f"/proc/{self.pid}/root{path}"):
+            theirs = locations.inode(seen)
+        if theirs and theirs != locations.inode(path):
             raise (InvalidHome if name == "home" else InvalidArgument)(
-                f"{path} is missing or in another folder {UNSEEN_HOME}. Use a place that isn't "
+                f"{path} is missing or something else {UNSEEN_HOME}. Use a place that isn't "
                 "private to this container or unit, or to the daemon's."
             )
 

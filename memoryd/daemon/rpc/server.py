@@ -5,6 +5,7 @@ import errno
 import socket
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -36,6 +37,9 @@ class _Listener:
     open: set[Connection] = field(default_factory=set)
     is_stopped: bool = False
 
+    def serves(self, connection: Connection) -> bool:
+        return connection.caller.is_allowed or connection.caller.uid == self.extra_uid
+
 
 class Server:
     """The server of the daemon's socket and of tasks' sockets.
@@ -47,7 +51,6 @@ class Server:
         self._context = context
         self._leases = leases
         self._workers = workers
-        self._backlog = Backlog(context, leases, workers)
         self._loop = asyncio.get_running_loop()
         self._open: dict[Connection, _Listener] = {}
         self._owing: set[Connection] = set()
@@ -57,6 +60,7 @@ class Server:
         self._sweeping: asyncio.TimerHandle | None = None
         self._warned = -float(_WARNINGS_APART)
         self._closed = asyncio.Event()
+        self._backlog = Backlog(context, leases, workers, self._closed.set)
         self._draining = False
 
     def listen(
@@ -65,11 +69,13 @@ class Server:
         answer: Answer,
         extra_uid: int | None = None,
         max_connections: int | None = None,
+        *,
+        outlasts_us: bool = False,
     ) -> Callable[[], object]:
         """Take requests until the function that this returns is called.
 
         `extra_uid` is one more uid to answer, and `max_connections` is a limit for this socket
-        alone.
+        alone. A socket that `outlasts_us` keeps its queue for the next daemon.
         """
         listener = _Listener(listening, answer, extra_uid, max_connections)
         listening.setblocking(False)
@@ -80,13 +86,15 @@ class Server:
             self._loop.remove_reader(listening)
             for each in listener.open:
                 each.end()
+            if not outlasts_us:
+                self._empty_queue(listener)
 
         return stop
 
     async def drain(self) -> None:
         """Once nothing listens: wait until the requests in flight have their replies."""
         self._draining = True
-        while self._open:
+        while self._open or not self._backlog.is_empty:
             self._closed.clear()
             await self._closed.wait()
 
@@ -111,19 +119,30 @@ class Server:
         if refusal := self._refusal(listener, new):
             with accepted:
                 self._refuse(new, refusal)
-            if not isinstance(refusal, PermissionDenied):
+            if listener.serves(new):
                 self._backlog.take_over(new)
         else:
             self._open[new] = listener
             listener.open.add(new)
             self._loop.add_reader(accepted, self._read, new)
 
+    def _empty_queue(self, listener: _Listener) -> None:
+        """A client that we have yet to accept may have sent one-way calls, and left."""
+        with suppress(OSError):
+            listener.socket.shutdown(socket.SHUT_RD)  # Nobody can connect any more.
+            while True:
+                with listener.socket.accept()[0] as accepted:
+                    late = Connection(self._context, accepted, listener.answer)
+                    late.drop()
+                if listener.serves(late):
+                    self._backlog.take_over(late)
+
     @property
     def _most_connections(self) -> int:
         return min(self._context.settings.limits.connections, self._context.platform.connections)
 
     def _refusal(self, listener: _Listener, new: Connection) -> MemorydError | None:
-        if not (new.caller.is_allowed or new.caller.uid == listener.extra_uid):
+        if not listener.serves(new):
             return PermissionDenied(
                 f"this daemon doesn't serve uid {new.caller.uid}. Use your own."
             )

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from memoryd.host.records.write import RecordKeeper, steps_of
+from memoryd.host.state import asker
 from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
@@ -67,8 +68,16 @@ class Grants:
 
     def _check_not_ended(self, lease: Lease, name: StoreName) -> None:
         own = self._keeper.lease_on(name, lease) or lease
-        if not (self._leases.is_live(lease) and self._leases.is_live(own)):
+        if not (self._still_grants(lease) and self._still_grants(own)):
             raise NoSuchLease("this socket's lease has ended.")
+
+    def _still_grants(self, lease: Lease) -> bool:
+        """The socket closes as its lease ends, so a one-way call that we have was sent in time."""
+        if self._leases.is_live(lease):
+            return True
+        now = self._leases.standing(lease)
+        is_same_store = now.lease.store == lease.store and self._stores.exists(lease.name)
+        return asker.is_one_way() and is_same_store and not now.was_erased
 
     def _check_scratch(self, locked: LockedStore, request: Any) -> None:
         """By its key a value is always the caller's own, but an id could be anyone's."""

@@ -11,6 +11,7 @@ from memoryd.model.errors import StoreBusy
 @dataclass
 class _Asker:
     has_left: Callable[[], bool]
+    wants_reply: bool
     has_had_a_store: bool = False
 
 
@@ -18,17 +19,21 @@ _ASKER: ContextVar[_Asker | None] = ContextVar("asker", default=None)
 
 
 @contextmanager
-def serving(has_left: Callable[[], bool]) -> Iterator[None]:
-    token = _ASKER.set(_Asker(has_left))
+def serving(has_left: Callable[[], bool], *, wants_reply: bool) -> Iterator[None]:
+    token = _ASKER.set(_Asker(has_left, wants_reply))
     try:
         yield
     finally:
         _ASKER.reset(token)
 
 
+def is_one_way() -> bool:
+    return bool((asker := _ASKER.get()) and not asker.wants_reply)
+
+
 def require_present() -> None:
     """For a point at which the request can still be given up as a whole."""
-    if (asker := _ASKER.get()) and asker.has_left():
+    if (asker := _ASKER.get()) and asker.wants_reply and asker.has_left():
         raise StoreBusy("its client left while it waited, so it wasn't begun.")
 
 
