@@ -66,6 +66,8 @@ JOINS = {
 """A statement on two modules' tables must stand in one of them. It may only read the other's."""
 SALVAGE = "host/state/salvage.py"
 """It copies a damaged catalog's rows without interpreting them, so it computes tables' names."""
+SWEEP = "store/blobs.py"
+"""It reads every column that refers to a blob, from a list of them."""
 OTHERS = "programs/openclaw_login.py"
 """Its tables are another program's."""
 
@@ -112,7 +114,7 @@ def test_sql_on_a_table_stands_only_in_its_owner():
         module = str(path.relative_to(PROJECT / "memoryd"))
         found |= {(module, *use) for use in foreign_uses(module, path.read_text())}
     joins = {(module, table, True) for module, tables in JOINS.items() for table in tables}
-    assert found == joins | {(SALVAGE, COMPUTED, False), (OTHERS, COMPUTED, False)}
+    assert found == joins | {(each, COMPUTED, False) for each in (SALVAGE, SWEEP, OTHERS)}
 
 
 @pytest.mark.parametrize(

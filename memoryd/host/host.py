@@ -36,6 +36,7 @@ from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.in_place_modes import DirectMode, LinkMode
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.mounts.mode import Mode
+from memoryd.host.mounts.quick_checks import QuickChecks
 from memoryd.host.mounts.recovery import Recovery
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.mounts.secret_checks import SecretChecks
@@ -126,7 +127,7 @@ class Host:
             "readonly": ReadonlyMode(migrator, copies, merger),
         }
         task_files = TaskFiles(context, stores, index, leases)
-        secrets = SecretChecks(context, leases)
+        secrets, checks = SecretChecks(context, leases), QuickChecks(index, leases)
         self.mounts = mounts = Mounts(
             context,
             stores,
@@ -140,6 +141,7 @@ class Host:
             holds,
             task_files,
             secrets,
+            checks,
         )
         self.writes = Writes(stores, index, leases, snapshots, mounts, modes)
         self.clearer = clearer = Clearer(
@@ -156,6 +158,7 @@ class Host:
             clearer,
             modes,
             task_files,
+            checks,
         )
         self._recovery = recovery = Recovery(
             context, stores, index, leases, handovers, copy_table, migrator, merger, mounts

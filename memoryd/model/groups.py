@@ -62,6 +62,11 @@ def family_of(path: str) -> str:
     return next((path.removesuffix(s) for s in _OWN_HEADERS if name[1:].endswith(s)), path)
 
 
+def with_families(paths: Iterable[str]) -> set[str]:
+    """With every name that a database or a sidecar of theirs could have."""
+    return {each for top in map(family_of, paths) for each in (top, *sidecar_names(top))}
+
+
 def database_of(path: str, *headers: Header) -> str | None:
     """The database that it is a sidecar of, even if that is missing."""
     if in_git(path) or (database := family_of(path)) == path:

@@ -174,6 +174,8 @@ class Runtime:
         for unknown in set(include) - set(options):
             known = f"Use one of: {', '.join(options)}." if options else "It has none."
             raise InvalidArgument(f"the runtime has no optional path {unknown!r}. {known}")
+        if not (options or self.own_folder or any("{" in place.home for place in self.paths)):
+            return self
         slugs = {"project": project or name_slug(workdir), "workdir": _path_slug(workdir)}
         paths = [
             replace(place, home=re.sub(SLUG, lambda match: slugs[match[1]], place.home))

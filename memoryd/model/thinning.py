@@ -1,7 +1,7 @@
 """Which snapshots a bounded history lets go of, and when a task has lost too much."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence, Set
+from typing import NamedTuple
 
 from memoryd.model.settings import HistorySettings
 from memoryd.model.units import DAY, WEEK
@@ -10,28 +10,24 @@ _WORTH_A_WARNING = 100
 """Bytes. Halving less than this is an ordinary edit."""
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """A snapshot, as far as thinning needs to know it."""
 
     seq: int
     time: float
-    holders: Collection[str]
-    """The leases, or the operation, that made it."""
     precedes: Collection[str]
     """The holders that began from it."""
 
 
 def expendable(
-    points: Sequence[Point], live: Collection[str], policy: HistorySettings
+    points: Sequence[Point], current: Set[str], policy: HistorySettings
 ) -> tuple[list[int], list[int]]:
     """Of the points, newest first: those to drop, and those that may go in turn to save room.
 
     What a task began from is counted apart from other snapshots, so no flood of writes pushes it
-    out. For a running task and for the latest one, the size cap doesn't either.
+    out. Nor does the size cap, for the `current` holders: those that run, and the latest.
     """
-    current = {*live, *points[0].holders}
-    safe = {points[0].seq, *(p.seq for p in points if current.intersection(p.precedes))}
+    safe = {points[0].seq, *(p.seq for p in points if not current.isdisjoint(p.precedes))}
     starts = [point for point in points if point.precedes]
     kept = safe | {
         point.seq for point in (*points[: policy.keep_last], *starts[: policy.keep_last])

@@ -16,6 +16,21 @@ from memoryd.store import pieces
 from memoryd.store.database import Database
 
 PIECES_IN_A_PART = 64
+USES = (
+    ("versions", "blob"),
+    ("changed_files", "before"),
+    ("changed_files", "after"),
+    ("blame", "blob"),
+    ("bases", "blob"),
+    ("held_files", "blob"),
+    ("displaced", "blob"),
+    ("debts", "before_blob"),
+    ("debts", "after_blob"),
+    ("own_writes", "before"),
+    ("own_writes", "after"),
+)
+"""Every column that refers to a blob, with its table."""
+_FEW = 100
 
 Part = int | pieces.Run
 """About a megabyte at most: a row of `chunks`, or some pieces."""
@@ -163,10 +178,25 @@ def forget_digests(db: Database, blobs: Iterable[int]) -> None:
             sql.execute("UPDATE blobs SET digest = NULL WHERE id = ?", (blob,))
 
 
+def tidy(db: Database) -> None:
+    """Drop unused blobs now and then, since looking for them takes as long as history is.
+
+    A small database is always looked through, and a large one once it has grown by a fiftieth.
+    """
+    is_small = not db.value("SELECT 1 FROM blobs LIMIT 1 OFFSET ?", _FEW)
+    if is_small or abs(db.size() - db.swept_size) > db.swept_size / 50:
+        drop_unused(db)
+        db.swept_size = db.size()
+
+
 def drop_unused(db: Database) -> None:
-    """A blob is in use while the view `blobs_in_use` lists it, and a piece while a blob has it."""
-    unused = """SELECT id, EXISTS (SELECT 1 FROM chunks WHERE blob = id) FROM blobs
-                WHERE id NOT IN (SELECT blob FROM blobs_in_use WHERE blob NOT NULL)"""
+    """A blob is in use while one of `USES` names it, and a piece while a blob has it."""
+    if "blobs" not in (tables := db.tables()):
+        return
+    unused = "SELECT id, EXISTS (SELECT 1 FROM chunks WHERE blob = id) FROM blobs WHERE 1"
+    for table, column in USES:
+        if table in tables:
+            unused += f" AND id NOT IN (SELECT {column} FROM {table} WHERE {column} NOT NULL)"
     with db.write() as sql:
         rows = db.read(unused)
         sql.executemany("DELETE FROM blobs WHERE id = ?", [(blob,) for blob, _ in rows])

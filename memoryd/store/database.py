@@ -10,9 +10,12 @@ from typing import Any
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.errors import DiskFull, NewerFormat, StorageFailed
+from memoryd.store import sparse
 
-_LOG_PAGES = 128
-"""Past this many, the log is moved into the database and its file is used again."""
+PAGE = 1024
+"""In new files. A commit writes each page that it touches whole, and most rows are small."""
+_LOG = 512 * 1024
+"""Past this size, the log is moved into the database and its file is used again."""
 _LARGEST_LOG = 768 * 1024
 """A file that one large transaction has made larger than this is cut to nothing."""
 
@@ -24,16 +27,21 @@ class Damaged(Exception):
 class Database:
     """One open SQLite file, migrated to the current format."""
 
-    def __init__(self, path: str, migrations: Sequence[str]) -> None:
-        """Open or make it. `migrations[n]` takes format n to format n + 1."""
+    def __init__(self, path: str, migrations: Sequence[str], *, is_sparse: bool = False) -> None:
+        """Open or make it. `migrations[n]` takes format n to format n + 1. See `sparse` too."""
         self.path = path
+        self.swept_size = 0
+        """Its size when unused content was last looked for, since it was opened."""
+        self._is_sparse = is_sparse
         self._held = _Hold(path)
         self._open(migrations)
 
     def _open(self, migrations: Sequence[str]) -> None:
         self._durable = True
         with self._held:
-            self._db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(
+                self.path, isolation_level=None, check_same_thread=False, factory=sparse.Connection
+            )
             try:
                 self._migrate(migrations)
             except BaseException:
@@ -48,12 +56,19 @@ class Database:
                 f"{len(migrations)}. Upgrade memoryd."
             )
         self._db.row_factory = sqlite3.Row
+        if version == 0:
+            self._db.execute(f"PRAGMA page_size={PAGE}")
+        pages = _LOG // self._db.execute("PRAGMA page_size").fetchone()[0]
         self._db.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA temp_store=MEMORY;"
-            f"PRAGMA wal_autocheckpoint={_LOG_PAGES}; PRAGMA foreign_keys=ON"
+            f"PRAGMA wal_autocheckpoint={pages}; PRAGMA foreign_keys=ON"
         )
+        if self._is_sparse and version < len(migrations):  # A migration needs the whole format.
+            self._db.complete(sparse.schema_of(tuple(migrations[:version])))
         for number, script in enumerate(migrations[version:], version + 1):
             self._db.executescript(f"BEGIN; {script}; PRAGMA user_version={number}; COMMIT")
+        if self._is_sparse:
+            self._db.schema = sparse.schema_of(tuple(migrations))
 
     def close(self) -> None:
         with self._held:
@@ -61,12 +76,21 @@ class Database:
 
     def read(self, sql: str, *arguments: Any) -> list[sqlite3.Row]:
         with self._held:
-            return self._db.execute(sql, arguments).fetchall()
+            return self._db.select(sql, arguments)
 
     def value(self, sql: str, *arguments: Any) -> Any:
         """The first column of the first row, or None."""
         rows = self.read(sql, *arguments)
         return rows[0][0] if rows else None
+
+    def tables(self) -> set[str]:
+        """A sparse one has no rows in any other."""
+        with self._held:
+            return self._db.names()
+
+    def size(self) -> int:
+        with self._held:
+            return self._db.size()
 
     @contextmanager
     def write(self, *, durable: bool = True) -> Iterator[sqlite3.Connection]:
@@ -76,6 +100,7 @@ class Database:
         """
         with self._held:
             if self._db.in_transaction:
+                self._db.complete_if_large()
                 yield self._db
                 return
             if durable != self._durable:

@@ -1,8 +1,10 @@
-"""The format of store.db."""
+"""The format of store.db. From format 2 on, it is `sparse`."""
 
 import sqlite3
 from contextlib import closing
 from functools import cache
+
+from memoryd.store.database import PAGE, Database
 
 _FORMAT_1 = """
     -- snapshots --(seq in since..until)--> versions --> blobs --> chunks
@@ -299,19 +301,6 @@ _FORMAT_2 = """
     ALTER TABLE texts ADD COLUMN fault TEXT; -- why some or all of the file isn't searched
     -- The words of the records up to this one were indexed by earlier rules.
     INSERT INTO notes SELECT 'words_due', seq FROM records ORDER BY seq DESC LIMIT 1;
-
-    CREATE VIEW blobs_in_use (blob) AS
-        SELECT blob FROM versions
-        UNION ALL SELECT blob FROM bases
-        UNION ALL SELECT blob FROM displaced
-        UNION ALL SELECT before_blob FROM debts
-        UNION ALL SELECT after_blob FROM debts
-        UNION ALL SELECT before FROM changed_files WHERE before NOT NULL
-        UNION ALL SELECT after FROM changed_files WHERE after NOT NULL
-        UNION ALL SELECT blob FROM held_files WHERE blob NOT NULL
-        UNION ALL SELECT before FROM own_writes WHERE before NOT NULL
-        UNION ALL SELECT after FROM own_writes WHERE after NOT NULL
-        UNION ALL SELECT blob FROM blame WHERE blob NOT NULL;
     """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)
@@ -322,8 +311,11 @@ MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 def empty_database() -> bytes:
     """A new store.db is published whole, so one of zero length is damaged and not new."""
     with closing(sqlite3.connect(":memory:")) as db:
-        for script in "PRAGMA auto_vacuum=FULL", *MIGRATIONS:
-            db.executescript(script)
+        db.executescript(f"PRAGMA page_size={PAGE}; PRAGMA auto_vacuum=FULL")
         db.execute(f"PRAGMA user_version={len(MIGRATIONS)}")
         image = db.serialize()
     return image[:18] + b"\2\2" + image[20:]  # These two header bytes select WAL mode.
+
+
+def open_database(path: str) -> Database:
+    return Database(path, MIGRATIONS, is_sparse=True)

@@ -32,6 +32,8 @@ class Scan:
     """The cause, by path."""
     mtime: float = 0
     """The folder's own, which a deletion moves."""
+    scope: set[str] | None = None
+    """The paths that were looked for, unless all were."""
 
     @classmethod
     def of(cls, folder: fs.Folder) -> "Scan":

@@ -18,6 +18,7 @@ GROUPS = {
         tasks.writing,
         tasks.copying,
         tasks.leasing,
+        tasks.blaming,
         merging.merging,
         records.recording,
         records.growing,

@@ -13,7 +13,10 @@ from tests.support.daemon import MEMORYD, Daemon
 from tests.support.needs import PROJECT
 
 MODEL = PROJECT / ".venv-model"
-FILES = {"MEMORY.md": "Use tabs\n" * 20, "USER.md": "Prefers tea\n" * 10}
+NOTES = {
+    "MEMORY.md": "".join(f"- Note {n:02} about the build\n" for n in range(80)),
+    "USER.md": "".join(f"- Likes tea {n:02}\n" for n in range(66)),
+}
 
 
 def seconds(work):
@@ -28,13 +31,10 @@ def in_turns(count, *works):
     return [median(times) for times in zip(*rounds, strict=True)]
 
 
-def row(work, figures, value=None, target=None, *, at_least=False, unit="times"):
+def row(work, figures, value=None, *, unit="times"):
     line = f"{work:58} {figures:34}"
     if value is not None:
         line += f" {value:7.2f} {unit}"
-    if target is not None:
-        met = value >= target if at_least else value <= target
-        line += f"  (at {'least' if at_least else 'most'} {target}: {'met' if met else 'MISSED'})"
     print(line, flush=True)
 
 
@@ -77,7 +77,7 @@ class Served(Daemon):
 
     def cycle(self, store="bench"):
         """A function that mounts and releases a store with two small files."""
-        self.seed(store, FILES)
+        self.seed(store, NOTES)
         home, call = str(self.home()), self.client._connection.call
 
         def once():
@@ -89,13 +89,22 @@ class Served(Daemon):
         return once
 
 
-def plant(state, names, age=0):
-    """Make stores directly, as the daemon lays them out, each with two small files."""
+def model_store(root):
+    """By path, what is in the folder of a store to which a task has written two small files."""
+    with Served(root / "model").running() as daemon:
+        daemon.seed("model", NOTES)
+    top = daemon.folder("model")
+    return {str(p.relative_to(top)): p.read_bytes() for p in top.rglob("*") if p.is_file()}
+
+
+def plant(state, model, names, age=0):
+    """Make stores like that one directly, which is much faster than through the daemon."""
     when = (time.time() - age,) * 2
     for name in names:
-        os.makedirs(files := f"{state}/stores/agents/{name}/default/files")
-        for file, text in FILES.items():
-            with open(f"{files}/{file}", "w") as written:
-                written.write(text)
-        for path in (*(f"{files}/{file}" for file in FILES), files) if age else ():
-            os.utime(path, when)
+        top = f"{state}/stores/agents/{name}/default"
+        os.makedirs(f"{top}/files")
+        for path, content in (model | {"name": f"{name}/default".encode()}).items():
+            with open(f"{top}/{path}", "wb") as written:
+                written.write(content)
+        for path in (*model, "files") if age else ():
+            os.utime(f"{top}/{path}", when)

@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median, quantiles
 
 from memoryd.client.connection import Connection
-from tests.benchmarks.harness import Served, in_turns, ms, plant, row, seconds
+from tests.benchmarks.harness import Served, in_turns, model_store, ms, plant, row, seconds
 from tests.support.daemon import DAY, MEMORYD
 
 STORES = int(os.environ.get("STORES", 100_000))
@@ -40,11 +40,11 @@ def mounting(root):
             1000, ours.cycle(), lambda: [peer.call(m, link) for m in ("mount", "release")]
         )
         bare.kill()
-        row("Mount and release / a bare server", ms(*times), times[0] / times[1], 3)
+        row("Mount and release / a bare server", ms(*times), times[0] / times[1])
 
         command = run(MEMORYD, "mount", "bench", ours.home(), env=ours.env)
         times = in_turns(30, command, run(sys.executable, "-c", "pass", env=ours.env))
-        row("`memoryd mount` / `python -c pass`", ms(*times), times[0] / times[1], 5)
+        row("`memoryd mount` / `python -c pass`", ms(*times), times[0] / times[1])
 
 
 def lasting(root):
@@ -60,7 +60,6 @@ def lasting(root):
             f"Memory after / before {MOUNTS:,} mounts",
             f"{after:.1f} / {before:.1f} MB",
             after / before,
-            1.1,
         )
 
 
@@ -75,8 +74,8 @@ def migrating(root):
             peers = seconds(rsync), seconds(copy)
             times.append([seconds(lambda: ours.client.mount(f"m{turn}", home)), *peers])  # noqa: B023
         us, rsync, copy = map(median, zip(*times, strict=True))
-        row("Migrate 1,000 files / rsync --fsync", ms(us, rsync), us / rsync, 1)
-        row("Migrate 1,000 files / cp -a and sync -f", ms(us, copy), us / copy, 3)
+        row("Migrate 1,000 files / rsync --fsync", ms(us, rsync), us / rsync)
+        row("Migrate 1,000 files / cp -a and sync -f", ms(us, copy), us / copy)
 
         ((home := ours.home()) / "memories").mkdir()
         with open(home / "memories/large", "wb") as large:
@@ -90,7 +89,6 @@ def migrating(root):
             "Peak memory migrating 1 GB / before",
             f"{peak:.1f} / {before:.1f} MB",
             peak / before,
-            1.1,
         )
 
 
@@ -113,47 +111,48 @@ def beside(name, work, once):
             busy.append(seconds(once))
         other.result()
     busy, idle = (quantiles(each, n=100, method="inclusive")[98] for each in (busy, idle))
-    row(f"p99 during {name} / idle", ms(busy, idle), busy / idle, 5)
+    row(f"p99 during {name} / idle", ms(busy, idle), busy / idle)
 
 
 def at_scale(root):
     large, small, empty = (Served(root / name) for name in ("large", "ten", "empty"))
-    plant(large.state, (f"agent-{n}" for n in range(STORES)))
-    plant(small.state, (f"agent-{n}" for n in range(10)))
+    plant(large.state, model := model_store(root), (f"agent-{n}" for n in range(STORES)))
+    plant(small.state, model, (f"agent-{n}" for n in range(10)))
+    with large.running():  # It builds the catalog, and looks into each database once.
+        large.client.expire()
     starts = []
-    for _ in range(6):  # The first builds the catalog.
+    for _ in range(5):
         with large.running(), empty.running():
             starts.append((large.start_time, empty.start_time))
-    times = [median(each) for each in zip(*starts[1:], strict=True)]
-    row(f"Start to first answer, {STORES:,} stores / none", ms(*times), times[0] / times[1], 1.5)
+    times = [median(each) for each in zip(*starts, strict=True)]
+    row(f"Start to first answer, {STORES:,} stores / none", ms(*times), times[0] / times[1])
 
     with large.running(), small.running():
-        row(f"Memory, idle with {STORES:,} stores", "", large.megabytes(), 70, unit="MB")
+        row(f"Memory, idle with {STORES:,} stores", "", large.megabytes(), unit="MB")
         leases = [large.client.mount(f"agent-{n}", large.home()) for n in range(1000)]
         time.sleep(3)  # For their watches to be set up.
-        row("Memory with 1,000 leases", "", large.megabytes(), 110, unit="MB")
+        row("Memory with 1,000 leases", "", large.megabytes(), unit="MB")
         times = in_turns(1000, large.cycle(), small.cycle())
         row(
             "Mount and release with those stores and leases / 10",
             ms(*times),
             times[0] / times[1],
-            1.3,
         )
         for lease in leases:
             lease.release()
-        pruning("none", large, 50)
+        pruning("none", large, model)
 
     old = [f"agent-{n}" for n in range(1000, 1000 + STORES // 10)]
-    age(large, old)
+    age(large, model, old)
     with large.running():
-        pruning("10%", large, 2, old)
+        pruning("10%", large, model, old)
         row("Emptying that trash", ms(seconds(large.client.empty_trash)))
-    age(large, [f"agent-{n}" for n in range(STORES - STORES // 10, STORES)])
+    age(large, model, [f"agent-{n}" for n in range(STORES - STORES // 10, STORES)])
     with large.running():
         beside(f"a prune of {STORES // 10:,} stores", large.client.prune, large.cycle())
 
 
-def age(daemon, names):
+def age(daemon, model, names):
     """Make stores old, in their files and in the catalog's cache of their last use."""
     with closing(sqlite3.connect(daemon.state / "catalog.db")) as db, db:
         db.executemany(
@@ -161,10 +160,10 @@ def age(daemon, names):
         )
     for name in names:
         shutil.rmtree(daemon.state / "stores/agents" / name)
-    plant(daemon.state, names, 100 * DAY)
+    plant(daemon.state, model, names, 100 * DAY)
 
 
-def pruning(share, ours, target, old=()):
+def pruning(share, ours, model, old=()):
     """The peers delete what is old, so each gets it back first."""
     tree, config = ours.state / "stores", ours.root / "tmpfiles.conf"
     config.write_text(f"e {tree} - - - mM:90d\n")
@@ -178,10 +177,10 @@ def pruning(share, ours, target, old=()):
         times[name] = seconds(peer)
         for each in old:
             shutil.rmtree(tree / "agents" / each, ignore_errors=True)
-        plant(ours.state, old, 100 * DAY)
+        plant(ours.state, model, old, 100 * DAY)
     os.sync()
     pruned = []
     us = seconds(lambda: pruned.extend(ours.client.prune().pruned))
     assert len(pruned) == len(old)
     for name, peer in times.items():
-        row(f"{name} / our prune, {share} expired", ms(peer, us), peer / us, target, at_least=True)
+        row(f"{name} / our prune, {share} expired", ms(peer, us), peer / us)

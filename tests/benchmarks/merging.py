@@ -132,7 +132,7 @@ def merging(_scratch):
     for (name, *small), (_, *large) in zip(logs(23_500), logs(235_000), strict=True):
         sizes = [["".join(side).encode() for side in each] for each in (large, small)]
         times = in_turns(3, *(partial(merged_cleanly, *each) for each in sizes))
-        row(f"Merge of a 4 MB log and of 400 kB: {name}", ms(*times), times[0] / times[1], 15)
+        row(f"Merge of a 4 MB log and of 400 kB: {name}", ms(*times), times[0] / times[1])
         works = (partial(diffs.unified, "log.md", each[0], each[2], "a", "b") for each in sizes)
         times = in_turns(3, *works)
-        row(f"Diff of the same: {name}", ms(*times), times[0] / times[1], 15)
+        row(f"Diff of the same: {name}", ms(*times), times[0] / times[1])

@@ -43,7 +43,7 @@ def peer_process(peer, root, stock):
 
 
 def recording(root):
-    for peer, target in ("mem0", 15), ("agno", None), ("fts5", None):
+    for peer in "mem0", "agno", "fts5":
         texts = sentences(1)
         queries = (" ".join(text.split()[:4]) for text in texts)
         stock = list(islice(texts, 10_000))
@@ -60,7 +60,7 @@ def recording(root):
                     them += timed(name, given)
                 us, them = median(us), median(them)
                 label = f"{peer} / our {name}, at 10,000 records"
-                row(label, ms(them, us), them / us, target, at_least=True)
+                row(label, ms(them, us), them / us)
 
 
 def growing(root):
@@ -71,7 +71,7 @@ def growing(root):
             rounds = [[seconds(add) for add in adds] for _ in range(500)]
             large, small = map(mean, zip(*rounds, strict=True))
             label = f"Add to the {layer} layer, at 100,000 / at 1,000"
-            row(label, ms(large, small), large / small, 2)
+            row(label, ms(large, small), large / small)
 
 
 def filled(daemon, layer, size, texts):

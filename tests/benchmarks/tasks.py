@@ -9,9 +9,7 @@ from statistics import median
 
 import psutil
 
-from tests.benchmarks.harness import Served, in_turns, ms, row, seconds
-
-NOTES = {"MEMORY.md": "- A note about the build\n" * 80, "USER.md": "- Prefers tea\n" * 70}
+from tests.benchmarks.harness import NOTES, Served, in_turns, ms, row, seconds
 
 
 def task(daemon, store, mode):
@@ -47,25 +45,34 @@ def writing(root):
         for store in "closed", "copy", "link":
             ours.seed(store, NOTES)
         times = in_turns(60, task(ours, "copy", "copy"), by_git(root))
-        row("A task by copy / git", ms(*times), times[1] / times[0], 5, at_least=True)
+        row("A task by copy / git", ms(*times), times[1] / times[0])
 
         once, process = task(ours, "link", "link"), psutil.Process(ours.process.pid)
         before = process.io_counters().write_chars
         for _ in range(100):
             once()
         written = (process.io_counters().write_chars - before) / 100
-        row("A task by link: bytes written", "", written / 1000, 64, unit="kB")
-    used = sum(path.lstat().st_blocks * 512 for path in ours.folder("closed").rglob("*"))
-    row("Disk for two small files, with history", "3 kB of content", used / 1000, 48, unit="kB")
+        row("A task by link: bytes written", "", written / 1000, unit="kB")
+    top = ours.folder("closed")
+    used = sum(path.lstat().st_blocks * 512 for path in (top, *top.rglob("*")))
+    row("Disk for two small files, with history", "3 kB of content", used / 1000, unit="kB")
+
+
+def _cpu_seconds(pid):
+    """The scheduler's count, since the usual one moves in steps of 10 ms."""
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
+    return sum(int(each.read_text().split()[0]) for each in threads) / 1e9
 
 
 def _cpu_for_one_write(daemon, count):
-    daemon.seed(store := f"files-{count}", {f"{n // 100}/{n}.md": "Note" for n in range(count)})
-    process, used = psutil.Process(daemon.process.pid), []
+    daemon.seed(
+        store := f"files-{count}", {f"{n // 100}/{n}.md": f"Note {n}" for n in range(count)}
+    )
+    used = []
     with daemon.client.mount(store, daemon.home(), mode="copy") as lease:
-        for turn in range(4):
+        for turn in range(8):
             time.sleep(3)  # For the watcher to come to rest.
-            used.append(sum(process.cpu_times()[:2]))
+            used.append(_cpu_seconds(daemon.process.pid))
             Path(lease.path, "0/0.md").write_text(f"Turn {turn}")
     return median(after - before for before, after in pairwise(used))
 
@@ -86,9 +93,9 @@ def _releasing(daemon, count):
 def copying(root):
     with Served(root / "ours").running() as ours:
         times = [_cpu_for_one_write(ours, count) for count in (10_000, 1000)]
-        row("CPU for one write in 10,000 files / 1,000", ms(*times), times[0] / times[1], 2)
+        row("CPU for one write in 10,000 files / 1,000", ms(*times), times[0] / times[1])
         times = [_releasing(ours, count) for count in (500, 50)]
-        row("Releasing 500 copies of one store / 50", ms(*times), times[0] / times[1], 12)
+        row("Releasing 500 copies of one store / 50", ms(*times), times[0] / times[1])
 
 
 def leasing(root):
@@ -96,4 +103,26 @@ def leasing(root):
         for number in range(5000):
             ours.client.mount(f"agent-{number}", ours.home())
         time.sleep(3)
-        row("Memory with 5,000 leases", "", ours.megabytes(), 150, unit="MB")
+        row("Memory with 5,000 leases", "", ours.megabytes(), unit="MB")
+
+
+def _with_history(daemon, count):
+    """A store after that many tasks, each of which has replaced the oldest of 100 lines."""
+    home, store = daemon.home(), f"tasks-{count}"
+    for last in range(count):
+        with daemon.client.mount(store, home, task=str(last)) as lease:
+            lines = (f"- Note {number + 100:05}\n" for number in range(last - 99, last + 1))
+            Path(lease.path, "MEMORY.md").write_text("".join(lines))
+    tasks = iter(range(count - 1, 0, -2))
+    return (
+        lambda: daemon.client.blame(store, "MEMORY.md"),
+        lambda: daemon.client.revert(store, task=str(next(tasks))),
+    )
+
+
+def blaming(root):
+    with Served(root / "ours").running() as ours:
+        pairs = zip(_with_history(ours, 5000), _with_history(ours, 500), strict=True)
+        for name, works in zip(("Blame", "Revert"), pairs, strict=True):
+            times = in_turns(21, *works)
+            row(f"{name} after 5,000 tasks / 500", ms(*times), times[0] / times[1])

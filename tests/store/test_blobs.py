@@ -97,13 +97,11 @@ def test_storing_a_content_again_mends_its_blob(db, table, content):
 
 
 def test_every_column_that_refers_to_a_blob_keeps_it(db):
-    view = " ".join(db.value("SELECT sql FROM sqlite_schema WHERE name = 'blobs_in_use'").split())
     columns = db.read(
         """SELECT name, "from" FROM sqlite_schema, pragma_foreign_key_list(name)
            WHERE "table" = 'blobs' AND on_delete != 'CASCADE'"""
     )
-    assert columns
-    assert [tuple(c) for c in columns if f"SELECT {c[1]} FROM {c[0]}" not in view] == []
+    assert set(map(tuple, columns)) == set(blobs.USES)
 
 
 def test_blobs_bases_and_pending_writes_of_format_1_are_read(tmp_path):

@@ -1,7 +1,8 @@
 """Ending leases whose holders have gone.
 
-A pidfd tells us of an exit at once. A sweep covers time running out, homes that were removed, and
-any end that failed or had no pidfd.
+A sweep covers time running out, homes that were removed, and any end that failed or has no pidfd.
+It also gives each new lease a pidfd, which tells us of an exit at once. A brief lease never gets
+one.
 """
 
 import asyncio
@@ -30,33 +31,31 @@ class Holders:
         self._is_stopped = False
 
     async def run(self) -> None:
-        def changed(lease: Lease, _: bool) -> None:
-            if lease.process:
-                self._loop.call_soon_threadsafe(self._follow, lease)
-
-        self._host.leases.on_change.append(changed)
         try:
             for lease in self._host.leases.all():
-                self._follow(lease)
                 self._check(lease)
             while True:
                 await asyncio.sleep(SWEEP)
-                await self._sweep()
+                self._sweep()
         finally:
             self._is_stopped = True
-            self._host.leases.on_change.remove(changed)
             for id in list(self._pidfds):
                 self._forget(id)
 
-    async def _sweep(self) -> None:
+    def _sweep(self) -> None:
         leases = self._host.leases
+        live = leases.all()
+        for id in self._pidfds.keys() - {lease.id for lease in live}:
+            self._forget(id)
         unwatched = []
-        for lease in leases.all():
+        for lease in live:
             if (left := leases.time_left(lease)) is not None and left <= 0:
                 self._check(lease)
             elif lease.id not in self._pidfds and (lease.process or not lease.ttl):
                 unwatched.append(lease)
         if unwatched and "sweep" not in self._checking:
+            for lease in unwatched:  # Before the look, which tells if its pid is another's by now.
+                self._follow(lease)
             # In one thread, and never awaited: a home on a hung mount must not stop the timers.
             self._checking.add("sweep")
             found = self._workers.run(lambda: list(filter(leases.lapse, unwatched)))
@@ -66,14 +65,10 @@ class Holders:
         self._checking.discard("sweep")
         if not (self._is_stopped or found.exception()):  # The next sweep tries again.
             for lease in found.result():
-                self._check(lease)
+                self._exited(lease)
 
     def _follow(self, lease: Lease) -> None:
-        if not self._host.leases.is_live(lease):
-            self._forget(lease.id)
-        elif lease.process and lease.id not in self._pidfds:
-            if len(self._pidfds) >= self._host.context.platform.pidfds:
-                return
+        if lease.process and len(self._pidfds) < self._host.context.platform.pidfds:
             with suppress(OSError):
                 self._pidfds[lease.id] = pidfd = os.pidfd_open(lease.process.pid)
                 self._loop.add_reader(pidfd, self._exited, lease)

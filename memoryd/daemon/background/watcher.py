@@ -1,7 +1,8 @@
 """Noticing writes in leased stores.
 
-Events are only hints: a handler marks its store dirty, and a scan finds out what changed. Watches
-are set up in the background, so a mount never waits for one and a brief lease never gets one.
+Events are only hints: a handler notes the path, and a look at it finds out what changed. What
+events miss is found by the full scan of a release. Watches are set up in the background, so a mount
+never waits for one and a brief lease never gets one.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from functools import partial
 from memoryd.daemon.background.watches import Watch
 from memoryd.daemon.workers import Workers
 from memoryd.host.host import Host
-from memoryd.host.mounts.watched import InUse
+from memoryd.host.mounts.watched import Hints, InUse
 from memoryd.host.state.context import log
 from memoryd.host.state.lease import Lease
 from memoryd.model.events import Event
@@ -26,15 +27,17 @@ LONGEST = 0.5
 """...or have gone on for this long."""
 RESTING = 1
 RETRY = 5
+_MOST_NOTED = 256
+"""Past this many files, the whole folder is scanned."""
 
 
 @dataclass
 class _Watched:
     watches: dict[InUse, Watch | None] = field(default_factory=dict)
     """By folder. None stands for one that can't be watched, and is polled."""
-    written: set[InUse] = field(default_factory=set)
-    """The folders that have had events, to which watchdog's thread adds."""
-    unfinished: set[InUse] = field(default_factory=set)
+    written: set[tuple[InUse, str | None]] = field(default_factory=set)
+    """The files that have had events, with None for any of a folder. watchdog's thread adds."""
+    unfinished: dict[InUse, Hints] = field(default_factory=dict)
     """Those that must be looked at again, even with no event."""
     first_write: float | None = None
     last_write: float = 0
@@ -85,8 +88,8 @@ class Watcher:
             self._displaced.add(store)
             self._notice(store)
 
-    def _mark(self, store: str, watched: _Watched, folder: InUse) -> None:
-        watched.written.add(folder)
+    def _mark(self, store: str, watched: _Watched, folder: InUse, path: str | None) -> None:
+        watched.written.add((folder, path if len(watched.written) < _MOST_NOTED else None))
         watched.last_write = time.monotonic()
         watched.first_write = watched.first_write or watched.last_write
         self._notice(store)
@@ -129,22 +132,26 @@ class Watcher:
             self._displaced.add(store)
         due = watched.unfinished
         while watched.written:
-            due.add(watched.written.pop())
+            folder, path = watched.written.pop()
+            due.setdefault(folder, set()).add(path)
         for folder, watch in list(watched.watches.items()):
             if folder not in wanted or (watch and watch.is_outdated):
                 del watched.watches[folder]
                 if watch:
                     watch.deactivate()
             elif watch is None:
-                due.add(folder)
+                due[folder] = {None}
         for folder in wanted.keys() - watched.watches.keys():
             watched.watches[folder] = self._watch(store, watched, folder) if folder.inode else None
-            due.add(folder)
-        due &= wanted.keys()
+            due[folder] = {None}
+        watched.unfinished = due = {folder: due[folder] for folder in due if folder in wanted}
         if wanted:
-            leases = {lease for folder in due for lease in wanted[folder]}
-            resting = self._host.writes.refresh(name, leases) or set()
-            watched.unfinished = {e for e in due if not resting.isdisjoint(wanted[e])}
+            written: dict[str, Hints] = {}
+            for folder, hints in due.items():
+                for lease in wanted[folder]:
+                    written.setdefault(lease, set()).update(hints)
+            resting = self._host.writes.refresh(name, written) or set()
+            watched.unfinished = {e: due[e] for e in due if not resting.isdisjoint(wanted[e])}
 
     def _watch(self, store: str, watched: _Watched, folder: InUse) -> Watch | None:
         mark = partial(self._mark, store, watched, folder)

@@ -1,8 +1,8 @@
 """A watch on a folder that costs no thread.
 
 watchdog's Observer starts a thread for each. Below it, all watches share one inotify instance and
-its two threads, and this is the only module that reaches that layer. We need no event's details, so
-none is queued, and a tree whose folders change is simply watched anew.
+its two threads, and this is the only module that reaches that layer. We need only an event's path,
+so none is queued, and a tree whose folders change is simply watched anew.
 """
 
 import os
@@ -25,9 +25,12 @@ _WRITES = Mask(
 
 
 class Watch(InotifyWatchGroup):
-    """Calls `mark`, in watchdog's thread, whenever something in a folder may have been written."""
+    """Calls `mark`, in watchdog's thread, whenever something in a folder may have been written.
 
-    def __init__(self, path: str, mark: Callable[[], None], *, recursive: bool) -> None:
+    It gives the path if that is a file's, and None if more than one file may have changed.
+    """
+
+    def __init__(self, path: str, mark: Callable[[str | None], None], *, recursive: bool) -> None:
         """Raises OSError or RuntimeError if the system has no watch or no thread to give."""
         self._mark = mark
         self.is_outdated = False
@@ -39,13 +42,15 @@ class Watch(InotifyWatchGroup):
     def on_event(self, event: InotifyEvent) -> None:
         if self.is_recursive and event.is_directory and (event.is_create or event.is_moved_to):
             self.is_outdated = True
-        self._mark()
+        path = self._build_event_source_path(event)
+        is_file = path and event.name and not event.is_directory
+        self._mark(os.fsdecode(path) if path and is_file else None)
 
     def on_queue_overflow(self) -> None:
         self.is_outdated = True
 
     def on_events_lost(self) -> None:
-        self._mark()
+        self._mark(None)
 
 
 def start() -> None:

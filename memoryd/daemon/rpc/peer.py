@@ -4,6 +4,7 @@ import os
 import socket
 import struct
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from memoryd.client import locations
@@ -35,6 +36,10 @@ class Caller:
     def is_allowed(self) -> bool:
         return self.uid in (0, os.geteuid())
 
+    @cached_property
+    def _has_our_pids(self) -> bool:
+        return processes.is_in_our_namespace(self.pid)
+
     def interpret(self, request: R, inodes: dict[str, object]) -> R:
         """The request with absolute paths, and a pid in our own namespace."""
         given = vars(request)
@@ -48,7 +53,7 @@ class Caller:
         if source_home := (given.get("source_home") or "").strip():
             source_home = os.path.expanduser(source_home)
             changes["source_home"] = self._absolute("source_home", source_home)
-        if given.get("pid") is not None:
+        if given.get("pid") is not None and not self._has_our_pids:
             changes["pid"] = processes.as_we_see(given["pid"], self.pid)
         return replace(request, **changes) if changes else request  # type: ignore[type-var]
 

@@ -29,7 +29,6 @@ from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import host as api
 from memoryd.model.errors import HomeBusy, InvalidArgument, LimitExceeded, NoSuchStore, StoreBusy
-from memoryd.model.events import Event
 from memoryd.model.names import StoreName, check_part
 from memoryd.programs.base import Prepared
 
@@ -60,6 +59,7 @@ class Mounter:
     _clearer: Clearer
     _modes: Mapping[str, Mode]
     _task_files: TaskFiles
+    _checks: quick_checks.QuickChecks
 
     def mount(self, request: api.Mount) -> api.Mounted:
         with ExitStack() as stack:
@@ -186,13 +186,8 @@ class Mounter:
                 own.warn(_A_CONVERSATION.format(lease.store))
             if lease.is_shared and before and before.trashed:
                 own.warn(f"{lease.store} came back from the trash.")
-            own.warn(*prepared.warnings, *quick_checks.warnings(self._leases, lease, store, home))
-            self._index.use(store)
-            if mount.is_repeat:
-                self._leases.hold(lease)
-            else:
-                self._leases.add(lease)
-        self._leases.emit(Event.MOUNTED, lease, runtime=lease.runtime_name, mode=lease.mode)
+            own.warn(*prepared.warnings, *self._checks.warnings(lease, store, home))
+            self._leases.begin(lease, along=partial(self._index.use, store))
         outcome.include(own)
         return _Begun(lease, before is None, bool(before and before.trashed), prepared)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
@@ -30,7 +30,7 @@ from memoryd.model.units import counted
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
-from memoryd.store.files import pending_writes, places, read
+from memoryd.store.files import edit, pending_writes, places, read
 from memoryd.store.merge.bases import Bases, Changed, small_text
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -42,6 +42,7 @@ class _Applied:
     filtered: Filtered
     cut_off: set[str]
     is_resting: bool
+    is_snapped: bool
 
 
 @dataclass
@@ -64,13 +65,17 @@ class CopyMerger:
         outcome: Outcome,
         *,
         is_tasks: bool = True,
+        only: Collection[str] | None = None,
     ) -> places.Found:
         """Returns the files as they were seen. With no home, it finishes a merge that was cut off.
 
         `ending` is None while the task runs. Unless the files are its task's, they get no author.
+        `only` are the files of the home that were written, if that is known.
         """
         lease = copy.lease
-        found = places.scan(home, lease.runtime) if home else places.Found()
+        found = places.Found()
+        if home:
+            found = _narrowly(locked, copy, home, only) or places.scan(home, lease.runtime)
         if home and ending:
             _report_places(copy, home, found, outcome)
         if not (found.files or locked.find()):
@@ -79,7 +84,7 @@ class CopyMerger:
         with store.database() as db:
             bases = Bases(db, copy.id)
             changed = bases.changed(home, found.files) if home else Changed()
-            known = bases.all()
+            known = bases.among(found.scope)
             is_cut_off = pending_writes.exist(db)
         found.unreadable |= changed.unreadable
         missing = known.keys() - found.files.keys()
@@ -94,13 +99,20 @@ class CopyMerger:
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
             options = MergeOptions(
-                ending is not None, deletions, has_base, missing, last_live, credible_renames
+                ending is not None,
+                deletions,
+                has_base,
+                missing,
+                last_live,
+                credible_renames,
+                found.scope,
             )
             actor = lease.actor if is_tasks else command("migration")
             done = self._apply(
                 locked, copy, home, found, changed.paths, gone, options, ending, actor
             )
             filtered, found.is_resting = done.filtered, done.is_resting
+            found.is_snapped = done.is_snapped
             outcome.add(done.merging.result)
             outcome.warn(*done.merging.warnings, *filtered.warnings)
             withheld.update(done.merging.withheld, done.cut_off)
@@ -141,7 +153,7 @@ class CopyMerger:
 
         lease, store = copy.lease, locked.revive_or_create()
         store.check_usable()
-        self._snapshots.snapshot_if_changed(store, "write")
+        self._snapshots.snapshot_if_changed(store, "write", only=found.scope)
         editor = self._snapshots.editor(store, lease, actor)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
@@ -173,13 +185,14 @@ class CopyMerger:
             merging.warnings.append(
                 f"{lease.home}/{path} was still being written, and is kept as it was just then."
             )
-        self._snapshots.snapshot_if_changed(store, "merge", by=lease)
         result = merging.result
+        written = found.scope and {*found.scope, *result.added, *result.merged}
+        gaps = self._snapshots.snapshot_if_changed(store, "merge", by=lease, only=written)
         if result.conflicts or ((row := self._index.row(store.name)) and row.conflicts):
             self._index.update(store, store.scan())
         if result != Migration():
             report(self._context, Event.MERGED, store.name, result, lease=lease.id, task=lease.task)
-        return _Applied(merging, filtered, cut_off, bool(sorter.resting))
+        return _Applied(merging, filtered, cut_off, bool(sorter.resting), not gaps)
 
     def forget_replaced(self, locked: LockedStore, copy: Copy, home: fs.Folder) -> None:
         """Take out of the copy's bases whatever its files lack.
@@ -196,6 +209,24 @@ class CopyMerger:
             for path in changed.paths:
                 _narrow(bases, copy.lease.runtime, path, _text(home, files[path].path))
             bases.remove([*changed.unreadable, *(bases.all().keys() - files.keys())])
+
+
+def _narrowly(
+    locked: LockedStore, copy: Copy, home: fs.Folder, only: Collection[str] | None
+) -> places.Found | None:
+    """Those files alone, unless one may have been renamed. Then the others have a say."""
+    if only is None or copy.lease.holds_files or not (store := locked.with_database()):
+        return None
+    if (found := places.look_at(home, copy.lease.runtime, only)) is None:
+        return None
+    with store.database() as db, store.files() as files:
+        known = Bases(db, copy.id).among(found.scope).keys()
+        with suppress(OSError):
+            new = found.files.keys() - known
+            is_taken = any(files.stat(path) or edit.obstacle(files, path) for path in new)
+            if known <= found.files.keys() and not is_taken:
+                return found
+    return None
 
 
 def _open_for_writing(home: fs.Folder, paths: Iterable[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The modes in which a task gets a real folder of its own: copy and readonly."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -60,10 +61,12 @@ class CopyMode:
             return self._copies.save(visit.locked, Copy(visit.lease, state))
         return copy
 
-    def catch_up(self, visit: Visit) -> None:
+    def catch_up(self, visit: Visit, only: Collection[str] | None) -> None:
         if visit.home and (copy := self._copy(visit)) and copy.state.merges:
             copy, so_far = self._copies.claim(copy, visit.home), Outcome()
-            visit.merged = self._merger.merge(visit.locked, copy, visit.home, None, so_far)
+            visit.merged = self._merger.merge(
+                visit.locked, copy, visit.home, None, so_far, only=only
+            )
             # Its release tells of these. The files that were merged on the way are no news by then.
             visit.outcome.warn(*so_far.warnings)
             if so_far.migration and so_far.migration.conflicts:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from memoryd.host.state.catalog import Catalog
-from memoryd.host.state.lease import Lease
+from memoryd.host.state.lease import Lease, to_json
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
@@ -88,10 +88,16 @@ class CopyTable:
     def at(self, home: str) -> list[Copy]:
         return self._select("home = ?", os.fsencode(home))
 
+    def above(self, path: str) -> list[Copy]:
+        """Those whose homes have that folder somewhere in them."""
+        parts = os.fsencode(path).split(b"/")
+        homes = [b"/".join(parts[:count]) or b"/" for count in range(1, len(parts))]
+        return self._select(f"home IN ({', '.join('?' * len(homes))})", *homes)
+
     def save(self, copy: Copy, *, durable: bool = True) -> Copy:
         lease = copy.lease
         with self._catalog.write(durable=durable) as db:
-            values = copy.id, lease.store, os.fsencode(lease.home or ""), _json(copy)
+            values = copy.id, lease.store, os.fsencode(lease.home or ""), to_json(copy)
             db.execute("REPLACE INTO copies VALUES (?, ?, ?, ?)", values)
         return copy
 
@@ -106,17 +112,18 @@ class CopyTable:
         if not store.has_database():
             return []
         with store.database() as db:
-            rows = db.read("SELECT lease FROM copies WHERE ?1 IS NULL OR id = ?1", id)
+            which = "?1 IS NULL" if id is None else "id = ?1"
+            rows = db.read(f"SELECT lease FROM copies WHERE {which}", id)
         return [_load(body, State.MERGING) for (body,) in rows]
 
     def record(self, store: Store, copy: Copy) -> None:
         with store.database() as db, db.write() as sql:
-            sql.execute("REPLACE INTO copies VALUES (?, ?)", (copy.id, _json(copy)))
+            sql.execute("REPLACE INTO copies VALUES (?, ?)", (copy.id, to_json(copy)))
 
     def update_record(self, store: Store, copy: Copy) -> None:
         """A store that has lost the record has lost the base too, and mustn't seem to have it."""
         with store.database() as db, db.write() as sql:
-            sql.execute("UPDATE copies SET lease = ? WHERE id = ?", (_json(copy), copy.id))
+            sql.execute("UPDATE copies SET lease = ? WHERE id = ?", (to_json(copy), copy.id))
 
     def delete_record(self, store: Store, copy: Copy) -> None:
         with store.database() as db, db.write() as sql:
@@ -125,10 +132,6 @@ class CopyTable:
     def recover(self, recorded: Iterable[Copy]) -> list[Copy]:
         """Give the catalog those that it lacks, and return them."""
         return [self.save(copy) for copy in recorded if not self.find(copy.id)]
-
-
-def _json(copy: Copy) -> str:
-    return json.dumps(copy, default=vars)
 
 
 def _load(body: str, unfinished: State) -> Copy:

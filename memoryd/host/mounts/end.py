@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from memoryd import fs
-from memoryd.host.mounts import quick_checks
+from memoryd.host.mounts import losses, quick_checks
 from memoryd.host.mounts.copy_table import CopyTable
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.mode import Mode, Visit
@@ -55,6 +56,7 @@ class Mounts:
     _holds: Holds
     _task_files: TaskFiles
     _secrets: SecretChecks
+    _checks: quick_checks.QuickChecks
 
     @contextmanager
     def visiting(self, lease: Lease, successors: Sequence[Lease] = ()) -> Iterator[Visit]:
@@ -219,7 +221,14 @@ class Mounts:
             if visit.home:
                 self._look_at_home(visit, visit.home)
             failed = ending is Ending.FAILED if reason == RELEASED else None
-            self._leases.end(lease, reason, outcome, claims_home=not ending.is_final, failed=failed)
+            self._leases.end(
+                lease,
+                reason,
+                outcome,
+                claims_home=not ending.is_final,
+                failed=failed,
+                along=partial(self._index.use, store) if store else lambda: None,
+            )
             is_free = ending.is_final and mode.detach(visit)
             if ending.is_final and store:  # Taking a copy out may have found more.
                 self._secrets.screen(store, lease, outcome)
@@ -241,17 +250,16 @@ class Mounts:
     def _look_at_store(self, visit: Visit, store: Store) -> None:
         """Take the lease's last snapshot, and warn of what its task may not have meant."""
         lease, outcome = visit.lease, visit.outcome
-        if visit.is_live:
-            self._index.use(store)
         if lease.access.writes and (visit.claims_home or lease.access.in_place):
             outcome.warn(*self._snapshots.collect(store, ending=lease))
         if lease.access.writes and visit.claims_home and not visit.was_erased:
             by = lease if outcome.migration and not visit.is_live else None
-            outcome.warn(*self._snapshots.snapshot_if_changed(store, "release", by=by))
+            if not (visit.merged and visit.merged.is_snapped) or store.has_displaced():
+                outcome.warn(*self._snapshots.snapshot_if_changed(store, "release", by=by))
             if not outcome.has_shrunk and (visit.is_live or outcome.migration):
-                warnings = self._snapshots.loss_warning(store, lease)
+                warnings = losses.warning(self._context, self._snapshots, store, lease)
                 outcome.warn(*warnings)
                 outcome.has_shrunk = bool(warnings)
             self._secrets.warn(store, lease, outcome)
         if visit.is_live:
-            outcome.warn(*quick_checks.warnings(self._leases, lease, store, visit.home))
+            outcome.warn(*self._checks.warnings(lease, store, visit.home))

@@ -14,6 +14,8 @@ from memoryd.model import api
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Place
 
+_ID = re.compile(r"-[0-9a-f]{16}-(\d+)-[0-9a-f]{8}\Z")
+
 
 @dataclass(frozen=True)
 class Handover:
@@ -59,7 +61,7 @@ class Handovers:
     def in_home(self, lease: Lease, home: fs.Folder) -> list[Handover]:
         """Those of the lease's store, with any of the lease's own that has lost its row."""
         for name in home.names():
-            match = re.fullmatch(re.escape(homes.hidden(lease.id)) + r"-(\d+)-[0-9a-f]{8}", name)
+            match = name.startswith(homes.hidden(lease.id)) and _ID.search(name)
             id = name.removeprefix(homes.hidden(""))
             if match and int(match[1]) < len(lease.places):
                 known = self._open.get(id)

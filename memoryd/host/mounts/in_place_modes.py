@@ -1,5 +1,6 @@
 """The modes in which a task works on the store's own files: link and direct."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from memoryd import fs
@@ -35,7 +36,7 @@ class DirectMode:
             return []
         return [Watched(store.files_path, True)]
 
-    def catch_up(self, visit: Visit) -> None:
+    def catch_up(self, visit: Visit, only: Collection[str] | None) -> None:
         pass
 
     def examine(self, visit: Visit) -> Provenance:

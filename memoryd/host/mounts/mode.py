@@ -1,6 +1,6 @@
 """The steps that every mode has, and what each step is given."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -66,8 +66,8 @@ class Mode(Protocol):
     def watched(self, lease: Lease, store: Location) -> list[Watched]:
         """Where its task writes."""
 
-    def catch_up(self, visit: Visit) -> None:
-        """Save what the running task has written so far."""
+    def catch_up(self, visit: Visit, only: Collection[str] | None) -> None:
+        """Save what the running task has written so far, perhaps `only` to some files."""
 
     def examine(self, visit: Visit) -> Provenance:
         """Whose the files at its places are, now that its lease has lapsed."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
+from memoryd.host.stores.index import Index
 from memoryd.model.api.admin import Finding
 from memoryd.model.events import Event
 from memoryd.model.runtimes import GENERIC, SHARED, Runtime
@@ -14,21 +16,48 @@ from memoryd.programs.base import Program
 from memoryd.store.files import diagnosis
 from memoryd.store.store import Store
 
-
-def warnings(leases: Leases, lease: Lease, store: Store, home: fs.Folder | None) -> list[str]:
-    """For the reply to a mount or a release. What it finds is logged too."""
-    if found := quick(store, lease, home):
-        leases.emit(Event.SUSPECT, lease, problems=[each.problem for each in found])
-    return [f"{each.path}: {each.problem}. See `memoryd doctor`." for each in found]
+_REMEMBERED = 1024
 
 
-def quick(store: Store, lease: Lease, home: fs.Folder | None) -> list[Finding]:
-    """Those that are cheap enough to look for at every mount and release."""
-    found: list[Finding] = []
+@dataclass
+class QuickChecks:
+    """The checks that every mount and release makes."""
+
+    _index: Index
+    _leases: Leases
+    _sound: set[tuple[str, str]] = field(default_factory=set)
+    """Fingerprints of files that had no fault, each with the runtime's rules."""
+
+    def warnings(self, lease: Lease, store: Store, home: fs.Folder | None) -> list[str]:
+        """For the reply. What it finds is logged too."""
+        if found := self._of_files(lease, store) + _of_home(lease, home):
+            self._leases.emit(Event.SUSPECT, lease, problems=[each.problem for each in found])
+        return [f"{each.path}: {each.problem}. See `memoryd doctor`." for each in found]
+
+    def _of_files(self, lease: Lease, store: Store) -> list[Finding]:
+        """A snapshot has just looked, so the fingerprint tells whether we need to."""
+        row, runtime = self._index.row(store.name), lease.runtime
+        rules = repr((runtime.limits, runtime.loads, runtime.merge, runtime.ignore))
+        key = (row.snapped, rules) if row and row.snapped else None
+        if key in self._sound:
+            return []
+        found = _of_files(store, runtime)
+        if key and not found:
+            if len(self._sound) >= _REMEMBERED:
+                self._sound.clear()
+            self._sound.add(key)
+        return found
+
+
+def _of_files(store: Store, runtime: Runtime) -> list[Finding]:
     with suppress(OSError), store.files() as files:
-        found += [finding(files, fault) for fault in diagnosis.quick(files, lease.runtime)]
+        return [finding(files, fault) for fault in diagnosis.quick(files, runtime)]
+    return []
+
+
+def _of_home(lease: Lease, home: fs.Folder | None) -> list[Finding]:
     name = "hermes" if "HERMES_HOME" in lease.runtime.env else lease.runtime_name
-    return found + (bypasses(program_of(name), home) if home else [])
+    return bypasses(program_of(name), home) if home else []
 
 
 def finding(files: fs.Folder, fault: diagnosis.Fault, *, fixed: bool = False) -> Finding:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 
 from memoryd import fs
 from memoryd.host.mounts import homes
@@ -98,15 +97,13 @@ class Clearer:
 
     def _refuse_inside_copy(self, home: fs.Folder) -> None:
         """The copy's files would be taken for this home's own, and this mount's for the copy's."""
-        path = PurePosixPath(home.path)
-        for above in path.parents:
-            for lease in (copy.lease for copy in self._copy_table.at(str(above))):
-                is_inside = any(path.is_relative_to(above / place.home) for place in lease.places)
-                if is_inside and lease.has_home():
-                    raise HomeBusy(
-                        f"{home.path} is part of a copy of {lease.store}, in the home {above}. "
-                        f"Release lease {lease.id}, or use another home."
-                    )
+        for lease in (copy.lease for copy in self._copy_table.above(home.path)):
+            places = (f"{(lease.home or '').rstrip('/')}/{place.home}" for place in lease.places)
+            if any(runtimes.is_below(home.path, each) for each in places) and lease.has_home():
+                raise HomeBusy(
+                    f"{home.path} is part of a copy of {lease.store}, in the home {lease.home}. "
+                    f"Release lease {lease.id}, or use another home."
+                )
 
     def _occupants(self, home: fs.Folder) -> tuple[list[Lease], list[Lease]]:
         """The leases that are live in the home, and those that have left something there."""

@@ -17,6 +17,9 @@ from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.names import StoreName
 
+Hints = set[str | None]
+"""The whole paths of files that were written. With None among them, any may have been."""
+
 
 class InUse(NamedTuple):
     """A folder that a task writes in."""
@@ -58,37 +61,50 @@ class Writes:
             if self._stores.location(name).has_displaced():
                 notify(str(name))
 
-    def refresh(self, name: StoreName, written: Collection[str]) -> set[str]:
+    def refresh(self, name: StoreName, written: Mapping[str, Hints]) -> set[str]:
         """Merge what these leases' tasks have written to their copies, and snapshot what is new.
 
         Returns the leases for which it must be done again later, even if nothing more is written.
         """
         failure, again = None, set()
-        for lease in (each for each in self._leases.of(name) if each.id in written):
+        leases = [each for each in self._leases.of(name) if each.id in written]
+        for lease in leases:
             try:
-                if self.catch_up(lease):
+                if self.catch_up(lease, _below(lease.home or "", written[lease.id])):
                     again.add(lease.id)
             except FAULTS as error:  # One copy's fault doesn't hold up the others.
                 failure = error
         with self._stores.lock(name) as locked:
             # The last lease may have ended meanwhile. Then a write in progress is nobody's task's.
             if (store := locked.find()) and (self._leases.of(name) or store.has_displaced()):
-                self._snapshots.snapshot_if_changed(store, "write")
+                hints = {path for e in leases if e.access.in_place for path in written[e.id]}
+                is_known = written and not any(None in each for each in written.values())
+                only = _below(store.files_path, hints) if is_known else None
+                self._snapshots.snapshot_if_changed(store, "write", only=only)
         if failure:
             raise failure
         return again
 
-    def catch_up(self, lease: Lease) -> bool:
-        """Take in what one task has written to its copy so far. Returns whether some must wait."""
+    def catch_up(self, lease: Lease, only: Collection[str] | None = None) -> bool:
+        """Take in what one task has written to its copy so far. Returns whether some must wait.
+
+        With `only`, nothing but those files of its home is known to have been written.
+        """
         if lease.access.in_place or not lease.access.writes:
             return False
         with self._mounts.visiting(lease) as visit:
             if visit.is_live:
                 before = deepcopy(visit.outcome)
-                self._modes[lease.mode].catch_up(visit)
+                self._modes[lease.mode].catch_up(visit, only)
                 if visit.outcome != before:
                     self._leases.keep_outcome(lease, visit.outcome)
         return visit.merged is not None and visit.merged.is_resting
+
+
+def _below(top: str, hints: Hints) -> list[str] | None:
+    if None in hints:
+        return None
+    return [path.removeprefix(top).lstrip("/") for path in hints if path]
 
 
 def _in_use(watched: Watched) -> InUse:

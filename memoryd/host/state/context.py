@@ -53,11 +53,13 @@ class Context:
 
     def emit(self, event: Event, store: object = None, **fields: Any) -> None:
         """Log an event, and keep it if it is of the lasting kind."""
-        name = None if store is None else str(store)
-        log(event, store=name, **fields)
-        if not event.is_lasting:
-            return
-        keep = self.settings.limits.events
+        log(event, store=None if store is None else str(store), **fields)
         # The work is done and logged, whether or not the catalog has room for this.
         with suppress(*FAULTS):
-            self.events.add(event, self.clock.now(), name, caller(), _given(fields), keep=keep)
+            self.keep(event, store, **fields)
+
+    def keep(self, event: Event, store: object = None, **fields: Any) -> None:
+        """Without the log line, for an event that shares the commit of its work."""
+        if event.is_lasting:
+            name, most = None if store is None else str(store), self.settings.limits.events
+            self.events.add(event, self.clock.now(), name, caller(), _given(fields), keep=most)

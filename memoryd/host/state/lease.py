@@ -15,6 +15,14 @@ from memoryd.model.runtimes import Place, Runtime
 SOCKETS = "sockets"
 
 
+def _filled(value: object) -> dict[str, object]:
+    return {key: each for key, each in vars(value).items() if each not in (None, [], {})}
+
+
+to_json = json.JSONEncoder(default=_filled, separators=(",", ":")).encode
+"""For a lease, and what holds one. Most fields are empty, and are left to their defaults."""
+
+
 @dataclass(frozen=True)
 class Grant:
     """What a task's own socket reaches besides its store, and who may connect besides us."""
@@ -55,7 +63,7 @@ class Lease:
         return api.load(cls, json.loads(body))
 
     def as_json(self) -> str:
-        return json.dumps(self, default=vars)
+        return to_json(self)
 
     @property
     def name(self) -> StoreName:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from memoryd import fs
-from memoryd.host.state.lease import Lease
+from memoryd.host.state.lease import Lease, to_json
 from memoryd.model import api
 
 FOLDER = "leases"
@@ -47,7 +47,7 @@ class LeaseFiles:
         return None
 
     def write(self, file: LeaseFile) -> None:
-        name, content = file.lease.id, [json.dumps(file, default=vars).encode()]
+        name, content = file.lease.id, [to_json(file).encode()]
         with self._root.child(FOLDER, create=True) as folder:
             try:
                 folder.write(name, content, sync=False)

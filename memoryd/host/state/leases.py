@@ -163,9 +163,21 @@ class Leases:
 
     # Changing
 
-    def add(self, lease: Lease) -> None:
+    def begin(self, lease: Lease, along: Callable[[], object]) -> None:
+        """Make it live, or start its time again. What `along` writes shares the commit."""
+        about = _about(lease) | {"runtime": lease.runtime_name, "mode": lease.mode}
+
+        def with_event() -> None:
+            along()
+            self._context.keep(Event.MOUNTED, **about)
+
+        self.add(lease, with_event)
+        log(Event.MOUNTED, **about)
+
+    def add(self, lease: Lease, along: Callable[[], object] = lambda: None) -> None:
         try:
             with self._catalog.write():
+                along()
                 self._save(lease)
                 self._files.write(LeaseFile(lease))
         except FAULTS:
@@ -219,14 +231,17 @@ class Leases:
         *,
         claims_home: bool,
         failed: bool | None = None,
+        along: Callable[[], object] = lambda: None,
     ) -> None:
         """Also for one that has ended already, which keeps its reason unless it is erased.
 
-        `failed` is what its release says of its task.
+        `failed` is what its release says of its task. What `along` writes shares the commit.
         """
         was_live, now = self.is_live(lease), self._context.clock.now()
         claim = _claim_on(lease.home_identity) if claims_home and lease.places else None
         row = lease.id, lease.store, lease.as_json(), now, reason
+        held = round(now - lease.started, 3)
+        about = _about(lease) | {"reason": reason, "failed": failed, "held_seconds": held}
         # Were a power cut to undo this, a lease with a process would end again by itself.
         with self._catalog.write(durable=not lease.process or reason == ERASED) as db:
             db.execute(
@@ -236,6 +251,9 @@ class Leases:
                        reason = iif(ended IS NULL OR ?5 = ?8, ?5, reason)""",
                 (*row, claim, _json(outcome), ERASED),
             )
+            if was_live:
+                along()
+                self._context.keep(Event.LEASE_ENDED, **about)
             self._update_file(lease.id)
         if not was_live:
             # A task's exit ends its lease a moment before its runner can say how it went.
@@ -250,8 +268,7 @@ class Leases:
                 del self._by_store[lease.store]
         for listener in self.on_change:
             listener(lease, False)
-        held = round(now - lease.started, 3)
-        self.emit(Event.LEASE_ENDED, lease, reason=reason, failed=failed, held_seconds=held)
+        log(Event.LEASE_ENDED, **about)
 
     def _note_ending(self, lease: Lease, failed: bool) -> bool:
         with suppress(*FAULTS):
@@ -327,10 +344,12 @@ class Leases:
     # Telling
 
     def emit(self, event: Event, lease: Lease, **fields: object) -> None:
-        pid = lease.process and lease.process.pid
-        self._context.emit(
-            event, lease.store, lease=lease.id, task=lease.task, home=lease.home, pid=pid, **fields
-        )
+        self._context.emit(event, **_about(lease), **fields)
+
+
+def _about(lease: Lease) -> dict[str, Any]:
+    who = {"task": lease.task, "home": lease.home, "pid": lease.process and lease.process.pid}
+    return {"store": lease.store, "lease": lease.id} | who
 
 
 def _claim_on(home_identity: str | None) -> str | None:

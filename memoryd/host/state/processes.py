@@ -61,12 +61,16 @@ def _start(pid: int) -> int | None:
     return None if state in b"ZX" and threads <= 1 else start
 
 
+def is_in_our_namespace(pid: int) -> bool:
+    with suppress(OSError):
+        return len(_pids(pid)) == 1
+    return False
+
+
 def as_we_see(pid: int, caller: int) -> int:
     """Our number for the process that the caller knows as `pid`, in its own PID namespace."""
     with suppress(OSError):
         callers = _pids(caller)
-        if len(callers) == 1:
-            return pid
         if callers[-1] == pid:
             return caller
         for other in _every_pid():

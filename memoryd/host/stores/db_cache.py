@@ -83,7 +83,7 @@ class Databases:
         if cached:
             cached[0].close()
         self.close(store.name)
-        return Database(store.database_path, schema.MIGRATIONS), found.st_ino
+        return schema.open_database(store.database_path), found.st_ino
 
     def _put_back(self, name: StoreName, db: Database, inode: int) -> None:
         with self._guard:

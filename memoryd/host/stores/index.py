@@ -262,15 +262,14 @@ class Index:
 
     def update(self, store: Store, scan: Scan) -> None:
         """Cache what a scan found."""
-        before, limit = self.row(store.name), self._context.settings.limits.store_size
+        before = self.row(store.name)
         used, ahead = last_activity(store, scan, before, self._clock.now())
         try:
             open_conflicts, resolved = len(conflicts.ids(store)), losing_sides.oldest(store)
         except OSError as error:
             scan.fail("../conflicts", error)
             open_conflicts, resolved = 0, 0
-        if limit and scan.bytes > limit >= (before.bytes if before else 0):
-            self._context.emit(Event.OVERSIZED, store.name, bytes=scan.bytes, limit=limit)
+        self._tell_if_oversized(store.name, before.bytes if before else 0, scan.bytes)
         values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
         disk = disk_use.of_store(store, scan)
         with self._catalog.write(durable=False) as db:
@@ -281,6 +280,19 @@ class Index:
                     WHERE name = ?""",
                 (*values, resolved, *disk, str(store.name)),
             )
+
+    def grow(self, store: Location, files: int, size: int) -> None:
+        """After a look at a few files. The next scan makes the figures exact."""
+        if before := self.row(store.name):
+            self._tell_if_oversized(store.name, before.bytes, before.bytes + size)
+        with self._catalog.write(durable=False) as db:
+            sql = """UPDATE stores SET files = files + ?1, bytes = bytes + ?2, used = ?3,
+                     disk_files = max(disk_files + ?2, 0) WHERE name = ?4"""
+            db.execute(sql, (files, size, self._clock.now(), str(store.name)))
+
+    def _tell_if_oversized(self, name: StoreName, before: int, now: int) -> None:
+        if now > (limit := self._context.settings.limits.store_size) >= before and limit:
+            self._context.emit(Event.OVERSIZED, name, bytes=now, limit=limit)
 
     # Held changes
 

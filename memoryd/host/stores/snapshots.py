@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,12 +14,10 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index, Indexed
-from memoryd.model import groups, runtimes, thinning
+from memoryd.model import groups, runtimes
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
-from memoryd.model.units import quoted, show_size, show_time
-from memoryd.store import blobs
-from memoryd.store.changes import files as changed_files
+from memoryd.model.units import quoted, show_time
 from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
@@ -28,8 +26,7 @@ from memoryd.store.files.edit import Editor
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
-from memoryd.store.merge import conflicts
-from memoryd.store.merge.collect import Collection
+from memoryd.store.merge import collect, conflicts
 from memoryd.store.merge.pending import LATE
 from memoryd.store.store import Scan, Store
 
@@ -106,7 +103,7 @@ class Snapshots:
     def _collect(self, store: Store, ending: Lease | None) -> list[str]:
         editor = replace(self.editor(store), leased=self._is_leased(store, besides=ending))
         with store.database() as db:
-            done = Collection(editor, db, ending is not None and ending.access.in_place)
+            done = collect.Collection(editor, db, ending is not None and ending.access.in_place)
             done.run()
         if self.on_displaced and store.has_displaced():
             self.on_displaced(str(store.name))
@@ -133,9 +130,21 @@ class Snapshots:
         return upgrade.Troubles(times_of(kinds), since, bool(store.damaged_databases()))
 
     def snapshot_if_changed(
-        self, store: Store, cause: str, *, by: Lease | None = None, strict: bool = False
+        self,
+        store: Store,
+        cause: str,
+        *,
+        by: Lease | None = None,
+        strict: bool = False,
+        only: Collection[str] | None = None,
     ) -> list[str]:
-        """Returns warnings. Unless `strict`, trouble with history is one: it never stops a task."""
+        """Returns warnings. Unless `strict`, trouble with history is one: it never stops a task.
+
+        With `only`, other files may be left for the next look.
+        """
+        with suppress(*FAULTS):  # The whole scan meets that too, and reports it.
+            if only is not None and self._take_narrowly(store, cause, only, by):
+                return []
         warnings = self._try_to_collect(store)
         scan = store.scan()
         row = self._index.row(store.name)
@@ -168,6 +177,30 @@ class Snapshots:
                 if path not in scan.unreadable
             ),
         ]
+
+    def _take_narrowly(
+        self, store: Store, cause: str, paths: Collection[str], by: Lease | None
+    ) -> bool:
+        """False in any doubt, and if a file has gone, since it may have another name now."""
+        row, scope = self._index.row(store.name), groups.with_families(paths)
+        is_in_order = row and not row.missed and store.has_database() and not store.has_displaced()
+        if not is_in_order or any(map(groups.in_git, paths)):
+            return False
+        with self.history(store) as history, store.files() as files:
+            known = history.tree(head := history.head(), scope)
+            entries = [fs.Entry(path, found) for path in scope if (found := files.stat(path))]
+            entries = [e for e in entries if not groups.is_index(e.path, read.header_of(files))]
+        has_lost = known.keys() - {each.path for each in entries}
+        if not head or head.not_covered or has_lost or not all(each.is_file for each in entries):
+            return False
+        runtime = self.editor(store).runtime
+        scan = Scan([each for each in entries if not runtime.ignores(each.path)], scope=scope)
+        stamps = {each.path: read.stamp(each) for each in scan.entries}
+        if stamps != {path: version.stamp for path, version in known.items()}:
+            self.take(store, cause, scan, by=by)
+            growth = scan.bytes - sum(version.size for version in known.values())
+            self._index.grow(store, len(stamps) - len(known), growth)
+        return True
 
     def bring_up_to_date(self, store: Store) -> list[str]:
         """Before history is read. A store in the trash stays as it is."""
@@ -230,7 +263,9 @@ class Snapshots:
             self._index.note_missed(store.name, False)
         if not quiet:
             self._context.hub.changed(store)
-        self._index.mark_snapped(store, read.fingerprint(scan.entries) if reliable else None)
+        self._index.mark_snapped(
+            store, read.fingerprint(scan.entries) if reliable and scan.scope is None else None
+        )
         return not_covered
 
     def _record(
@@ -244,42 +279,19 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                taken = snapshot.take(history, files, entries, scan.unreadable, cause, policy)
+                taken = snapshot.take(history, files, replace(scan, entries=entries), cause, policy)
                 head = history.head()
                 if last and not (last.holders and set(last.holders) <= set(live)):
                     writers = replace(writers, doubtful=last.not_covered)
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
-                Tracker(db, cause.now).advance(tree := history.tree(head), writers, taken[0])
+                tree = history.tree(head, scan.scope)
+                Tracker(db, cause.now, scan.scope).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken
-
-    def loss_warning(self, store: Store, lease: Lease) -> list[str]:
-        """Say so if the store has shrunk sharply by the lease's change."""
-        row = self._index.row(store.name)
-        if (
-            store.name.kind == "conversation"
-            or not row
-            or row.changed < lease.started
-            or not store.has_database()
-        ):
-            return []
-        with suppress(*FAULTS), self.history(store) as history:
-            if (change := table.current(history.db, lease.id)) is None:
-                return []
-            before, after = _sizes(history, change.seq)
-            if lost := thinning.shrinkage(before, after):
-                path, old, new = lost
-                undo = f"memoryd revert {quoted(lease.store)} {change.id}"
-                fields = {"lease": lease.id, "task": lease.task, "before": old, "after": new}
-                self._context.emit(Event.SHRANK, store.name, **fields, undo=undo)
-                what = f"{path} in {store.name}" if path else store.name
-                how = f"shrank from {show_size(old)} to {show_size(new)}" if new else "was emptied"
-                return [f"{what} {how} during this task. To undo that, run: {undo}"]
-        return []
 
 
 def _sync_all(store: Store, scan: Scan) -> None:
@@ -295,21 +307,6 @@ def _began_empty(store: Store, row: Indexed | None, writers: Writers) -> bool:
         return False
     # Whoever is at work began with a snapshot, unless there was nothing to record.
     return writers.is_attended or bool(row and row.snapped == read.fingerprint([]))
-
-
-def _sizes(history: History, change: int) -> tuple[dict[str, int], dict[str, int]]:
-    """The files without the change and with it, less the databases' logs, which empty in use."""
-    db, tree = history.db, history.tree(history.head())
-    header = history.header_of(tree)
-    after = {path: each.size for path, each in tree.items()}
-    before = dict(after)
-    for step in changed_files.steps(db, change):
-        old, new = (blobs.size(db, each.blob) if each else 0 for each in (step.before, step.after))
-        before[step.path] = max(0, before.get(step.path, 0) + old - new)
-    for path in [each for each in before if groups.database_of(each, header)]:
-        del before[path]
-        after.pop(path, None)
-    return before, after
 
 
 def _late_writes(store: Store, lease: Lease) -> list[str]:

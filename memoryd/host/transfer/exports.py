@@ -26,7 +26,6 @@ from memoryd.model.units import counted, quoted
 from memoryd.store import schema
 from memoryd.store.changes import held
 from memoryd.store.changes.foreign import Crediting
-from memoryd.store.database import Database
 from memoryd.store.records import receive, revisions
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
@@ -95,7 +94,7 @@ class Exports:
         staged.write("store/store.db", [schema.empty_database()])
         with (
             self._keeper.table(store) as table,
-            closing(Database(staged.join("store/store.db"), schema.MIGRATIONS)) as db,
+            closing(schema.open_database(staged.join("store/store.db"))) as db,
             db.write(),
         ):
             copy = Records(db, table.now)

@@ -12,7 +12,7 @@ from memoryd.model.erasing.text import Text
 from memoryd.model.formats import brackets, outline_cuts
 from memoryd.model.formats.base import Cut, Format, without
 from memoryd.model.formats.spans import ANY_LINE_END, STAND_INS, lines_at
-from memoryd.model.merge import endings, entries, lines, structure
+from memoryd.model.merge import appends, endings, entries, lines, structure
 from memoryd.model.merge.endings import Plain
 from memoryd.model.trees import markdown, outline
 from memoryd.model.trees.node import Node
@@ -114,6 +114,10 @@ class Markdown(Lines):
         return markdown.read(text)
 
     outline = read
+
+    def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
+        joined = appends.merge(base, ours, theirs)
+        return (joined, None) if joined else super().merge_text(base, ours, theirs)
 
     def cut(self, content: bytes, text: Text) -> Cut | None:
         """JSON in a fence loses only its values."""

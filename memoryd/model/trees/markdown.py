@@ -20,6 +20,9 @@ _FRONT_MATTER = re.compile(
     r"(---[ \t]*\n)((?:[ \t]*(?:#.*)?\n)*[\w\"'][^:\n]*:(?:.*\n)*?.*)(\n(?:---|\.\.\.)[ \t]*\n)"
 )
 _KEY = re.compile(r"\n(?=[^\s#-][^:\n]*:)")
+_HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)")
+_NEEDS_PARSER = re.compile(r"(?m)```|~~~|[|\r]|\]:|^[ \t]+#|^[ \t]*[-=]+[ \t]*$")
+"""Without any of these, the only blocks are headings at the start of a line."""
 
 
 def read(text: str) -> Node:
@@ -43,9 +46,14 @@ def _is_small(lines: Sequence[str]) -> bool:
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[Block]:
+    if not _NEEDS_PARSER.search(text := "".join(lines)):
+        for number, line in enumerate(lines):
+            if heading := _HEADING.match(line):
+                yield Block(Kind.SECTION, number, number + 1, len(heading[1]))
+        return
     # With HTML on, a heading just below a tag wouldn't count.
     parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
-    for token in parser.parse("".join(lines)):
+    for token in parser.parse(text):
         start, end = token.map or (0, 0)
         if token.type == "heading_open" and token.level == 0:
             yield Block(Kind.SECTION, start, end, int(token.tag[1]))

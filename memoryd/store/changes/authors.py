@@ -42,9 +42,15 @@ def by_number(db: Database, numbers: Collection[int]) -> dict[int, Author]:
     return {id: Author(json.loads(a), json.loads(b), host, at) for id, a, b, host, at in rows}
 
 
-def tracked(db: Database) -> dict[str, File | None]:
+def tracked(db: Database, among: Collection[str] | None = None) -> dict[str, File | None]:
     """The content that each path's authors are known for. None if an erasure took it."""
-    rows = db.read("SELECT path, blob, mode FROM blame")
+    sql = "SELECT path, blob, mode FROM blame"
+    if among is None:
+        rows = db.read(sql)
+    else:
+        rows = [
+            row for path in among for row in db.read(f"{sql} WHERE path = ?", os.fsencode(path))
+        ]
     return {os.fsdecode(path): blob and File(blob, mode) for path, blob, mode in rows}
 
 

@@ -38,8 +38,7 @@ def new_id() -> str:
 def _rows(db: Database, clause: str, *arguments: object) -> list[ChangeRow]:
     rows = db.read(f"SELECT {_COLUMNS} FROM changes WHERE {clause}", *arguments)
     return [
-        ChangeRow(**dict(row) | {key: json.loads(row[key]) for key in ("tasks", "reverts")})
-        for row in rows
+        ChangeRow(*plain, *json.loads(f"[{tasks},{reverts}]")) for *plain, tasks, reverts in rows
     ]
 
 
@@ -78,8 +77,8 @@ def find(db: Database, start: str) -> ChangeRow:
 
 def current(db: Database, source: str, state: State = "live") -> ChangeRow | None:
     """The one that a source adds to."""
-    found = _rows(db, "id = ?1 OR (source = ?1 AND state = ?2) ORDER BY seq DESC", source, state)
-    return next(iter(found), None)
+    found = _rows(db, "id = ?1 OR (source = ?1 AND state = ?2)", source, state)
+    return max(found, key=lambda row: row.seq, default=None)
 
 
 def touch(

@@ -25,7 +25,10 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
             known = {n for seq in table.with_known(db) for n in table.known(db, seq).values()}
             authors.drop_unused(db, oldest, known)
     optional = history.thin(live, policy)
-    if not policy.max_size or blobs.total_size(db) <= policy.max_size:
+    if not policy.max_size or db.size() <= policy.max_size:
+        return
+    blobs.drop_unused(db)
+    if blobs.total_size(db) <= policy.max_size:
         return
     rows = [row for row in table.decided_before(db, float("inf"))[:-1] if row.source not in live]
     removals: list[list[tuple[float, Callable[[], None]]]] = [

@@ -5,7 +5,7 @@ of the tasks that work in place, or with none of those by hand.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 
@@ -51,10 +51,14 @@ class Tracker:
 
     _db: Database
     _now: float
+    _scope: Collection[str] | None = None
+    """The paths that the snapshot looked at, unless it looked at all."""
+    _touched: dict[tuple[Actor, ...], list[ChangeRow]] = field(default_factory=dict)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
-        self._advance(tree, writers, own_writes.every(self._db), gaps)
+        noted, scope = own_writes.every(self._db), self._scope
+        self._advance(tree, writers, [e for e in noted if scope is None or e.path in scope], gaps)
 
     def replay(self, tree: Mapping[str, Version], writers: Writers) -> None:
         """For an earlier snapshot, in which none of the noted writes is."""
@@ -67,7 +71,7 @@ class Tracker:
         noted: Sequence[OwnWrite],
         gaps: Collection[str],
     ) -> None:
-        db, tracked = self._db, authors.tracked(self._db)
+        db, tracked = self._db, authors.tracked(self._db, self._scope)
         noted = sorted(noted, key=attrgetter("path"))
         own = {path: list(each) for path, each in groupby(noted, attrgetter("path"))}
         now = {path: File(version.blob, version.mode) for path, version in tree.items()}
@@ -75,7 +79,8 @@ class Tracker:
         # Removals first, so that the lines of a renamed file are known.
         for path in sorted(paths | (own.keys() - set(gaps)), key=lambda path: (path in now, path)):
             old, new, writes = tracked.get(path), now.get(path), own.get(path, [])
-            own_writes.remove(db, *writes)
+            if writes:
+                own_writes.remove(db, *writes)
             if path in tracked and old is None:
                 self._forget_past(path, new)
                 continue
@@ -124,17 +129,19 @@ class Tracker:
     def take(self, step: Step, actors: Sequence[Actor]) -> None:
         """Give a step to the change of each actor who may have taken it. There may be none."""
         db, tasks = self._db, [each.task for each in actors if each.task]
-        rows = [table.touch(db, actor, self._now, tasks) for actor in actors]
+        if (key := tuple(actors)) not in self._touched:
+            self._touched[key] = [table.touch(db, actor, self._now, tasks) for actor in actors]
+        rows = self._touched[key]
         for row in rows:
             files.add(db, row.seq, step)
         old, new = (
             changes.lines_of(files.text_of(db, e) or b"") for e in (step.before, step.after)
         )
-        numbers = authors.of_lines(db, step.path)
+        numbers = authors.of_lines(db, step.path) if old else []
         if len(numbers) != len(old):  # Its content is damaged.
             numbers = [UNKNOWN] * len(old)
         carried, gone = changes.carry_over(old, numbers, new)
-        known = self._known(step.path, rows) | gone
+        known = self._known(step.path, rows) | gone if None in carried else {}
         number = UNKNOWN
         if rows and None in carried:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))

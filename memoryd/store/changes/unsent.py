@@ -8,6 +8,7 @@ import os
 from collections.abc import Collection
 
 from memoryd.store.database import Database
+from memoryd.store.records import notes
 
 
 def paths(db: Database) -> set[str]:
@@ -16,11 +17,13 @@ def paths(db: Database) -> set[str]:
 
 def add(db: Database, path: str) -> None:
     """It does nothing in a store that has never met a hub."""
-    with db.write() as sql:
-        sql.execute("INSERT OR IGNORE INTO unsent_paths SELECT ? FROM has_hub", [os.fsencode(path)])
+    if notes.get(db, "hub") is not None:
+        with db.write() as sql:
+            sql.execute("INSERT OR IGNORE INTO unsent_paths VALUES (?)", [os.fsencode(path)])
 
 
 def remove(db: Database, gone: Collection[str]) -> None:
-    with db.write() as sql:
-        keys = [(os.fsencode(path),) for path in gone]
-        sql.executemany("DELETE FROM unsent_paths WHERE path = ?", keys)
+    if notes.get(db, "hub") is not None:
+        with db.write() as sql:
+            keys = [(os.fsencode(path),) for path in gone]
+            sql.executemany("DELETE FROM unsent_paths WHERE path = ?", keys)

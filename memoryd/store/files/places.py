@@ -22,8 +22,12 @@ class Found:
     """Links, FIFOs and the like, which are never kept."""
     unreadable: dict[str, str] = field(default_factory=dict)
     """The cause, by path in the store. What lies there is unseen, and not deleted."""
+    scope: set[str] | None = None
+    """The paths in the store that were looked for, unless all were."""
     is_resting: bool = False
     """Whether a merge left a file that looked unfinished, to be taken if it stays as it is."""
+    is_snapped: bool = False
+    """Whether a merge of them ended with a snapshot that had nothing to warn of."""
 
 
 def place_of(runtime: Runtime, path: str) -> Place | None:
@@ -64,12 +68,42 @@ def scan(home: fs.Folder, runtime: Runtime) -> Found:
             found.unreadable[in_store(runtime, place, path)] = failure.strerror or str(failure)
         for entry in entries:
             path = in_store(runtime, place, entry.path)
-            is_index = groups.is_index(entry.path, read.header_of(home))
             if not (entry.is_file or (entry.is_folder and not place.is_file)):
                 found.special.append(entry)
-            elif entry.is_file and is_memory(runtime, path) and not is_index:
+            elif entry.is_file and _is_wanted(home, runtime, path, entry):
                 found.files[path] = entry
     return found
+
+
+def look_at(home: fs.Folder, runtime: Runtime, paths: Collection[str]) -> Found | None:
+    """Just these files of the home, each with its database or log. None if that won't do."""
+    if any(map(groups.in_git, paths)):
+        return None
+    found = Found()
+    found.scope = set()
+    for path in groups.with_families(paths):
+        if place := next((each for each in runtime.paths if _holds(each, path)), None):
+            found.scope.add(stored := in_store(runtime, place, path))
+            try:
+                entry = (status := home.stat(path)) and fs.Entry(path, status)
+            except OSError:
+                return None
+            if entry and not entry.is_file:
+                return None
+            if entry and _is_wanted(home, runtime, stored, entry):
+                found.files[stored] = entry
+    return found
+
+
+def _holds(place: Place, path: str) -> bool:
+    """Whether a path in the home is of that place."""
+    if place.is_file:
+        return path in (place.home, *groups.sidecar_names(place.home))
+    return path.startswith(f"{place.home}/")
+
+
+def _is_wanted(home: fs.Folder, runtime: Runtime, path: str, entry: fs.Entry) -> bool:
+    return is_memory(runtime, path) and not groups.is_index(entry.path, read.header_of(home))
 
 
 def _entries(

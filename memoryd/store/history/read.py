@@ -40,8 +40,10 @@ class History:
             raise NotFound(f"{many} {id[:40]!r}. See `memoryd log`.")
         return found[0]
 
-    def tree(self, snapshot: SnapshotRow | None) -> dict[str, Version]:
-        return versions.tree(self.db, snapshot.seq) if snapshot else {}
+    def tree(
+        self, snapshot: SnapshotRow | None, among: Collection[str] | None = None
+    ) -> dict[str, Version]:
+        return versions.tree(self.db, snapshot.seq, among) if snapshot else {}
 
     def header_of(self, tree: Mapping[str, Version]) -> groups.Header:
         def header(path: str) -> bytes:
@@ -105,8 +107,9 @@ class History:
 
     def thin(self, live: Collection[str], policy: HistorySettings) -> list[tuple[int, float]]:
         """By their number. Returns those that may go in turn to save room, with their times."""
-        points = [thinning.Point(r.seq, r.at, r.holders, r.precedes) for r in self.rows()]
-        dropped, optional = thinning.expendable(points, live, policy)
+        points, head = snapshots.points(self.db), self.head()
+        current = {*live, *(head.holders if head else ())}
+        dropped, optional = thinning.expendable(points, current, policy)
         self.drop(dropped)
         times = {point.seq: point.time for point in points}
         return [(seq, times[seq]) for seq in optional]
@@ -116,4 +119,4 @@ class History:
             if seqs:
                 snapshots.remove(self.db, seqs)
                 versions.drop_unused(self.db)
-            blobs.drop_unused(self.db)
+            blobs.tidy(self.db)

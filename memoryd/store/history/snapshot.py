@@ -12,6 +12,7 @@ from memoryd.store.history import snapshots, versions
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
 from memoryd.store.history.versions import Version
+from memoryd.store.store import Scan
 
 BEFORE_RESTORE = "before restore"
 
@@ -19,14 +20,16 @@ BEFORE_RESTORE = "before restore"
 class _Reader:
     """Works out the versions of the live files, reading only those that may have changed."""
 
-    def __init__(self, history: History, files: fs.Folder, policy: HistorySettings) -> None:
+    def __init__(
+        self, history: History, files: fs.Folder, policy: HistorySettings, scope: set[str] | None
+    ) -> None:
         self._history = history
         self._db = history.db
         self._files = files
         self._limit = policy.max_file_size
         self._databases: set[str] = set()
         self.head = history.head()
-        self.old = history.tree(self.head)
+        self.old = history.tree(self.head, scope)
         self.new: dict[str, Version] = {}
         self.not_covered: dict[str, str] = {}
         self.stale: list[str] = []
@@ -79,18 +82,17 @@ class _Reader:
 def take(
     history: History,
     files: fs.Folder,
-    entries: Sequence[fs.Entry],
-    unreadable: dict[str, str],
+    scan: Scan,
     cause: Cause,
     policy: HistorySettings,
 ) -> tuple[dict[str, str], bool]:
-    """Record the files if they have changed.
+    """Record the scan's entries, which are all files, if they have changed.
 
     Returns what isn't covered, and whether files with the same stamps need no second look.
     """
     with history.db.write():
-        reader = _Reader(history, files, policy)
-        reader.read(entries, unreadable)
+        reader = _Reader(history, files, policy, scan.scope)
+        reader.read(scan.entries, scan.unreadable)
         old, new, head = reader.old, reader.new, reader.head
         written = [path for path, version in new.items() if not version.is_like(old.get(path))]
         changed = [*written, *(old.keys() - new.keys())]
@@ -105,7 +107,7 @@ def take(
             seq = snapshots.add(history.db, cause, reader.not_covered, len(changed))
             versions.record(history.db, seq, changed, {path: new[path] for path in written})
         else:
-            blobs.drop_unused(history.db)
+            blobs.tidy(history.db)
     return reader.not_covered, not reader.not_covered and all(v.stamp for v in new.values())
 
 

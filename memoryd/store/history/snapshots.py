@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from memoryd.model.thinning import Point
 from memoryd.store.database import Database
 
 _COLUMNS = "seq, id, at, cause, changed, tasks, holders, precedes, not_covered"
@@ -41,7 +42,7 @@ class Cause:
 def _rows(db: Database, clause: str, *arguments: object) -> list[SnapshotRow]:
     rows = db.read(f"SELECT {_COLUMNS} FROM snapshots {clause}", *arguments)
     return [
-        SnapshotRow(seq, id, at, cause, changed, *map(json.loads, encoded))
+        SnapshotRow(seq, id, at, cause, changed, *json.loads(f"[{','.join(encoded)}]"))
         for seq, id, at, cause, changed, *encoded in rows
     ]
 
@@ -49,6 +50,13 @@ def _rows(db: Database, clause: str, *arguments: object) -> list[SnapshotRow]:
 def every(db: Database) -> list[SnapshotRow]:
     """Newest first."""
     return _rows(db, "ORDER BY seq DESC")
+
+
+def points(db: Database) -> list[Point]:
+    """Newest first."""
+    rows = db.read("SELECT seq, at, precedes FROM snapshots ORDER BY seq DESC")
+    lists = json.loads(f"[{','.join(row['precedes'] for row in rows)}]")
+    return [Point(row["seq"], row["at"], each) for row, each in zip(rows, lists, strict=True)]
 
 
 def head(db: Database) -> SnapshotRow | None:
@@ -59,7 +67,8 @@ def add(db: Database, cause: Cause, not_covered: Mapping[str, str], changed: int
     """Returns its `seq`. The one before it learns which holders began from it."""
     with db.write() as sql:
         if last := head(db):
-            began = json.dumps([each for each in cause.holders if each not in last.holders])
+            earlier = set(last.holders)
+            began = json.dumps([each for each in cause.holders if each not in earlier])
             sql.execute("UPDATE snapshots SET precedes = ? WHERE seq = ?", (began, last.seq))
         encoded = map(json.dumps, (cause.tasks, cause.holders, dict(sorted(not_covered.items()))))
         added = sql.execute(

@@ -47,13 +47,15 @@ def every(db: Database) -> list[VersionRow]:
     return [VersionRow(os.fsdecode(row[0]), *row[1:]) for row in rows]
 
 
-def tree(db: Database, seq: int) -> dict[str, Version]:
-    """The files of a snapshot."""
-    rows = db.read(
-        "SELECT path, blob, mode, size, stamp, digest FROM versions JOIN blobs ON id = blob"
-        f" WHERE {_IN.format('?1')}",
-        seq,
-    )
+def tree(db: Database, seq: int, among: Collection[str] | None = None) -> dict[str, Version]:
+    """The files of a snapshot, or just those among some paths."""
+    sql = f"""SELECT path, blob, mode, size, stamp, digest FROM versions JOIN blobs ON id = blob
+              WHERE {_IN.format("?1")}"""
+    if among is None:
+        rows = db.read(sql, seq)
+    else:
+        one = f"{sql} AND path = ?2"
+        rows = [row for path in among for row in db.read(one, seq, os.fsencode(path))]
     return {os.fsdecode(row[0]): Version(*row[1:]) for row in rows}
 
 

@@ -15,6 +15,7 @@ from memoryd.store.files import read
 HUB = "hub"
 """The source that stands for the hub. Any other is a copy's lease."""
 
+_FEW = 100
 _COLUMNS = "digest, mode, stamp, is_new, moved_to"
 
 
@@ -66,6 +67,12 @@ class Bases:
         sql = f"SELECT path, {_COLUMNS} FROM bases WHERE source = ?"
         return {os.fsdecode(row[0]): _base(row) for row in self.db.read(sql, self.source)}
 
+    def among(self, paths: Collection[str] | None) -> dict[str, Base]:
+        """With None, all."""
+        if paths is None:
+            return self.all()
+        return {path: base for path in paths if (base := self.get(path))}
+
     def get(self, path: str) -> Base | None:
         sql = f"SELECT {_COLUMNS} FROM bases WHERE source = ? AND path = ?"
         rows = self.db.read(sql, self.source, os.fsencode(path))
@@ -115,7 +122,7 @@ class Bases:
 
     def changed(self, folder: fs.Folder, entries: Mapping[str, fs.Entry]) -> Changed:
         """Those of the source's files that differ from their base. It reads only what may."""
-        known, result, stamps = self.all(), Changed(), []
+        known, result, stamps = self.among(entries if len(entries) < _FEW else None), Changed(), []
         for path, entry in entries.items():
             if (base := known.get(path)) and base.stamp == read.stamp(entry):
                 continue
@@ -145,4 +152,4 @@ class Bases:
     def clear(self) -> None:
         with self.db.write() as sql:
             if sql.execute("DELETE FROM bases WHERE source = ?", (self.source,)).rowcount:
-                blobs.drop_unused(self.db)
+                blobs.tidy(self.db)

@@ -76,6 +76,7 @@ class Renames:
 
     def _renamed_in_store(self) -> Successors:
         files, known = self._files, self._known
+        known |= self._bases.all()  # The merge may have asked for only a few.
         sizes = {entry.path: entry.stat.st_size for entry in Scan.of(files).files}
         names = {path: self.in_store(path) for path in known}
         lost = self._as_based(path for path in known if names[path] not in sizes)

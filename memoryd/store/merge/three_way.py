@@ -41,6 +41,8 @@ class MergeOptions:
     """What a file held before it went from the store. An edit brings back no more than that."""
     credible_renames: CredibleRenames = lambda db, renames: set(renames)
     """Of renames that content suggests in the store, the old names that its record bears out."""
+    scope: Collection[str] | None = None
+    """The only paths that were looked at in the source, which has lost none of them."""
 
 
 class Merge:
@@ -68,7 +70,7 @@ class Merge:
         self._clashes = Clashes(editor, bases, origin, options.last and not options.deletions)
         self._options = options
         self._who = "another host" if bases.source == HUB else "this task"
-        self._known = bases.all()
+        self._known = bases.among(options.scope)
         self._writer = Writer(editor, files, bases.db, origin, self.result)
         self._renames = Renames(editor, files, bases, self._known, options.credible_renames)
 

@@ -1,11 +1,11 @@
 """Changes in backups, exports and forks, and what `check` finds in them."""
 
-import sqlite3
 from contextlib import closing
 
 import pytest
 
 from memoryd import StorageFailed
+from memoryd.store import schema
 from tests.host.changes.conftest import Tasks
 
 
@@ -19,8 +19,11 @@ def tasks(tasks):
 
 def damage(daemon, sql):
     daemon.stop()
-    with closing(sqlite3.connect(daemon.folder("coder") / "store.db")) as db, db:
-        assert db.execute(sql).rowcount
+    with (
+        closing(schema.open_database(f"{daemon.folder('coder')}/store.db")) as db,
+        db.write() as it,
+    ):
+        assert it.execute(sql).rowcount
     daemon.start()
 
 

@@ -15,11 +15,12 @@ def damage(daemon, name):
     with closing(sqlite3.connect(path := daemon.state / "catalog.db")) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = ?", [name]).fetchone()
+        (size,) = db.execute("PRAGMA page_size").fetchone()
         db.execute("PRAGMA user_version=" + str(db.execute("PRAGMA user_version").fetchone()[0]))
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # That write empties the daemon's cache.
     with open(path, "r+b") as file:
-        file.seek((page - 1) * 4096)
-        file.write(b"\xff" * 4096)
+        file.seek((page - 1) * size)
+        file.write(b"\xff" * size)
 
 
 def mend(daemon, how):
