@@ -130,7 +130,8 @@ def read_part(db: Database, part: Part) -> bytes:
 
 def raw_content(db: Database, blob: int) -> bytes:
     """The whole of it, unchecked."""
-    return b"".join(raw_chunks(db, blob))
+    rows = db.read("SELECT CAST(data AS BLOB) FROM chunks WHERE blob = ? ORDER BY number", blob)
+    return b"".join(data or b"" for (data,) in rows) if rows else b"".join(raw_chunks(db, blob))
 
 
 def sound_content(db: Database, blob: int) -> bytes | None:

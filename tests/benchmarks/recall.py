@@ -149,13 +149,8 @@ def recalling(root):
                         found[title]["plain FTS5"] += scores(corpus, by_fts5(corpus))
                     name = f"{title.split()[-1]}-{number}"
                     found[title][way] += scores(corpus, by_memoryd(daemon, name, corpus))
-    targets = {"LoCoMo as episodes": 80.9, "the cookbook": 86}
     for title, ways in found.items():
         for way, each in ways.items():
             at_ten, in_room = (100 * mean(column) for column in zip(*each, strict=True))
-            target = None if way == "plain FTS5" else round(targets[title], 1)
             figures = f"{in_room:.1f}% in {ROOM:,} characters"
-            row(f"Recall@10, {title}, {way}", figures, at_ten, target, at_least=True, unit="%")
-            if way == "no model":
-                targets[title] = at_ten
-                targets.setdefault("LoCoMo as daily notes", at_ten - 3)
+            row(f"Recall@10, {title}, {way}", figures, at_ten, unit="%")

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import random
 import sqlite3
 from contextlib import closing
@@ -151,3 +152,16 @@ def test_a_search_finds_a_text_that_known_pieces_make_as_new_neighbours(db, gap)
         pieces.set_runs(db, blob, pieces.store(db, each))
         found.append(sieve.may_hold("log", blob))
     assert found == [False, True]
+
+
+def test_a_large_database_is_swept_once_it_has_grown(db):
+    with db.write() as sql:
+        kept = [(str(n), blobs.put(db, os.urandom(2000))) for n in range(300)]
+        sql.executemany("INSERT INTO blame VALUES (?, ?, 0, '[]')", kept)
+    blobs.tidy(db)
+    small = blobs.put(db, b"small")
+    blobs.tidy(db)
+    assert blobs.digest(db, small)
+    blobs.put(db, os.urandom(20_000))
+    blobs.tidy(db)
+    assert db.value("SELECT count(*) FROM blobs") == len(kept)

@@ -58,7 +58,7 @@ class Inventory:
             scan = store.scan()
             info = self._fresh(store, scan)
             warnings = scan.warnings(store) + store.damage_warnings()
-        warnings += self._index.size_warning(store.name)
+        warnings += self._index.size_warning(store.name, scan.bytes)
         policy = self._context.settings.policy_of(store.name)
         if 0 < policy.quota_bytes < info.disk_bytes:
             warnings.append(f"{store.name} is past its quota, and refuses writing mounts and adds.")

@@ -30,6 +30,7 @@ from memoryd.model.errors import NoSuchLease
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
+from memoryd.store.changes import table
 from memoryd.store.store import Store
 
 RELEASED = "released"
@@ -256,10 +257,20 @@ class Mounts:
             by = lease if outcome.migration and not visit.is_live else None
             if not (visit.merged and visit.merged.is_snapped) or store.has_displaced():
                 outcome.warn(*self._snapshots.snapshot_if_changed(store, "release", by=by))
-            if not outcome.has_shrunk and (visit.is_live or outcome.migration):
-                warnings = losses.warning(self._context, self._snapshots, store, lease)
-                outcome.warn(*warnings)
-                outcome.has_shrunk = bool(warnings)
-            self._secrets.warn(store, lease, outcome)
+            with suppress(*FAULTS):  # The snapshot has warned of that.
+                self._look_at_changes(visit, store)
         if visit.is_live:
             outcome.warn(*self._checks.warnings(lease, store, visit.home))
+
+    def _look_at_changes(self, visit: Visit, store: Store) -> None:
+        lease, outcome = visit.lease, visit.outcome
+        if store.name.kind == "conversation" or not store.has_database():
+            return
+        with store.database() as db:
+            for row in table.of_source(db, lease.id):
+                is_watched = not outcome.has_shrunk and (visit.is_live or outcome.migration)
+                if row.state == "live" and is_watched:
+                    warnings = losses.warnings(self._context, db, lease, row)
+                    outcome.warn(*warnings)
+                    outcome.has_shrunk = bool(warnings)
+                self._secrets.warn(db, lease, row, outcome)

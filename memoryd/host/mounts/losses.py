@@ -1,42 +1,32 @@
 """Warning of a task that has taken much out of its store."""
 
-from contextlib import suppress
-
 from memoryd.host.state.context import Context
-from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import groups, thinning
 from memoryd.model.events import Event
 from memoryd.model.units import quoted, show_size
 from memoryd.store import blobs
 from memoryd.store.changes import files as changed_files
-from memoryd.store.changes import table
 from memoryd.store.changes.files import Step
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
 from memoryd.store.history.read import History
-from memoryd.store.store import Store
 
 
-def warning(context: Context, snapshots: Snapshots, store: Store, lease: Lease) -> list[str]:
+def warnings(context: Context, db: Database, lease: Lease, change: ChangeRow) -> list[str]:
     """Say so if the store has shrunk sharply by the lease's change."""
-    if store.name.kind == "conversation" or not store.has_database():
+    history, steps = History(db), changed_files.steps(db, change.seq)
+    if all(_growth(history, step) >= 0 for step in steps):
         return []
-    with suppress(*FAULTS), snapshots.history(store) as history:
-        if (change := table.current(history.db, lease.id)) is None:
-            return []
-        steps = changed_files.steps(history.db, change.seq)
-        if all(_growth(history, step) >= 0 for step in steps):
-            return []
-        before, after = _sizes(history, steps)
-        if lost := thinning.shrinkage(before, after):
-            path, old, new = lost
-            undo = f"memoryd revert {quoted(lease.store)} {change.id}"
-            fields = {"lease": lease.id, "task": lease.task, "before": old, "after": new}
-            context.emit(Event.SHRANK, store.name, **fields, undo=undo)
-            what = f"{path} in {store.name}" if path else store.name
-            how = f"shrank from {show_size(old)} to {show_size(new)}" if new else "was emptied"
-            return [f"{what} {how} during this task. To undo that, run: {undo}"]
-    return []
+    if (lost := thinning.shrinkage(*_sizes(history, steps))) is None:
+        return []
+    path, old, new = lost
+    undo = f"memoryd revert {quoted(lease.store)} {change.id}"
+    fields = {"lease": lease.id, "task": lease.task, "before": old, "after": new}
+    context.emit(Event.SHRANK, lease.store, **fields, undo=undo)
+    what = f"{path} in {lease.store}" if path else lease.store
+    how = f"shrank from {show_size(old)} to {show_size(new)}" if new else "was emptied"
+    return [f"{what} {how} during this task. To undo that, run: {undo}"]
 
 
 def _growth(history: History, step: Step) -> int:

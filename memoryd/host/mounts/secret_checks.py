@@ -1,11 +1,9 @@
 """What a policy on secrets comes to when a lease ends."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 from memoryd.host.state.context import Context
-from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.outcome import Outcome
@@ -14,7 +12,9 @@ from memoryd.model.changes import State
 from memoryd.model.events import Event
 from memoryd.model.secrets import Secret
 from memoryd.model.units import quoted
-from memoryd.store.changes import held, secrets, table
+from memoryd.store.changes import held, secrets
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
 from memoryd.store.store import Store
 
 _MOST_TOLD = 10
@@ -47,19 +47,15 @@ class SecretChecks:
             outcome.add(decided.migration)
             outcome.warn(*decided.warnings)
 
-    def warn(self, store: Store, lease: Lease, outcome: Outcome) -> None:
-        if self._context.settings.policy_of(store.name).secrets == "off":
-            return
-        if store.name.kind == "conversation" or not store.has_database():
+    def warn(self, db: Database, lease: Lease, change: ChangeRow, outcome: Outcome) -> None:
+        if self._context.settings.policy_of(lease.name).secrets == "off":
             return
         erase = f"`memoryd erase {quoted(lease.store)} --text -`"
         advice: dict[State, str] = {"live": f"It is live. Revoke it, and erase it with {erase}"}
         if not lease.is_screened:
             advice["held"] = "It isn't live, unless that change is approved"
-        with suppress(*FAULTS), store.database() as db:  # The snapshot has warned of that.
-            for state, what_now in advice.items():
-                if row := table.current(db, lease.id, state):
-                    self._tell(lease, outcome, secrets.of_change(db, row), what_now)
+        if what_now := advice.get(change.state):
+            self._tell(lease, outcome, secrets.of_change(db, change), what_now)
 
     def _tell(self, lease: Lease, outcome: Outcome, found: list[Secret], advice: str) -> bool:
         """Returns whether any of it is news."""

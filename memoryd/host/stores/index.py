@@ -41,6 +41,7 @@ class Indexed(NamedTuple):
     trashed: float | None
     trashed_boot: str | None
     trashed_uptime: float | None
+    resolved: float | None
     held: int | None
     had_files: bool
     missed: bool
@@ -65,6 +66,7 @@ class Sums(NamedTuple):
 
 
 _DISK = "disk_files", "disk_database", "disk_conflicts", "disk_other"
+_SCANNED = "used", "ahead", "pinned", "files", "bytes", "conflicts", "resolved", *_DISK
 _COLUMNS = ", ".join(Indexed._fields)
 
 
@@ -251,12 +253,12 @@ class Index:
         with self._catalog.write(durable=False) as db:
             db.execute("UPDATE stores SET resolved = ?, disk_conflicts = ? WHERE name = ?", values)
 
-    def size_warning(self, name: StoreName) -> list[str]:
-        row, limit = self.row(name), self._context.settings.limits.store_size
-        if not (limit and row and row.bytes > limit):
+    def size_warning(self, name: StoreName, size: int) -> list[str]:
+        limit = self._context.settings.limits.store_size
+        if not (limit and size > limit):
             return []
         return [
-            f"{name} holds {show_size(row.bytes)}, past limits.store_size "
+            f"{name} holds {show_size(size)}, past limits.store_size "
             f"({show_size(limit)}). Nothing is deleted."
         ]
 
@@ -271,15 +273,16 @@ class Index:
             open_conflicts, resolved = 0, 0
         self._tell_if_oversized(store.name, before.bytes if before else 0, scan.bytes)
         values = used, ahead, store.is_pinned(), len(scan.files), scan.bytes, open_conflicts
-        disk = disk_use.of_store(store, scan)
+        found = dict(
+            zip(_SCANNED, (*values, resolved, *disk_use.of_store(store, scan)), strict=True)
+        )
         with self._catalog.write(durable=False) as db:
             self.locate(store)
-            db.execute(
-                f"""UPDATE stores SET used = ?, ahead = ?, pinned = ?, files = ?, bytes = ?,
-                    conflicts = ?, resolved = ?, ({", ".join(_DISK)}) = (?, ?, ?, ?)
-                    WHERE name = ?""",
-                (*values, resolved, *disk, str(store.name)),
-            )
+            row = self.row(store.name)
+            # To name a column is to write its indexes too.
+            if new := {key: each for key, each in found.items() if getattr(row, key) != each}:
+                sql = f"UPDATE stores SET {' = ?, '.join(new)} = ? WHERE name = ?"
+                db.execute(sql, (*new.values(), str(store.name)))
 
     def grow(self, store: Location, files: int, size: int) -> None:
         """After a look at a few files. The next scan makes the figures exact."""

@@ -170,7 +170,7 @@ class Snapshots:
         return [
             *warnings,
             *scan.warnings(store),
-            *self._index.size_warning(store.name),
+            *self._index.size_warning(store.name, scan.bytes),
             *(
                 f"{store.files_path}/{path} isn't covered by history: {why}."
                 for path, why in not_covered.items()

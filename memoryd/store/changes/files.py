@@ -37,7 +37,7 @@ def text_of(db: Database, file: File | None) -> bytes | None:
         return b""
     if blobs.size(db, file.blob) > merge.MAX_SIZE:
         return None
-    content = b"".join(blobs.raw_chunks(db, file.blob))
+    content = blobs.raw_content(db, file.blob)
     return content if merge.is_text(content) else None
 
 
@@ -59,9 +59,8 @@ def steps(db: Database, change: int | None = None) -> list[Step]:
     return _steps(db, "1") if change is None else _steps(db, "change = ?", change)
 
 
-def changes_of(db: Database, path: str) -> set[int]:
-    rows = db.read("SELECT change FROM changed_files WHERE path = ?", os.fsencode(path))
-    return {change for (change,) in rows}
+def has_path(db: Database, change: int, path: str) -> bool:
+    return bool(_steps(db, "change = ? AND path = ?", change, os.fsencode(path)))
 
 
 def last_live(db: Database, path: str) -> bytes | None:

@@ -1,8 +1,9 @@
 """The table `changes`."""
 
 import json
+import math
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from memoryd.model.changes import Actor, State
@@ -81,6 +82,10 @@ def current(db: Database, source: str, state: State = "live") -> ChangeRow | Non
     return max(found, key=lambda row: row.seq, default=None)
 
 
+def of_source(db: Database, source: str) -> list[ChangeRow]:
+    return _rows(db, "source = ?", source)
+
+
 def touch(
     db: Database, actor: Actor, now: float, tasks: Iterable[str] = (), state: State = "live"
 ) -> ChangeRow:
@@ -138,9 +143,14 @@ def known(db: Database, seq: int) -> dict[str, int]:
     return found
 
 
-def with_known(db: Database) -> list[int]:
-    """Oldest first."""
-    return [seq for (seq,) in db.read("SELECT seq FROM changes WHERE known NOT NULL ORDER BY at")]
+def every_known(db: Database) -> Iterator[tuple[int, dict[str, int]]]:
+    """The same for each change that has any, newest first. Those not asked for aren't read."""
+    sql = """SELECT at, seq, known FROM changes WHERE (at, seq) < (?, ?) AND known NOT NULL
+             ORDER BY at DESC, seq DESC LIMIT 100"""
+    at, seq = math.inf, 0
+    while rows := db.read(sql, at, seq):
+        yield from ((row["seq"], json.loads(row["known"])) for row in rows)
+        at, seq, _ = rows[-1]
 
 
 def set_known(db: Database, seq: int, authors: Mapping[str, int]) -> None:

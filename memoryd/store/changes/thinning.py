@@ -22,7 +22,7 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
         for row in expired:
             _remove(db, row)
         if expired:
-            known = {n for seq in table.with_known(db) for n in table.known(db, seq).values()}
+            known = {n for _, each in table.every_known(db) for n in each.values()}
             authors.drop_unused(db, oldest, known)
     optional = history.thin(live, policy)
     if not policy.max_size or db.size() <= policy.max_size:

@@ -141,9 +141,10 @@ class Tracker:
         if len(numbers) != len(old):  # Its content is damaged.
             numbers = [UNKNOWN] * len(old)
         carried, gone = changes.carry_over(old, numbers, new)
-        known = self._known(step.path, rows) | gone if None in carried else {}
+        added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
+        known = self._known(step.path, rows, added) | gone if added else {}
         number = UNKNOWN
-        if rows and None in carried:
+        if rows and added:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
@@ -158,13 +159,19 @@ class Tracker:
         for row in rows if gone else ():
             table.set_known(db, row.seq, table.known(db, row.seq) | gone)
 
-    def _known(self, path: str, rows: Sequence[ChangeRow]) -> dict[str, int]:
+    def _known(self, path: str, rows: Sequence[ChangeRow], added: list[bytes]) -> dict[str, int]:
         """The authors of the lines that these changes may only be moving or bringing back."""
-        seqs = [row.seq for row in rows]
+        db = self._db
+        known = {key: n for row in rows for key, n in table.known(db, row.seq).items()}
         if rows and rows[0].cause in _BRING_BACK:
-            on_path = files.changes_of(self._db, path)
-            seqs = [seq for seq in table.with_known(self._db) if seq in on_path] + seqs
-        return {key: n for seq in seqs for key, n in table.known(self._db, seq).items()}
+            wanted = {changes.key_of(line) for line in added if line.strip()} - known.keys()
+            for seq, removed in table.every_known(db):
+                if not wanted:
+                    break
+                if (found := wanted & removed.keys()) and files.has_path(db, seq, path):
+                    known |= {key: removed[key] for key in found}
+                    wanted -= found
+        return known
 
     def _follow_rename(self, row: ChangeRow, gone: Mapping[str, int]) -> None:
         """A running copy's new name goes live before its old one goes."""

@@ -181,8 +181,7 @@ class Changes(Location):
     def _forget_erased_lines(self) -> None:
         """A short line could be guessed from its key, which may outlast every copy of the line."""
         with self.store.database() as db, db.write():
-            for seq in table.with_known(db):
-                known = table.known(db, seq)
+            for seq, known in table.every_known(db):
                 texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
                 keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
                 if known.keys() - keys:

@@ -1,7 +1,7 @@
 """Ranked search: finding the hits that `model.search.ranking` weighs."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from memoryd.model.api.records import Record
 from memoryd.model.search import dates, ranking, variety, words
@@ -26,6 +26,7 @@ class Ranked:
     visible: Visible
     limit: int
     embedder: vectors.Embedder | None
+    _common: dict[str, bool] = field(default_factory=dict)
 
     def find(self, query: str) -> list[Record]:
         """Best first, and each thing once."""
@@ -66,7 +67,7 @@ class Ranked:
 
     def _by_words(self, wanted: list[list[str]], most: int) -> tuple[list[list[Hit]], list[Hit]]:
         """The hits of each rare word, and the best of those that have common ones."""
-        matches = dict.fromkeys('("' + '" OR "'.join(forms) + '")' for forms in wanted)
+        matches = dict.fromkeys(map(_any_of, wanted))
         common = list(filter(self._is_common, matches))
         rare = [match for match in matches if match not in common]
         by_word = list(map(self._of_rare, rare))
@@ -81,12 +82,20 @@ class Ranked:
         return by_word, together
 
     def _by_pairs(self, query: str) -> list[list[Hit]]:
-        matches = (f'"{pair}"' for pair in words.pairs(query))
+        """Two common words are slow to find side by side, and say little there."""
+        telling = (
+            pair
+            for pair in words.pairs(query)
+            if not all(self._is_common(_any_of([word])) for word in pair.split())
+        )
+        matches = (f'"{pair}"' for pair in telling)
         rare = (match for match in matches if not self._is_common(match))
         return [ranking.scaled(self._of_rare(match), ranking.PAIR) for match in rare]
 
     def _is_common(self, match: str) -> bool:
-        return word_index.has_more_than(self.table.db, match, _COMMON)
+        if match not in self._common:
+            self._common[match] = word_index.has_more_than(self.table.db, match, _COMMON)
+        return self._common[match]
 
     def _of_rare(self, match: str) -> list[Hit]:
         if not (hits := self._hits(match, _COMMON)):
@@ -114,3 +123,7 @@ class Ranked:
         turns = self.table.turns(in_episodes, self.visible) if in_episodes else []
         turns += passages.turns(self.table.db, in_files) if in_files else []
         return self.table.standing_alone(alone) if alone else [], turns
+
+
+def _any_of(forms: list[str]) -> str:
+    return '("' + '" OR "'.join(forms) + '")'
