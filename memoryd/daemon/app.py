@@ -45,7 +45,7 @@ def serve(flags: settings.Flags) -> None:
     # Long work in one thread must not hold up the others: not by a collection that walks every
     # module, and not by keeping the interpreter for the usual 5 ms at a time.
     gc.freeze()
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0001)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # Each thread would otherwise reserve 8 MB for its stack, and 64 MB for a heap of its own.

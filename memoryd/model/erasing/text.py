@@ -3,6 +3,7 @@
 import re
 import string
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -93,8 +94,7 @@ class Text:
 
     def _is_in_window(self, window: Window) -> bool:
         length = len(self.canonical)
-        is_long = len(window.data) > _WORTH_SIFTING
-        if window.is_binary and is_long and not (window.declared or window.utf32):
+        if window.is_binary and not (window.declared or window.utf32) and self._sifts(window):
             narrow, wide, high = self._sieves
             likely = [spellings.decode(narrow.sift(window.data))]
             if high.passes(window.data[::2]) or high.passes(window.data[1::2]):
@@ -102,6 +102,15 @@ class Text:
             if not any(map(self._is_in_decoded, likely)):
                 return False
         return any(map(self._is_in_decoded, window.decodings(length)))
+
+    def _sifts(self, window: Window) -> bool:
+        """Making the sieves takes a while, so that waits until there is enough to pay for it."""
+        self._met["bytes"] += len(window.data)
+        return self._met["bytes"] > _WORTH_SIFTING
+
+    @cached_property
+    def _met(self) -> Counter[str]:
+        return Counter()
 
     @cached_property
     def _sieves(self) -> tuple["_Sieve", "_Sieve", "_Sieve"]:

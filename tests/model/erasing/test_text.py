@@ -244,3 +244,12 @@ def test_a_host_on_release_0_1_gets_marks_that_it_understands():
 def test_a_path_matches_composed_or_not(given, stored):
     found = Erasure.of(Erase("coder", path=given)).path([f"{stored}/a.md"])
     assert goes_with(f"{stored}/a.md", given) and goes_with(f"{stored}/a.md", found)
+
+
+@pytest.mark.parametrize("ignore_case", [False, True])
+@pytest.mark.parametrize(("text", "spelled"), [*SAME, *OTHER_CASE])
+def test_sifting_binary_data_loses_no_match(text, spelled, ignore_case):
+    practised = Text(text, ignore_case)
+    assert not practised.is_in(Content.of(bytes([0, 255]) * 150_000))
+    for data in raw(spelled) + b"\0\0", b"\0\x01\xfe\xff" + raw(spelled), b"\0" + raw(spelled):
+        assert practised.is_in(Content.of(data)) == Text(text, ignore_case).is_in(Content.of(data))
