@@ -14,7 +14,7 @@ from tests.support.needs import PROJECT
 MIGRATIONS = {"catalog.db": catalog.MIGRATIONS, "store.db": schema.MIGRATIONS}
 OWNERS = {
     "catalog.db": {
-        "copies": "host/mounts/copy_table.py",
+        "copies": "host/mounts/copies/table.py",
         "events": "host/state/event_log.py",
         "handovers": "host/mounts/handovers.py",
         "leases": "host/state/leases.py",
@@ -35,7 +35,7 @@ OWNERS = {
         "bases": "store/merge/bases.py",
         "blobs": "store/blobs.py",
         "chunks": "store/blobs.py",
-        "copies": "host/mounts/copy_table.py",
+        "copies": "host/mounts/copies/table.py",
         "counts": "store/records/table.py",
         "debts": "store/files/pending_writes.py",
         "displaced": "store/files/displaced.py",

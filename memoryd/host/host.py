@@ -25,21 +25,21 @@ from memoryd.host.changes.read import ChangeReader
 from memoryd.host.changes.revert import Reverter
 from memoryd.host.changes.review import Review
 from memoryd.host.mounts.begin import Mounter
-from memoryd.host.mounts.copies import Copies
-from memoryd.host.mounts.copy_merge import CopyMerger
-from memoryd.host.mounts.copy_modes import CopyMode, ReadonlyMode, ReviewMode
-from memoryd.host.mounts.copy_table import CopyTable
+from memoryd.host.mounts.checks.quick_checks import QuickChecks
+from memoryd.host.mounts.checks.secret_checks import SecretChecks
+from memoryd.host.mounts.copies.erased import ErasureFilter
+from memoryd.host.mounts.copies.lifecycle import Copies
+from memoryd.host.mounts.copies.merge import CopyMerger
+from memoryd.host.mounts.copies.table import CopyTable
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
-from memoryd.host.mounts.erased import ErasureFilter
 from memoryd.host.mounts.handovers import Handovers
-from memoryd.host.mounts.in_place_modes import DirectMode, LinkMode
 from memoryd.host.mounts.migration import Migrator
-from memoryd.host.mounts.mode import Mode
-from memoryd.host.mounts.quick_checks import QuickChecks
+from memoryd.host.mounts.modes.base import Mode
+from memoryd.host.mounts.modes.by_copy import CopyMode, ReadonlyMode, ReviewMode
+from memoryd.host.mounts.modes.in_place import DirectMode, LinkMode
 from memoryd.host.mounts.recovery import Recovery
 from memoryd.host.mounts.reuse import Clearer
-from memoryd.host.mounts.secret_checks import SecretChecks
 from memoryd.host.mounts.task_files import TaskFiles
 from memoryd.host.mounts.watched import Writes
 from memoryd.host.records.embedding_job import Meaning

@@ -15,7 +15,7 @@ TARGETS = {
     "describe a store": "memoryd.host.admin.status:Inventory._fresh",
     "empty one from the trash": "memoryd.host.admin.trash:Trash._destroy_one",
     "answer a mount": "memoryd.host.mounts.begin:Mounter._reply",
-    "remove merged files": "memoryd.host.mounts.copy_modes:remove_files_at_rest",
+    "remove merged files": "memoryd.host.mounts.modes.by_copy:remove_files_at_rest",
     "move a tree": "memoryd.fs.tree:move_tree",
     "notice writes": "memoryd.host.mounts.watched:Writes.refresh",
     "write a prompt": "memoryd.host.mounts.task_files:TaskFiles.write",

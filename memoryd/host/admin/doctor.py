@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from memoryd import fs
-from memoryd.host.mounts import homes, quick_checks
+from memoryd.host.mounts import homes
+from memoryd.host.mounts.checks import quick_checks
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain

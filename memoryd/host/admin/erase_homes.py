@@ -15,10 +15,10 @@ from memoryd import fs
 from memoryd.fs.shrink import shrink
 from memoryd.host.admin import erase_leftovers
 from memoryd.host.mounts import homes
-from memoryd.host.mounts.copies import Copies, fingerprint
-from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts.copies.erased import ErasureFilter
+from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint
+from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.end import Mounts
-from memoryd.host.mounts.erased import ErasureFilter
 from memoryd.host.mounts.handovers import Handover, Handovers
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.mounts.provenance import Provenance

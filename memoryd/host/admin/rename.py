@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from memoryd.host.admin.erase import Eraser
-from memoryd.host.mounts.copy_table import CopyTable
+from memoryd.host.mounts.copies.table import CopyTable
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.state.context import Context

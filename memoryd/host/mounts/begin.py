@@ -9,10 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 from memoryd import fs
-from memoryd.host.mounts import homes, ownership, provenance, quick_checks
+from memoryd.host.mounts import homes, ownership, provenance
+from memoryd.host.mounts.checks import quick_checks
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
-from memoryd.host.mounts.mode import Beginning, Mode
+from memoryd.host.mounts.modes.base import Beginning, Mode
 from memoryd.host.mounts.request import lease_for, shared_leases, under_policy
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.mounts.task_files import TaskFiles

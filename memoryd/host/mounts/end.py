@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from memoryd import fs
-from memoryd.host.mounts import losses, quick_checks
-from memoryd.host.mounts.copy_table import CopyTable
+from memoryd.host.mounts.checks import losses, quick_checks
+from memoryd.host.mounts.checks.secret_checks import SecretChecks
+from memoryd.host.mounts.copies.table import CopyTable
 from memoryd.host.mounts.ending import Ending
-from memoryd.host.mounts.mode import Mode, Visit
+from memoryd.host.mounts.modes.base import Mode, Visit
 from memoryd.host.mounts.provenance import Provenance
-from memoryd.host.mounts.secret_checks import SecretChecks
 from memoryd.host.mounts.task_files import TaskFiles
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space

@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 from memoryd import fs
 from memoryd.host.mounts import homes
 from memoryd.host.mounts.handovers import Handover, Handovers
-from memoryd.host.mounts.mode import Beginning
+from memoryd.host.mounts.modes.base import Beginning
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS

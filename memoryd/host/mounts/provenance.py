@@ -11,7 +11,7 @@ from itertools import islice
 
 from memoryd import fs
 from memoryd.host.mounts import homes
-from memoryd.host.mounts.copy_table import Copy, State
+from memoryd.host.mounts.copies.table import Copy, State
 from memoryd.host.state.lease import Lease
 from memoryd.model.runtimes import Place
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from memoryd.host.mounts.copy_merge import CopyMerger
-from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts.copies.merge import CopyMerger
+from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.handovers import Handovers

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.mounts import homes
-from memoryd.host.mounts.copies import Copies
-from memoryd.host.mounts.copy_table import Copy, CopyTable
+from memoryd.host.mounts.copies.lifecycle import Copies
+from memoryd.host.mounts.copies.table import Copy, CopyTable
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
-from memoryd.host.mounts.mode import Mode, Visit
+from memoryd.host.mounts.modes.base import Mode, Visit
 from memoryd.host.mounts.provenance import Provenance
 from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from memoryd import fs
 from memoryd.host.mounts.end import Mounts
-from memoryd.host.mounts.mode import Mode, Watched
+from memoryd.host.mounts.modes.base import Mode, Watched
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases

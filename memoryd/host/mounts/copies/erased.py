@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from memoryd import fs
-from memoryd.host.mounts.copy_table import Copy
+from memoryd.host.mounts.copies.table import Copy
 from memoryd.model.erasing import traces
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure

@@ -7,11 +7,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from memoryd import fs
-from memoryd.host.mounts import passing, provenance
-from memoryd.host.mounts.copies import home_path
-from memoryd.host.mounts.copy_table import Copy, CopyTable, State
+from memoryd.host.mounts import provenance
+from memoryd.host.mounts.copies import passing
+from memoryd.host.mounts.copies.erased import ErasureFilter, Filtered
+from memoryd.host.mounts.copies.lifecycle import home_path
+from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.ending import Ending
-from memoryd.host.mounts.erased import ErasureFilter, Filtered
 from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome

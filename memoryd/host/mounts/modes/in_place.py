@@ -7,7 +7,7 @@ from memoryd import fs
 from memoryd.host.mounts import homes, ownership, provenance
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.migration import Migrator
-from memoryd.host.mounts.mode import Beginning, Visit, Watched
+from memoryd.host.mounts.modes.base import Beginning, Visit, Watched
 from memoryd.host.mounts.provenance import Provenance
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease

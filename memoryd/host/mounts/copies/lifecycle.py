@@ -1,4 +1,4 @@
-"""A copy's way into a home and out of it. `copy_table` has its states, `copy_merge` its merges."""
+"""A copy's way into a home and out of it. `table` has its states, and `merge` its merges."""
 
 import hashlib
 import posixpath
@@ -8,8 +8,8 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.host.mounts import homes, provenance
-from memoryd.host.mounts.copy_table import Copy, CopyTable, State
-from memoryd.host.mounts.erased import ErasureFilter
+from memoryd.host.mounts.copies.erased import ErasureFilter
+from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome

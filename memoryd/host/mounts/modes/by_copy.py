@@ -7,12 +7,12 @@ from typing import ClassVar
 
 from memoryd import fs
 from memoryd.host.mounts import homes, provenance
-from memoryd.host.mounts.copies import Copies, fingerprint, remove_files_at_rest
-from memoryd.host.mounts.copy_merge import CopyMerger
-from memoryd.host.mounts.copy_table import Copy, State
+from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint, remove_files_at_rest
+from memoryd.host.mounts.copies.merge import CopyMerger
+from memoryd.host.mounts.copies.table import Copy, State
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.migration import Migrator
-from memoryd.host.mounts.mode import Beginning, Visit, Watched
+from memoryd.host.mounts.modes.base import Beginning, Visit, Watched
 from memoryd.host.mounts.provenance import Provenance
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome

@@ -1,0 +1,1 @@
+"""What a mount or a release warns of."""
