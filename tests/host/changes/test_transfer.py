@@ -19,11 +19,10 @@ def tasks(tasks):
 
 def damage(daemon, sql):
     daemon.stop()
-    with (
-        closing(schema.open_database(f"{daemon.folder('coder')}/store.db")) as db,
-        db.write() as it,
-    ):
-        assert it.execute(sql).rowcount
+    with closing(schema.open_database(f"{daemon.folder('coder')}/store.db")) as db:
+        db.read("PRAGMA foreign_keys=OFF")
+        with db.write() as connection:
+            assert connection.execute(sql).rowcount
     daemon.start()
 
 
