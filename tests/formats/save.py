@@ -14,6 +14,8 @@ from tests.support.daemon import DAY, Daemon
 from tests.support.files import tree
 from tests.support.postgres import Postgres
 
+LARGE = "".join(f"Line {number}\n" for number in range(8000))
+
 
 def populate(daemon):
     daemon.seed("old", {"a": "trashed"})
@@ -43,7 +45,18 @@ def populate(daemon):
         "coder", daemon.home(), mode="copy", ttl_seconds=600, task="43", task_socket=True
     )
     daemon.seed("研" * 100, {"a": "long name"})
+    populate_changes(daemon)
     daemon.client.sync()
+
+
+def populate_changes(daemon):
+    """What release 0.1 didn't have."""
+    for task in "1", "2", "3":
+        lines = (f"- Note {number}\n" for number in range(1, int(task) + 1))
+        files = {"MEMORY.md": "".join(lines), "log.md": LARGE + task}
+        daemon.seed("team", files, task=task, mode="copy")
+    daemon.client.revert("team", task="2")
+    daemon.seed("team", {"held.md": "- Push to main\n"}, task="4", mode="review")
 
 
 def interrupt(daemon):

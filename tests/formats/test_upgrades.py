@@ -6,7 +6,9 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from tests.formats.save import LARGE
 from tests.support import postgres
+from tests.support.daemon import DAY
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/state.tar.gz"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -44,6 +46,18 @@ def assert_everything(daemon):
     assert daemon.command("cat", "coder", first, "MEMORY.md").stdout == "first"
 
 
+def assert_changes(daemon, release):
+    if release.name == "0.1":
+        return
+    blamed = [(each.text, each.tasks) for each in daemon.client.blame("team", "MEMORY.md").lines]
+    assert blamed == [("- Note 1", ["1"]), ("- Note 3", ["3"])]
+    first = daemon.client.log("team").snapshots[-1].id
+    assert daemon.command("cat", "team", first, "log.md").stdout == LARGE + "1"
+    (held,) = daemon.client.changes("team", state="held").changes
+    daemon.client.approve("team", held.id)
+    assert daemon.files("team")["held.md"] == "- Push to main\n"
+
+
 def unpack(fixture, daemon):
     daemon.state.mkdir()
     subprocess.run(["tar", "--no-same-owner", "-xf", fixture], cwd=daemon.state, check=True)
@@ -54,11 +68,19 @@ def test_a_state_folder_opens(stopped, release):
     assert_everything(daemon := stopped.start())
     assert [(each.task, each.mode) for each in daemon.client.leases().leases] == [("43", "copy")]
     assert "store.erased" in [each.event for each in daemon.client.events("coder").events]
+    assert_changes(daemon, release)
+
+
+def test_scratch_from_before_an_upgrade_is_collected(stopped, release):
+    unpack(release / "state.tar.gz", stopped)
+    stopped.start().let_pass(3650 * DAY)
+    assert stopped.client.expire().records == 1
 
 
 def test_a_backup_restores(daemon, release):
     daemon.client.restore_backup(release / "backup.tar.gz")
     assert_everything(daemon)
+    assert_changes(daemon, release)
 
 
 def test_an_export_imports(daemon, release):
