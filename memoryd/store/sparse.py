@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
 _SMALL = 256 * 1024
@@ -64,11 +65,13 @@ class Connection(sqlite3.Connection):
                 self._make_missing(error)
 
     def executemany(self, sql: str, rows: Iterable[Any], /) -> sqlite3.Cursor:
-        if not rows:
+        rest = iter(rows)
+        if (first := next(rest, None)) is None:
             return self.cursor()
+        # A cached statement finds that its table was undone only once it has taken the first row.
         while True:
             try:
-                return super().executemany(sql, rows)
+                return super().executemany(sql, chain([first], rest))
             except sqlite3.OperationalError as error:
                 self._make_missing(error)
 

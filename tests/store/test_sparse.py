@@ -2,12 +2,16 @@
 
 import os
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
+from memoryd.model import records
 from memoryd.model.errors import StorageFailed
 from memoryd.store import blobs, schema, sparse
 from memoryd.store.database import Database
+from memoryd.store.records import hub_queues
+from memoryd.store.records.table import Records
 from tests.benchmarks.harness import NOTES
 
 WHOLE = {part["name"] for part in sparse.schema_of(schema.MIGRATIONS).parts}
@@ -47,6 +51,22 @@ def test_a_table_that_was_undone_is_made_again(db):
     assert db.tables() == set()
     blobs.put(db, os.urandom(400_000))
     assert db.tables() >= WHOLE
+
+
+def test_no_row_is_lost_while_a_table_that_was_undone_is_made_again(db):
+    items = [hub_queues.Outgoing("f", key, None, 0, None, None) for key in (b"a", b"b")]
+    with db.trial():
+        hub_queues.add_outgoing(db, iter(items))
+    hub_queues.add_outgoing(db, iter(items))
+    assert list(hub_queues.outgoing(db)) == items
+
+
+def test_the_first_record_is_found_after_an_earlier_one_was_undone(db):
+    table, record = Records(db, 1), replace(records.blank("a", "fact", 1), text="zebra")
+    with db.trial():
+        table.add(record)
+    table.add(record)
+    assert db.value("SELECT count(*) FROM search WHERE search MATCH 'zebra'") == 1
 
 
 def test_an_unknown_table_is_still_an_error(db):
