@@ -24,7 +24,7 @@ def make_folders(path: str, *, mode: int = 0o700) -> None:
 def move_with_parent(root: Folder, source: str, target: str) -> bool:
     """Rename the source's folder to the target's, if it holds nothing else and that name is free.
 
-    It temporarys making one folder and removing another. Returns whether it could be done.
+    That saves making one folder and removing another. Returns whether it could be done.
     """
     (parent, _, name), new = source.rpartition("/"), target.rpartition("/")[0]
     with suppress(OSError), os.scandir(root.join(parent)) as entries:

@@ -79,9 +79,7 @@ def drop_unused(db: Database) -> None:
     """Those that lie in no run."""
     with db.write() as sql:
         used_up_to = 0
-        for first, last in sorted(
-            map(tuple, db.read("SELECT DISTINCT first, last FROM piece_runs"))
-        ):
+        for first, last in db.read("SELECT DISTINCT first, last FROM piece_runs ORDER BY first"):
             if first > used_up_to + 1:
                 sql.execute("DELETE FROM pieces WHERE id > ? AND id < ?", (used_up_to, first))
             used_up_to = max(used_up_to, last)

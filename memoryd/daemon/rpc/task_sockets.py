@@ -71,8 +71,9 @@ class TaskSockets:
             listener = socket.socket(socket.AF_UNIX)
             listener.bind(f"/proc/self/fd/{folder.fd}/{name}")
             listener.listen()
-            for path in (name, "") if lease.grant.uid is not None else ():
-                folder.chown(path, (lease.grant.uid or 0, -1))
+            if lease.grant.uid is not None:
+                for path in name, "":
+                    folder.chown(path, (lease.grant.uid, -1))
         return listener
 
     def _listen(self, lease: Lease, listener: socket.socket) -> None:

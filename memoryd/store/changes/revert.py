@@ -43,7 +43,8 @@ class Reversal:
         self.before = self._history.tree(head)
         self.after = dict(self.before)
         self._gaps = head.not_covered if head else {}
-        steps = sorted((s for row in self._rows for s in files.steps(self._db, row.seq)), key=_id)
+        steps = [step for row in self._rows for step in files.steps(self._db, row.seq)]
+        steps.sort(key=lambda step: step.id)
         by_path: dict[str, list[Step]] = {}
         # A file seems to go when the store gets a runtime that ignores it.
         for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
@@ -180,10 +181,6 @@ class Reversal:
                 f"To remove those too, revert the change {id}",
             )
         return spared
-
-
-def _id(step: Step) -> int:
-    return step.id
 
 
 def _without(content: bytes, spared: Collection[bytes], added: Counter[bytes]) -> bytes:

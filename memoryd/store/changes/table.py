@@ -161,7 +161,7 @@ def set_known(db: Database, seq: int, authors: Mapping[str, int]) -> None:
 
 def decided_before(db: Database, time: float) -> list[ChangeRow]:
     """Oldest first, and none that is held."""
-    return _rows(db, "at < ? AND state != 'held' ORDER BY at", time)
+    return _rows(db, "at < ? AND state != 'held' ORDER BY at, seq", time)
 
 
 def remove(db: Database, row: ChangeRow) -> None:

@@ -156,8 +156,9 @@ class Tracker:
             authors.forget(db, step.path)
             if rows:
                 self._follow_rename(rows[0], gone)
-        for row in rows if gone else ():
-            table.set_known(db, row.seq, table.known(db, row.seq) | gone)
+        if gone:
+            for row in rows:
+                table.set_known(db, row.seq, table.known(db, row.seq) | gone)
 
     def _known(self, path: str, rows: Sequence[ChangeRow], added: list[bytes]) -> dict[str, int]:
         """The authors of the lines that these changes may only be moving or bringing back."""

@@ -8,6 +8,7 @@ from memoryd.model import changes
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
+from memoryd.model.formats import Cut
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, records, table, unsent
 from memoryd.store.changes.files import File
@@ -115,18 +116,17 @@ class Changes(Location):
         live = authors.tracked(db).get(path)
         return not (live and live.blob == blob)
 
-    def _cut_text(self, plan: Plan, path: str, blob: int) -> list[bytes]:
+    def _cut_text(self, plan: Plan, path: str, blob: int) -> Cut | None:
         with self.store.database() as db:
             is_small = blobs.size(db, blob) <= MOST_CUT
-        cut = plan.cut(path, b"".join(read_in_steps(self.store, blob))) if is_small else None
-        return [cut.content] if cut else []
+        return plan.cut(path, b"".join(read_in_steps(self.store, blob))) if is_small else None
 
     def _remove_files(self, plan: Plan, named: set[str], matching: set[int]) -> None:
         with self.store.database() as db, db.write():
             for path, blob in self._versions():
                 if blob and blob in matching and path not in named:
-                    left = self._cut_text(plan, path, blob)
-                    self._cuts[path, blob] = blobs.add(db, left) if left else None
+                    cut = self._cut_text(plan, path, blob)
+                    self._cuts[path, blob] = blobs.add(db, [cut.content]) if cut else None
             self._cut_steps(db, named)
             self._cut_held(db, plan, named)
             self._cut_authors(db, named)

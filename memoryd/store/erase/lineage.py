@@ -168,7 +168,9 @@ class _Search:
     def _take_foreign(self, erasure: Erasure) -> None:
         """This host may not have heard of the rename, and then the file is live by its old name."""
         marks = set(erasure.former)
-        for life in self._lives if marks else ():
+        if not marks:
+            return
+        for life in self._lives:
             for blob in life.blobs:
                 if erasure.former_mark(life.path, self._file(blob).digest) in marks:
                     self._note(life.path, blob)

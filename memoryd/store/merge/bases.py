@@ -13,7 +13,7 @@ from memoryd.store.database import Database
 from memoryd.store.files import read
 
 HUB = "hub"
-"""The source that stands for the hub. Any other is a copy's lease."""
+"""The source that stands for the hub. Any other is a copy's lease, or a held change's id."""
 
 _FEW = 100
 _COLUMNS = "digest, mode, stamp, is_new, moved_to"

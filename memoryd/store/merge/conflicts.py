@@ -278,11 +278,9 @@ def content_folders(top: fs.Folder, *, bases: bool = False) -> list[tuple[str, s
 
     decided = inside(losing_sides.FOLDER)
     holders = [*inside("conflicts"), *(f"{each}/conflict" for each in decided)]
-    found = [(each, f"{each}/files") for each in holders] + [
-        (f"{d}/replaced",) * 2 for d in decided
-    ]
-    if bases:
-        found = [(f"{each}/base",) * 2 for each in holders] + found
+    found = [(f"{each}/base", f"{each}/base") for each in holders] if bases else []
+    found += [(each, f"{each}/files") for each in holders]
+    found += [(f"{each}/replaced", f"{each}/replaced") for each in decided]
     return [(holder, content) for holder, content in found if top.is_folder(content)]
 
 

@@ -109,7 +109,9 @@ def _by_digest(lost: Files, new: Files, staying: Files, found: Successors) -> No
 def _by_likeness(lost: Files, new: Files, staying: Files, found: Successors) -> None:
     scores, taken = _Scores(), set(found.sure.values())
     free = [path for path in sorted(new) if path not in taken]
-    for path in sorted(lost.keys() - found.possible.keys()) if free else ():
+    if not free:
+        return
+    for path in sorted(lost.keys() - found.possible.keys()):
         ranked = sorted(((scores.of(lost[path], new[each]), each) for each in free), reverse=True)
         score, best = ranked[0]
         if score >= ALIKE / 2:

@@ -15,7 +15,8 @@ def collect(table: Records, retention: float, running: Collection[str]) -> int:
     """That of each task which isn't running, and has written none for `retention` seconds."""
     count, dues = 0, [table.now + min(retention or _LONGEST_WAIT, _LONGEST_WAIT)]
     with table.db.write():
-        for scope, updated in table.last_scratch_writes().items() if retention else ():
+        last_writes = table.last_scratch_writes() if retention else {}
+        for scope, updated in last_writes.items():
             # With no task it is an agent's own, and its bound limits it.
             if (task := json.loads(scope)[1]) is None or task in running:
                 continue

@@ -158,7 +158,12 @@ class Writer:
         return self._table.clear(step.layer, self.scope(step.layer), step.category, step.episode)
 
     def step(self, step: api.Step) -> Written:
-        if step.op in ("add", "update"):
-            return self.add(step) if step.op == "add" else self.update(step)
-        (self.forget if step.op == "forget" else self.clear)(step)
+        if step.op == "add":
+            return self.add(step)
+        if step.op == "update":
+            return self.update(step)
+        if step.op == "forget":
+            self.forget(step)
+        else:
+            self.clear(step)
         return Written(step.id)
