@@ -25,7 +25,8 @@ _PARTS = re.compile(
     rb"(?P<indent>[ \t>]*)(?:(?P<mark>#{1,6}|[-*+]|\xe2\x80\xa2|\d{1,9}[.)])(?:[ \t]+|$))?"
 )
 _LABEL = re.compile(rb"(\*\*|__|)(.*?)(:?\1:?|\1\xef\xbc\x9a)", re.DOTALL)
-_SECTION = re.compile(rb"\[[^][]+\]")
+_SECTION = re.compile(rb"\[[^][]+\](?:[ \t]*[;#].*)?")
+_STARS = re.compile(rb"(\*+) +")
 _FENCE = re.compile(rb"[ \t>]*(?:`{3,}(?!.*`)|~{3,})")
 _UNDERLINE = re.compile(rb"[ \t]*(?:=+|-{2,})[ \t]*")
 _TABLE_RULE = re.compile(rb"(?=.*\|)(?=.*-)[ \t|:-]+")
@@ -42,19 +43,21 @@ class _Line:
     """A heading's or an item's."""
     prefix: bytes
     words: bytes
+    is_heading: bool
 
     @classmethod
-    def of(cls, text: bytes) -> Self:
+    def of(cls, text: bytes, *, is_org: bool) -> Self:
+        if is_org and (stars := _STARS.match(text)):
+            return cls(b"", stars[1], stars[0], text[stars.end() :].rstrip(), is_heading=True)
         parts = _PARTS.match(text)
         assert parts is not None
-        return cls(parts["indent"], parts["mark"] or b"", parts[0], text[parts.end() :].rstrip())
+        mark, words = parts["mark"] or b"", text[parts.end() :].rstrip()
+        return cls(parts["indent"], mark, parts[0], words, is_heading=mark.startswith(b"#"))
 
     @property
-    def level(self) -> int:
-        """A heading's, or else 0."""
-        if self.mark.startswith(b"#"):
-            return len(self.mark)
-        return int(not self.prefix and bool(_SECTION.fullmatch(self.words)))
+    def is_section(self) -> bool:
+        """Whether it is a line such as `[server]`."""
+        return not self.prefix and bool(_SECTION.fullmatch(self.words))
 
     @property
     def label(self) -> tuple[bytes, bytes, bytes]:
@@ -67,11 +70,17 @@ class _Line:
         return not self.mark and bool(self.label[2])
 
     def holds(self, below: "_Line", *, is_adjacent: bool) -> bool:
-        """Whether the next line that stays is one of its own."""
-        if self.level:
-            return not 0 < below.level <= self.level
+        """Whether the next line that stays is one of its own.
+
+        Only a heading of the same kind ends a heading's lines. Below `[server]`, a line that
+        begins with `#` is a comment.
+        """
+        if self.is_section:
+            return not below.is_section
+        if self.is_heading:
+            return not (below.is_heading and self.mark.startswith(below.mark))
         depth, its_depth = len(self.indent.expandtabs(4)), len(below.indent.expandtabs(4))
-        if its_depth != depth or self.mark or below.level:
+        if its_depth != depth or self.mark or below.is_heading:
             return its_depth > depth
         if self.is_label:
             return not (below.is_label and below.label[0] == self.label[0])
@@ -79,12 +88,12 @@ class _Line:
 
     def stand_in(self, *, is_yaml: bool) -> bytes:
         opening, words, closing = self.label
-        if self.level and not self.mark:
+        if self.is_section:
             return b"[%s]" % stand_in(self.words).strip(b"[]")
         return self.prefix + opening + stand_in(words, b"'" if is_yaml else b"") + closing
 
 
-def remove(content: bytes, spans: list[Span]) -> Cut:
+def remove(content: bytes, spans: list[Span], *, is_org: bool = False) -> Cut:
     """Without the lines that the spans touch."""
     runs = lines_at(content, spans, is_prose=True)
     doomed = [line for start, end in runs for line in _lines(content, start, end)]
@@ -96,9 +105,9 @@ def remove(content: bytes, spans: list[Span]) -> Cut:
         for first, last, _ in _lines(content, end, position):
             is_adjacent = False
             if content[first:last].strip(b" \t>"):
-                below, is_adjacent = _Line.of(content[first:last]), first == end
+                below, is_adjacent = _Line.of(content[first:last], is_org=is_org), first == end
                 break
-        text, line = content[start:stop], _Line.of(content[start:stop])
+        text, line = content[start:stop], _Line.of(content[start:stop], is_org=is_org)
         first, last, _ = next(_lines(content, end, len(content)), (0, 0, 0))
         is_yaml = bool(front and start < front.end())
         is_title = _UNDERLINE.fullmatch(content, first, last) and not (line.mark or is_yaml)
@@ -113,7 +122,7 @@ def remove(content: bytes, spans: list[Span]) -> Cut:
         position = start
         if left:
             parts.append(left + content[stop:end])
-            below, is_adjacent = _Line.of(left), True
+            below, is_adjacent = _Line.of(left, is_org=is_org), True
         elif LINE_END.match(content, stop) and (size := _separator_before(content, start)):
             # To most programs a separator ends no line, so it goes and the real end stays.
             parts.append(content[stop:end])

@@ -85,6 +85,9 @@ class Org(Lines):
 
     outline = read
 
+    def remove(self, content: bytes, spans: list[Span]) -> Cut | None:
+        return outline_cuts.remove(content, spans, is_org=True)
+
 
 class Settings(Lines):
     """Lines of `key=value`, perhaps in sections. A merge mustn't give one key two values."""

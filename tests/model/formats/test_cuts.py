@@ -197,3 +197,20 @@ def test_yaml_keeps_every_other_value_under_its_own_keys(value, flow, unicode):
         value, default_flow_style=flow, allow_unicode=unicode, sort_keys=False, width=10
     )
     assert leaves(yaml.safe_load(cut("a.yaml", content))) == leaves(expected(value))
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after"),
+    [
+        ("a.org", "* Al\ntea\n* Elm\nfigs\n", "* Al\ntea\n* [?]\nfigs\n"),
+        ("a.org", "* Al\n** Elm\n# c\n- figs\n", "* Al\n** [?]\n# c\n- figs\n"),
+        ("a.org", "* Al\n* Elm\n** Diet\n", "* Al\n* [?]\n** Diet\n"),
+        ("a.org", "* Al\n** Elm\n* Bo\n", "* Al\n* Bo\n"),
+        ("a.ini", "[al]\n[Elm]\n# c\nk=2\n", "[al]\n[?]\n# c\nk=2\n"),
+        ("a.ini", "[al]\n[Elm] ; c\nk=2\n", "[al]\n[erased]\nk=2\n"),
+        ("a.ini", "[al]\n[Elm]\n[bo] ; c\n", "[al]\n[bo] ; c\n"),
+        ("a.md", "# Al\n# Elm\n[photo]\nfigs\n", "# Al\n# [?]\n[photo]\nfigs\n"),
+    ],
+)
+def test_lines_below_an_erased_heading_do_not_fall_to_the_one_above(path, before, after):
+    assert cut(path, before) == after
