@@ -46,13 +46,20 @@ class Tools(Bound[Via_co]):
             raise InvalidArgument(f"there is no tool {unknown[0]!r}; there are {', '.join(NAMES)}.")
         self._connection = store._connection
         self._stores = {"agent": store} | ({"user": user} if user else {})
-        further = {
-            e: writes for e, writes in (shared or {}).items() if not user or e.name != user.name
-        }
-        self._stores |= {each.name: each for each in further}
-        self._read_only = {each.name for each, writes in further.items() if not writes}
+        self._read_only: set[str] = set()
+        for each, writes in (shared or {}).items():
+            if user and each.name == user.name:
+                continue
+            # A store that is named agent or user must not get what is meant for those two.
+            if each.name in ("agent", "user"):
+                each = Store(each._connection, f"{each.name}/default", each._caller)
+            self._stores[each.name] = each
+            if not writes:
+                self._read_only.add(each.name)
         self._extractor = extractor
-        off = {*without, *(() if extractor and extractor.mode == "agentic" else ["manage_memory"])}
+        off = set(without)
+        if not (extractor and extractor.mode == "agentic"):
+            off.add("manage_memory")
         self.names = [n for n in NAMES if n not in off and (n == "recall" or not read_only)]
         """The tools that are on."""
 
@@ -188,7 +195,7 @@ class Tools(Bound[Via_co]):
 
     def _parameters(self, name: str) -> type[BaseModel]:
         targets = tuple(each for each in self._stores if each not in self._read_only)
-        hidden = ("self",) if targets[1:] else ("self", "about")
+        hidden = ("self",) if len(targets) > 1 else ("self", "about")
         fields: dict[str, Any] = {
             each.name: (each.annotation, ... if each.default is each.empty else each.default)
             for each in inspect.signature(_definition(name)).parameters.values()

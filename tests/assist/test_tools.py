@@ -33,6 +33,16 @@ def test_a_fact_about_the_user_is_shared_and_says_who_wrote_it(client, tools):
     assert other.recall("tea tabs") == f"- [{fact.id}] Prefers tea ({fact.at[:10]})"
 
 
+@pytest.mark.parametrize(("about", "owner"), [("agent", "coder"), ("user", "@alice")])
+def test_a_shared_store_named_agent_or_user_gets_only_its_own_facts(client, about, owner):
+    shared = client.store(about)
+    tools = Tools(client.store("coder"), user=client.store("@alice"), shared={shared: True})
+    tools.call("remember", {"text": "Private", "about": about})
+    tools.call("remember", {"text": "For all", "about": f"{about}/default"})
+    assert [each.text for each in client.store(owner).facts.all()] == ["Private"]
+    assert [each.text for each in shared.facts.all()] == ["For all"]
+
+
 def test_bad_arguments_store_nothing(daemon, tools):
     extras = [{"store": "reviewer"}, {"agent": "boss"}, {"about": "@bob"}, {"expires_in": "soon"}]
     for arguments in "{", "[]", {}, {"text": " "}, *({"text": "a"} | each for each in extras):
