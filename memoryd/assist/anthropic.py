@@ -90,7 +90,7 @@ class AnthropicMemory(BetaAbstractMemoryTool):
             lines = list(islice(_lines_with(old.encode(), content), _MOST_NAMED))
             if not (old and lines):
                 raise ToolError(replies.not_found(old, command.path))
-            if lines[1:]:
+            if len(lines) > 1:
                 raise ToolError(replies.ambiguous(old, lines))
             content = content.replace(old.encode(), new.encode())
             _write(files, path, content, replace=True)

@@ -41,12 +41,6 @@ _TEMPLATE = (
 """How the lines begin that OpenClaw puts into a new USER.md."""
 
 
-def describe(record: Record, *, with_id: bool) -> str:
-    """A record as one line of text."""
-    id = f"[{lines.cut(record.id)}] " if with_id and record.layer == "fact" else ""
-    return id + lines.content(record)
-
-
 @dataclass(frozen=True)
 class _Source:
     """Memories in the order in which they deserve room, each with the name of its store."""
@@ -150,14 +144,16 @@ class _Page:
 
     def _add(self, store: str, record: Record, most: float) -> None:
         heading = self._heading(store, record)
-        line = f"- {_escaped(describe(record, with_id=self.with_ids))}\n"
+        label = lines.label(record) if self.with_ids else ""
+        line = f"- {_escaped(label + lines.content(record))}\n"
         gist = store, record.line and record.id, lines.content(record)
         extra = 0 if heading in self._sections else len(heading)
         if not self._sections and len(line) + extra > self.room:
-            heading, extra = ("", 0) if 2 * extra > self.room else (heading, extra)
-            line = (
-                line if len(line) + extra <= self.room else line[: self.room - extra - 4] + "...\n"
-            )
+            # The first memory is cut to fit, rather than leave the page empty.
+            if 2 * extra > self.room:
+                heading, extra = "", 0
+            if len(line) + extra > self.room:
+                line = line[: self.room - extra - 4] + "...\n"
         if gist in self._said or len(line) + extra > most:
             return
         origin = (store, record.source) if record.layer == "file" else heading

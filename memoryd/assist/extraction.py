@@ -141,8 +141,10 @@ class Extractor(Bound[Via_co]):
     def _learn(self, turns: list[Said]) -> Plan[Learned]:
         draft, asked = Draft(), set()
         for part in _in_parts(turns):
-            shown = {str(n): e for n, e in enumerate((yield from self._relevant(part, draft)), 1)}
-            changes = _read((yield Ask(self._model, self._prompt(part, shown))), shown)
+            relevant = yield from self._relevant(part, draft)
+            shown = {str(number): fact for number, fact in enumerate(relevant, 1)}
+            answer = yield Ask(self._model, self._prompt(part, shown))
+            changes = _read(answer, shown)
             asked |= {each.op for each in changes}
             changes = [each for each in changes if each.op in self._allowed]
             if any(each.op == "clear" for each in changes):
@@ -169,8 +171,10 @@ class Extractor(Bound[Via_co]):
         name = self._store.name
         newest = (yield api.List(name, limit=SHOWN + 1, sensitive="omit")).records
         found: list[Record] = []
-        for turn in turns[-40:] if len(newest) > SHOWN else ():
-            found += (yield api.Search(name, turn.text, layer="fact", sensitive="omit")).records
+        if len(newest) > SHOWN:
+            for turn in turns[-40:]:
+                reply = yield api.Search(name, turn.text, layer="fact", sensitive="omit")
+                found += reply.records
         found.sort(key=lambda each: -(each.score or 0))
         terms = {term for turn in turns for term in words.terms(turn.text)}
         written = sorted(draft.written(), key=lambda each: _shared(terms, each.text or ""))[::-1]

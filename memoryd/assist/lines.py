@@ -15,7 +15,7 @@ _BULLET = re.compile(r"^[-*+•] ")
 
 
 def cut(text: str, most: int = LONGEST) -> str:
-    """As one line."""
+    """The text as one line of at most `most` characters."""
     text = " ".join(unseen.without(text.replace("\r", " ")).split())
     return text if len(text) <= most else text[: max(most - 3, 0)] + "..."
 
@@ -32,11 +32,16 @@ def day(record: Record) -> str:
     return f"{'updated ' if is_undated else ''}{record.at[:10]}"
 
 
+def label(record: Record) -> str:
+    """The id of a fact, by which a tool can change it. Other records have no label."""
+    return f"[{cut(record.id)}] " if record.layer == "fact" else ""
+
+
 def result(record: Record) -> str:
     """With its id if it can be changed, and with where and when it is from."""
-    id = f"[{cut(record.id)}] " if record.layer == "fact" else ""
     place = [record.id, record.heading] if record.layer == "file" else []
-    return f"- {id}{content(record)} ({cut(', '.join(filter(None, [*place, day(record)])))})"
+    origin = ", ".join(filter(None, [*place, day(record)]))
+    return f"- {label(record)}{content(record)} ({cut(origin)})"
 
 
 def notes(reply: api.RecordList | api.Found) -> list[str]:

@@ -128,7 +128,7 @@ def _words(part: Any, number: int) -> str | None:
 
 
 def _time(message: dict[str, Any]) -> tuple[str | None, str | None]:
-    """And its day. From RFC 3339, or from seconds or milliseconds since 1970."""
+    """A message's time and day, from RFC 3339, or from seconds or milliseconds since 1970."""
     given = message.get("timestamp") or message.get("created_at") or message.get("createdAt")
     with suppress(InvalidArgument, ValueError, OverflowError, OSError):
         if isinstance(given, str):

@@ -15,9 +15,8 @@ from memoryd.model.units import printable
 
 _PASSED_ON = "PATH", "HOME", "LANG", "LC_", "TZ", "XDG_", "MEMORYD_", "PYTHON", "PG", "HF_", "SSL_"
 """The daemon outlives this shell, and has no use for its agents' keys."""
-_SWITCH = dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True) | dict.fromkeys(
-    ("0", "false", "f", "no", "n", "off"), False
-)
+_ON = "1", "true", "t", "yes", "y", "on"
+_OFF = "0", "false", "f", "no", "n", "off"
 
 
 def ensure_daemon() -> None:
@@ -45,9 +44,9 @@ def ensure_daemon() -> None:
 
 def _is_on(in_file: object) -> bool:
     value = str(os.environ.get("MEMORYD_AUTOSTART") or in_file).lower()
-    if value not in _SWITCH:
+    if value not in _ON + _OFF:
         raise InvalidArgument(f"the setting autostart is true or false, and not {value!r}.")
-    return _SWITCH[value]
+    return value in _ON
 
 
 def _answers() -> bool:
@@ -58,6 +57,7 @@ def _answers() -> bool:
 
 
 def _through_systemd() -> str | None:
+    """Start an installed unit. Returns how, as the end of a sentence, or None if it didn't."""
     import subprocess
 
     def start(*words: str) -> bool:
@@ -91,12 +91,13 @@ def _through_systemd() -> str | None:
 
 
 def _detached(log: int, log_path: str) -> str | None:
-    """None if another daemon has come first."""
+    """Start one ourselves. Returns how, or None if another daemon has come first."""
     import subprocess
 
     env = {name: value for name, value in os.environ.items() if name.startswith(_PASSED_ON)}
-    for name in {"MEMORYD_CONFIG", "MEMORYD_STATE_DIR"} & {key for key in env if env[key]}:
-        env[name] = os.path.abspath(os.path.expanduser(env[name]))
+    for name in "MEMORYD_CONFIG", "MEMORYD_STATE_DIR":
+        if env.get(name):
+            env[name] = os.path.abspath(os.path.expanduser(env[name]))
     # The runtime folder goes at logout, and another shell may have another.
     env["MEMORYD_SOCKET"] = socket = f"{locations.default_state_dir()}.sock"
     start = os.fstat(log).st_size
@@ -125,7 +126,7 @@ def _detached(log: int, log_path: str) -> str | None:
 
 
 def _link(usual: str, socket: str) -> None:
-    """For a client that looks only in the usual place. A socket there didn't answer."""
+    """Link the usual place to our socket, in place of any dead one, for simple clients."""
     with suppress(OSError):
         if usual != socket:
             if os.path.islink(usual) or (

@@ -37,7 +37,8 @@ def edited(name: str, text: str) -> Iterator[str]:
             note = f"Your text is kept in {file}."
             if is_kept and isinstance(error, MemorydError):
                 raise type(error)(f"{error} {note}") from None
-            output.warn([note] if is_kept else [])
+            if is_kept:
+                output.warn([note])
             raise
         finally:
             if not is_kept:

@@ -77,7 +77,7 @@ def ago(when: str | None) -> str:
 
 
 def screen_width() -> int | None:
-    """None in a pipe."""
+    """The terminal's columns, or None in a pipe."""
     import shutil
 
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
@@ -129,9 +129,11 @@ def content(data: bytes) -> None:
 
 
 def diff(content: str) -> None:
+    if not content:
+        return
     colours = {"+": "green", "-": "red", "@": "cyan"}
     left = 0  # Counted, since an added line that begins with "++ " reads like a file's heading.
-    for line in content.removesuffix("\n").split("\n") if content else ():
+    for line in content.removesuffix("\n").split("\n"):
         heading = left <= 0 and line.startswith(("+++ ", "--- "))
         if hunk := re.match(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@", line):
             left = sum(map(int, hunk.groups("1")))

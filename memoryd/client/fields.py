@@ -47,8 +47,10 @@ def as_parameters(fields: Fields) -> dict[str, Any]:
 
 def lifetime(span: timedelta | float | str | None) -> float | None:
     """A record's lifetime in seconds, or None for one that never expires, as "0" says."""
+    if isinstance(span, timedelta):
+        return span.total_seconds()
     if not isinstance(span, str):
-        return span.total_seconds() if isinstance(span, timedelta) else span
+        return span
     try:
         return parse_duration(span) or None
     except ValueError as error:

@@ -22,7 +22,9 @@ def records_of(reply: api.RecordList) -> Records:
 
 
 def _value(record: Record | None, default: Any) -> Any:
-    return default if record is None else record.body if record.text is None else record.text
+    if record is None:
+        return default
+    return record.body if record.text is None else record.text
 
 
 class StoreView(Bound[Via_co]):

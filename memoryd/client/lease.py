@@ -60,7 +60,7 @@ class AsyncLease(Mounted):
 class Mounting:
     """A mount to await, or to use with `async with`."""
 
-    def __init__(self, connection: AsyncConnection, request: Mount, is_ours: bool = False) -> None:
+    def __init__(self, connection: AsyncConnection, request: Mount, is_ours: bool) -> None:
         self._connection = connection
         self._request = request
         self._is_ours = is_ours
@@ -97,7 +97,8 @@ class MountOperation(Generic[Arguments]):
         def mount(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Lease | Mounting:
             """Mount a store. Pass `pid=None` for a lease that lasts as long as the home."""
             request, connection = self._build(*args, **kwargs), owner._connection
-            if is_ours := "pid" not in kwargs and request.ttl_seconds is None:
+            is_ours = "pid" not in kwargs and request.ttl_seconds is None
+            if is_ours:
                 request = replace(request, pid=os.getpid())
             if request.source_home is not None:
                 store = with_profile(request.store, request.source_home, os.getcwd())

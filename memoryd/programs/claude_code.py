@@ -87,7 +87,7 @@ def _literal(path: str) -> str:
 
 
 def _join_prompts(launch: Launch) -> None:
-    """Of these too it takes only the last."""
+    """Add the user's `--append-system-prompt-file` to ours, since it takes only the last."""
     given, others = arguments.take(launch.theirs, "--append-system-prompt-file")
     if given and (ours := launch.env.get("MEMORYD_PROMPT")):
         try:
@@ -110,16 +110,14 @@ def _join_settings(launch: Launch) -> Table:
         added = settings_files.parse(each, "--settings") if "{" in each else _of_file(each)
         settings = settings_files.merged(settings, added)
     if _is_copy(launch, "settings.json"):
-        rules = table(
-            _anchored(settings_files.peek(f"{launch.own}/settings.json"), launch.own), "permissions"
-        )
+        users = _anchored(settings_files.peek(f"{launch.own}/settings.json"), launch.own)
+        rules = table(users, "permissions")
         moved = {
             key: [e for e in rules.get(key) or () if f"(/{launch.own}/" in str(e)]
             for key in ("deny", "ask", "allow")
         }
-        settings = settings_files.merged(
-            settings, {"permissions": moved} if any(moved.values()) else {}
-        )
+        if any(moved.values()):
+            settings = settings_files.merged(settings, {"permissions": moved})
     servers = table(settings_files.peek(f"{launch.home}/.claude.json"), "mcpServers")
     if names := settings_files.memoryd_servers(servers):  # Headless, it can't ask.
         allowed = {"permissions": {"allow": [f"mcp__{name}" for name in names]}}

@@ -1,7 +1,7 @@
 """Codex, whose notes reach its prompt only through a consolidation that `exec` doesn't wait for.
 
-So its newest notes are added to its instructions. And since a
-consolidation rewrites the whole memory, just one task at a time may begin one.
+So its newest notes are added to its instructions. And since a consolidation rewrites the whole
+memory, just one task at a time may begin one.
 """
 
 import json

@@ -16,7 +16,7 @@ _HINT = "HERMES_ENVIRONMENT_HINT"
 
 class Hermes(Program):
     def prepare(self, task: Task) -> Prepared:
-        """It has no file for this but SOUL.md, which is the user's."""
+        """The block goes into a variable, since the only file for it, SOUL.md, is the user's."""
         return Prepared(env={_HINT: f"{HEADING}\n{task.block}"})
 
     def bypasses(self, home: fs.Folder) -> Iterator[tuple[str, str]]:

@@ -55,7 +55,8 @@ def _is_headless(given: Sequence[str]) -> bool:
     if arguments.has(given, "-i", "--prompt-interactive", "--acp"):
         return False
     has_prompt = any(
-        not (a.startswith("-") or b.startswith("-")) for a, b in pairwise(["", *given])
+        not (before.startswith("-") or word.startswith("-"))
+        for before, word in pairwise(["", *given])
     )
     return has_prompt or arguments.has(given, "-p", "--prompt") or not os.isatty(0)
 

@@ -1,5 +1,6 @@
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -118,6 +119,18 @@ def test_memory_written_in_a_remade_home_is_kept(daemon):
     )
     daemon.command("run", "coder", "--", "sh", "-c", script)
     assert daemon.files("coder") == {"a": "x\n"}
+
+
+def test_a_home_that_was_remade_under_review_is_kept_with_its_memory(daemon, tmp_path):
+    script = (
+        'rm -r "$MEMORYD_HOME"; mkdir -p "$MEMORYD_MEMORY_DIR"; echo x > "$MEMORYD_MEMORY_DIR/a";'
+        'echo "$MEMORYD_HOME"'
+    )
+    done = daemon.command("run", "coder", "--mode", "review", "--", "sh", "-c", script)
+    home = done.stdout.strip()
+    assert f"{home} is kept" in done.stderr
+    assert Path(shutil.move(home, tmp_path / "kept"), "memories/a").read_text() == "x\n"
+    assert daemon.files("coder") == {}
 
 
 @pytest.mark.parametrize(

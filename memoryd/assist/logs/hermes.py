@@ -27,7 +27,8 @@ def is_its(entry: dict[str, Any]) -> bool:
 
 
 def sessions_in(path: str) -> list[dict[str, Any]]:
-    """As an export has them. With no log beside it, reading must not leave one."""
+    """The sessions of a database, in the form that an export has."""
+    # With no write-ahead log beside it, reading must not leave one.
     how = "mode=ro" if os.path.exists(f"{os.path.realpath(path)}-wal") else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?{how}", uri=True)) as db:
@@ -57,7 +58,9 @@ def messages(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             "direct chat with `hermes sessions export --session-id ID FILE`."
         )
     for session in sessions:
-        for message in session["messages"] if isinstance(session["messages"], list) else ():
+        if not isinstance(session["messages"], list):
+            continue
+        for message in session["messages"]:
             if isinstance(message, dict) and _is_spoken(message):
                 yield message | {"content": _content(message)}
 

@@ -154,4 +154,5 @@ def learn(
     learned = extractor.learn(messages)
     if not output.as_json(vars(learned)):
         click.echo(output.text(str(learned)))
-        output.warn([f"Run: memoryd changes review {quoted(store)}"] if learned.held else [])
+        if learned.held:
+            output.warn([f"Run: memoryd changes review {quoted(store)}"])

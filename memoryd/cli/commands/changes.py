@@ -190,7 +190,8 @@ def _review_all(store: str | None) -> dict[str, list[dict[str, str]]]:
                 output.warn([str(error)])
                 outcome = "failed"
             click.echo()
-        outcomes.get(outcome, outcomes["skipped"]).append({"store": change.store, "id": change.id})
+        counted_as = "skipped" if outcome == "quit" else outcome
+        outcomes[counted_as].append({"store": change.store, "id": change.id})
     counts = ", ".join(f"{len(each)} {name}" for name, each in outcomes.items() if each)
     output.say(f"{counts}." if waiting else "No changes are held.")
     return outcomes
@@ -224,7 +225,7 @@ def _review_one(listed: api.changes.ChangeInfo, position: str) -> str:
 
 
 def _ask(position: str) -> str:
-    """No answer is the default, so that a stray Enter decides nothing."""
+    """There is no default answer, so that a stray Enter decides nothing."""
     while True:
         try:
             typed = click.prompt(f"\n[{position}] (a)pprove, (r)eject, (s)kip or (q)uit")

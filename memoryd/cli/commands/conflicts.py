@@ -90,7 +90,7 @@ def resolve(store: str, id: tuple[str, ...], every: bool, keep: Keep | None, edi
     The start of an id is enough. If one of several can't be decided, the others still are.
 
     \b
-    Example:
+    Examples:
       memoryd conflicts resolve coder 3fa9c1d27b04 --keep conflict
       memoryd conflicts resolve coder --all --keep merge
       memoryd conflicts resolve coder 3fa9 --edit

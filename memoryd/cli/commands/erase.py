@@ -1,4 +1,4 @@
-"""erase."""
+"""The command erase."""
 
 import sys
 from typing import Any
@@ -28,7 +28,8 @@ from memoryd.model.units import counted
 def erase(everywhere: bool, yes: bool, dry_run: bool, **parameters: Any) -> None:
     """Destroy a store, or a path or a text in it, for good.
 
-    It reaches live files, history, conflicts, the trash and the store's conversations.
+    It reaches live files, records, history, changes, conflicts, the trash and the store's
+    conversations.
 
     \b
     Examples:

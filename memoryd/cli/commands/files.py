@@ -19,7 +19,7 @@ _LARGEST = 4 << 20
 
 
 def _read(store: str, snapshot: str, path: str) -> tuple[bytes, dict[str, Any]]:
-    """With the reply for its last part."""
+    """A file's whole content, and the reply that brought its last part."""
     content = b""
     while True:
         reply = call(
@@ -45,9 +45,9 @@ def cat(store: str, snapshot: str | None, path: str | None) -> None:
     """
     if snapshot is None:
         raise click.UsageError("Give a path, or a snapshot and a path. `memoryd show` lists them.")
-    content, reply = (
-        _read(store, "live", snapshot) if path is None else _read(store, snapshot, path)
-    )
+    if path is None:  # The one argument is the path.
+        snapshot, path = "live", snapshot
+    content, reply = _read(store, snapshot, path)
     if not output.as_json(reply | {"base64": base64.b64encode(content).decode()}):
         output.content(content)
 
@@ -102,7 +102,7 @@ def _usual_path(store: str) -> str:
     paths = [path for path in paths if not path.endswith(".lock")]
     if _INDEX in paths or not paths:
         return _INDEX
-    if paths[1:]:
+    if len(paths) > 1:
         raise click.UsageError(f"Name one of its files, such as {output.visible(paths[0])}.")
     return paths[0]
 
@@ -137,5 +137,6 @@ def grep(**parameters: Any) -> None:
         ]
         output.table(["Store", "Place", "Path", "Text"], rows, "Nothing matches.")
         output.warn(reply.warnings)
-        output.warn(["there are more. Give a prefix, or a longer text."] if reply.more else [])
+        if reply.more:
+            output.warn(["there are more. Give a prefix, or a longer text."])
     sys.exit(0 if reply.matches else 1)

@@ -1,9 +1,7 @@
-"""mount, release, renew, detach and leases."""
+"""The commands mount, release, renew, detach and leases."""
 
 from __future__ import annotations
 
-import os
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,83 +9,8 @@ import click
 
 from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
-from memoryd.cli.options import duration, json_option, path, store_argument, together
-from memoryd.model.units import counted, quoted
-
-mount_options = together(
-    click.option(
-        "--runtime",
-        metavar="NAME",
-        help="The kind of agent. [default: generic; for run, the program's]",
-    ),
-    click.option(
-        "--mode",
-        type=click.Choice(["link", "copy", "readonly", "direct", "review"]),
-        help="How memory gets into the home. [default: the runtime's]",
-    ),
-    click.option("--at", metavar="SNAPSHOT", help="With readonly, mount the past."),
-    click.option("--conversation", metavar="ID", help="Also keep this conversation."),
-    click.option("--include", multiple=True, metavar="NAME", help="An optional path: skills."),
-    click.option(
-        "--with", "reads", multiple=True, metavar="STORE", help="Also give it this store, to read."
-    ),
-    click.option(
-        "--with-write", "writes", multiple=True, metavar="STORE", help="The same, merged back."
-    ),
-    click.option(
-        "--with-review",
-        "reviews",
-        multiple=True,
-        metavar="STORE",
-        help="The same, with its change held.",
-    ),
-    click.option("--must-exist", is_flag=True, help="Refuse, rather than make a store."),
-    click.option("--task-socket", is_flag=True, help="Give the task a socket of its own."),
-    click.option("--user", metavar="@USER", help="A store that this socket may also read."),
-    click.option("--user-write", is_flag=True, help="Let it write there too."),
-    click.option("--task", metavar="ID", help="Your id for the task, for logs and history."),
-    click.option(
-        "--on-existing",
-        type=click.Choice(["merge", "keep"]),
-        help="Merge the memories that the home holds, or keep them all aside as conflicts.",
-    ),
-    click.option("--owner", metavar="UID[:GID]", help="Who owns the files (root's daemon only)."),
-    click.option("--source-home", metavar="DIR", help="Choose the profile by a Hermes home."),
-)
-"""Those that `run` has too. All but `--with` are named as the socket's parameters are."""
-
-
-def call_mount(store: str, source_home: str | None, **parameters: Any) -> api.host.Mounted:
-    modes = {"reads": "readonly", "writes": "copy", "reviews": "review"}
-    shared = [
-        {"store": e, "mode": mode} for key, mode in modes.items() for e in parameters.pop(key)
-    ]
-    parameters |= {"shared": shared or None, "must_exist": parameters["must_exist"] or None}
-    if source_home is not None:
-        from memoryd.model.profiles import with_profile
-
-        store = with_profile(store, source_home, os.getcwd())
-    return call(api.host.Mount(store=store, **parameters))
-
-
-def mount_notices(reply: api.host.Mounted) -> list[str]:
-    """What a user should hear of a mount."""
-    lines = [f"{reply.store} came back from the trash."] if reply.restored else []
-    if reply.migration and (added := reply.migration.added):
-        lines.append(f"moved {counted(len(added), 'file')} into {reply.store}.")
-    return [*lines, *notices(reply)]
-
-
-def notices(reply: api.host.Mounted | api.host.Released) -> list[str]:
-    """The conflicts, the held change and the warnings of a mount or a release."""
-    lines = []
-    kept = Counter(each.store for each in reply.migration.conflicts) if reply.migration else {}
-    for store, count in kept.items():
-        lines.append(f"kept {counted(count, 'conflict')}; see `memoryd conflicts {store}`.")
-    if held := getattr(reply, "held", None):
-        review = f"memoryd changes review {quoted(reply.store)}"
-        lines += [f"change {held} is held, and isn't live until it is approved.", f"Run: {review}"]
-    return [*lines, *reply.warnings]
+from memoryd.cli.mounting import call_mount, mount_notices, mount_options, notices
+from memoryd.cli.options import duration, json_option, path, store_argument
 
 
 @click.command()

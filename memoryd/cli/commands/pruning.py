@@ -26,10 +26,10 @@ def prune(dry_run: bool, older_than: float | None) -> None:
     )
     if output.as_json(reply):
         return
-    if verdicts := reply.verdicts:
+    if reply.verdicts:
         rows = [
-            [v.store, "prune" if v.prune else "keep", show_size(v.bytes), v.reason]
-            for v in verdicts
+            [each.store, "prune" if each.prune else "keep", show_size(each.bytes), each.reason]
+            for each in reply.verdicts
         ]
         output.table(["Store", "Verdict", "Size", "Why"], rows, "")
     moved, destroyed = ("Would move", "Would destroy") if dry_run else ("Moved", "Destroyed")

@@ -104,11 +104,9 @@ def remember(text: str | None, **parameters: Any) -> None:
       memoryd remember @alice "Prefers tea" --category preferences
       memoryd remember coder "Staging is frozen" --expires-in 2d
     """
-    reply = write(
-        api.records.Add(
-            **parameters, text=sys.stdin.read().strip() if text == "-" else text, **writer()
-        )
-    )
+    if text == "-":
+        text = sys.stdin.read().strip()
+    reply = write(api.records.Add(**parameters, text=text, **writer()))
     if not output.as_json(reply) and reply.id:
         output.say(reply.id)
 
@@ -146,8 +144,6 @@ def forget(store: str, id: str) -> None:
     Example:
       memoryd forget @alice 9d4b03ed942f1c07
     """
-    if (
-        not output.as_json(reply := write(api.records.Forget(store=store, id=id, **writer())))
-        and reply.count
-    ):
+    reply = write(api.records.Forget(store=store, id=id, **writer()))
+    if not output.as_json(reply) and reply.count:
         output.say("Forgotten.")

@@ -1,4 +1,4 @@
-"""run: a command with a store mounted."""
+"""The command run."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ import click
 from memoryd import fs
 from memoryd.cli import api, autostart, output
 from memoryd.cli.calls import call, connection
-from memoryd.cli.commands.mounts import mount_notices, mount_options, notices
 from memoryd.cli.launch import choice, reach
 from memoryd.cli.launch.child import Child, exit_like
 from memoryd.cli.launch.keeper import Keeper
+from memoryd.cli.mounting import mount_notices, mount_options, notices
 from memoryd.cli.options import json_option, path, store_argument
 from memoryd.model.errors import InvalidHome, MemorydError
 
@@ -63,7 +63,8 @@ def run(home: str | None, command: tuple[str, ...], **parameters: Any) -> None:
         output.warn(choice.hidden_programs(programs, command))
     with suppress(FileNotFoundError):
         parameters["workdir"] = os.path.realpath(choice.unwrap(command).folder)
-    ours, home = home is None, reach.make_home(home)
+    ours = home is None
+    home = reach.make_home(home)
     identity, agent = _identity(home), None
     try:
         agent = _agent(definitions, command, home, parameters, is_our_home=ours)
@@ -140,16 +141,9 @@ def _start(
         if agent is None:
             return child, hold, [command[0], *_arguments(mounted, command[0]), *command[1:]], env
         words, env, told = agent.launch(env, mounted.args)
-        output.warn(
-            [
-                *told,
-                *(
-                    agent.import_hint(mounted.store)
-                    if mounted.created and not mounted.migration
-                    else []
-                ),
-            ]
-        )
+        output.warn(told)
+        if mounted.created and not mounted.migration:
+            output.warn(agent.import_hint(mounted.store))
         return child, hold, words, env
     except BaseException:
         if mounted:
@@ -168,8 +162,10 @@ def _release(
         released = call(api.host.Release(lease=mounted.lease, failed=code != 0))
         warnings = notices(released)
         unsaved = getattr(released, "unsaved", [])  # An older daemon gives none.
-        if made and unsaved and not released.erased and _identity(home) != made:
-            # The task made its home anew. The daemon can't know whose that is, but we do.
+        is_remade = made is not None and _identity(home) != made
+        # The daemon can't know whose a remade home is, but we do, so a second mount takes it in.
+        # A review takes nothing in, so its files stay unsaved, and their home is kept.
+        if is_remade and unsaved and not released.erased and mounted.mode != "review":
             again = reach.mount(parameters, home, os.getpid()).mounted
             last = call(api.host.Release(lease=again.lease))
             warnings = [each for each in warnings if not each.startswith(tuple(unsaved))]

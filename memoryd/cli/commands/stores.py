@@ -71,11 +71,9 @@ def _columns(store: api.host.StoreInfo, sort: str) -> dict[str, object]:
 
 def _pruned(store: api.host.StoreInfo) -> str:
     if store.prunes is None:
-        return (
-            "not while it is leased"
-            if store.leases
-            else "not while its policy, a pin, a conflict or a held change keeps it"
-        )
+        if store.leases:
+            return "not while it is leased"
+        return "not while its policy, a pin, a conflict or a held change keeps it"
     when, wait = datetime.fromisoformat(store.prunes).astimezone(), output.ago(store.prunes)
     return f"{when:%Y-%m-%d}, {wait if wait.startswith('in') else 'at the next pass'}"
 
@@ -111,7 +109,8 @@ def show(store: str) -> None:
         }
     )
     click.echo()
-    shown = sorted(sorted(paths, key=lambda each: -each.bytes)[:_MOST_SHOWN], key=lambda e: e.path)
+    largest = sorted(paths, key=lambda each: -each.bytes)[:_MOST_SHOWN]
+    shown = sorted(largest, key=lambda each: each.path)
     rows = [[each.path, show_size(each.bytes), output.ago(each.modified)] for each in shown]
     output.table(["File", "Size", "Modified"], rows, "No files.")
     if shown and reply.files > len(shown):

@@ -60,7 +60,7 @@ class Agent:
                 self._transcripts_of = store
 
     def import_hint(self, store: str) -> list[str]:
-        """For a store that has just been made."""
+        """Tell the user how to give a new store what their own folder remembers, if anything."""
         with suppress(OSError):
             if self._brought and not os.environ.get("MEMORYD_LEASE"):
                 with fs.Folder.open(own := self._brought.own.path) as folder:

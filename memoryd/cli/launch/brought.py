@@ -223,7 +223,7 @@ class Brought:
 
 
 def _is_users(source: str) -> bool:
-    """Rather than missing, some store's memory, or a file that we wrote for another task."""
+    """Whether it exists, and is neither a store's memory nor a file that we wrote for a task."""
     if not os.path.exists(source) or leads_to_store(os.path.realpath(source)):
         return False
     with suppress(OSError):

@@ -77,7 +77,7 @@ def program_name(word: str) -> str:
 
 
 def pick(programs: Mapping[str, str | None], command: Sequence[str]) -> str | None:
-    """Of runtimes with the same program, the first."""
+    """The first runtime whose program the command starts."""
     name = program_name(command[unwrap(command).at])
     return next((runtime for runtime, program in programs.items() if program == name), None)
 

@@ -13,7 +13,8 @@ from memoryd.cli.calls import send
 from memoryd.client.connection import Connection
 from memoryd.model.errors import MemorydError
 
-TTL, _RENEWAL = 60, 10
+TTL = 60
+_RENEWAL = 10
 
 
 class Keeper:

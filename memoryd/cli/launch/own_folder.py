@@ -49,9 +49,8 @@ def refuse_stripping(
         return
     # The copy that an earlier task left isn't the user's, unless the user's files wait behind it.
     names = home.names()
-    is_copy = any(each.startswith(".memoryd-copy-") for each in names) and not any(
-        each.startswith(".memoryd-own-") for each in names
-    )
+    has_copy = any(each.startswith(".memoryd-copy-") for each in names)
+    is_copy = has_copy and not any(each.startswith(".memoryd-own-") for each in names)
     owner = None if is_copy else _owner(home, filled, known)
     if owner:
         whose = f"your own folder for {known[owner].program or owner}"
@@ -82,7 +81,8 @@ def _owner(home: fs.Folder, paths: Sequence[str], known: Mapping[str, Runtime]) 
     """The runtime whose own folder holds any of them."""
     for name, runtime in known.items():
         for own, _ in _candidates(runtime):
-            profiles = glob.glob(f"{glob.escape(own)}-*") if "/." in own[own.rfind("/") :] else []
+            is_hidden = os.path.basename(own).startswith(".")
+            profiles = glob.glob(f"{glob.escape(own)}-*") if is_hidden else []
             for folder in own, *profiles, *program_of(name).other_folders(own):
                 if any(is_below(home.join(path), os.path.realpath(folder)) for path in paths):
                     return name

@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 from memoryd import fs
 from memoryd.cli import api, output, temporary
 from memoryd.cli.calls import call
-from memoryd.cli.commands.mounts import call_mount, mount_notices
 from memoryd.cli.launch import keeper
-from memoryd.model.errors import (
-    UNSEEN_PROCESS,
-    InvalidArgument,
-    InvalidHome,
-)
+from memoryd.cli.mounting import call_mount, mount_notices
+from memoryd.model.errors import UNSEEN_PROCESS, InvalidArgument, InvalidHome
 
 
 def make_home(given: str | None) -> str:

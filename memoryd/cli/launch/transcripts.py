@@ -14,13 +14,15 @@ from memoryd.programs.strays import matching
 
 
 def begin(home: fs.Folder, name: str, runtime: Runtime, store: StoreName) -> None:
+    """Set another store's transcripts aside, and bring this store's back."""
     owner, identities = _note(home, name)
     if owner == store.key:
         return
-    for path in _found(home, runtime) if owner else ():
-        # One that was made anew since that task ended is the runner's, for this task.
-        if identities is None or home.has_identity(identities.get(path), path):
-            fs.move_tree(home, path, f"{TRANSCRIPTS}/{owner}/{path}")
+    if owner:
+        for path in _found(home, runtime):
+            # One that was made anew since that task ended is the runner's, for this task.
+            if identities is None or home.has_identity(identities.get(path), path):
+                fs.move_tree(home, path, f"{TRANSCRIPTS}/{owner}/{path}")
     _write_note(home, name, store.key, None)
     if home.is_folder(aside := f"{TRANSCRIPTS}/{store.key}"):
         with home.child(aside) as folder:
@@ -31,6 +33,7 @@ def begin(home: fs.Folder, name: str, runtime: Runtime, store: StoreName) -> Non
 
 
 def end(home: fs.Folder, name: str, runtime: Runtime, store: StoreName) -> None:
+    """Note which transcripts this store leaves in the home."""
     if found := _found(home, runtime):
         _write_note(home, name, store.key, {path: home.identity(path) for path in found})
     elif home.is_folder(TRANSCRIPTS):
