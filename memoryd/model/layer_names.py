@@ -1,4 +1,4 @@
-"""Apart from the layers' rules, so that a command can offer them and still start fast."""
+"""The layers' names, apart from their rules so that a command can offer them and start fast."""
 
 from typing import Literal, get_args
 

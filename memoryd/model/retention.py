@@ -1,4 +1,4 @@
-"""Whether a store may be pruned. Any doubt keeps it."""
+"""Whether a store may be pruned. One that can't be fully read never is."""
 
 from dataclasses import dataclass
 

@@ -171,9 +171,9 @@ class Runtime:
     ) -> "Runtime":
         """With just the places of one task, and without what only `run` needs."""
         options = [place.option for place in self.paths if place.option]
-        for unknown in set(include) - set(options):
+        if unknown := [each for each in include if each not in options]:
             known = f"Use one of: {', '.join(options)}." if options else "It has none."
-            raise InvalidArgument(f"the runtime has no optional path {unknown!r}. {known}")
+            raise InvalidArgument(f"the runtime has no optional path {unknown[0]!r}. {known}")
         if not (options or self.own_folder or any("{" in place.home for place in self.paths)):
             return self
         slugs = {"project": project or name_slug(workdir), "workdir": _path_slug(workdir)}

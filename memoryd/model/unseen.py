@@ -27,5 +27,7 @@ def without_tags(text: str) -> str:
 
 
 def first_line_with_tags(text: str) -> int | None:
-    found = next((each for each in _TAGS.finditer(text) if not each[1]), None)
-    return found and text.count("\n", 0, found.start()) + 1
+    for found in _TAGS.finditer(text):
+        if not found[1]:  # It is no flag.
+            return text.count("\n", 0, found.start()) + 1
+    return None

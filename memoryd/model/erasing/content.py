@@ -48,8 +48,10 @@ class Window:
     @cached_property
     def utf32(self) -> str | None:
         """Next to nothing else is valid as that, so it needs no BOM."""
+        if not self.is_binary:
+            return None
         data = self.data[-self.offset % 4 :]
-        for encoding in ("utf-32-le", "utf-32-be") if self.is_binary else ():
+        for encoding in "utf-32-le", "utf-32-be":
             with suppress(UnicodeDecodeError):
                 return data[: len(data) // 4 * 4].decode(encoding)
         return None
@@ -102,13 +104,14 @@ class Content:
         """Any match of a text of this length lies wholly in one of them."""
         chunks = iter(self.read())
         first = next(chunks, b"")
-        reach = _LONGEST_CHARACTER * length
+        overlap = longest_match(length)
         whole: Iterator[bytes] = chain([first], chunks)
         if _GIT_OBJECT.search(self.path):
             whole = _inflated(whole)
-        yield from _windows(whole, _OVERLAP + reach)
+        yield from _windows(whole, overlap)
         if database_pages.is_sqlite(first):
-            yield from _windows(database_pages.seams(self.read, 64 + reach), _OVERLAP + reach)
+            seams = database_pages.seams(self.read, 64 + _LONGEST_CHARACTER * length)
+            yield from _windows(seams, overlap)
 
 
 def longest_match(length: int) -> int:

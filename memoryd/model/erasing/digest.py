@@ -43,7 +43,7 @@ class Erasure:
     marks: list[Mark] = field(default_factory=list)
     """Of the likeliest runs of bytes. Hosts on release 0.1 know only these."""
     canonical: list[Mark] = field(default_factory=list)
-    """One, of the canonical form. None if a host on release 0.1 made the erasure."""
+    """One, of the canonical form. Empty if a host on release 0.1 made the erasure."""
     former: list[str] = field(default_factory=list)
     """Of what a path's file has held under earlier names, and of those names that are now free."""
 
@@ -155,7 +155,9 @@ def _needles(text: Text) -> dict[bytes, str]:
     quoted = {json.dumps(t, ensure_ascii=flag)[1:-1] for t in plain for flag in (True, False)}
     spelled = plain | quoted | {each.replace("\n", "\r\n") for each in plain}
     needles = {each.encode(): "utf-8" for each in spelled}
-    for encoding in ("cp1252", "utf-16-le", "utf-16-be") if len(text.text) > 3 else ():
+    if len(text.text) <= 3:
+        return needles
+    for encoding in "cp1252", "utf-16-le", "utf-16-be":
         for each in spelled:
             with suppress(UnicodeError):
                 needles.setdefault(each.encode(encoding), encoding)

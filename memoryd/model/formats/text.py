@@ -35,11 +35,15 @@ class Lines(Format):
             return super().merge(base, ours, theirs)
         sides = [Plain.of(each) for each in (base or b"", ours, theirs)]
         old, kept, new = (side.text for side in sides)
-        if kept in (old, new) or new == old:
-            text, reason = new if kept == old else kept, None
+        if kept == old:
+            text, reason = new, None
+        elif new in (old, kept):
+            text, reason = kept, None
         else:
             text, reason = self.merge_text(old, kept, new)
-        return ours if reason and text == kept else endings.restore(text, *sides), reason
+        if reason and text == kept:
+            return ours, reason
+        return endings.restore(text, *sides), reason
 
     def merge_text(self, base: str, ours: str, theirs: str) -> tuple[str, str | None]:
         """For three different texts, in which every line ends in LF."""

@@ -9,6 +9,9 @@ if every line is still where its author put it. Otherwise it merges the three tr
     arrange   in which order, and with which white space
     audit     what the result would double or drop
 
+Two modules only save time: `appends` joins items that both sides added at the end, and `folding`
+leaves out what neither side touched in a large file.
+
 "Ours" is the store's side, which stays live wherever the two clash.
 """
 

@@ -224,7 +224,8 @@ class Decisions:
         for part in self._living():
             while part is not self.parts.root:
                 parent = self.parent(part)
-                if part in (siblings := found.get(parent) or found.setdefault(parent, set())):
+                siblings = found.setdefault(parent, set())
+                if part in siblings:
                     break
                 siblings.add(part)
                 part = parent

@@ -1,8 +1,8 @@
 """Hermes's memory files: a set of entries joined by `§` lines, within a limit in characters."""
 
-import re
 from collections.abc import Iterator
 
+from memoryd.model.erasing import spellings
 from memoryd.model.merge import structure
 from memoryd.model.merge.decide import Decisions
 from memoryd.model.merge.parts import Part, Parts
@@ -61,7 +61,9 @@ def _growth(decisions: Decisions, part: Part) -> int:
     theirs = decisions.theirs(part)
     if theirs is None or (part.base and part.base.label == theirs.label):
         return 0
-    return max(0, len(theirs.label) - (len(part.ours.label) if part.ours else -len(DELIMITER)))
+    if part.ours is None:
+        return len(theirs.label) + len(DELIMITER)
+    return max(0, len(theirs.label) - len(part.ours.label))
 
 
 def faults(content: bytes, limit: int | None) -> Iterator[tuple[str, bool]]:
@@ -93,10 +95,5 @@ def faults(content: bytes, limit: int | None) -> Iterator[tuple[str, bool]]:
 
 def mend(content: bytes, *, entries: bool) -> bytes:
     """The same words as sound UTF-8. A stray byte is read as Windows-1252, or else Latin-1."""
-
-    def read(match: re.Match[str]) -> str:
-        byte = bytes([ord(match[0]) & 0xFF])
-        return byte.decode("cp1252", errors="ignore") or byte.decode("latin-1")
-
-    sound = re.sub("[\udc80-\udcff]", read, content.decode(errors="surrogateescape")).encode()
+    sound = spellings.decode(content).encode()
     return join(parse(sound)) if entries else sound

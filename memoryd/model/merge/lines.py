@@ -12,14 +12,17 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
     old, sides = split(base), (split(ours), split(theirs))
     found = sorted((edit, n) for n, side in enumerate(sides) for edit in _edits(old, side))
     result: list[str] = []
-    shifts, done, index = [0, 0], 0, 0  # How far each side is ahead of the base.
+    shifts = [0, 0]  # How far each side is ahead of the base.
+    done = index = 0
     while index < len(found):
         start = end = found[index][0].start
         starts, changed = [start + shift for shift in shifts], set()
         while index < len(found) and found[index][0].start <= end:
             edit, n = found[index]
-            end, shifts[n], index = max(end, edit.end), edit.new_end - edit.end, index + 1
+            end = max(end, edit.end)
+            shifts[n] = edit.new_end - edit.end
             changed.add(n)
+            index += 1
         first, *others = (sides[n][starts[n] : end + shifts[n]] for n in changed)
         if others and others[0] != first:
             return None

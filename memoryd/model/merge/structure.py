@@ -17,9 +17,9 @@ CLASH = "both sides changed the same part of it"
 MOST_LINES = 50_000
 _UNSAFE = "merged, it would not mean what its writers meant"
 _MOST_CHECKED = 100_000
-"""A result that reads wrongly is made again, until this many nodes have been checked..."""
+"""A result that reads wrongly is made again, until this many nodes have been checked."""
 _MOST_TRIES = 20
-"""...or this many times."""
+"""Nor is it made more often than this."""
 
 _MOST_AUDITS = 4
 _DEFINITION = re.compile(r"^\[[^]\n]++]:", re.MULTILINE)

@@ -52,9 +52,9 @@ class StoreSettings:
         for layer, bound in (request.bounds or {}).items():
             if layer not in LAYERS or not 0 <= bound < 2**62:
                 raise InvalidArgument(f"a bound is 0 or more, for one of: {', '.join(LAYERS)}.")
-        if (request.window is not None and request.window < 1) or (
-            request.retention_ticks or 0
-        ) < -1:
+        is_window_bad = request.window is not None and request.window < 1
+        is_retention_bad = request.retention_ticks is not None and request.retention_ticks < -1
+        if is_window_bad or is_retention_bad:
             raise InvalidArgument("the window is 1 or more, and the retention 0 or more, or -1.")
         names = "read", "write", "window", "retention_ticks"
         given = {name: value for name in names if (value := getattr(request, name)) is not None}

@@ -52,8 +52,10 @@ def read_lines(text: str) -> Node:
             value = None
         else:
             node.sense = json.dumps(value, sort_keys=True)
-        node.label, blanks = record_label(value) if isinstance(value, dict) else "", ""
+        if isinstance(value, dict):
+            node.label = record_label(value)
         root.children.append(node)
+        blanks = ""
     root.tail = blanks
     return linked(root)
 

@@ -105,13 +105,15 @@ def _check_type(name: str, kind: Any, value: Any) -> None:
     if kind is Author:
         names = {each.name for each in api.fields(Author)}
         fits = isinstance(value, dict) and value.keys() <= names
-        fits, wanted = fits and all(isinstance(v, str | None) for v in value.values()), "an author"
+        fits = fits and all(isinstance(each, str | None) for each in value.values())
+        wanted = "an author"
     elif typing.get_origin(kind) is list:
         fits = isinstance(value, list) and all(isinstance(each, str) for each in value)
         wanted = "a list of texts"
     elif kind in _KINDS:
         fits = type(value) is kind or (kind is float and type(value) is int)
-        fits, wanted = fits and (type(value) is not int or abs(value) < 2**62), _KINDS[kind]
+        fits = fits and (type(value) is not int or abs(value) < 2**62)
+        wanted = _KINDS[kind]
     else:
         return
     if not fits:
