@@ -22,6 +22,12 @@ class Fields(TypedDict, total=False):
     excerpt: str
 
 
+class FactFields(Fields, total=False):
+    """`Fields`, and the key that makes a fact a preference."""
+
+    key: str
+
+
 class Moment(Fields, total=False):
     """`Fields`, and those that say where in a run an episode or a prediction belongs."""
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Unpack
 
-from memoryd.client.fields import Fields, Moment, Sensitive, as_parameters
+from memoryd.client.fields import FactFields, Fields, Moment, Sensitive, as_parameters
 from memoryd.client.plans import Bound, Plan, Via_co, call, planned
 from memoryd.model.api import records as api
 from memoryd.model.api.records import Record, Written
@@ -58,7 +58,7 @@ class Facts(StoreView[Via_co]):
         *,
         body: Any = None,
         id: str | None = None,
-        **fields: Unpack[Fields],
+        **fields: Unpack[FactFields],
     ) -> Plan[Written]:
         """Add a fact. With a `key`, it replaces the last that had it."""
         return self._add("fact", text, fields, body=body, id=id)

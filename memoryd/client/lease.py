@@ -1,6 +1,7 @@
 """A lease as a Python object, which releases itself at the end of a `with` block."""
 
 import os
+import warnings
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from typing import Any, Generic, Self, overload
@@ -21,6 +22,7 @@ class Lease(Mounted):
     def __init__(self, connection: Connection, mounted: Mounted) -> None:
         super().__init__(**vars(mounted))
         self._connection = connection
+        self._is_released = False
 
     def renew(self) -> LeaseInfo:
         """Start its TTL again."""
@@ -28,13 +30,18 @@ class Lease(Mounted):
 
     def release(self, *, failed: bool = False) -> Released:
         """End it, and save what is left. With `failed`, a copy's deletions don't count."""
-        return send(self._connection, Release(self.lease, failed=failed))
+        released = send(self._connection, Release(self.lease, failed=failed))
+        self._is_released = True
+        return released
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        self.release(failed=error is not None)
+        is_told = self._is_released
+        released = self.release(failed=error is not None)
+        if not is_told:
+            _warn_of_unsaved(released)
 
 
 class AsyncLease(Mounted):
@@ -43,18 +50,30 @@ class AsyncLease(Mounted):
     def __init__(self, connection: AsyncConnection, mounted: Mounted) -> None:
         super().__init__(**vars(mounted))
         self._connection = connection
+        self._is_released = False
 
     async def renew(self) -> LeaseInfo:
         return await send_async(self._connection, Renew(self.lease))
 
     async def release(self, *, failed: bool = False) -> Released:
-        return await send_async(self._connection, Release(self.lease, failed=failed))
+        released = await send_async(self._connection, Release(self.lease, failed=failed))
+        self._is_released = True
+        return released
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, error: object, *_: object) -> None:
-        await self.release(failed=error is not None)
+        is_told = self._is_released
+        released = await self.release(failed=error is not None)
+        if not is_told:
+            _warn_of_unsaved(released)
+
+
+def _warn_of_unsaved(released: Released) -> None:
+    """The end of a `with` block has nobody to give its reply to."""
+    if released.unsaved:
+        warnings.warn(" ".join(released.warnings), RuntimeWarning, stacklevel=3)
 
 
 class Mounting:

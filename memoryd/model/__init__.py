@@ -1,3 +1,3 @@
 """Names, rules and decisions. Nothing here does I/O."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

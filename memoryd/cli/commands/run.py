@@ -157,6 +157,7 @@ def _release(
     mounted: api.host.Mounted, code: int, parameters: dict[str, Any], home: str, made: str | None
 ) -> bool | None:
     """Whether all is saved, or None if the release failed. `made` is the identity of our home."""
+    advice = f"run `memoryd release {mounted.lease}` later"
     try:
         autostart.ensure_daemon()  # Ours may have been stopped meanwhile.
         released = call(api.host.Release(lease=mounted.lease, failed=code != 0))
@@ -166,13 +167,15 @@ def _release(
         # The daemon can't know whose a remade home is, but we do, so a second mount takes it in.
         # A review takes nothing in, so its files stay unsaved, and their home is kept.
         if is_remade and unsaved and not released.erased and mounted.mode != "review":
+            advice = "`memoryd import` brings in what it holds"
             again = reach.mount(parameters, home, os.getpid()).mounted
+            advice = f"run `memoryd release {again.lease}` later"
             last = call(api.host.Release(lease=again.lease))
             warnings = [each for each in warnings if not each.startswith(tuple(unsaved))]
             warnings += [*mount_notices(again), *notices(last)]
             unsaved = last.unsaved
     except MemorydError as error:
-        output.warn([str(error), f"{home} is kept; run `memoryd release {mounted.lease}` later."])
+        output.warn([str(error), f"{home} is kept; {advice}."])
         return None
     output.warn(warnings)
     output.as_json(released)

@@ -207,6 +207,8 @@ class Import(AdminRequest[Imported]):
 
 @struct
 class Forked(StoreInfo):
+    """The new store, and what it didn't get."""
+
     warnings: list[str] = field(default_factory=list)
 
 

@@ -1,7 +1,8 @@
 """Cutting lines out of notes, so that no other line falls to another owner.
 
-A heading, a list item or a label says whose the lines below it are. If one goes while some of those
-stay, a stand-in keeps its place. A needless stand-in does no harm, so any doubt gives one.
+A heading, a list item, a label or the first field of a record says whose the lines below it are. If
+one goes while some of those stay, a stand-in keeps its place. A needless stand-in does no harm, so
+any doubt gives one.
 """
 
 import re
@@ -20,6 +21,7 @@ from memoryd.model.formats.spans import (
     stand_in,
     without_cells,
 )
+from memoryd.model.trees import outline, records
 
 _PARTS = re.compile(
     rb"(?P<indent>[ \t>]*)(?:(?P<mark>#{1,6}|[-*+]|\xe2\x80\xa2|\d{1,9}[.)])(?:[ \t]+|$))?"
@@ -69,7 +71,13 @@ class _Line:
     def is_label(self) -> bool:
         return not self.mark and bool(self.label[2])
 
-    def holds(self, below: "_Line", *, is_adjacent: bool) -> bool:
+    @property
+    def key(self) -> str:
+        """The "Name" of a line that says "Name: Ann"."""
+        field = outline.FIELD.match(self.words[:200].decode(errors="replace"))
+        return field[1] if field and not self.is_heading else ""
+
+    def holds(self, below: "_Line", leading_keys: set[str], *, is_adjacent: bool) -> bool:
         """Whether the next line that stays is one of its own.
 
         Only a heading of the same kind ends a heading's lines. Below `[server]`, a line that
@@ -79,12 +87,15 @@ class _Line:
             return not below.is_section
         if self.is_heading:
             return not (below.is_heading and self.mark.startswith(below.mark))
+        if self.key in leading_keys and below.key and below.key not in leading_keys:
+            return True
         depth, its_depth = len(self.indent.expandtabs(4)), len(below.indent.expandtabs(4))
         if its_depth != depth or self.mark or below.is_heading:
             return its_depth > depth
         if self.is_label:
             return not (below.is_label and below.label[0] == self.label[0])
-        return is_adjacent and bool(below.mark)
+        is_title = bool(below.key) and not self.words.endswith((b".", b"!", b"?"))
+        return bool(below.mark) and (is_adjacent or is_title)
 
     def stand_in(self, *, is_yaml: bool) -> bytes:
         opening, words, closing = self.label
@@ -98,6 +109,7 @@ def remove(content: bytes, spans: list[Span], *, is_org: bool = False) -> Cut:
     runs = lines_at(content, spans, is_prose=True)
     doomed = [line for start, end in runs for line in _lines(content, start, end)]
     front = _FRONT_MATTER.match(content)
+    keys = records.leading_keys(content.decode(errors="replace")) if b": " in content else set()
     parts: list[bytes] = []
     position, below, is_adjacent = len(content), None, True
     for start, stop, end in reversed(doomed):  # What stays below a line decides about it.
@@ -115,7 +127,9 @@ def remove(content: bytes, spans: list[Span], *, is_org: bool = False) -> Cut:
             left = fence[0]
         elif _TABLE_RULE.fullmatch(content, first, last):
             left = without_cells(text, start, _CELL, spans[: bisect_left(spans, (end,))])
-        elif line.words and (is_title or (below and line.holds(below, is_adjacent=is_adjacent))):
+        elif line.words and (
+            is_title or (below and line.holds(below, keys, is_adjacent=is_adjacent))
+        ):
             left = line.stand_in(is_yaml=is_yaml)
         else:
             left = b""

@@ -14,8 +14,7 @@ from memoryd.model.trees.outline import FIELD, field_of
 
 def reader(read: Reader, texts: Iterable[str]) -> Reader:
     """One that finds the same records in every version, even in one that has only one."""
-    counts = (Counter(_first_fields(text)) for text in texts)
-    firsts = {key for each in counts for (_, key), count in each.items() if count > 1}
+    firsts = {key for text in texts for key in leading_keys(text)}
 
     def read_records(text: str) -> Node:
         root = read(text)
@@ -25,6 +24,11 @@ def reader(read: Reader, texts: Iterable[str]) -> Reader:
         return linked(root)
 
     return read_records if firsts else read
+
+
+def leading_keys(text: str) -> set[str]:
+    """Those that begin several records under one heading."""
+    return {key for (_, key), count in Counter(_first_fields(text)).items() if count > 1}
 
 
 def _first_fields(text: str) -> Iterator[tuple[str, str]]:

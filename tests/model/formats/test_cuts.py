@@ -210,6 +210,18 @@ def test_yaml_keeps_every_other_value_under_its_own_keys(value, flow, unicode):
         ("a.ini", "[al]\n[Elm] ; c\nk=2\n", "[al]\n[erased]\nk=2\n"),
         ("a.ini", "[al]\n[Elm]\n[bo] ; c\n", "[al]\n[bo] ; c\n"),
         ("a.md", "# Al\n# Elm\n[photo]\nfigs\n", "# Al\n# [?]\n[photo]\nfigs\n"),
+        (
+            "a.md",
+            "- Who: Al\n- Has: tea\n- Who: Elm\n- Is: ill\n",
+            "- Who: Al\n- Has: tea\n- [erased]\n- Is: ill\n",
+        ),
+        (
+            "a.md",
+            "Who: Al\r\nIs: in\r\n\r\nWho: Elm\r\nIs: ill\r\n",
+            "Who: Al\r\nIs: in\r\n\r\n[erased]\r\nIs: ill\r\n",
+        ),
+        ("a.md", "- Who: Al\n- Has: Elm\n- Is: in\n", "- Who: Al\n- Is: in\n"),
+        ("a.md", "Al\n\n- Is: in\n\nElm\n\n- Is: ill\n", "Al\n\n- Is: in\n\n[?]\n\n- Is: ill\n"),
     ],
 )
 def test_lines_below_an_erased_heading_do_not_fall_to_the_one_above(path, before, after):

@@ -42,8 +42,8 @@ class HostStatus:
     hub: HubStatus | None
     held_changes: Annotated[int, "Those that wait for approval."] = 0
     disk_bytes: Annotated[int, "What the stores, the trash and the catalog take on the disk."] = 0
-    disk_parts: Annotated[dict[str, int], "The same as a store's parts, trash and catalog."] = (
-        field(default_factory=dict)
+    disk_parts: Annotated[dict[str, int], "Split into a store's parts, trash and catalog."] = field(
+        default_factory=dict
     )
 
 

@@ -26,7 +26,7 @@ class StoreInfo:
     expires: Annotated[Time | None, "When the trash lets go of it."]
     _: KW_ONLY
     disk_bytes: Annotated[int, "What its whole folder takes on the disk."] = 0
-    disk_parts: Annotated[dict[str, int], "The same as files, database, conflicts and other."] = (
+    disk_parts: Annotated[dict[str, int], "Split into files, database, conflicts and other."] = (
         field(default_factory=dict)
     )
     prunes: Annotated[
