@@ -92,8 +92,10 @@ class Renamer:
     def _check(self, pairs: Pairs, locks: dict[StoreName, LockedStore], old: str, new: str) -> None:
         if not pairs:
             raise NoSuchStore("there is no such store. See `memoryd ls`.")
-        for name in *self._under(new), *filter(self._stores.exists, pairs.values()):
-            raise AlreadyExists(f"{name} exists, in place or in the trash. Choose another name.")
+        if taken := [*self._under(new), *filter(self._stores.exists, pairs.values())]:
+            raise AlreadyExists(
+                f"{taken[0]} exists, in place or in the trash. Choose another name."
+            )
         for name, renamed in pairs.items():
             self._index.check_case(renamed, besides=old if fold(old) == fold(new) else None)
             for each in name, renamed:
@@ -105,11 +107,18 @@ class Renamer:
                     raise InvalidArgument(f"{name} has been shared: {_AT_THE_HUB}")
 
     def _require_free(self, name: StoreName) -> None:
-        for lease in self._leases.of(name):
-            raise StoreBusy(f"{name} is leased by {lease.holder}. Wait for that lease to end.")
-        left = [each.lease for each in self._copy_table.of(name)]
+        if holders := self._leases.of(name):
+            raise StoreBusy(f"{name} is leased by {holders[0].holder}. Wait for that lease to end.")
+        for lease in self._leases.all():
+            if lease.grant and lease.grant.user == str(name):
+                raise StoreBusy(
+                    f"{lease.holder} reaches {name} by its socket. Wait for that lease to end."
+                )
+        left = self._leases.lapsed_of(name)
+        left += [each.lease for each in self._copy_table.of(name)]
         left += [each.lease for each in self._handovers.of(name)]
-        for lease in *self._leases.lapsed_of(name), *left:
+        if left:
+            lease = left[0]
             raise StoreBusy(
                 f"{lease.home} may still hold memory of {name}. "
                 f"Run `memoryd release {lease.id}`, and retry."

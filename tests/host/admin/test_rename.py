@@ -128,3 +128,17 @@ def test_it_says_when_the_new_name_has_another_policy(stopped):
     daemon.seed("kept", {"a.md": "x"})
     assert daemon.client.rename("kept", "kept2").warnings == []
     assert "another retention" in daemon.command("rename", "kept2", "plain").stderr
+
+
+@pytest.mark.parametrize(("old", "new"), [("@alice", "@alicia"), ("@bob", "@carol")])
+def test_a_user_that_a_task_reaches_by_its_socket_keeps_that_name(daemon, old, new):
+    """Or the task's writes would miss its user's store, or it would reach another user's."""
+    client = daemon.client
+    client.store(old).facts.add("Likes tea")
+    with (
+        client.mount("coder", task_socket=True, user="@alice"),
+        client.mount("coder", task="41", task_socket=True, user="@carol"),
+        pytest.raises(StoreBusy, match="by its socket"),
+    ):
+        client.rename(old, new)
+    assert client.rename(old, new).stores == {old: new}
