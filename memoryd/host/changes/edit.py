@@ -67,7 +67,9 @@ class Edits:
                 "since you read the file, a rename has given that name to another store. Edit it "
                 "under its new name, which `memoryd events --kind store.renamed` shows."
             )
-        if any(time >= since for time in events.times_of(str(name), [Event.ERASED])):
+        # An erasure in a profile reaches its conversations, and its event names only the profile.
+        names = {str(name), str(StoreName(name.parts[:2]))}
+        if any(time >= since for each in names for time in events.times_of(each, [Event.ERASED])):
             raise StaleRevision(
                 "something was erased from it since you read the file, and your text may still "
                 "hold that. Edit it again, and delete any copy of your text."
