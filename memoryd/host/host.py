@@ -14,6 +14,7 @@ from memoryd.host.admin.doctor import Doctor
 from memoryd.host.admin.erase import Eraser
 from memoryd.host.admin.erase_homes import HomeParts
 from memoryd.host.admin.erase_locations import Locations
+from memoryd.host.admin.erase_plans import Planner
 from memoryd.host.admin.history import Timeline
 from memoryd.host.admin.prune import Pruner
 from memoryd.host.admin.rename import Renamer
@@ -198,10 +199,9 @@ class Host:
         )
         homes = HomeParts(leases, copy_table, copies, handovers, migrator, mounts, erased)
         locations = Locations(context, root, replies, leases, snapshots, homes, task_files)
-        self.eraser = eraser = Eraser(
-            context, root, stores, index, space, leases, pending, snapshots, mounts, locations
-        )
-        self.whole_host = WholeHost(context, stores, leases, pending, eraser)
+        planner = Planner(context, root, stores, index, leases, snapshots, mounts, locations)
+        self.eraser = eraser = Eraser(context, stores, index, space, pending, planner)
+        self.whole_host = WholeHost(context, stores, leases, pending, planner, eraser)
         self.renamer = Renamer(
             context,
             stores,

@@ -73,7 +73,7 @@ class Doctor:
         return self._store(name, fix) + self._secrets(name) + self._hidden_text(name)
 
     def _hidden_text(self, name: str) -> list[api.Finding]:
-        """In records. That in files is among their faults."""
+        """Records with text that a reader can't see. `_store` finds such text in files."""
         with self._stores.reading(name) as store:
             return [
                 api.Finding(str(store.name), f"record {each.id} {unseen.PROBLEM}", False, False)
@@ -136,7 +136,8 @@ class Doctor:
                 with suppress(PermissionError):
                     diagnosis.mend(target, files, fault)
             gaps = snapshots.take(store, "before doctor", store.scan())
-            seen += (faults := diagnosis.thorough(files, target.runtime))
+            faults = diagnosis.thorough(files, target.runtime)
+            seen += faults
             with snapshots.around(store, "doctor") as actor:
                 for fault in faults:
                     if fault.fix == "text" and fault.path not in gaps:
@@ -185,9 +186,11 @@ class Doctor:
         found = [e for program in every_program() for e in quick_checks.bypasses(program, home)]
         for lease in leases:
             found += quick_checks.stray_memory(known, lease, home)
-        for runtime in () if leases else known.values():
-            paths = [p for p in strays.find(home, runtime, 0) if not strays.is_setting(runtime, p)]
-            found += [quick_checks.stray(runtime, home, path, "STORE") for path in paths]
+        if not leases:
+            for runtime in known.values():
+                for path in strays.find(home, runtime, 0):
+                    if not strays.is_setting(runtime, path):
+                        found.append(quick_checks.stray(runtime, home, path, "STORE"))
         return list({each.path: each for each in found}.values())
 
     def _linked(self, target: str) -> StoreName | None:

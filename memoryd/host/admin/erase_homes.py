@@ -1,8 +1,9 @@
 """Homes as a location: copies, folders that took a link's place, and handovers.
 
 Erasing all of a store ends its leases. For a text or a path they go on wherever they can. Files are
-cut in place, and the copy remembers the erasure (see `mounts.erased`). Only a link lease whose link
-has been replaced by a folder with a match is ended, since nothing filters what it writes there.
+cut in place, and the copy remembers the erasure (see `mounts.copies.erased`). Only a link lease
+whose link has been replaced by a folder with a match is ended, since nothing filters what it writes
+there.
 """
 
 import posixpath
@@ -93,7 +94,8 @@ class _InHome(Tree):
             nonlocal left
             if (cut := plan.cut(name, content)) is None:
                 return None
-            return (left := cut.content)
+            left = cut.content
+            return left
 
         try:
             padding = shrink(folder, entry.path, shorten)
@@ -139,7 +141,7 @@ def _ends_a_line(content: bytes) -> bool:
 
 @dataclass
 class HomeParts:
-    """What the location works with."""
+    """The parts of the host that `Homes` works with."""
 
     leases: Leases
     table: CopyTable
@@ -255,10 +257,11 @@ class Homes(Location):
             is_concerned = plan.family_has_match or copy.id in self._unsearched
             if erasure and is_concerned and copy.state.merges and erasure not in copy.erasures:
                 marked = self._remembering(marked, erasure, plan)
-            for path in plan.same.old_names.get(copy.id, ()) if copy.state.merges else ():
-                by_old_name = Plan(plan.store, Selection(path=path), plan.runtime)
-                if remembered := by_old_name.remembered():
-                    marked = self._remembering(marked, remembered, by_old_name)
+            if copy.state.merges:
+                for path in plan.same.old_names.get(copy.id, ()):
+                    by_old_name = Plan(plan.store, Selection(path=path), plan.runtime)
+                    if remembered := by_old_name.remembered():
+                        marked = self._remembering(marked, remembered, by_old_name)
             # The store's record may have names that the catalog's no longer has.
             if is_concerned or marked != copy:
                 self._parts.copies.save(self._locked, marked)

@@ -68,7 +68,9 @@ def name_transcripts(plan: Plan, leases: list[Lease]) -> None:
     """They are the program's own files, in a home that is the runner's to remove."""
     for lease in {each.home: each for each in leases}.values():
         with suppress(OSError), lease.open_home() or nullcontext() as home:
+            if home is None:
+                continue
             patterns = *lease.runtime.transcripts, f"{TRANSCRIPTS}/{lease.name.key}"
-            found = (path for each in patterns for path in matching(home, each)) if home else ()
-            if any(not home.link_target(path) for path in found if home):
+            found = (path for each in patterns for path in matching(home, each))
+            if any(not home.link_target(path) for path in found):
                 plan.not_reached.append(f"the program's transcripts in {lease.home}")

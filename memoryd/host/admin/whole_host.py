@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from memoryd.host.admin.erase import Eraser
+from memoryd.host.admin.erase import Eraser, naming_no_file
+from memoryd.host.admin.erase_plans import Planner
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
@@ -29,6 +30,7 @@ class WholeHost:
     _stores: Stores
     _leases: Leases
     _pending: PendingRequests
+    _planner: Planner
     _eraser: Eraser
 
     # Finding
@@ -42,7 +44,7 @@ class WholeHost:
         with self._context.progress.of("searching", len(names)) as advance:
             for name in names:
                 try:
-                    for plan in self._eraser.search(name, selection, showing):
+                    for plan in self._planner.search(name, selection, showing):
                         found += _matches(plan)
                         warnings += (f"Not searched: {each}." for each in plan.unsearched())
                 except FAULTS as error:
@@ -80,12 +82,9 @@ class WholeHost:
             return self._pending.run(request, lambda: self._erase(request))
 
     def finish(self, request: api.EraseAll) -> api.Erased:
-        """After a crash. The error that it raises is logged, so it names no file."""
-        try:
+        """Finish an erasure that a crash cut off."""
+        with naming_no_file():
             return self._erase(replace(request, force=True))
-        except FAULTS as error:
-            kind = type(explain(error)).__name__
-            raise CannotErase(f"an erasure failed with {kind}. Run it again to see why.") from None
 
     def _erase(self, request: api.EraseAll) -> api.Erased:
         hub, text = self._context.hub, _selection(request).text
@@ -106,12 +105,10 @@ class WholeHost:
                     except FAULTS as error:  # It doesn't hold up the others.
                         failed[name] = str(explain(error))
                     advance(1)
-        not_reached = [] if request.dry_run else self._eraser.compact_catalog()
-        not_reached += hub.deliver_all() if not request.dry_run else []
+        not_reached = [] if request.dry_run else self._eraser.compact_catalog() + hub.deliver_all()
         assert text is not None
-        if named := [
-            str(e) for e in sorted(self._stores.every_name()) if text.is_in_string(str(e))
-        ]:
+        every_name = map(str, sorted(self._stores.every_name()))
+        if named := [each for each in every_name if text.is_in_string(each)]:
             not_reached.append(f"the names of the stores {_some(named)}; erase or rename those")
         if request.dry_run:
             not_reached += (f"{name}: {why}" for name, why in failed.items())
@@ -150,7 +147,7 @@ def _families(names: Iterable[StoreName]) -> set[StoreName]:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if names[20:] else "")
+    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
 
 
 def _matches(plan: Plan) -> list[api.Match]:

@@ -58,7 +58,7 @@ def refuse_inner_home(entries: Iterable[fs.Entry], shown_as: str) -> None:
 
 
 def own_files(id: str) -> str:
-    """Where the home's own memories wait during a readonly mount."""
+    """Where the home's own memories wait during a readonly mount or a review."""
     return hidden(f"own-{id}")
 
 

@@ -24,7 +24,7 @@ def read(lease: Lease, home: fs.Folder, store: Store, now: float, *, facts: bool
         return prompt.Part(lease.store, found)
     with home.child(lease.runtime.memory) as copy:
         paths = [entry.path for entry in Scan.of(copy).files]
-        paths = sorted(path for path in paths if not f"/{path}".count("/."))
+        paths = sorted(path for path in paths if "/." not in f"/{path}")
         index = next((name for name in prompt.INDEXES if name in paths), None)
         texts = [index] if index else list(filter(is_named_as_text, paths))[: prompt.MOST_NAMED]
         quoted, room = {}, prompt.BUDGET

@@ -22,7 +22,7 @@ _STEP_FILES, _STEP_BYTES = 50, 100_000
 
 @dataclass
 class Indexer:
-    """Its methods raise NoSuchStore if the store goes between two steps."""
+    """Indexes a store step by step. It raises NoSuchStore if the store goes between two steps."""
 
     _stores: Stores
     _snapshots: Snapshots

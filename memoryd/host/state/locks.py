@@ -17,7 +17,7 @@ class Locks:
 
 
 class Lock:
-    """The thread that holds it may take it again."""
+    """A lock that knows which thread holds it. That thread may take it again."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()

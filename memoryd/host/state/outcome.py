@@ -8,7 +8,10 @@ from memoryd.model.api.host import Migration
 
 @dataclass
 class Outcome:
-    """A lease keeps its own in the catalog, so a late or repeated release tells the same."""
+    """What was saved of a task's memory, and what wasn't.
+
+    A lease keeps its own in the catalog, so a late or repeated release tells the same.
+    """
 
     migration: Migration | None = None
     warnings: list[str] = field(default_factory=list)

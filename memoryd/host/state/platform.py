@@ -42,8 +42,8 @@ class Platform:
     @classmethod
     def ask(cls) -> "Platform":
         _require_sqlite()
-        for name in linux.lacking():
-            raise CannotStart(f"this C library has no {name}. Use glibc 2.28 or later.")
+        if lacking := linux.lacking():
+            raise CannotStart(f"this C library has no {lacking[0]}. Use glibc 2.28 or later.")
         for path in BOOT_ID, "/proc/self/stat", "/proc/self/fd":
             if not os.access(path, os.R_OK):
                 raise CannotStart(

@@ -12,7 +12,7 @@ from memoryd.model.errors import UNSEEN_PROCESS, InvalidArgument
 
 @dataclass(frozen=True)
 class Process:
-    """Its start is in ticks since boot, which setting the date doesn't move."""
+    """One process, known by its pid and by its start, in ticks since boot."""
 
     pid: int
     boot_id: str

@@ -294,7 +294,8 @@ class Index:
             db.execute(sql, (files, size, self._clock.now(), str(store.name)))
 
     def _tell_if_oversized(self, name: StoreName, before: int, now: int) -> None:
-        if now > (limit := self._context.settings.limits.store_size) >= before and limit:
+        limit = self._context.settings.limits.store_size
+        if limit and before <= limit < now:
             self._context.emit(Event.OVERSIZED, name, bytes=now, limit=limit)
 
     # Held changes

@@ -251,7 +251,9 @@ class Snapshots:
         in_place = [each.actor for each in in_order if each.access.in_place]
         is_attended = bool(in_place or operation or by)
         # A writer that has left since a snapshot failed would pass its lines to those who stayed.
-        if missed := (row := self._index.row(store.name)) and row.missed:
+        row = self._index.row(store.name)
+        missed = row is not None and row.missed
+        if missed:
             in_place.clear()
         nobody = Actor(table.new_id(), "migration" if cause == "migration" else "found")
         writers = Writers(in_place, nobody, is_attended=is_attended)

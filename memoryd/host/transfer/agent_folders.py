@@ -19,10 +19,11 @@ def runtime_of(source: fs.Folder, given: str, known: Mapping[str, Runtime]) -> s
     `given` is its path before any link was followed.
     """
     for part in reversed(f"{source.path}/{given}".split("/")):
-        for name in (name for name, runtime in known.items() if _is_named(part, runtime)):
-            return name
+        for name, runtime in known.items():
+            if _is_named(part, runtime):
+                return name
     found = [name for name, runtime in known.items() if _has_login(source, name, runtime)]
-    if found[1:]:
+    if len(found) > 1:
         raise InvalidSource(
             f"it seems to be a program's own folder, with its login. Say whose, with --runtime "
             f"{' or '.join(found)}. With --runtime generic, all of it is imported."
@@ -63,8 +64,10 @@ def places_in(
     is_memory = bool(runtime.memory) and source.is_file("MEMORY.md")
     if name == GENERIC or not (is_own or (is_laid_out and not is_memory)):
         return None
-    for path in (path for paths in found.values() for path in paths if source.link_target(path)):
-        raise InvalidSource(f"{source.join(path)} is a link. Import what it leads to by itself.")
+    if links := [path for paths in found.values() for path in paths if source.link_target(path)]:
+        raise InvalidSource(
+            f"{source.join(links[0])} is a link. Import what it leads to by itself."
+        )
     places = [
         replace(place, home=paths[0])
         for place, paths in found.items()

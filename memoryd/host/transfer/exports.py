@@ -139,9 +139,8 @@ class Exports:
                 if runtime := store.runtime_name():
                     staged.write("store/runtime", [runtime.encode()])
                 with locked[new].changing():
-                    self._snapshots.snapshot_if_changed(
-                        forked := locked[new].create(staged), "fork"
-                    )
+                    forked = locked[new].create(staged)
+                    self._snapshots.snapshot_if_changed(forked, "fork")
             self._copy_authors(store, forked)
             with self._keeper.table(forked) as table:
                 self._index.note_records(new, table.totals())

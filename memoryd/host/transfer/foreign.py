@@ -111,7 +111,7 @@ def rex_shares(
     if others := _other_entries(root, users):
         warnings.append(
             f"{root.path} is read as Rex's, so these are left out: {', '.join(others[:5])}"
-            f"{', ...' if others[5:] else ''}. Import notes from a folder without Rex's files."
+            f"{', ...' if len(others) > 5 else ''}. Import notes from a folder without Rex's files."
         )
     return shares
 

@@ -1,9 +1,7 @@
 """Bringing memory in from outside. A source is verified whole first, and is never changed."""
 
 import os
-import re
-import tarfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, BinaryIO
@@ -18,28 +16,23 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.host.transfer import agent_folders, contents, foreign, multica, settings
+from memoryd.host.transfer import agent_folders, contents, foreign, multica, source_checks
 from memoryd.host.transfer.copying import copy_folder
 from memoryd.model.api import admin as api
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor
-from memoryd.model.errors import InvalidArgument, InvalidName, InvalidSource
+from memoryd.model.errors import InvalidArgument, InvalidSource
 from memoryd.model.events import Event
-from memoryd.model.names import StoreName, fold
+from memoryd.model.names import StoreName
 from memoryd.model.records.formats.fields import Parsed
 from memoryd.model.records.layers import checked_settings
 from memoryd.model.runtimes import Place
-from memoryd.model.secrets import Secret
 from memoryd.model.shipped_runtimes import HERMES
 from memoryd.model.units import counted
 from memoryd.store import archive
-from memoryd.store.changes import secrets
 from memoryd.store.merge import conflicts, no_base
 from memoryd.store.records import receive
-from memoryd.store.records.table import Records
 from memoryd.store.store import Store
-
-_MARKED = re.compile(rb'"(sensitive": ?true|expires": ?")')
 
 
 @dataclass
@@ -90,7 +83,7 @@ class Imports:
     def _from_records(
         self, shares: Sequence[foreign.Share], warnings: list[str]
     ) -> list[api.ImportedStore]:
-        _refuse_case_clashes([share.name for share in shares])
+        source_checks.refuse_case_clashes([share.name for share in shares])
         for share in shares:
             warnings += self._context.hub.pull(share.name)
             self._check_room(share.name, share.parsed)
@@ -102,7 +95,7 @@ class Imports:
             self._index.check_case(name)
             if store := locked.with_database():
                 with self._keeper.table(store) as table:
-                    _within_bounds(table, parsed)
+                    source_checks.within_bounds(table, parsed)
             else:
                 receive.check_room(None, parsed)
 
@@ -118,7 +111,7 @@ class Imports:
                 runtime = runtime or agent_folders.runtime_of(source, given, known)
                 if runtime and (found := self._of_agent(source, given, name, runtime, warnings)):
                     return api.Imported(format, [found], warnings)
-                parts = [multica.Part(_named(name), "")]
+                parts = [multica.Part(source_checks.require_name(name), "")]
                 locks = (source.stat(f"{each}.lock") for each in HERMES.locked)
                 if any(locks):
                     runtime = runtime or "hermes"
@@ -131,13 +124,13 @@ class Imports:
                     raise InvalidSource(
                         f"it holds no store {name or 'at all'}. Leave the store out."
                     )
-            _refuse_case_clashes([part.name for part in parts])
+            source_checks.refuse_case_clashes([part.name for part in parts])
             surveyed = []
             for part in parts:
                 self._index.check_case(part.name)
                 with source.child(part.path) as folder:
                     surveyed.append(self._survey(folder))
-                    _refuse_records_among_notes(folder, surveyed[-1])
+                    source_checks.refuse_records_among_notes(folder, surveyed[-1])
             self._space.require(sum(map(intake_checks.size_on_disk, surveyed)))
             done = []
             with self._context.progress.of("importing", len(parts)) as advance:
@@ -168,11 +161,17 @@ class Imports:
             above, last = os.path.split(source.path)
             with fs.Folder.open(above) as parent:
                 return self._from_places(
-                    parent, [Place(last, project.store)], _named(name), runtime, warnings
+                    parent,
+                    [Place(last, project.store)],
+                    source_checks.require_name(name),
+                    runtime,
+                    warnings,
                 )
         places = agent_folders.places_in(source, given, runtime, definition, warnings)
-        return (
-            self._from_places(source, places, _named(name), runtime, warnings) if places else None
+        if not places:
+            return None
+        return self._from_places(
+            source, places, source_checks.require_name(name), runtime, warnings
         )
 
     def _from_places(
@@ -205,20 +204,9 @@ class Imports:
             return self._from_staged(staged, archive.verify_unpacked(staged), name)
 
     def _from_archive(self, file: BinaryIO, name: StoreName | None) -> api.Imported:
-        limits, count, size = self._context.settings.limits, 0, 0
-
-        def admit(member: tarfile.TarInfo) -> None:
-            nonlocal count, size
-            count, size = count + 1, size + member.size
-            intake_checks.check_limits("the archive", count - 1, size, limits)
-            if member.name.count("/") > limits.migration_depth + 3:
-                raise intake_checks.too_much(
-                    "the archive", f"{limits.migration_depth} levels", "depth"
-                )
-            self._space.require(member.size)
-
+        limits = source_checks.ArchiveLimits(self._context.settings.limits, self._space)
         with staging.scratch(self._root) as staged:
-            return self._from_staged(staged, archive.unpack(file, staged, admit), name)
+            return self._from_staged(staged, archive.unpack(file, staged, limits.admit), name)
 
     def _from_staged(
         self, staged: fs.Folder, manifest: dict[str, Any], name: StoreName | None
@@ -228,7 +216,7 @@ class Imports:
             raise InvalidSource("it isn't one store's archive. Try `memoryd backup --restore`.")
         if name is None and manifest.get("store"):
             name = StoreName.parse(str(manifest["store"]))
-        name = _named(name)
+        name = source_checks.require_name(name)
         runtime = manifest.get("runtime")
         parsed = contents.read_records(staged, self._context.clock.now())
         parsed.settings = checked_settings(manifest.get("settings"))
@@ -266,7 +254,9 @@ class Imports:
         """Take in records, and `files/` and `conflicts/` from staging, by the migration's rules."""
         origin = conflicts.Origin(None, self._context.clock.now())
         result, received = Migration(), receive.Received()
-        warnings += secret_policy.admit(self._context, name, _secrets_in(staged, parsed))
+        warnings += secret_policy.admit(
+            self._context, name, source_checks.secrets_in(staged, parsed)
+        )
         with self._stores.using(str(name), create=True) as store:
             store.check_usable()
             quota.require_room(self._context, self._index, store)
@@ -290,7 +280,7 @@ class Imports:
     ) -> receive.Received:
         with self._keeper.changing(store, actor=actor) as table:
             # Again, since the store may have filled since it was first checked.
-            parsed, settings_left = _within_bounds(table, parsed)
+            parsed, settings_left = source_checks.within_bounds(table, parsed)
             received = receive.receive(table, parsed)
         if settings_left:
             warnings.append(
@@ -303,50 +293,3 @@ class Imports:
                 f"{counted(left_out, 'earlier revision')}. To have those, import into a new store."
             )
         return received
-
-
-def _refuse_records_among_notes(folder: fs.Folder, entries: list[fs.Entry]) -> None:
-    """As a note, a file of records would show those that are sensitive, and keep the expiring."""
-    for entry in (each for each in entries if each.is_file):
-        above, name = os.path.split(entry.path)
-        if name == archive.MANIFEST:
-            with folder.child(above) as inner:
-                if archive.is_unpacked(inner):
-                    raise InvalidSource(f"{inner.path} is an export. Import that by itself.")
-        is_ours = name in ("records.jsonl", "revisions.jsonl")
-        if is_ours and _MARKED.search(folder.read(entry.path, foreign.MOST_BYTES)):
-            raise InvalidSource(
-                f"{folder.join(entry.path)} has records that are sensitive or expire. Move it "
-                "out of the folder, and import it by itself."
-            )
-
-
-def _secrets_in(staged: fs.Folder | None, parsed: Parsed | None) -> Iterator[Secret]:
-    if staged:
-        with staged.child("files", create=True) as files:
-            yield from secrets.of_files(files, list(fs.walk(files)))
-    if parsed:
-        yield from filter(None, map(secrets.of_record, parsed.records))
-
-
-def _within_bounds(table: Records, parsed: Parsed) -> tuple[Parsed, list[str]]:
-    """What `settings.narrowed` returns. Raises if the records would then pass a bound."""
-    if parsed.format == "episodic":  # Such a state is valid only within its own capacities.
-        receive.check_room(table, parsed)
-    narrowed, left = settings.narrowed(table, parsed)
-    receive.check_room(table, narrowed)
-    return narrowed, left
-
-
-def _named(name: StoreName | None) -> StoreName:
-    if name is None:
-        raise InvalidArgument("this source names no store. Name the store to import it into.")
-    return name
-
-
-def _refuse_case_clashes(names: Sequence[StoreName]) -> None:
-    spellings: dict[str, str] = {}
-    for parts in (str(name).split("/") for name in names):
-        for prefix in ("/".join(parts[: count + 1]) for count in range(len(parts))):
-            if (other := spellings.setdefault(fold(prefix), prefix)) != prefix:
-                raise InvalidName(f"{prefix} and {other} differ only by case. Rename one.")

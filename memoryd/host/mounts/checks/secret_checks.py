@@ -60,7 +60,7 @@ class SecretChecks:
     def _tell(self, lease: Lease, outcome: Outcome, found: list[Secret], advice: str) -> bool:
         """Returns whether any of it is news."""
         warnings = [f"In {lease.store}, {each}. {advice}." for each in found[:_MOST_TOLD]]
-        if found[_MOST_TOLD:]:
+        if len(found) > _MOST_TOLD:
             warnings.append(f"In {lease.store}, so do {len(found) - _MOST_TOLD:,} more lines.")
         if is_news := not set(warnings) <= set(outcome.warnings):
             kinds = sorted({each.kind for each in found})

@@ -84,8 +84,9 @@ class Copies:
                 copy = replace(copy, identities=provenance.identities(lease, staged))
                 with store.database() as db, db.write():
                     self._table.record(store, copy)
-                    for path in paths if copy.state.merges else ():
-                        Bases(db, lease.id).record(staged, home_path(lease, path), path)
+                    if copy.state.merges:
+                        for path in paths:
+                            Bases(db, lease.id).record(staged, home_path(lease, path), path)
                 for place in lease.places:
                     for path in homes.content(staged, place):
                         staged.publish(path, home, path)

@@ -123,9 +123,8 @@ class CopyMerger:
                 f"emptied, or cut short, such as {min(withheld)}: that counts only when a task "
                 "ends well."
             )
-        for path, cause in found.unreadable.items() if ending else ():
-            why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
-            outcome.leave(f"{lease.home}/{_in_home(lease, found, path)}", why)
+        if ending:
+            _report_unreadable(lease, found, outcome)
         for path, why in filtered.held.items():
             found.unreadable[path] = why  # So that it stays in the home.
             if ending:
@@ -182,9 +181,10 @@ class CopyMerger:
                     merging = Merge(editor, files, bases, origin, options)
                 unread = [*found.unreadable, *filtered.held]
                 merging.apply(staged, ready - cut_off, gone, unread)
-        for path in transferred.unsteady if options.last else ():
-            merging.warnings.append(
+        if options.last:
+            merging.warnings.extend(
                 f"{lease.home}/{path} was still being written, and is kept as it was just then."
+                for path in transferred.unsteady
             )
         result = merging.result
         written = found.scope and {*found.scope, *result.added, *result.merged}
@@ -273,13 +273,21 @@ def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Ou
             outcome.leave(path, why)
         else:
             outcome.warn(f"{path} {why}")
-    for place in copy.lease.places if copy.state is State.MERGING else ():
+    if copy.state is not State.MERGING:
+        return
+    for place in copy.lease.places:
         with suppress(OSError):  # What can't be read is reported as that.
             if not (place.is_file or home.stat(place.home)):
                 outcome.warn(
                     f"{home.join(place.home)} was removed or moved before the release. "
                     "What the task wrote in it after the last merge isn't kept."
                 )
+
+
+def _report_unreadable(lease: Lease, found: places.Found, outcome: Outcome) -> None:
+    for path, cause in found.unreadable.items():
+        why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
+        outcome.leave(f"{lease.home}/{_in_home(lease, found, path)}", why)
 
 
 def _deleted(copy: Copy, home: fs.Folder, found: places.Found, missing: set[str]) -> list[str]:

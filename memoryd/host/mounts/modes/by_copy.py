@@ -1,4 +1,4 @@
-"""The modes in which a task gets a real folder of its own: copy and readonly."""
+"""The modes in which a task gets a real folder of its own: copy, review and readonly."""
 
 import time
 from collections.abc import Collection
