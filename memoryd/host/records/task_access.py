@@ -68,16 +68,17 @@ class Grants:
 
     def _check_not_ended(self, lease: Lease, name: StoreName) -> None:
         own = self._keeper.lease_on(name, lease) or lease
-        if not (self._still_grants(lease) and self._still_grants(own)):
+        if not (self._still_grants(lease, name) and self._still_grants(own, name)):
             raise NoSuchLease("this socket's lease has ended.")
 
-    def _still_grants(self, lease: Lease) -> bool:
+    def _still_grants(self, lease: Lease, name: StoreName) -> bool:
         """The socket closes as its lease ends, so a one-way call that we have was sent in time."""
         if self._leases.is_live(lease):
             return True
-        now = self._leases.standing(lease)
-        is_same_store = now.lease.store == lease.store and self._stores.exists(lease.name)
-        return asker.is_one_way() and is_same_store and not now.was_erased
+        if not asker.is_one_way() or self._leases.standing(lease).was_erased:
+            return False
+        is_renamed = self._context.events.has_changed_hands(str(name), lease.started)
+        return self._stores.exists(lease.name) and not is_renamed
 
     def _check_scratch(self, locked: LockedStore, request: Any) -> None:
         """By its key a value is always the caller's own, but an id could be anyone's."""

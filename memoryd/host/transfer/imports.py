@@ -189,7 +189,8 @@ class Imports:
                 only = [os.path.basename(place.home)] if place.is_file else None
                 with source.child(place.folders[0]) as folder:
                     listing = partial(self._survey, folder, only)
-                    self._space.require(intake_checks.size_on_disk(listing()))
+                    source_checks.refuse_records_among_notes(folder, entries := listing())
+                    self._space.require(intake_checks.size_on_disk(entries))
                     warnings += copy_folder(folder, listing, staged, "part")
                 fs.move_tree(staged, "part", f"files/{place.folders[1]}".rstrip("/"))
             return self._merge(name, staged, runtime, warnings)
@@ -225,13 +226,11 @@ class Imports:
             warnings.append(
                 f"the source had {counted(held, 'held change')}, which an export leaves out."
             )
-        with self._stores.lock(name) as locked:
+        runtime = runtime if isinstance(runtime, str) else None
+        with self._stores.lock(name):
             self._check_room(name, parsed)
-            if manifest.get("pinned") is True:
-                self._pin(locked, warnings)
-            merged = self._merge(
-                name, staged, runtime if isinstance(runtime, str) else None, warnings, parsed
-            )
+            is_pinned = manifest.get("pinned") is True
+            merged = self._merge(name, staged, runtime, warnings, parsed, is_pinned=is_pinned)
         return api.Imported("archive", [merged], warnings)
 
     def _pin(self, locked: LockedStore, warnings: list[str]) -> None:
@@ -250,6 +249,8 @@ class Imports:
         runtime: str | None,
         warnings: list[str],
         parsed: Parsed | None = None,
+        *,
+        is_pinned: bool = False,
     ) -> api.ImportedStore:
         """Take in records, and `files/` and `conflicts/` from staging, by the migration's rules."""
         origin = conflicts.Origin(None, self._context.clock.now())
@@ -257,6 +258,9 @@ class Imports:
         warnings += secret_policy.admit(
             self._context, name, source_checks.secrets_in(staged, parsed)
         )
+        if is_pinned:
+            with self._stores.lock(name) as locked:
+                self._pin(locked, warnings)
         with self._stores.using(str(name), create=True) as store:
             store.check_usable()
             quota.require_room(self._context, self._index, store)
