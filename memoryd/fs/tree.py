@@ -43,6 +43,11 @@ class Entry(NamedTuple):
         return stat.S_ISREG(self.stat.st_mode)
 
     @property
+    def is_lone_file(self) -> bool:
+        """With no other name, under which a write to it would show too."""
+        return self.is_file and self.stat.st_nlink == 1
+
+    @property
     def is_folder(self) -> bool:
         return stat.S_ISDIR(self.stat.st_mode)
 

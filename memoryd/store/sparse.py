@@ -83,9 +83,19 @@ class Connection(sqlite3.Connection):
             if not (self.schema and _MISSING.fullmatch(str(error))):
                 raise
         words = set(_WORD.findall(sql))
-        if sql.startswith("SELECT") and words.isdisjoint(self.names() | self.schema.views):
+        is_query = sql.lstrip().startswith("SELECT")
+        if is_query and words.isdisjoint(self.names() | self.schema.views):
             return self.schema.select(sql, arguments)
-        return self.execute(sql, arguments).fetchall()
+        if self.in_transaction or not is_query:
+            return self.execute(sql, arguments).fetchall()
+        super().execute("BEGIN")
+        try:
+            rows = self.execute(sql, arguments).fetchall()
+            with suppress(sqlite3.OperationalError):  # A read must work on a full disk.
+                self.commit()
+        finally:
+            self.rollback()
+        return rows
 
     def names(self) -> set[str]:
         """Of the tables, and all else, that it really has."""

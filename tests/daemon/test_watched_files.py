@@ -75,3 +75,13 @@ def test_a_file_in_a_folder_that_took_a_files_place_is_no_conflict(daemon, home)
         written(daemon, lease, "other.md", f"Turn {turn}\n")
     written(daemon, lease, "topic/new.md", "New\n")
     assert daemon.client.conflicts("a").conflicts == []
+
+
+def test_a_write_through_a_hard_link_goes_live_under_both_names(daemon, home):
+    daemon.seed("a", {"a.md": "Old\n", "other.md": ""})
+    lease = daemon.client.mount("a", home, mode="copy")
+    os.link(f"{lease.path}/a.md", f"{lease.path}/b.md")
+    for turn in range(2):
+        written(daemon, lease, "other.md", f"Turn {turn}\n")
+    written(daemon, lease, "b.md", "Old\nNew\n")
+    eventually(lambda: daemon.files("a")["a.md"] == "Old\nNew\n")

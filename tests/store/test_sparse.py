@@ -13,6 +13,8 @@ from memoryd.store.database import Database
 from memoryd.store.records import hub_queues
 from memoryd.store.records.table import Records
 from tests.benchmarks.harness import NOTES
+from tests.support import needs
+from tests.support.files import fill
 
 WHOLE = {part["name"] for part in sparse.schema_of(schema.MIGRATIONS).parts}
 
@@ -78,3 +80,11 @@ def test_a_later_migration_finds_every_table(db):
     later = *schema.MIGRATIONS, "ALTER TABLE debts ADD COLUMN more"
     with closing(Database(db.path, later, is_sparse=True)) as migrated:
         assert migrated.read("SELECT more FROM debts") == []
+
+
+@needs.root
+def test_a_small_store_is_searched_on_a_full_disk(cramped, small_disk):
+    cramped.client.store("a").facts.add("Likes tea")
+    fill(small_disk)
+    for _ in range(2):
+        assert [each.text for each in cramped.client.store("a").search("tea")] == ["Likes tea"]

@@ -191,7 +191,7 @@ class Snapshots:
             entries = [fs.Entry(path, found) for path in scope if (found := files.stat(path))]
             entries = [e for e in entries if not groups.is_index(e.path, read.header_of(files))]
         has_lost = known.keys() - {each.path for each in entries}
-        if not head or head.not_covered or has_lost or not all(each.is_file for each in entries):
+        if not head or head.not_covered or has_lost or not all(e.is_lone_file for e in entries):
             return False
         runtime = self.editor(store).runtime
         scan = Scan([each for each in entries if not runtime.ignores(each.path)], scope=scope)

@@ -88,7 +88,7 @@ def look_at(home: fs.Folder, runtime: Runtime, paths: Collection[str]) -> Found 
                 entry = (status := home.stat(path)) and fs.Entry(path, status)
             except OSError:
                 return None
-            if entry and not entry.is_file:
+            if entry and not entry.is_lone_file:
                 return None
             if entry and _is_wanted(home, runtime, stored, entry):
                 found.files[stored] = entry
