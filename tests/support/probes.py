@@ -26,7 +26,7 @@ from memoryd.daemon.rpc.dispatch import Dispatcher
 from memoryd.fs import linux
 from memoryd.host.state.clock import Clock
 from memoryd.model.errors import CannotStart
-from memoryd.store import schema
+from memoryd.store import schema, sparse
 from memoryd.store.database import Database
 from tests.support.targets import resolve
 
@@ -87,7 +87,7 @@ def wrap(owner, name, around):
     setattr(owner, name, wrapper)
 
 
-class Unsynced(sqlite3.Connection):
+class Unsynced(sparse.Connection):
     def execute(self, sql, *arguments):
         return super().execute(self._relaxed(sql), *arguments)
 
