@@ -66,7 +66,9 @@ def unpack(fixture, daemon):
 def test_a_state_folder_opens(stopped, release):
     unpack(release / "state.tar.gz", stopped)
     assert_everything(daemon := stopped.start())
-    assert [(each.task, each.mode) for each in daemon.client.leases().leases] == [("43", "copy")]
+    leases = {each.task: each.mode for each in daemon.client.leases().leases}
+    linked = {} if release.name == "0.1" else {"42": "link"}  # In 0.1, the erasure ended it.
+    assert leases == linked | {"43": "copy"}
     assert "store.erased" in [each.event for each in daemon.client.events("coder").events]
     assert_changes(daemon, release)
 
