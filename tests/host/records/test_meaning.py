@@ -18,6 +18,8 @@ FACTS = "Drives a red car", "Loves sushi", "Works at a bank"
 
 def vectors(daemon):
     with closing(sqlite3.connect(daemon.folder("@alice") / "store.db")) as db:
+        if not db.execute("SELECT 1 FROM sqlite_master WHERE name = 'vectors'").fetchall():
+            return []
         return [row[0] for row in db.execute("SELECT vector FROM vectors ORDER BY row")]
 
 
