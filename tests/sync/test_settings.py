@@ -130,7 +130,8 @@ def test_a_push_that_landed_unseen_is_the_next_base(fleet):
     a, b = fleet.host(), fleet.host()
     configure(a, window=3)
     a.client.sync()
-    with a.paused("close a push", lambda: configure(a, bounds={"working": 500})):
+    store = a.impatient.store("coder")
+    with a.paused("close a push", lambda: store.configure(bounds={"working": 500})):
         a.kill()
     configure(b, bounds={"working": 200})
     b.client.sync()
