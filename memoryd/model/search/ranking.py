@@ -198,7 +198,8 @@ def by_age(facts: Sequence[Turn]) -> Iterator[Turn]:
     days = [date.fromisoformat(fact.at[:10]).toordinal() for fact in facts]
     newest = max(days, default=0)
     for fact, day in zip(facts, days, strict=True):
-        yield fact._replace(score=fact.score * (1 - AGED * min((newest - day) / _OLD, 1)))
+        lost = AGED * min((newest - day) / _OLD, 1)
+        yield fact._replace(score=fact.score * (1 - lost)) if lost else fact
 
 
 def _speakers(turns: Iterable[Turn]) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 
 from memoryd.model.api.records import Record
 from memoryd.model.search import dates
@@ -19,23 +19,21 @@ MOST_OF_A_FILE, FLOODING = 8, 0.25
 _BULLET = re.compile(r"^(?:[-*+•]|\d+[.)]) ")
 
 
-def spread(turns: Iterable[Turn]) -> list[Turn]:
+def spread(turns: Sequence[Turn]) -> list[Turn]:
     """Best first, after each passage has lost a little for the better ones from the same place."""
     taken: Counter[Hashable] = Counter()
     by_section, by_file = [], []
-    for turn in sorted(turns, key=_best_first):
-        if turn.file:
-            share = max(SAME_SECTION[turn.form] ** taken[turn.group], _LEAST_SHARE)
-            taken[turn.group] += 1
-            turn = turn._replace(score=turn.score * share)
-        by_section.append(turn)
+    for turn in sorted((turn for turn in turns if turn.file), key=_best_first):
+        share = max(SAME_SECTION[turn.form] ** taken[turn.group], _LEAST_SHARE)
+        taken[turn.group] += 1
+        by_section.append(turn._replace(score=turn.score * share))
     for turn in sorted(by_section, key=_best_first):
-        if turn.file and (better := taken[turn.file]):
+        if better := taken[turn.file]:
             share = SAME_FILE if better < MOST_OF_A_FILE else FLOODING
             turn = turn._replace(score=turn.score * share)
         taken[turn.file] += 1
         by_file.append(turn)
-    return sorted(by_file, key=_best_first)
+    return sorted([*by_file, *(turn for turn in turns if not turn.file)], key=_best_first)
 
 
 def _best_first(turn: Turn) -> tuple[float, int, int]:

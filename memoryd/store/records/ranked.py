@@ -88,9 +88,7 @@ class Ranked:
             for pair in words.pairs(query)
             if not all(self._is_common(_any_of([word])) for word in pair.split())
         )
-        matches = (f'"{pair}"' for pair in telling)
-        rare = (match for match in matches if not self._is_common(match))
-        return [ranking.scaled(self._of_rare(match), ranking.PAIR) for match in rare]
+        return [ranking.scaled(self._of_rare(f'"{pair}"'), ranking.PAIR) for pair in telling]
 
     def _is_common(self, match: str) -> bool:
         if match not in self._common:
@@ -98,8 +96,10 @@ class Ranked:
         return self._common[match]
 
     def _of_rare(self, match: str) -> list[Hit]:
-        if not (hits := self._hits(match, _COMMON)):
-            return []
+        hits = self._hits(match, _COMMON)
+        # A score is less than its word's rarity times the saturation, which spares most a query.
+        if not hits or hits[0].score >= ranking.LEAST_RARITY * word_index.SATURATION:
+            return hits
         return ranking.with_least_rarity(hits, word_index.rarity(self.table.db, match))
 
     def _hits(self, match: str, most: int) -> list[Hit]:

@@ -20,6 +20,8 @@ from memoryd.store.records import notes
 from memoryd.store.records.visible import Visible, hit
 
 _RENEWED_AT_ONCE = 500
+SATURATION = 2.2
+"""What BM25 multiplies a word's rarity by, at most, in a row that repeats the word."""
 
 
 def add_record(db: Database, row: int, record: Record) -> None:
@@ -123,5 +125,5 @@ def hits(db: Database, match: str, visible: Visible, most: int) -> list[Hit]:
 
 def rarity(db: Database, match: str) -> float:
     """The IDF that `hits` has in its scores. A huge weight leaves nothing else of BM25."""
-    sql = "SELECT -bm25(search, 1e9) / 2.2 FROM search WHERE search MATCH ? LIMIT 1"
-    return float(db.value(sql, match) or 1)
+    sql = "SELECT -bm25(search, 1e9) / ? FROM search WHERE search MATCH ? LIMIT 1"
+    return float(db.value(sql, SATURATION, match) or 1)
