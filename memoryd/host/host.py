@@ -60,6 +60,7 @@ from memoryd.host.state.pending import PendingRequests
 from memoryd.host.state.platform import Platform
 from memoryd.host.state.replies import Replies
 from memoryd.host.stores.db_cache import Databases
+from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.moves import Moves
@@ -106,11 +107,12 @@ class Host:
         moves = Moves(context, root, index)
         self._databases = databases = Databases(context, index)
         self._stores = stores = Stores(context, root, index, moves, databases)
-        snapshots, holds = Snapshots(context, index, leases), Holds(context, index)
+        editors = Editors(context, index, leases)
+        snapshots, holds = Snapshots(context, index, leases, editors), Holds(context, index)
 
         self.meaning = meaning = Meaning(context, stores)
         self.records = keeper = RecordKeeper(context, stores, index, leases, meaning, holds)
-        self.recall = Recall(context, stores, index, snapshots, meaning, keeper)
+        self.recall = Recall(context, stores, index, editors, meaning, keeper)
         self.grants = Grants(context, stores, leases, keeper)
         self.expiry = Expiry(context, stores, index, keeper, leases)
 
@@ -189,7 +191,7 @@ class Host:
             recovery,
             mounts,
             trash,
-            snapshots,
+            editors,
             decisions,
             holds,
         )
@@ -198,7 +200,7 @@ class Host:
             context, root, stores, index, moves, databases, handovers, migrator, recovery
         )
         homes = HomeParts(leases, copy_table, copies, handovers, migrator, mounts, erased)
-        locations = Locations(context, root, replies, leases, snapshots, homes, task_files)
+        locations = Locations(context, root, replies, leases, editors, homes, task_files)
         planner = Planner(context, root, stores, index, leases, snapshots, mounts, locations)
         self.eraser = eraser = Eraser(context, stores, index, space, pending, planner)
         self.whole_host = WholeHost(context, stores, leases, pending, planner, eraser)
@@ -210,14 +212,14 @@ class Host:
             leases,
             replies,
             pending,
-            snapshots,
+            editors,
             mounts,
             copy_table,
             handovers,
             eraser,
         )
 
-        packer = Packer(context, space, snapshots)
+        packer = Packer(context, space, editors)
         self.exports = Exports(context, stores, index, snapshots, keeper, packer, inventory, reader)
         self.imports = Imports(context, root, stores, index, space, snapshots, keeper)
         self.backups = Backups(context, root, stores, index, space, pending, snapshots, packer)

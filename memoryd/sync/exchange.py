@@ -50,7 +50,7 @@ class Exchange:
     @contextmanager
     def replica(self, store: Store) -> Iterator[Replica]:
         with self._keeper.table(store) as table:
-            yield Replica(self._snapshots.editor(store), table)
+            yield Replica(self._snapshots.editors.of(store), table)
 
     def _state(self, name: StoreName) -> tuple[Store | None, Position, Scrubbed]:
         with self._stores.lock(name) as locked:

@@ -60,7 +60,7 @@ class Decisions:
                 )
                 return replace(details, diff=diff)
             if request.marked and not details.conflict.path.startswith(receive.CLASHES):
-                sides = conflicts.sides(self._snapshots.editor(store), details.conflict)
+                sides = conflicts.sides(self._snapshots.editors.of(store), details.conflict)
                 if sides and (marked := sides.marked()) is not None:
                     return replace(details, marked=marked, revision=sides.revision)
             return details
@@ -76,7 +76,7 @@ class Decisions:
             self._snapshots.around(store, "conflict") as actor,
         ):
             id = conflicts.find(store, request.id)
-            editor = self._snapshots.editor(store, actor=actor)
+            editor = self._snapshots.editors.of(store, actor=actor)
             keep, conflict = request.keep, conflicts.describe(store, id)
             if conflict.path.startswith(receive.CLASHES):
                 if keep == "merge":

@@ -90,7 +90,7 @@ class Doctor:
 
     def _store(self, name: str, fix: bool) -> list[api.Finding]:
         with self._stores.reading(name) as store:
-            runtime = self._snapshots.editor(store).runtime
+            runtime = self._snapshots.editors.of(store).runtime
             with store.files() as files:
                 faults = diagnosis.thorough(files, runtime)
                 if not (fix and any(fault.fix for fault in faults)):
@@ -130,7 +130,7 @@ class Doctor:
     def _mend(self, store: Store, first: list[diagnosis.Fault]) -> list[api.Finding]:
         """Access first, so that the snapshot can hold each file before its text changes."""
         snapshots = self._snapshots
-        target, seen = snapshots.editor(store), list(first)
+        target, seen = snapshots.editors.of(store), list(first)
         with target.changing() as files:
             for fault in (each for each in first if each.fix == "access"):
                 with suppress(PermissionError):

@@ -15,8 +15,8 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
+from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.locked import LockedStore
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.erasing.content import Content
 from memoryd.model.names import StoreName
 from memoryd.store.erase import changes, displaced, files, lineage, records, settings, tables
@@ -100,7 +100,7 @@ class Locations:
     _root: fs.Folder
     _replies: Replies
     _leases: Leases
-    _snapshots: Snapshots
+    _editors: Editors
     _homes: HomeParts
     _task_files: TaskFiles
 
@@ -108,7 +108,7 @@ class Locations:
         """Those in a store's own folder, which go with it when all of it is erased."""
         found: list[Location] = [
             lineage.Lineage(store),
-            files.LiveFiles(self._snapshots.editor(store)),
+            files.LiveFiles(self._editors.of(store)),
             displaced.DisplacedFiles(store),
             files.Conflicts(store),
         ]

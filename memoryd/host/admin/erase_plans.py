@@ -174,7 +174,7 @@ class Planner:
         showing: Showing,
     ) -> Iterator[Plan]:
         """Homes come after the folder, so that what is saved from one meets files that are cut."""
-        runtime = self._snapshots.editor(locked.find() or locked.at()).runtime
+        runtime = self._snapshots.editors.of(locked.find() or locked.at()).runtime
         warn = partial(self._warn_writers, locked.name)
         new_plan = partial(
             Plan,
@@ -198,7 +198,7 @@ class Planner:
                 plan.erased.append(Erasure(str(store.name), place, None, count))
                 plan.steps.append(partial(self._destroy, locked, store))
             else:
-                self._snapshots.collect(store)
+                self._snapshots.editors.collect(store)
                 if selection.path and not store.trashed:
                     self._record_renames(store, plan)
                 _ask(self._locations.in_folder(store), plan)

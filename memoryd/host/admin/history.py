@@ -11,9 +11,10 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.pending import PendingRequests
+from memoryd.host.stores.editors import command
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import Snapshots, command
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import history as api
 from memoryd.model.erasing import inside
 from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
@@ -129,7 +130,7 @@ class Timeline:
             return self._pending.run(exact, lambda: self.finish_restore(exact), undo=undo)
 
     def _keep_present(self, store: Store, history: History) -> str:
-        self._snapshots.collect(store)
+        self._snapshots.editors.collect(store)
         self._snapshots.take(store, BEFORE_RESTORE, store.scan())
         return history.find("latest").id
 
@@ -138,7 +139,7 @@ class Timeline:
         path = None if request.path is None else inside(request.path)
         with self._stores.using(request.store) as store, store.lock.changing():
             store.check_usable()
-            target = self._snapshots.editor(store, actor=command("restore"))
+            target = self._snapshots.editors.of(store, actor=command("restore"))
             with target.changing() as files, self._existing(store) as history:
                 wanted = history.find(request.snapshot)
                 present = self._keep_present(store, history)
@@ -152,7 +153,7 @@ class Timeline:
                         f"memoryd restore {quoted(str(store.name))} {undo}"
                     ) from None
                 with suppress(*FAULTS):  # The next look collects it, or says why it can't.
-                    self._snapshots.collect(store)
+                    self._snapshots.editors.collect(store)
                 self._index.update(store, scan := store.scan())
                 with suppress(*FAULTS):  # The next look takes it.
                     self._snapshots.take(store, "restore", scan, operation=True)

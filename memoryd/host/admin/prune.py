@@ -19,12 +19,12 @@ from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
+from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index, Indexed, last_activity
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import BATCH, Contended, Stores
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.host import Prune, Pruned, PruneVerdict, PutTrash
 from memoryd.model.errors import InvalidArgument, StoreBusy
 from memoryd.model.events import Event
@@ -54,7 +54,7 @@ class Pruner:
     _recovery: Recovery
     _mounts: Mounts
     _trash: Trash
-    _snapshots: Snapshots
+    _editors: Editors
     _decisions: Decisions
     _holds: Holds
     stopping: threading.Event = field(default_factory=threading.Event)
@@ -124,7 +124,7 @@ class Pruner:
             raise InvalidArgument(f"{store.name} is pinned. Unpin it first.")
         if self._holds.count(store):
             raise InvalidArgument(f"{store.name} has held changes. Approve or reject them first.")
-        self._snapshots.collect(store)
+        self._editors.collect(store)
         self._index.update(store, store.scan())
         if reason := self._context.hub.keeps(store):
             raise StoreBusy(f"{reason}. See `memoryd sync`.")
@@ -188,7 +188,7 @@ class Pruner:
             locked.reindex()
             return PruneVerdict(str(name), False, "no longer in place", 0)
         if act:
-            self._snapshots.collect(store)
+            self._editors.collect(store)
         scan, row, now = store.scan(), self._index.row(name), self._context.clock.now()
         causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())
         unreadable, (used, _) = next(causes, None), last_activity(store, scan, row, now)

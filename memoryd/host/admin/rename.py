@@ -18,11 +18,11 @@ from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.state.replies import Replies
+from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import Rename, Renamed
 from memoryd.model.errors import AlreadyExists, InvalidArgument, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
@@ -46,7 +46,7 @@ class Renamer:
     _leases: Leases
     _replies: Replies
     _pending: PendingRequests
-    _snapshots: Snapshots
+    _editors: Editors
     _mounts: Mounts
     _copy_table: CopyTable
     _handovers: Handovers
@@ -101,7 +101,7 @@ class Renamer:
             for each in name, renamed:
                 self._require_free(each)
             store = locks[name].existing()
-            self._snapshots.collect(store)
+            self._editors.collect(store)
             with store.folder() as folder:
                 if folder.stat("hub"):
                     raise InvalidArgument(f"{name} has been shared: {_AT_THE_HUB}")

@@ -47,7 +47,7 @@ class Edits:
             self._refuse_if_stale(name, request.read_at)
             store.check_usable()
             with self._snapshots.around(store, "edit") as actor:
-                editor = self._snapshots.editor(store, actor=actor)
+                editor = self._snapshots.editors.of(store, actor=actor)
                 with editor.changing() as files:
                     result = _merge(editor, files, path, base, theirs)
         report(self._context, Event.EDITED, name, result)

@@ -63,7 +63,7 @@ class Reverter:
         self, store: Store, history: History, rows: list[ChangeRow], task: str | None
     ) -> api.Reverted:
         with self._keeper.table(store) as stored, history.db.trial():
-            reversal = Reversal(history, self._snapshots.editor(store).runtime, rows, task)
+            reversal = Reversal(history, self._snapshots.editors.of(store).runtime, rows, task)
             steps, kept = revert.revert_records(stored, rows)
             diff = history.compare_trees(reversal.before, reversal.after)[1]
             diff += describe.record_diffs(stored, steps)
@@ -73,10 +73,10 @@ class Reverter:
         actor = Actor(own, "revert", caller=caller())
         with self._stores.using(request.store) as store, store.lock.changing():
             store.check_usable()
-            editor = self._snapshots.editor(store, actor=actor)
+            editor = self._snapshots.editors.of(store, actor=actor)
             with editor.changing() as files, self._snapshots.history(store) as history:
                 db = history.db
-                self._snapshots.collect(store)
+                self._snapshots.editors.collect(store)
                 self._snapshots.take(store, BEFORE_RESTORE, store.scan())
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
@@ -89,7 +89,7 @@ class Reverter:
                     if done:
                         table.set_reverts(db, table.find(db, own), done)
                 with suppress(*FAULTS):  # The next look does both.
-                    self._snapshots.collect(store)
+                    self._snapshots.editors.collect(store)
                     self._index.update(store, scan := store.scan())
                     self._snapshots.take(store, "revert", scan, operation=True)
         reply = _reply(store, found, reversal, len(steps), kept)

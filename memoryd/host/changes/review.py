@@ -58,7 +58,7 @@ class Review:
             db, result, warnings = history.db, Migration(), []
             if row.state != "live":  # Otherwise a crash came only before the reply.
                 task = next(iter(row.tasks), None)
-                editor = self._snapshots.editor(store, actor=Actor.of_task(row.id, task))
+                editor = self._snapshots.editors.of(store, actor=Actor.of_task(row.id, task))
                 with self._snapshots.around(store, "approval"):
                     merging = held.merge_files(editor, db, row, Origin(task, editor.now))
                     with self._keeper.changing(store) as stored:

@@ -252,7 +252,7 @@ class Mounts:
         """Take the lease's last snapshot, and warn of what its task may not have meant."""
         lease, outcome = visit.lease, visit.outcome
         if lease.access.writes and (visit.claims_home or lease.access.in_place):
-            outcome.warn(*self._snapshots.collect(store, ending=lease))
+            outcome.warn(*self._snapshots.editors.collect(store, ending=lease))
         if lease.access.writes and visit.claims_home and not visit.was_erased:
             by = lease if outcome.migration and not visit.is_live else None
             if not (visit.merged and visit.merged.is_snapped) or store.has_displaced():

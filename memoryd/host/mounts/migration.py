@@ -221,7 +221,9 @@ class Migrator:
                 origin = Origin(lease.task, self._context.clock.now())
                 moved = [fs.Entry(os.path.join(prefix, each.path), each.stat) for each in entries]
                 with staged.child("store/files") as copy:
-                    target = self._snapshots.migrator(store, lease, is_tasks=handover.is_tasks)
+                    target = self._snapshots.editors.for_migration(
+                        store, lease, is_tasks=handover.is_tasks
+                    )
                     result = no_base.take(target, copy, moved, origin, set_aside=handover.set_aside)
             self._index.update(store, store.scan())
         outcome.add(result)

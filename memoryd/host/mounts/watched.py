@@ -56,7 +56,7 @@ class Writes:
 
     def follow_displaced(self, notify: Callable[[str], None]) -> None:
         """Name each store that may have displaced files: at once, and whenever one is seen to."""
-        self._snapshots.on_displaced = notify
+        self._snapshots.editors.on_displaced = notify
         for name in self._index.names():  # The lease of whoever writes there may be forgotten.
             if self._stores.location(name).has_displaced():
                 notify(str(name))

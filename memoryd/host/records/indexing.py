@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.errors import NoSuchStore
 from memoryd.model.names import StoreName
 from memoryd.model.search import files as searched
@@ -25,7 +25,7 @@ class Indexer:
     """Indexes a store step by step. It raises NoSuchStore if the store goes between two steps."""
 
     _stores: Stores
-    _snapshots: Snapshots
+    _editors: Editors
 
     @contextmanager
     def _step(self, name: StoreName) -> Iterator[tuple[Store, Database]]:
@@ -49,7 +49,7 @@ class Indexer:
     def files(self, name: StoreName, due: list[passages.Due]) -> None:
         for batch in _batches(due):
             with self._step(name) as (store, db), store.files() as files:
-                runtime = self._snapshots.editor(store).runtime
+                runtime = self._editors.of(store).runtime
                 contents = {each: passages.content_of(files, each.path) for each in batch}
             found = {each: searched.read(runtime, each.path, contents[each]) for each in batch}
             with self._step(name) as (store, db), store.files() as files, db.write(durable=False):

@@ -9,9 +9,9 @@ from memoryd.host.records.embedding_job import Meaning
 from memoryd.host.records.indexing import Indexer
 from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.context import Context
+from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model import records
 from memoryd.model.api import records as api
 from memoryd.model.errors import DiskFull, InvalidArgument, NoSuchStore, NotFound
@@ -34,7 +34,7 @@ class Recall:
     _context: Context
     _stores: Stores
     _index: Index
-    _snapshots: Snapshots
+    _editors: Editors
     _meaning: Meaning
     _keeper: RecordKeeper
 
@@ -119,14 +119,14 @@ class Recall:
             nonlocal is_ready
             if with_files:
                 with _noting_a_full_disk(notes), store.files() as files:
-                    due.extend(passages.due(table.db, files, self._snapshots.editor(store).runtime))
+                    due.extend(passages.due(table.db, files, self._editors.of(store).runtime))
             is_ready = not (due or embedder or word_index.has_outdated(table.db))
             return find(table, store) if is_ready else []
 
         found = self._read(request, find_if_ready)
         if not is_ready:
             # The store isn't locked between the two reads.
-            indexer = Indexer(self._stores, self._snapshots)
+            indexer = Indexer(self._stores, self._editors)
             with suppress(NoSuchStore), _noting_a_full_disk(notes):
                 indexer.records(name)
                 indexer.files(name, due)

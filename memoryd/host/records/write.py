@@ -11,10 +11,10 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores import quota
+from memoryd.host.stores.editors import command
 from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
-from memoryd.host.stores.snapshots import command
 from memoryd.model import records
 from memoryd.model.api import load
 from memoryd.model.api import records as api

@@ -2,118 +2,40 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd import fs
-from memoryd.host.state.context import Context, caller
+from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
+from memoryd.host.stores.editors import Editors, command
 from memoryd.host.stores.index import Index, Indexed
-from memoryd.model import groups, runtimes
+from memoryd.model import groups
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
-from memoryd.model.units import quoted, show_time
 from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import read
-from memoryd.store.files.edit import Editor
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
-from memoryd.store.merge import collect, conflicts
-from memoryd.store.merge.pending import LATE
 from memoryd.store.store import Scan, Store
-
-
-def command(cause: str) -> Actor:
-    """The actor of a new change that the present request makes."""
-    return Actor(table.new_id(), cause, caller=caller())
 
 
 @dataclass
 class Snapshots:
-    """Takes a store's snapshots, and says which tasks each may be due to.
-
-    It knows which tasks may be writing a store, so it also makes the store's `Editor`.
-    """
+    """Takes a store's snapshots, and says which tasks each may be due to."""
 
     _context: Context
     _index: Index
     _leases: Leases
-    _held_locks: set[str] = field(default_factory=set)
-    on_displaced: Callable[[str], None] | None = None
-    """Told the name of a store that still has displaced files after a collection."""
-
-    def editor(
-        self, store: Store, lease: Lease | None = None, actor: Actor | None = None
-    ) -> Editor:
-        """The store with the runtime whose rules its files follow.
-
-        What it writes is the actor's change, or else the lease's.
-        """
-        if lease and lease.runtime_name != runtimes.GENERIC:
-            runtime = lease.runtime
-        else:
-            known = self._context.settings.every_runtime
-            runtime = known.get(store.runtime_name() or runtimes.GENERIC, runtimes.Runtime())
-        return Editor(
-            store=store,
-            runtime=runtime,
-            leased=self._is_leased(store),
-            now=self._context.clock.now(),
-            held_locks=self._held_locks,
-            linked_folders=partial(self._linked_folders, store),
-            actor=actor or (lease.actor if lease else None),
-            largest_kept=self._context.settings.history.max_file_size,
-        )
-
-    def migrator(self, store: Store, lease: Lease, *, is_tasks: bool) -> Editor:
-        """What a home held before its mount isn't the task's work."""
-        is_before = not is_tasks or self._leases.find(lease.id) is None
-        return self.editor(store, lease, command("migration") if is_before else None)
-
-    def _linked_folders(self, store: Store) -> set[str]:
-        leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
-        places = (place for each in leases if each.access.in_place for place in each.places)
-        return {place.folders[1] for place in places} - {""}
-
-    def _is_leased(self, store: Store, besides: Lease | None = None) -> bool:
-        others = (e for e in self._leases.of(store.name) if not (besides and e.id == besides.id))
-        return any(each.access.in_place for each in others)
-
-    def collect(self, store: Store, ending: Lease | None = None) -> list[str]:
-        """Make live what tasks wrote to files after we replaced them. Raises if that fails.
-
-        Returns warnings. For a lease that is `ending`, even a half-written line is taken.
-        """
-        try:
-            warnings = self._collect(store, ending) if store.has_displaced() else []
-        except SetAside:
-            warnings = self._collect(store, ending)
-        if ending and ending.access.in_place:
-            warnings += _late_writes(store, ending)
-        return warnings
-
-    def _collect(self, store: Store, ending: Lease | None) -> list[str]:
-        editor = replace(self.editor(store), leased=self._is_leased(store, besides=ending))
-        with store.database() as db:
-            done = collect.Collection(editor, db, ending is not None and ending.access.in_place)
-            done.run()
-        if self.on_displaced and store.has_displaced():
-            self.on_displaced(str(store.name))
-        if done.result.conflicts:
-            self._index.update(store, store.scan())
-        for each in done.result.conflicts:
-            self._context.emit(
-                Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
-            )
-        return done.warnings
+    editors: Editors
 
     @contextmanager
     def history(self, store: Store) -> Iterator[History]:
@@ -193,7 +115,7 @@ class Snapshots:
         has_lost = known.keys() - {each.path for each in entries}
         if not head or head.not_covered or has_lost or not all(e.is_lone_file for e in entries):
             return False
-        runtime = self.editor(store).runtime
+        runtime = self.editors.of(store).runtime
         scan = Scan([each for each in entries if not runtime.ignores(each.path)], scope=scope)
         stamps = {each.path: read.stamp(each) for each in scan.entries}
         if stamps != {path: version.stamp for path, version in known.items()}:
@@ -210,7 +132,7 @@ class Snapshots:
 
     def _try_to_collect(self, store: Store) -> list[str]:
         try:
-            return self.collect(store)
+            return self.editors.collect(store)
         except FAULTS as error:
             self._context.emit(Event.SNAPSHOT_FAILED, store.name, error=str(explain(error)))
             return [f"some writes to {store.name} wait in {store.displaced_path}: {explain(error)}"]
@@ -273,7 +195,7 @@ class Snapshots:
     def _record(
         self, store: Store, scan: Scan, cause: Cause, live: Sequence[str], writers: Writers
     ) -> tuple[dict[str, str], bool]:
-        runtime, policy = self.editor(store).runtime, self._context.settings.history
+        runtime, policy = self.editors.of(store).runtime, self._context.settings.history
         entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
         if not (entries or store.has_database()):
             return {}, True
@@ -309,16 +231,3 @@ def _began_empty(store: Store, row: Indexed | None, writers: Writers) -> bool:
         return False
     # Whoever is at work began with a snapshot, unless there was nothing to record.
     return writers.is_attended or bool(row and row.snapped == read.fingerprint([]))
-
-
-def _late_writes(store: Store, lease: Lease) -> list[str]:
-    """Warnings of the conflicts that this task's writes to displaced files may have become."""
-    kept = []
-    with suppress(*FAULTS):  # They are saved either way, and `check` reports the fault.
-        kept = [conflicts.describe(store, id) for id in conflicts.ids(store)]
-    return [
-        f"a write to {each.path} isn't live, since {each.reason}. "
-        f"See `memoryd conflicts show {quoted(each.store)} {each.id}`."
-        for each in kept
-        if each.reason.startswith(LATE) and each.created >= show_time(lease.started)
-    ]

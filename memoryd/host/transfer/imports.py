@@ -269,7 +269,7 @@ class Imports:
             with self._snapshots.around(store, "import") as actor:
                 if staged:
                     with staged.child("files", create=True) as files:
-                        target = self._snapshots.editor(store, actor=actor)
+                        target = self._snapshots.editors.of(store, actor=actor)
                         result = no_base.take(target, files, list(fs.walk(files)), origin)
                     result.conflicts.extend(contents.take_conflicts(store, staged, origin.now))
                 if parsed and (parsed.records or parsed.settings):

@@ -10,7 +10,7 @@ from memoryd import fs
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.stores import intake_checks
-from memoryd.host.stores.snapshots import Snapshots
+from memoryd.host.stores.editors import Editors
 from memoryd.host.transfer.copying import copy_folder
 from memoryd.model.errors import InvalidArgument, StorageFailed
 from memoryd.model.units import show_time
@@ -26,13 +26,13 @@ class Packer:
 
     _context: Context
     _space: Space
-    _snapshots: Snapshots
+    _editors: Editors
 
     def copy_files(self, store: Store, staged: fs.Folder, to: str) -> list[str]:
         """Returns warnings."""
-        warnings = self._snapshots.collect(store)
+        warnings = self._editors.collect(store)
         special: dict[str, str] = {}
-        with self._snapshots.editor(store).changing() as files:
+        with self._editors.of(store).changing() as files:
 
             def listing() -> list[fs.Entry]:
                 scan = Scan.of(files)

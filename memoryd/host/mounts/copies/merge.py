@@ -16,11 +16,12 @@ from memoryd.host.mounts.ending import Ending
 from memoryd.host.state.context import Context
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.editors import command
 from memoryd.host.stores.holds import Holds
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.merge_report import report
-from memoryd.host.stores.snapshots import Snapshots, command
+from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, shared_lines
 from memoryd.model.events import Event
@@ -154,7 +155,7 @@ class CopyMerger:
         lease, store = copy.lease, locked.revive_or_create()
         store.check_usable()
         self._snapshots.snapshot_if_changed(store, "write", only=found.scope)
-        editor = self._snapshots.editor(store, lease, actor)
+        editor = self._snapshots.editors.of(store, lease, actor)
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
             transferred, being_written = read.Transferred(), []
