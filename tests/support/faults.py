@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -24,12 +25,16 @@ def sweep(root, kind, prepare, act, verify):
         return _sweep(Path(at), kind, prepare, act, verify)
 
 
+def _points(kind):
+    """All of them, or with `ERROR_STRIDE` a share for each error, which the other doesn't try."""
+    stride = 1 if kind == "kill" else int(os.environ.get("ERROR_STRIDE", 1))
+    return range(1 + stride // 2 if kind == "EIO" else 1, sys.maxsize, stride)
+
+
 def _sweep(root, kind, prepare, act, verify):
     expected = {"kill": NoDaemon, "ENOSPC": DiskFull, "EIO": StorageFailed}[kind]
-    stride = int(os.environ.get("EIO_STRIDE", 1)) if kind == "EIO" else 1
-    nth, happened = 1 - stride, True
-    while happened:
-        nth += stride
+    points = _points(kind)
+    for nth in points:
         (scratch := root / str(nth)).mkdir()
         daemon = Daemon(scratch).start()
         try:
@@ -53,6 +58,8 @@ def _sweep(root, kind, prepare, act, verify):
         finally:
             daemon.kill()
         shutil.rmtree(scratch)
-    assert nth > 1, "no fault was injected"
+        if not happened:
+            break
+    assert nth > points.start, "no fault was injected"
     print(f"{nth - 1} fault points")
     return nth - 1
