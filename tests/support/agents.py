@@ -68,6 +68,8 @@ class Agent:
             "PATH": ":".join(map(str, folders)),
             "HOME": str(self.user),
             "TMPDIR": str(temporary),
+            # Node.js would otherwise compile each program again for every test.
+            "NODE_COMPILE_CACHE": str(needs.PROJECT / ".venv-agents/compiled"),
             "MEMORYD_SOCKET": str(daemon.socket),
         }
         self._tasks = count()
