@@ -101,6 +101,8 @@ class Hub:
         self._failing: dict[StoreName, _Backoff] = {}
         self._slow_until = self._next_poll = self._next_recheck = 0.0
         self._seen_erasure: str | None = None
+        self._unscrubbed: set[StoreName] = set()
+        """Those with an erasure at the hub, until a sync that began after the news succeeds."""
         self._stopping = threading.Event()
         self._ready = threading.Event()
         self._queue = Queue(self._work)
@@ -229,9 +231,12 @@ class Hub:
 
     def _work(self, name: StoreName, wanted: bool) -> SyncedStore:
         with bound_contextvars(caller="hub", started_at=time.monotonic()):
+            scrubbing = self._unscrubbed & {name}
+            self._unscrubbed -= scrubbing
             try:
                 result = self._exchange.sync(name, wanted=wanted)
             except Exception as error:
+                self._unscrubbed |= scrubbing
                 self._failed(name, error)
                 raise
             self._failing.pop(name, None)
@@ -278,7 +283,7 @@ class Hub:
         if self._outage.is_over() and (self._error or time.monotonic() >= self._next_poll):
             self._poll()
         erased = (StoreName.parse(each.store) for each in self._erasures.waiting())
-        for name in {*self._index.unsent(), *erased}:
+        for name in {*self._index.unsent(), *erased, *self._unscrubbed.copy()}:
             self._retry(name)
 
     def _poll(self) -> None:
@@ -288,7 +293,8 @@ class Hub:
             self._seen_erasure, self._next_recheck = None, time.monotonic() + _RECHECK
         for id, text in at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
             self._index.mark_unsent(name := StoreName.parse(text))
-            self._queue.ask(name)  # A sync that began before the erasure may clear that mark.
+            self._unscrubbed.add(name)  # A sync that began before the erasure may clear that mark.
+            self._queue.ask(name)
             self._seen_erasure = id
         self._reached()
         self._next_poll = time.monotonic() + settings.interval

@@ -232,9 +232,11 @@ def test_a_restored_hub_does_not_repeat_an_erasure_from_before_a_copy_was_made(f
     assert "since the backup" in a.files("coder").keys() & fresh.files("coder").keys()
 
 
-def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(hosts):
+@pytest.mark.parametrize("failures", [0, 1])
+def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(hosts, failures):
     a, b, _ = hosts
     b.restart(hub__interval="100ms").client.sync()
+    b.probe("refuse", "search by digest", "EIO", failures)
     ended = threading.Event()
 
     def erase():
@@ -248,6 +250,7 @@ def test_a_sync_under_way_does_not_hide_an_erasure_that_the_poll_has_just_found(
             ended.set()
         syncing.result()
     eventually(lambda: not holding(b.state, SECRET))
+    assert len(b.log("hub.sync_failed")) == failures
 
 
 def test_the_hub_cuts_a_custom_runtimes_file_by_entries_as_hosts_do(fleet, tmp_path):
