@@ -4,15 +4,19 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def _below(root):
+    """All but folders. Unlike `rglob`, it goes on when a running daemon removes one."""
+    return (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
+
+
 def tree(root, files=None):
     """Write these files below a folder, if any are given, and return all that it holds."""
     for name, content in (files or {}).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    found = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
     return {
         str(path.relative_to(root)): path.read_bytes().decode(errors="surrogateescape")
-        for path in found
+        for path in _below(root)
         if path.is_file() and not path.is_symlink()
     }
 
@@ -28,7 +32,7 @@ def fill(disk):
 def holding(root, text):
     """The files below a folder that have these bytes anywhere in them."""
     found = []
-    for path in root.rglob("*"):
+    for path in _below(root):
         with suppress(FileNotFoundError):  # A running daemon may have just removed it.
             if path.is_file() and text.encode() in path.read_bytes():
                 found.append(path)
