@@ -16,13 +16,13 @@ def sweep(root, kind, prepare, act, verify):
     """For each fault point: `prepare`, `act` with the fault, restart, and `verify`.
 
     `act(daemon, client, prepared)` makes the request. `verify(daemon, prepared, acknowledged)`
-    runs after the restart. Returns the number of fault points.
+    runs after the restart.
     """
     # No sync has to reach a disk for these faults, and in memory the sweep is much quicker.
     with tempfile.TemporaryDirectory(
         dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else root
     ) as at:
-        return _sweep(Path(at), kind, prepare, act, verify)
+        _sweep(Path(at), kind, prepare, act, verify)
 
 
 def _points(kind):
@@ -62,4 +62,3 @@ def _sweep(root, kind, prepare, act, verify):
             break
     assert nth > points.start, "no fault was injected"
     print(f"{nth - 1} fault points")
-    return nth - 1
