@@ -1,7 +1,6 @@
 """A backend for the Anthropic SDK's memory tool, whose `/memories` is a store's files."""
 
 import io
-import os
 import posixpath
 import time
 from collections import Counter
@@ -222,7 +221,7 @@ def _read(files: fs.Folder, path: str, shown: str, most: int = _MOST) -> bytes:
 
 
 def _write(files: fs.Folder, path: str, content: bytes, *, replace: bool) -> None:
-    temporary, old = f".memoryd-{os.urandom(4).hex()}.tmp", files.stat(path)
+    temporary, old = fs.staged_name(), files.stat(path)
     try:
         files.write(temporary, [content], mode=old.st_mode if old else 0o600)
         files.chown(temporary, files.owner())

@@ -5,7 +5,7 @@ at a time without following links, so an agent that swaps a folder for a link ca
 Its methods are single steps and sync nothing unless they say so; callers order them.
 """
 
-from memoryd.fs.folder import CHUNK, Folder, NotRegular, TooLarge
+from memoryd.fs.folder import CHUNK, Folder, NotRegular, TooLarge, staged_name
 from memoryd.fs.tree import (
     MAX_DEPTH,
     Changed,
@@ -38,6 +38,7 @@ __all__ = [
     "remove_tree",
     "replace_file",
     "replacing",
+    "staged_name",
     "sync_files",
     "sync_paths",
     "walk",

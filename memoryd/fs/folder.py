@@ -34,6 +34,11 @@ class TooLarge(OSError):
         super().__init__(errno.EFBIG, why)
 
 
+def staged_name() -> str:
+    """For a file that is written in full and then renamed. No runtime takes it for memory."""
+    return f".memoryd-{os.urandom(4).hex()}.tmp"
+
+
 class Folder:
     """An open directory. Every path that it is given is relative, and no link in it is followed."""
 

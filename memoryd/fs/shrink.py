@@ -7,7 +7,7 @@ import stat
 import time
 from collections.abc import Callable
 
-from memoryd.fs.folder import Folder, NotRegular
+from memoryd.fs.folder import Folder, NotRegular, staged_name
 from memoryd.fs.tree import Changed
 
 _TRIES = 5
@@ -94,7 +94,7 @@ def _replace(folder: Folder, path: str, found: os.stat_result, shorten: Shorten)
     if (new := shorten(folder.read(path))) is None:
         return None
     parent = path.rpartition("/")[0]
-    temporary = os.path.join(parent, f".memoryd-cut-{os.urandom(4).hex()}")
+    temporary = os.path.join(parent, staged_name())
     try:
         folder.write(temporary, [new], mode=found.st_mode)
         folder.chown(temporary, (found.st_uid, found.st_gid))

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from memoryd.fs import linux
-from memoryd.fs.folder import Folder
+from memoryd.fs.folder import Folder, staged_name
 
 
 def make_folders(path: str, *, mode: int = 0o700) -> None:
@@ -41,7 +41,7 @@ def replacing(path: str, *, mode: int) -> Iterator[BinaryIO]:
     Where the filesystem allows, it has no name until it is whole, so a crash leaves nothing behind.
     """
     parent, name = os.path.split(os.path.abspath(path))
-    temporary = f".memoryd-{os.urandom(4).hex()}.tmp"
+    temporary = staged_name()
     with Folder.open(parent) as folder, folder.reach(name) as (fd, _):
         try:
             try:

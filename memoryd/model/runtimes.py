@@ -22,6 +22,12 @@ SHARED = "shared-memory"
 TRANSCRIPTS = ".memoryd-transcripts"
 """The folder in a home where those of its earlier agents wait, each under its store's key."""
 SLUG = r"\{(project|workdir)\}"
+_STAGED = re.compile(r"\.memoryd-[0-9a-f]{8}\.tmp")
+
+
+def is_staged(path: str) -> bool:
+    """Whether it has a name from `fs.staged_name`. Such a file may be a copy of any other."""
+    return bool(_STAGED.fullmatch(path.rpartition("/")[2]))
 
 
 def is_below(path: str, top: str) -> bool:
@@ -153,6 +159,8 @@ class Runtime:
         return any(Place(path).overlaps(place) for place in self.paths)
 
     def ignores(self, path: str) -> bool:
+        if is_staged(path):
+            return True
         name = path.rpartition("/")[2]
         return any(fnmatchcase(path if "/" in each else name, each) for each in self.ignore)
 

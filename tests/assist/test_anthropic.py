@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,8 +8,9 @@ from anthropic import Anthropic
 from anthropic.lib.tools import ToolError
 from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 
-from memoryd import AnthropicMemory, AsyncAnthropicMemory, AsyncClient
-from tests.support.files import tree
+from memoryd import AnthropicMemory, AsyncAnthropicMemory, AsyncClient, fs
+from tests.support.files import holding, tree
+from tests.support.waiting import eventually
 
 NOTE = "/memories/a.md"
 
@@ -57,10 +60,49 @@ def test_the_sdks_runner_uses_all_six_commands_and_each_change_is_kept(daemon, e
     assert (missing["is_error"], str(daemon.state) in str(missing)) == (True, False)
     assert (daemon.files("coder"), daemon.leases()) == ({}, [])
 
-    changes = [each for each in daemon.client.log("coder").snapshots if each.changed]
-    assert [each.task for each in changes] == ["41"] * 5
-    daemon.client.restore("coder", changes[1].id)
+    assert [each.tasks for each in daemon.client.changes("coder").changes] == [["41"]] * 5
+    before_the_deletion = daemon.client.log("coder").snapshots[1]
+    daemon.client.restore("coder", before_the_deletion.id)
     assert daemon.files("coder") == {"old/b.md": "spaces\ntea\nvim\n"}
+
+
+def test_a_snapshot_in_the_middle_of_a_write_does_not_hold_the_staged_file(
+    daemon, memory, monkeypatch
+):
+    daemon.seed("coder", {"a.md": "tabs\n"})
+    publish, seen = fs.Folder.publish, []
+
+    def publish_after_a_snapshot(*arguments, **options):
+        seen.append(len(daemon.files("coder")))
+        daemon.client.diff("coder")  # Takes a snapshot, as the watcher may at any moment.
+        publish(*arguments, **options)
+
+    monkeypatch.setattr(fs.Folder, "publish", publish_after_a_snapshot)
+    memory.call({"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "tea"})
+
+    assert seen == [2]
+    assert [each.changed for each in daemon.client.log("coder").snapshots] == [1, 1]
+
+
+@pytest.mark.parametrize("what", [{"path": "notes/a.md"}, {"text": "diabetic"}])
+def test_an_erasure_reaches_what_a_killed_write_had_staged(daemon, what):
+    daemon.seed("coder", {"notes/a.md": "Ann is diabetic\n", "b.md": "tea\n"})
+    program = """
+import os, sys
+from memoryd import AnthropicMemory, Client, fs
+fs.Folder.publish = lambda *_, **__: os.kill(os.getpid(), 9)
+AnthropicMemory(Client(sys.argv[1]), "coder").call(
+    {"command": "insert", "path": "/memories/notes/a.md", "insert_line": 0, "insert_text": "vim"}
+)
+"""
+    assert subprocess.run([sys.executable, "-c", program, daemon.socket]).returncode == -9
+    eventually(lambda: not daemon.leases())
+    assert len(daemon.files("coder")) == 3
+
+    daemon.client.erase("coder", **what)
+
+    assert holding(daemon.state, "diabetic") == []
+    assert daemon.files("coder")["b.md"] == "tea\n"
 
 
 def test_no_command_leaves_the_store(daemon, endpoint, memory, home):

@@ -5,6 +5,8 @@ import unicodedata
 
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.groups import Header, database_of
+from memoryd.model.runtimes import is_staged
+from memoryd.model.unfinished import is_temporary_for
 
 
 def inside(path: str) -> str:
@@ -25,8 +27,10 @@ def composed(path: str) -> str:
 
 
 def goes_with(path: str, erased: str, *headers: Header) -> bool:
-    """Whether erasing that path takes this one: as part of it, its backup or its sidecar."""
+    """Whether erasing that path takes this one: as part of it, a copy of it or its sidecar."""
     spelled, erased = composed(path), composed(erased)
+    if is_temporary_for(spelled, erased) or is_staged(path):
+        return True
     if not spelled.startswith(erased):
         return False
     if f"{spelled}/".startswith(f"{erased}/") or f"{spelled}.".startswith(f"{erased}.bak."):

@@ -16,7 +16,7 @@ from memoryd.model.errors import InvalidArgument
 from memoryd.model.formats import Cut, format_of
 from memoryd.model.groups import Header, in_git
 from memoryd.model.names import StoreName
-from memoryd.model.runtimes import Runtime
+from memoryd.model.runtimes import Runtime, is_staged
 from memoryd.store.history.versions import VersionRow
 
 MOST_CUT = 256_000_000
@@ -101,7 +101,7 @@ class SameContent:
     def add(self, path: str, chunks: Iterable[bytes]) -> bool:
         """Returns whether it counts. Unrelated files share `{}`, or what git begins with."""
         digest, size, says_something = hashlib.sha256(), 0, False
-        if in_git(path):
+        if in_git(path) or is_staged(path):
             return False
         for chunk in chunks:
             digest.update(chunk)

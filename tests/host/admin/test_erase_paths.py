@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from memoryd import fs
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -153,6 +156,38 @@ def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
     assert tree(home / "memories") == {}
     lease.release()
     assert daemon.files("coder") == {}
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_what_an_unfinished_save_left_goes_with_its_file(daemon, is_live):
+    left = [
+        *("a.md.tmp", "a.md.tmp.812.1798612314", "a.md.812.tmp", ".a.md.3fa9c2.tmp", "a.md.part"),
+        *("a.md~", ".a.md.swp", "#a.md#"),
+    ]
+    others = ["d/a.md.new", "d/a.md.tmp.md", "d/a.mdx.tmp", "d/ba.md.tmp", "d/.a.md", "a.md.tmp"]
+    staying = {path: f"about {path}\n" for path in others}
+    going = {f"d/{name}": f"zebra, half saved as {name}" for name in left}
+    daemon.seed("coder", {"d/a.md": "zebra\n"} | going | staying)
+    if not is_live:
+        with daemon.client.mount("coder") as lease:
+            for path in going:
+                os.unlink(f"{lease.path}/{path}")
+
+    daemon.client.erase("coder", path="d/a.md")
+
+    assert (holding(daemon.state, "zebra"), daemon.files("coder")) == ([], staying)
+
+
+def test_a_staged_copy_of_another_file_does_not_take_that_files_history(daemon):
+    daemon.seed("coder", {"a.md": "zebra\n", "b.md": "tea\n", fs.staged_name(): "tea\n"})
+    with daemon.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/b.md")
+
+    daemon.client.erase("coder", path="a.md")
+
+    assert daemon.files("coder") == {}
+    daemon.client.restore("coder", daemon.client.log("coder").snapshots[-1].id)
+    assert daemon.files("coder") == {"b.md": "tea\n"}
 
 
 @pytest.mark.parametrize("selection", [{}, {"path": "AGENTS.md"}, {"text": "zebra"}], ids=str)
