@@ -1,6 +1,5 @@
 """Signs that a file is only on its way to being saved."""
 
-import posixpath
 import re
 
 from memoryd.model.merge import align
@@ -9,8 +8,6 @@ _TEMPORARY = re.compile(
     r".*\.(tmp|temp)([.\-_]\w+)*|.*\.(new|part|partial)|\.tmp.*|tmp\w{8}|sed\w{6}"
     r"|\..*\.sw[m-p]|.*~|\.#.*|#.*#"
 )
-_SAVE_MARKS = r"(~|#|\.sw[m-p]|\.part(ial)?|(\.[0-9a-f-]+)*\.te?mp([.\-_]\w+)*)"
-"""What may follow a file's name. A `.new` isn't among them, since people make those to keep."""
 _TEXT_SUFFIXES = ".md", ".txt", ".json"
 
 
@@ -18,14 +15,6 @@ def is_temporary(path: str) -> bool:
     """By the names that editors, and writers that save by a rename, give their files."""
     name = path.rpartition("/")[2]
     return bool(_TEMPORARY.fullmatch(name)) and not name.endswith(_TEXT_SUFFIXES)
-
-
-def is_temporary_for(path: str, saved: str) -> bool:
-    """Whether it lies beside that file, and is named after it as an editor or a writer would."""
-    (folder, name), (saved_folder, saved_name) = posixpath.split(path), posixpath.split(saved)
-    if folder != saved_folder or not is_temporary(path):
-        return False
-    return bool(re.fullmatch(f"[.#]?{re.escape(saved_name)}{_SAVE_MARKS}", name))
 
 
 def is_start_of(old: bytes, new: bytes) -> bool:

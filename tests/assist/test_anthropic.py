@@ -84,9 +84,26 @@ def test_a_snapshot_in_the_middle_of_a_write_does_not_hold_the_staged_file(
     assert [each.changed for each in daemon.client.log("coder").snapshots] == [1, 1]
 
 
-@pytest.mark.parametrize("what", [{"path": "notes/a.md"}, {"text": "diabetic"}])
-def test_an_erasure_reaches_what_a_killed_write_had_staged(daemon, what):
-    daemon.seed("coder", {"notes/a.md": "Ann is diabetic\n", "b.md": "tea\n"})
+def test_an_erasure_of_another_file_in_the_middle_of_a_write_lets_it_finish(
+    daemon, memory, monkeypatch
+):
+    daemon.seed("coder", {"a.md": "tabs\n", "b.md": "zebra\n"})
+    publish = fs.Folder.publish
+
+    def publish_after_an_erasure(*arguments, **options):
+        daemon.client.erase("coder", path="b.md", force=True)
+        publish(*arguments, **options)
+
+    monkeypatch.setattr(fs.Folder, "publish", publish_after_an_erasure)
+    memory.call({"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "tea"})
+
+    assert daemon.files("coder") == {"a.md": "tabs\ntea\n"}
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_what_a_killed_write_had_staged_goes_with_its_lease(daemon, is_shared):
+    daemon.seed("coder", {"notes/a.md": "zebra\n", "b.md": "tea\n"})
+    others = [daemon.client.mount("coder").lease] if is_shared else []
     program = """
 import os, sys
 from memoryd import AnthropicMemory, Client, fs
@@ -96,13 +113,12 @@ AnthropicMemory(Client(sys.argv[1]), "coder").call(
 )
 """
     assert subprocess.run([sys.executable, "-c", program, daemon.socket]).returncode == -9
-    eventually(lambda: not daemon.leases())
-    assert len(daemon.files("coder")) == 3
 
-    daemon.client.erase("coder", **what)
+    eventually(lambda: daemon.leases() == others)
+    daemon.client.erase("coder", path="notes/a.md", force=True)
 
-    assert holding(daemon.state, "diabetic") == []
-    assert daemon.files("coder")["b.md"] == "tea\n"
+    assert holding(daemon.state, "zebra") == []
+    assert daemon.files("coder") == {"b.md": "tea\n"}
 
 
 def test_no_command_leaves_the_store(daemon, endpoint, memory, home):

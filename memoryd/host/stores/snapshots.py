@@ -21,7 +21,7 @@ from memoryd.model.events import Event
 from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
-from memoryd.store.files import read
+from memoryd.store.files import abandoned, read
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
@@ -68,7 +68,7 @@ class Snapshots:
             if only is not None and self._take_narrowly(store, cause, only, by):
                 return []
         warnings = self._try_to_collect(store)
-        scan = store.scan()
+        scan = abandoned.without_staged(store, store.scan())
         row = self._index.row(store.name)
         is_same = row and row.snapped == read.fingerprint(scan.entries) and not scan.unreadable
         if is_same and (store.has_database() or not scan.bytes):

@@ -1,12 +1,13 @@
 """What an erasure matches: a path here, a text in `text`, and either by its digest in `digest`."""
 
 import posixpath
+import re
 import unicodedata
 
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.groups import Header, database_of
 from memoryd.model.runtimes import is_staged
-from memoryd.model.unfinished import is_temporary_for
+from memoryd.model.unfinished import is_temporary
 
 
 def inside(path: str) -> str:
@@ -27,12 +28,17 @@ def composed(path: str) -> str:
 
 
 def goes_with(path: str, erased: str, *headers: Header) -> bool:
-    """Whether erasing that path takes this one: as part of it, a copy of it or its sidecar."""
+    """Whether erasing that path takes this one: as part of it, its backup or its sidecar."""
     spelled, erased = composed(path), composed(erased)
-    if is_temporary_for(spelled, erased) or is_staged(path):
-        return True
     if not spelled.startswith(erased):
         return False
-    if f"{spelled}/".startswith(f"{erased}/") or f"{spelled}.".startswith(f"{erased}.bak."):
+    if f"{spelled}/".startswith((f"{erased}/", f"{erased}.bak/", f"{erased}.bak.")):
         return True
     return composed(database_of(path, *headers) or "") == erased
+
+
+def may_be_copy_of(path: str, erased: str) -> bool:
+    """Whether an editor or a killed save may have left it. A name is too little to erase it by."""
+    (folder, name), (beside, own) = (posixpath.split(composed(each)) for each in (path, erased))
+    is_named_after = folder == beside and bool(re.match(f"[.#]?{re.escape(own)}[.~#]", name))
+    return is_staged(path) or (is_named_after and ("." in own or is_temporary(name)))

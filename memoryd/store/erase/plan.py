@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 from memoryd.model.api.admin import Erase, Erasure, MatchingLine
-from memoryd.model.erasing import composed, digest, goes_with, inside
+from memoryd.model.erasing import composed, digest, goes_with, inside, may_be_copy_of
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
@@ -70,8 +70,8 @@ class Selection:
             return False
         folder, name = posixpath.split(path)
         is_beside = composed(folder) == composed(posixpath.dirname(self.path))
-        is_temporary = is_beside and name.startswith(".") and runtime.ignores(path)
-        return is_temporary or goes_with(path, self.path, *headers)
+        is_temporary = name.startswith(".") and runtime.ignores(path) and not is_staged(path)
+        return (is_beside and is_temporary) or goes_with(path, self.path, *headers)
 
     def is_in_name(self, name: str) -> bool:
         return self.text is not None and self.text.is_in_string(name)
@@ -101,7 +101,7 @@ class SameContent:
     def add(self, path: str, chunks: Iterable[bytes]) -> bool:
         """Returns whether it counts. Unrelated files share `{}`, or what git begins with."""
         digest, size, says_something = hashlib.sha256(), 0, False
-        if in_git(path) or is_staged(path):
+        if in_git(path):
             return False
         for chunk in chunks:
             digest.update(chunk)
@@ -200,6 +200,12 @@ class Plan:
         if is_taken := self.selection.takes(path, self.runtime, header):
             self._taken.add(path)
         return is_taken
+
+    def may_be_copy(self, path: str) -> bool:
+        """Whether its name suggests a copy of the erased file, under any name that that has had."""
+        names = [self.selection.path, *self.same.former] if self.selection.path else []
+        is_lock = path in (f"{name}.lock" for name in self.runtime.locked)
+        return not is_lock and any(may_be_copy_of(path, name) for name in names)
 
     def is_named(self, path: str, header: Header | None = None) -> bool:
         """Whether the name alone must go, and with it whatever is stored under it."""

@@ -74,11 +74,10 @@ class Tree:
             taken = self._taken(plan, folder, scan)
             for entry in taken:
                 plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
-            free = plan.same.former.keys() - plan.same.live
             plan.not_reached += [
                 f"{folder.join(e.path)}, which may be the same file and needs its own --path"
                 for e in scan.files
-                if e not in taken and (self.name(e.path) in free or is_same(plan, folder, e))
+                if e not in taken and self._may_be_same(plan, folder, e)
             ]
             clean = {
                 (entry.path, entry.version)
@@ -89,6 +88,11 @@ class Tree:
             plan.steps.append(partial(self._apply, plan, clean))
         return is_found
 
+    def _may_be_same(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        name = self.name(entry.path)
+        is_free = name in plan.same.former and name not in plan.same.live
+        return is_free or plan.may_be_copy(name) or is_same(plan, folder, entry)
+
     def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
         """What goes with the erased path, found while its database can still tell a sidecar."""
         paths, header = {self.name(e.path): e.path for e in scan.files}, read.header_of(folder)
@@ -98,6 +102,8 @@ class Tree:
 
         def goes(entry: fs.Entry) -> bool:
             name = self.name(entry.path)
+            if entry.is_folder:  # It goes only if all that it could hold does.
+                return plan.takes(f"{name}/")
             return plan.takes(name, by_name) or self.has_old_name(plan, folder, entry)
 
         return dict.fromkeys(filter(goes, scan.entries))

@@ -2,8 +2,7 @@ import os
 
 import pytest
 
-from memoryd import fs
-from tests.support.files import holding, tree
+from tests.support.files import DATABASE, holding, tree
 from tests.support.waiting import eventually
 
 
@@ -158,36 +157,62 @@ def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
     assert daemon.files("coder") == {}
 
 
+def named_by(reply):
+    said = (each.partition(", which may be the same file") for each in reply.not_reached)
+    return {start[start.rindex("d/") :] for start, is_doubt, _ in said if is_doubt}
+
+
+@pytest.mark.parametrize("erased", ["d/a.md", "d/renamed.md"])
 @pytest.mark.parametrize("is_live", [True, False])
-def test_what_an_unfinished_save_left_goes_with_its_file(daemon, is_live):
-    left = [
-        *("a.md.tmp", "a.md.tmp.812.1798612314", "a.md.812.tmp", ".a.md.3fa9c2.tmp", "a.md.part"),
-        *("a.md~", ".a.md.swp", "#a.md#"),
-    ]
-    others = ["d/a.md.new", "d/a.md.tmp.md", "d/a.mdx.tmp", "d/ba.md.tmp", "d/.a.md", "a.md.tmp"]
-    staying = {path: f"about {path}\n" for path in others}
-    going = {f"d/{name}": f"zebra, half saved as {name}" for name in left}
-    daemon.seed("coder", {"d/a.md": "zebra\n"} | going | staying)
-    if not is_live:
-        with daemon.client.mount("coder") as lease:
-            for path in going:
+def test_files_that_are_named_after_an_erased_one_stay_and_are_named(daemon, is_live, erased):
+    names = "a.md.tmp", "a.md.k2j_x9.tmp", "a.md~", "a.md.~1~", ".a.md.swp", "#a.md#", "a.md.new"
+    copies = {f"d/{name}": f"zebra, half saved as {name}" for name in names}
+    others = {path: f"about {path}\n" for path in ("d/a.mdx.tmp", "d/ba.md.tmp", "a.md.tmp")}
+    daemon.seed("coder", {"d/a.md": "zebra\n"} | copies | others)
+    with daemon.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/d/a.md", f"{lease.path}/{erased}")
+        if not is_live:
+            for path in copies:
                 os.unlink(f"{lease.path}/{path}")
 
-    daemon.client.erase("coder", path="d/a.md")
+    assert named_by(daemon.client.erase("coder", path=erased)) == set(copies)
+    assert daemon.files("coder") == others | (copies if is_live else {})
 
-    assert (holding(daemon.state, "zebra"), daemon.files("coder")) == ([], staying)
+    for path in copies:
+        daemon.client.erase("coder", path=path)
+    assert (holding(daemon.state, "zebra"), daemon.files("coder")) == ([], others)
+    assert named_by(daemon.client.erase("coder", path=erased)) == set()
 
 
-def test_a_staged_copy_of_another_file_does_not_take_that_files_history(daemon):
-    daemon.seed("coder", {"a.md": "zebra\n", "b.md": "tea\n", fs.staged_name(): "tea\n"})
-    with daemon.client.mount("coder") as lease:
-        os.unlink(f"{lease.path}/b.md")
+def test_a_file_that_is_named_after_an_erased_one_in_a_held_change_is_named(daemon):
+    daemon.seed("coder", {"d/a.md": "zebra\n"})
+    daemon.seed("coder", {"d/a.md~": "an older zebra\n"}, mode="review")
 
-    daemon.client.erase("coder", path="a.md")
+    assert named_by(daemon.client.erase("coder", path="d/a.md")) == {"d/a.md~"}
 
-    assert daemon.files("coder") == {}
-    daemon.client.restore("coder", daemon.client.log("coder").snapshots[-1].id)
-    assert daemon.files("coder") == {"b.md": "tea\n"}
+    daemon.client.erase("coder", path="d/a.md~")
+    assert holding(daemon.state, "zebra") == []
+
+
+def test_a_name_with_no_extension_casts_doubt_only_on_temporary_files(daemon):
+    daemon.seed("coder", {path: path for path in ("d/log", "d/log.csv", "d/log.tmp")})
+    assert named_by(daemon.client.erase("coder", path="d/log")) == {"d/log.tmp"}
+
+
+@pytest.mark.parametrize("backup", ["notes.bak", "notes.bak.1"])
+def test_a_folders_backup_goes_from_history_too(daemon, backup):
+    daemon.seed("coder", {"notes/a.md": "zebra\n", f"{backup}/a.md": "an older zebra\n"})
+    reply = daemon.client.erase("coder", path="notes")
+    assert f"{backup}/a.md" in [each.path for each in reply.erased]
+    assert holding(daemon.state, "zebra") == []
+
+
+@pytest.mark.parametrize("folder", [".mem_1.tmp", "a.db-wal", "a.db.tmp"])
+def test_a_folder_with_the_name_of_a_temporary_file_or_a_log_stays(daemon, folder):
+    kept = {f"{folder}/keep.md": "tea\n"}
+    daemon.seed("coder", {"a.db": f"{DATABASE}zebra"} | kept, runtime="hermes")
+    daemon.client.erase("coder", path="a.db")
+    assert daemon.files("coder") == kept
 
 
 @pytest.mark.parametrize("selection", [{}, {"path": "AGENTS.md"}, {"text": "zebra"}], ids=str)
