@@ -18,6 +18,7 @@ from memoryd import fs
 from memoryd.assist import anthropic_replies as replies
 from memoryd.client.clients import AsyncClient, Client
 from memoryd.model.errors import MemorydError
+from memoryd.model.runtimes import is_staged
 
 T = TypeVar("T")
 
@@ -188,6 +189,8 @@ def _inside(given: str, *, root_too: bool = False) -> str:
     path = posixpath.normpath(given)
     if "\0" in path or not (path.startswith(f"{_ROOT}/") or (root_too and path == _ROOT)):
         raise ToolError(f"Path {given[:200]} would escape {_ROOT} directory")
+    if is_staged(path):
+        raise ToolError(f"The name of {given[:200]} is kept for writes under way. Use another.")
     return path.removeprefix(_ROOT).lstrip("/")
 
 

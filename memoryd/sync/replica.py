@@ -18,6 +18,7 @@ from memoryd.model.api.records import Record
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
+from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
 from memoryd.store.changes import unsent
 from memoryd.store.changes.files import last_live
@@ -246,7 +247,9 @@ class Replica:
         header = self._history.header_of(tree)
         for path in sorted(tree.keys() | known.keys()):
             now, base = tree.get(path), known.get(path)
-            if self._target.runtime.ignores(path) or any(covers(gap, path, header) for gap in gaps):
+            # An earlier release may have sent a staged file, whose removal must follow it.
+            is_ignored = self._target.runtime.ignores(path) and not is_staged(path)
+            if is_ignored or any(covers(gap, path, header) for gap in gaps):
                 continue
             if not (now and base) or (now.digest, now.mode) != (base.digest, base.mode):
                 yield path, now

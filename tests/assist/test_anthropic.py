@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -66,7 +67,7 @@ def test_the_sdks_runner_uses_all_six_commands_and_each_change_is_kept(daemon, e
     assert daemon.files("coder") == {"old/b.md": "spaces\ntea\nvim\n"}
 
 
-def test_a_snapshot_in_the_middle_of_a_write_does_not_hold_the_staged_file(
+def test_a_snapshot_or_a_fork_in_the_middle_of_a_write_does_not_hold_the_staged_file(
     daemon, memory, monkeypatch
 ):
     daemon.seed("coder", {"a.md": "tabs\n"})
@@ -75,12 +76,16 @@ def test_a_snapshot_in_the_middle_of_a_write_does_not_hold_the_staged_file(
     def publish_after_a_snapshot(*arguments, **options):
         seen.append(len(daemon.files("coder")))
         daemon.client.diff("coder")  # Takes a snapshot, as the watcher may at any moment.
+        daemon.client.fork("coder", "coder/fork")
+        daemon.client.export("coder", daemon.root / "coder.tar")
         publish(*arguments, **options)
 
     monkeypatch.setattr(fs.Folder, "publish", publish_after_a_snapshot)
     memory.call({"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "tea"})
 
-    assert seen == [2]
+    assert (seen, daemon.files("coder/fork")) == ([2], {"a.md": "tabs\n"})
+    with tarfile.open(daemon.root / "coder.tar") as archive:
+        assert [name for name in archive.getnames() if "files/" in name] == ["files/a.md"]
     assert [each.changed for each in daemon.client.log("coder").snapshots] == [1, 1]
 
 
@@ -156,6 +161,7 @@ def test_an_unclear_edit_changes_nothing(daemon, memory):
         {"command": "str_replace", "old_str": "z", "new_str": "x"},
         {"command": "insert", "insert_line": 2, "insert_text": "x"},
         {"command": "rename", "old_path": NOTE, "new_path": "/memories/b.md"},
+        {"command": "rename", "old_path": NOTE, "new_path": f"/memories/{fs.staged_name()}"},
     ]:
         with pytest.raises(ToolError):
             memory.call({"path": NOTE} | command)

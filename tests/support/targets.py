@@ -17,6 +17,7 @@ TARGETS = {
     "answer a mount": "memoryd.host.mounts.begin:Mounter._reply",
     "remove merged files": "memoryd.host.mounts.modes.by_copy:remove_files_at_rest",
     "move a tree": "memoryd.fs.tree:move_tree",
+    "ignore a name": "memoryd.model.runtimes:Runtime.ignores",
     "notice writes": "memoryd.host.mounts.watched:Writes.refresh",
     "write a prompt": "memoryd.host.mounts.task_files:TaskFiles.write",
     "link a home": "memoryd.host.mounts.homes:link",

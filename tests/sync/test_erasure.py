@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from memoryd import CannotErase, HubUnavailable, StorageFailed
+from memoryd import CannotErase, HubUnavailable, StorageFailed, fs
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -341,3 +341,15 @@ def test_a_host_that_has_not_pulled_a_rename_erases_the_old_name(fleet, home, is
     fleet.sync()
     assert_gone(fleet)
     assert a.files("coder") == b.files("coder") == {"other.md": "keep\n"} | reused
+
+
+def test_a_staged_file_that_an_earlier_release_sent_leaves_the_hub(fleet):
+    (a := fleet.host()).probe("skip", "ignore a name")
+    with a.client.mount("coder") as lease, fs.Folder.open(lease.path) as files:
+        assert files.try_lock()
+        files.write(fs.staged_name(), [SECRET.encode()])
+        a.client.sync("coder")
+        assert SECRET in fleet.dump()
+        a.restart()
+    a.client.sync("coder")
+    assert SECRET not in fleet.dump()

@@ -13,6 +13,7 @@ from memoryd.host.stores import intake_checks
 from memoryd.host.stores.editors import Editors
 from memoryd.host.transfer.copying import copy_folder
 from memoryd.model.errors import InvalidArgument, StorageFailed
+from memoryd.model.runtimes import is_staged
 from memoryd.model.units import show_time
 from memoryd.store import archive
 from memoryd.store.files import displaced
@@ -42,7 +43,7 @@ class Packer:
                     )
                 self._space.require(intake_checks.size_on_disk(scan.entries))
                 special.update({files.join(entry.path): entry.kind for entry in scan.special})
-                return scan.entries
+                return [e for e in scan.entries if not (e.is_file and is_staged(e.path))]
 
             warnings += copy_folder(files, listing, staged, to)
         return warnings + [

@@ -1,13 +1,10 @@
 """What an erasure matches: a path here, a text in `text`, and either by its digest in `digest`."""
 
 import posixpath
-import re
 import unicodedata
 
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.groups import Header, database_of
-from memoryd.model.runtimes import is_staged
-from memoryd.model.unfinished import is_temporary
 
 
 def inside(path: str) -> str:
@@ -35,10 +32,3 @@ def goes_with(path: str, erased: str, *headers: Header) -> bool:
     if f"{spelled}/".startswith((f"{erased}/", f"{erased}.bak/", f"{erased}.bak.")):
         return True
     return composed(database_of(path, *headers) or "") == erased
-
-
-def may_be_copy_of(path: str, erased: str) -> bool:
-    """Whether an editor or a killed save may have left it. A name is too little to erase it by."""
-    (folder, name), (beside, own) = (posixpath.split(composed(each)) for each in (path, erased))
-    is_named_after = folder == beside and bool(re.match(f"[.#]?{re.escape(own)}[.~#]", name))
-    return is_staged(path) or (is_named_after and ("." in own or is_temporary(name)))

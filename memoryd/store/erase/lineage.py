@@ -195,23 +195,23 @@ class _Search:
             if not self._goes_on(life):
                 self._same.versions.update(equal)
             is_past_copy = life.path not in self._same.live and self._plan.may_be_copy(life.path)
-            if (equal or is_past_copy) and not self._is_taken_whole(life):
+            if (equal or is_past_copy) and not self._is_taken_whole(life, erased):
                 doubtful.add(life.path)
         self._plan.not_reached += [
             f"the history of {path}, which may be the same file and needs its own --path"
             for path in sorted(doubtful - self._taken)
         ]
-        held = {path for row in table.held(self._db) for path in files.held(self._db, row.seq)}
+        held = {path for row in table.select(self._db) for path in files.held(self._db, row.seq)}
         self._plan.not_reached += [
-            f"a held change's {path}, which may be the same file and needs its own --path"
+            f"a held or rejected {path}, which may be the same file and needs its own --path"
             for path in sorted(held - self._same.live)
             if self._plan.may_be_copy(path) and not self._plan.takes(path)
         ]
 
-    def _is_taken_whole(self, life: _Life) -> bool:
+    def _is_taken_whole(self, life: _Life, erased: Collection[int | None]) -> bool:
         if life.rows:
             return self._same.versions.issuperset(life.rows)
-        return self._erased[life.path].issuperset(life.blobs)
+        return all(blob in erased for blob in life.blobs)
 
     def _find_in_sources(self) -> None:
         """The copies and held changes that still have the file under an earlier name."""

@@ -9,14 +9,16 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 from memoryd.model.api.admin import Erase, Erasure, MatchingLine
-from memoryd.model.erasing import composed, digest, goes_with, inside, may_be_copy_of
+from memoryd.model.erasing import composed, digest, goes_with, inside
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.lookalikes import Lookalikes
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.formats import Cut, format_of
 from memoryd.model.groups import Header, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime, is_staged
+from memoryd.store.files import places
 from memoryd.store.history.versions import VersionRow
 
 MOST_CUT = 256_000_000
@@ -203,9 +205,16 @@ class Plan:
 
     def may_be_copy(self, path: str) -> bool:
         """Whether its name suggests a copy of the erased file, under any name that that has had."""
-        names = [self.selection.path, *self.same.former] if self.selection.path else []
         is_lock = path in (f"{name}.lock" for name in self.runtime.locked)
-        return not is_lock and any(may_be_copy_of(path, name) for name in names)
+        return not is_lock and path in self._lookalikes
+
+    @cached_property
+    def _lookalikes(self) -> Lookalikes:
+        """Not before `lineage` has found the earlier names."""
+        if self.selection.path is None:
+            return Lookalikes([])
+        renamed_folders = _folders(self.same.former) - _folders(self.same.live)
+        return Lookalikes([self.selection.path, *self.same.former, *renamed_folders])
 
     def is_named(self, path: str, header: Header | None = None) -> bool:
         """Whether the name alone must go, and with it whatever is stored under it."""
@@ -265,3 +274,7 @@ class Location:
     def plan(self, plan: Plan) -> None:
         """Add what it would remove, and the steps that do so."""
         raise NotImplementedError
+
+
+def _folders(paths: Iterable[str]) -> set[str]:
+    return {folder for path in paths for folder in places.parents(path)}

@@ -134,10 +134,10 @@ def in_store(runtime: Runtime, place: Place, path: str) -> str:
 
 def overwritten(missing: Iterable[str], written: Collection[str]) -> list[str]:
     """Missing files that were written over: by a folder, or their folder by a file."""
-    files, folders = set(written), {folder for path in written for folder in _parents(path)}
-    return [path for path in missing if path in folders or not files.isdisjoint(_parents(path))]
+    files, folders = set(written), {folder for path in written for folder in parents(path)}
+    return [path for path in missing if path in folders or not files.isdisjoint(parents(path))]
 
 
-def _parents(path: str) -> Iterator[str]:
+def parents(path: str) -> Iterator[str]:
     while path := posixpath.dirname(path):
         yield path

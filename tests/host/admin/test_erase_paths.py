@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -159,15 +160,18 @@ def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
 
 def named_by(reply):
     said = (each.partition(", which may be the same file") for each in reply.not_reached)
-    return {start[start.rindex("d/") :] for start, is_doubt, _ in said if is_doubt}
+    return {re.sub(".*[ /](?=d/)", "", start) for start, is_doubt, _ in said if is_doubt}
 
 
 @pytest.mark.parametrize("erased", ["d/a.md", "d/renamed.md"])
 @pytest.mark.parametrize("is_live", [True, False])
 def test_files_that_are_named_after_an_erased_one_stay_and_are_named(daemon, is_live, erased):
-    names = "a.md.tmp", "a.md.k2j_x9.tmp", "a.md~", "a.md.~1~", ".a.md.swp", "#a.md#", "a.md.new"
+    names = [
+        *("a.md.tmp", "a.md.k2j_x9.tmp", "a.md~", "a.md.~1~", ".a.md.swp", "#a.md#", "a.md.new"),
+        *("a.tmp", "a.bak", "a.md-old", "a.md (1)", "._a.md", "a.md.old/x"),
+    ]
     copies = {f"d/{name}": f"zebra, half saved as {name}" for name in names}
-    others = {path: f"about {path}\n" for path in ("d/a.mdx.tmp", "d/ba.md.tmp", "a.md.tmp")}
+    others = {path: f"about {path}\n" for path in ("d/a.txt", "d/ba.md.tmp", "a.md.tmp")}
     daemon.seed("coder", {"d/a.md": "zebra\n"} | copies | others)
     with daemon.client.mount("coder") as lease:
         os.rename(f"{lease.path}/d/a.md", f"{lease.path}/{erased}")
@@ -184,13 +188,31 @@ def test_files_that_are_named_after_an_erased_one_stay_and_are_named(daemon, is_
     assert named_by(daemon.client.erase("coder", path=erased)) == set()
 
 
-def test_a_file_that_is_named_after_an_erased_one_in_a_held_change_is_named(daemon):
+@pytest.mark.parametrize("is_rejected", [False, True])
+def test_a_file_that_is_named_after_an_erased_one_in_a_review_is_named(daemon, is_rejected):
     daemon.seed("coder", {"d/a.md": "zebra\n"})
     daemon.seed("coder", {"d/a.md~": "an older zebra\n"}, mode="review")
+    if is_rejected:
+        daemon.client.reject("coder", daemon.client.changes("coder").changes[0].id)
 
     assert named_by(daemon.client.erase("coder", path="d/a.md")) == {"d/a.md~"}
 
     daemon.client.erase("coder", path="d/a.md~")
+    assert holding(daemon.state, "zebra") == []
+
+
+def test_the_backup_of_a_folder_that_was_renamed_is_named(daemon):
+    daemon.seed("coder", {"d/notes/a.md": "zebra\n", "d/notes.bak/a.md": "an older zebra\n"})
+    with daemon.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/d/notes", f"{lease.path}/d/later")
+    assert named_by(daemon.client.erase("coder", path="d/later")) == {"d/notes.bak/a.md"}
+
+
+def test_a_deleted_copy_with_the_same_content_goes_and_is_not_named(daemon):
+    daemon.seed("coder", {"d/a.md": "zebra\n", "d/a.md~": "zebra\n"})
+    with daemon.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/d/a.md~")
+    assert named_by(daemon.client.erase("coder", path="d/a.md")) == set()
     assert holding(daemon.state, "zebra") == []
 
 
