@@ -42,7 +42,8 @@ class Postgres:
         )
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        # With -F it syncs nothing. No test cuts its power, and a recovery would sync each database.
+        options = f"-F -p {self.port} -h 127.0.0.1 -k {self.folder}"
         if self._run("pg_ctl", "status", check=False).returncode:
             self._run("pg_ctl", "start", "-l", "log", "-o", options)
 
