@@ -2,7 +2,6 @@
 
 import io
 import posixpath
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -42,18 +41,16 @@ class AnthropicMemory(BetaAbstractMemoryTool):
 
     @contextmanager
     def _files(self) -> Iterator[fs.Folder]:
-        """The store's files, which no other user of this class changes meanwhile."""
+        """The store's files, which neither the daemon nor another such tool changes meanwhile."""
         with ExitStack() as stack:
             try:
                 lease = stack.enter_context(self._client.mount(self._store, task=self._task))
                 files = stack.enter_context(fs.Folder.open(lease.path, follow=False))
                 files.path = _ROOT
-                deadline = time.monotonic() + _LOCK_WAIT
-                while not files.try_lock():
-                    if time.monotonic() > deadline:
-                        raise ToolError("Another task is holding the memory. Try again.")
-                    time.sleep(0.005)
+                files.lock(_LOCK_WAIT)
                 yield files
+            except TimeoutError:
+                raise ToolError("Another task is holding the memory. Try again.") from None
             except OSError as error:
                 raise ToolError(f"{error.filename}: {error.strerror}") from None
             except (MemorydError, UnicodeError) as error:

@@ -293,11 +293,7 @@ class Folder:
                     self.chown(path, self.owner())
             opened, _ = _open_regular(fd, name)
         try:
-            deadline = time.monotonic() + timeout
-            while not _try_lock(opened):
-                if time.monotonic() >= deadline:
-                    raise TimeoutError(errno.ETIMEDOUT, "Another process holds", self.join(path))
-                time.sleep(0.005)
+            _lock(opened, timeout, self.join(path))
             yield
         finally:
             os.close(opened)
@@ -314,6 +310,10 @@ class Folder:
     def try_lock(self) -> bool:
         """Lock this folder until it is closed, unless another process has."""
         return _try_lock(self.fd)
+
+    def lock(self, timeout: float) -> None:
+        """Lock this folder until it is closed. Raises TimeoutError if it stays held."""
+        _lock(self.fd, timeout, self.path)
 
 
 class _Reach:
@@ -351,6 +351,14 @@ def _open_regular(fd: int, name: str) -> tuple[int, int]:
         os.close(opened)
         raise NotRegular
     return opened, found.st_size
+
+
+def _lock(fd: int, timeout: float, shown: str) -> None:
+    deadline = time.monotonic() + timeout
+    while not _try_lock(fd):
+        if time.monotonic() >= deadline:
+            raise TimeoutError(errno.ETIMEDOUT, "Another process holds", shown)
+        time.sleep(0.005)
 
 
 def _try_lock(fd: int) -> bool:

@@ -3,13 +3,14 @@ import subprocess
 import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from anthropic import Anthropic
 from anthropic.lib.tools import ToolError
 from anthropic.tools.memory import BetaLocalFilesystemMemoryTool
 
-from memoryd import AnthropicMemory, AsyncAnthropicMemory, AsyncClient, fs
+from memoryd import AnthropicMemory, AsyncAnthropicMemory, AsyncClient, MemorydError, fs
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -67,7 +68,7 @@ def test_the_sdks_runner_uses_all_six_commands_and_each_change_is_kept(daemon, e
     assert daemon.files("coder") == {"old/b.md": "spaces\ntea\nvim\n"}
 
 
-def test_a_snapshot_or_a_fork_in_the_middle_of_a_write_does_not_hold_the_staged_file(
+def test_a_snapshot_in_the_middle_of_a_write_does_not_hold_the_staged_file(
     daemon, memory, monkeypatch
 ):
     daemon.seed("coder", {"a.md": "tabs\n"})
@@ -76,33 +77,86 @@ def test_a_snapshot_or_a_fork_in_the_middle_of_a_write_does_not_hold_the_staged_
     def publish_after_a_snapshot(*arguments, **options):
         seen.append(len(daemon.files("coder")))
         daemon.client.diff("coder")  # Takes a snapshot, as the watcher may at any moment.
-        daemon.client.fork("coder", "coder/fork")
-        daemon.client.export("coder", daemon.root / "coder.tar")
         publish(*arguments, **options)
 
     monkeypatch.setattr(fs.Folder, "publish", publish_after_a_snapshot)
     memory.call({"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "tea"})
 
-    assert (seen, daemon.files("coder/fork")) == ([2], {"a.md": "tabs\n"})
-    with tarfile.open(daemon.root / "coder.tar") as archive:
-        assert [name for name in archive.getnames() if "files/" in name] == ["files/a.md"]
+    assert seen == [2]
     assert [each.changed for each in daemon.client.log("coder").snapshots] == [1, 1]
 
 
-def test_an_erasure_of_another_file_in_the_middle_of_a_write_lets_it_finish(
-    daemon, memory, monkeypatch
+def test_a_fork_or_an_export_does_not_hold_a_staged_file(daemon):
+    daemon.seed("coder", {"a.md": "tabs\n"})
+    with daemon.client.mount("coder") as lease:
+        tree(Path(lease.path), {fs.staged_name(): "tabs\ntea\n"})
+        daemon.client.fork("coder", "coder/fork")
+        daemon.client.export("coder", daemon.root / "coder.tar")
+
+    assert daemon.files("coder/fork") == {"a.md": "tabs\n"}
+    with tarfile.open(daemon.root / "coder.tar") as archive:
+        assert [name for name in archive.getnames() if "files/" in name] == ["files/a.md"]
+
+
+@pytest.mark.parametrize(
+    ("change", "left"),
+    [
+        ("erase its text", {"a.md": "tea\ntabs\n", "b.md": "ox\n"}),
+        ("erase it", {"b.md": "ox\n"}),
+        ("erase another", {"a.md": "tea\ntabs\nzebra\n"}),
+        ("merge", {"a.md": "tea\ntabs\nzebra\nvim\n", "b.md": "ox\n"}),
+        ("revert", {"a.md": "tea\ntabs\n", "b.md": "ox\n"}),
+    ],
+)
+def test_a_write_does_not_undo_what_was_asked_for_after_its_read(
+    daemon, client, memory, monkeypatch, change, left
 ):
-    daemon.seed("coder", {"a.md": "tabs\n", "b.md": "zebra\n"})
+    daemon.seed("coder", {"a.md": "tabs\n", "b.md": "ox\n"})
+    daemon.seed("coder", {"a.md": "tabs\nzebra\n"}, task="40")
+
+    def merge():
+        tree(Path(copy.env["MEMORYD_MEMORY_DIR"]), {"a.md": "tabs\nzebra\nvim\n"})
+        copy.release()
+
+    copy = client.mount("coder", daemon.home(), mode="copy")
+    request = {
+        "erase its text": lambda: client.erase("coder", text="zebra", force=True),
+        "erase it": lambda: client.erase("coder", path="a.md", force=True),
+        "erase another": lambda: client.erase("coder", path="b.md", force=True),
+        "merge": merge,
+        "revert": lambda: client.revert("coder", task="40"),
+    }[change]
+    publish, replies = fs.Folder.publish, []
+
+    def publish_once_the_daemon_is_at_the_lock(*arguments, **options):
+        daemon.probe("pause", "lock a folder", False, 1)
+        replies.append(pool.submit(request))
+        daemon.await_pause()
+        daemon.probe("resume")
+        publish(*arguments, **options)
+
+    monkeypatch.setattr(fs.Folder, "publish", publish_once_the_daemon_is_at_the_lock)
+    with ThreadPoolExecutor() as pool:
+        memory.call({"command": "insert", "path": NOTE, "insert_line": 0, "insert_text": "tea"})
+        replies[0].result()
+
+    assert daemon.files("coder") == left
+
+
+def test_an_erasure_that_a_stalled_write_would_undo_is_refused(daemon, memory, monkeypatch):
+    daemon.seed("coder", {"a.md": "tabs\nzebra\n"})
     publish = fs.Folder.publish
 
     def publish_after_an_erasure(*arguments, **options):
-        daemon.client.erase("coder", path="b.md", force=True)
+        with pytest.raises(MemorydError, match="an agent has held"):
+            daemon.impatient.erase("coder", text="zebra", force=True)
         publish(*arguments, **options)
 
     monkeypatch.setattr(fs.Folder, "publish", publish_after_an_erasure)
-    memory.call({"command": "insert", "path": NOTE, "insert_line": 1, "insert_text": "tea"})
+    memory.call({"command": "insert", "path": NOTE, "insert_line": 0, "insert_text": "tea"})
+    daemon.client.erase("coder", text="zebra")
 
-    assert daemon.files("coder") == {"a.md": "tabs\ntea\n"}
+    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a.md": "tea\ntabs\n"}, [])
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

@@ -7,6 +7,7 @@ TARGETS = {
     "answer a request": "memoryd.daemon.rpc.dispatch:Dispatcher._once",
     "bind a task's socket": "memoryd.daemon.rpc.task_sockets:TaskSockets._bind",
     "store a file": "memoryd.store.blobs:add",
+    "lock a folder": "memoryd.fs.folder:Folder.lock",
     "write a file": "memoryd.fs.folder:Folder.write",
     "sync a filesystem": "memoryd.fs.linux:syncfs",
     "remove a tree": "memoryd.fs:remove_tree",

@@ -24,9 +24,11 @@ class Editor:
     runtime: Runtime
     leased: bool
     """Whether a task has it by `link` or `direct`, and so may write its files at any moment."""
+    has_direct_lease: bool
+    """Whether one of those may be `AnthropicMemory`, which locks `files/` from read to write."""
     now: float
     held_locks: set[str]
-    """The agents' lock files that the daemon holds. Every editor of a host shares this set."""
+    """The agents' locks that the daemon holds. Every editor of a host shares this set."""
     linked_folders: Callable[[], set[str]]
     """Lists the folders that tasks' links lead to. Each must stay, or its link leads nowhere."""
     actor: Actor | None = None
@@ -38,12 +40,19 @@ class Editor:
     def changing(self) -> Iterator[fs.Folder]:
         """Open `files/` under the locks that the agent takes. Calls may be nested."""
         with self.store.files() as files, ExitStack() as stack:
+            if self.has_direct_lease and files.path not in self.held_locks:
+                with _busy_on_timeout(files.path):
+                    files.lock(LOCK_WAIT)
+                self._remember(files.path, stack)
             for lock in (f"{name}.lock" for name in self.runtime.locked):
                 path = files.join(lock)
                 if path not in self.held_locks and take_lock(files, lock, stack, make=self.leased):
-                    self.held_locks.add(path)
-                    stack.callback(self.held_locks.remove, path)
+                    self._remember(path, stack)
             yield files
+
+    def _remember(self, lock: str, stack: ExitStack) -> None:
+        self.held_locks.add(lock)
+        stack.callback(self.held_locks.remove, lock)
 
 
 def take_lock(files: fs.Folder, lock: str, stack: ExitStack, *, make: bool) -> bool:
@@ -52,15 +61,21 @@ def take_lock(files: fs.Folder, lock: str, stack: ExitStack, *, make: bool) -> b
     try:
         if not (files.is_file(lock) or (make and files.stat(lock) is None)):
             return False
-        stack.enter_context(files.flock(lock, LOCK_WAIT))
-    except TimeoutError:
-        raise StoreBusy(
-            f"an agent has held {files.join(lock)} for over {LOCK_WAIT} s. "
-            "Try again when it lets go."
-        ) from None
+        with _busy_on_timeout(files.join(lock)):
+            stack.enter_context(files.flock(lock, LOCK_WAIT))
     except PermissionError:
         return False  # It mustn't stop every change, and `swap` keeps what an agent writes.
     return True
+
+
+@contextmanager
+def _busy_on_timeout(lock: str) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise StoreBusy(
+            f"an agent has held {lock} for over {LOCK_WAIT} s. Try again when it lets go."
+        ) from None
 
 
 def obstacle(files: fs.Folder, path: str) -> str | None:
