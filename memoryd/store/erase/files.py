@@ -9,7 +9,7 @@ from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
-from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.erase.plan import Location, Plan, doubt
 from memoryd.store.erase.records import search_record
 from memoryd.store.erase.tree import Tree, is_same
 from memoryd.store.files import edit, read, swap
@@ -147,8 +147,7 @@ class Conflicts(Location):
             # Its base shows that a rename was followed, and no daemon knows that it was one.
             if any(map(plan.takes, names.get(f"{holder}/base", ()))):
                 plan.not_reached += [
-                    f"{self.store.path}/{side.path}/{name}, which may be the same file "
-                    "and needs its own --path"
+                    doubt(f"{self.store.path}/{side.path}/{name}", name)
                     for name in names[side.path]
                     if not plan.takes(name)
                 ]

@@ -18,6 +18,7 @@ from memoryd.model.formats import Cut, format_of
 from memoryd.model.groups import Header, in_git
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime, is_staged
+from memoryd.model.units import quoted
 from memoryd.store.files import places
 from memoryd.store.history.versions import VersionRow
 
@@ -274,6 +275,11 @@ class Location:
     def plan(self, plan: Plan) -> None:
         """Add what it would remove, and the steps that do so."""
         raise NotImplementedError
+
+
+def doubt(shown: str, path: str) -> str:
+    """How the reply names something that stays, at `path` in the store."""
+    return f"{shown}, which may be the same file and needs its own --path {quoted(path)}"
 
 
 def _folders(paths: Iterable[str]) -> set[str]:

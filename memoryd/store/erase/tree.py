@@ -11,7 +11,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
-from memoryd.store.erase.plan import MOST_CUT, Plan
+from memoryd.store.erase.plan import MOST_CUT, Plan, doubt
 from memoryd.store.files import edit, read
 from memoryd.store.store import Scan
 
@@ -75,7 +75,7 @@ class Tree:
             for entry in taken:
                 plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
             plan.not_reached += [
-                f"{folder.join(e.path)}, which may be the same file and needs its own --path"
+                doubt(folder.join(e.path), self.name(e.path))
                 for e in scan.files
                 if e not in taken and self._may_be_same(plan, folder, e)
             ]

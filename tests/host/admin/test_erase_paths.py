@@ -1,5 +1,5 @@
 import os
-import re
+import shlex
 
 import pytest
 
@@ -159,8 +159,9 @@ def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
 
 
 def named_by(reply):
-    said = (each.partition(", which may be the same file") for each in reply.not_reached)
-    return {re.sub(".*[ /](?=d/)", "", start) for start, is_doubt, _ in said if is_doubt}
+    """The paths that it says to erase, as a shell would read them."""
+    said = (each.partition("needs its own --path ")[2] for each in reply.not_reached)
+    return {path for each in said for path in shlex.split(each)}
 
 
 @pytest.mark.parametrize("erased", ["d/a.md", "d/renamed.md"])
