@@ -90,7 +90,15 @@ def quoted(word: str) -> str:
     """For a command that the reader may paste into a shell."""
     import shlex
 
-    return shlex.quote(word)
+    if word.isprintable():
+        return shlex.quote(word)
+    spelled = (c if c.isprintable() and c not in "\\'" else _as_bytes(c) for c in word)
+    return f"$'{''.join(spelled)}'"
+
+
+def _as_bytes(char: str) -> str:
+    errors = "surrogateescape" if "\udc80" <= char <= "\udcff" else "surrogatepass"
+    return "".join(f"\\x{byte:02x}" for byte in char.encode(errors=errors))
 
 
 def printable(text: str) -> str:

@@ -143,20 +143,28 @@ def test_a_write_does_not_undo_what_was_asked_for_after_its_read(
     assert daemon.files("coder") == left
 
 
-def test_an_erasure_that_a_stalled_write_would_undo_is_refused(daemon, memory, monkeypatch):
-    daemon.seed("coder", {"a.md": "tabs\nzebra\n"})
+def test_a_stalled_write_refuses_an_erasure_whole_even_once_its_lease_is_ended(daemon, monkeypatch):
+    stores = "coder", "coder/default/c1"
+    for store in stores:
+        daemon.seed(store, {"a.md": "tabs\nzebra\n"})
     publish = fs.Folder.publish
 
     def publish_after_an_erasure(*arguments, **options):
+        daemon.client.release(*daemon.leases())
         with pytest.raises(MemorydError, match="an agent has held"):
-            daemon.impatient.erase("coder", text="zebra", force=True)
+            daemon.impatient.erase("coder", text="zebra")
+        assert daemon.files("coder") == {"a.md": "tabs\nzebra\n"}
+        daemon.client.mount(stores[1], daemon.home(), mode="readonly").release()
         publish(*arguments, **options)
 
     monkeypatch.setattr(fs.Folder, "publish", publish_after_an_erasure)
-    memory.call({"command": "insert", "path": NOTE, "insert_line": 0, "insert_text": "tea"})
+    AnthropicMemory(daemon.client, stores[1]).call(
+        {"command": "insert", "path": NOTE, "insert_line": 0, "insert_text": "tea"}
+    )
     daemon.client.erase("coder", text="zebra")
 
-    assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a.md": "tea\ntabs\n"}, [])
+    assert daemon.files(stores[1]) == {"a.md": "tea\ntabs\n"}
+    assert holding(daemon.state, "zebra") == []
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

@@ -58,10 +58,13 @@ def erase(everywhere: bool, yes: bool, dry_run: bool, **parameters: Any) -> None
         _show(reply, "This would erase:" if dry_run else "Erased:")
     else:
         output.say("Erased.")
+        _show_not_reached(reply, besides=plan.not_reached)
         _suggest_ignoring_case(reply)
 
 
 def _show(reply: api.admin.Erased, heading: str) -> None:
+    from memoryd.model.api.admin import NOT_REACHED  # Slow to import, and `--help` needs none.
+
     rows = [[each.store, each.place, each.path, each.count] for each in reply.erased]
     if rows:
         output.say(heading)
@@ -79,7 +82,15 @@ def _show(reply: api.admin.Erased, heading: str) -> None:
         output.say(f"It {verb} {counted(len(reply.leases), 'lease')}.")
     if reply.dry_run and reply.needs_force:
         output.say("A task holds a store that has a match, so this needs --force.")
-    output.prose(f"Out of reach: {'; '.join(reply.not_reached)}.")
+    always = [each for each in reply.not_reached if each in NOT_REACHED]
+    output.prose(f"Out of reach: {'; '.join(always)}.")
+    _show_not_reached(reply, besides=always)
+
+
+def _show_not_reached(reply: api.admin.Erased, besides: list[str]) -> None:
+    for each in reply.not_reached:
+        if each not in besides:
+            output.say(f"Also out of reach: {each}.")  # Not wrapped, since it may hold a command.
 
 
 def _suggest_ignoring_case(reply: api.admin.Erased) -> None:

@@ -60,7 +60,8 @@ class Eraser:
                 raise StoreBusy(
                     f"{lease.store} is leased by {lease.holder}. Wait, or pass --force."
                 )
-            result = self._pending.run(request, partial(self._share_and_apply, request, family))
+            with family.agents_locks():
+                result = self._pending.run(request, partial(self._share_and_apply, request, family))
         result.not_reached.extend(self._context.hub.deliver(name))
         return result
 
@@ -83,8 +84,9 @@ class Eraser:
             if family.holders and not request.force:
                 raise StoreBusy(f"it is leased by {family.holders[0].holder}.")
             is_known = is_at_hub or self._planner.exists(name)
-            erasure = self._context.hub.erasing(request, ()) if is_known else None
-            self._apply(family, is_quiet=not any(plan.erased for plan in family.plans))
+            with family.agents_locks():
+                erasure = self._context.hub.erasing(request, ()) if is_known else None
+                self._apply(family, is_quiet=not any(plan.erased for plan in family.plans))
             self._context.hub.erased(name, erasure)
             return family.reply(dry_run=False)
 

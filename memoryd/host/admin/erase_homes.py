@@ -46,7 +46,7 @@ class _InHome(Tree):
     lease: Lease
     places: list[Place]
     place: str
-    paddings: dict[str, int] = field(default_factory=dict)
+    paddings: dict[str, list[int]] = field(default_factory=dict)
     """The lengths of the lines of spaces that cuts have left, by path in the store."""
 
     @property
@@ -102,7 +102,7 @@ class _InHome(Tree):
         except (FileNotFoundError, fs.NotRegular):
             return True
         if padding and b" " in padding and _ends_a_line(left):
-            self.paddings[name] = len(padding)
+            self.paddings.setdefault(name, []).append(len(padding))
         return padding is not None
 
 
@@ -305,7 +305,7 @@ class Homes(Location):
                 copy = replace(copy, fingerprint=fingerprint(tree.lease, home))
                 self._parts.copies.save(self._locked, copy)
         if tree.paddings:
-            added = {p: [*copy.paddings.get(p, []), size] for p, size in tree.paddings.items()}
+            added = {p: [*copy.paddings.get(p, []), *sizes] for p, sizes in tree.paddings.items()}
             self._parts.copies.save(self._locked, replace(copy, paddings=copy.paddings | added))
 
     def _save_and_end(self, lease: Lease) -> None:

@@ -55,6 +55,15 @@ class Family:
             for each in (digests if path in plan.same.live else {*digests, ""})
         }
 
+    @contextmanager
+    def agents_locks(self) -> Iterator[None]:
+        """Take them all first, so that one that stays held refuses an erasure that hasn't begun."""
+        with ExitStack() as stack:
+            for plan in self.plans:
+                for lock in plan.agents_locks:
+                    stack.enter_context(lock())
+            yield
+
     def take_steps(self) -> None:
         for plan in self.plans:
             for step in plan.first_steps:

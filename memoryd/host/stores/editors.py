@@ -52,7 +52,6 @@ class Editors:
             store=store,
             runtime=runtime,
             leased=self._is_leased(store),
-            has_direct_lease=any(each.mode == "direct" for each in self._leases.of(store.name)),
             now=self._context.clock.now(),
             held_locks=self._held_locks,
             linked_folders=partial(self._linked_folders, store),

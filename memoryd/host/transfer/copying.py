@@ -16,7 +16,7 @@ def copy_folder(
     for attempt in range(_TRIES):
         if attempt:
             fs.remove_tree(staged, to)
-        entries = listing()
+        entries = _settled(listing)
         with staged.child(to, create=True) as target:
             done = read.copy(source, entries, target)
         kept = {*done.copied, *map(index_of, done.copied)}
@@ -27,3 +27,13 @@ def copy_folder(
         *(f"{source.join(path)} was moved or removed meanwhile, and is left out." for path in gone),
         *(f"{source.join(path)} kept changing, and may be half-written." for path in done.unsteady),
     ]
+
+
+def _settled(listing: Callable[[], Sequence[fs.Entry]]) -> Sequence[fs.Entry]:
+    """A file that is renamed during a listing may be in it under neither name."""
+    entries = listing()
+    for _ in range(_TRIES):
+        before, entries = entries, listing()
+        if {entry.path for entry in entries} == {entry.path for entry in before}:
+            break
+    return entries

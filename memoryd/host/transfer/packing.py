@@ -33,7 +33,7 @@ class Packer:
         """Returns warnings."""
         warnings = self._editors.collect(store)
         special: dict[str, str] = {}
-        with self._editors.of(store).changing() as files:
+        with self._editors.of(store).reading() as files:
 
             def listing() -> list[fs.Entry]:
                 scan = Scan.of(files)

@@ -9,7 +9,7 @@ from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
-from memoryd.store.erase.plan import Location, Plan, doubt
+from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.records import search_record
 from memoryd.store.erase.tree import Tree, is_same
 from memoryd.store.files import edit, read, swap
@@ -65,8 +65,11 @@ class LiveFiles(Location):
 
     def plan(self, plan: Plan) -> None:
         self.editor.store.check_usable()
+        if not _Live(self.editor).plan(plan):
+            return
+        plan.agents_locks.append(self.editor.changing)
         # A snapshot that found a renamed file gone could take the rename out of its change.
-        if _Live(self.editor).plan(plan) and plan.selection.path and plan.same.former:
+        if plan.selection.path and plan.same.former:
             plan.after_tables.append(plan.steps.pop())
 
 
@@ -146,11 +149,8 @@ class Conflicts(Location):
         for holder, side in sides:
             # Its base shows that a rename was followed, and no daemon knows that it was one.
             if any(map(plan.takes, names.get(f"{holder}/base", ()))):
-                plan.not_reached += [
-                    doubt(f"{self.store.path}/{side.path}/{name}", name)
-                    for name in names[side.path]
-                    if not plan.takes(name)
-                ]
+                for name in (each for each in names[side.path] if not plan.takes(each)):
+                    plan.doubt(f"{self.store.path}/{side.path}/{name}", name)
             # One that an earlier try emptied still has the file's name in its about.json.
             if side.plan(plan) or not _has_files(side):
                 plan.steps.append(partial(self._drop_if_empty, holder, side))

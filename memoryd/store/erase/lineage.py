@@ -21,7 +21,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
-from memoryd.store.erase.plan import Location, Plan, doubt
+from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
 from memoryd.store.history import versions
 from memoryd.store.history.versions import VersionRow
@@ -197,15 +197,12 @@ class _Search:
             is_past_copy = life.path not in self._same.live and self._plan.may_be_copy(life.path)
             if (equal or is_past_copy) and not self._is_taken_whole(life, erased):
                 doubtful.add(life.path)
-        self._plan.not_reached += [
-            doubt(f"the history of {path}", path) for path in sorted(doubtful - self._taken)
-        ]
+        for path in sorted(doubtful - self._taken):
+            self._plan.doubt(f"the history of {path}", path)
         held = {path for row in table.select(self._db) for path in files.held(self._db, row.seq)}
-        self._plan.not_reached += [
-            doubt(f"a held or rejected {path}", path)
-            for path in sorted(held - self._same.live)
-            if self._plan.may_be_copy(path) and not self._plan.takes(path)
-        ]
+        for path in sorted(held - self._same.live):
+            if self._plan.may_be_copy(path) and not self._plan.takes(path):
+                self._plan.doubt(f"a held or rejected {path}", path)
 
     def _is_taken_whole(self, life: _Life, erased: Collection[int | None]) -> bool:
         if life.rows:

@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -148,6 +149,8 @@ class Plan:
     first_steps: list[Callable[[], object]] = field(default_factory=list)
     """Those of the whole family are taken before any other step."""
     steps: list[Callable[[], object]] = field(default_factory=list)
+    agents_locks: list[Callable[[], AbstractContextManager[object]]] = field(default_factory=list)
+    """Those that the steps will need, and that an agent may be holding."""
     with_history: list[Callable[[], object]] = field(default_factory=list)
     """Steps that are committed together with history's. Each table tells of a file's earlier
     names, so after a fault either all of them do still, or none holds anything."""
@@ -203,6 +206,13 @@ class Plan:
         if is_taken := self.selection.takes(path, self.runtime, header):
             self._taken.add(path)
         return is_taken
+
+    def doubt(self, shown: str, path: str) -> None:
+        """Have the reply name something that stays, and that is at `path` in this store."""
+        command = f"memoryd erase {quoted(str(self.store))} --path {quoted(path)}"
+        self.not_reached.append(
+            f"{shown}, which may be the same file and needs its own --path: `{command}`"
+        )
 
     def may_be_copy(self, path: str) -> bool:
         """Whether its name suggests a copy of the erased file, under any name that that has had."""
@@ -275,11 +285,6 @@ class Location:
     def plan(self, plan: Plan) -> None:
         """Add what it would remove, and the steps that do so."""
         raise NotImplementedError
-
-
-def doubt(shown: str, path: str) -> str:
-    """How the reply names something that stays, at `path` in the store."""
-    return f"{shown}, which may be the same file and needs its own --path {quoted(path)}"
 
 
 def _folders(paths: Iterable[str]) -> set[str]:

@@ -11,16 +11,20 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
-from memoryd.store.erase.plan import MOST_CUT, Plan, doubt
+from memoryd.store.erase.plan import MOST_CUT, Plan
 from memoryd.store.files import edit, read
 from memoryd.store.store import Scan
+
+_MOST_SCANS = 5
+_Seen = set[tuple[str, tuple[int, int, int, int]]]
 
 
 class Tree:
     """Files that stand for paths of a store, and how to search and cut them.
 
-    A task may write between the plan and its step. So the step looks again at each file but those
-    that the plan found clean and that haven't changed since.
+    A task may write or rename at any moment, and a file that moves can be missed under both its
+    names. So the plan and its step each scan until nothing is new, and the step looks again at each
+    file but those that the plan found clean and that haven't changed since.
     """
 
     place: str
@@ -47,46 +51,69 @@ class Tree:
         """Cut the text out of a file as it is now. Returns whether that could be done."""
         raise NotImplementedError
 
+    def _scans(
+        self, folder: fs.Folder, seen: _Seen, not_reached: list[str]
+    ) -> Iterator[tuple[Scan, list[fs.Entry]]]:
+        """Each scan with what is new in it, until a second or later one has nothing new."""
+        seen = set(seen)
+        for count in range(_MOST_SCANS):
+            scan = self.scan(folder)
+            new = [entry for entry in scan.entries if (entry.path, entry.version) not in seen]
+            if count and not new:
+                return
+            yield scan, new
+            if count == _MOST_SCANS - 1 and _has_moved(new, seen):
+                not_reached.append(f"files that a task kept renaming or making in {folder.path}")
+            seen.update((entry.path, entry.version) for entry in new)
+
     def contents(self) -> Iterator[Content]:
         """What can't be read raises, since it may hold a match."""
         with self.open() as folder:
-            scan = self.scan(folder)
-            for path, cause in scan.unreadable.items():
-                raise PermissionError(0, cause, folder.join(path))
-            for entry in scan.entries:
-                name = self.name(entry.path)
-                if entry.is_file:
-                    yield Content(name, partial(_chunks, folder, entry.path))
-                else:
-                    yield Content.of_string(folder.link_target(entry.path) or "", name)
+            for scan, new in self._scans(folder, set(), []):
+                for path, cause in scan.unreadable.items():
+                    raise PermissionError(0, cause, folder.join(path))
+                for entry in new:
+                    name = self.name(entry.path)
+                    if entry.is_file:
+                        yield Content(name, partial(_chunks, folder, entry.path))
+                    else:
+                        yield Content.of_string(folder.link_target(entry.path) or "", name)
 
     def plan(self, plan: Plan) -> bool:
         """Returns whether it has anything to remove."""
+        clean: _Seen = set()
+        found: set[str] = set()
         with self.open() as folder:
-            scan = self.scan(folder)
-            wanted = plan.selection.path
-            for path, cause in scan.unreadable.items():
-                hides = wanted and is_below(composed(wanted), composed(self.name(path)))
-                if plan.selection.text or hides or plan.takes(self.name(path)):
-                    plan.stuck.append(f"{folder.join(path)} can't be read ({cause})")
-            if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
-                plan.not_reached.append(f"what git has packed or committed in {folder.path}")
-            taken = self._taken(plan, folder, scan)
-            for entry in taken:
-                plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
-            plan.not_reached += [
-                doubt(folder.join(e.path), self.name(e.path))
-                for e in scan.files
-                if e not in taken and self._may_be_same(plan, folder, e)
-            ]
-            clean = {
-                (entry.path, entry.version)
-                for entry in scan.entries
-                if entry not in taken and not self.plan_entry(plan, folder, entry)
-            }
-        if is_found := len(clean) < len(scan.entries):
+            for scan, new in self._scans(folder, set(), plan.not_reached):
+                taken = self._taken(plan, folder, scan)
+                self._name_what_stays(plan, folder, scan, [e for e in new if e not in taken])
+                for entry in (each for each in new if each.path not in found):
+                    if entry in taken:
+                        plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
+                    if entry in taken or self.plan_entry(plan, folder, entry):
+                        found.add(entry.path)
+                    else:
+                        clean.add((entry.path, entry.version))
+        if found:
             plan.steps.append(partial(self._apply, plan, clean))
-        return is_found
+        return bool(found)
+
+    def _name_what_stays(
+        self, plan: Plan, folder: fs.Folder, scan: Scan, staying: list[fs.Entry]
+    ) -> None:
+        wanted = plan.selection.path
+        for path, cause in scan.unreadable.items():
+            hides = wanted and is_below(composed(wanted), composed(self.name(path)))
+            if plan.selection.text or hides or plan.takes(self.name(path)):
+                plan.stuck.append(f"{folder.join(path)} can't be read ({cause})")
+        if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
+            plan.not_reached.append(f"what git has packed or committed in {folder.path}")
+        self._name_copies(plan, folder, staying)
+
+    def _name_copies(self, plan: Plan, folder: fs.Folder, staying: list[fs.Entry]) -> None:
+        for entry in staying:
+            if entry.is_file and self._may_be_same(plan, folder, entry):
+                plan.doubt(folder.join(entry.path), self.name(entry.path))
 
     def _may_be_same(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         name = self.name(entry.path)
@@ -148,17 +175,19 @@ class Tree:
         plan.report(self.place, name, cut.count if cut else 1)
         return True
 
-    def _apply(self, plan: Plan, clean: set[tuple[str, tuple[int, int, int, int]]]) -> None:
+    def _apply(self, plan: Plan, clean: _Seen) -> None:
         with self.changing() as folder:
-            scan = self.scan(folder)
-            touched = [entry.path for entry in self._taken(plan, folder, scan)]
-            for path in touched:
-                self.before_removing(plan, folder, path)
-            for path in touched:
-                fs.remove_tree(folder, path)
-            for entry in scan.files:
-                if (entry.path, entry.version) not in clean and self._cut(plan, folder, entry):
+            touched = []
+            for scan, new in self._scans(folder, clean, plan.not_reached):
+                taken = self._taken(plan, folder, scan)
+                for entry in taken:
+                    self.before_removing(plan, folder, entry.path)
+                for entry in taken:
+                    fs.remove_tree(folder, entry.path)
                     touched.append(entry.path)
+                staying = [entry for entry in new if entry.is_file and entry not in taken]
+                self._name_copies(plan, folder, staying)
+                touched += [entry.path for entry in staying if self._cut(plan, folder, entry)]
             edit.sync_parents(folder, touched)
 
     def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
@@ -177,6 +206,12 @@ class Tree:
             elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
                 plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
         return True
+
+
+def _has_moved(new: list[fs.Entry], seen: _Seen) -> bool:
+    """Whether any is more than a known file that has been written to."""
+    known = {(path, version[0]) for path, version in seen}
+    return any((entry.path, entry.stat.st_ino) not in known for entry in new)
 
 
 def may_have_writer(folder: fs.Folder, path: str) -> bool:

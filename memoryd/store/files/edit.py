@@ -24,8 +24,6 @@ class Editor:
     runtime: Runtime
     leased: bool
     """Whether a task has it by `link` or `direct`, and so may write its files at any moment."""
-    has_direct_lease: bool
-    """Whether one of those may be `AnthropicMemory`, which locks `files/` from read to write."""
     now: float
     held_locks: set[str]
     """The agents' locks that the daemon holds. Every editor of a host shares this set."""
@@ -38,12 +36,22 @@ class Editor:
 
     @contextmanager
     def changing(self) -> Iterator[fs.Folder]:
-        """Open `files/` under the locks that the agent takes. Calls may be nested."""
-        with self.store.files() as files, ExitStack() as stack:
-            if self.has_direct_lease and files.path not in self.held_locks:
+        """As `reading`, and under the folder's own lock too.
+
+        `AnthropicMemory` holds that from its read to its write, even if its lease has been ended.
+        It replaces a file in one step, so a reader needn't wait for it.
+        """
+        with self.reading() as files, ExitStack() as stack:
+            if files.path not in self.held_locks:
                 with _busy_on_timeout(files.path):
                     files.lock(LOCK_WAIT)
                 self._remember(files.path, stack)
+            yield files
+
+    @contextmanager
+    def reading(self) -> Iterator[fs.Folder]:
+        """Open `files/` under the lock files that the agent takes. Calls may be nested."""
+        with self.store.files() as files, ExitStack() as stack:
             for lock in (f"{name}.lock" for name in self.runtime.locked):
                 path = files.join(lock)
                 if path not in self.held_locks and take_lock(files, lock, stack, make=self.leased):

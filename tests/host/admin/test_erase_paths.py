@@ -1,8 +1,11 @@
 import os
+import re
 import shlex
+import subprocess
 
 import pytest
 
+from tests.support import needs
 from tests.support.files import DATABASE, holding, tree
 from tests.support.waiting import eventually
 
@@ -160,8 +163,8 @@ def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
 
 def named_by(reply):
     """The paths that it says to erase, as a shell would read them."""
-    said = (each.partition("needs its own --path ")[2] for each in reply.not_reached)
-    return {path for each in said for path in shlex.split(each)}
+    commands = re.findall("`(memoryd erase .*)`", "\n".join(reply.not_reached))
+    return {shlex.split(each)[-1] for each in commands}
 
 
 @pytest.mark.parametrize("erased", ["d/a.md", "d/renamed.md"])
@@ -187,6 +190,23 @@ def test_files_that_are_named_after_an_erased_one_stay_and_are_named(daemon, is_
         daemon.client.erase("coder", path=path)
     assert (holding(daemon.state, "zebra"), daemon.files("coder")) == ([], others)
     assert named_by(daemon.client.erase("coder", path=erased)) == set()
+
+
+@needs.program("bash")
+@pytest.mark.parametrize(
+    "name",
+    ["it's $a \\ b.md", "-a\n'\\b.md", "caf\udce9.md", "会議\u3000メモ.md", "my notes " * 15],
+)
+def test_the_printed_command_erases_that_copy_and_no_other_stores_file(daemon, name):
+    daemon.seed("coder", {f"{name}~": "unrelated\n"})
+    daemon.seed("coder/default/c1", {"a.md": "zebra\n", f"{name}~": "zebra\n"})
+
+    said = daemon.command("erase", "coder", "--path", "a.md", "--yes").stdout
+    (command,) = set(re.findall("`(memoryd erase .*)`", said))
+    subprocess.run(["bash", "-c", f"{command} --yes"], env=daemon.env, check=True)
+
+    assert holding(daemon.state, "zebra") == []
+    assert daemon.files("coder") == {f"{name}~": "unrelated\n"}
 
 
 @pytest.mark.parametrize("is_rejected", [False, True])

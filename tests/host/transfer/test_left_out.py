@@ -43,6 +43,21 @@ def test_a_file_that_is_renamed_while_it_is_copied_is_not_missed(daemon, second,
         assert second.files("coder") == {"new.md": "only copy"}
 
 
+def test_a_file_that_is_renamed_while_its_folder_is_listed_is_not_missed(daemon):
+    daemon.seed("coder", {"old.md": "only copy"})
+    files = daemon.folder("coder") / "files"
+    daemon.probe("pause", "pack a store's files", False, 1)
+    with ThreadPoolExecutor() as pool:
+        done = pool.submit(daemon.client.fork, "coder", "new")
+        daemon.await_pause()
+        daemon.probe("pause", "list a folder", True, 1)
+        daemon.probe("resume")
+        daemon.await_pause()
+        (files / "old.md").rename(files / "new.md")
+        daemon.probe("resume")
+    assert (done.result().warnings, daemon.files("new")) == ([], {"new.md": "only copy"})
+
+
 def test_an_unpacked_export_imports_as_its_archive(daemon, client, store):
     daemon.seed("@alice", {"a.md": "note"})
     store.facts.add("PIN 4821", sensitive=True)

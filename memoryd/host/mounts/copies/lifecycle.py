@@ -101,7 +101,7 @@ class Copies:
             raise
 
     def _fill(self, lease: Lease, store: Store, staged: fs.Folder, outcome: Outcome) -> list[str]:
-        with self._snapshots.editors.of(store, lease).changing() as files:
+        with self._snapshots.editors.of(store, lease).reading() as files:
             scan = Scan.of(files)
             for entry in scan.entries:  # git needs its empty folders.
                 if entry.is_folder and _is_wanted(lease, entry.path) and in_git(entry.path):
