@@ -4,9 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def _below(root):
-    """All but folders. Unlike `rglob`, it goes on when a running daemon removes one."""
-    return (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
+def _contents(root):
+    """Each file below a folder. It goes on when a running daemon removes or replaces something."""
+    for folder, _, names in os.walk(root):
+        for path in (Path(folder, name) for name in names):
+            with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                if path.is_file():
+                    yield path, path.read_bytes()
 
 
 def tree(root, files=None):
@@ -15,9 +19,9 @@ def tree(root, files=None):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return {
-        str(path.relative_to(root)): path.read_bytes().decode(errors="surrogateescape")
-        for path in _below(root)
-        if path.is_file() and not path.is_symlink()
+        str(path.relative_to(root)): content.decode(errors="surrogateescape")
+        for path, content in _contents(root)
+        if not path.is_symlink()
     }
 
 
@@ -31,12 +35,7 @@ def fill(disk):
 
 def holding(root, text):
     """The files below a folder that have these bytes anywhere in them."""
-    found = []
-    for path in _below(root):
-        with suppress(FileNotFoundError):  # A running daemon may have just removed it.
-            if path.is_file() and text.encode() in path.read_bytes():
-                found.append(path)
-    return found
+    return [path for path, content in _contents(root) if text.encode() in content]
 
 
 DATABASE = "SQLite format 3\0"
