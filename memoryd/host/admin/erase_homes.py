@@ -79,7 +79,9 @@ class _InHome(Tree):
                     scan.entries += [fs.Entry(path, stat) for path, stat in found if stat]
                 elif folder.is_folder(place.home):
                     with folder.child(place.home) as top:
-                        scan.entries += fs.walk(top, prefix=f"{place.home}/", on_error=scan.fail)
+                        scan.entries += fs.walk(
+                            top, prefix=f"{place.home}/", on_error=scan.fail, on_gone=scan.miss
+                        )
             except PermissionError as error:
                 scan.fail(place.home, error)
         return scan
@@ -97,10 +99,7 @@ class _InHome(Tree):
             left = cut.content
             return left
 
-        try:
-            padding = shrink(folder, entry.path, shorten)
-        except (FileNotFoundError, fs.NotRegular):
-            return True
+        padding = shrink(folder, entry.path, shorten)
         if padding and b" " in padding and _ends_a_line(left):
             self.paddings.setdefault(name, []).append(len(padding))
         return padding is not None

@@ -21,7 +21,7 @@ def copy_folder(
             done = read.copy(source, entries, target)
         kept = {*done.copied, *map(index_of, done.copied)}
         gone = [e.path for e in entries if e.is_file and e.path not in kept]
-        if not (gone := [path for path in gone if not source.stat(path)]):
+        if not (gone := [path for path in gone if not _is_live_log(source, path)]):
             break
     return [
         *(f"{source.join(path)} was moved or removed meanwhile, and is left out." for path in gone),
@@ -37,3 +37,8 @@ def _settled(listing: Callable[[], Sequence[fs.Entry]]) -> Sequence[fs.Entry]:
         if {entry.path for entry in entries} == {entry.path for entry in before}:
             break
     return entries
+
+
+def _is_live_log(source: fs.Folder, path: str) -> bool:
+    """A database's log comes and goes. Any other file may have been renamed and renamed back."""
+    return source.is_file(path) and read.database_at(source, path) not in (None, path)

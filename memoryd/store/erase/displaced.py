@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd.fs import in_use
+from memoryd.fs.shrink import shrink
 from memoryd.model.erasing.content import Content
+from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.tree import may_have_writer
 from memoryd.store.files import displaced
 from memoryd.store.files.displaced import Displaced
+from memoryd.store.files.read import Seen
 from memoryd.store.store import Store
 
 
@@ -59,29 +62,56 @@ class DisplacedFiles(Location):
         for row in self._rows():
             with self.store.database() as db:
                 if plan.takes(row.path) or (plan.is_named(row.path) and not self._is_live(row)):
-                    with displaced.open_folder(self.store) as folder:
-                        if may_have_writer(folder, row.name):
-                            plan.warn_writers(None)
-                    displaced.discard(self.store, db, row)
+                    self._discard(plan, db, row)
                 elif _has_old_name(plan, row):
-                    displaced.blank(self.store, db, row)
+                    if displaced.begins_with(displaced.content(self.store, row), row.collected):
+                        displaced.blank(self.store, db, row)
+                    else:
+                        self._discard(plan, db, row)
                 elif text and any(map(text.is_in, self._contents_of(row))):
-                    displaced.blank(self.store, db, self._cut_rest(plan, row))
+                    content = displaced.content(self.store, row)
+                    if displaced.begins_with(content, row.collected):
+                        displaced.blank(self.store, db, self._cut_rest(plan, row, content))
+                    else:
+                        self._cut_rewritten(plan, db, row)
+
+    def _discard(self, plan: Plan, db: Database, row: Displaced) -> None:
+        with displaced.open_folder(self.store) as folder:
+            if may_have_writer(folder, row.name):
+                plan.warn_writers(None)
+        displaced.discard(self.store, db, row)
 
     def _is_live(self, row: Displaced) -> bool:
         with self.store.files() as files:
             return files.is_file(row.path)
 
-    def _cut_rest(self, plan: Plan, row: Displaced) -> Displaced:
+    def _cut_rest(self, plan: Plan, row: Displaced, content: bytes) -> Displaced:
         """Cut what isn't collected yet, such as a half-written line. The room that this frees joins
         the collected part, so the file keeps its length and gains no blank lines."""
-        collected, rest = displaced.content(self.store, row)
+        rest = content[row.collected.size :]
         if not (rest and (cut := plan.cut(row.path, rest)) and cut.content != rest):
             return row
-        size = len(collected) + len(rest) - len(cut.content)
+        size = len(content) - len(cut.content)
         with displaced.open_folder(self.store) as folder:
             in_use.overwrite(folder, row.name, [b"\n" * size, cut.content])
         return replace(row, collected=replace(row.collected, size=size))
+
+    def _cut_rewritten(self, plan: Plan, db: Database, row: Displaced) -> None:
+        """A task's save has yet to be merged. So the text is cut from it and from its base."""
+        text, (on_disk, _) = plan.selection.text, self._contents_of(row)
+
+        def shorten(content: bytes) -> bytes | None:
+            cut = plan.cut(row.path, content)
+            return cut.content if cut else None
+
+        with displaced.open_folder(self.store) as folder:
+            if text and text.is_in(on_disk) and shrink(folder, row.name, shorten) is None:
+                plan.stuck.append(f"a task's newest {row.path} holds it, and can't be cut")
+        base = None if row.collected.text is None else shorten(row.collected.text)
+        # With no base, no digest matches, and the save is kept whole as a conflict.
+        displaced.set_collected(
+            db, row, Seen(0, "", None) if base is None else Seen.of_chunks([base])
+        )
 
 
 def _has_old_name(plan: Plan, row: Displaced) -> bool:

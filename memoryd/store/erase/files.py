@@ -41,10 +41,7 @@ class _Live(Tree):
         """A task's later appends to the old file are collected. See `DisplacedFiles`."""
         for _ in range(_TRIES):
             with suppress(fs.Changed), self.editor.store.staging() as staged:
-                try:
-                    seen, content = read.Seen.with_content(folder, entry.path)
-                except FileNotFoundError:
-                    return True
+                seen, content = read.Seen.with_content(folder, entry.path)
                 if (cut := plan.cut(entry.path, content)) is None:
                     return False
                 staged.write("file", [cut.content], mode=entry.stat.st_mode)

@@ -93,6 +93,8 @@ class SameContent:
 
     digests: set[str] = field(default_factory=set)
     sizes: set[int] = field(default_factory=set)
+    inodes: set[tuple[int, int]] = field(default_factory=set)
+    """Its files' devices and inodes, which a task's rename keeps even after a write."""
     versions: set[VersionRow] = field(default_factory=set)
     """Those in history that go with it."""
     live: set[str] = field(default_factory=set)

@@ -12,19 +12,16 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
 from memoryd.store.erase.plan import MOST_CUT, Plan
+from memoryd.store.erase.scans import Scans
 from memoryd.store.files import edit, read
 from memoryd.store.store import Scan
-
-_MOST_SCANS = 5
-_Seen = set[tuple[str, tuple[int, int, int, int]]]
 
 
 class Tree:
     """Files that stand for paths of a store, and how to search and cut them.
 
-    A task may write or rename at any moment, and a file that moves can be missed under both its
-    names. So the plan and its step each scan until nothing is new, and the step looks again at each
-    file but those that the plan found clean and that haven't changed since.
+    A task may write between the plan and its step. So the step looks again at each file but those
+    that the plan found clean and that haven't changed since.
     """
 
     place: str
@@ -51,49 +48,37 @@ class Tree:
         """Cut the text out of a file as it is now. Returns whether that could be done."""
         raise NotImplementedError
 
-    def _scans(
-        self, folder: fs.Folder, seen: _Seen, not_reached: list[str]
-    ) -> Iterator[tuple[Scan, list[fs.Entry]]]:
-        """Each scan with what is new in it, until a second or later one has nothing new."""
-        seen = set(seen)
-        for count in range(_MOST_SCANS):
-            scan = self.scan(folder)
-            new = [entry for entry in scan.entries if (entry.path, entry.version) not in seen]
-            if count and not new:
-                return
-            yield scan, new
-            if count == _MOST_SCANS - 1 and _has_moved(new, seen):
-                not_reached.append(f"files that a task kept renaming or making in {folder.path}")
-            seen.update((entry.path, entry.version) for entry in new)
-
     def contents(self) -> Iterator[Content]:
         """What can't be read raises, since it may hold a match."""
         with self.open() as folder:
-            for scan, new in self._scans(folder, set(), []):
+            for scan, new in (scans := Scans(partial(self.scan, folder))):
                 for path, cause in scan.unreadable.items():
                     raise PermissionError(0, cause, folder.join(path))
                 for entry in new:
                     name = self.name(entry.path)
                     if entry.is_file:
-                        yield Content(name, partial(_chunks, folder, entry.path))
+                        yield Content(name, partial(_chunks_unless_gone, scans, folder, entry))
                     else:
                         yield Content.of_string(folder.link_target(entry.path) or "", name)
 
     def plan(self, plan: Plan) -> bool:
         """Returns whether it has anything to remove."""
-        clean: _Seen = set()
-        found: set[str] = set()
+        clean: list[fs.Entry] = []
+        found: set[tuple[int, int]] = set()
         with self.open() as folder:
-            for scan, new in self._scans(folder, set(), plan.not_reached):
+            for scan, new in (scans := Scans(partial(self.scan, folder))):
                 taken = self._taken(plan, folder, scan)
                 self._name_what_stays(plan, folder, scan, [e for e in new if e not in taken])
-                for entry in (each for each in new if each.path not in found):
-                    if entry in taken:
-                        plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
-                    if entry in taken or self.plan_entry(plan, folder, entry):
-                        found.add(entry.path)
-                    else:
-                        clean.add((entry.path, entry.version))
+                for entry in [each for each in new if _inode(each) not in found]:
+                    with scans.unless_gone(entry):
+                        if entry in taken:
+                            plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
+                            plan.same.inodes.add(_inode(entry))
+                        if entry in taken or self.plan_entry(plan, folder, entry):
+                            found.add(_inode(entry))
+                        else:
+                            clean.append(entry)
+            _name_if_unsettled(plan, folder, scans)
         if found:
             plan.steps.append(partial(self._apply, plan, clean))
         return bool(found)
@@ -118,7 +103,8 @@ class Tree:
     def _may_be_same(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         name = self.name(entry.path)
         is_free = name in plan.same.former and name not in plan.same.live
-        return is_free or plan.may_be_copy(name) or is_same(plan, folder, entry)
+        is_moved = _inode(entry) in plan.same.inodes
+        return is_free or is_moved or plan.may_be_copy(name) or is_same(plan, folder, entry)
 
     def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
         """What goes with the erased path, found while its database can still tell a sidecar."""
@@ -155,7 +141,7 @@ class Tree:
             plan.holding[self.place, name] = None
         if not entry.is_file:
             return False
-        chunks = partial(_chunks, folder, entry.path)
+        chunks = partial(folder.chunks, entry.path)
         try:
             if _may_hide(plan, Content(name, chunks)):
                 plan.not_reached.append(f"{shown}, which isn't UTF-8 and so isn't surely searched")
@@ -175,25 +161,30 @@ class Tree:
         plan.report(self.place, name, cut.count if cut else 1)
         return True
 
-    def _apply(self, plan: Plan, clean: _Seen) -> None:
+    def _apply(self, plan: Plan, clean: list[fs.Entry]) -> None:
         with self.changing() as folder:
             touched = []
-            for scan, new in self._scans(folder, clean, plan.not_reached):
+            for scan, new in (scans := Scans(partial(self.scan, folder), clean)):
                 taken = self._taken(plan, folder, scan)
                 for entry in taken:
                     self.before_removing(plan, folder, entry.path)
                 for entry in taken:
                     fs.remove_tree(folder, entry.path)
                     touched.append(entry.path)
+                    scans.forget(entry)
                 staying = [entry for entry in new if entry.is_file and entry not in taken]
                 self._name_copies(plan, folder, staying)
-                touched += [entry.path for entry in staying if self._cut(plan, folder, entry)]
+                for entry in staying:
+                    with scans.unless_gone(entry):
+                        if self._cut(plan, folder, entry):
+                            touched.append(entry.path)
+            _name_if_unsettled(plan, folder, scans)
             edit.sync_parents(folder, touched)
 
     def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Returns whether it held the text."""
         name, text = self.name(entry.path), plan.selection.text
-        content = Content(name, partial(_chunks, folder, entry.path))
+        content = Content(name, partial(folder.chunks, entry.path))
         try:
             if not (text and text.is_in(content)):
                 return False
@@ -208,10 +199,13 @@ class Tree:
         return True
 
 
-def _has_moved(new: list[fs.Entry], seen: _Seen) -> bool:
-    """Whether any is more than a known file that has been written to."""
-    known = {(path, version[0]) for path, version in seen}
-    return any((entry.path, entry.stat.st_ino) not in known for entry in new)
+def _inode(entry: fs.Entry) -> tuple[int, int]:
+    return entry.stat.st_dev, entry.stat.st_ino
+
+
+def _name_if_unsettled(plan: Plan, folder: fs.Folder, scans: Scans) -> None:
+    if not scans.is_settled:
+        plan.not_reached.append(f"files that a task kept renaming or making in {folder.path}")
 
 
 def may_have_writer(folder: fs.Folder, path: str) -> bool:
@@ -237,7 +231,6 @@ def is_same(plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
     return False
 
 
-def _chunks(folder: fs.Folder, path: str) -> Iterator[bytes]:
-    """Nothing, if it has gone since the scan."""
-    with suppress(FileNotFoundError, fs.NotRegular):
-        yield from folder.chunks(path)
+def _chunks_unless_gone(scans: Scans, folder: fs.Folder, entry: fs.Entry) -> Iterator[bytes]:
+    with scans.unless_gone(entry):
+        yield from folder.chunks(entry.path)

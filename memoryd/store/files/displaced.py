@@ -5,6 +5,7 @@ not deleted. A row of the table `displaced` says which path it had, and how much
 for. `swap` puts files here, and `merge.collect` makes live what is written to them afterwards.
 """
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator
@@ -99,12 +100,19 @@ def open_folder(store: Store) -> fs.Folder:
         return top.child(FOLDER, create=True)
 
 
-def content(store: Store, row: Displaced) -> tuple[bytes, bytes]:
-    """What the file holds: the part that is collected, and the rest."""
-    whole = b""
+def content(store: Store, row: Displaced) -> bytes:
     with suppress(FileNotFoundError), open_folder(store) as folder:
-        whole = folder.read(row.name)
-    return whole[: row.collected.size], whole[row.collected.size :]
+        return folder.read(row.name)
+    return b""
+
+
+def begins_with(content: bytes, collected: Seen) -> bool:
+    """If not, a task has rewritten the file, and none of it is collected."""
+    start = content[: collected.size]
+    if hashlib.sha256(start).hexdigest() == collected.digest:
+        return True
+    # Blanks with another digest are those of an erasure that a crash cut off.
+    return 0 < collected.size == len(start) and not start.strip(_BLANK)
 
 
 def blank(store: Store, db: Database, row: Displaced) -> None:
@@ -118,10 +126,6 @@ def blank(store: Store, db: Database, row: Displaced) -> None:
         add_mode(folder, row.name, 0o600)
         in_use.overwrite(folder, row.name, _blanks(min(size, found.st_size)))
     set_collected(db, row, Seen(size, Seen.of_chunks(_blanks(size)).digest, None))
-
-
-def is_blank(content: bytes) -> bool:
-    return not content.strip(_BLANK)
 
 
 def _blanks(size: int) -> Iterator[bytes]:

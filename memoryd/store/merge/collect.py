@@ -5,7 +5,6 @@ changed, the file was rewritten, and is merged three-way or kept as a conflict. 
 commit records both the pending write and how far the file is collected, so nothing is taken twice.
 """
 
-import hashlib
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -88,7 +87,7 @@ class Collection:
         mode = found.st_mode & 0o777
         content = folder.read(row.name) if found.st_size <= MOST_APPENDED else None
         is_text = content is not None and b"\0" not in content
-        if content is not None and is_text and _begins_with(content, old):
+        if content is not None and is_text and displaced.begins_with(content, old):
             self._take_end(row, mode, content, whole_lines=may_wait)
         elif content is not None and merge.is_text(content) and old.text is not None:
             if content or not may_wait:  # Or it was only truncated, to be written anew.
@@ -138,11 +137,3 @@ class Collection:
                 return True
             return folder.digest(row.name) == row.collected.digest
         return False
-
-
-def _begins_with(content: bytes, collected: Seen) -> bool:
-    start = content[: collected.size]
-    if hashlib.sha256(start).hexdigest() == collected.digest:
-        return True
-    # Blanks with another digest are those of an erasure that a crash cut off.
-    return 0 < collected.size == len(start) and displaced.is_blank(start)

@@ -1,7 +1,8 @@
-"""A task renames a file while an erasure is looking for it."""
+"""A task renames or saves a file while an erasure is looking for it."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
 import pytest
@@ -29,12 +30,15 @@ def test_a_text_is_cut_from_a_file_under_its_new_name(daemon, home, mode, at, ne
     assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({new: "tabs\n"}, [])
 
 
-def test_a_file_that_leaves_the_erased_path_just_in_time_is_named(daemon, home):
+@pytest.mark.parametrize("appended", ["", "more\n"])
+def test_a_file_that_leaves_the_erased_path_just_in_time_is_named(daemon, home, appended):
     daemon.seed("coder", {"z.md": "zebra\n"})
     daemon.client.mount("coder", home)
     erase = partial(daemon.client.erase, "coder", path="z.md", force=True)
 
     with daemon.paused("erase on this host", erase) as reply:
+        with open(home / "memories/z.md", "a") as file:
+            file.write(appended)
         os.rename(home / "memories/z.md", home / "memories/b.md")
 
     assert any("erase coder/default --path b.md`" in each for each in reply.result().not_reached)
@@ -54,3 +58,79 @@ def test_a_file_that_never_stays_where_it_was_listed_is_not_passed_over_in_silen
             daemon.probe("resume")
 
     assert any("kept renaming" in each for each in reply.result().not_reached)
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+@pytest.mark.parametrize(("at", "nth"), [("search a file to erase from", 2), ("cut a file", 1)])
+def test_a_folder_that_is_renamed_and_renamed_back_hides_nothing(daemon, home, mode, at, nth):
+    daemon.probe("skip", "notice writes")
+    daemon.client.mount("coder", home, mode=mode)
+    tree(notes := home / "memories", {"d/z.md": "zebra\ntabs\n"})
+    daemon.probe("pause", at, False, nth)
+
+    with ThreadPoolExecutor() as pool:
+        reply = pool.submit(daemon.client.erase, "coder", text="zebra", force=True)
+        daemon.await_pause()
+        os.rename(notes / "d", notes / "e")
+        daemon.probe("pause", "list a folder", False, 1)
+        daemon.probe("resume")
+        daemon.await_pause()
+        os.rename(notes / "e", notes / "d")
+        daemon.probe("resume")
+
+    assert [each.count for each in reply.result().erased if each.place != "history"] == [1]
+    assert tree(notes) == {"d/z.md": "tabs\n"}
+
+
+def test_a_file_that_takes_its_folders_name_fails_no_erasure(daemon, home):
+    daemon.client.mount("coder", home)
+    tree(notes := home / "memories", {"d/z.md": "zebra\ntabs\n"})
+    erase = partial(daemon.client.erase, "coder", text="zebra", force=True)
+
+    with daemon.paused("cut a file", erase) as reply:
+        os.rename(notes / "d", notes / "e")
+        tree(notes, {"d": "tea\n"})
+    reply.result()
+
+    assert tree(notes) == {"d": "tea\n", "e/z.md": "tabs\n"}
+
+
+@pytest.mark.parametrize("is_atomic", [False, True])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "new\nzebra 4471\nkeep\n",
+        "a much longer new line\nzebra 4471\nkeep\n",
+        "zebra 4471\nkeep\nnew\n",
+        "keep\nnew\n",
+        "new\n",
+    ],
+)
+def test_a_save_between_an_erasures_read_and_its_swap_is_kept(daemon, home, is_atomic, saved):
+    daemon.seed("coder", {"z.md": "zebra 4471\nkeep\n"})
+    lease, note = daemon.client.mount("coder", home), home / "memories/z.md"
+    erase = partial(daemon.client.erase, "coder", text="zebra 4471", force=True)
+
+    with daemon.paused("swap a file in", erase) as reply:
+        (written := home / "new" if is_atomic else note).write_text(saved)
+        written.rename(note)
+    reply.result()
+
+    assert holding(daemon.state, "4471") == []
+    assert lease.release().warnings == []
+    assert daemon.files("coder") == {"z.md": saved.replace("zebra 4471\n", "")}
+
+
+def test_a_save_that_has_only_truncated_the_file_by_the_erasures_end_is_kept(daemon, home):
+    daemon.seed("coder", {"z.md": "zebra\nkeep\n"})
+    lease = daemon.client.mount("coder", home)
+    erase = partial(daemon.client.erase, "coder", text="zebra", force=True)
+
+    with ExitStack() as stack:
+        with daemon.paused("swap a file in", erase) as reply:
+            file = stack.enter_context(open(home / "memories/z.md", "w"))
+        reply.result()
+        file.write("new\nkeep\n")
+    lease.release()
+
+    assert (daemon.files("coder"), daemon.conflicts("coder")) == ({"z.md": "new\nkeep\n"}, [])
