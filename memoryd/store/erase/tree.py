@@ -80,7 +80,7 @@ class Tree:
                             clean.append(entry)
             _name_if_unsettled(plan, folder, scans)
         if found:
-            plan.steps.append(partial(self._apply, plan, clean))
+            plan.steps.append(partial(self._apply, plan, clean, found))
         return bool(found)
 
     def _name_what_stays(
@@ -161,7 +161,7 @@ class Tree:
         plan.report(self.place, name, cut.count if cut else 1)
         return True
 
-    def _apply(self, plan: Plan, clean: list[fs.Entry]) -> None:
+    def _apply(self, plan: Plan, clean: list[fs.Entry], uncut: set[tuple[int, int]]) -> None:
         with self.changing() as folder:
             touched = []
             for scan, new in (scans := Scans(partial(self.scan, folder), clean)):
@@ -178,7 +178,11 @@ class Tree:
                     with scans.unless_gone(entry):
                         if self._cut(plan, folder, entry):
                             touched.append(entry.path)
+                        uncut.discard(_inode(entry))
             _name_if_unsettled(plan, folder, scans)
+            if plan.selection.text and uncut and not scans.is_settled:
+                plan.stuck.append(f"a task keeps renaming a file that holds it, in {folder.path}")
+                plan.has_failed_step = True
             edit.sync_parents(folder, touched)
 
     def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:

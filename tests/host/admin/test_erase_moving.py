@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from memoryd import CannotErase
 from tests.support.files import holding, tree
 
 
@@ -44,11 +45,11 @@ def test_a_file_that_leaves_the_erased_path_just_in_time_is_named(daemon, home, 
     assert any("erase coder/default --path b.md`" in each for each in reply.result().not_reached)
 
 
-def test_a_file_that_never_stays_where_it_was_listed_is_not_passed_over_in_silence(daemon, home):
+def erase_from_a_restless_file(daemon, home, at):
     daemon.client.mount("coder", home)
     tree(home / "memories", {"0": "zebra\n"})
     for nth in range(1, 6):
-        daemon.probe("pause", "search a file to erase from", False, nth)
+        daemon.probe("pause", at, False, nth)
 
     with ThreadPoolExecutor() as pool:
         reply = pool.submit(daemon.client.erase, "coder", text="zebra", force=True)
@@ -56,8 +57,19 @@ def test_a_file_that_never_stays_where_it_was_listed_is_not_passed_over_in_silen
             daemon.await_pause()
             os.rename(home / f"memories/{name}", home / f"memories/{name + 1}")
             daemon.probe("resume")
+    return reply.result()
 
-    assert any("kept renaming" in each for each in reply.result().not_reached)
+
+def test_a_file_that_can_never_be_searched_is_named(daemon, home):
+    reply = erase_from_a_restless_file(daemon, home, "search a file to erase from")
+    assert any("kept renaming" in each for each in reply.not_reached)
+
+
+def test_a_match_that_can_never_be_cut_fails_the_erasure(daemon, home):
+    with pytest.raises(CannotErase, match="keeps renaming a file that holds it"):
+        erase_from_a_restless_file(daemon, home, "cut a file")
+    daemon.client.erase("coder", text="zebra", force=True)
+    assert holding(daemon.state, "zebra") == []
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
