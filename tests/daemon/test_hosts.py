@@ -4,9 +4,8 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
-from functools import partial
 
 import psutil
 import pytest
@@ -159,6 +158,13 @@ def test_a_path_that_is_another_folder_in_the_daemons_container_is_refused(tmp_p
         assert daemon.names() == []
 
 
+def words_below(process):
+    """Those of its descendants' commands, any of which may be just ending."""
+    for each in psutil.Process(process.pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            yield from each.cmdline()
+
+
 @pytest.mark.slow
 @needs.program("bwrap")
 def test_a_task_in_a_container_keeps_its_lease_when_run_alone_is_killed(tmp_path):
@@ -177,8 +183,7 @@ def test_a_task_in_a_container_keeps_its_lease_when_run_alone_is_killed(tmp_path
             eventually(lambda: datetime.fromisoformat(leases()[0].expires) > later)
             go.touch()
             eventually(lambda: daemon.files("coder") == SAVED)
-            keepers = partial(psutil.Process(container.pid).children, recursive=True)
-            eventually(lambda: not any("coder" in each.cmdline() for each in keepers()))
+            eventually(lambda: "coder" not in words_below(container))
         finally:
             container.kill()
             container.wait()
