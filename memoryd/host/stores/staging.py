@@ -25,11 +25,13 @@ def is_abandoned(root: fs.Folder, entry: str) -> bool:
 
 
 def clear(root: fs.Folder, name: StoreName) -> None:
-    """Remove what is this store's, and what was abandoned and may be any store's."""
+    """Remove what is this store's, and whatever was abandoned.
+
+    A failed fork or a later rename leaves one store's memory under another's key.
+    """
     with root.child("staging") as folder:
         for entry in filter(NAME.fullmatch, folder.names()):
-            is_anyones = entry.startswith(_NOBODY) and is_abandoned(root, entry)
-            if entry.startswith(name.key) or is_anyones:
+            if entry.startswith(name.key) or is_abandoned(root, entry):
                 fs.remove_tree(folder, entry)
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from memoryd import CannotErase, InvalidArgument, NoSuchStore, StoreBusy
+from memoryd import CannotErase, InvalidArgument, NoSuchStore, StorageFailed, StoreBusy
 from memoryd.model.names import StoreName
 from tests.support import needs
 from tests.support.daemon import DAY
@@ -72,6 +72,24 @@ def test_an_erasure_reaches_every_place(everywhere, selection, left):
     assert "forks of this store" in erased.not_reached
     assert daemon.client.check(read_data=True).problems == []
     assert daemon.client.events("coder").events[-1].event == "store.erased"
+
+
+@pytest.mark.parametrize("selection", [{"text": SECRET}, {"path": "notes.md"}, {}])
+@pytest.mark.parametrize("way", ["fork", "export"])
+def test_what_failed_work_left_in_staging_under_another_name_goes(daemon, way, selection):
+    daemon.seed("coder", {"notes.md": SECRET})
+    daemon.probe("refuse", "remove a tree", "EIO", 1)
+    if way == "fork":
+        daemon.probe("refuse", "create a store", "EIO", 1)
+        with pytest.raises(StorageFailed):
+            daemon.client.fork("coder", "new")
+    else:
+        daemon.client.export("coder", daemon.root / "out.tar")
+    daemon.client.rename("coder", "writer")
+    assert holding(daemon.state / "staging", SECRET)
+
+    daemon.client.erase("writer", **selection)
+    assert holding(daemon.state, SECRET) == []
 
 
 def test_history_and_conflicts_keep_all_but_the_text(everywhere):
