@@ -137,6 +137,19 @@ class Probes:
 
         wrap(*resolve(target), around)
 
+    def dodge(self, one, other, name):
+        """Play a task that moves a file to the other folder whenever its own is to be listed."""
+
+        def around(real):
+            listed = os.fstat(real.args[0].fd)
+            for source, target in (one, other), (other, one):
+                with suppress(FileNotFoundError):
+                    if os.path.samestat(listed, os.stat(source)):
+                        os.rename(f"{source}/{name}", f"{target}/{name}")
+            return real()
+
+        wrap(*resolve("list a folder"), around)
+
     def resume(self):
         self.resumed.release()
 

@@ -86,6 +86,9 @@ class _InHome(Tree):
                 scan.fail(place.home, error)
         return scan
 
+    def roots(self) -> list[str]:
+        return [place.home for place in self.places if not place.is_file]
+
     def name(self, path: str) -> str:
         return _in_store(self.lease, self.places, path)
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from memoryd import fs
 from memoryd.model.groups import index_of
 from memoryd.store.files import read
+from memoryd.store.files.listing import Listing
 
 _TRIES = 3
+_LISTINGS = 5
 
 
 def copy_folder(
@@ -16,27 +18,31 @@ def copy_folder(
     for attempt in range(_TRIES):
         if attempt:
             fs.remove_tree(staged, to)
-        entries = _settled(listing)
+        entries, is_whole = _settled(source, listing)
         with staged.child(to, create=True) as target:
             done = read.copy(source, entries, target)
         kept = {*done.copied, *map(index_of, done.copied)}
         gone = [e.path for e in entries if e.is_file and e.path not in kept]
         if not (gone := [path for path in gone if not _is_live_log(source, path)]):
             break
-    return [
+    warnings = [
         *(f"{source.join(path)} was moved or removed meanwhile, and is left out." for path in gone),
         *(f"{source.join(path)} kept changing, and may be half-written." for path in done.unsteady),
     ]
+    if not is_whole:
+        warnings.append(f"Files kept being made or moved in {source.path}, so one may be left out.")
+    return warnings
 
 
-def _settled(listing: Callable[[], Sequence[fs.Entry]]) -> Sequence[fs.Entry]:
-    """A file that is renamed during a listing may be in it under neither name."""
-    entries = listing()
-    for _ in range(_TRIES):
-        before, entries = entries, listing()
-        if {entry.path for entry in entries} == {entry.path for entry in before}:
-            break
-    return entries
+def _settled(
+    source: fs.Folder, listing: Callable[[], Sequence[fs.Entry]]
+) -> tuple[Sequence[fs.Entry], bool]:
+    """The entries, and whether they are surely all."""
+    for _ in range(_LISTINGS):
+        check = Listing(source)
+        if check.settle(entries := listing()):
+            return entries, True
+    return entries, False
 
 
 def _is_live_log(source: fs.Folder, path: str) -> bool:

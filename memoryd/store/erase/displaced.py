@@ -89,7 +89,10 @@ class DisplacedFiles(Location):
         """Cut what isn't collected yet, such as a half-written line. The room that this frees joins
         the collected part, so the file keeps its length and gains no blank lines."""
         rest = content[row.collected.size :]
-        if not (rest and (cut := plan.cut(row.path, rest)) and cut.content != rest):
+        if not ((text := plan.selection.text) and text.is_in(Content.of(rest, row.path))):
+            return row
+        if (cut := plan.cut(row.path, rest)) is None:
+            plan.stuck.append(f"what a task has added to {row.path} holds it, and can't be cut")
             return row
         size = len(content) - len(cut.content)
         with displaced.open_folder(self.store) as folder:

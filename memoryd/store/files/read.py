@@ -219,8 +219,12 @@ def stamp_at(files: fs.Folder, path: str) -> str | None:
 def has_reliable_stamp(entry: fs.Entry) -> bool:
     """Whether a further write would show in its ctime, which moves only in ticks."""
     ctime = entry.stat.st_ctime_ns
-    tick = 2 * 10**9 if ctime % 10**9 == 0 else 2 * 10**7
-    return time.time_ns() - ctime > tick
+    return time.time_ns() - ctime > tick_of(ctime)
+
+
+def tick_of(ctime_ns: int) -> int:
+    """The longest that the filesystem which gave this ctime may take to give another."""
+    return 2 * 10**9 if ctime_ns % 10**9 == 0 else 2 * 10**7
 
 
 def fingerprint(entries: Iterable[fs.Entry]) -> str:

@@ -72,6 +72,37 @@ def test_a_match_that_can_never_be_cut_fails_the_erasure(daemon, home):
     assert holding(daemon.state, "zebra") == []
 
 
+def lease_with_two_folders(daemon, home, mode):
+    daemon.probe("skip", "notice writes")
+    daemon.client.mount("coder", home, mode=mode)
+    tree(notes := home / "memories", {"a/z.md": "zebra\n", "a/1.md": "one", "b/2.md": "two"})
+    return partial(daemon.probe, "dodge", str(notes / "a"), str(notes / "b"), "z.md")
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_file_that_is_never_in_the_folder_being_listed_is_named(daemon, home, mode):
+    lease_with_two_folders(daemon, home, mode)()
+    reply = daemon.client.erase("coder", text="zebra", force=True)
+    assert any("kept renaming" in each for each in reply.not_reached)
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_match_that_then_dodges_every_listing_fails_the_erasure(daemon, home, mode):
+    dodge = lease_with_two_folders(daemon, home, mode)
+    erase = partial(daemon.client.erase, "coder", text="zebra", force=True)
+    with daemon.paused("erase on this host", erase) as reply:
+        dodge()
+    with pytest.raises(CannotErase, match="keeps renaming a file that holds it"):
+        reply.result()
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_folder_that_has_only_just_come_to_rest_is_not_named(daemon, home, mode):
+    lease_with_two_folders(daemon, home, mode)
+    reply = daemon.client.erase("coder", text="zebra", force=True)
+    assert [each for each in reply.not_reached if "kept renaming" in each] == []
+
+
 @pytest.mark.parametrize("mode", ["link", "copy"])
 @pytest.mark.parametrize(("at", "nth"), [("search a file to erase from", 2), ("cut a file", 1)])
 def test_a_folder_that_is_renamed_and_renamed_back_hides_nothing(daemon, home, mode, at, nth):
@@ -146,3 +177,27 @@ def test_a_save_that_has_only_truncated_the_file_by_the_erasures_end_is_kept(dae
     lease.release()
 
     assert (daemon.files("coder"), daemon.conflicts("coder")) == ({"z.md": "new\nkeep\n"}, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "added"),
+    [
+        ("a.yaml", "- old\n- keep\n", '- ["x", "zebra", "y'),
+        ("a.json", '["old", "keep"]\n', '["x", "zebra", "y'),
+        ("a.toml", 'a = "old"\nb = 1\n', 'c = ["x", "zebra", "y'),
+        ("a.md", "old\nkeep\n", "\0zebra\n"),
+    ],
+)
+def test_an_addition_to_a_replaced_file_that_cannot_be_cut_fails_the_erasure(
+    daemon, home, name, content, added
+):
+    daemon.seed("coder", {name: content})
+    lease = daemon.client.mount("coder", home)
+    with open(home / "memories" / name, "a") as file:
+        daemon.client.erase("coder", text="old", force=True)
+        print(added, end="", file=file, flush=True)
+        with pytest.raises(CannotErase, match=f"added to {name} holds it"):
+            daemon.client.erase("coder", text="zebra", force=True)
+        daemon.client.erase("coder", path=name, force=True)
+    lease.release()
+    assert holding(daemon.state, "zebra") == []

@@ -58,6 +58,15 @@ def test_a_file_that_is_renamed_while_its_folder_is_listed_is_not_missed(daemon)
     assert (done.result().warnings, daemon.files("new")) == ([], {"new.md": "only copy"})
 
 
+def test_a_file_that_dodges_every_listing_is_warned_of(daemon):
+    daemon.seed("coder", {"a/z.md": "only copy", "a/1.md": "one", "b/2.md": "two"})
+    files = daemon.folder("coder") / "files"
+    daemon.probe("dodge", str(files / "a"), str(files / "b"), "z.md")
+    assert daemon.client.fork("coder", "new").warnings == [
+        f"Files kept being made or moved in {files}, so one may be left out."
+    ]
+
+
 def test_an_unpacked_export_imports_as_its_archive(daemon, client, store):
     daemon.seed("@alice", {"a.md": "note"})
     store.facts.add("PIN 4821", sensitive=True)
