@@ -35,7 +35,7 @@ class Scan:
     scope: set[str] | None = None
     """The paths that were looked for, unless all were."""
     has_gaps: bool = False
-    """Whether something may have been missed, because it moved meanwhile."""
+    """Whether something went between its listing and the look at it, perhaps to another name."""
 
     @classmethod
     def of(cls, folder: fs.Folder) -> "Scan":

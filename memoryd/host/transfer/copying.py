@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from memoryd import fs
 from memoryd.model.groups import index_of
 from memoryd.store.files import read
-from memoryd.store.files.listing import Listing
+from memoryd.store.files.listing import Listings
 
 _TRIES = 3
 _LISTINGS = 5
@@ -38,9 +38,10 @@ def _settled(
     source: fs.Folder, listing: Callable[[], Sequence[fs.Entry]]
 ) -> tuple[Sequence[fs.Entry], bool]:
     """The entries, and whether they are surely all."""
+    listings = Listings(source)
     for _ in range(_LISTINGS):
-        check = Listing(source)
-        if check.settle(entries := listing()):
+        listings.begin()
+        if listings.is_whole(entries := listing()):
             return entries, True
     return entries, False
 

@@ -1,6 +1,6 @@
 """Searching and cutting a folder of files, whether a store's or a home's."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import takewhile
@@ -14,7 +14,7 @@ from memoryd.model.runtimes import is_below
 from memoryd.store.erase.plan import MOST_CUT, Plan
 from memoryd.store.erase.scans import Scans
 from memoryd.store.files import edit, read
-from memoryd.store.files.listing import Listing
+from memoryd.store.files.listing import Listings
 from memoryd.store.store import Scan
 
 
@@ -45,12 +45,8 @@ class Tree:
         """The folders at which a scan begins."""
         return [""]
 
-    def _checked_scan(self, folder: fs.Folder) -> Scan:
-        listing = Listing(folder, self.roots())
-        scan = self.scan(folder)
-        if not listing.settle(scan.entries):
-            scan.miss()
-        return scan
+    def _scans(self, folder: fs.Folder, seen: Iterable[fs.Entry] = ()) -> Scans:
+        return Scans(partial(self.scan, folder), Listings(folder, self.roots()), seen)
 
     def name(self, path: str) -> str:
         """The path in the store that a path in the folder stands for."""
@@ -63,7 +59,7 @@ class Tree:
     def contents(self) -> Iterator[Content]:
         """What can't be read raises, since it may hold a match."""
         with self.open() as folder:
-            for scan, new in (scans := Scans(partial(self._checked_scan, folder))):
+            for scan, new in (scans := self._scans(folder)):
                 for path, cause in scan.unreadable.items():
                     raise PermissionError(0, cause, folder.join(path))
                 for entry in new:
@@ -78,7 +74,7 @@ class Tree:
         clean: list[fs.Entry] = []
         found: set[tuple[int, int]] = set()
         with self.open() as folder:
-            for scan, new in (scans := Scans(partial(self._checked_scan, folder))):
+            for scan, new in (scans := self._scans(folder)):
                 taken = self._taken(plan, folder, scan)
                 self._name_what_stays(plan, folder, scan, [e for e in new if e not in taken])
                 for entry in [each for each in new if _inode(each) not in found]:
@@ -176,7 +172,7 @@ class Tree:
     def _apply(self, plan: Plan, clean: list[fs.Entry], uncut: set[tuple[int, int]]) -> None:
         with self.changing() as folder:
             touched = []
-            for scan, new in (scans := Scans(partial(self._checked_scan, folder), clean)):
+            for scan, new in (scans := self._scans(folder, clean)):
                 taken = self._taken(plan, folder, scan)
                 for entry in taken:
                     self.before_removing(plan, folder, entry.path)

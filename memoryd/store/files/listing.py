@@ -5,25 +5,28 @@ name, however often that is tried. Only the folders' own ctimes tell of it.
 """
 
 import time
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
 from memoryd import fs
 from memoryd.store.files import read
 
 
-@dataclass(frozen=True)
-class Listing:
-    """Make it just before the folders are listed."""
+class Listings:
+    """Judges one listing after another of the same folders, which begin at `roots`."""
 
-    _top: fs.Folder
-    _roots: Iterable[str] = ("",)
-    _began: int = field(default_factory=time.time_ns)
+    def __init__(self, top: fs.Folder, roots: Sequence[str] = ("",)) -> None:
+        self._top = top
+        self._roots = roots
+        self._began = self._wait = 0
 
-    def settle(self, entries: Iterable[fs.Entry]) -> bool:
-        """Whether no name came or went meanwhile. If one may have, it waits out the clock's tick,
-        so that the next listing can tell."""
-        wait, is_whole = 0, True
+    def begin(self) -> None:
+        """Wait out the tick of the last change that was seen, since ctimes tell nothing in it."""
+        time.sleep(self._wait / 10**9)
+        self._began, self._wait = time.time_ns(), 0
+
+    def is_whole(self, entries: Iterable[fs.Entry]) -> bool:
+        """Whether surely no name has come or gone since `begin`."""
+        is_whole = True
         for path in [*self._roots, *(entry.path for entry in entries if entry.is_folder)]:
             try:
                 found = self._top.stat(path)
@@ -34,6 +37,6 @@ class Listing:
             ctime, now = found.st_ctime_ns, time.time_ns()
             tick = read.tick_of(ctime)
             if self._began - tick <= ctime <= now + tick:  # A later one is from another clock.
-                wait, is_whole = max(wait, min(ctime, now) + tick - now), False
-        time.sleep(wait / 10**9)
+                self._wait = max(self._wait, ctime + tick - now)
+                is_whole = False
         return is_whole
