@@ -72,7 +72,7 @@ class Tree:
     def plan(self, plan: Plan) -> bool:
         """Returns whether it has anything to remove."""
         clean: list[fs.Entry] = []
-        found: set[tuple[int, int]] = set()
+        found: dict[tuple[int, int], str] = {}
         with self.open() as folder:
             for scan, new in (scans := self._scans(folder)):
                 taken = self._taken(plan, folder, scan)
@@ -83,7 +83,7 @@ class Tree:
                             plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
                             plan.same.inodes.add(_inode(entry))
                         if entry in taken or self.plan_entry(plan, folder, entry):
-                            found.add(_inode(entry))
+                            found[_inode(entry)] = entry.path
                         else:
                             clean.append(entry)
             _name_if_unsettled(plan, folder, scans)
@@ -169,9 +169,9 @@ class Tree:
         plan.report(self.place, name, cut.count if cut else 1)
         return True
 
-    def _apply(self, plan: Plan, clean: list[fs.Entry], uncut: set[tuple[int, int]]) -> None:
+    def _apply(self, plan: Plan, clean: list[fs.Entry], uncut: dict[tuple[int, int], str]) -> None:
         with self.changing() as folder:
-            touched = []
+            touched, searched = [], set()
             for scan, new in (scans := self._scans(folder, clean)):
                 taken = self._taken(plan, folder, scan)
                 for entry in taken:
@@ -186,9 +186,11 @@ class Tree:
                     with scans.unless_gone(entry):
                         if self._cut(plan, folder, entry):
                             touched.append(entry.path)
-                        uncut.discard(_inode(entry))
+                        uncut.pop(_inode(entry), None)
+                        searched.add(entry.path)
             _name_if_unsettled(plan, folder, scans)
-            if plan.selection.text and uncut and not scans.is_settled:
+            # A save by rename gives a match another inode, but keeps its path.
+            if plan.selection.text and not scans.is_settled and set(uncut.values()) - searched:
                 plan.stuck.append(f"a task keeps renaming a file that holds it, in {folder.path}")
                 plan.has_failed_step = True
             edit.sync_parents(folder, touched)

@@ -97,6 +97,19 @@ def test_a_match_that_then_dodges_every_listing_fails_the_erasure(daemon, home, 
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_save_by_rename_among_restless_files_fails_no_erasure(daemon, home, mode):
+    dodge, notes = lease_with_two_folders(daemon, home, mode), home / "memories"
+    tree(notes, {"pin.md": "4471\n"})
+    erase = partial(daemon.client.erase, "coder", text="4471", force=True)
+    with daemon.paused("erase on this host", erase) as reply:
+        tree(home, {"new": "4471\ntabs\n"})
+        os.rename(home / "new", notes / "pin.md")
+        dodge()
+    assert any("kept renaming" in each for each in reply.result().not_reached)
+    assert (notes / "pin.md").read_text() == "tabs\n"
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
 def test_a_folder_that_has_only_just_come_to_rest_is_not_named(daemon, home, mode):
     lease_with_two_folders(daemon, home, mode)
     reply = daemon.client.erase("coder", text="zebra", force=True)
