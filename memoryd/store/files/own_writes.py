@@ -2,6 +2,9 @@
 
 A snapshot sees only the sum of all writes. Each of ours is noted here just before it is made, with
 whose it is, so what is left of that sum was written by a linked task or by hand.
+
+A linked task may overwrite ours before any snapshot has seen it. So beside such a task a second
+row follows the write, with its result on both sides, and says that this version has been live.
 """
 
 import os
@@ -15,6 +18,8 @@ from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.files.edit import Editor
 from memoryd.store.files.read import Seen
+
+_WAS_LIVE = Actor("", "was live")
 
 
 @dataclass(frozen=True)
@@ -36,24 +41,34 @@ def noting(
     """Around putting a staged file, or nothing, where `seen` was read."""
     found = new and new[0].stat(new[1])
     is_too_large = found and found.st_size > editor.largest_kept
-    if editor.actor is None or is_too_large:
+    if is_too_large or not (editor.actor or editor.leased):
         yield
         return
+    mode = found.st_mode & 0o777 if found else 0
     with editor.store.database() as db:
         # Only beside a linked task could a note that a power cut undoes put the blame on another.
-        with db.write(durable=editor.leased) as sql:
+        with db.write(durable=editor.leased and editor.actor is not None):
             after = blobs.add(db, new[0].chunks(new[1])) if new else None
-            values = os.fsencode(path), editor.actor.as_json(), _blob(db, seen), after
-            id = sql.execute(
-                "INSERT INTO own_writes (path, actor, before, after, mode) VALUES (?, ?, ?, ?, ?)",
-                (*values, found.st_mode & 0o777 if found else 0),
-            ).lastrowid
+            id = editor.actor and _add(db, path, editor.actor, _blob(db, seen), after, mode)
         try:
             yield
         except fs.Changed:  # After any other failure, the file itself tells whether it was made.
             with suppress(OSError), db.write(durable=False) as sql:
                 sql.execute("DELETE FROM own_writes WHERE id = ?", (id,))
             raise
+        if editor.leased and after:
+            with suppress(OSError), db.write(durable=False):
+                _add(db, path, _WAS_LIVE, after, after, mode)
+
+
+def _add(
+    db: Database, path: str, actor: Actor, before: int | None, after: int | None, mode: int
+) -> int | None:
+    with db.write() as sql:
+        return sql.execute(
+            "INSERT INTO own_writes (path, actor, before, after, mode) VALUES (?, ?, ?, ?, ?)",
+            (os.fsencode(path), actor.as_json(), before, after, mode),
+        ).lastrowid
 
 
 def _blob(db: Database, seen: Seen | None) -> int | None:
@@ -66,6 +81,11 @@ def every(db: Database) -> list[OwnWrite]:
     """Oldest first."""
     rows = db.read("SELECT path, actor, before, after, mode, id FROM own_writes ORDER BY id")
     return [OwnWrite(os.fsdecode(row[0]), Actor.from_json(row[1]), *row[2:]) for row in rows]
+
+
+def once_live(db: Database) -> list[OwnWrite]:
+    """What was put in place beside a linked task, oldest first."""
+    return [each for each in every(db) if each.actor == _WAS_LIVE]
 
 
 def hand_over(db: Database, actor: Actor, others: Mapping[str, Actor]) -> None:

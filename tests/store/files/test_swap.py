@@ -141,6 +141,47 @@ def test_a_write_between_the_read_and_the_swap_is_merged(unwatched, race, expect
     assert_tidy(unwatched)
 
 
+def versions_of_log(daemon):
+    """Oldest first."""
+    ids = [each.id for each in reversed(daemon.client.log("coder").snapshots)]
+    return [daemon.command("cat", "coder", id, "log").stdout for id in ids]
+
+
+@pytest.mark.parametrize("saved", ["one\nown\n", "one\n"])
+def test_a_merge_that_a_stale_save_undoes_at_once_is_in_history(unwatched, saved):
+    lease, log = linked(unwatched, {"log": "one\n"})
+    release = copied(unwatched, "copy\n").release
+    with unwatched.paused("swap a file in", release, after=True) as released:
+        log.write_text(saved)
+    released.result()
+    lease.release()
+    assert versions_of_log(unwatched) == ["one\n", "one\ncopy\n", saved]
+    assert_tidy(unwatched)
+
+
+def test_a_collected_line_that_a_stale_save_undoes_at_once_is_in_history(unwatched):
+    lease, log = linked(unwatched, {"log": "one\n"})
+    with open(log, "ab", buffering=0) as file:
+        copied(unwatched, "copy\n").release()
+
+        def write_late():
+            file.write(b"late\n")
+            unwatched.client.diff("coder")
+
+        with unwatched.paused("swap a file in", write_late, after=True):
+            log.write_text("one\ncopy\nown\n")
+    lease.release()
+    assert versions_of_log(unwatched)[-2:] == ["one\ncopy\nlate\n", "one\ncopy\nown\n"]
+    assert_tidy(unwatched)
+
+
+def test_an_append_straight_after_a_merge_makes_no_snapshot_of_its_own(unwatched):
+    _, log = linked(unwatched, {"log": "one\n"})
+    with unwatched.paused("swap a file in", copied(unwatched, "copy\n").release, after=True):
+        append(log, "own\n")
+    assert versions_of_log(unwatched) == ["one\n", "one\ncopy\nown\n"]
+
+
 def test_a_folder_that_takes_the_files_place_at_the_swap_stays_live(unwatched):
     _, log = linked(unwatched, {"log": "one\n"})
     with unwatched.paused("swap a file in", copied(unwatched, "copy\n").release) as released:
