@@ -10,6 +10,7 @@ from memoryd.store.store import staging
 NAME = re.compile("[0-9a-f]{16}-[0-9a-f]{16}")
 """A store's key, and a random part."""
 _NOBODY = "0" * 16
+_LOCK_WAIT = 300
 
 
 def scratch(root: fs.Folder) -> AbstractContextManager[fs.Folder]:
@@ -30,6 +31,7 @@ def clear(root: fs.Folder, name: StoreName) -> None:
     A failed fork or a later rename leaves one store's memory under another's key.
     """
     with root.child("staging") as folder:
+        folder.lock(_LOCK_WAIT)  # Another store's erasure may be removing the same folder.
         for entry in filter(NAME.fullmatch, folder.names()):
             if entry.startswith(name.key) or is_abandoned(root, entry):
                 fs.remove_tree(folder, entry)

@@ -3,11 +3,13 @@ import os
 import random
 import sqlite3
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 
-from memoryd import CannotErase, InvalidArgument, NoSuchStore, StorageFailed, StoreBusy
+from memoryd import CannotErase, InvalidArgument, NoSuchStore, StorageFailed, StoreBusy, fs
 from memoryd.model.names import StoreName
 from tests.support import needs
 from tests.support.daemon import DAY
@@ -90,6 +92,24 @@ def test_what_failed_work_left_in_staging_under_another_name_goes(daemon, way, s
 
     daemon.client.erase("writer", **selection)
     assert holding(daemon.state, SECRET) == []
+
+
+def test_two_erasures_take_turns_at_what_was_abandoned(daemon):
+    for store in "coder", "writer":
+        daemon.seed(store, {"notes.md": "keep\n"})
+    tree(daemon.state / "staging", {f"{'1' * 16}-{'1' * 16}/left": SECRET})
+    first = partial(daemon.client.erase, "coder", text=SECRET)
+    with ThreadPoolExecutor() as pool:
+        with daemon.paused("remove a tree", first) as reply:
+            daemon.probe("pause", "lock a folder", False, 1)
+            second = pool.submit(daemon.client.erase, "writer", text=SECRET)
+            daemon.await_pause()
+            with fs.Folder.open(str(daemon.state / "staging")) as staging:
+                is_held = not staging.try_lock()
+            daemon.probe("resume")
+        reply.result()
+        second.result()
+    assert (is_held, holding(daemon.state, SECRET)) == (True, [])
 
 
 def test_history_and_conflicts_keep_all_but_the_text(everywhere):
