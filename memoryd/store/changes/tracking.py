@@ -112,7 +112,8 @@ class Tracker:
                 if after and new and after.blob == new.blob:
                     after = new
                 yield Step(path, old, before or None), None
-                yield Step(path, before or None, after or None), write.actor
+                actor = None if write.was_live else write.actor
+                yield Step(path, before or None, after or None), actor
                 old = after or None
         yield Step(path, old, new), None
 

@@ -33,6 +33,11 @@ class OwnWrite:
     mode: int
     id: int
 
+    @property
+    def was_live(self) -> bool:
+        """Whether it is no write, and only says that its content has been in place."""
+        return self.actor == _WAS_LIVE
+
 
 @contextmanager
 def noting(
@@ -81,11 +86,6 @@ def every(db: Database) -> list[OwnWrite]:
     """Oldest first."""
     rows = db.read("SELECT path, actor, before, after, mode, id FROM own_writes ORDER BY id")
     return [OwnWrite(os.fsdecode(row[0]), Actor.from_json(row[1]), *row[2:]) for row in rows]
-
-
-def once_live(db: Database) -> list[OwnWrite]:
-    """What was put in place beside a linked task, oldest first."""
-    return [each for each in every(db) if each.actor == _WAS_LIVE]
 
 
 def hand_over(db: Database, actor: Actor, others: Mapping[str, Actor]) -> None:

@@ -1,23 +1,22 @@
 """Taking a snapshot of a store's files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from memoryd import fs
-from memoryd.model import groups, merge
-from memoryd.model.changes import lines_of
+from memoryd.model import groups
 from memoryd.model.settings import HistorySettings
 from memoryd.model.units import show_size
 from memoryd.store import blobs
 from memoryd.store.database import Database
-from memoryd.store.files import own_writes, read
-from memoryd.store.history import snapshots, versions
+from memoryd.store.files import read
+from memoryd.store.history import overwritten, snapshots, versions
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
-from memoryd.store.history.versions import Version
+from memoryd.store.history.versions import Tree, Version
 from memoryd.store.store import Scan
 
 BEFORE_RESTORE = "before restore"
-_Tree = Mapping[str, Version]
 
 
 class _Reader:
@@ -105,10 +104,9 @@ def take(
         touched = {*written, *(p for p in reader.stale if p in new or cause.name == "release")}
         fs.sync_files(files, touched)
         fs.sync_paths(files, {top for p in (*touched, *changed) for top in _folders_above(p)})
-        if overwritten := list(_overwritten(history.db, old, new)):
-            for tree in *({**new, path: version} for path, version in overwritten), new:
-                _add(history.db, cause, reader.not_covered, old, tree)
-                old = tree
+        if between := overwritten.trees_between(history.db, old, new, reader.not_covered):
+            for before, after in pairwise([old, *between, new]):
+                _add(history.db, cause, reader.not_covered, before, after)
         elif changed or reader.not_covered != (head.not_covered if head else {}):
             _add(history.db, cause, reader.not_covered, old, new)
         else:
@@ -116,34 +114,16 @@ def take(
     return reader.not_covered, not reader.not_covered and all(v.stamp for v in new.values())
 
 
-def _differences(old: _Tree, new: _Tree) -> tuple[list[str], list[str]]:
+def _differences(old: Tree, new: Tree) -> tuple[list[str], list[str]]:
     """The paths that were written, and those together with the ones that have gone."""
     written = [path for path, version in new.items() if not version.is_like(old.get(path))]
     return written, [*written, *(old.keys() - new.keys())]
 
 
-def _add(
-    db: Database, cause: Cause, not_covered: Mapping[str, str], old: _Tree, new: _Tree
-) -> None:
+def _add(db: Database, cause: Cause, not_covered: Mapping[str, str], old: Tree, new: Tree) -> None:
     written, changed = _differences(old, new)
     seq = snapshots.add(db, cause, not_covered, len(changed))
     versions.record(db, seq, changed, {path: new[path] for path in written})
-
-
-def _overwritten(db: Database, old: _Tree, new: _Tree) -> Iterator[tuple[str, Version]]:
-    """Texts that were live between the two, and have a line that neither has."""
-    for write in own_writes.once_live(db):
-        path, blob = write.path, write.after
-        known = [tree[path].blob for tree in (old, new) if path in tree]
-        if blob is None or path not in new or blob in known:
-            continue
-        if _lines(db, blob).difference(*(_lines(db, each) for each in known)):
-            yield path, Version(blob, write.mode, blobs.size(db, blob))
-
-
-def _lines(db: Database, blob: int) -> set[bytes]:
-    content = blobs.raw_content(db, blob) if blobs.size(db, blob) <= merge.MAX_SIZE else b""
-    return set(lines_of(content)) if merge.is_text(content) else set()
 
 
 def _folders_above(path: str) -> list[str]:

@@ -31,6 +31,9 @@ class Version:
         return other is not None and (self.blob, self.mode) == (other.blob, other.mode)
 
 
+Tree = Mapping[str, Version]
+
+
 @dataclass(frozen=True)
 class VersionRow:
     """A version with its place in history."""

@@ -175,6 +175,38 @@ def test_a_collected_line_that_a_stale_save_undoes_at_once_is_in_history(unwatch
     assert_tidy(unwatched)
 
 
+def test_files_that_are_undone_together_share_one_snapshot(unwatched):
+    _, log = linked(unwatched, {"log": "one\n", "other": "one\n"})
+    copy = copied(unwatched, "one\n")
+    append(Path(copy.path) / "other", "copy\n")
+    with unwatched.paused("swap a file in", copy.release, after=True, nth=2):
+        tree(log.parent, {"log": "one\nown\n", "other": "one\nown\n"})
+    assert versions_of_log(unwatched) == ["one\n", "one\none\n", "one\nown\n"]
+    merged = unwatched.client.log("coder").snapshots[1].id
+    assert unwatched.command("cat", "coder", merged, "other").stdout == "one\ncopy\n"
+
+
+def test_a_merged_file_that_outgrows_history_at_once_floods_no_history(stopped):
+    daemon = stopped.start(history__max_file_size="1kB")
+    daemon.probe("skip", "notice writes")
+    lease, log = linked(daemon, {"log": "one\n"})
+    with daemon.paused("swap a file in", copied(daemon, "copy\n").release, after=True):
+        append(log, "x" * 2000)
+    lease.release()
+    before = daemon.client.log("coder").snapshots
+    daemon.client.diff("coder")
+    assert daemon.client.log("coder").snapshots == before
+
+
+def test_a_change_of_mode_after_an_erasure_is_the_tasks(unwatched):
+    unwatched.seed("coder", {"log": "one\nzebra\n"}, task="1")
+    with unwatched.client.mount("coder", unwatched.home(), task="2") as lease:
+        unwatched.client.erase("coder", text="zebra", force=True)
+        (Path(lease.path) / "log").chmod(0o700)
+    unwatched.command("revert", "coder", "--task", "2")
+    assert not (unwatched.folder("coder") / "files/log").stat().st_mode & 0o100
+
+
 def test_an_append_straight_after_a_merge_makes_no_snapshot_of_its_own(unwatched):
     _, log = linked(unwatched, {"log": "one\n"})
     with unwatched.paused("swap a file in", copied(unwatched, "copy\n").release, after=True):
