@@ -10,6 +10,7 @@ from memoryd import DiskFull, NoDaemon, StorageFailed
 from tests.support.daemon import Daemon
 
 KINDS = ["kill", "ENOSPC", "EIO"]
+_SHARES = {"kill": (1, 2), "ENOSPC": (2, 8), "EIO": (6, 8)}
 
 
 def sweep(root, kind, prepare, act, verify):
@@ -26,9 +27,9 @@ def sweep(root, kind, prepare, act, verify):
 
 
 def _points(kind):
-    """All of them, or with `ERROR_STRIDE` a share for each error, which the other doesn't try."""
-    stride = 1 if kind == "kill" else int(os.environ.get("ERROR_STRIDE", 1))
-    return range(1 + stride // 2 if kind == "EIO" else 1, sys.maxsize, stride)
+    """All of them, or with `FEWER_FAULTS` a share for each kind, which the others don't try."""
+    first, stride = _SHARES[kind] if os.environ.get("FEWER_FAULTS") else (1, 1)
+    return range(first, sys.maxsize, stride)
 
 
 def _sweep(root, kind, prepare, act, verify):
