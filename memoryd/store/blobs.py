@@ -10,7 +10,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from memoryd.model import cutting
+from memoryd.model import cutting, merge
 from memoryd.model.errors import StorageFailed
 from memoryd.store import pieces
 from memoryd.store.database import Database
@@ -132,6 +132,14 @@ def raw_content(db: Database, blob: int) -> bytes:
     """The whole of it, unchecked."""
     rows = db.read("SELECT CAST(data AS BLOB) FROM chunks WHERE blob = ? ORDER BY number", blob)
     return b"".join(data or b"" for (data,) in rows) if rows else b"".join(raw_chunks(db, blob))
+
+
+def text(db: Database, blob: int) -> bytes | None:
+    """The same, if it is text that can be merged."""
+    if size(db, blob) > merge.MAX_SIZE:
+        return None
+    content = raw_content(db, blob)
+    return content if merge.is_text(content) else None
 
 
 def sound_content(db: Database, blob: int) -> bytes | None:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from memoryd.model import merge
 from memoryd.store import blobs
 from memoryd.store.changes import table
 from memoryd.store.database import Database
@@ -35,10 +34,7 @@ def text_of(db: Database, file: File | None) -> bytes | None:
     """Its content if that is text, and nothing for no file."""
     if file is None:
         return b""
-    if blobs.size(db, file.blob) > merge.MAX_SIZE:
-        return None
-    content = blobs.raw_content(db, file.blob)
-    return content if merge.is_text(content) else None
+    return blobs.text(db, file.blob)
 
 
 def _file(blob: int | None, mode: int) -> File | None:

@@ -6,7 +6,6 @@ A save from a stale read takes the merged lines away, and history is the only pl
 from collections import Counter
 from collections.abc import Collection
 
-from memoryd.model import merge
 from memoryd.model.changes import lines_of
 from memoryd.store import blobs
 from memoryd.store.database import Database
@@ -44,5 +43,4 @@ def _has_more(db: Database, blob: int, others: list[int]) -> bool:
 
 
 def _lines(db: Database, blob: int) -> Counter[bytes]:
-    content = blobs.raw_content(db, blob) if blobs.size(db, blob) <= merge.MAX_SIZE else b""
-    return Counter(lines_of(content) if merge.is_text(content) else [])
+    return Counter(lines_of(blobs.text(db, blob) or b""))
