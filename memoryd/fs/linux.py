@@ -17,10 +17,11 @@ _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _check(result: int) -> None:
+def _check(result: int) -> int:
     if result < 0:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
+    return result
 
 
 def lacking() -> list[str]:
@@ -40,6 +41,14 @@ def renameat2(source_fd: int, source: str, target_fd: int, target: str, flags: i
 
 def syncfs(fd: int) -> None:
     _check(_libc.syncfs(fd))
+
+
+def inotify_init(flags: int) -> int:
+    return _check(_libc.inotify_init1(flags))
+
+
+def inotify_add_watch(fd: int, path: str, mask: int) -> int:
+    return _check(_libc.inotify_add_watch(fd, os.fsencode(path), mask))
 
 
 def birth_ns(fd: int) -> int:

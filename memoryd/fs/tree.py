@@ -90,18 +90,13 @@ def walk(
     *,
     max_depth: int = MAX_DEPTH,
     on_error: Callable[[str, OSError], None] | None = None,
-    on_gone: Callable[[], None] = lambda: None,
     prefix: str = "",
 ) -> Iterator[Entry]:
-    """Everything below, parents first. What can't be read goes to `on_error`, or is raised.
-
-    `on_gone` is told when something that was listed is no longer there.
-    """
+    """Everything below, parents first. What can't be read goes to `on_error`, or is raised."""
     for name in folder.names():
         path = prefix + name
         try:
             if (found := folder.stat(name)) is None:
-                on_gone()
                 continue
             entry = Entry(path, found)
             yield entry
@@ -110,14 +105,10 @@ def walk(
                     raise TooDeep(folder.join(name), max_depth)
                 with folder.child(name) as child:
                     yield from walk(
-                        child,
-                        max_depth=max_depth,
-                        on_error=on_error,
-                        on_gone=on_gone,
-                        prefix=f"{path}/",
+                        child, max_depth=max_depth, on_error=on_error, prefix=f"{path}/"
                     )
         except FileNotFoundError:
-            on_gone()
+            continue
         except OSError as error:
             if on_error is None:
                 raise

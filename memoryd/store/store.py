@@ -34,20 +34,15 @@ class Scan:
     """The folder's own, which a deletion moves."""
     scope: set[str] | None = None
     """The paths that were looked for, unless all were."""
-    has_gaps: bool = False
-    """Whether something went between its listing and the look at it, perhaps to another name."""
 
     @classmethod
     def of(cls, folder: fs.Folder) -> "Scan":
         scan = cls(mtime=os.fstat(folder.fd).st_mtime)
-        scan.entries = list(fs.walk(folder, on_error=scan.fail, on_gone=scan.miss))
+        scan.entries = list(fs.walk(folder, on_error=scan.fail))
         return scan
 
     def fail(self, path: str, error: OSError) -> None:
         self.unreadable[path] = error.strerror or str(error)
-
-    def miss(self) -> None:
-        self.has_gaps = True
 
     @property
     def files(self) -> list[fs.Entry]:

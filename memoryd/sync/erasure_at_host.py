@@ -15,7 +15,7 @@ from memoryd.host.stores import staging
 from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.errors import CannotErase
+from memoryd.model.errors import CannotErase, StoreBusy
 from memoryd.model.names import StoreName
 from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
@@ -71,7 +71,7 @@ class Erasures:
         self.note(store, [each.id for each in fetched.erasures], fetched.generation)
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
-        """Raises CannotErase while a match remains, and the copy stays in its old generation."""
+        """Raises while a match may remain, and the copy stays in its old generation."""
         stuck = None
         # A path is often erased because a text in it could not be, so paths go first.
         for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
@@ -82,23 +82,20 @@ class Erasures:
                 # A copy that never met the hub holds nothing of the store that was erased there.
                 if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
                     continue
-            # It can take minutes, so tasks go on.
-            selections = Selection.behind(erasure, self._eraser.contents(name))
             try:
+                # It can take minutes, so tasks go on.
+                selections = Selection.behind(erasure, self._eraser.contents(name))
                 # With no match, what can't be searched must still go.
                 for selection in selections or [Selection()]:
                     self._eraser.erase_here(name, selection, erasure)
-            except CannotErase as error:
+            except (CannotErase, StoreBusy) as error:
                 stuck = error
                 continue
             with self._stores.lock(name) as locked:
                 if store := locked.find():
                     self.note(store, [erasure.id])
         if stuck:
-            raise CannotErase(
-                "another host's erasure has a match here that can't be cut out. "
-                "Erase that file with --path."
-            )
+            raise stuck
         with self._stores.lock(name) as locked:
             if store := locked.find():
                 self.catch_up(store, fetched)

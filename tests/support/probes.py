@@ -17,6 +17,7 @@ import sqlite3
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from unittest.mock import Mock
 
 from memoryd.cli import main as run_command
@@ -137,18 +138,44 @@ class Probes:
 
         wrap(*resolve(target), around)
 
-    def dodge(self, one, other, name):
+    def dodge(self, one, other, name, how="rename"):
         """Play a task that moves a file to the other folder whenever its own is to be listed."""
+        self.is_playing = True
 
         def around(real):
             listed = os.fstat(real.args[0].fd)
             for source, target in (one, other), (other, one):
                 with suppress(FileNotFoundError):
-                    if os.path.samestat(listed, os.stat(source)):
-                        os.rename(f"{source}/{name}", f"{target}/{name}")
+                    if self.is_playing and os.path.samestat(listed, os.stat(source)):
+                        getattr(os, how)(f"{source}/{name}", f"{target}/{name}")
+                        os.unlink(f"{source}/{name}")
             return real()
 
         wrap(*resolve("list a folder"), around)
+
+    def play(self, target, steps, after=False):
+        """Play a task that takes these steps at each call of a target. `{n}` counts the calls."""
+        self.is_playing, calls = True, itertools.count()
+
+        def act():
+            n = next(calls)
+            for step, *given in steps if self.is_playing else ():
+                first, *rest = (each.format(n=n, next=n + 1) for each in given)
+                getattr(Path(first), step)(*rest)
+
+        def around(real):
+            if not after:
+                act()
+            result = real()
+            if after:
+                act()
+            return result
+
+        wrap(*resolve(target), around)
+
+    def rest(self):
+        """Stop the task that is played."""
+        self.is_playing = False
 
     def resume(self):
         self.resumed.release()

@@ -8,6 +8,7 @@ TARGETS = {
     "bind a task's socket": "memoryd.daemon.rpc.task_sockets:TaskSockets._bind",
     "store a file": "memoryd.store.blobs:add",
     "list a folder": "memoryd.fs.folder:Folder.names",
+    "watch for moves": "memoryd.fs.inotify:watch",
     "lock a folder": "memoryd.fs.folder:Folder.lock",
     "write a file": "memoryd.fs.folder:Folder.write",
     "sync a filesystem": "memoryd.fs.linux:syncfs",

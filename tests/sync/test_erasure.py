@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from memoryd import CannotErase, HubUnavailable, StorageFailed, fs
+from memoryd import CannotErase, HubUnavailable, StorageFailed, StoreBusy, fs
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -353,3 +353,20 @@ def test_a_staged_file_that_an_earlier_release_sent_leaves_the_hub(fleet):
         a.restart()
     a.client.sync("coder")
     assert SECRET not in fleet.dump()
+
+
+def test_a_file_that_dodges_the_search_for_another_hosts_erasure_keeps_it_due(fleet, hosts):
+    a, b, _ = hosts
+    b.probe("skip", "notice writes")
+    lease = b.client.mount("coder", home := b.home(), mode="copy")
+    tree(notes := home / "memories", {"a/z.md": "zebra\ntabs\n", "a/1": "one", "b/2": "two"})
+    b.probe("dodge", str(notes / "a"), str(notes / "b"), "z.md")
+    a.client.erase("coder", text="zebra")
+
+    with pytest.raises((StoreBusy, CannotErase), match="keeps moving"):
+        b.client.sync("coder")
+    b.probe("rest")
+    b.client.sync("coder")
+
+    assert holding(notes, "zebra") == []
+    lease.release()

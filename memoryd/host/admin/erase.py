@@ -27,6 +27,14 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.erase.plan import Selection
 
+_UNCUT = (
+    "another host's erasure has a match here that can't be cut out. Erase that file with --path."
+)
+_UNFINISHED = (
+    "another host's erasure isn't finished here, since a task keeps moving files, or one in its "
+    "home can't be changed. It will be tried again."
+)
+
 
 @dataclass
 class Eraser:
@@ -96,9 +104,12 @@ class Eraser:
             return compact(self._context.catalog)
 
     def erase_here(self, name: StoreName, selection: Selection, erasure: digest.Erasure) -> None:
-        """Apply another host's erasure. No lease holds that back."""
+        """Apply another host's erasure. No lease holds that back, and its error names no file."""
         with self._space.reserve(), self._planner.planned(name, selection, erasure) as family:
-            self._apply(family)
+            try:
+                self._apply(family)
+            except CannotErase:
+                raise CannotErase(_UNFINISHED if family.has_failed_step() else _UNCUT) from None
 
     def contents(self, name: StoreName) -> Iterator[Content]:
         """What to search for the text behind another host's erasure, which has only its digest."""
@@ -125,10 +136,10 @@ class Eraser:
                     Event.ERASED, family.name, scope=family.selection.scope, **fields
                 )
         if stuck := family.stuck():
-            if not family.selection.text:
+            if family.has_failed_step():
+                advice = f"Erase the {family.selection.scope} again once that is mended."
+            elif not family.selection.text:
                 advice = "Erase each such file with --path once that is mended."
-            elif any(plan.has_failed_step for plan in family.plans):
-                advice = "Erase the text again once that is mended."
             else:
                 advice = "Erase that file with --path, and then the text again."
             raise CannotErase(f"{'; '.join(stuck[:5])}. Every other match is erased. {advice}")

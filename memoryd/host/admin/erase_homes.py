@@ -79,9 +79,7 @@ class _InHome(Tree):
                     scan.entries += [fs.Entry(path, stat) for path, stat in found if stat]
                 elif folder.is_folder(place.home):
                     with folder.child(place.home) as top:
-                        scan.entries += fs.walk(
-                            top, prefix=f"{place.home}/", on_error=scan.fail, on_gone=scan.miss
-                        )
+                        scan.entries += fs.walk(top, prefix=f"{place.home}/", on_error=scan.fail)
             except PermissionError as error:
                 scan.fail(place.home, error)
         return scan

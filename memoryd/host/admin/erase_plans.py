@@ -24,6 +24,7 @@ from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import NOT_REACHED, Erased, Erasure
 from memoryd.model.erasing import digest
 from memoryd.model.erasing.content import Content
+from memoryd.model.errors import StoreBusy
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
 from memoryd.store.erase.plan import MOST_LINES, Location, Plan, Selection, Showing
@@ -45,6 +46,9 @@ class Family:
 
     def stuck(self) -> list[str]:
         return list(dict.fromkeys(each for plan in self.plans for each in plan.stuck))
+
+    def has_failed_step(self) -> bool:
+        return any(plan.has_failed_step for plan in self.plans)
 
     def former(self) -> set[tuple[str, str]]:
         """The erased file's earlier names, for hosts that haven't heard of its present one."""
@@ -113,17 +117,30 @@ class Planner:
             return list(self._plans(locked, selection, None, showing))
 
     def contents(self, name: StoreName) -> Iterator[Content]:
-        """All that a family holds. It takes the locks only for moments, so tasks go on."""
+        """All that a family holds. It takes the locks only for moments, so tasks go on.
+
+        If some files wouldn't keep still it raises StoreBusy, after everything else.
+        """
+        busy = None
+        for member, location in self._every_location(name):
+            try:
+                for content in self._in_steps(member, location.contents):
+                    yield replace(content, read=partial(self._in_steps, member, content.read))
+            except SetAside:  # Then it goes whole.
+                continue
+            except StoreBusy as error:
+                busy = error
+        if busy:
+            raise busy
+
+    def _every_location(self, name: StoreName) -> Iterator[tuple[StoreName, Location]]:
         for member in self._names(name):
             with self._stores.lock(member) as locked:
                 places = [e for s in locked.every_folder() for e in self._locations.in_folder(s)]
                 places += self._locations.elsewhere(locked)
             if member == name:
                 places += self._locations.of_family(name)
-            for location in places:
-                with suppress(SetAside):  # Then it goes whole.
-                    for content in self._in_steps(member, location.contents):
-                        yield replace(content, read=partial(self._in_steps, member, content.read))
+            yield from ((member, location) for location in places)
 
     def _in_steps(self, name: StoreName, make: Callable[[], Iterable[T]]) -> Iterator[T]:
         with self._stores.lock(name):

@@ -3,49 +3,63 @@
 from collections.abc import Callable, Sequence
 
 from memoryd import fs
-from memoryd.model.groups import index_of
-from memoryd.store.files import read
-from memoryd.store.files.listing import Listings
-
-_TRIES = 3
-_LISTINGS = 5
+from memoryd.model.errors import StoreBusy
+from memoryd.model.groups import in_git, index_of, with_families
+from memoryd.store.files import edit, read
+from memoryd.store.files.scans import Scans
+from memoryd.store.store import Scan
 
 
 def copy_folder(
-    source: fs.Folder, listing: Callable[[], Sequence[fs.Entry]], staged: fs.Folder, to: str
+    source: fs.Folder,
+    listing: Callable[[], Sequence[fs.Entry]],
+    staged: fs.Folder,
+    to: str,
+    *,
+    is_recursive: bool = True,
 ) -> list[str]:
-    """Returns warnings. A listed file that has gone may have been renamed, so it begins again."""
-    for attempt in range(_TRIES):
-        if attempt:
-            fs.remove_tree(staged, to)
-        entries, is_whole = _settled(source, listing)
-        with staged.child(to, create=True) as target:
-            done = read.copy(source, entries, target)
-        kept = {*done.copied, *map(index_of, done.copied)}
-        gone = [e.path for e in entries if e.is_file and e.path not in kept]
-        if not (gone := [path for path in gone if not _is_live_log(source, path)]):
-            break
-    warnings = [
-        *(f"{source.join(path)} was moved or removed meanwhile, and is left out." for path in gone),
-        *(f"{source.join(path)} kept changing, and may be half-written." for path in done.unsteady),
+    """Returns warnings. Raises StoreBusy rather than leave out a file that keeps moving."""
+    roots = [""] if is_recursive else []
+    scans = Scans(lambda: Scan(list(listing())), source, roots, follows_writes=False)
+    unsteady: set[str] = set()
+    gone: list[fs.Entry] = []
+    with staged.child(to, create=True) as target:
+        for scan, new in scans:
+            due = _make_room(target, scan, new)
+            done = read.copy(source, due, target)
+            unsteady = {path for path in unsteady - done.copied.keys() if target.is_file(path)}
+            unsteady.update(done.unsteady)
+            kept = {*done.copied, *map(index_of, done.copied)}
+            gone = [e for e in due if e.is_file and e.path not in kept]
+            gone = [e for e in gone if not _is_log(target, e.path)]
+            for entry in gone:
+                scans.miss(entry)
+    if not scans.is_whole:
+        raise StoreBusy(
+            f"files keep being moved or removed in {source.path}, so one could be left out. "
+            "Try again when that has stopped."
+        )
+    return [
+        *(f"{source.join(e.path)} came and went meanwhile, and is left out." for e in gone),
+        *(f"{source.join(p)} kept changing, and may be half-written." for p in sorted(unsteady)),
     ]
-    if not is_whole:
-        warnings.append(f"Files kept being made or moved in {source.path}, so one may be left out.")
-    return warnings
 
 
-def _settled(
-    source: fs.Folder, listing: Callable[[], Sequence[fs.Entry]]
-) -> tuple[Sequence[fs.Entry], bool]:
-    """The entries, and whether they are surely all."""
-    listings = Listings(source)
-    for _ in range(_LISTINGS):
-        listings.begin()
-        if listings.is_whole(entries := listing()):
-            return entries, True
-    return entries, False
+def _make_room(target: fs.Folder, scan: Scan, new: list[fs.Entry]) -> list[fs.Entry]:
+    """Remove what an earlier pass copied and the source no longer has. Returns what is to copy."""
+    if not (copied := {entry.path: entry.kind for entry in fs.walk(target)}):
+        return scan.entries
+    kinds = {entry.path: entry.kind for entry in scan.entries}
+    changed = {path for path, _ in kinds.items() ^ copied.items()}
+    changed.update(entry.path for entry in new if entry.is_file)
+    # An old log must never meet a newer database.
+    changed |= with_families(path for path in changed if not in_git(path))
+    for path in (outdated := sorted(changed & copied.keys())):
+        fs.remove_tree(target, path)
+    edit.sync_parents(target, outdated)
+    return [entry for entry in scan.entries if target.stat(entry.path) is None]
 
 
-def _is_live_log(source: fs.Folder, path: str) -> bool:
-    """A database's log comes and goes. Any other file may have been renamed and renamed back."""
-    return source.is_file(path) and read.database_at(source, path) not in (None, path)
+def _is_log(target: fs.Folder, path: str) -> bool:
+    """A database's log comes and goes, and the copy of its database has what it held."""
+    return read.database_at(target, path) not in (None, path)

@@ -191,7 +191,7 @@ class Imports:
                     listing = partial(self._survey, folder, only)
                     source_checks.refuse_records_among_notes(folder, entries := listing())
                     self._space.require(intake_checks.size_on_disk(entries))
-                    warnings += copy_folder(folder, listing, staged, "part")
+                    warnings += copy_folder(folder, listing, staged, "part", is_recursive=not only)
                 fs.move_tree(staged, "part", f"files/{place.folders[1]}".rstrip("/"))
             return self._merge(name, staged, runtime, warnings)
 

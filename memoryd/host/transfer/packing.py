@@ -33,6 +33,7 @@ class Packer:
         """Returns warnings."""
         warnings = self._editors.collect(store)
         special: dict[str, str] = {}
+        self._space.require(intake_checks.size_on_disk(store.scan().entries))
         with self._editors.of(store).reading() as files:
 
             def listing() -> list[fs.Entry]:
@@ -41,7 +42,6 @@ class Packer:
                     raise StorageFailed(
                         f"{files.join(path)}: {cause}. Make it readable, and retry."
                     )
-                self._space.require(intake_checks.size_on_disk(scan.entries))
                 special.update({files.join(entry.path): entry.kind for entry in scan.special})
                 return [e for e in scan.entries if not (e.is_file and is_staged(e.path))]
 

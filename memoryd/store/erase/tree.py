@@ -8,13 +8,13 @@ from itertools import takewhile
 from memoryd import fs
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
+from memoryd.model.errors import StoreBusy
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
 from memoryd.store.erase.plan import MOST_CUT, Plan
-from memoryd.store.erase.scans import Scans
 from memoryd.store.files import edit, read
-from memoryd.store.files.listing import Listings
+from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
 
 
@@ -46,7 +46,7 @@ class Tree:
         return [""]
 
     def _scans(self, folder: fs.Folder, seen: Iterable[fs.Entry] = ()) -> Scans:
-        return Scans(partial(self.scan, folder), Listings(folder, self.roots()), seen)
+        return Scans(partial(self.scan, folder), folder, self.roots(), seen, follows_writes=True)
 
     def name(self, path: str) -> str:
         """The path in the store that a path in the folder stands for."""
@@ -57,7 +57,7 @@ class Tree:
         raise NotImplementedError
 
     def contents(self) -> Iterator[Content]:
-        """What can't be read raises, since it may hold a match."""
+        """What can't be read or won't keep still raises, since it may hold a match."""
         with self.open() as folder:
             for scan, new in (scans := self._scans(folder)):
                 for path, cause in scan.unreadable.items():
@@ -68,11 +68,13 @@ class Tree:
                         yield Content(name, partial(_chunks_unless_gone, scans, folder, entry))
                     else:
                         yield Content.of_string(folder.link_target(entry.path) or "", name)
+            if not scans.is_whole:
+                raise StoreBusy(f"{_restless(folder)}. Try again when it has stopped.")
 
     def plan(self, plan: Plan) -> bool:
         """Returns whether it has anything to remove."""
         clean: list[fs.Entry] = []
-        found: dict[tuple[int, int], str] = {}
+        found: set[tuple[int, int]] = set()
         with self.open() as folder:
             for scan, new in (scans := self._scans(folder)):
                 taken = self._taken(plan, folder, scan)
@@ -83,12 +85,13 @@ class Tree:
                             plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
                             plan.same.inodes.add(_inode(entry))
                         if entry in taken or self.plan_entry(plan, folder, entry):
-                            found[_inode(entry)] = entry.path
+                            found.add(_inode(entry))
                         else:
                             clean.append(entry)
-            _name_if_unsettled(plan, folder, scans)
+            _fail_unless_whole(plan, folder, scans)
         if found:
-            plan.steps.append(partial(self._apply, plan, clean, found))
+            clean = [entry for entry in clean if _inode(entry) not in found]
+            plan.steps.append(partial(self._apply, plan, clean))
         return bool(found)
 
     def _name_what_stays(
@@ -169,9 +172,9 @@ class Tree:
         plan.report(self.place, name, cut.count if cut else 1)
         return True
 
-    def _apply(self, plan: Plan, clean: list[fs.Entry], uncut: dict[tuple[int, int], str]) -> None:
+    def _apply(self, plan: Plan, clean: list[fs.Entry]) -> None:
         with self.changing() as folder:
-            touched, searched = [], set()
+            touched = []
             for scan, new in (scans := self._scans(folder, clean)):
                 taken = self._taken(plan, folder, scan)
                 for entry in taken:
@@ -186,13 +189,7 @@ class Tree:
                     with scans.unless_gone(entry):
                         if self._cut(plan, folder, entry):
                             touched.append(entry.path)
-                        uncut.pop(_inode(entry), None)
-                        searched.add(entry.path)
-            _name_if_unsettled(plan, folder, scans)
-            # A save by rename gives a match another inode, but keeps its path.
-            if plan.selection.text and not scans.is_settled and set(uncut.values()) - searched:
-                plan.stuck.append(f"a task keeps renaming a file that holds it, in {folder.path}")
-                plan.has_failed_step = True
+            _fail_unless_whole(plan, folder, scans)
             edit.sync_parents(folder, touched)
 
     def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
@@ -217,9 +214,14 @@ def _inode(entry: fs.Entry) -> tuple[int, int]:
     return entry.stat.st_dev, entry.stat.st_ino
 
 
-def _name_if_unsettled(plan: Plan, folder: fs.Folder, scans: Scans) -> None:
-    if not scans.is_settled:
-        plan.not_reached.append(f"files that a task kept renaming or making in {folder.path}")
+def _restless(folder: fs.Folder) -> str:
+    return f"a task keeps moving or replacing files in {folder.path}, so not all could be read"
+
+
+def _fail_unless_whole(plan: Plan, folder: fs.Folder, scans: Scans) -> None:
+    if not scans.is_whole:
+        plan.stuck.append(_restless(folder))
+        plan.has_failed_step = True
 
 
 def may_have_writer(folder: fs.Folder, path: str) -> bool:

@@ -199,7 +199,8 @@ def copy(files: fs.Folder, entries: Sequence[fs.Entry], target: fs.Folder) -> Tr
     try:
         result = transfer(files, (entry.path for entry in entries if entry.is_file), target)
     except fs.Changed as error:
-        raise StoreBusy(f"the database {error.filename} stays locked. Try again.") from None
+        why = "stays locked, or keeps moving"
+        raise StoreBusy(f"{error.filename} {why}, and can't be copied. Try again.") from None
     for path, cause in result.unreadable.items():
         raise StorageFailed(f"{files.join(path)}: {cause}. Make it readable, and retry.")
     fs.sync_paths(target, ["", *folders])

@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from memoryd import CannotErase
+from tests.support.busy import BUSY_WORK, keep_busy
 from tests.support.files import holding, tree
 
 
@@ -45,29 +46,14 @@ def test_a_file_that_leaves_the_erased_path_just_in_time_is_named(daemon, home, 
     assert any("erase coder/default --path b.md`" in each for each in reply.result().not_reached)
 
 
-def erase_from_a_restless_file(daemon, home, at):
+@pytest.mark.parametrize("at", ["search a file to erase from", "cut a file"])
+def test_a_file_that_is_never_where_it_was_listed_fails_the_erasure(daemon, home, at):
     daemon.client.mount("coder", home)
-    tree(home / "memories", {"0": "zebra\n"})
-    for nth in range(1, 6):
-        daemon.probe("pause", at, False, nth)
-
-    with ThreadPoolExecutor() as pool:
-        reply = pool.submit(daemon.client.erase, "coder", text="zebra", force=True)
-        for name in range(5):
-            daemon.await_pause()
-            os.rename(home / f"memories/{name}", home / f"memories/{name + 1}")
-            daemon.probe("resume")
-    return reply.result()
-
-
-def test_a_file_that_can_never_be_searched_is_named(daemon, home):
-    reply = erase_from_a_restless_file(daemon, home, "search a file to erase from")
-    assert any("kept renaming" in each for each in reply.not_reached)
-
-
-def test_a_match_that_can_never_be_cut_fails_the_erasure(daemon, home):
-    with pytest.raises(CannotErase, match="keeps renaming a file that holds it"):
-        erase_from_a_restless_file(daemon, home, "cut a file")
+    tree(notes := home / "memories", {"0": "zebra\n"})
+    daemon.probe("play", at, [("rename", f"{notes}/{{n}}", f"{notes}/{{next}}")])
+    with pytest.raises(CannotErase, match=r"keeps moving.*Erase the text again"):
+        daemon.client.erase("coder", text="zebra", force=True)
+    daemon.probe("rest")
     daemon.client.erase("coder", text="zebra", force=True)
     assert holding(daemon.state, "zebra") == []
 
@@ -80,40 +66,75 @@ def lease_with_two_folders(daemon, home, mode):
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
-def test_a_file_that_is_never_in_the_folder_being_listed_is_named(daemon, home, mode):
-    lease_with_two_folders(daemon, home, mode)()
-    reply = daemon.client.erase("coder", text="zebra", force=True)
-    assert any("kept renaming" in each for each in reply.not_reached)
+@pytest.mark.parametrize("how", ["rename", "link"])
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "a/z.md"}])
+def test_a_file_that_is_never_in_the_folder_being_listed_fails_it(daemon, home, mode, how, what):
+    lease_with_two_folders(daemon, home, mode)(how)
+    with pytest.raises(CannotErase, match="keeps moving"):
+        daemon.client.erase("coder", force=True, **what)
+
+
+def test_a_search_and_a_dry_run_say_that_a_file_may_have_dodged_them(daemon, home):
+    lease_with_two_folders(daemon, home, "link")()
+    plan = daemon.client.erase("coder", text="zebra", dry_run=True)
+    assert "keeps moving" in plan.not_reached[0]
+    assert "keeps moving" in daemon.client.grep("zebra").warnings[0]
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
 def test_a_match_that_then_dodges_every_listing_fails_the_erasure(daemon, home, mode):
-    dodge = lease_with_two_folders(daemon, home, mode)
+    dodge, notes = lease_with_two_folders(daemon, home, mode), home / "memories"
+    tree(notes, {"still.md": "zebra\ntabs\n"})
     erase = partial(daemon.client.erase, "coder", text="zebra", force=True)
     with daemon.paused("erase on this host", erase) as reply:
         dodge()
-    with pytest.raises(CannotErase, match="keeps renaming a file that holds it"):
+    with pytest.raises(CannotErase, match="keeps moving"):
         reply.result()
+    assert (notes / "still.md").read_text() == "tabs\n"
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
-def test_a_save_by_rename_among_restless_files_fails_no_erasure(daemon, home, mode):
-    dodge, notes = lease_with_two_folders(daemon, home, mode), home / "memories"
-    tree(notes, {"pin.md": "4471\n"})
-    erase = partial(daemon.client.erase, "coder", text="4471", force=True)
-    with daemon.paused("erase on this host", erase) as reply:
-        tree(home, {"new": "4471\ntabs\n"})
-        os.rename(home / "new", notes / "pin.md")
-        dodge()
-    assert any("kept renaming" in each for each in reply.result().not_reached)
-    assert (notes / "pin.md").read_text() == "tabs\n"
-
-
-@pytest.mark.parametrize("mode", ["link", "copy"])
-def test_a_folder_that_has_only_just_come_to_rest_is_not_named(daemon, home, mode):
+@pytest.mark.parametrize("work", BUSY_WORK)
+def test_a_task_that_is_only_busy_fails_no_erasure(daemon, home, mode, work):
     lease_with_two_folders(daemon, home, mode)
-    reply = daemon.client.erase("coder", text="zebra", force=True)
-    assert [each for each in reply.not_reached if "kept renaming" in each] == []
+    keep_busy(daemon, notes := home / "memories", work)
+    daemon.client.erase("coder", text="zebra", force=True)
+    daemon.probe("rest")
+    assert holding(daemon.state, "zebra") == holding(notes, "zebra") == []
+
+
+def test_with_no_watch_to_be_had_an_erasure_needs_folders_that_rest(daemon, home):
+    dodge = lease_with_two_folders(daemon, home, "link")
+    daemon.probe("refuse", "watch for moves", "ENOSPC")
+    dodge()
+    with pytest.raises(CannotErase, match="keeps moving"):
+        daemon.client.erase("coder", text="zebra", force=True)
+    daemon.probe("rest")
+    daemon.client.erase("coder", text="zebra", force=True)
+    assert holding(daemon.state, "zebra") == []
+
+
+def test_folders_that_trade_places_while_a_file_is_read_hide_nothing(daemon, home):
+    daemon.probe("skip", "notice writes")
+    daemon.client.mount("coder", home)
+    tree(notes := home / "memories", {"d/z.md": "zebra\ntabs\n", "e/z.md": "tea\n"})
+
+    def trade():
+        for old, new in ("d", "f"), ("e", "d"), ("f", "e"):
+            os.rename(notes / old, notes / new)
+
+    erase = partial(daemon.client.erase, "coder", text="zebra", force=True)
+    with ThreadPoolExecutor() as pool:
+        for nth in 2, 3:  # Before d/z.md is read, and before what follows it.
+            daemon.probe("pause", "search a file to erase from", False, nth)
+        reply = pool.submit(erase)
+        for _ in range(2):
+            daemon.await_pause()
+            trade()
+            daemon.probe("resume")
+    reply.result()
+
+    assert tree(notes) == {"d/z.md": "tabs\n", "e/z.md": "tea\n"}
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
@@ -155,26 +176,26 @@ def test_a_file_that_takes_its_folders_name_fails_no_erasure(daemon, home):
 @pytest.mark.parametrize(
     "saved",
     [
-        "new\nzebra 4471\nkeep\n",
-        "a much longer new line\nzebra 4471\nkeep\n",
-        "zebra 4471\nkeep\nnew\n",
+        "new\nzebra 44z71\nkeep\n",
+        "a much longer new line\nzebra 44z71\nkeep\n",
+        "zebra 44z71\nkeep\nnew\n",
         "keep\nnew\n",
         "new\n",
     ],
 )
 def test_a_save_between_an_erasures_read_and_its_swap_is_kept(daemon, home, is_atomic, saved):
-    daemon.seed("coder", {"z.md": "zebra 4471\nkeep\n"})
+    daemon.seed("coder", {"z.md": "zebra 44z71\nkeep\n"})
     lease, note = daemon.client.mount("coder", home), home / "memories/z.md"
-    erase = partial(daemon.client.erase, "coder", text="zebra 4471", force=True)
+    erase = partial(daemon.client.erase, "coder", text="zebra 44z71", force=True)
 
     with daemon.paused("swap a file in", erase) as reply:
         (written := home / "new" if is_atomic else note).write_text(saved)
         written.rename(note)
     reply.result()
 
-    assert holding(daemon.state, "4471") == []
+    assert holding(daemon.state, "44z71") == []
     assert lease.release().warnings == []
-    assert daemon.files("coder") == {"z.md": saved.replace("zebra 4471\n", "")}
+    assert daemon.files("coder") == {"z.md": saved.replace("zebra 44z71\n", "")}
 
 
 def test_a_save_that_has_only_truncated_the_file_by_the_erasures_end_is_kept(daemon, home):

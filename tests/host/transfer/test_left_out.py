@@ -5,10 +5,12 @@ import json
 import shutil
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
-from memoryd import InvalidArgument, InvalidSource, LimitExceeded, Step, StorageFailed
+from memoryd import InvalidArgument, InvalidSource, LimitExceeded, Step, StorageFailed, StoreBusy
+from tests.support.busy import BUSY_WORK, keep_busy
 from tests.support.files import tree
 from tests.support.samples import TURN, lines, rex, texts
 
@@ -58,13 +60,45 @@ def test_a_file_that_is_renamed_while_its_folder_is_listed_is_not_missed(daemon)
     assert (done.result().warnings, daemon.files("new")) == ([], {"new.md": "only copy"})
 
 
-def test_a_file_that_dodges_every_listing_is_warned_of(daemon):
-    daemon.seed("coder", {"a/z.md": "only copy", "a/1.md": "one", "b/2.md": "two"})
+@pytest.mark.parametrize("way", ["export", "fork", "backup", "import"])
+def test_a_file_that_dodges_every_listing_fails_the_copy(daemon, home, way):
+    tree(home, notes := {"a/z.md": "only copy", "a/1.md": "one", "b/2.md": "two"})
+    daemon.seed("coder", notes)
+    client, file = daemon.client, daemon.root / "out.tar"
+    source = home if way == "import" else daemon.folder("coder") / "files"
+    daemon.probe("dodge", str(source / "a"), str(source / "b"), "z.md")
+    request = {
+        "export": lambda: client.export("coder", file),
+        "fork": lambda: client.fork("coder", "new"),
+        "backup": lambda: client.backup(file),
+        "import": lambda: client.import_("new", home),
+    }[way]
+    with pytest.raises(StorageFailed if way == "backup" else StoreBusy, match="keep being moved"):
+        request()
+    assert (daemon.names(), file.exists()) == (["coder/default"], way == "backup")
+
+
+@pytest.mark.parametrize("work", BUSY_WORK)
+def test_a_task_that_is_only_busy_fails_no_copy(daemon, work):
+    daemon.seed("coder", notes := {"a/1.md": "one", "b/2.md": "two"})
+    keep_busy(daemon, daemon.folder("coder") / "files", work)
+    daemon.client.fork("coder", "new")
+    daemon.probe("rest")
+    assert daemon.files("new").items() >= notes.items()
+
+
+def test_a_folder_that_a_file_replaces_during_a_copy_is_copied_as_it_ends_up(daemon):
+    daemon.seed("coder", {"d/z.md": "only copy", "gone.md": "old"})
     files = daemon.folder("coder") / "files"
-    daemon.probe("dodge", str(files / "a"), str(files / "b"), "z.md")
-    assert daemon.client.fork("coder", "new").warnings == [
-        f"Files kept being made or moved in {files}, so one may be left out."
-    ]
+    fork = partial(daemon.client.fork, "coder", "new")
+    with daemon.paused("copy files in use", fork, after=True) as done:
+        (files / "d").rename(files / "e")
+        (files / "gone.md").unlink()
+        tree(files, {"d": "tea"})
+    assert (done.result().warnings, daemon.files("new")) == (
+        [],
+        {"d": "tea", "e/z.md": "only copy"},
+    )
 
 
 def test_an_unpacked_export_imports_as_its_archive(daemon, client, store):
@@ -190,17 +224,10 @@ def test_a_backup_names_a_folder_that_is_no_known_store(daemon):
     assert warning == f"{stray} isn't a store whose name is known, and is left out."
 
 
-def test_a_file_that_moves_during_every_try_at_a_copy_is_named(daemon):
+def test_a_file_that_moves_during_every_try_at_a_copy_fails_it(daemon):
     daemon.seed("coder", {"0.md": "only copy"})
     files = daemon.folder("coder") / "files"
-    for nth in 3, 2, 1:
-        daemon.probe("pause", "copy files in use", False, nth)
-    with ThreadPoolExecutor() as pool:
-        fork = pool.submit(daemon.client.fork, "coder", "new")
-        for n in range(3):
-            daemon.await_pause()
-            (files / f"{n}.md").rename(files / f"{n + 1}.md")
-            daemon.probe("resume")
-    assert fork.result().warnings == [
-        f"{files}/2.md was moved or removed meanwhile, and is left out."
-    ]
+    step = "rename", f"{files}/{{n}}.md", f"{files}/{{next}}.md"
+    daemon.probe("play", "copy files in use", [step])
+    with pytest.raises(StoreBusy, match="keep being moved"):
+        daemon.client.fork("coder", "new")
