@@ -161,7 +161,11 @@ class Probes:
             n = next(calls)
             for step, *given in steps if self.is_playing else ():
                 first, *rest = (each.format(n=n, next=n + 1) for each in given)
-                getattr(Path(first), step)(*rest)
+                if step == "append":
+                    with open(first, "a") as file:
+                        file.write(*rest)
+                else:
+                    getattr(Path(first), step)(*rest)
 
         def around(real):
             if not after:

@@ -46,6 +46,7 @@ TARGETS = {
     "look for losing sides": "memoryd.store.merge.losing_sides:drop_expired",
     "join two sides": "memoryd.store.merge.sides:Sides.joined",
     "apply pending writes": "memoryd.store.merge.pending:Writer.apply_pending_writes",
+    "make ready to swap a file": "memoryd.store.files.displaced:add",
     "swap a file in": "memoryd.fs.in_use:try_exchange",
     "ask who has a file open": "memoryd.fs.linux:has_writer",
     "search a file to erase from": "memoryd.store.erase.tree:Tree.plan_entry",

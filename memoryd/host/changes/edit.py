@@ -19,11 +19,9 @@ from memoryd.model.errors import InvalidArgument, StaleRevision, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.groups import in_git
 from memoryd.model.names import StoreName
-from memoryd.store.files import edit, swap
+from memoryd.store.files import edit, guard, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
-
-_TRIES = 8
 
 
 @dataclass
@@ -79,16 +77,24 @@ class Edits:
 def _merge(
     editor: edit.Editor, files: fs.Folder, path: str, base: bytes | None, theirs: bytes
 ) -> Migration:
-    for _ in range(_TRIES):
+    for attempt in range(guard.TRIES):
         if blocker := edit.obstacle(files, path):
             raise InvalidArgument(f"{blocker} is in its way, and isn't a regular file.")
-        with suppress(fs.Changed, FileNotFoundError):
-            return _merge_once(editor, files, path, base, theirs)
+        with (
+            suppress(fs.Changed, FileNotFoundError),
+            guard.guarding(files, path, attempt) as is_safe,
+        ):
+            return _merge_once(editor, files, path, base, theirs, is_safe)
     raise StoreBusy("a task keeps replacing that file. Try again.")
 
 
 def _merge_once(
-    editor: edit.Editor, files: fs.Folder, path: str, base: bytes | None, theirs: bytes
+    editor: edit.Editor,
+    files: fs.Folder,
+    path: str,
+    base: bytes | None,
+    theirs: bytes,
+    is_safe: guard.Guard,
 ) -> Migration:
     result, found = Migration(), files.stat(path)
     seen, ours = Seen.with_content(files, path) if found else (None, None)
@@ -107,7 +113,7 @@ def _merge_once(
             result.conflicts.append(kept)
         if merged != ours and (found or not reason):
             staged.write(".merged", [merged], mode=mode)
-            swap.replace(editor, files, path, seen, staged, ".merged")
+            swap.replace(editor, files, path, seen, staged, ".merged", is_safe)
             edit.sync_parents(files, [path])
             (result.merged if found else result.added).append(path)
     return result

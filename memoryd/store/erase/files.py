@@ -12,12 +12,10 @@ from memoryd.model.erasing.content import Content
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.records import search_record
 from memoryd.store.erase.tree import Tree, is_same
-from memoryd.store.files import edit, read, swap
+from memoryd.store.files import edit, guard, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.records.receive import CLASHES, clash_path
 from memoryd.store.store import Store
-
-_TRIES = 5
 
 
 @dataclass
@@ -39,13 +37,17 @@ class _Live(Tree):
 
     def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """A task's later appends to the old file are collected. See `DisplacedFiles`."""
-        for _ in range(_TRIES):
-            with suppress(fs.Changed), self.editor.store.staging() as staged:
+        for attempt in range(guard.TRIES):
+            with (
+                suppress(fs.Changed),
+                self.editor.store.staging() as staged,
+                guard.guarding(folder, entry.path, attempt) as is_safe,
+            ):
                 seen, content = read.Seen.with_content(folder, entry.path)
                 if (cut := plan.cut(entry.path, content)) is None:
                     return False
                 staged.write("file", [cut.content], mode=entry.stat.st_mode)
-                swap.replace(self.editor, folder, entry.path, seen, staged, "file")
+                swap.replace(self.editor, folder, entry.path, seen, staged, "file", is_safe)
                 return True
         raise fs.Changed(folder.join(entry.path))
 

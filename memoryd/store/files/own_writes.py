@@ -4,11 +4,12 @@ A snapshot sees only the sum of all writes. Each of ours is noted here just befo
 whose it is, so what is left of that sum was written by a linked task or by hand.
 
 A linked task may overwrite ours before any snapshot has seen it. So beside such a task a second
-row follows the write, with its result on both sides, and says that this version has been live.
+row has the write's result on both sides, and says that this version has been live. That row is
+committed and taken back together with the swap's own, so it stands only if the swap has happened.
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -19,7 +20,8 @@ from memoryd.store.database import Database
 from memoryd.store.files.edit import Editor
 from memoryd.store.files.read import Seen
 
-_WAS_LIVE = Actor("", "was live")
+_WAS_LIVE = "was live"
+_RECORDED = Actor("recorded", _WAS_LIVE)
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,27 @@ class OwnWrite:
     @property
     def was_live(self) -> bool:
         """Whether it is no write, and only says that its content has been in place."""
-        return self.actor == _WAS_LIVE
+        return self.actor.cause == _WAS_LIVE
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a write that a linked task could overwrite puts in place."""
+
+    path: str
+    blob: int
+    mode: int
 
 
 @contextmanager
 def noting(
     editor: Editor, path: str, seen: Seen | None, new: tuple[fs.Folder, str] | None
-) -> Iterator[None]:
+) -> Iterator[Result | None]:
     """Around putting a staged file, or nothing, where `seen` was read."""
     found = new and new[0].stat(new[1])
     is_too_large = found and found.st_size > editor.largest_kept
     if is_too_large or not (editor.actor or editor.leased):
-        yield
+        yield None
         return
     mode = found.st_mode & 0o777 if found else 0
     with editor.store.database() as db:
@@ -56,14 +67,33 @@ def noting(
             after = blobs.add(db, new[0].chunks(new[1])) if new else None
             id = editor.actor and _add(db, path, editor.actor, _blob(db, seen), after, mode)
         try:
-            yield
+            yield Result(path, after, mode) if editor.leased and after else None
         except fs.Changed:  # After any other failure, the file itself tells whether it was made.
             with suppress(OSError), db.write(durable=False) as sql:
                 sql.execute("DELETE FROM own_writes WHERE id = ?", (id,))
             raise
-        if editor.leased and after:
-            with suppress(OSError), db.write(durable=False):
-                _add(db, path, _WAS_LIVE, after, after, mode)
+
+
+def vouch(db: Database, swap: str, result: Result) -> None:
+    """Say that the swap of this name has put the result in place."""
+    _add(db, result.path, Actor(swap, _WAS_LIVE), result.blob, result.blob, result.mode)
+
+
+def retract(db: Database, swap: str) -> None:
+    with db.write() as sql:
+        sql.execute("DELETE FROM own_writes WHERE actor = ?", (Actor(swap, _WAS_LIVE).as_json(),))
+
+
+def unrecorded(db: Database) -> list[OwnWrite]:
+    """The versions that have been live, and that no snapshot has yet looked for."""
+    return [each for each in every(db) if each.was_live and each.actor != _RECORDED]
+
+
+def mark_recorded(db: Database, writes: Sequence[OwnWrite]) -> None:
+    """The rows may have to stay, for a file that history can't read at present."""
+    if rows := [(_RECORDED.as_json(), each.id) for each in writes]:
+        with db.write() as sql:
+            sql.executemany("UPDATE own_writes SET actor = ? WHERE id = ?", rows)
 
 
 def _add(

@@ -39,6 +39,7 @@ class Scans:
         self._seen = {entry.path: entry.version for entry in seen}
         self._follows_writes = follows_writes
         self._gone: set[str] = set()
+        self._is_outrun = False
         self.is_whole = False
         """Afterwards: whether it has met every file that was there throughout."""
 
@@ -47,7 +48,7 @@ class Scans:
             for count in range(1, _MOST + 1):
                 time.sleep(_PAUSE * max(count - _AT_ONCE, 0))
                 listings.begin()
-                scan, self._gone = self._scan(), set()
+                scan, self._gone, self._is_outrun = self._scan(), set(), False
                 versions = {entry.path: entry.version for entry in scan.entries}
                 new = [e for e in scan.entries if self._seen.get(e.path) != e.version]
                 self._seen = versions
@@ -58,7 +59,7 @@ class Scans:
                 for entry in new:
                     if any(each in verdict.moved for each in places.parents(entry.path)):
                         self.forget(entry)
-                self.is_whole |= verdict.is_whole
+                self.is_whole = (self.is_whole or verdict.is_whole) and not self._is_outrun
                 if self.is_whole and (count >= _AT_ONCE or not self._follows_writes):
                     return
 
@@ -77,3 +78,6 @@ class Scans:
             yield
         except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
             self.miss(entry)
+        except fs.Changed:  # It is saved more often than it can be changed.
+            self.forget(entry)
+            self._is_outrun = True

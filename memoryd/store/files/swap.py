@@ -22,6 +22,7 @@ from memoryd.fs import in_use
 from memoryd.store.database import Database
 from memoryd.store.files import displaced, edit, own_writes, pending_writes, read
 from memoryd.store.files.displaced import Displaced
+from memoryd.store.files.guard import Guard
 from memoryd.store.files.read import Seen
 from memoryd.store.store import Store
 
@@ -36,14 +37,15 @@ def replace(
     seen: Seen | None,
     staged: fs.Folder,
     source: str,
+    guard: Guard | None = None,
 ) -> None:
     """Put a durable staged file where `seen` was read, or with None where there was nothing.
 
-    Raises fs.Changed, with the file still staged, if one has come or gone since. Call it outside
-    any transaction, and `edit.sync_parents` afterwards.
+    Raises fs.Changed, with the file still staged, if one has come or gone since, or if the guard
+    says no. Call it outside any transaction, and `edit.sync_parents` afterwards.
     """
-    if seen and _may_be_written(editor, files, path, seen):
-        replace_once(editor, files, path, seen, staged, source, ())
+    if editor.leased or (seen and _may_be_written(editor, files, path, seen)):
+        replace_once(editor, files, path, seen, staged, source, (), guard)
         return
     with own_writes.noting(editor, path, seen, (staged, source)):
         try:
@@ -60,6 +62,7 @@ def replace_once(
     staged: fs.Folder,
     source: str,
     completes: Sequence[int],
+    guard: Guard | None,
 ) -> None:
     """The same, and these pending writes are removed if and only if it happens."""
     found = staged.stat(source)
@@ -67,22 +70,27 @@ def replace_once(
     name = f"{found.st_ino}-{os.urandom(4).hex()}"
     row = Displaced(name, path, editor.now, seen or Seen.of_chunks([]), list(completes))
     with (
-        own_writes.noting(editor, path, seen, (staged, source)),
+        own_writes.noting(editor, path, seen, (staged, source)) as result,
         editor.store.database() as db,
         displaced.open_folder(editor.store) as folder,
     ):
         edit.move_into_place(staged, source, folder, name, replace=False)
         folder.chown(name, files.owner())
         folder.sync()
-        displaced.add(db, row)
+        with db.write():
+            displaced.add(db, row)
+            if result:
+                own_writes.vouch(db, name, result)
         try:
+            if seen and guard and not guard():
+                raise fs.Changed(files.join(path))
             if seen:
                 _exchange(folder, name, files, path)
             else:
                 folder.move(name, files, path)
         except OSError as error:
             if waiting := _waiting(folder, name):
-                displaced.forget(db, name)
+                _take_back(db, name)
                 _unlink_old(folder, name)
                 folder.move(waiting, staged, source)
             if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
@@ -143,6 +151,12 @@ def _unlink_old(folder: fs.Folder, name: str) -> None:
         folder.unlink(name)
 
 
+def _take_back(db: Database, name: str) -> None:
+    with db.write():
+        displaced.forget(db, name)
+        own_writes.retract(db, name)
+
+
 def _confirm(db: Database, folder: fs.Folder, files: fs.Folder, row: Displaced) -> None:
     edit.sync_parents(files, [row.path])
     folder.sync()
@@ -159,7 +173,7 @@ def recover(store: Store, db: Database) -> None:
     with displaced.open_folder(store) as folder, store.files() as files:
         for row in rows:
             if _waiting(folder, row.name):
-                displaced.forget(db, row.name)
+                _take_back(db, row.name)
             else:
                 _confirm(db, folder, files, row)
         for name in {each.removesuffix(_WAITING) for each in folder.names()} - displaced.names(db):

@@ -1,4 +1,4 @@
-"""Texts that the daemon put in place, and that a linked task overwrote before any snapshot.
+"""What the daemon put in place, and a linked task overwrote or removed before any snapshot.
 
 A save from a stale read takes the merged lines away, and history is the only place left for them.
 """
@@ -6,41 +6,70 @@ A save from a stale read takes the merged lines away, and history is the only pl
 from collections import Counter
 from collections.abc import Collection
 
+from memoryd.model import groups
 from memoryd.model.changes import lines_of
 from memoryd.store import blobs
 from memoryd.store.database import Database
-from memoryd.store.files import own_writes
+from memoryd.store.files import own_writes, places
+from memoryd.store.files.own_writes import OwnWrite
 from memoryd.store.history.versions import Tree, Version
 
 
-def trees_between(db: Database, old: Tree, new: Tree, gaps: Collection[str]) -> list[Tree]:
-    """As few trees as hold each such text, oldest first.
-
-    The notes on a path among the `gaps` stay for a later snapshot, so they count only then.
-    """
-    trees: list[dict[str, Version]] = []
+def versions_between(
+    db: Database, old: Tree, new: Tree, scope: Collection[str] | None
+) -> list[Tree]:
+    """As few sets of versions as hold each such content, oldest first. Each is given only once."""
+    sets: list[dict[str, Version]] = []
     counts: Counter[str] = Counter()
-    for write in own_writes.every(db):
-        path, blob = write.path, write.after
-        if not (write.was_live and blob and path in new) or path in gaps:
+    writes = [e for e in own_writes.unrecorded(db) if scope is None or e.path in scope]
+    own_writes.mark_recorded(db, writes)
+    present = {version.blob for version in new.values()} if writes else set()
+    for top, group in _groups(db, writes):
+        if any(
+            version.blob not in present and _has_more(db, version.blob, path, old, new)
+            for path, version in group.items()
+        ):
+            if counts[top] == len(sets):
+                sets.append({})
+            sets[counts[top]] |= group
+            counts[top] += 1
+    return list(sets)
+
+
+def with_versions(db: Database, tree: Tree, versions: Tree) -> dict[str, Version]:
+    """The tree with these in it, and without what would be in their way or be their log."""
+    databases = [path for path, version in versions.items() if _is_database(db, version)]
+    dropped = {*groups.with_families(databases), *places.overwritten(tree, versions)}
+    return {path: version for path, version in tree.items() if path not in dropped} | dict(versions)
+
+
+def _groups(db: Database, writes: list[OwnWrite]) -> list[tuple[str, dict[str, Version]]]:
+    """Each file by itself, or a database with the logs that were put in place after it."""
+    found: list[tuple[str, dict[str, Version]]] = []
+    for write in writes:
+        if write.after is None:
             continue
-        if _has_more(db, blob, [tree[path].blob for tree in (old, new) if path in tree]):
-            if counts[path] == len(trees):
-                trees.append(dict(new))
-            trees[counts[path]][path] = Version(blob, write.mode, blobs.size(db, blob))
-            counts[path] += 1
-    return list(trees)
+        version = Version(write.after, write.mode, blobs.size(db, write.after))
+        top, group = found[-1] if found else ("", {})
+        if group and write.path in groups.sidecar_names(top) and _is_database(db, group[top]):
+            group[write.path] = version
+        else:
+            found.append((write.path, {write.path: version}))
+    return found
 
 
-def _has_more(db: Database, blob: int, others: list[int]) -> bool:
-    """Whether it has some line more often than any of the others has."""
+def _is_database(db: Database, version: Version) -> bool:
+    return groups.is_database(blobs.start(db, version.blob, groups.HEADER_SIZE))
+
+
+def _has_more(db: Database, blob: int, path: str, *trees: Tree) -> bool:
+    """Whether it is other binary data, or has some line more often than the trees have it there."""
+    others = [tree[path].blob for tree in trees if path in tree]
     if blob in others:
         return False
+    if (text := blobs.text(db, blob)) is None:
+        return True
     kept: Counter[bytes] = Counter()
     for other in others:
-        kept |= _lines(db, other)
-    return bool(_lines(db, blob) - kept)
-
-
-def _lines(db: Database, blob: int) -> Counter[bytes]:
-    return Counter(lines_of(blobs.text(db, blob) or b""))
+        kept |= Counter(lines_of(blobs.text(db, other) or b""))
+    return bool(Counter(lines_of(text)) - kept)

@@ -1,7 +1,6 @@
 """Taking a snapshot of a store's files."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 
 from memoryd import fs
 from memoryd.model import groups
@@ -104,10 +103,12 @@ def take(
         touched = {*written, *(p for p in reader.stale if p in new or cause.name == "release")}
         fs.sync_files(files, touched)
         fs.sync_paths(files, {top for p in (*touched, *changed) for top in _folders_above(p)})
-        if between := overwritten.trees_between(history.db, old, new, reader.not_covered):
-            for before, after in pairwise([old, *between, new]):
-                _add(history.db, cause, reader.not_covered, before, after)
-        elif changed or reader.not_covered != (head.not_covered if head else {}):
+        for lost in (between := overwritten.versions_between(history.db, old, new, scan.scope)):
+            tree = overwritten.with_versions(history.db, new, lost)
+            gaps = {path: why for path, why in reader.not_covered.items() if path not in lost}
+            _add(history.db, cause, gaps, old, tree)
+            old = tree
+        if between or changed or reader.not_covered != (head.not_covered if head else {}):
             _add(history.db, cause, reader.not_covered, old, new)
         else:
             blobs.tidy(history.db)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.store.files import edit, read, swap
+from memoryd.store.files import edit, guard, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import small_text
 from memoryd.store.merge.pending import refusal
@@ -106,6 +106,12 @@ class _Intake:
         return None
 
     def _join(self, path: str) -> str | None:
+        for attempt in range(guard.TRIES):
+            with suppress(fs.Changed), guard.guarding(self._files, path, attempt) as is_safe:
+                return self._join_once(path, is_safe)
+        return _DIFFERS
+
+    def _join_once(self, path: str, is_safe: guard.Guard) -> str | None:
         seen, found = read.see(self._files, path), self._files.stat(path)
         ours, theirs = seen.text if seen else None, small_text(self._staged, path)
         if ours is None or theirs is None or found is None:
@@ -115,7 +121,7 @@ class _Intake:
         if joined != ours:
             with self._editor.store.staging() as scratch:
                 scratch.write("file", [joined], mode=found.st_mode)
-                swap.replace(self._editor, self._files, path, seen, scratch, "file")
+                swap.replace(self._editor, self._files, path, seen, scratch, "file", is_safe)
             self._result.merged.append(path)
         elif not reason:
             self._result.skipped.append(path)

@@ -9,7 +9,8 @@ from memoryd import fs
 from memoryd.model import formats
 from memoryd.model.api.host import Migration
 from memoryd.store.database import Database
-from memoryd.store.files import edit, pending_writes, read, swap
+from memoryd.store.files import edit, guard, pending_writes, read, swap
+from memoryd.store.files.guard import Guard
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
@@ -20,7 +21,6 @@ MOST_APPENDED = 256_000_000
 LATE = "a task wrote to it while it was being replaced"
 """How the reason begins of a conflict that holds what was collected from a displaced file."""
 
-_TRIES = 5
 _OF_ONE_PATH = {
     *(errno.EACCES, errno.EPERM, errno.EBUSY, errno.EINVAL, errno.EILSEQ, errno.EXDEV),
     *(errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.EMLINK),
@@ -56,9 +56,11 @@ class Writer:
                 writes = writes[len(batch) :]
 
     def _make(self, writes: Sequence[PendingWrite]) -> None:
-        for _ in range(_TRIES):
+        make = self._append if writes[0].appends else self._merge
+        for attempt in range(guard.TRIES):
             try:
-                reason = self._append(writes) if writes[0].appends else self._merge(writes[0])
+                with guard.guarding(self._files, writes[0].path, attempt) as is_safe:
+                    reason = make(writes, is_safe)
             except fs.Changed as error:
                 reason = refusal(error)
                 continue
@@ -70,8 +72,9 @@ class Writer:
             self.keep(writes[0], kept, reason)
             pending_writes.remove(self._db, *(write.id for write in writes))
 
-    def _merge(self, write: PendingWrite) -> str | None:
+    def _merge(self, writes: Sequence[PendingWrite], is_safe: Guard) -> str | None:
         """Returns why it can't be made, if so."""
+        (write,) = writes
         path, after = write.path, write.after
         seen = read.see(self._files, path)
         if edit.obstacle(self._files, path) or (seen and seen.text is None):
@@ -81,10 +84,10 @@ class Writer:
             after, reason = formats.merge(runtime, path, before, seen.text, after)
             if reason:
                 self.keep(write, write.after, reason)
-        self._write([write], seen, after, write.mode)
+        self._write(writes, seen, after, write.mode, is_safe)
         return None
 
-    def _append(self, writes: Sequence[PendingWrite]) -> str | None:
+    def _append(self, writes: Sequence[PendingWrite], is_safe: Guard) -> str | None:
         path, mode, seen, content = writes[0].path, writes[0].mode, None, b""
         if edit.obstacle(self._files, path):
             return "the store has something else in its way"
@@ -101,11 +104,16 @@ class Writer:
         if (after := appended(content, writes)) == content:
             pending_writes.remove(self._db, *(write.id for write in writes))
         else:
-            self._write(writes, seen, after, mode)
+            self._write(writes, seen, after, mode, is_safe)
         return None
 
     def _write(
-        self, writes: Sequence[PendingWrite], seen: Seen | None, content: bytes, mode: int
+        self,
+        writes: Sequence[PendingWrite],
+        seen: Seen | None,
+        content: bytes,
+        mode: int,
+        is_safe: Guard,
     ) -> None:
         files, path = self._files, writes[0].path
         editor = replace(self._editor, actor=writes[0].actor)
@@ -114,9 +122,9 @@ class Writer:
             staged.write("file", [content], mode=mode | 0o400)
             # With no other writer, a merge that a crash makes us repeat changes nothing.
             if editor.leased or writes[0].appends:
-                swap.replace_once(editor, files, path, seen, staged, "file", ids)
+                swap.replace_once(editor, files, path, seen, staged, "file", ids, is_safe)
             else:
-                swap.replace(editor, files, path, seen, staged, "file")
+                swap.replace(editor, files, path, seen, staged, "file", is_safe)
                 edit.sync_parents(files, [path])
                 pending_writes.remove(self._db, *ids)
         (self.result.merged if seen else self.result.added).append(path)

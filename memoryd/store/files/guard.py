@@ -1,0 +1,40 @@
+"""Not replacing a file with what was made from an older version of it.
+
+Making the new file durable takes milliseconds. If a task saves meanwhile, the swap takes its file
+back until that save is collected, and a task that reads just then builds on the older version.
+So a writer that can begin again looks once more, just before the exchange.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+
+from memoryd import fs
+
+TRIES = 10
+_STRICT = 3
+"""After so many tries, growth is taken for appends, which are collected and may never pause."""
+
+Guard = Callable[[], bool]
+"""Whether the swap may go ahead."""
+
+
+@contextmanager
+def guarding(files: fs.Folder, path: str, attempt: int) -> Iterator[Guard]:
+    """Around the read and the swap. An open file keeps its inode number from any successor."""
+    with ExitStack() as stack:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
+            stack.enter_context(files.reading(path))
+        found = files.stat(path)
+        check = _is_unchanged if attempt < _STRICT else _has_only_grown
+        yield partial(check, fs.Entry(path, found), files) if found else lambda: False
+
+
+def _is_unchanged(entry: fs.Entry, files: fs.Folder) -> bool:
+    return entry.is_current(files)
+
+
+def _has_only_grown(entry: fs.Entry, files: fs.Folder) -> bool:
+    now, before = files.stat(entry.path), entry.stat
+    is_longer = now is not None and now.st_ino == before.st_ino and now.st_size > before.st_size
+    return is_longer or entry.is_current(files)
