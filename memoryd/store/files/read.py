@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self, TypeVar
@@ -152,18 +152,29 @@ class Transferred:
     """The paths in the source that never stopped changing, and were copied as they were."""
 
 
+Sift = Callable[[str, Iterable[bytes]], AbstractContextManager[Iterable[bytes] | None]]
+"""Given a file's new path and its content: what to write there, or None to leave it out."""
+
+
 def transfer(
-    source: fs.Folder, paths: Iterable[str], target: fs.Folder, rename: Callable[[str], str] = str
+    source: fs.Folder,
+    paths: Iterable[str],
+    target: fs.Folder,
+    rename: Callable[[str], str] = str,
+    sift: Sift = lambda path, chunks: nullcontext(chunks),
 ) -> Transferred:
     """Copy files that may be in use, durably. Raises fs.Changed if a database stays locked."""
     result, begun = Transferred(), set()
 
-    def take(entry: fs.Entry) -> None:
+    def take(entry: fs.Entry) -> bool:
         begun.add(path := rename(entry.path))
         target.unlink(path)
         mode, mtime_ns = entry.stat.st_mode | 0o400, entry.stat.st_mtime_ns
-        target.write(path, source.chunks(entry.path), mode=mode, mtime_ns=mtime_ns, sync=False)
-        target.chown(path, target.owner())
+        with sift(path, source.chunks(entry.path)) as chunks:
+            if chunks is not None:
+                target.write(path, chunks, mode=mode, mtime_ns=mtime_ns, sync=False)
+                target.chown(path, target.owner())
+        return chunks is not None
 
     readers = {}
     for path in paths:
@@ -172,7 +183,7 @@ def transfer(
     taken: list[fs.Entry] = []
     for path, reader in readers.items():
         try:
-            entries = [entry for entry, _ in reader(source, path, take)]
+            entries = [entry for entry, is_written in reader(source, path, take) if is_written]
             if reader is read_file and entries and not entries[0].is_current(source):
                 result.unsteady.append(path)
         except PermissionError as error:

@@ -246,3 +246,30 @@ def test_a_cut_in_a_home_never_reaches_a_files_other_names(daemon, home):
     os.link(outside, home / "memories/b.md")
     daemon.client.erase("coder", text="zebra", force=True)
     assert (outside.read_text(), tree(home / "memories")["b.md"]) == ("zebra\nmine\n", "mine\n")
+
+
+@pytest.mark.parametrize("is_forgotten", [False, True], ids=["known", "by its digest"])
+@pytest.mark.parametrize(
+    ("what", "saved"),
+    [
+        ({"text": "zebra"}, {"a.md": "zebra\nnew\n"}),
+        ({"text": "zebra"}, {"a.md": "new\n", "b.bin": "\0zebra"}),
+        ({"text": "zebra"}, {"a.md": "new\n", "zebra/b.md": "b"}),
+        ({"path": "a.md"}, {"a.md": "zebra\nnew\n"}),
+    ],
+)
+def test_a_kill_during_a_stale_saves_merge_leaves_nothing_erased(
+    daemon, home, what, saved, is_forgotten
+):
+    daemon.seed("coder", {"a.md": "zebra\n"})
+    daemon.client.mount("coder", home, mode="copy")
+    daemon.client.erase("coder", force=True, **what)
+    if is_forgotten:
+        daemon.restart()
+    daemon.probe("pause", "copy files in use", True, 1)
+    tree(new := daemon.home(), saved)
+    for name in sorted(os.listdir(new), reverse=True):  # What matters comes before the first merge.
+        os.rename(new / name, home / "memories" / name)
+    daemon.await_pause()
+    daemon.kill()
+    assert holding(daemon.state, "zebra") == list(daemon.state.rglob("*zebra*")) == []

@@ -88,7 +88,7 @@ def test_a_task_that_never_stops_appending_holds_no_merge_back(daemon):
 @pytest.mark.parametrize("is_swapped", [False, True])
 def test_history_has_an_overwritten_merge_after_a_kill_only_if_it_was_live(daemon, is_swapped):
     lease, log = linked(daemon, {"log": "one\n"})
-    edit = partial(daemon.client.edit, "coder", "log", "one\nedit\n", base="one\n")
+    edit = partial(daemon.impatient.edit, "coder", "log", "one\nedit\n", base="one\n")
     with daemon.paused("swap a file in", edit, after=is_swapped) as reply:
         daemon.kill()
     assert isinstance(reply.exception(), MemorydError)

@@ -49,7 +49,12 @@ class Copies:
 
     def claim(self, copy: Copy, home: fs.Folder) -> Copy:
         """Take whatever is at its places now for its task's."""
-        now = provenance.identities(copy.lease, home)
+        own = {place.home for place in copy.lease.places}
+        now = {
+            path: identity
+            for path, identity in provenance.identities(copy.lease, home).items()
+            if path in own or not self._filter.is_in_name(copy, path)
+        }
         if copy.state in (State.MAKING, State.CLEARED) or now == copy.identities:
             return copy
         # If a power cut undoes this, the files are only less certainly the task's.

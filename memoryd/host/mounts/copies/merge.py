@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from memoryd import fs
 from memoryd.host.mounts import provenance
 from memoryd.host.mounts.copies import passing
-from memoryd.host.mounts.copies.erased import ErasureFilter, Filtered
+from memoryd.host.mounts.copies.erased import ErasureFilter, Sieve
 from memoryd.host.mounts.copies.lifecycle import home_path
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.ending import Ending
@@ -41,7 +41,7 @@ from memoryd.store.merge.three_way import Merge, MergeOptions
 @dataclass
 class _Applied:
     merging: Merge | Hold
-    filtered: Filtered
+    sieve: Sieve
     cut_off: set[str]
     is_resting: bool
     is_snapped: bool
@@ -97,7 +97,7 @@ class CopyMerger:
             own = passing.withdrawn(known, deleted, found.files, is_last=ending is not None)
             gone = list({*own, *places.overwritten(missing, changed.paths)})
         withheld = set(deleted) - set(gone)
-        filtered = Filtered([])
+        held: dict[str, str] = {}
         if changed.paths or gone or is_cut_off:
             has_base = bool(self._table.recorded(store, copy.id))
             options = MergeOptions(
@@ -113,10 +113,10 @@ class CopyMerger:
             done = self._apply(
                 locked, copy, home, found, changed.paths, gone, options, ending, actor
             )
-            filtered, found.is_resting = done.filtered, done.is_resting
+            held, found.is_resting = done.sieve.held, done.is_resting
             found.is_snapped = done.is_snapped
             outcome.add(done.merging.result)
-            outcome.warn(*done.merging.warnings, *filtered.warnings)
+            outcome.warn(*done.merging.warnings, *done.sieve.warnings)
             withheld.update(done.merging.withheld, done.cut_off)
         if withheld and ending is Ending.FAILED:
             outcome.warn(
@@ -126,7 +126,7 @@ class CopyMerger:
             )
         if ending:
             _report_unreadable(lease, found, outcome)
-        for path, why in filtered.held.items():
+        for path, why in held.items():
             found.unreadable[path] = why  # So that it stays in the home.
             if ending:
                 outcome.leave(lease.home or "", why)
@@ -152,6 +152,10 @@ class CopyMerger:
             database = family_of(path)  # Its log may have appeared since we looked.
             return paths.get(path) or paths[database] + path.removeprefix(database)
 
+        def header(path: str) -> bytes:
+            entry = found.files.get(path)
+            return read.header_of(home)(entry.path) if home and entry else b""
+
         lease, store = copy.lease, locked.revive_or_create()
         store.check_usable()
         self._snapshots.snapshot_if_changed(store, "write", only=found.scope)
@@ -159,15 +163,15 @@ class CopyMerger:
         origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
             transferred, being_written = read.Transferred(), []
+            sieve = Sieve(self._filter, copy, header, staged.path)
             if home:
                 being_written = [] if ending else _open_for_writing(home, paths)
-                transferred = read.transfer(home, paths, staged, in_store)
+                transferred = read.transfer(home, paths, staged, in_store, sieve.sift)
                 being_written += transferred.unsteady
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
-            filtered = self._filter.apply(copy, staged, transferred.copied)
             bases = Bases(db, copy.id)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
-            ready = set(filtered.paths)
+            ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
             cut_off = sorter.cut_off(ready, ending) if ending else set()
             # A held change is always measured from where it began, and nobody else sees it.
             if not (ending or lease.holds_files):
@@ -180,7 +184,7 @@ class CopyMerger:
                 else:
                     files = stack.enter_context(editor.changing())
                     merging = Merge(editor, files, bases, origin, options)
-                unread = [*found.unreadable, *filtered.held]
+                unread = [*found.unreadable, *sieve.held]
                 merging.apply(staged, ready - cut_off, gone, unread)
         if options.last:
             merging.warnings.extend(
@@ -194,7 +198,7 @@ class CopyMerger:
             self._index.update(store, store.scan())
         if result != Migration():
             report(self._context, Event.MERGED, store.name, result, lease=lease.id, task=lease.task)
-        return _Applied(merging, filtered, cut_off, bool(sorter.resting), not gaps)
+        return _Applied(merging, sieve, cut_off, bool(sorter.resting), not gaps)
 
     def forget_replaced(self, locked: LockedStore, copy: Copy, home: fs.Folder) -> None:
         """Take out of the copy's bases whatever its files lack.
