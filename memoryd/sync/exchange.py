@@ -17,6 +17,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.errors import HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
@@ -98,8 +99,20 @@ class Exchange:
     def _deliver_erasures(self, name: StoreName) -> None:
         known = self._context.settings.every_runtime
         for erasure in self._erasures.waiting(name):
-            self._connections.transaction(partial(self._remote.erase, erasure=erasure, known=known))
+            paths = self._known_paths(name) if erasure.sketches else None
+            erase = partial(self._remote.erase, erasure=erasure, known=known, paths=paths)
+            self._connections.transaction(erase)
             self._erasures.delivered(erasure)
+
+    def _known_paths(self, name: StoreName) -> set[str] | None:
+        """Those that it has, or has had from the hub. None if it has lost the record of those."""
+        with self._stores.lock(name) as locked:
+            if (store := locked.with_database()) is None:
+                return None
+            with self.replica(store) as replica, store.database() as db:
+                if replica.position.incarnation is None:
+                    return None
+                return {*Bases(db, HUB).all(), *(each.path for each in store.scan().files)}
 
     def _make(self, name: StoreName, fetched: Fetched) -> None:
         """A new copy has nothing to scrub."""

@@ -2,16 +2,17 @@
 
 import json
 import os
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from memoryd.model import api
+from memoryd.model.api.admin import Erase
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import family_of
 from memoryd.model.runtimes import GENERIC, Runtime
-from memoryd.sync import erasure_at_hub
+from memoryd.sync import erasure_at_hub, sketches
 from memoryd.sync.connections import ERASURE_LOCK, Db
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
 from memoryd.sync.spool import CHUNK, Spool
@@ -174,22 +175,38 @@ class Remote:
             "UPDATE memoryd.stores SET head = head + 1, floor = %s WHERE id = %s", (floor, row.id)
         )
 
-    def erase(self, db: Db, erasure: Erasure, known: Mapping[str, Runtime]) -> None:
-        """Begin a new generation, and remove every match from the hub's own rows."""
+    def erase(
+        self,
+        db: Db,
+        erasure: Erasure,
+        known: Mapping[str, Runtime],
+        paths: Collection[str] | None = None,
+    ) -> None:
+        """Begin a new generation, and remove every match from the hub's own rows.
+
+        With the `paths` that this host knows of, a new name of the file gets an erasure too.
+        """
         row = self._made(db, erasure.store)
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
             return
+        renamed: list[str] = []
         if erasure.scope == "store":
             self._empty(db, row.id)
         else:
-            self._scrub(db, row, erasure, known.get(row.runtime or GENERIC, Runtime()))
+            items = self._changes(db, row, 0)
+            if paths is not None:
+                renamed = sketches.new_names(erasure, items, paths)
+            self._scrub(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
+        body = json.dumps(replace(erasure, sketches=[]), default=vars)
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(
             "INSERT INTO memoryd.erasures (id, store, generation, body) VALUES (%s, %s, %s, %s)",
-            (erasure.id, row.id, row.generation + 1, json.dumps(erasure, default=vars)),
+            (erasure.id, row.id, row.generation + 1, body),
         )
         db.execute("UPDATE memoryd.stores SET generation = generation + 1 WHERE id = %s", [row.id])
+        for path in renamed:
+            self.erase(db, Erasure.of(Erase(erasure.store, path=path)), known)
 
     def _empty(self, db: Db, store: int) -> None:
         db.execute("DELETE FROM memoryd.items WHERE store = %s", [store])
@@ -198,8 +215,9 @@ class Remote:
                  WHERE id = %s"""
         db.execute(sql, [store])
 
-    def _scrub(self, db: Db, row: _Row, erasure: Erasure, runtime: Runtime) -> None:
-        items = self._changes(db, row, 0)
+    def _scrub(
+        self, db: Db, row: _Row, erasure: Erasure, items: Sequence[Item], runtime: Runtime
+    ) -> None:
         changed: list[Item] = []
         if erasure.scope == "path":
             named = erasure_at_hub.at_path(erasure, items)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from structlog.contextvars import bound_contextvars
@@ -18,18 +18,22 @@ from memoryd.host.state.context import Context, log, log_bug
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.hub_port import QUEUED_FOR
 from memoryd.host.state.leases import Leases
+from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import Erase, Sync, Synced, SyncedStore
 from memoryd.model.api.host import HubStatus
+from memoryd.model.erasing import inside
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import HubUnavailable, InvalidArgument, NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import show_time
 from memoryd.store.merge import conflicts
+from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
+from memoryd.sync import sketches
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
@@ -164,9 +168,15 @@ class Hub:
             return "it has files that can't be shared" if replica.unshared() else None
 
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
-        if StoreName.parse(request.store).kind == "conversation":
+        if (name := StoreName.parse(request.store)).kind == "conversation":
             return None
-        self._erasures.queue(erasure := Erasure.of(request).with_former(former))
+        erasure = Erasure.of(request).with_former(former)
+        with self._stores.lock(name) as locked, suppress(SetAside):
+            if request.path is not None and (store := locked.with_database()):
+                with store.database() as db:
+                    found = sketches.of(erasure, inside(request.path), Bases(db, HUB))
+                erasure = replace(erasure, sketches=found)
+        self._erasures.queue(erasure)
         return erasure.id
 
     def erased(self, name: StoreName, erasure: str | None) -> None:

@@ -32,6 +32,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
 from memoryd.model.runtimes import Place, is_below
+from memoryd.store.erase import heirs
 from memoryd.store.erase.plan import Location, Plan, Selection
 from memoryd.store.erase.tables import History, MergeBases
 from memoryd.store.erase.tree import Tree
@@ -204,10 +205,17 @@ class Homes(Location):
         plan.first_steps.append(partial(self._mark_copies, plan))
         for tree, whose in self._trees():
             if whose in (Provenance.LEASED, Provenance.TASKS):
+                self._find_heirs(plan, tree)
                 self._plan_cuts(plan, tree)
             else:
                 self._unsearched.add(tree.lease.id)
                 self._plan_to_leave(plan, tree, whose)
+
+    def _find_heirs(self, plan: Plan, tree: _InHome) -> None:
+        store, lease = self._locked.with_database(), tree.lease
+        if store and plan.selection.path and tree.place == "copies" and lease.access.writes:
+            with tree.open() as home:
+                heirs.find_in_copy(store, plan, lease.id, home, places.scan(home, lease.runtime))
 
     def _plan_cuts(self, plan: Plan, tree: _InHome) -> None:
         steps, stuck, reported = len(plan.steps), len(plan.stuck), len(plan.erased)

@@ -19,7 +19,7 @@ from memoryd.host.stores.editors import Editors
 from memoryd.host.stores.locked import LockedStore
 from memoryd.model.erasing.content import Content
 from memoryd.model.names import StoreName
-from memoryd.store.erase import changes, displaced, files, lineage, records, settings, tables
+from memoryd.store.erase import changes, displaced, files, heirs, lineage, records, settings, tables
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.store import Store
 
@@ -114,6 +114,7 @@ class Locations:
         ]
         if store.has_database():
             found += [
+                heirs.Heirs(store),
                 records.StoredRecords(store),
                 records.RecordIds(store),
                 settings.StoredSettings(store),

@@ -27,6 +27,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.errors import StoreBusy
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
+from memoryd.store.erase.files import LiveFiles
 from memoryd.store.erase.plan import MOST_LINES, Location, Plan, Selection, Showing
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
@@ -49,6 +50,10 @@ class Family:
 
     def has_failed_step(self) -> bool:
         return any(plan.has_failed_step for plan in self.plans)
+
+    def heirs(self) -> dict[str, bool]:
+        own = (plan for plan in self.plans if plan.store == self.name)
+        return {path: is_at_hub for plan in own for path, is_at_hub in plan.heirs.items()}
 
     def former(self) -> set[tuple[str, str]]:
         """The erased file's earlier names, for hosts that haven't heard of its present one."""
@@ -115,6 +120,16 @@ class Planner:
         """The plans for one store alone, which are never applied."""
         with self._stores.lock(name) as locked:
             return list(self._plans(locked, selection, None, showing))
+
+    def late_copies(self, family: Family) -> list[str]:
+        """What may be the erased file, among those that a pull has brought since its plan."""
+        with self._stores.lock(family.name) as locked, suppress(*FAULTS):
+            for done in family.plans:
+                if (store := locked.find()) and done.store == store.name and done.same.live:
+                    plan = replace(done, not_reached=[])
+                    LiveFiles(self._snapshots.editors.of(store)).name_new_copies(plan)
+                    return plan.not_reached
+        return []
 
     def contents(self, name: StoreName) -> Iterator[Content]:
         """All that a family holds. It takes the locks only for moments, so tasks go on.
@@ -237,7 +252,7 @@ class Planner:
         """Take a snapshot, since a rename that came with an edit shows only in a change."""
         cause = "write" if self._leases.of(store.name) else "found"
         try:
-            if any(plan.takes(entry.path) for entry in store.scan().files):
+            if plan.foreign or any(plan.takes(entry.path) for entry in store.scan().files):
                 self._snapshots.snapshot_if_changed(store, cause, strict=True)
         except FAULTS:
             plan.not_reached.append("a name that it had until just now, since a snapshot failed")

@@ -15,7 +15,7 @@ from memoryd.store.erase.tree import Tree, is_same
 from memoryd.store.files import edit, guard, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.records.receive import CLASHES, clash_path
-from memoryd.store.store import Store
+from memoryd.store.store import Scan, Store
 
 
 @dataclass
@@ -61,6 +61,11 @@ class LiveFiles(Location):
 
     def contents(self) -> Iterator[Content]:
         return _Live(self.editor).contents()
+
+    def name_new_copies(self, plan: Plan) -> None:
+        with self.editor.store.files() as files:
+            new = [e for e in Scan.of(files).files if e.path not in plan.same.live]
+            _Live(self.editor).name_copies(plan, files, new)
 
     def plan(self, plan: Plan) -> None:
         self.editor.store.check_usable()

@@ -163,6 +163,8 @@ class Plan:
     """Known once the whole family is planned."""
     foreign: digest.Erasure | None = None
     """The other host's erasure that it applies, if it does."""
+    heirs: dict[str, bool] = field(default_factory=dict)
+    """New names of the erased file, each with whether the hub has it. See `heirs`."""
     warn_writers: Callable[[str | None], None] = lambda lease: None
     """Told before a file goes that may be open for writing: in a lease's home, or in the store."""
     showing: Showing = Showing()

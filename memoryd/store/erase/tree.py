@@ -104,9 +104,9 @@ class Tree:
                 plan.stuck.append(f"{folder.join(path)} can't be read ({cause})")
         if any(".git/" in entry.path for entry in scan.entries):  # A bare repository too.
             plan.not_reached.append(f"what git has packed or committed in {folder.path}")
-        self._name_copies(plan, folder, staying)
+        self.name_copies(plan, folder, staying)
 
-    def _name_copies(self, plan: Plan, folder: fs.Folder, staying: list[fs.Entry]) -> None:
+    def name_copies(self, plan: Plan, folder: fs.Folder, staying: list[fs.Entry]) -> None:
         for entry in staying:
             if entry.is_file and self._may_be_same(plan, folder, entry):
                 plan.doubt(folder.join(entry.path), self.name(entry.path))
@@ -184,7 +184,7 @@ class Tree:
                     touched.append(entry.path)
                     scans.forget(entry)
                 staying = [entry for entry in new if entry.is_file and entry not in taken]
-                self._name_copies(plan, folder, staying)
+                self.name_copies(plan, folder, staying)
                 for entry in staying:
                     with scans.unless_gone(entry):
                         if self._cut(plan, folder, entry):

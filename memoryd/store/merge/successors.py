@@ -8,11 +8,13 @@ an edit into a stranger, while a missed one only leaves two files.
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import pairwise
+
+from memoryd.model.groups import in_git
 
 ALIKE = 0.6
 """The least share of their pairs of words that two versions of one file have in common."""
@@ -86,6 +88,17 @@ def find(lost: Files, new: Files, staying: Files) -> Successors:
         _by_likeness(lost, new, staying, found)
     _by_folder(lost, new, staying, found)
     return found
+
+
+def of_erased(erased: Files, now: Files, known: Collection[str]) -> dict[str, str]:
+    """The sure new names of these files, on a side that had the `known` names and has `now`.
+
+    An old name may have been given to another file since, as when a log is rotated.
+    """
+    lost = {p: file for p, file in erased.items() if p not in now or not are_alike(file, now[p])}
+    others = {path: file for path, file in now.items() if path not in erased}
+    new = {p: file for p, file in others.items() if p not in known and not in_git(p)}
+    return find(lost, new, {p: file for p, file in others.items() if p in known}).sure
 
 
 def _by_digest(lost: Files, new: Files, staying: Files, found: Successors) -> None:

@@ -374,3 +374,16 @@ def test_a_conflict_that_followed_a_rename_keeps_no_base_of_the_old_name(daemon,
     assert any("/files/new.md, which may be the same file" in each for each in reply.not_reached)
     daemon.client.resolve_conflict("coder", conflict.id, keep="merge")
     assert "yak" in daemon.files("coder")["new.md"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_released"), [("copy", False), ("review", True), ("link", True)]
+)
+def test_a_file_that_a_task_has_renamed_and_edited_is_named(daemon, home, mode, is_released):
+    daemon.seed("coder", {"a.md": (note := "the zebra has many more stripes than a horse\n")})
+    lease = daemon.client.mount("coder", home, mode=mode)
+    (home / "memories/a.md").unlink()
+    tree(home / "memories", {"b.md": f"{note}or a mule\n"})
+    if is_released:
+        lease.release()
+    assert named_by(daemon.client.erase("coder", path="a.md", force=True)) == {"b.md"}
