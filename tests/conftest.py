@@ -36,6 +36,7 @@ SLOW = (
     "tests/host/records/test_stores.py",
     "tests/host/transfer/",
     "tests/model/erasing/test_text.py",
+    "tests/store/files/test_saves.py",
     "tests/store/files/test_swap.py",
     "tests/store/history/test_size.py",
     "tests/store/merge/test_renames.py",

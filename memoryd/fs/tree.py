@@ -216,16 +216,17 @@ def move_tree(top: Folder, source: str, target: str) -> None:
         top.set_folder(target, mode=found.st_mode, mtime_ns=found.st_mtime_ns)
 
 
-def remove_file(top: Folder, path: str) -> None:
-    """Remove it, even from a folder that its agent has made read-only."""
+def remove_entry(top: Folder, path: str, *, is_folder: bool = False) -> None:
+    """Remove a file or an empty folder, even from a folder that its agent has made read-only."""
+    remove = Folder.rmdir if is_folder else Folder.unlink
     try:
-        top.unlink(path)
+        remove(top, path)
     except PermissionError:
         parent, _, name = path.rpartition("/")
         if not parent:
             raise
         with _opened_up(top, parent) as folder:
-            folder.unlink(name)
+            remove(folder, name)
 
 
 def remove_tree(parent: Folder, path: str) -> None:

@@ -102,6 +102,11 @@ def _holds(place: Place, path: str) -> bool:
     return path.startswith(f"{place.home}/")
 
 
+def is_kept(home: fs.Folder, runtime: Runtime, place: Place, entry: fs.Entry) -> bool:
+    """Whether a merge would take this entry of the home."""
+    return entry.is_file and _is_wanted(home, runtime, in_store(runtime, place, entry.path), entry)
+
+
 def _is_wanted(home: fs.Folder, runtime: Runtime, path: str, entry: fs.Entry) -> bool:
     return is_memory(runtime, path) and not groups.is_index(entry.path, read.header_of(home))
 

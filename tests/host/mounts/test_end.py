@@ -165,3 +165,27 @@ def test_run_says_so_only_if_it_leaves_deletions_out(daemon, status):
     script = f'cd "$MEMORYD_MEMORY_DIR"; rm a; : > b; exit {status}'
     done = daemon.command("run", "coder", "--mode", "copy", "--", "sh", "-c", script, status=status)
     assert ("keeps 2 files that the task deleted or emptied" in done.stderr) == bool(status)
+
+
+def test_a_file_that_a_child_keeps_moving_at_the_release_is_never_removed(unwatched, home):
+    lease = unwatched.client.mount("coder", home, mode="copy")
+    tree(notes := home / "memories", {"a/z.md": "only copy", "a/1.md": "one", "b/2.md": "two"})
+    unwatched.probe("dodge", str(notes / "a"), str(notes / "b"), "z.md")
+    released = lease.release()
+    unwatched.probe("rest")
+    kept = unwatched.files("coder") | (tree(notes) if released.unsaved else {})
+    assert "only copy" in kept.values()
+    if released.unsaved:
+        assert not unwatched.client.release(lease.lease).unsaved
+    assert sorted(unwatched.files("coder").values()) == ["one", "only copy", "two"]
+    assert not notes.exists()
+
+
+def test_a_file_that_a_child_makes_after_the_last_look_is_kept(unwatched, home):
+    lease = unwatched.client.mount("coder", home, mode="copy")
+    tree(notes := home / "memories", {"d/a.md": "one", ".memoryd-0123abcd.tmp": "no memory"})
+    with unwatched.paused("remove a copy's folders", lease.release) as release:
+        tree(notes, {"d/late.md": "late"})
+    assert not release.result().unsaved
+    assert unwatched.files("coder") == {"d/a.md": "one", "d/late.md": "late"}
+    assert not notes.exists()

@@ -140,6 +140,22 @@ class Copies:
                 fs.remove_tree(home, path)
         fs.remove_tree(home, homes.hidden(copy.id))
 
+    def remove_folders(self, copy: Copy, home: fs.Folder) -> bool:
+        """Remove them with all that is no memory. False if one has a file that may be some.
+
+        A listing can miss a file that moves, so only removing its folder proves that it is empty.
+        """
+        folders = [
+            e for e in self.own_places(copy, home) if not e.is_file and homes.is_real(home, e)
+        ]
+        for place in folders:
+            with home.child(place.home) as top:
+                entries = list(fs.walk(top, prefix=f"{place.home}/"))
+            for entry in reversed(entries):
+                if not places.is_kept(home, copy.lease.runtime, place, entry):
+                    fs.remove_entry(home, entry.path, is_folder=entry.is_folder)
+        return all(home.rmdir(place.home) for place in folders)
+
     def own_places(self, copy: Copy, home: fs.Folder) -> list[Place]:
         """Those at which it still is. A database's log may be all that is left of one."""
         if copy.state is State.CLEARED or not copy.identities:
@@ -199,7 +215,7 @@ def remove_files_at_rest(home: fs.Folder, seen: places.Found) -> None:
                 # Without its database, an index of the log would look like a note.
                 index = [index_of(group)] if read.is_database(home, group) else []
                 for path in *index, *paths:
-                    fs.remove_file(home, path)
+                    fs.remove_entry(home, path)
 
 
 def _is_wanted(lease: Lease, path: str) -> bool:

@@ -140,13 +140,16 @@ class CopyMode:
                 copy = self._copies.save(visit.locked, replace(copy, state=State.CLEARING))
             remove_files_at_rest(home, merged)
             left = places.scan(home, copy.lease.runtime)
-            if not (left.files or left.unreadable):
+            if not (left.files or left.unreadable) and self._copies.remove_folders(copy, home):
                 return True
             time.sleep(0.01 * attempt)
             merged = self._merger.merge(visit.locked, copy, home, Ending.FAILED, visit.outcome)
         advice = "What it holds so far is kept; release again once it is closed."
         for entry in merged.files.values():
             visit.outcome.leave(home.join(entry.path), f"is still being written. {advice}")
+        if not merged.files:
+            why = "has files that keep coming or moving. Release again once that has stopped."
+            visit.outcome.leave(home.path, why)
         return False
 
     def discard(self, visit: Visit, provenance: Provenance) -> None:
