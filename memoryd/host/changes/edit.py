@@ -82,7 +82,7 @@ def _merge(
             raise InvalidArgument(f"{blocker} is in its way, and isn't a regular file.")
         with (
             suppress(fs.Changed, FileNotFoundError),
-            guard.guarding(files, path, attempt) as is_safe,
+            guard.guarding(files, path, is_strict=not attempt) as is_safe,
         ):
             return _merge_once(editor, files, path, base, theirs, is_safe)
     raise StoreBusy("a task keeps replacing that file. Try again.")

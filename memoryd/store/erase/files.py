@@ -41,7 +41,7 @@ class _Live(Tree):
             with (
                 suppress(fs.Changed),
                 self.editor.store.staging() as staged,
-                guard.guarding(folder, entry.path, attempt) as is_safe,
+                guard.guarding(folder, entry.path, is_strict=not attempt) as is_safe,
             ):
                 seen, content = read.Seen.with_content(folder, entry.path)
                 if (cut := plan.cut(entry.path, content)) is None:

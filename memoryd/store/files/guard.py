@@ -12,21 +12,23 @@ from functools import partial
 from memoryd import fs
 
 TRIES = 10
-_STRICT = 3
-"""After so many tries, growth is taken for appends, which are collected and may never pause."""
 
 Guard = Callable[[], bool]
 """Whether the swap may go ahead."""
 
 
 @contextmanager
-def guarding(files: fs.Folder, path: str, attempt: int) -> Iterator[Guard]:
-    """Around the read and the swap. An open file keeps its inode number from any successor."""
+def guarding(files: fs.Folder, path: str, *, is_strict: bool) -> Iterator[Guard]:
+    """Around the read and the swap. Be strict only at first, since appends may never pause.
+
+    After that, growth is taken for appends, which are collected.
+    """
     with ExitStack() as stack:
+        # While it is open, no file that replaces it can get its inode number.
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
             stack.enter_context(files.reading(path))
         found = files.stat(path)
-        check = _is_unchanged if attempt < _STRICT else _has_only_grown
+        check = _is_unchanged if is_strict else _has_only_grown
         yield partial(check, fs.Entry(path, found), files) if found else lambda: False
 
 

@@ -107,7 +107,10 @@ class _Intake:
 
     def _join(self, path: str) -> str | None:
         for attempt in range(guard.TRIES):
-            with suppress(fs.Changed), guard.guarding(self._files, path, attempt) as is_safe:
+            with (
+                suppress(fs.Changed),
+                guard.guarding(self._files, path, is_strict=not attempt) as is_safe,
+            ):
                 return self._join_once(path, is_safe)
         return _DIFFERS
 

@@ -58,8 +58,9 @@ class Writer:
     def _make(self, writes: Sequence[PendingWrite]) -> None:
         make = self._append if writes[0].appends else self._merge
         for attempt in range(guard.TRIES):
+            is_strict = not (attempt or writes[0].appends)
             try:
-                with guard.guarding(self._files, writes[0].path, attempt) as is_safe:
+                with guard.guarding(self._files, writes[0].path, is_strict=is_strict) as is_safe:
                     reason = make(writes, is_safe)
             except fs.Changed as error:
                 reason = refusal(error)
