@@ -74,6 +74,11 @@ class Event(Enum):
     SNAPSHOT_FAILED = "snapshot.failed", "warning", "History lacks the latest change."
     RESTORED = "store.restored", "info", "Files were put back as they were in a snapshot."
     ERASED = "store.erased", "info", "A store, a path or a text was erased. The text isn't logged."
+    ERASURE_UNSURE = (
+        "erasure.unsure",
+        "warning",
+        "A file may be one that a host erased under another name. It stays until it is erased too.",
+    )
     UNFINISHED = (
         "request.unfinished",
         "error",

@@ -7,10 +7,11 @@ has scrubbed is in its `hub` file and not in its database, which might be damage
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.host.admin.erase import Eraser
+from memoryd.host.state.context import Context
 from memoryd.host.stores import staging
 from memoryd.host.stores.registry import Stores
 from memoryd.model import api
@@ -22,15 +23,19 @@ from memoryd.store.store import Store
 from memoryd.sync.items import Fetched, Scrubbed
 
 FOLDER = "erasures"
+_EARLIER = "erased_before"
+"""The catalog's notes of the erasures that the hub had for a store before this host made it."""
 
 
 @dataclass
 class Erasures:
     """Queues this host's erasures for the hub, and applies other hosts' here."""
 
+    _context: Context
     _root: fs.Folder
     _stores: Stores
     _eraser: Eraser
+    _unsure: dict[StoreName, list[str]] = field(default_factory=dict)
 
     def queue(self, erasure: Erasure) -> None:
         name = f"{StoreName.parse(erasure.store).key}-{erasure.id}"
@@ -46,8 +51,16 @@ class Erasures:
                     found.append(api.load(Erasure, json.loads(folder.read(file))))
         return found
 
-    def delivered(self, erasure: Erasure) -> None:
-        self._root.unlink(f"{FOLDER}/{StoreName.parse(erasure.store).key}-{erasure.id}")
+    def delivered(self, erasure: Erasure, unsure: list[str]) -> None:
+        """`unsure` are the hub's files that may be the erased one under a new name."""
+        name = StoreName.parse(erasure.store)
+        if unsure:
+            self._eraser.report_unsure(name, unsure)
+            self._unsure[name] = unsure
+        self._root.unlink(f"{FOLDER}/{name.key}-{erasure.id}")
+
+    def take_unsure(self, name: StoreName) -> list[str]:
+        return self._unsure.pop(name, [])
 
     def scrubbed(self, store: Store) -> Scrubbed:
         with suppress(FileNotFoundError), store.folder() as folder:
@@ -70,17 +83,30 @@ class Erasures:
         """Also those that had nothing to erase here, so that they are never sent again."""
         self.note(store, [each.id for each in fetched.erasures], fetched.generation)
 
+    def note_absent(self, name: StoreName, fetched: Fetched) -> None:
+        """Neither side has anything of the store, so these can't mean what it is given later."""
+        with self._stores.lock(name) as locked:
+            if fetched.erasures and not locked.every_folder():
+                ids = json.dumps([each.id for each in fetched.erasures])
+                self._context.catalog.set_note(f"{_EARLIER} {name.key}", ids, durable=True)
+
+    def _earlier(self, name: StoreName, fetched: Fetched) -> set[str]:
+        """The erasures that came before a store that has never met the hub."""
+        ids = [each.id for each in fetched.erasures]
+        ends = [count for count, each in enumerate(fetched.erasures, 1) if each.scope == "store"]
+        noted = json.loads(self._context.catalog.note(f"{_EARLIER} {name.key}") or "[]")
+        return {*ids[: max(ends, default=0)], *noted}
+
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
-        stuck = None
+        stuck, earlier = None, self._earlier(name, fetched)
         # A path is often erased because a text in it could not be, so paths go first.
         for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
             with self._stores.lock(name) as locked:
                 if (store := locked.find()) is None:
                     return
                 done = self.scrubbed(store)
-                # A copy that never met the hub holds nothing of the store that was erased there.
-                if erasure.id in done.ids or (erasure.scope == "store" and done.generation is None):
+                if erasure.id in done.ids or (done.generation is None and erasure.id in earlier):
                     continue
             try:
                 # It can take minutes, so tasks go on.

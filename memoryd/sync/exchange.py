@@ -78,6 +78,7 @@ class Exchange:
                 break
             if store is None:
                 if not fetched.head:
+                    self._erasures.note_absent(name, fetched)
                     break
                 self._make(name, fetched)
             elif fetched.erasures or fetched.generation != scrubbed.generation:
@@ -99,10 +100,9 @@ class Exchange:
     def _deliver_erasures(self, name: StoreName) -> None:
         known = self._context.settings.every_runtime
         for erasure in self._erasures.waiting(name):
-            paths = self._known_paths(name) if erasure.sketches else None
+            paths = self._known_paths(name) if erasure.had else None
             erase = partial(self._remote.erase, erasure=erasure, known=known, paths=paths)
-            self._connections.transaction(erase)
-            self._erasures.delivered(erasure)
+            self._erasures.delivered(erasure, self._connections.transaction(erase))
 
     def _known_paths(self, name: StoreName) -> set[str] | None:
         """Those that it has, or has had from the hub. None if it has lost the record of those."""

@@ -5,14 +5,15 @@ import os
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any, cast
 
 from memoryd.model import api
-from memoryd.model.api.admin import Erase
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import family_of
 from memoryd.model.runtimes import GENERIC, Runtime
-from memoryd.sync import erasure_at_hub, sketches
+from memoryd.store.merge.successors import NewNames
+from memoryd.sync import erasure_at_hub, new_names
 from memoryd.sync.connections import ERASURE_LOCK, Db
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
 from memoryd.sync.spool import CHUNK, Spool
@@ -176,28 +177,26 @@ class Remote:
         )
 
     def erase(
-        self,
-        db: Db,
-        erasure: Erasure,
-        known: Mapping[str, Runtime],
-        paths: Collection[str] | None = None,
-    ) -> None:
+        self, db: Db, erasure: Erasure, known: Mapping[str, Runtime], paths: Collection[str] | None
+    ) -> list[str]:
         """Begin a new generation, and remove every match from the hub's own rows.
 
-        With the `paths` that this host knows of, a new name of the file gets an erasure too.
+        With the `paths` that this host knows of, an erased file also goes under a new name if it is
+        unchanged. Returns the files that may be it with a change.
         """
-        row = self._made(db, erasure.store)
+        row, found = self._made(db, erasure.store), NewNames()
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
-            return
-        renamed: list[str] = []
+            return []
         if erasure.scope == "store":
             self._empty(db, row.id)
         else:
             items = self._changes(db, row, 0)
             if paths is not None:
-                renamed = sketches.new_names(erasure, items, paths)
+                found = new_names.among(erasure, items, paths)
             self._scrub(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
-        body = json.dumps(replace(erasure, sketches=[]), default=vars)
+            self._drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
+        former = sorted([*erasure.former, *starmap(erasure.former_mark, found.same.items())])
+        body = json.dumps(replace(erasure, former=former, had={}), default=vars)
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(
@@ -205,8 +204,7 @@ class Remote:
             (erasure.id, row.id, row.generation + 1, body),
         )
         db.execute("UPDATE memoryd.stores SET generation = generation + 1 WHERE id = %s", [row.id])
-        for path in renamed:
-            self.erase(db, Erasure.of(Erase(erasure.store, path=path)), known)
+        return found.unsure
 
     def _empty(self, db: Db, store: int) -> None:
         db.execute("DELETE FROM memoryd.items WHERE store = %s", [store])
@@ -223,11 +221,15 @@ class Remote:
             named = erasure_at_hub.at_path(erasure, items)
         else:
             named, changed = erasure_at_hub.with_text(erasure, items, runtime)
+        self._drop(db, row, named)
+        self._put(db, row, changed)
+
+    def _drop(self, db: Db, row: _Row, items: Sequence[Item]) -> None:
+        """Even a tombstone would keep the name."""
         sql = """DELETE FROM memoryd.items
                  WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
-        for item in named:  # Even a tombstone would keep the name.
+        for item in items:
             db.execute(sql, (row.id, item.kind, item.key))
-        self._put(db, row, changed)
 
     def erased_since(self, db: Db, id: str | None) -> list[tuple[str, str]]:
         """Each one's id and store. If the hub was restored and lacks that one, all of them."""

@@ -33,7 +33,7 @@ from memoryd.model.units import show_time
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
-from memoryd.sync import sketches
+from memoryd.sync import new_names
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
@@ -87,7 +87,7 @@ class Hub:
         self._snapshots = snapshots
         self._connections = Connections(context.settings.hub.url.get_secret_value())
         self._remote = Remote(context.settings.hub.namespace, context.state_dir)
-        self._erasures = Erasures(root, stores, eraser)
+        self._erasures = Erasures(context, root, stores, eraser)
         self._exchange = Exchange(
             context,
             stores,
@@ -174,8 +174,8 @@ class Hub:
         with self._stores.lock(name) as locked, suppress(SetAside):
             if request.path is not None and (store := locked.with_database()):
                 with store.database() as db:
-                    found = sketches.of(erasure, inside(request.path), Bases(db, HUB))
-                erasure = replace(erasure, sketches=found)
+                    had = new_names.had_at(erasure, inside(request.path), Bases(db, HUB))
+                erasure = replace(erasure, had=had)
         self._erasures.queue(erasure)
         return erasure.id
 
@@ -188,6 +188,9 @@ class Hub:
         self._await(name, self._queue.ask(name))
         queued = ["the hub, until it answers"] if self._erasures.waiting(name) else []
         return [*queued, *_NEVER_REACHED]
+
+    def unsure(self, name: StoreName) -> list[str]:
+        return self._erasures.take_unsure(name)
 
     def deliver_all(self) -> list[str]:
         names = {StoreName.parse(each.store) for each in self._erasures.waiting()}

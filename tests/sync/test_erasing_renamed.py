@@ -5,17 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.host.admin.test_erase_paths import named_by
 from tests.support import postgres
 from tests.support.files import holding, tree
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 NOTE = "".join(f"the zebra has {count} stripes\n" for count in ("ten", "many", "few", "no", "odd"))
 OTHER = {"other.md": "keep\n"}
-WAYS = {
-    "as it is": {},
-    "with an edit": {"new.md": f"{NOTE}and a mane\n"},
-    "for a fresh one": {"old.md": "tea\n"},
-}
+UNCHANGED = {"as it is": {}, "for a fresh one": {"old.md": "tea\n"}}
+EDITED = {"new.md": f"{NOTE}and a mane\n"}
 
 
 @pytest.fixture
@@ -44,55 +42,105 @@ def assert_gone(fleet, left=OTHER):
     assert [each.files("coder") for each in fleet.hosts] == [left] * len(fleet.hosts)
 
 
-@pytest.mark.parametrize("way", WAYS)
+def logged(daemon):
+    return {path for each in daemon.log("erasure.unsure") for path in each["paths"]}
+
+
+def erase_old(postgres, daemon, *, is_offline=False):
+    """The paths that the reply names."""
+    if is_offline:
+        postgres.stop()
+    reply = daemon.client.erase("coder", path="old.md")
+    if is_offline:
+        postgres.start()
+        daemon.restart().client.sync()
+    return named_by(reply)
+
+
+@pytest.mark.parametrize("way", UNCHANGED)
 @pytest.mark.parametrize("is_offline", [False, True])
 def test_a_rename_that_was_pushed_is_followed_at_the_hub(fleet, postgres, hosts, way, is_offline):
     a, b = hosts
-    rename(b.client.mount("coder"), then=WAYS[way]).release()
+    rename(b.client.mount("coder"), then=UNCHANGED[way]).release()
     b.client.sync()
+    fleet.host().client.sync("coder")
     b.stop()
-    if is_offline:
-        postgres.stop()
-    a.client.erase("coder", path="old.md")
-    if is_offline:
-        assert holding(a.state, "zebra") == []
-        postgres.start()
-        a.restart().client.sync()
-
+    assert erase_old(postgres, a, is_offline=is_offline) == set()
     assert "zebra" not in fleet.dump()
-    assert '"lines"' not in fleet.dump()
     b.start()
     assert_gone(fleet)
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_a_rename_that_was_not_pushed_is_followed_on_its_host(fleet, hosts, way):
+@pytest.mark.parametrize("way", UNCHANGED)
+def test_a_rename_that_was_not_pushed_is_followed_on_its_host(fleet, postgres, hosts, way):
     a, b = hosts
     hold_back_pushes(b)
-    rename(b.client.mount("coder"), then=WAYS[way]).release()
-    b.seed("coder", {"new.md": "all of it is rewritten later, zebra\n"})
+    rename(b.client.mount("coder"), then=UNCHANGED[way]).release()
     rename(b.client.mount("coder"), "new.md", "newer.md").release()
     b.stop()
-    a.client.erase("coder", path="old.md")
+    erase_old(postgres, a)
     b.start()
     assert_gone(fleet)
 
 
-@pytest.mark.parametrize("mode", ["copy", "review"])
-@pytest.mark.parametrize("is_released", [False, True])
-def test_a_rename_by_another_hosts_task_is_followed(fleet, hosts, mode, is_released):
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_a_pushed_file_that_may_be_it_stays_and_is_told_of(fleet, postgres, hosts, is_offline):
     a, b = hosts
-    lease = rename(b.client.mount("coder", b.home(), mode=mode), then=WAYS["with an edit"])
+    rename(b.client.mount("coder"), then=(new := {"new.md": "a zebra, in other words\n"})).release()
+    b.client.sync()
+    assert erase_old(postgres, a, is_offline=is_offline) == (set() if is_offline else {"new.md"})
+    assert logged(a) == {"new.md"}
+    fleet.sync()
+    assert a.files("coder") == b.files("coder") == new | OTHER
+    a.client.erase("coder", path="new.md")
+    assert_gone(fleet)
+
+
+@pytest.mark.parametrize(
+    ("mode", "is_released"), [("link", True), ("copy", False), ("review", False), ("review", True)]
+)
+def test_an_unsent_file_that_may_be_it_stays_and_is_logged(
+    fleet, postgres, hosts, mode, is_released
+):
+    a, b = hosts
+    hold_back_pushes(b)
+    lease = rename(b.client.mount("coder", b.home(), mode=mode), then=EDITED)
     if is_released:
         lease.release()
-    b.client.changes("coder")
-    b.client.sync()
-    a.client.erase("coder", path="old.md")
+    b.stop()
+    erase_old(postgres, a)
+    b.start()
+    fleet.sync()
+    assert logged(b) == {"new.md"}
+    assert holding(b.root, "and a mane")
+    b.client.erase("coder", path="new.md", force=True)
     assert_gone(fleet)
-    if not is_released:
-        assert tree(Path(lease.path)) == OTHER
-        lease.release()
-        assert_gone(fleet)
+
+
+def test_other_files_that_passed_through_the_erased_name_stay(fleet, postgres, hosts):
+    a, b = hosts
+    hold_back_pushes(b)
+    drafts = {name: f"all about {name}\n" for name in ("recipes.md", "deploys.md")}
+    for name, text in drafts.items():
+        b.seed("coder", {"old.md": text})
+        rename(b.client.mount("coder"), new=name).release()
+    b.stop()
+    erase_old(postgres, a)
+    b.start()
+    assert_gone(fleet, drafts | OTHER)
+
+
+def test_another_hosts_file_with_the_new_name_stays(fleet, postgres, hosts):
+    a, b = hosts
+    (c := fleet.host()).client.sync("coder")
+    hold_back_pushes(c)
+    c.seed("coder", {"new.md": "tea\n"})
+    c.stop()
+    rename(b.client.mount("coder")).release()
+    b.client.sync()
+    erase_old(postgres, a)
+    c.start()
+    assert_gone(fleet, {"new.md": "tea\n"} | OTHER)
 
 
 @pytest.mark.parametrize("is_pushed", [False, True])
@@ -143,7 +191,7 @@ def test_a_copy_that_another_host_has_pushed_stays_and_is_named(fleet, hosts):
 
 def test_a_rename_of_which_only_the_new_name_was_pulled_is_named(fleet, hosts):
     a, b = hosts
-    lease = rename(b.client.mount("coder", b.home(), mode="copy"), then=WAYS["with an edit"])
+    lease = rename(b.client.mount("coder", b.home(), mode="copy"), then=EDITED)
     b.client.changes("coder")
     fleet.sync()
     lease.release()

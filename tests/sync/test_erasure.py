@@ -370,3 +370,25 @@ def test_a_file_that_dodges_the_search_for_another_hosts_erasure_keeps_it_due(fl
 
     assert holding(notes, "zebra") == []
     lease.release()
+
+
+@pytest.mark.parametrize("what", [{"path": "m.md"}, {"text": "tea"}])
+@pytest.mark.parametrize("how", ["erased", "erased, and the hub is down", "expired"])
+def test_a_store_that_is_made_anew_is_spared_earlier_erasures(fleet, postgres, what, how):
+    a = fleet.host(hub__retention="1d", hub__interval="0.1s")
+    a.seed("coder", {"m.md": "tea\n"})
+    a.client.sync()
+    a.client.erase("coder", **what)
+    if how == "expired":
+        a.stop()
+        fleet.sql("UPDATE memoryd.stores SET used = now() - interval '2 days'")
+        a = fleet.host(hub__retention="1d", hub__interval="0.1s")
+        eventually(lambda: a.log("hub.pruned"))
+    else:
+        a.client.erase("coder")
+    if "down" in how:
+        postgres.stop()
+    a.seed("coder", new := {"m.md": "new tea\n"})
+    postgres.start()
+    a.restart().client.sync()
+    assert a.files("coder") == new

@@ -6,7 +6,7 @@ same plan.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,6 +27,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.erase.plan import Selection
 
+_MOST_NAMED = 50
 _UNCUT = (
     "another host's erasure has a match here that can't be cut out. Erase that file with --path."
 )
@@ -72,7 +73,7 @@ class Eraser:
                 result = self._pending.run(request, partial(self._share_and_apply, request, family))
         result.not_reached.extend(self._context.hub.deliver(name))
         if selection.path:
-            late = self._planner.late_copies(family)
+            late = self._planner.late_copies(family, self._context.hub.unsure(name))
             result.not_reached.extend(each for each in late if each not in result.not_reached)
         return result
 
@@ -108,30 +109,19 @@ class Eraser:
 
     def erase_here(self, name: StoreName, selection: Selection, erasure: digest.Erasure) -> None:
         """Apply another host's erasure. No lease holds that back, and its error names no file."""
-        with self._space.reserve():
-            with self._planner.planned(name, selection, erasure) as family:
-                if not (heirs := family.heirs()):
-                    with _unnamed(family):
-                        self._apply(family)
-                    return
-            # These first, while the store still shows that they are that file.
-            for path, is_at_hub in heirs.items():
-                self._erase_heir(Erase(str(name), path=path, force=True), is_at_hub=is_at_hub)
-            with self._planner.planned(name, selection, erasure) as family, _unnamed(family):
+        with self._space.reserve(), self._planner.planned(name, selection, erasure) as family:
+            try:
                 self._apply(family)
+            except CannotErase:
+                raise CannotErase(_UNFINISHED if family.has_failed_step() else _UNCUT) from None
+            for plan in family.plans:
+                self.report_unsure(plan.store, plan.doubted)
 
-    def _erase_heir(self, request: Erase, *, is_at_hub: bool) -> None:
-        """A name that the hub has never had from us may be another file's on other hosts."""
-
-        def apply() -> Erased:
-            if is_at_hub:
-                return self._share_and_apply(request, family)
-            self._apply(family)
-            return family.reply(dry_run=False)
-
-        name, selection = StoreName.parse(request.store), Selection.of(request)
-        with self._planner.planned(name, selection) as family, _unnamed(family):
-            self._pending.run(request, apply)
+    def report_unsure(self, name: StoreName, paths: Collection[str]) -> None:
+        """Tell of files that may be an erased one, where there may be no reply to name them."""
+        if paths:
+            some = sorted(paths)[:_MOST_NAMED]
+            self._context.emit(Event.ERASURE_UNSURE, name, count=len(paths), paths=some)
 
     def contents(self, name: StoreName) -> Iterator[Content]:
         """What to search for the text behind another host's erasure, which has only its digest."""
@@ -165,15 +155,6 @@ class Eraser:
             else:
                 advice = "Erase that file with --path, and then the text again."
             raise CannotErase(f"{'; '.join(stuck[:5])}. Every other match is erased. {advice}")
-
-
-@contextmanager
-def _unnamed(family: Family) -> Iterator[None]:
-    """Around another host's erasure, whose failure is logged."""
-    try:
-        yield
-    except CannotErase:
-        raise CannotErase(_UNFINISHED if family.has_failed_step() else _UNCUT) from None
 
 
 @contextmanager

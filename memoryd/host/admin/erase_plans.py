@@ -51,10 +51,6 @@ class Family:
     def has_failed_step(self) -> bool:
         return any(plan.has_failed_step for plan in self.plans)
 
-    def heirs(self) -> dict[str, bool]:
-        own = (plan for plan in self.plans if plan.store == self.name)
-        return {path: is_at_hub for plan in own for path, is_at_hub in plan.heirs.items()}
-
     def former(self) -> set[tuple[str, str]]:
         """The erased file's earlier names, for hosts that haven't heard of its present one."""
         return {
@@ -121,14 +117,16 @@ class Planner:
         with self._stores.lock(name) as locked:
             return list(self._plans(locked, selection, None, showing))
 
-    def late_copies(self, family: Family) -> list[str]:
+    def late_copies(self, family: Family, unsure: list[str]) -> list[str]:
         """What may be the erased file, among those that a pull has brought since its plan."""
         with self._stores.lock(family.name) as locked, suppress(*FAULTS):
             for done in family.plans:
                 if (store := locked.find()) and done.store == store.name and done.same.live:
                     plan = replace(done, not_reached=[])
+                    for path in (each for each in unsure if not plan.takes(each)):
+                        plan.doubt(f"{store.files_path}/{path}", path)
                     LiveFiles(self._snapshots.editors.of(store)).name_new_copies(plan)
-                    return plan.not_reached
+                    return list(dict.fromkeys(plan.not_reached))
         return []
 
     def contents(self, name: StoreName) -> Iterator[Content]:

@@ -43,6 +43,9 @@ class HubPort(Protocol):
     def deliver_all(self) -> list[str]:
         """The same for every store's."""
 
+    def unsure(self, name: StoreName) -> list[str]:
+        """After `deliver`: other hosts' new files that may be an erased one, renamed."""
+
     def names(self) -> list[StoreName]:
         """Of every store that any host has told the hub of. Raises HubUnavailable."""
 
@@ -81,6 +84,9 @@ class NoHub:
         return []
 
     def deliver_all(self) -> list[str]:
+        return []
+
+    def unsure(self, name: StoreName) -> list[str]:
         return []
 
     def names(self) -> list[StoreName]:

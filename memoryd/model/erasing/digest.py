@@ -32,15 +32,6 @@ class Mark:
 
 
 @dataclass(frozen=True)
-class Sketch:
-    """An erased file, by the digests of its name, of its content and of each line."""
-
-    name: str
-    digest: str
-    lines: list[str]
-
-
-@dataclass(frozen=True)
 class Erasure:
     """An erasure without its text or path. Its fields are stored, here and at the hub."""
 
@@ -55,8 +46,8 @@ class Erasure:
     """One, of the canonical form. Empty if a host on release 0.1 made the erasure."""
     former: list[str] = field(default_factory=list)
     """Of what a path's file has held under earlier names, and of those names that are now free."""
-    sketches: list[Sketch] = field(default_factory=list)
-    """Of a path's files, only while it waits for the hub."""
+    had: dict[str, str] = field(default_factory=dict)
+    """Of each file's name and content as they came from the hub. Only until the hub has it."""
 
     @classmethod
     def of(cls, request: Erase) -> Self:

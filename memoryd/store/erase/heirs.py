@@ -1,11 +1,11 @@
-"""Following an erased file forward, through renames that its eraser can't have seen.
+"""Looking for an erased file under later names.
 
-Those are a task's, in its copy or its held change, and for another host's erasure this host's own
-unsent ones. A reply names the new file. Another host's erasure has no reply, so it takes that file.
+Nothing records a rename, and a wrong guess here would destroy another file for good. So a file that
+may be the erased one stays, and is named. Only another host's erasure, which has no reply, takes
+one: if its name is unknown to the hub, and it holds exactly what the hub had at the erased path.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -15,13 +15,13 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.groups import in_git
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
-from memoryd.store.changes.files import Step
+from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import places
 from memoryd.store.merge import successors
 from memoryd.store.merge.bases import HUB, Bases, small_text
-from memoryd.store.merge.successors import File, Files
+from memoryd.store.merge.successors import File, NewNames
 from memoryd.store.store import Store
 
 Side = Mapping[str, files.File | None]
@@ -41,16 +41,23 @@ class Heirs(Location):
         if plan.selection.path is None or self.store.trashed:
             return
         with self.store.database() as db:
+            later = _likest(db, plan)
             if plan.foreign:
-                plan.heirs |= dict.fromkeys(_unsent(db, plan) & plan.same.live, False)
-            else:
-                for path in _likest(db, plan):
-                    plan.doubt(f"{self.store.files_path}/{path}", path)
+                later += unsent(db, plan).unsure
+            for path in (each for each in later if each in plan.same.live and not plan.takes(each)):
+                plan.doubt(f"{self.store.files_path}/{path}", path)
             for row in table.held(db):
-                held, bases = files.held(db, row.seq), Bases(db, row.id)
-                erased = {p: file for p, file in _erased(bases, plan).items() if p in held}
-                for path, file in _in_change(db, erased, held, bases.all()):
-                    _note(self.store, db, plan, f"a held or rejected {path}", path, file)
+                for path in _in_held(db, plan, row):
+                    plan.doubt(f"a held or rejected {path}", path)
+
+
+def unsent(db: Database, plan: Plan) -> NewNames:
+    """What this host has made since the erased file left its path here, unknown to the hub."""
+    at_hub = Bases(db, HUB)
+    if not (erased := {path: file.digest for path, file in _erased(at_hub, plan).items()}):
+        return NewNames()
+    now = {path: file.digest for path, file in _stored(db, authors.tracked(db)).items()}
+    return successors.since_leaving(erased, now, at_hub.all())
 
 
 def find_in_copy(store: Store, plan: Plan, copy: str, home: fs.Folder, found: places.Found) -> None:
@@ -65,17 +72,21 @@ def find_in_copy(store: Store, plan: Plan, copy: str, home: fs.Folder, found: pl
             with suppress(OSError):  # The copy's own plan says what can't be read.
                 now[path] = _on_disk(home, found.files[path].path)
         for path in successors.of_erased(erased, now, known).values():
-            _note(store, db, plan, home.join(found.files[path].path), path, now[path])
+            if not plan.takes(path):
+                plan.doubt(home.join(found.files[path].path), path)
 
 
-def _note(store: Store, db: Database, plan: Plan, shown: str, path: str, file: File) -> None:
-    if plan.takes(path):
-        return
-    plan.doubt(shown, path)
-    with store.files() as live:
-        # Someone else may have given that name to another file.
-        if not live.is_file(path) or successors.are_alike(file, _on_disk(live, path)):
-            plan.heirs[path] = Bases(db, HUB).get(path) is not None
+def _in_held(db: Database, plan: Plan, change: ChangeRow) -> list[str]:
+    held, bases = files.held(db, change.seq), Bases(db, change.id)
+    if not (erased := {path: file for path, file in _erased(bases, plan).items() if path in held}):
+        return []
+    live = authors.tracked(db)
+    now, known = _stored(db, live | held), {*bases.all(), *(live.keys() - held.keys())}
+    return [
+        new
+        for old, new in successors.of_erased(erased, now, known).items()
+        if not plan.takes(new) and now[new].digest != erased[old].digest  # An equal one goes.
+    ]
 
 
 def _erased(bases: Bases, plan: Plan) -> dict[str, File]:
@@ -99,39 +110,6 @@ def _likest(db: Database, plan: Plan) -> list[str]:
         if erased[old].digest != others[new].digest
         and successors.are_alike(erased[old], others[new])
     ]
-
-
-def _unsent(db: Database, plan: Plan) -> set[str]:
-    """Where changes have taken the files that the hub has at the erased path, unknown to it."""
-    at_hub = Bases(db, HUB).all().keys()
-    erased = {path for path in at_hub if plan.takes(path) and not in_git(path)}
-    heirs: set[str] = set()
-    by_change: dict[int, list[Step]] = defaultdict(list)
-    for step in (steps := files.steps(db)):
-        by_change[step.change].append(step)
-    for step in steps:
-        if step.before and step.path in erased | heirs and step.change in by_change:
-            own = by_change.pop(step.change)
-            before = {each.path: each.before for each in reversed(own)}
-            after = {each.path: each.after for each in own}
-            followed = _stored(
-                db, {path: before[path] for path in before.keys() & (erased | heirs)}
-            )
-            had = [path for path, file in before.items() if file]
-            heirs -= {path for path, file in after.items() if file is None}
-            heirs |= {path for path, _ in _in_change(db, followed, after, had)} - at_hub
-    return {path for path in heirs if not plan.takes(path)}
-
-
-def _in_change(
-    db: Database, erased: Files, after: Side, had: Collection[str]
-) -> Iterator[tuple[str, File]]:
-    """The new names among the files that a change left, each with its file."""
-    if erased and any(file and path not in had for path, file in after.items()):
-        others = {path: file for path, file in authors.tracked(db).items() if path not in after}
-        now = _stored(db, {**others, **after})
-        for path in successors.of_erased(erased, now, {*others, *had}).values():
-            yield path, now[path]
 
 
 def _stored(db: Database, side: Side) -> dict[str, File]:

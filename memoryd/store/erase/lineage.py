@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import starmap
 
 from memoryd import fs
 from memoryd.model.erasing.content import Content
@@ -21,6 +22,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
+from memoryd.store.erase.heirs import unsent
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
 from memoryd.store.history import versions
@@ -166,8 +168,12 @@ class _Search:
                 self._possible.add((old, self._file(lost[old]).digest))
 
     def _take_foreign(self, erasure: Erasure) -> None:
-        """This host may not have heard of the rename, and then the file is live by its old name."""
-        marks = set(erasure.former)
+        """This host may not have heard of the rename, and then the file is live by its old name.
+
+        Or it has itself renamed the file, and the erasing host hasn't heard of that.
+        """
+        renamed = unsent(self._db, self._plan).same
+        marks = {*erasure.former, *starmap(erasure.former_mark, renamed.items())}
         if not marks:
             return
         for life in self._lives:

@@ -163,8 +163,8 @@ class Plan:
     """Known once the whole family is planned."""
     foreign: digest.Erasure | None = None
     """The other host's erasure that it applies, if it does."""
-    heirs: dict[str, bool] = field(default_factory=dict)
-    """New names of the erased file, each with whether the hub has it. See `heirs`."""
+    doubted: set[str] = field(default_factory=set)
+    """The paths that stay, and may be the erased file's."""
     warn_writers: Callable[[str | None], None] = lambda lease: None
     """Told before a file goes that may be open for writing: in a lease's home, or in the store."""
     showing: Showing = Showing()
@@ -213,6 +213,7 @@ class Plan:
 
     def doubt(self, shown: str, path: str) -> None:
         """Have the reply name something that stays, and that is at `path` in this store."""
+        self.doubted.add(path)
         command = f"memoryd erase {quoted(str(self.store))} --path {quoted(path)}"
         self.not_reached.append(
             f"{shown}, which may be the same file and needs its own --path: `{command}`"

@@ -46,6 +46,15 @@ class Successors:
     possible: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
+class NewNames:
+    """Where erased files may have gone."""
+
+    same: dict[str, str] = field(default_factory=dict)
+    """Those that hold just what an erased one did, with its digest. Nothing else goes with them."""
+    unsure: list[str] = field(default_factory=list)
+
+
 class _TooMuchWork(Exception):
     pass
 
@@ -88,6 +97,19 @@ def find(lost: Files, new: Files, staying: Files) -> Successors:
         _by_likeness(lost, new, staying, found)
     _by_folder(lost, new, staying, found)
     return found
+
+
+def since_leaving(
+    erased: Mapping[str, str], now: Mapping[str, str], known: Collection[str]
+) -> NewNames:
+    """By digests alone: the new files of a side on which erased ones have left their names."""
+    left = {digest for path, digest in erased.items() if now.get(path) != digest}
+    new = sorted(path for path in now.keys() - erased.keys() - set(known) if not in_git(path))
+    counts = Counter(now.values())
+    same = {path: now[path] for path in new if now[path] in left and counts[now[path]] == 1}
+    if left <= set(same.values()):
+        return NewNames(same)
+    return NewNames(same, [path for path in new if path not in same])
 
 
 def of_erased(erased: Files, now: Files, known: Collection[str]) -> dict[str, str]:
