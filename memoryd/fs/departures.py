@@ -3,10 +3,12 @@
 A file that keeps its name through a listing is in it. So a listing can miss only one that is
 renamed, or linked and removed, and inotify reports both. A file that was made since the watch began
 hides nothing by leaving, which is how a save by rename or a database's journal is told from a move.
+A new name for an older file counts as a move, since a save may take the old name with no event.
 """
 
 import os
 import posixpath
+import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
@@ -25,8 +27,11 @@ class Departures:
         self._top = top
         self._roots = roots
         self._fd = inotify.start()
+        self._since = time.time_ns()
         self._folders: dict[int, str] = {}
         self._made: set[tuple[int, str]] = set()
+        self._named: set[str] = set()
+        """The paths that files were given since `begin`."""
         self._arrived: set[str] = set()
         """The folders that have come, and are yet to be watched."""
         self.is_quiet = False
@@ -48,6 +53,7 @@ class Departures:
             if not self._arrived:
                 break
         self.is_quiet, self.passing, self.moved = not self._arrived, set(), set(self._arrived)
+        self._named = set()
 
     def end(self) -> None:
         # A rename shows before its events are sent, but a listing of its folder waits for them.
@@ -55,6 +61,14 @@ class Departures:
             with suppress(*_OUT_OF_REACH), self._top.child(path) as folder:
                 folder.names()
         self._take_events()
+        if any(map(self._is_older, self._named)):
+            self.is_quiet = False
+            self._made.clear()
+
+    def _is_older(self, path: str) -> bool:
+        with suppress(*_OUT_OF_REACH):
+            return self._top.birth_ns(path) < self._since
+        return False
 
     def _watch_trees(self, tops: Iterable[str]) -> None:
         for top in tops:
@@ -90,10 +104,10 @@ class Departures:
     def _note_file(self, place: tuple[int, str], mask: int, path: str) -> None:
         was_made = place in self._made
         self._made.discard(place)
-        if mask & inotify.CREATED:
-            self._made.add(place)
-        elif mask & inotify.MOVED_TO:
-            return
+        if mask & (inotify.CREATED | inotify.MOVED_TO):
+            self._named.add(path)
+            if mask & inotify.CREATED:
+                self._made.add(place)
         elif was_made:
             self.passing.add(path)
         else:

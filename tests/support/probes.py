@@ -140,15 +140,25 @@ class Probes:
 
     def dodge(self, one, other, name, how="rename"):
         """Play a task that moves a file to the other folder whenever its own is to be listed."""
-        self.is_playing = True
+        self.is_playing, moves = True, itertools.count()
+
+        def move(source, target):
+            nonlocal name
+            if how == "link, and save over it":
+                old, name = name, f"moved-{next(moves)}"
+                os.link(f"{source}/{old}", f"{target}/{name}")
+                Path(source, "saved").write_text("new")
+                os.rename(f"{source}/saved", f"{source}/{old}")
+            else:
+                getattr(os, how)(f"{source}/{name}", f"{target}/{name}")
+                Path(source, name).unlink(missing_ok=True)
 
         def around(real):
             listed = os.fstat(real.args[0].fd)
             for source, target in (one, other), (other, one):
-                with suppress(FileNotFoundError):
-                    if self.is_playing and os.path.samestat(listed, os.stat(source)):
-                        getattr(os, how)(f"{source}/{name}", f"{target}/{name}")
-                        os.unlink(f"{source}/{name}")
+                is_here = self.is_playing and os.path.exists(f"{source}/{name}")
+                if is_here and os.path.samestat(listed, os.stat(source)):
+                    move(source, target)
             return real()
 
         wrap(*resolve("list a folder"), around)

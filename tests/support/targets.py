@@ -19,7 +19,7 @@ TARGETS = {
     "empty one from the trash": "memoryd.host.admin.trash:Trash._destroy_one",
     "answer a mount": "memoryd.host.mounts.begin:Mounter._reply",
     "remove merged files": "memoryd.host.mounts.modes.by_copy:remove_files_at_rest",
-    "remove a copy's folders": "memoryd.host.mounts.copies.lifecycle:Copies.remove_folders",
+    "remove a copy's folders": "memoryd.host.mounts.copies.lifecycle:Copies.remove_the_rest",
     "move a tree": "memoryd.fs.tree:move_tree",
     "ignore a name": "memoryd.model.runtimes:Runtime.ignores",
     "notice writes": "memoryd.host.mounts.watched:Writes.refresh",

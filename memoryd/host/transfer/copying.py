@@ -1,6 +1,7 @@
 """Copying a whole folder that someone may be changing, without missing a file that moves."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from memoryd import fs
 from memoryd.model.errors import StoreBusy
@@ -19,8 +20,11 @@ def copy_folder(
     is_recursive: bool = True,
 ) -> list[str]:
     """Returns warnings. Raises StoreBusy rather than leave out a file that keeps moving."""
-    roots = [""] if is_recursive else []
-    scans = Scans(lambda: Scan(list(listing())), source, roots, follows_writes=False)
+
+    def scan_once() -> Scan:
+        return Scan([e for e in listing() if not (in_git(e.path) and e.path.endswith(".lock"))])
+
+    scans = Scans(scan_once, source, [""] if is_recursive else [], follows_writes=False)
     unsteady: set[str] = set()
     gone: list[fs.Entry] = []
     with staged.child(to, create=True) as target:
@@ -34,15 +38,35 @@ def copy_folder(
             gone = [e for e in gone if not _is_log(target, e.path)]
             for entry in gone:
                 scans.miss(entry)
+        _require_whole(scans, source)
+        for entry in scan.entries:
+            if entry.is_folder and f"/{entry.path}".endswith("/.git/objects"):
+                with source.child(entry.path) as objects, target.child(entry.path) as copy:
+                    _add_later_objects(objects, copy)
+    passed = [entry.path for entry in gone if not in_git(entry.path)]
+    return [
+        *(f"{source.join(path)} came and went meanwhile, and is left out." for path in passed),
+        *(f"{source.join(p)} kept changing, and may be half-written." for p in sorted(unsteady)),
+    ]
+
+
+def _require_whole(scans: Scans, source: fs.Folder) -> None:
     if not scans.is_whole:
         raise StoreBusy(
             f"files keep being moved or removed in {source.path}, so one could be left out. "
             "Try again when that has stopped."
         )
-    return [
-        *(f"{source.join(e.path)} came and went meanwhile, and is left out." for e in gone),
-        *(f"{source.join(p)} kept changing, and may be half-written." for p in sorted(unsteady)),
-    ]
+
+
+def _add_later_objects(objects: fs.Folder, copy: fs.Folder) -> None:
+    """A ref that was copied after the listing may name a newer commit. Git wrote that first."""
+    scans = Scans(partial(Scan.of, objects), objects, [""], follows_writes=False)
+    for _, new in scans:
+        missing = [e for e in new if (e.is_file or e.is_folder) and not copy.stat(e.path)]
+        copied = read.copy(objects, missing, copy).copied
+        for entry in (each for each in missing if each.is_file and each.path not in copied):
+            scans.miss(entry)
+    _require_whole(scans, objects)
 
 
 def _make_room(target: fs.Folder, scan: Scan, new: list[fs.Entry]) -> list[fs.Entry]:

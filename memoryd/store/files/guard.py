@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
 from memoryd import fs
+from memoryd.store.files.read import Seen, stamp_at
 
 TRIES = 10
 
@@ -30,6 +31,11 @@ def guarding(files: fs.Folder, path: str, *, is_strict: bool) -> Iterator[Guard]
         found = files.stat(path)
         check = _is_unchanged if is_strict else _has_only_grown
         yield partial(check, fs.Entry(path, found), files) if found else lambda: False
+
+
+def as_seen(files: fs.Folder, path: str, seen: Seen) -> Guard:
+    """For a swap that is given up if a task has touched the file at all."""
+    return lambda: stamp_at(files, path) == seen.stamp
 
 
 def _is_unchanged(entry: fs.Entry, files: fs.Folder) -> bool:

@@ -99,13 +99,20 @@ def replace_once(
         _confirm(db, folder, files, row)
 
 
-def remove(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen) -> None:
-    """Remove the file of which that was read. Call `edit.sync_parents` afterwards."""
+def remove(
+    editor: edit.Editor, files: fs.Folder, path: str, seen: Seen, guard: Guard | None = None
+) -> None:
+    """Remove the file of which that was read. Call `edit.sync_parents` afterwards.
+
+    Raises fs.Changed if the guard says no.
+    """
     with own_writes.noting(editor, path, seen, None):
-        _remove(editor, files, path, seen)
+        _remove(editor, files, path, seen, guard)
 
 
-def _remove(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen) -> None:
+def _remove(
+    editor: edit.Editor, files: fs.Folder, path: str, seen: Seen, guard: Guard | None
+) -> None:
     if not _may_be_written(editor, files, path, seen):
         files.unlink(path)
         return
@@ -113,6 +120,9 @@ def _remove(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen) -> Non
     with editor.store.database() as db, displaced.open_folder(editor.store) as folder:
         displaced.add(db, row)
         if files.is_file(path):
+            if guard and not guard():
+                displaced.forget(db, row.name)
+                raise fs.Changed(files.join(path))
             with suppress(FileNotFoundError):
                 files.move(path, folder, row.name)
         _confirm(db, folder, files, row)

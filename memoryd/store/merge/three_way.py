@@ -7,6 +7,7 @@ the store never disagree about what has been merged, even if the source is gone.
 
 import os
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from memoryd import fs
@@ -15,6 +16,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, without_lines
 from memoryd.store.database import Database
 from memoryd.store.files import edit, pending_writes, places, read, swap
+from memoryd.store.files.guard import as_seen
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts, whole
@@ -164,8 +166,7 @@ class Merge:
 
     def _remove(self, path: str) -> None:
         seen = read.see(self._files, path)
-        if seen and seen.digest == self._known[path].digest:
-            swap.remove(self._editor, self._files, path, seen)
+        if seen and seen.digest == self._known[path].digest and self._try_to_remove(path, seen):
             folder = os.path.dirname(path)
             while "/" in folder and self._remove_if_empty(folder):
                 folder = os.path.dirname(folder)
@@ -174,6 +175,12 @@ class Merge:
         elif seen:
             doubt = self._renames.doubt(path)
             self._warn(path, f"isn't deleted, since it was edited there meanwhile{doubt}")
+
+    def _try_to_remove(self, path: str, seen: read.Seen) -> bool:
+        with suppress(fs.Changed):
+            swap.remove(self._editor, self._files, path, seen, as_seen(self._files, path, seen))
+            return True
+        return False
 
     def _remove_if_empty(self, folder: str) -> bool:
         try:
@@ -211,7 +218,8 @@ class Merge:
             base = self._bases.text(past) if old else b"" if self._options.related else None
             after, reason = formats.merge(self._editor.runtime, path, base, ours, theirs)
         elif not seen or seen.digest in (old and old.digest, new.digest):
-            swap.replace(self._editor, files, path, seen, staged, source)
+            guard = as_seen(files, path, seen) if seen else None
+            swap.replace(self._editor, files, path, seen, staged, source, guard)
             edit.sync_parents(files, [path])
             (self.result.merged if seen else self.result.added).append(path)
         elif not (old and past != source and old.digest == new.digest):

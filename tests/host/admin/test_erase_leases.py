@@ -273,3 +273,16 @@ def test_a_kill_during_a_stale_saves_merge_leaves_nothing_erased(
     daemon.await_pause()
     daemon.kill()
     assert holding(daemon.state, "zebra") == list(daemon.state.rglob("*zebra*")) == []
+
+
+@pytest.mark.parametrize("kind", ["link", "unreadable folder"])
+def test_no_warning_keeps_an_erased_text_that_a_task_puts_in_a_name(daemon, home, kind):
+    daemon.seed("coder", {"a.md": "zebra\n"})
+    lease = daemon.client.mount("coder", home, mode="copy")
+    daemon.client.erase("coder", text="zebra", force=True)
+    if kind == "link":
+        (home / "memories/zebra.md").symlink_to("a.md")
+    else:
+        (home / "memories/zebra").mkdir(mode=0)
+    assert "memories/(erased)" in " ".join(lease.release().warnings)
+    assert holding(daemon.state, "zebra") == []

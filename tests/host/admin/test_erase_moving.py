@@ -66,7 +66,7 @@ def lease_with_two_folders(daemon, home, mode):
 
 
 @pytest.mark.parametrize("mode", ["link", "copy"])
-@pytest.mark.parametrize("how", ["rename", "link"])
+@pytest.mark.parametrize("how", ["rename", "link", "link, and save over it"])
 @pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "a/z.md"}])
 def test_a_file_that_is_never_in_the_folder_being_listed_fails_it(daemon, home, mode, how, what):
     lease_with_two_folders(daemon, home, mode)(how)

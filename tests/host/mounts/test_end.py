@@ -189,3 +189,13 @@ def test_a_file_that_a_child_makes_after_the_last_look_is_kept(unwatched, home):
     assert not release.result().unsaved
     assert unwatched.files("coder") == {"d/a.md": "one", "d/late.md": "late"}
     assert not notes.exists()
+
+
+def test_a_folder_that_a_child_takes_away_and_brings_back_too_late_stays(unwatched, home):
+    lease = unwatched.client.mount("coder", home, mode="copy")
+    tree(notes := home / "memories", {"a.md": "one"})
+    unwatched.probe("play", "remove merged files", [("rename", str(notes), f"{home}/aside")])
+    with unwatched.paused("remove a copy's folders", lease.release, after=True):
+        tree(home / "aside", {"late.md": "late"})
+        (home / "aside").rename(notes)
+    assert tree(notes)["late.md"] == "late"

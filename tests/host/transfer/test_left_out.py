@@ -3,6 +3,7 @@
 import gzip
 import json
 import shutil
+import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -231,3 +232,26 @@ def test_a_file_that_moves_during_every_try_at_a_copy_fails_it(daemon):
     daemon.probe("play", "copy files in use", [step])
     with pytest.raises(StoreBusy, match="keep being moved"):
         daemon.client.fork("coder", "new")
+
+
+def test_a_commit_between_the_listing_and_the_copy_leaves_a_sound_repository(daemon):
+    def git(folder, *arguments):
+        who = "-c", "user.name=t", "-c", "user.email=t@example.com"
+        return subprocess.run(["git", *who, *arguments], cwd=folder, check=True)
+
+    daemon.seed("coder", {"a.md": "one"})
+    git(files := daemon.folder("coder") / "files", "init", "-q")
+    git(files, "commit", "-q", "--allow-empty", "-m", "first")
+    (files / ".git/index.lock").touch()
+    for nth in 1, 2:
+        daemon.probe("pause", "copy files in use", False, nth)
+    with ThreadPoolExecutor() as pool:
+        fork = pool.submit(daemon.client.fork, "coder", "new")
+        for _ in range(2):  # In the pass that ctimes judge, and in the one that is watched.
+            daemon.await_pause()
+            (files / ".git/index.lock").unlink(missing_ok=True)
+            git(files, "commit", "-q", "--allow-empty", "-m", "next")
+            daemon.probe("resume")
+    assert fork.result().warnings == []
+    git(daemon.folder("new") / "files", "fsck")
+    git(daemon.folder("new") / "files", "add", "a.md")

@@ -157,3 +157,22 @@ def test_an_overwritten_database_never_has_its_successors_log(daemon, home):
     assert list(restored_before_last(daemon)) == ["log"]
     with closing(database(daemon.folder("coder") / "files/log")) as db:
         assert db.execute("SELECT text FROM notes").fetchall() == [("one",), ("copy",)]
+
+
+def test_a_file_that_is_saved_just_before_its_removal_stays_whole(daemon):
+    lease, log = linked(daemon, {"log": "one\n"})
+    with daemon.paused("make ready to swap a file", copied(daemon, None).release) as released:
+        save(log, "one\nown\n", is_atomic=True)
+    assert "edited there meanwhile" in released.result().warnings[0]
+    lease.release()
+    assert daemon.files("coder") == {"log": "one\nown\n"}
+    assert_tidy(daemon)
+
+
+def test_a_binary_file_that_is_saved_just_before_a_merge_stays(daemon):
+    lease, log = linked(daemon, {"log": "\0one"})
+    with daemon.paused("make ready to swap a file", copied(daemon, "copy").release) as released:
+        save(log, "\0own", is_atomic=True)
+    assert [each.path for each in released.result().migration.conflicts] == ["log"]
+    lease.release()
+    assert daemon.files("coder") == {"log": "\0own"}

@@ -8,6 +8,7 @@ Files are filtered on their way into staging, so that a kill leaves nothing eras
 """
 
 import os
+import posixpath
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -54,6 +55,13 @@ class ErasureFilter:
             for selection in self.selections(copy, erasure, Content.of(b"", path))
         )
 
+    def shown(self, copy: Copy, path: str) -> str:
+        """A path for a message: as much of its start as has no erased text."""
+        start = path
+        while start and self.is_in_name(copy, start):
+            start = posixpath.dirname(start)
+        return path if start == path else posixpath.join(start, "(erased)")
+
     def selections(self, copy: Copy, erasure: Erasure, content: Content) -> list[Selection]:
         if known := self._known.get(copy.id, {}).get(erasure.id):
             return [known]
@@ -92,6 +100,9 @@ class Sieve:
 
     def _left_of(self, content: Content) -> Content | None:
         copy = self._copy
+        if self._filter.is_in_name(copy, content.path):
+            self.held[content.path] = f"has a file with an erased text in its name. {_TAKE_OUT}"
+            return None
         if sizes := copy.paddings.get(content.path):
             content = _without_padding(content, sizes)
         for erasure in copy.erasures:
@@ -118,9 +129,6 @@ class Sieve:
 
     def _without_text(self, selection: Selection, content: Content) -> Content | None:
         path, runtime = content.path, self._copy.lease.runtime
-        if selection.is_in_name(path):
-            self.held[path] = f"has a file with an erased text in its name. {_TAKE_OUT}"
-            return None
         if not (selection.text and selection.text.is_in(content)):
             return content
         if cut := selection.cut(path, _start(content, MOST_CUT + 1), runtime):

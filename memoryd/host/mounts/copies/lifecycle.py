@@ -140,21 +140,17 @@ class Copies:
                 fs.remove_tree(home, path)
         fs.remove_tree(home, homes.hidden(copy.id))
 
-    def remove_folders(self, copy: Copy, home: fs.Folder) -> bool:
-        """Remove them with all that is no memory. False if one has a file that may be some.
+    def remove_the_rest(self, copy: Copy, home: fs.Folder) -> bool:
+        """Remove its folders, and all that is no memory. False if a file that may be some is left.
 
         A listing can miss a file that moves, so only removing its folder proves that it is empty.
         """
-        folders = [
-            e for e in self.own_places(copy, home) if not e.is_file and homes.is_real(home, e)
-        ]
-        for place in folders:
-            with home.child(place.home) as top:
-                entries = list(fs.walk(top, prefix=f"{place.home}/"))
-            for entry in reversed(entries):
+        own = self.own_places(copy, home)
+        for place in own:
+            for entry in reversed(_entries_at(home, place)):
                 if not places.is_kept(home, copy.lease.runtime, place, entry):
                     fs.remove_entry(home, entry.path, is_folder=entry.is_folder)
-        return all(home.rmdir(place.home) for place in folders)
+        return not any(homes.content(home, place) for place in own)
 
     def own_places(self, copy: Copy, home: fs.Folder) -> list[Place]:
         """Those at which it still is. A database's log may be all that is left of one."""
@@ -168,12 +164,17 @@ class Copies:
 
     def remove(self, locked: LockedStore, copy: Copy, home: fs.Folder, outcome: Outcome) -> None:
         """Take a copy that has nothing to merge out of its home, and forget it."""
-        lease = copy.lease
         if copy.state is State.MAKING and (store := locked.find()):
             # Its record in the store is written first, and knows what may have been moved in.
             for recorded in self._table.recorded(store, copy.id):
                 copy = replace(copy, identities=recorded.identities)
         self.empty(copy, home)
+        self.leave(locked, copy, home, outcome)
+
+    def leave(self, locked: LockedStore, copy: Copy, home: fs.Folder, outcome: Outcome) -> None:
+        """Once its files have gone: put the home back as it was, and forget the copy."""
+        lease = copy.lease
+        fs.remove_tree(home, homes.hidden(copy.id))
         if home.is_folder(homes.own_files(lease.id)):
             self.save(locked, replace(copy, state=State.CLEARED))
             _give_back(lease, home, outcome)
@@ -216,6 +217,16 @@ def remove_files_at_rest(home: fs.Folder, seen: places.Found) -> None:
                 index = [index_of(group)] if read.is_database(home, group) else []
                 for path in *index, *paths:
                     fs.remove_entry(home, path)
+
+
+def _entries_at(home: fs.Folder, place: Place) -> list[fs.Entry]:
+    """Parents first."""
+    paths = homes.content(home, place)
+    entries = [fs.Entry(path, found) for path in paths if (found := home.stat(path))]
+    for path in [entry.path for entry in entries if entry.is_folder]:
+        with home.child(path) as folder:
+            entries += fs.walk(folder, prefix=f"{path}/")
+    return entries
 
 
 def _is_wanted(lease: Lease, path: str) -> bool:

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from memoryd import fs
 from memoryd.host.mounts import provenance
@@ -75,11 +76,11 @@ class CopyMerger:
         `only` are the files of the home that were written, if that is known.
         """
         lease = copy.lease
-        found = places.Found()
+        found, shown = places.Found(), partial(self._filter.shown, copy)
         if home:
             found = _narrowly(locked, copy, home, only) or places.scan(home, lease.runtime)
         if home and ending:
-            _report_places(copy, home, found, outcome)
+            _report_places(copy, home, found, outcome, shown)
         if not (found.files or locked.find()):
             return found
         store = locked.find() or locked.create()
@@ -125,7 +126,7 @@ class CopyMerger:
                 "ends well."
             )
         if ending:
-            _report_unreadable(lease, found, outcome)
+            _report_unreadable(lease, found, outcome, shown)
         for path, why in held.items():
             found.unreadable[path] = why  # So that it stays in the home.
             if ending:
@@ -269,11 +270,13 @@ def _narrow(bases: Bases, runtime: Runtime, path: str, now: bytes | None) -> Non
         bases.remove([path])
 
 
-def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome) -> None:
+def _report_places(
+    copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome, shown: Callable[[str], str]
+) -> None:
     """Say where the task may have written, other than in the copy's regular files."""
     own = {place.home for place in copy.lease.places}
     for entry in found.special:
-        path, why = home.join(entry.path), f"is a {entry.kind}, and isn't kept."
+        path, why = home.join(shown(entry.path)), f"is a {entry.kind}, and isn't kept."
         if entry.path in own:
             outcome.leave(path, why)
         else:
@@ -289,10 +292,12 @@ def _report_places(copy: Copy, home: fs.Folder, found: places.Found, outcome: Ou
                 )
 
 
-def _report_unreadable(lease: Lease, found: places.Found, outcome: Outcome) -> None:
+def _report_unreadable(
+    lease: Lease, found: places.Found, outcome: Outcome, shown: Callable[[str], str]
+) -> None:
     for path, cause in found.unreadable.items():
         why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
-        outcome.leave(f"{lease.home}/{_in_home(lease, found, path)}", why)
+        outcome.leave(f"{lease.home}/{shown(_in_home(lease, found, path))}", why)
 
 
 def _deleted(copy: Copy, home: fs.Folder, found: places.Found, missing: set[str]) -> list[str]:

@@ -126,9 +126,12 @@ class CopyMode:
         if visit.home is None:
             self._copies.forget(visit.locked, copy)
             return True
-        if visit.merged and not self._remove_merged(visit, copy, visit.home, visit.merged):
+        if visit.merged is None:
+            self._copies.remove(visit.locked, copy, visit.home, visit.outcome)
+        elif self._remove_merged(visit, copy, visit.home, visit.merged):
+            self._copies.leave(visit.locked, copy, visit.home, visit.outcome)
+        else:
             return False
-        self._copies.remove(visit.locked, copy, visit.home, visit.outcome)
         return True
 
     def _remove_merged(self, visit: Visit, copy: Copy, home: fs.Folder, merged: Found) -> bool:
@@ -140,7 +143,7 @@ class CopyMode:
                 copy = self._copies.save(visit.locked, replace(copy, state=State.CLEARING))
             remove_files_at_rest(home, merged)
             left = places.scan(home, copy.lease.runtime)
-            if not (left.files or left.unreadable) and self._copies.remove_folders(copy, home):
+            if not (left.files or left.unreadable) and self._copies.remove_the_rest(copy, home):
                 return True
             time.sleep(0.01 * attempt)
             merged = self._merger.merge(visit.locked, copy, home, Ending.FAILED, visit.outcome)
