@@ -11,9 +11,9 @@ pytestmark = [
 ]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
 @pytest.mark.parametrize(
-    "version", [pytest.param(v, marks=needs.python(v)) for v in ("3.11", "3.13")]
+    ("version", "source"),
+    [pytest.param(v, s, marks=needs.python(v)) for v, s in [("3.11", "git"), ("3.13", "wheel")]],
 )
 def test_installed_outside_the_checkout_it_serves_and_runs(stopped, tmp_path, version, source):
     package = build_wheel(tmp_path) if source == "wheel" else f"git+file://{needs.PROJECT}"

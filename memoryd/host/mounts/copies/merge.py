@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +11,10 @@ from memoryd import fs
 from memoryd.host.mounts import provenance
 from memoryd.host.mounts.copies import passing
 from memoryd.host.mounts.copies.erased import ErasureFilter, Sieve
-from memoryd.host.mounts.copies.lifecycle import home_path
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
+from memoryd.host.mounts.copies.unkept import report_places, report_unreadable
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.state.context import Context
-from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.editors import command
 from memoryd.host.stores.holds import Holds
@@ -80,7 +79,7 @@ class CopyMerger:
         if home:
             found = _narrowly(locked, copy, home, only) or places.scan(home, lease.runtime)
         if home and ending:
-            _report_places(copy, home, found, outcome, shown)
+            report_places(copy, home, found, outcome, shown)
         if not (found.files or locked.find()):
             return found
         store = locked.find() or locked.create()
@@ -126,7 +125,7 @@ class CopyMerger:
                 "ends well."
             )
         if ending:
-            _report_unreadable(lease, found, outcome, shown)
+            report_unreadable(lease, found, outcome, shown)
         for path, why in held.items():
             found.unreadable[path] = why  # So that it stays in the home.
             if ending:
@@ -270,36 +269,6 @@ def _narrow(bases: Bases, runtime: Runtime, path: str, now: bytes | None) -> Non
         bases.remove([path])
 
 
-def _report_places(
-    copy: Copy, home: fs.Folder, found: places.Found, outcome: Outcome, shown: Callable[[str], str]
-) -> None:
-    """Say where the task may have written, other than in the copy's regular files."""
-    own = {place.home for place in copy.lease.places}
-    for entry in found.special:
-        path, why = home.join(shown(entry.path)), f"is a {entry.kind}, and isn't kept."
-        if entry.path in own:
-            outcome.leave(path, why)
-        else:
-            outcome.warn(f"{path} {why}")
-    if copy.state is not State.MERGING:
-        return
-    for place in copy.lease.places:
-        with suppress(OSError):  # What can't be read is reported as that.
-            if not (place.is_file or home.stat(place.home)):
-                outcome.warn(
-                    f"{home.join(place.home)} was removed or moved before the release. "
-                    "What the task wrote in it after the last merge isn't kept."
-                )
-
-
-def _report_unreadable(
-    lease: Lease, found: places.Found, outcome: Outcome, shown: Callable[[str], str]
-) -> None:
-    for path, cause in found.unreadable.items():
-        why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
-        outcome.leave(f"{lease.home}/{shown(_in_home(lease, found, path))}", why)
-
-
 def _deleted(copy: Copy, home: fs.Folder, found: places.Found, missing: set[str]) -> list[str]:
     """Those of the missing files that were taken out of a folder that is still the task's."""
     if copy.state is not State.MERGING:
@@ -315,9 +284,3 @@ def _deleted(copy: Copy, home: fs.Folder, found: places.Found, missing: set[str]
         if places.place_of(copy.lease.runtime, path) in standing
         and not is_hidden(path, found.unreadable)
     ]
-
-
-def _in_home(lease: Lease, found: places.Found, path: str) -> str:
-    if entry := found.files.get(path):
-        return entry.path
-    return home_path(lease, path).rstrip("/") if places.place_of(lease.runtime, path) else path
