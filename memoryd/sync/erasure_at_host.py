@@ -17,14 +17,13 @@ from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import CannotErase, StoreBusy
+from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
 from memoryd.sync.items import Fetched, Scrubbed
 
 FOLDER = "erasures"
-_EARLIER = "erased_before"
-"""The catalog's notes of the erasures that the hub had for a store before this host made it."""
 
 
 @dataclass
@@ -83,30 +82,25 @@ class Erasures:
         """Also those that had nothing to erase here, so that they are never sent again."""
         self.note(store, [each.id for each in fetched.erasures], fetched.generation)
 
-    def note_absent(self, name: StoreName, fetched: Fetched) -> None:
-        """Neither side has anything of the store, so these can't mean what it is given later."""
-        with self._stores.lock(name) as locked:
-            if fetched.erasures and not locked.every_folder():
-                ids = json.dumps([each.id for each in fetched.erasures])
-                self._context.catalog.set_note(f"{_EARLIER} {name.key}", ids, durable=True)
-
-    def _earlier(self, name: StoreName, fetched: Fetched) -> set[str]:
-        """The erasures that came before a store that has never met the hub."""
-        ids = [each.id for each in fetched.erasures]
-        ends = [count for count, each in enumerate(fetched.erasures, 1) if each.scope == "store"]
-        noted = json.loads(self._context.catalog.note(f"{_EARLIER} {name.key}") or "[]")
-        return {*ids[: max(ends, default=0)], *noted}
+    def _is_older(self, erasure: Erasure, name: StoreName) -> bool:
+        """Than this host's store, which has never met the hub. One from a backup has no age."""
+        if erasure.scope == "store":
+            return True  # It holds nothing of the store that was erased there.
+        made = self._context.events.times_of(str(name), [Event.STORE_CREATED])
+        return erasure.time is not None and bool(made) and erasure.time < max(made)
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
-        stuck, earlier = None, self._earlier(name, fetched)
+        stuck = None
         # A path is often erased because a text in it could not be, so paths go first.
         for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
             with self._stores.lock(name) as locked:
                 if (store := locked.find()) is None:
                     return
                 done = self.scrubbed(store)
-                if erasure.id in done.ids or (done.generation is None and erasure.id in earlier):
+                if erasure.id in done.ids or (
+                    done.generation is None and self._is_older(erasure, name)
+                ):
                     continue
             try:
                 # It can take minutes, so tasks go on.

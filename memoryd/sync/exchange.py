@@ -78,7 +78,6 @@ class Exchange:
                 break
             if store is None:
                 if not fetched.head:
-                    self._erasures.note_absent(name, fetched)
                     break
                 self._make(name, fetched)
             elif fetched.erasures or fetched.generation != scrubbed.generation:
@@ -100,19 +99,20 @@ class Exchange:
     def _deliver_erasures(self, name: StoreName) -> None:
         known = self._context.settings.every_runtime
         for erasure in self._erasures.waiting(name):
-            paths = self._known_paths(name) if erasure.had else None
-            erase = partial(self._remote.erase, erasure=erasure, known=known, paths=paths)
+            files = self._known_files(name) if erasure.had else None
+            erase = partial(self._remote.erase, erasure=erasure, known=known, files=files)
             self._erasures.delivered(erasure, self._connections.transaction(erase))
 
-    def _known_paths(self, name: StoreName) -> set[str] | None:
-        """Those that it has, or has had from the hub. None if it has lost the record of those."""
+    def _known_files(self, name: StoreName) -> dict[str, str] | None:
+        """Its paths, with the digests that it has had from the hub. None if it has lost those."""
         with self._stores.lock(name) as locked:
             if (store := locked.with_database()) is None:
                 return None
             with self.replica(store) as replica, store.database() as db:
                 if replica.position.incarnation is None:
                     return None
-                return {*Bases(db, HUB).all(), *(each.path for each in store.scan().files)}
+                bases = {path: base.digest for path, base in Bases(db, HUB).all().items()}
+                return {each.path: "" for each in store.scan().files} | bases
 
     def _make(self, name: StoreName, fetched: Fetched) -> None:
         """A new copy has nothing to scrub."""

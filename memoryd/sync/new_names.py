@@ -1,11 +1,11 @@
 """Looking for an erased file at the hub, where another host may have pushed it under a new name.
 
-The file is gone from this host by the time the hub hears of its erasure. So the waiting erasure has
+The file is gone from this host by the time the hub hears of its erasure. So the erasure has
 salted digests of its name and of its content.
 """
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 from memoryd.model.erasing import goes_with, traces
 from memoryd.model.erasing.digest import Erasure
@@ -29,13 +29,12 @@ def _says_something(text: bytes | None) -> bool:
     return text is None or any(traces.lines(text))
 
 
-def among(erasure: Erasure, items: Sequence[Item], known: Collection[str]) -> NewNames:
-    """`known` are the paths that this host has, or has had from the hub."""
+def among(erasure: Erasure, items: Sequence[Item], known: Mapping[str, str]) -> NewNames:
+    """`known` are the digests that this host has had from the hub, by path."""
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE}
     had = {path: mark for path in files if (mark := erasure.had.get(erasure.former_mark(path)))}
-    present = {path: item for path, item in files.items() if item.data is not None}
-    if not had or all(path in known for path in present):
+    if not had:
         return NewNames()
-    now = {path: item.digest() or "" for path, item in present.items()}
+    now = {path: digest for path, item in files.items() if (digest := item.digest())}
     digests = {erasure.former_mark("", digest): digest for digest in now.values()}
     return since_leaving({path: digests.get(mark, mark) for path, mark in had.items()}, now, known)

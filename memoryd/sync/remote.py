@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import starmap
@@ -177,11 +177,15 @@ class Remote:
         )
 
     def erase(
-        self, db: Db, erasure: Erasure, known: Mapping[str, Runtime], paths: Collection[str] | None
+        self,
+        db: Db,
+        erasure: Erasure,
+        known: Mapping[str, Runtime],
+        files: Mapping[str, str] | None,
     ) -> list[str]:
         """Begin a new generation, and remove every match from the hub's own rows.
 
-        With the `paths` that this host knows of, an erased file also goes under a new name if it is
+        With the `files` that this host knows of, an erased file also goes under a new name if it is
         unchanged. Returns the files that may be it with a change.
         """
         row, found = self._made(db, erasure.store), NewNames()
@@ -191,12 +195,12 @@ class Remote:
             self._empty(db, row.id)
         else:
             items = self._changes(db, row, 0)
-            if paths is not None:
-                found = new_names.among(erasure, items, paths)
+            if files is not None:
+                found = new_names.among(erasure, items, files)
             self._scrub(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             self._drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
-        former = sorted([*erasure.former, *starmap(erasure.former_mark, found.same.items())])
-        body = json.dumps(replace(erasure, former=former, had={}), default=vars)
+        later = sorted(starmap(erasure.former_mark, found.same.items()))
+        body = json.dumps(replace(erasure, later=later), default=vars)
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(

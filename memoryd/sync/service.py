@@ -170,7 +170,7 @@ class Hub:
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         if (name := StoreName.parse(request.store)).kind == "conversation":
             return None
-        erasure = Erasure.of(request).with_former(former)
+        erasure = replace(Erasure.of(request).with_former(former), time=self._context.clock.now())
         with self._stores.lock(name) as locked, suppress(SetAside):
             if request.path is not None and (store := locked.with_database()):
                 with store.database() as db:

@@ -1,6 +1,8 @@
 """A path is erased on one host, while another has given its file a new name."""
 
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -197,3 +199,84 @@ def test_a_rename_of_which_only_the_new_name_was_pulled_is_named(fleet, hosts):
     lease.release()
     b.client.sync()
     assert "--path new.md`" in " ".join(a.client.erase("coder", path="old.md").not_reached)
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+@pytest.mark.parametrize(("mode", "is_released"), [("copy", False), ("review", True)])
+def test_a_later_edit_keeps_the_file(fleet, postgres, hosts, is_pushed, mode, is_released):
+    a, b = hosts
+    hold_back_pushes(b)
+    rename(b.client.mount("coder")).release()
+    if is_pushed:
+        b.restart().client.sync()
+    b.probe("skip", "notice writes")
+    lease = b.client.mount("coder", b.home(), mode=mode)
+    tree(Path(lease.path), EDITED)
+    if is_released:
+        lease.release()
+    erase_old(postgres, a)
+    b.restart()
+    fleet.sync()
+    lease.release()
+    for change in b.client.changes("coder", state="held").changes:
+        b.client.approve("coder", change.id)
+    fleet.sync()
+    assert logged(b) == {"new.md"}
+    assert a.files("coder") == b.files("coder") == EDITED | OTHER
+
+
+def test_a_name_that_has_had_other_content_keeps_its_history(fleet, postgres, hosts):
+    a, b = hosts
+    hold_back_pushes(b)
+    b.seed("coder", {"new.md": "tea\n"})
+    rename(b.client.mount("coder")).release()
+    b.restart().client.sync()
+    erase_old(postgres, a)
+    fleet.sync()
+    assert holding(b.state, "tea") and logged(b) == {"new.md"}
+    assert a.files("coder") == b.files("coder")
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_a_rename_over_a_known_file_is_told_of(fleet, postgres, hosts, is_pushed):
+    a, b = hosts
+    hold_back_pushes(b)
+    rename(b.client.mount("coder"), new="other.md", then={"other.md": f"{NOTE}more\n"}).release()
+    if is_pushed:
+        b.restart().client.sync()
+    b.stop()
+    assert erase_old(postgres, a) == ({"other.md"} if is_pushed else set())
+    b.start()
+    fleet.sync()
+    assert "other.md" in logged(a) | logged(b)
+
+
+def test_a_database_with_rows_in_its_log_counts_as_changed(fleet, postgres, hosts):
+    a, b = hosts
+    with a.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/x.db")) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE notes (text)")
+    fleet.sync()
+    lease = rename(b.client.mount("coder"), "x.db", "y.db")
+    with closing(sqlite3.connect(f"{lease.path}/y.db")) as db:
+        db.executescript("INSERT INTO notes VALUES ('later')")
+        b.client.diff("coder")
+        b.client.sync()
+        assert "y.db" in named_by(a.client.erase("coder", path="x.db"))
+        fleet.sync()
+    lease.release()
+    fleet.sync()
+    with closing(sqlite3.connect(a.folder("coder") / "files/y.db")) as db:
+        assert db.execute("SELECT text FROM notes").fetchall() == [("later",)]
+
+
+def test_a_late_hosts_file_stays_if_it_is_not_what_was_erased(fleet, postgres, hosts):
+    a, b = hosts
+    hold_back_pushes(b)
+    rename(b.client.mount("coder"), new="mine.md").release()
+    b.stop()
+    a.seed("coder", {"old.md": "a secret\n"})
+    a.client.sync()
+    erase_old(postgres, a)
+    b.start()
+    fleet.sync()
+    assert a.files("coder") == {"mine.md": NOTE} | OTHER

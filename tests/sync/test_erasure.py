@@ -392,3 +392,24 @@ def test_a_store_that_is_made_anew_is_spared_earlier_erasures(fleet, postgres, w
     postgres.start()
     a.restart().client.sync()
     assert a.files("coder") == new
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_store_that_is_older_than_an_erasure_gets_it_at_its_first_sync(
+    fleet, postgres, is_restored
+):
+    a, b = fleet.host(), fleet.host()
+    postgres.stop()
+    b.seed("coder", {"m.md": "zebra\ntea\n"})
+    b.client.backup(file := b.root / "all.tar")
+    b.stop()
+    postgres.start()
+    a.restart().seed("coder", {"a.md": "zebra\n"})
+    for what in {"text": "zebra"}, {}:
+        a.client.erase("coder", **what)
+    if is_restored:
+        (b := fleet.host()).command("backup", "--restore", file)
+    else:
+        b.start()
+    b.client.sync()
+    assert b.files("coder") == {"m.md": "tea\n"}

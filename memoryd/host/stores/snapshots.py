@@ -67,11 +67,12 @@ class Snapshots:
         with suppress(*FAULTS):  # The whole scan meets that too, and reports it.
             if only is not None and self._take_narrowly(store, cause, only, by):
                 return []
+        has_swapped = store.has_displaced()  # A linked task may have undone that since.
         warnings = self._try_to_collect(store)
         scan = abandoned.without_staged(store, store.scan())
         row = self._index.row(store.name)
         is_same = row and row.snapped == read.fingerprint(scan.entries) and not scan.unreadable
-        if is_same and (store.has_database() or not scan.bytes):
+        if is_same and not has_swapped and (store.has_database() or not scan.bytes):
             not_covered = {}
         else:
             self._index.update(store, scan)

@@ -47,7 +47,11 @@ class Erasure:
     former: list[str] = field(default_factory=list)
     """Of what a path's file has held under earlier names, and of those names that are now free."""
     had: dict[str, str] = field(default_factory=dict)
-    """Of each file's name and content as they came from the hub. Only until the hub has it."""
+    """Of each file's name, and of its content as the erasing host had it from the hub."""
+    later: list[str] = field(default_factory=list)
+    """Of a new name with that content, which another host had pushed unknown to the eraser."""
+    time: float | None = None
+    """By the erasing host's clock. Earlier releases give none."""
 
     @classmethod
     def of(cls, request: Erase) -> Self:

@@ -2,25 +2,27 @@
 
 Nothing records a rename, and a wrong guess here would destroy another file for good. So a file that
 may be the erased one stays, and is named. Only another host's erasure, which has no reply, takes
-one: if its name is unknown to the hub, and it holds exactly what the hub had at the erased path.
+one: if the erasing host couldn't know its name, and only the erased content would go with it.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
 from memoryd import fs
 from memoryd.model.erasing.content import Content
-from memoryd.model.groups import in_git
+from memoryd.model.groups import in_git, sidecar_names
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
-from memoryd.store.files import places
+from memoryd.store.files import places, read
+from memoryd.store.history import versions
 from memoryd.store.merge import successors
-from memoryd.store.merge.bases import HUB, Bases, small_text
+from memoryd.store.merge.bases import HUB, Bases, small_text, sources
 from memoryd.store.merge.successors import File, NewNames
 from memoryd.store.store import Store
 
@@ -43,7 +45,7 @@ class Heirs(Location):
         with self.store.database() as db:
             later = _likest(db, plan)
             if plan.foreign:
-                later += unsent(db, plan).unsure
+                later += _unsent(db, plan).unsure
             for path in (each for each in later if each in plan.same.live and not plan.takes(each)):
                 plan.doubt(f"{self.store.files_path}/{path}", path)
             for row in table.held(db):
@@ -51,13 +53,56 @@ class Heirs(Location):
                     plan.doubt(f"a held or rejected {path}", path)
 
 
-def unsent(db: Database, plan: Plan) -> NewNames:
+def _unsent(db: Database, plan: Plan) -> NewNames:
     """What this host has made since the erased file left its path here, unknown to the hub."""
     at_hub = Bases(db, HUB)
     if not (erased := {path: file.digest for path, file in _erased(at_hub, plan).items()}):
         return NewNames()
     now = {path: file.digest for path, file in _stored(db, authors.tracked(db)).items()}
-    return successors.since_leaving(erased, now, at_hub.all())
+    known = {path: base.digest for path, base in at_hub.all().items()}
+    return successors.since_leaving(erased, now, known)
+
+
+def plainly_renamed(store: Store, db: Database, plan: Plan, live: fs.Folder) -> dict[str, str]:
+    """The new names that another host's erasure takes here, with their digests."""
+    if not ((erasure := plan.foreign) and erasure.had):
+        return {}
+    erased, marks = set(erasure.had.values()), set(erasure.later)
+    past: dict[str, set[str]] = defaultdict(set)
+    for path, blob in _every_version(db):
+        past[path].add(blobs.digest(db, blob) or "")
+    found = {p: d for p in past for d in past[p] if erasure.former_mark(p, d) in marks}
+    pushed = set(found)
+    found |= _unsent(db, plan).same
+    for path, digest in list(found.items()):
+        is_erased = erasure.former_mark("", digest) in erased
+        if not (is_erased and past[path] == {digest} and _is_untouched(db, live, path, digest)):
+            del found[path]
+            plan.doubt(live.join(path), path)
+            if path in pushed:  # The hub has dropped it, so it must be sent again.
+                plan.steps.append(partial(_forget_at_hub, store, path))
+    return found
+
+
+def _every_version(db: Database) -> Iterator[tuple[str, int]]:
+    yield from ((row.path, row.blob) for row in versions.every(db))
+    for step in files.steps(db):
+        yield from ((step.path, each.blob) for each in (step.before, step.after) if each)
+
+
+def _is_untouched(db: Database, live: fs.Folder, path: str, digest: str) -> bool:
+    """A copy or a held change that has it may have an edit of it, and a log may have rows."""
+    is_taken_out = any(Bases(db, each).get(path) for each in sources(db) if each != HUB)
+    is_held = any(path in files.held(db, row.seq) for row in table.held(db))
+    if is_taken_out or is_held or any(map(live.stat, sidecar_names(path))):
+        return False
+    seen = read.see(live, path)
+    return seen is None or seen.digest == digest
+
+
+def _forget_at_hub(store: Store, path: str) -> None:
+    with store.database() as db:
+        Bases(db, HUB).remove([path])
 
 
 def find_in_copy(store: Store, plan: Plan, copy: str, home: fs.Folder, found: places.Found) -> None:

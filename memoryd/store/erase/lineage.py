@@ -8,7 +8,7 @@ was made there until it went.
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -22,7 +22,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
-from memoryd.store.erase.heirs import unsent
+from memoryd.store.erase.heirs import plainly_renamed
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.files import read
 from memoryd.store.history import versions
@@ -48,7 +48,8 @@ class Lineage(Location):
         return []
 
     def plan(self, plan: Plan) -> None:
-        if plan.selection.path is None and not (plan.foreign and plan.foreign.former):
+        foreign = plan.foreign
+        if plan.selection.path is None and not (foreign and (foreign.former or foreign.later)):
             return
         self.store.check_usable()
         with self.store.files() as folder:
@@ -59,7 +60,7 @@ class Lineage(Location):
                     plan.same.add(path, folder.chunks(path))
             if self.store.has_database():
                 with self.store.database() as db:
-                    _Search(db, plan, folder).run()
+                    _Search(db, plan, folder).run(plainly_renamed(self.store, db, plan, folder))
 
 
 @dataclass(eq=False)
@@ -89,9 +90,9 @@ class _Search:
         self._judged: set[int] = set()
         self._possible: set[tuple[str, str]] = set()
 
-    def run(self) -> None:
+    def run(self, renamed: Mapping[str, str]) -> None:
         if self._plan.foreign:
-            self._take_foreign(self._plan.foreign)
+            self._take_foreign(self._plan.foreign, renamed)
         heirs = [(blobs.find(self._db, digest), _NOW) for digest in self._same.digests]
         equal = {blob for blob, _ in heirs}
         found = [life for life in self._lives if life.path in self._taken]
@@ -167,12 +168,11 @@ class _Search:
             elif new[path] in self._erased[path]:
                 self._possible.add((old, self._file(lost[old]).digest))
 
-    def _take_foreign(self, erasure: Erasure) -> None:
+    def _take_foreign(self, erasure: Erasure, renamed: Mapping[str, str]) -> None:
         """This host may not have heard of the rename, and then the file is live by its old name.
 
-        Or it has itself renamed the file, and the erasing host hasn't heard of that.
+        Or the file was `renamed` here, and the erasing host hasn't heard of that.
         """
-        renamed = unsent(self._db, self._plan).same
         marks = {*erasure.former, *starmap(erasure.former_mark, renamed.items())}
         if not marks:
             return

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from itertools import pairwise
 
-from memoryd.model.groups import in_git
+from memoryd.model.groups import family_of, in_git
 
 ALIKE = 0.6
 """The least share of their pairs of words that two versions of one file have in common."""
@@ -100,16 +100,22 @@ def find(lost: Files, new: Files, staying: Files) -> Successors:
 
 
 def since_leaving(
-    erased: Mapping[str, str], now: Mapping[str, str], known: Collection[str]
+    erased: Mapping[str, str], now: Mapping[str, str], known: Mapping[str, str]
 ) -> NewNames:
-    """By digests alone: the new files of a side on which erased ones have left their names."""
+    """By digests alone: what has changed on a side where erased files have left their names."""
     left = {digest for path, digest in erased.items() if now.get(path) != digest}
-    new = sorted(path for path in now.keys() - erased.keys() - set(known) if not in_git(path))
-    counts = Counter(now.values())
-    same = {path: now[path] for path in new if now[path] in left and counts[now[path]] == 1}
+    changed = [p for p in sorted(now) if now[p] != known.get(p) and not (p in erased or in_git(p))]
+    counts, families = Counter(now.values()), Counter(map(family_of, now))
+    same = {
+        path: now[path]
+        for path in changed
+        if now[path] in left
+        and path not in known
+        and counts[now[path]] == families[family_of(path)] == 1  # A log may hold later rows.
+    }
     if left <= set(same.values()):
         return NewNames(same)
-    return NewNames(same, [path for path in new if path not in same])
+    return NewNames(same, [path for path in changed if path not in same])
 
 
 def of_erased(erased: Files, now: Files, known: Collection[str]) -> dict[str, str]:

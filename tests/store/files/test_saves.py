@@ -1,6 +1,7 @@
 """A task that saves a whole file while the daemon is at work on it."""
 
 import sqlite3
+import time
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from memoryd import CannotErase, MemorydError
 from tests.store.files.test_swap import assert_tidy, copied, linked, versions_of_log
 from tests.support.files import holding, tree
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -176,3 +178,14 @@ def test_a_binary_file_that_is_saved_just_before_a_merge_stays(daemon):
     assert [each.path for each in released.result().migration.conflicts] == ["log"]
     lease.release()
     assert daemon.files("coder") == {"log": "\0own"}
+
+
+def test_a_new_file_that_a_task_removes_at_once_is_in_history(daemon):
+    lease, log = linked(daemon, {"log": "one\n"})
+    eventually(lambda: time.time() - log.stat().st_ctime > 0.05)  # So that its stamp is trusted.
+    copy = daemon.client.mount("coder", daemon.home(), mode="copy")
+    tree(Path(copy.path), {"new": "copy\n"})
+    with daemon.paused("apply pending writes", copy.release, after=True, nth=2):
+        log.with_name("new").unlink()
+    lease.release()
+    assert restored_before_last(daemon) == {"log": "one\n", "new": "copy\n"}
