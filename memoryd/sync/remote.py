@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import starmap
 from typing import Any, cast
 
+from memoryd.host.state.clock import Clock
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import family_of
@@ -48,9 +49,16 @@ class _Row:
 class Remote:
     """One namespace of the hub's tables, and the transactions on it."""
 
-    def __init__(self, namespace: str, spool_folder: str) -> None:
+    def __init__(self, namespace: str, spool_folder: str, clock: Clock) -> None:
         self._namespace = namespace
         self._spool_folder = spool_folder
+        self._clock = clock
+
+    def _lead(self, db: Db) -> float:
+        """The least by which the hub's clock differs from this host's. It is negative if behind."""
+        before = self._clock.now()
+        ((at_hub,),) = db.execute("SELECT extract(epoch FROM clock_timestamp())::float8")
+        return float(at_hub - min(max(at_hub, before), self._clock.now()))
 
     def _row(self, db: Db, name: str, lock: str) -> _Row | None:
         """Every reader and writer of a store's items holds this lock, so each sees whole pushes."""
@@ -74,7 +82,9 @@ class Remote:
             return None
         sql = "SELECT body FROM memoryd.erasures WHERE store = %s AND id != ALL(%s) ORDER BY number"
         bodies = db.execute(sql, (row.id, scrubbed.ids)) if row.generation else ()
-        erasures = [api.load(Erasure, json.loads(body)) for (body,) in bodies]
+        if erasures := [api.load(Erasure, json.loads(body)) for (body,) in bodies]:
+            lead = self._lead(db)
+            erasures = [each.shifted(-lead) for each in erasures]
         found = Fetched(row.incarnation, row.head, row.generation, row.runtime, erasures)
         if erasures or row.generation != scrubbed.generation:
             return found
@@ -200,7 +210,7 @@ class Remote:
             self._scrub(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             self._drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
         later = sorted(starmap(erasure.former_mark, found.same.items()))
-        body = json.dumps(replace(erasure, later=later), default=vars)
+        body = json.dumps(replace(erasure.shifted(self._lead(db)), later=later), default=vars)
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(

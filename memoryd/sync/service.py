@@ -86,7 +86,7 @@ class Hub:
         self._index = index
         self._snapshots = snapshots
         self._connections = Connections(context.settings.hub.url.get_secret_value())
-        self._remote = Remote(context.settings.hub.namespace, context.state_dir)
+        self._remote = Remote(context.settings.hub.namespace, context.state_dir, context.clock)
         self._erasures = Erasures(context, root, stores, eraser)
         self._exchange = Exchange(
             context,

@@ -413,3 +413,25 @@ def test_a_store_that_is_older_than_an_erasure_gets_it_at_its_first_sync(
         b.start()
     b.client.sync()
     assert b.files("coder") == {"m.md": "tea\n"}
+
+
+@pytest.mark.parametrize("wrong", ["the eraser", "the other"])
+@pytest.mark.parametrize("is_made_first", [True, False])
+def test_a_wrong_clock_does_not_decide_which_store_is_spared(fleet, postgres, wrong, is_made_first):
+    a, b = fleet.host(), fleet.host()
+    # Each is wrong in the way that reverses the order of the two.
+    ahead = (wrong == "the other") == is_made_first
+    (a if wrong == "the eraser" else b).let_pass(DAY if ahead else -DAY, date_only=True)
+    a.seed("coder", {"a.md": "one\n"})
+    postgres.stop()
+    steps = [
+        lambda: b.seed("coder", {"m.md": "zebra\ntea\n"}),
+        lambda: a.client.erase("coder", text="zebra"),
+    ]
+    for step in steps if is_made_first else reversed(steps):
+        step()
+    b.stop()
+    postgres.start()
+    a.restart().client.sync()
+    b.start().client.sync()
+    assert b.files("coder")["m.md"] == ("tea\n" if is_made_first else "zebra\ntea\n")

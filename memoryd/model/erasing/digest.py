@@ -51,7 +51,7 @@ class Erasure:
     later: list[str] = field(default_factory=list)
     """Of a new name with that content, which another host had pushed unknown to the eraser."""
     time: float | None = None
-    """By the erasing host's clock. Earlier releases give none."""
+    """By the clock of whoever holds this, a host or the hub. Earlier releases give none."""
 
     @classmethod
     def of(cls, request: Erase) -> Self:
@@ -81,6 +81,10 @@ class Erasure:
     def with_former(self, former: Iterable[tuple[str, str]]) -> Self:
         """Each is a path and a content's digest, which is empty to say that the name is free."""
         return replace(self, former=sorted(self.former_mark(*each) for each in former))
+
+    def shifted(self, seconds: float) -> Self:
+        """For a clock that is so far ahead."""
+        return self if self.time is None else replace(self, time=self.time + seconds)
 
     def texts(self, contents: Iterable[Content]) -> list[Text]:
         """The text, if these or their names have it in any spelling. It costs a hash a byte."""
