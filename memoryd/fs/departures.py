@@ -86,7 +86,7 @@ class Departures:
             if mask & inotify.OVERFLOW:
                 self._made.clear()
                 self._arrived.update(self._roots)
-                self._note_moved(*self._roots)
+                self._note_moved(*self._folders.values())
             elif mask & inotify.MOVED_ITSELF:
                 self._note_moved(path)
             elif mask & inotify.IS_FOLDER:
