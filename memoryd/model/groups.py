@@ -103,6 +103,11 @@ def covers(top: str, path: str, *headers: Header) -> bool:
     return path.startswith(top) and database_of(path, *headers) == top
 
 
+def is_git_lock(path: str) -> bool:
+    """A copy of one would block git there for good."""
+    return in_git(path) and path.endswith(".lock")
+
+
 def is_hidden(path: str, unreadable: Iterable[str], *headers: Header) -> bool:
     """Whether it lies below something unreadable, or is in one group with it."""
     return any(

@@ -1,12 +1,10 @@
 """Copying a whole folder that someone may be changing, without missing a file that moves."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from memoryd import fs
-from memoryd.model.errors import StoreBusy
-from memoryd.model.groups import in_git, index_of, with_families
-from memoryd.store.files import edit, read
+from memoryd.model.groups import in_git, index_of, is_git_lock, with_families
+from memoryd.store.files import edit, read, repositories
 from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
 
@@ -22,7 +20,7 @@ def copy_folder(
     """Returns warnings. Raises StoreBusy rather than leave out a file that keeps moving."""
 
     def scan_once() -> Scan:
-        return Scan([e for e in listing() if not (in_git(e.path) and e.path.endswith(".lock"))])
+        return Scan([e for e in listing() if not is_git_lock(e.path)])
 
     scans = Scans(scan_once, source, [""] if is_recursive else [], follows_writes=False)
     unsteady: set[str] = set()
@@ -38,35 +36,15 @@ def copy_folder(
             gone = [e for e in gone if not _is_log(target, e.path)]
             for entry in gone:
                 scans.miss(entry)
-        _require_whole(scans, source)
-        for entry in scan.entries:
-            if entry.is_folder and f"/{entry.path}".endswith("/.git/objects"):
-                with source.child(entry.path) as objects, target.child(entry.path) as copy:
-                    _add_later_objects(objects, copy)
+        scans.require_whole()
+        for path in repositories.object_folders(scan.entries):
+            with source.child(path) as objects, target.child(path) as copy:
+                repositories.add_later_objects(objects, copy)
     passed = [entry.path for entry in gone if not in_git(entry.path)]
     return [
         *(f"{source.join(path)} came and went meanwhile, and is left out." for path in passed),
         *(f"{source.join(p)} kept changing, and may be half-written." for p in sorted(unsteady)),
     ]
-
-
-def _require_whole(scans: Scans, source: fs.Folder) -> None:
-    if not scans.is_whole:
-        raise StoreBusy(
-            f"files keep being moved or removed in {source.path}, so one could be left out. "
-            "Try again when that has stopped."
-        )
-
-
-def _add_later_objects(objects: fs.Folder, copy: fs.Folder) -> None:
-    """A ref that was copied after the listing may name a newer commit. Git wrote that first."""
-    scans = Scans(partial(Scan.of, objects), objects, [""], follows_writes=False)
-    for _, new in scans:
-        missing = [e for e in new if (e.is_file or e.is_folder) and not copy.stat(e.path)]
-        copied = read.copy(objects, missing, copy).copied
-        for entry in (each for each in missing if each.is_file and each.path not in copied):
-            scans.miss(entry)
-    _require_whole(scans, objects)
 
 
 def _make_room(target: fs.Folder, scan: Scan, new: list[fs.Entry]) -> list[fs.Entry]:

@@ -51,7 +51,7 @@ def inside(place: Place, path: str) -> str:
 
 
 def is_memory(runtime: Runtime, path: str) -> bool:
-    return not (runtime.ignores(path) or (groups.in_git(path) and path.endswith(".lock")))
+    return not (runtime.ignores(path) or groups.is_git_lock(path))
 
 
 def scan(home: fs.Folder, runtime: Runtime) -> Found:

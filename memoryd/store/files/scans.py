@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 
 from memoryd import fs
+from memoryd.model.errors import StoreBusy
 from memoryd.store.files import places
 from memoryd.store.files.listing import Listings
 from memoryd.store.store import Scan
@@ -35,6 +36,7 @@ class Scans:
         follows_writes: bool,
     ) -> None:
         self._scan = scan
+        self._top = top
         self._listings = Listings(top, roots)
         self._seen = {entry.path: entry.version for entry in seen}
         self._follows_writes = follows_writes
@@ -62,6 +64,13 @@ class Scans:
                 self.is_whole = (self.is_whole or verdict.is_whole) and not self._is_outrun
                 if self.is_whole and (count >= _AT_ONCE or not self._follows_writes):
                     return
+
+    def require_whole(self) -> None:
+        if not self.is_whole:
+            raise StoreBusy(
+                f"files keep being moved or removed in {self._top.path}, so one could be left out. "
+                "Try again when that has stopped."
+            )
 
     def forget(self, entry: fs.Entry) -> None:
         """If the next scan has it, it is new there."""

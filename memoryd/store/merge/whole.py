@@ -13,8 +13,7 @@ def members(files: fs.Folder, staged: fs.Folder, group: str) -> dict[str, Seen]:
     """The store's side, without what isn't memory."""
     found = {}
     for path in read.members(files, group, read.header_of(staged)):
-        is_lock = groups.in_git(group) and path.endswith(".lock")
-        if is_lock or groups.is_index(path, read.header_of(files)):
+        if groups.is_git_lock(path) or groups.is_index(path, read.header_of(files)):
             continue
         if seen := read.see(files, path):
             found[path] = Seen(seen.size, seen.digest, None, seen.stamp)

@@ -1,7 +1,6 @@
 import os
 import shutil
 import sqlite3
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ import pytest
 
 from tests.support import faults, needs
 from tests.support.files import holding, tree
+from tests.support.git import git
 from tests.support.waiting import eventually
 
 
@@ -150,11 +150,25 @@ def test_erased_text_is_not_merged_back(daemon, home, holder, leased):
 
 
 @needs.program("git")
-def test_a_git_folder_is_never_blended(daemon):
-    def git(folder, *words):
-        options = "-c", "user.name=t", "-c", "user.email=t@example.com"
-        return subprocess.check_output(["git", *options, *words], cwd=folder, text=True)
+def test_a_copy_made_beside_a_commit_has_a_sound_repository(daemon):
+    daemon.seed("coder", {"a.md": "one"})
+    git(files := daemon.folder("coder") / "files", "init", "-q")
+    git(files, "commit", "--allow-empty", "-m", "first")
 
+    with daemon.paused("copy files in use", lambda: copy(daemon)) as reply:
+        git(files, "commit", "--allow-empty", "-m", "second")
+        (files / ".git/objects/maintenance.lock").touch()
+    lease, path = reply.result()
+
+    assert git(path, "fsck") == ""
+    assert list(path.rglob("*.lock")) == []
+    git(path, "commit", "--allow-empty", "-m", "third")
+    lease.release()
+    assert git(files, "log", "--format=%s").split() == ["third", "second", "first"]
+
+
+@needs.program("git")
+def test_a_git_folder_is_never_blended(daemon):
     lease, path = copy(daemon)
     git(path, "init", "-q")
     lease.release()

@@ -3,7 +3,6 @@
 import gzip
 import json
 import shutil
-import subprocess
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -11,8 +10,10 @@ from functools import partial
 import pytest
 
 from memoryd import InvalidArgument, InvalidSource, LimitExceeded, Step, StorageFailed, StoreBusy
+from tests.support import needs
 from tests.support.busy import BUSY_WORK, keep_busy
 from tests.support.files import tree
+from tests.support.git import git
 from tests.support.samples import TURN, lines, rex, texts
 
 WORKING = "working_memory.json"
@@ -234,11 +235,8 @@ def test_a_file_that_moves_during_every_try_at_a_copy_fails_it(daemon):
         daemon.client.fork("coder", "new")
 
 
+@needs.program("git")
 def test_a_commit_between_the_listing_and_the_copy_leaves_a_sound_repository(daemon):
-    def git(folder, *arguments):
-        who = "-c", "user.name=t", "-c", "user.email=t@example.com"
-        return subprocess.run(["git", *who, *arguments], cwd=folder, check=True)
-
     daemon.seed("coder", {"a.md": "one"})
     git(files := daemon.folder("coder") / "files", "init", "-q")
     git(files, "commit", "-q", "--allow-empty", "-m", "first")

@@ -18,7 +18,7 @@ from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.groups import grouped, in_git, index_of, is_hidden
 from memoryd.model.runtimes import SHARED, Place
 from memoryd.store import blobs
-from memoryd.store.files import places, read
+from memoryd.store.files import places, read, repositories
 from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Scan, Store
 
@@ -115,9 +115,14 @@ class Copies:
             paths = [entry.path for entry in scan.files if _is_wanted(lease, entry.path)]
             paths = [p for p in paths if not is_hidden(p, scan.unreadable, read.header_of(files))]
             transferred = read.transfer(files, paths, staged, partial(home_path, lease))
-            for path, cause in (scan.unreadable | transferred.unreadable).items():
+            lacking = scan.unreadable | transferred.unreadable
+            for path, cause in lacking.items():
                 outcome.warn(f"{files.join(path)} can't be read ({cause}), so this copy lacks it.")
-        return [entry.path for entry in transferred.copied.values()]
+            paths = [entry.path for entry in transferred.copied.values()]
+            for path in repositories.object_folders(scan.entries):
+                if _is_wanted(lease, path) and not is_hidden(path, lacking, read.header_of(files)):
+                    paths += _add_later_objects(files, path, staged, home_path(lease, path))
+        return paths
 
     def _fill_from_snapshot(
         self, lease: Lease, store: Store, staged: fs.Folder, id: str
@@ -227,6 +232,12 @@ def _entries_at(home: fs.Folder, place: Place) -> list[fs.Entry]:
         with home.child(path) as folder:
             entries += fs.walk(folder, prefix=f"{path}/")
     return entries
+
+
+def _add_later_objects(files: fs.Folder, path: str, staged: fs.Folder, to: str) -> list[str]:
+    with suppress(FileNotFoundError), files.child(path) as objects, staged.child(to) as copy:
+        return [f"{path}/{each}" for each in repositories.add_later_objects(objects, copy)]
+    return []
 
 
 def _is_wanted(lease: Lease, path: str) -> bool:
