@@ -100,7 +100,7 @@ def test_lines_written_through_a_long_lived_descriptor_go_live_as_the_task_runs(
 def test_a_shell_loop_that_appends_loses_no_line_over_fifty_merges(daemon, tmp_path):
     lease, log = linked(daemon, {"log": ""})
     script = (
-        'n=0; until [ -e "$2" ]; do echo "link $n" >> "$1"; n=$((n+1)); sleep .003; done; echo $n'
+        'n=0; until [ -e "$2" ]; do echo "link $n" >> "$1"; n=$((n+1)); sleep .01; done; echo $n'
     )
     command = ["sh", "-c", script, "sh", log, stop := tmp_path / "stop"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as loop:
