@@ -108,6 +108,13 @@ def is_git_lock(path: str) -> bool:
     return in_git(path) and path.endswith(".lock")
 
 
+def is_git_object(path: str) -> bool:
+    """Whether it lies in the `objects` folder of a repository or of one of its submodules."""
+    inside = f"/{path}".partition("/.git/")[2]
+    is_module = inside.startswith(("modules/", "lfs/"))
+    return inside.startswith("objects/") or (is_module and "/objects/" in inside)
+
+
 def is_hidden(path: str, unreadable: Iterable[str], *headers: Header) -> bool:
     """Whether it lies below something unreadable, or is in one group with it."""
     return any(

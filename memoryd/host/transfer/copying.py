@@ -27,6 +27,7 @@ def copy_folder(
     gone: list[fs.Entry] = []
     with staged.child(to, create=True) as target:
         for scan, new in scans:
+            scans.follows_writes = bool(repositories.state(scan))
             due = _make_room(target, scan, new)
             done = read.copy(source, due, target)
             unsteady = {path for path in unsteady - done.copied.keys() if target.is_file(path)}
@@ -37,11 +38,14 @@ def copy_folder(
             for entry in gone:
                 scans.miss(entry)
         scans.require_whole()
+        state = repositories.state(scan)
+        is_restless = state and not scans.has_rested and state != repositories.state(scan_once())
         for path in repositories.object_folders(scan.entries):
             with source.child(path) as objects, target.child(path) as copy:
                 repositories.add_later_objects(objects, copy)
     passed = [entry.path for entry in gone if not in_git(entry.path)]
     return [
+        *([repositories.restless(source)] if is_restless else []),
         *(f"{source.join(path)} came and went meanwhile, and is left out." for path in passed),
         *(f"{source.join(p)} kept changing, and may be half-written." for p in sorted(unsteady)),
     ]

@@ -1,20 +1,41 @@
-"""Completing the copy of a git repository in which a task may be committing.
+"""Copying or replacing a git repository in which a task may be running git.
 
-A ref that was copied after the listing may name a newer commit. Git writes a commit's objects
-before the ref, so the objects that are there afterwards make the copy sound.
+A copy is sound if the refs and the index rested while it was made, and it has the objects that were
+there afterwards, since git writes a commit's objects before the ref. A repository is replaced under
+git's own locks, so that a task's command either ends first or fails with git's usual message.
 """
 
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
-from memoryd.model.groups import is_git_lock
-from memoryd.store.files import read
+from memoryd.model.groups import in_git, is_git_lock, is_git_object
+from memoryd.store.files import edit, read
 from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
 
+_OUR_LOCK = b"Held by memoryd, which removes it.\n"
+_ALWAYS_LOCKED = "HEAD", "index", "packed-refs"
+
+
+def state(scan: Scan) -> dict[str, object]:
+    """It differs between two scans if git has changed a ref or the index. Empty with no git."""
+    return {
+        entry.path: entry.version
+        for entry in scan.files
+        if in_git(entry.path) and not (is_git_object(entry.path) or is_git_lock(entry.path))
+    }
+
+
+def restless(folder: fs.Folder) -> str:
+    return f"git kept changing a repository in {folder.path}, so its copy may lack the newest work."
+
 
 def object_folders(entries: Iterable[fs.Entry]) -> list[str]:
-    return [e.path for e in entries if e.is_folder and f"/{e.path}".endswith("/.git/objects")]
+    """Those of submodules too."""
+    folders = (entry.path for entry in entries if entry.is_folder)
+    return [path for path in folders if is_git_object(f"{path}/") and not is_git_object(path)]
 
 
 def add_later_objects(objects: fs.Folder, copy: fs.Folder) -> list[str]:
@@ -33,3 +54,37 @@ def add_later_objects(objects: fs.Folder, copy: fs.Folder) -> list[str]:
             scans.miss(entry)
     scans.require_whole()
     return added
+
+
+@contextmanager
+def locked(editor: edit.Editor, files: fs.Folder, git: str, paths: Iterable[str]) -> Iterator[bool]:
+    """Keep git from changing these paths of a `.git` folder. Yields False if it is doing so now."""
+    if not (editor.leased and in_git(git) and files.is_folder(git)):
+        yield True
+        return
+    wanted = {f"{git}/{name}" for name in _ALWAYS_LOCKED}
+    wanted.update(
+        p for p in paths if not is_git_object(p) and files.is_folder(posixpath.dirname(p))
+    )
+    with ExitStack() as stack:
+        staged = stack.enter_context(editor.store.staging())
+        stack.callback(edit.sync_parents, files, wanted)
+        yield all(_take(staged, files, f"{path}.lock", stack) for path in sorted(wanted))
+
+
+def _take(staged: fs.Folder, files: fs.Folder, lock: str, stack: ExitStack) -> bool:
+    """It is never seen without its content, by which `is_our_lock` knows one that a crash left."""
+    if not is_our_lock(files, lock):
+        staged.write("lock", [_OUR_LOCK], mode=0o644)
+        try:
+            edit.move_into_place(staged, "lock", files, lock, replace=False)
+        except FileExistsError:
+            return False
+    stack.callback(files.unlink, lock)
+    return True
+
+
+def is_our_lock(files: fs.Folder, path: str) -> bool:
+    with suppress(OSError):
+        return is_git_lock(path) and files.read(path, len(_OUR_LOCK)) == _OUR_LOCK
+    return False

@@ -39,11 +39,13 @@ class Scans:
         self._top = top
         self._listings = Listings(top, roots)
         self._seen = {entry.path: entry.version for entry in seen}
-        self._follows_writes = follows_writes
+        self.follows_writes = follows_writes
         self._gone: set[str] = set()
         self._is_outrun = False
         self.is_whole = False
         """Afterwards: whether it has met every file that was there throughout."""
+        self.has_rested = False
+        """Afterwards: whether a last scan found nothing new."""
 
     def __iter__(self) -> Iterator[tuple[Scan, list[fs.Entry]]]:
         with closing(self._listings) as listings:
@@ -55,6 +57,7 @@ class Scans:
                 new = [e for e in scan.entries if self._seen.get(e.path) != e.version]
                 self._seen = versions
                 if self.is_whole and not new:
+                    self.has_rested = True
                     return
                 yield scan, new
                 verdict = listings.judge(scan.entries, self._gone)
@@ -62,7 +65,7 @@ class Scans:
                     if any(each in verdict.moved for each in places.parents(entry.path)):
                         self.forget(entry)
                 self.is_whole = (self.is_whole or verdict.is_whole) and not self._is_outrun
-                if self.is_whole and (count >= _AT_ONCE or not self._follows_writes):
+                if self.is_whole and (count >= _AT_ONCE or not self.follows_writes):
                     return
 
     def require_whole(self) -> None:

@@ -15,7 +15,7 @@ from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, without_lines
 from memoryd.store.database import Database
-from memoryd.store.files import edit, pending_writes, places, read, swap
+from memoryd.store.files import edit, pending_writes, places, read, repositories, swap
 from memoryd.store.files.guard import as_seen
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
@@ -279,19 +279,22 @@ class Merge:
         if torn_down and not any(read.header_of(staged)(path) for path in present):
             self.withheld.append(group)
             return
-        ours = whole.members(files, staged, group)
-        if torn_down:
-            reason = "it is no longer a database, and the task didn't end well"
-        elif not is_git and group in ours and files.has_writer(group):
-            reason = "the store's database is in use"
-        elif any(edit.obstacle(files, path) for path in present):
-            reason = "the store has something else in its way"
-        elif ours and not whole.is_untouched(group, ours, old, new):
-            reason = "both sides changed it, and it can't be blended"
-        else:
-            reason = None
+        with repositories.locked(self._editor, files, group, [*present, *gone]) as is_locked:
+            ours = whole.members(files, staged, group)
+            if torn_down:
+                reason = "it is no longer a database, and the task didn't end well"
+            elif not is_git and group in ours and files.has_writer(group):
+                reason = "the store's database is in use"
+            elif not is_locked:
+                reason = "git is changing the store's repository, or has left a lock there"
+            elif any(edit.obstacle(files, path) for path in present):
+                reason = "the store has something else in its way"
+            elif ours and not whole.is_untouched(group, ours, old, new):
+                reason = "both sides changed it, and it can't be blended"
+            else:
+                reason = None
+                whole.replace(self._editor, files, staged, group, present, ours, new)
         if reason is None:
-            whole.replace(self._editor, files, staged, group, present, ours, new)
             (self.result.merged if new else self.result.removed).append(group)
         elif not self._options.last:
             return

@@ -37,20 +37,51 @@ def replace(
             files.unlink(groups.index_of(group))
         if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
             doomed |= ours.keys() - {group}
-    for path in sorted(doomed):
-        swap.remove(editor, files, path, ours[path])
     placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
-    for path in placed:
-        seen = None if path in doomed else ours.get(path)
-        swap.replace(editor, files, path, seen, staged, path)
+    if is_git:  # Wherever this is cut off, each ref that is there has its objects.
+        objects, others = _objects_apart(placed)
+        old_objects, old_others = _objects_apart(sorted(doomed))
+        heads = [path for path in others if path.endswith("/HEAD")]
+        for paths in objects, [path for path in others if path not in heads], heads:
+            _place(editor, files, staged, paths, ours)
+        for paths in old_others, old_objects:
+            _remove(editor, files, paths, ours)
+    else:
+        _remove(editor, files, sorted(doomed), ours)
+        _place(editor, files, staged, placed, {p: ours[p] for p in ours.keys() - doomed})
     if f"{group}/HEAD" in new:  # git needs these even when they are empty.
         for name in "objects", "refs":
             if not files.stat(f"{group}/{name}"):
                 with files.child(f"{group}/{name}", create=True):
                     files.sync(group)
-    edit.sync_parents(files, [group, *doomed, *placed])
+    edit.sync_parents(files, [group])
     if is_git and not new and not members(files, staged, group):
         fs.remove_tree(files, group)
+
+
+def _objects_apart(paths: Sequence[str]) -> tuple[list[str], list[str]]:
+    objects = [path for path in paths if groups.is_git_object(path)]
+    return objects, [path for path in paths if not groups.is_git_object(path)]
+
+
+def _place(
+    editor: edit.Editor,
+    files: fs.Folder,
+    staged: fs.Folder,
+    paths: Sequence[str],
+    ours: dict[str, Seen],
+) -> None:
+    for path in paths:
+        swap.replace(editor, files, path, ours.get(path), staged, path)
+    edit.sync_parents(files, paths)
+
+
+def _remove(
+    editor: edit.Editor, files: fs.Folder, paths: Sequence[str], ours: dict[str, Seen]
+) -> None:
+    for path in paths:
+        swap.remove(editor, files, path, ours[path])
+    edit.sync_parents(files, paths)
 
 
 def digests(bases: dict[str, Base]) -> dict[str, str]:

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import faults, needs
+from tests.support import faults
 from tests.support.files import holding, tree
-from tests.support.git import git
 from tests.support.waiting import eventually
 
 
@@ -147,43 +146,6 @@ def test_erased_text_is_not_merged_back(daemon, home, holder, leased):
     tree(path, {"a": "keep\nzebra\nmore\n"})
     (lease.release if leased else lambda: daemon.client.mount("coder", home))()
     assert (daemon.files("coder"), holding(daemon.state, "zebra")) == ({"a": "keep\nmore\n"}, [])
-
-
-@needs.program("git")
-def test_a_copy_made_beside_a_commit_has_a_sound_repository(daemon):
-    daemon.seed("coder", {"a.md": "one"})
-    git(files := daemon.folder("coder") / "files", "init", "-q")
-    git(files, "commit", "--allow-empty", "-m", "first")
-
-    with daemon.paused("copy files in use", lambda: copy(daemon)) as reply:
-        git(files, "commit", "--allow-empty", "-m", "second")
-        (files / ".git/objects/maintenance.lock").touch()
-    lease, path = reply.result()
-
-    assert git(path, "fsck") == ""
-    assert list(path.rglob("*.lock")) == []
-    git(path, "commit", "--allow-empty", "-m", "third")
-    lease.release()
-    assert git(files, "log", "--format=%s").split() == ["third", "second", "first"]
-
-
-@needs.program("git")
-def test_a_git_folder_is_never_blended(daemon):
-    lease, path = copy(daemon)
-    git(path, "init", "-q")
-    lease.release()
-    lease, path = copy(daemon)
-    assert git(path, "rev-parse", "--git-dir") == ".git\n"
-    git(path, "commit", "--allow-empty", "-m", "base")
-    lease.release()
-    tasks = copy(daemon), copy(daemon)
-    for (lease, path), word in zip(tasks, ("first", "second"), strict=True):
-        git(path, "commit", "--allow-empty", "-m", word)
-        lease.release()
-    files = daemon.folder("coder") / "files"
-    assert git(files, "log", "--format=%s").split() == ["first", "base"]
-    assert git(files, "fsck", "--no-reflogs") == ""
-    assert [each.path for each in daemon.client.conflicts("coder").conflicts] == [".git"]
 
 
 def test_a_database_in_a_copy_comes_back_whole_even_from_a_killed_task(daemon, holder):

@@ -4,23 +4,23 @@ import hashlib
 import posixpath
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 
 from memoryd import fs
 from memoryd.host.mounts import homes, provenance
 from memoryd.host.mounts.copies.erased import ErasureFilter
+from memoryd.host.mounts.copies.filling import Filling, home_path, is_wanted
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.model.groups import grouped, in_git, index_of, is_hidden
+from memoryd.model.groups import grouped, index_of
 from memoryd.model.runtimes import SHARED, Place
 from memoryd.store import blobs
-from memoryd.store.files import places, read, repositories
+from memoryd.store.files import places, read
 from memoryd.store.merge.bases import Bases
-from memoryd.store.store import Scan, Store
+from memoryd.store.store import Store
 
 
 @dataclass
@@ -83,7 +83,8 @@ class Copies:
                     with staged.child(place.folders[0], create=True):
                         pass
                 if at is None:
-                    paths = self._fill(lease, store, staged, outcome)
+                    with self._snapshots.editors.of(store, lease).reading() as files:
+                        paths = Filling(lease, files, staged).run(outcome)
                 else:
                     paths = self._fill_from_snapshot(lease, store, staged, at)
                 copy = replace(copy, identities=provenance.identities(lease, staged))
@@ -105,31 +106,12 @@ class Copies:
                 self.remove(locked, making, home, outcome)
             raise
 
-    def _fill(self, lease: Lease, store: Store, staged: fs.Folder, outcome: Outcome) -> list[str]:
-        with self._snapshots.editors.of(store, lease).reading() as files:
-            scan = Scan.of(files)
-            for entry in scan.entries:  # git needs its empty folders.
-                if entry.is_folder and _is_wanted(lease, entry.path) and in_git(entry.path):
-                    with staged.child(home_path(lease, entry.path), create=True):
-                        pass
-            paths = [entry.path for entry in scan.files if _is_wanted(lease, entry.path)]
-            paths = [p for p in paths if not is_hidden(p, scan.unreadable, read.header_of(files))]
-            transferred = read.transfer(files, paths, staged, partial(home_path, lease))
-            lacking = scan.unreadable | transferred.unreadable
-            for path, cause in lacking.items():
-                outcome.warn(f"{files.join(path)} can't be read ({cause}), so this copy lacks it.")
-            paths = [entry.path for entry in transferred.copied.values()]
-            for path in repositories.object_folders(scan.entries):
-                if _is_wanted(lease, path) and not is_hidden(path, lacking, read.header_of(files)):
-                    paths += _add_later_objects(files, path, staged, home_path(lease, path))
-        return paths
-
     def _fill_from_snapshot(
         self, lease: Lease, store: Store, staged: fs.Folder, id: str
     ) -> list[str]:
         with self._snapshots.history(store) as history:
             tree = history.tree(history.find(id))
-            paths = [path for path in tree if _is_wanted(lease, path)]
+            paths = [path for path in tree if is_wanted(lease, path)]
             for path in paths:
                 content = blobs.chunks(history.db, tree[path].blob)
                 staged.write(home_path(lease, path), content, mode=tree[path].mode, sync=False)
@@ -205,13 +187,6 @@ def fingerprint(lease: Lease, home: fs.Folder) -> str:
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
 
 
-def home_path(lease: Lease, path: str) -> str:
-    """Where a path of the store is in the lease's home."""
-    place = places.place_of(lease.runtime, path)
-    assert place is not None
-    return posixpath.join(place.folders[0], places.inside(place, path))
-
-
 def remove_files_at_rest(home: fs.Folder, seen: places.Found) -> None:
     """Remove those that are as they were seen. A database or a `.git` goes whole or not at all."""
     entries = {entry.path: entry for entry in seen.files.values()}
@@ -232,16 +207,6 @@ def _entries_at(home: fs.Folder, place: Place) -> list[fs.Entry]:
         with home.child(path) as folder:
             entries += fs.walk(folder, prefix=f"{path}/")
     return entries
-
-
-def _add_later_objects(files: fs.Folder, path: str, staged: fs.Folder, to: str) -> list[str]:
-    with suppress(FileNotFoundError), files.child(path) as objects, staged.child(to) as copy:
-        return [f"{path}/{each}" for each in repositories.add_later_objects(objects, copy)]
-    return []
-
-
-def _is_wanted(lease: Lease, path: str) -> bool:
-    return bool(places.place_of(lease.runtime, path)) and places.is_memory(lease.runtime, path)
 
 
 def _make_room(lease: Lease, home: fs.Folder) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from memoryd import fs
-from memoryd.host.mounts.copies.lifecycle import home_path
+from memoryd.host.mounts.copies.filling import home_path
 from memoryd.host.mounts.copies.table import Copy, State
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome

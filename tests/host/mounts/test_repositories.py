@@ -1,0 +1,151 @@
+"""A store holds a git repository, in which tasks run git while it is copied or merged."""
+
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.host.mounts.test_copies import copy
+from tests.support import needs
+from tests.support.files import tree
+from tests.support.git import git
+from tests.support.waiting import eventually
+
+pytestmark = needs.program("git")
+
+
+def commit(folder, name):
+    tree(folder, {f"{name}.md": name})
+    git(folder, "add", f"{name}.md")
+    git(folder, "commit", "-m", name)
+
+
+def log(folder):
+    assert git(folder, "fsck", "--no-dangling") == ""
+    return git(folder, "log", "--format=%s").split()
+
+
+def branch(folder, name):
+    git(folder, "checkout", "-qb", name)
+    commit(folder, name)
+
+
+def commit_and_pack(folder, name):
+    commit(folder, name)
+    git(folder, "gc", "-q")
+
+
+@pytest.fixture
+def files(daemon):
+    """The store's, with one commit."""
+    daemon.probe("skip", "notice writes")
+    daemon.seed("coder", {})
+    git(files := daemon.folder("coder") / "files", "init", "-q")
+    commit(files, "first")
+    return files
+
+
+def test_a_git_folder_is_never_blended(daemon):
+    lease, path = copy(daemon)
+    git(path, "init", "-q")
+    lease.release()
+    lease, path = copy(daemon)
+    assert git(path, "rev-parse", "--git-dir") == ".git\n"
+    git(path, "commit", "--allow-empty", "-m", "base")
+    lease.release()
+    tasks = copy(daemon), copy(daemon)
+    for (lease, path), word in zip(tasks, ("first", "second"), strict=True):
+        git(path, "commit", "--allow-empty", "-m", word)
+        lease.release()
+    files = daemon.folder("coder") / "files"
+    assert git(files, "log", "--format=%s").split() == ["first", "base"]
+    assert git(files, "fsck", "--no-reflogs") == ""
+    assert [each.path for each in daemon.client.conflicts("coder").conflicts] == [".git"]
+
+
+@pytest.mark.parametrize("work", [commit, branch, commit_and_pack])
+@pytest.mark.parametrize("how", ["copy", "fork"])
+def test_a_copy_made_beside_git_has_its_work(daemon, files, how, work):
+    for nth in 1, 2:
+        daemon.probe("pause", "copy files in use", False, nth)
+    with ThreadPoolExecutor() as pool:
+        fork = partial(daemon.client.fork, "coder", "new")
+        reply = pool.submit(partial(copy, daemon) if how == "copy" else fork)
+        for name in "second", "third":
+            daemon.await_pause()
+            work(files, name)
+            daemon.probe("resume")
+    path = reply.result()[1] if how == "copy" else daemon.folder("new") / "files"
+
+    assert log(path) == ["third", "second", "first"]
+    assert git(path, "status", "--short") == ""
+    if how == "copy":
+        commit(path, "fourth")
+        reply.result()[0].release()
+        assert log(files)[:2] == ["fourth", "third"]
+
+
+def test_a_copy_has_a_submodules_objects_and_no_lock(daemon, files, tmp_path):
+    git(tmp_path, "init", "-q", "module")
+    commit(tmp_path / "module", "inner")
+    git(files, "-c", "protocol.file.allow=always", "submodule", "-q", "add", tmp_path / "module")
+
+    with daemon.paused("copy files in use", partial(copy, daemon)) as reply:
+        commit(files / "module", "later")
+        (files / ".git/objects/maintenance.lock").touch()
+
+    assert log((path := reply.result()[1]) / "module") == ["later", "inner"]
+    assert list(path.rglob("*.lock")) == []
+
+
+def test_a_copy_says_so_if_git_never_rests(daemon, files):
+    daemon.probe("play", "copy files in use", [("append", f"{files}/.git/description", "more")])
+    assert "git kept changing" in copy(daemon)[0].warnings[0]
+    assert "git kept changing" in daemon.client.fork("coder", "new").warnings[0]
+
+
+@pytest.mark.parametrize("nth", [1, 4])
+def test_a_linked_task_cannot_commit_into_half_a_merge(daemon, files, nth):
+    daemon.client.mount("coder", daemon.home())
+    lease, path = copy(daemon)
+    commit_and_pack(path, "copy")
+
+    with (
+        daemon.paused("make ready to swap a file", lease.release, nth=nth),
+        pytest.raises(subprocess.CalledProcessError),
+    ):
+        git(files, "commit", "--allow-empty", "-m", "link")
+
+    commit(files, "link")
+    assert log(files) == ["link", "copy", "first"]
+    assert daemon.conflicts("coder") == []
+
+
+def test_a_merge_keeps_out_of_a_repository_that_git_has_locked(daemon, files):
+    daemon.client.mount("coder", daemon.home())
+    lease, path = copy(daemon)
+    commit(path, "copy")
+    (lock := files / ".git/index.lock").touch()
+    lease.release()
+    assert list(files.rglob("*.lock")) == [lock] and log(files) == ["first"]
+    assert [each.path for each in daemon.client.conflicts("coder").conflicts] == [".git"]
+
+
+@pytest.mark.parametrize("at", ["swap a file in", "remove a live file"])
+def test_a_kill_during_a_merge_leaves_a_repository_that_works(daemon, files, at):
+    daemon.client.mount("coder", daemon.home())
+    lease, path = copy(daemon, home := daemon.home())
+    commit_and_pack(path, "copy")
+
+    with daemon.paused(at, partial(daemon.impatient.release, lease.lease), nth=2):
+        daemon.kill()
+    assert git(files, "log", "--format=%s").split()[-1] == "first"
+    shutil.rmtree(home)
+    daemon.start()
+
+    eventually(lambda: not list(Path(files).rglob("*.lock")))
+    commit(files, "link")
+    assert log(files)[-1] == "first"
