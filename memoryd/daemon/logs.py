@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 import time
+import warnings
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -42,6 +43,9 @@ def configure(settings: LogSettings) -> None:
         logger_factory=lambda: stderr,
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Libraries()], force=True)
+    logging.captureWarnings(True)
+    # It says so, with the folder's name, when a task moves a watched folder. The watch goes on.
+    warnings.filterwarnings("ignore", "Callback with id .* already exists", RuntimeWarning)
 
 
 def _add_duration(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

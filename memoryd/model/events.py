@@ -77,7 +77,7 @@ class Event(Enum):
     ERASURE_UNSURE = (
         "erasure.unsure",
         "warning",
-        "A file may be one that a host erased under another name. It stays until it is erased too.",
+        "A file, or with `.` the store, may be what a host erased. It stays until erased too.",
     )
     UNFINISHED = (
         "request.unfinished",

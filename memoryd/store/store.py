@@ -11,6 +11,7 @@ hub          how far it has applied the hub's erasures
 pinned       present if the store is exempt from pruning
 """
 
+import math
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -172,6 +173,12 @@ class Store(Location):
             return os.stat(f"{self.path}/used").st_mtime
         except OSError:
             return None
+
+    def named_at(self) -> float:
+        """It is at least this old. A backup keeps that, but a copy by hand may not."""
+        with suppress(FileNotFoundError):
+            return os.stat(f"{self.path}/name").st_mtime
+        return math.inf
 
     def stamp(self, now: float) -> None:
         with self.folder() as folder:

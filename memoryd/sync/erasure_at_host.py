@@ -13,11 +13,11 @@ from memoryd import fs
 from memoryd.host.admin.erase import Eraser
 from memoryd.host.state.context import Context
 from memoryd.host.stores import staging
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import CannotErase, StoreBusy
-from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
@@ -33,6 +33,7 @@ class Erasures:
     _context: Context
     _root: fs.Folder
     _stores: Stores
+    _index: Index
     _eraser: Eraser
     _unsure: dict[StoreName, list[str]] = field(default_factory=dict)
 
@@ -50,13 +51,14 @@ class Erasures:
                     found.append(api.load(Erasure, json.loads(folder.read(file))))
         return found
 
-    def delivered(self, erasure: Erasure, unsure: list[str]) -> None:
-        """`unsure` are the hub's files that may be the erased one under a new name."""
-        name = StoreName.parse(erasure.store)
-        if unsure:
-            self._eraser.report_unsure(name, unsure)
-            self._unsure[name] = unsure
-        self._root.unlink(f"{FOLDER}/{name.key}-{erasure.id}")
+    def delivered(self, erasure: Erasure) -> None:
+        self._root.unlink(f"{FOLDER}/{StoreName.parse(erasure.store).key}-{erasure.id}")
+
+    def note_unsure(self, name: StoreName, paths: list[str]) -> None:
+        """Of the hub's files that may be the erased one under a new name."""
+        if paths:
+            self._eraser.report_unsure(name, paths)
+            self._unsure[name] = paths
 
     def take_unsure(self, name: StoreName) -> list[str]:
         return self._unsure.pop(name, [])
@@ -82,12 +84,31 @@ class Erasures:
         """Also those that had nothing to erase here, so that they are never sent again."""
         self.note(store, [each.id for each in fetched.erasures], fetched.generation)
 
-    def _is_older(self, erasure: Erasure, name: StoreName) -> bool:
-        """Than this host's store, which has never met the hub. One from a backup has no age."""
-        if erasure.scope == "store":
-            return True  # It holds nothing of the store that was erased there.
-        made = self._context.events.times_of(str(name), [Event.STORE_CREATED])
-        return erasure.time is not None and bool(made) and erasure.time < max(made)
+    def _is_due(self, erasure: Erasure, name: StoreName) -> bool:
+        """To a store that has never met the hub. One that was made after it is spared.
+
+        In doubt a path or a text goes. A whole store goes only if it surely is older.
+        """
+        made = self._context.events.making_of(str(name))
+        if erasure.time is not None and made is not None:
+            return made <= erasure.time
+        if erasure.scope != "store":
+            return True
+        with self._stores.lock(name) as locked:
+            if (store := locked.find()) is None:
+                return False
+            if erasure.time is not None and store.named_at() <= erasure.time:
+                return True
+        self._eraser.report_unsure(name, ["."])
+        return False
+
+    def _targets(self, erasure: Erasure, name: StoreName, done: Scrubbed) -> list[StoreName]:
+        """The store, and with it its conversations, or else those of them that are older."""
+        if erasure.id in done.ids:
+            return []
+        if done.generation is not None or self._is_due(erasure, name):
+            return [name]
+        return [each for each in self._index.below(name) if self._is_due(erasure, each)]
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
@@ -98,16 +119,15 @@ class Erasures:
                 if (store := locked.find()) is None:
                     return
                 done = self.scrubbed(store)
-                if erasure.id in done.ids or (
-                    done.generation is None and self._is_older(erasure, name)
-                ):
-                    continue
+            if not (targets := self._targets(erasure, name, done)):
+                continue
             try:
-                # It can take minutes, so tasks go on.
-                selections = Selection.behind(erasure, self._eraser.contents(name))
-                # With no match, what can't be searched must still go.
-                for selection in selections or [Selection()]:
-                    self._eraser.erase_here(name, selection, erasure)
+                for target in targets:
+                    # It can take minutes, so tasks go on.
+                    selections = Selection.behind(erasure, self._eraser.contents(target))
+                    # With no match, what can't be searched must still go.
+                    for selection in selections or [Selection()]:
+                        self._eraser.erase_here(target, selection, erasure)
             except (CannotErase, StoreBusy) as error:
                 stuck = error
                 continue

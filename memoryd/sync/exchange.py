@@ -14,12 +14,13 @@ from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import SyncedStore
 from memoryd.model.api.host import Migration
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
-from memoryd.sync.connections import Connections
+from memoryd.sync.connections import Connections, Db
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.items import Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
@@ -68,7 +69,8 @@ class Exchange:
         for _ in range(_ROUNDS):
             self._deliver_erasures(name)
             state = store, position, scrubbed = self._state(name)
-            if not (store or wanted):
+            has_conversations = store is None and bool(self._index.below(name))
+            if not (store or wanted or has_conversations):
                 break
             fetch = partial(self._remote.fetch, name=str(name), make=bool(store))
             fetched = self._connections.transaction(
@@ -77,7 +79,7 @@ class Exchange:
             if fetched is None:
                 break
             if store is None:
-                if not fetched.head:
+                if not ((wanted and fetched.head) or (has_conversations and fetched.erasures)):
                     break
                 self._make(name, fetched)
             elif fetched.erasures or fetched.generation != scrubbed.generation:
@@ -97,11 +99,15 @@ class Exchange:
         return SyncedStore(str(name), pulled, pushed, conflicts, warnings)
 
     def _deliver_erasures(self, name: StoreName) -> None:
-        known = self._context.settings.every_runtime
         for erasure in self._erasures.waiting(name):
             files = self._known_files(name) if erasure.had else None
-            erase = partial(self._remote.erase, erasure=erasure, known=known, files=files)
-            self._erasures.delivered(erasure, self._connections.transaction(erase))
+            self._connections.transaction(partial(self._erase_at_hub, erasure, files))
+            self._erasures.delivered(erasure)
+
+    def _erase_at_hub(self, erasure: Erasure, files: dict[str, str] | None, db: Db) -> None:
+        """What stays is told before the commit, since a later try finds nothing to compare."""
+        unsure = self._remote.erase(db, erasure, self._context.settings.every_runtime, files)
+        self._erasures.note_unsure(StoreName.parse(erasure.store), unsure)
 
     def _known_files(self, name: StoreName) -> dict[str, str] | None:
         """Its paths, with the digests that it has had from the hub. None if it has lost those."""
@@ -115,11 +121,13 @@ class Exchange:
                 return {each.path: "" for each in store.scan().files} | bases
 
     def _make(self, name: StoreName, fetched: Fetched) -> None:
-        """A new copy has nothing to scrub."""
+        """A new copy has nothing to scrub, but its conversations may, which were here before."""
         with self._stores.lock(name) as locked:
             if not locked.find() and not self._erasures.waiting(name):
                 self._index.check_case(name)
-                self._erasures.catch_up(locked.create(), fetched)
+                store = locked.create()
+                if not self._index.below(name):
+                    self._erasures.catch_up(store, fetched)
 
     def _merge(
         self, name: StoreName, state: object, fetched: Fetched, warnings: list[str], *, wanted: bool

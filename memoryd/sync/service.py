@@ -87,7 +87,7 @@ class Hub:
         self._snapshots = snapshots
         self._connections = Connections(context.settings.hub.url.get_secret_value())
         self._remote = Remote(context.settings.hub.namespace, context.state_dir, context.clock)
-        self._erasures = Erasures(context, root, stores, eraser)
+        self._erasures = Erasures(context, root, stores, index, eraser)
         self._exchange = Exchange(
             context,
             stores,
@@ -181,8 +181,9 @@ class Hub:
 
     def erased(self, name: StoreName, erasure: str | None) -> None:
         with self._stores.lock(name) as locked:
-            if erasure and (store := locked.find()):
-                self._erasures.note(store, [erasure])
+            if erasure and (locked.find() or self._index.below(name)):
+                # It keeps this note for its conversations too.
+                self._erasures.note(locked.find() or locked.create(), [erasure])
 
     def deliver(self, name: StoreName) -> list[str]:
         self._await(name, self._queue.ask(name))
@@ -221,7 +222,7 @@ class Hub:
     def sync(self, request: Sync) -> Synced:
         if request.store is None:
             self._poll()
-            names = set(self._index.shared())
+            names = {*self._index.shared(), *self._index.with_conversations()}
             names |= {StoreName.parse(each.store) for each in self._erasures.waiting()}
         elif (name := StoreName.parse(request.store)).kind == "conversation":
             raise InvalidArgument("a conversation's store stays on its host.")

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 NOTE = "".join(f"the zebra has {count} stripes\n" for count in ("ten", "many", "few", "no", "odd"))
 OTHER = {"other.md": "keep\n"}
 UNCHANGED = {"as it is": {}, "for a fresh one": {"old.md": "tea\n"}}
+GROWN = NOTE + "".join(f"line {n} is about x{n}\n" for n in range(30))
 EDITED = {"new.md": f"{NOTE}and a mane\n"}
 
 
@@ -106,7 +108,7 @@ def test_an_unsent_file_that_may_be_it_stays_and_is_logged(
 ):
     a, b = hosts
     hold_back_pushes(b)
-    lease = rename(b.client.mount("coder", b.home(), mode=mode), then=EDITED)
+    lease = rename(b.client.mount("coder", b.home(), mode=mode), then={"new.md": GROWN})
     if is_released:
         lease.release()
     b.stop()
@@ -114,7 +116,7 @@ def test_an_unsent_file_that_may_be_it_stays_and_is_logged(
     b.start()
     fleet.sync()
     assert logged(b) == {"new.md"}
-    assert holding(b.root, "and a mane")
+    assert holding(b.root, "is about x29")
     b.client.erase("coder", path="new.md", force=True)
     assert_gone(fleet)
 
@@ -280,3 +282,83 @@ def test_a_late_hosts_file_stays_if_it_is_not_what_was_erased(fleet, postgres, h
     b.start()
     fleet.sync()
     assert a.files("coder") == {"mine.md": NOTE} | OTHER
+
+
+@pytest.mark.parametrize(
+    "at", ["erase on this host", "remove a live file", "make ready to swap a file"]
+)
+@pytest.mark.parametrize("write", ["append", "rename over it"])
+def test_a_write_under_the_new_name_during_the_erasure_is_kept(fleet, postgres, hosts, at, write):
+    a, b = hosts
+    lease = rename(b.client.mount("coder"))
+    b.client.diff("coder")
+    b.client.sync()
+    erase_old(postgres, a)
+    with b.paused(at, partial(b.client.sync, "coder")), open(f"{lease.path}/new.md", "a") as file:
+        if write == "append":
+            file.write("keep too\n")
+        else:
+            rename(lease, "other.md")
+    lease.release()
+    fleet.sync()
+    kept = f"{NOTE}keep too\n" if write == "append" else "keep\n"
+    assert a.files("coder")["new.md"] == b.files("coder")["new.md"] == kept
+    assert logged(b) == {"new.md"}
+
+
+def test_an_append_through_an_open_descriptor_outlasts_the_erased_lines(fleet, postgres, hosts):
+    a, b = hosts
+    lease = rename(b.client.mount("coder"))
+    b.client.diff("coder")
+    b.client.sync()
+    with open(f"{lease.path}/new.md", "a") as file:
+        erase_old(postgres, a)
+        fleet.sync()
+        assert holding(b.state, "zebra") == []
+        file.write("tea\n")
+    lease.release()
+    assert_gone(fleet, {"new.md": "tea\n"} | OTHER)
+
+
+@pytest.mark.parametrize("way", ["both renamed it", "then deleted", "renamed again"])
+def test_the_erased_lines_are_traced_through_changes(fleet, hosts, way):
+    a, b = hosts
+    if way == "renamed again":
+        rename(b.client.mount("coder"), new="first.md").release()
+        b.client.sync()
+    hold_back_pushes(b)
+    old = "first.md" if way == "renamed again" else "old.md"
+    rename(b.client.mount("coder"), old, then={"new.md": GROWN, "more.md": "tea\n"}).release()
+    if way == "then deleted":
+        with b.client.mount("coder") as lease:
+            os.unlink(f"{lease.path}/new.md")
+    b.stop()
+    if way == "both renamed it":
+        rename(a.client.mount("coder"), new="mine.md").release()
+    a.client.erase("coder", path="mine.md" if way == "both renamed it" else "old.md")
+    b.start()
+    fleet.sync()
+    assert "new.md" in logged(b)
+    b.client.erase("coder", path="new.md")
+    assert_gone(fleet, {"more.md": "tea\n"} | OTHER)
+
+
+def test_a_kill_after_the_hub_has_the_erasure_loses_no_doubt(hosts):
+    a, b = hosts
+    rename(b.client.mount("coder"), then={"new.md": GROWN}).release()
+    b.client.sync()
+    with a.paused("note an erasure as sent", partial(a.impatient.erase, "coder", path="old.md")):
+        a.kill()
+    assert logged(a) == {"new.md"}
+
+
+def test_a_kill_between_history_and_the_renamed_file_hides_nothing(fleet, postgres, hosts):
+    a, b = hosts
+    hold_back_pushes(b)
+    rename(b.client.mount("coder")).release()
+    erase_old(postgres, a)
+    with b.paused("erase from a folder", partial(b.impatient.sync, "coder")):
+        b.kill()
+    b.start()
+    fleet.sync()
+    assert logged(b) == {"new.md"}

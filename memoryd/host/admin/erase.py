@@ -110,12 +110,17 @@ class Eraser:
     def erase_here(self, name: StoreName, selection: Selection, erasure: digest.Erasure) -> None:
         """Apply another host's erasure. No lease holds that back, and its error names no file."""
         with self._space.reserve(), self._planner.planned(name, selection, erasure) as family:
+            # Before, since a later try can't tell them. The steps may find more.
+            for plan in family.plans:
+                self.report_unsure(plan.store, plan.doubted)
+            told = [set(plan.doubted) for plan in family.plans]
             try:
                 self._apply(family)
             except CannotErase:
                 raise CannotErase(_UNFINISHED if family.has_failed_step() else _UNCUT) from None
-            for plan in family.plans:
-                self.report_unsure(plan.store, plan.doubted)
+            finally:
+                for plan, known in zip(family.plans, told, strict=True):
+                    self.report_unsure(plan.store, plan.doubted - known)
 
     def report_unsure(self, name: StoreName, paths: Collection[str]) -> None:
         """Tell of files that may be an erased one, where there may be no reply to name them."""

@@ -213,7 +213,8 @@ class Homes(Location):
 
     def _find_heirs(self, plan: Plan, tree: _InHome) -> None:
         store, lease = self._locked.with_database(), tree.lease
-        if store and plan.selection.path and tree.place == "copies" and lease.access.writes:
+        has_a_name = plan.selection.path or plan.same.former
+        if store and has_a_name and tree.place == "copies" and lease.access.writes:
             with tree.open() as home:
                 heirs.find_in_copy(store, plan, lease.id, home, places.scan(home, lease.runtime))
 

@@ -238,7 +238,7 @@ class Planner:
                 plan.steps.append(partial(self._destroy, locked, store))
             else:
                 self._snapshots.editors.collect(store)
-                if selection.path and not store.trashed:
+                if (selection.path or (foreign and foreign.had)) and not store.trashed:
                     self._record_renames(store, plan)
                 _ask(self._locations.in_folder(store), plan)
                 plan.steps = [partial(self._change, locked, store, plan, plan.steps)]

@@ -45,6 +45,22 @@ class EventLog:
         labels = json.dumps([each.label for each in kinds])
         return [at for (at,) in self._catalog.read(sql, store, labels)]
 
+    def making_of(self, store: str) -> float | None:
+        """When the store that now has this name was made, unless it came here in another way."""
+        sql = """SELECT event, at FROM events WHERE event = ?2
+                 OR (event = ?3 AND ?1 IN (store, json_extract(details, '$.was')))
+                 OR (store = ?1 AND event IN (?4, ?5))
+                 OR (store = ?1 AND event = ?6 AND json_extract(details, '$.scope') = 'store')
+                 ORDER BY id DESC LIMIT 1"""
+        kinds = (
+            *(Event.BACKUP_RESTORED, Event.RENAMED),
+            *(Event.STORE_CREATED, Event.TRASH_DESTROYED, Event.ERASED),
+        )
+        for label, at in self._catalog.read(sql, store, *(each.label for each in kinds)):
+            if label == Event.STORE_CREATED.label:
+                return float(at)
+        return None
+
     def has_changed_hands(self, store: str, since: float) -> bool:
         """Whether a rename has since given this name to a store, or taken it from one."""
         sql = """SELECT 1 FROM events WHERE event = ? AND at >= ?

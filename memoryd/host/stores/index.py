@@ -340,6 +340,10 @@ class Index:
         count, oldest = self._catalog.read(sql)[0]
         return count, oldest
 
+    def with_conversations(self) -> set[StoreName]:
+        """Whether or not this host has the profile's own store."""
+        return {StoreName(each.parts[:-1]) for each in self._names("kind = 'conversation'")}
+
     def shared(self) -> list[StoreName]:
         return self._names("(trashed IS NULL OR unsent NOT NULL) AND kind != 'conversation'")
 

@@ -130,6 +130,7 @@ class Backups:
         self._packer.copy_own(store, staged)
         staged.unlink("name")  # A restore knows a store with a long name only by this.
         staged.write("name", [str(store.name).encode()], sync=False)
+        staged.touch("name", min(store.named_at(), self._context.clock.now()))
         return warnings
 
     def restore(self, request: RestoreBackup) -> Archived:

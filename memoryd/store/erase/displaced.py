@@ -56,6 +56,8 @@ class DisplacedFiles(Location):
                 plan.report(place, row.path, 1)
         if plan.erased:
             plan.steps.append(partial(self._remove, plan))
+        if plan.same.new_names:
+            plan.after_tables.append(partial(self._remove, plan))
 
     def _remove(self, plan: Plan) -> None:
         text = plan.selection.text
@@ -66,6 +68,9 @@ class DisplacedFiles(Location):
                 elif _has_old_name(plan, row):
                     if displaced.begins_with(displaced.content(self.store, row), row.collected):
                         displaced.blank(self.store, db, row)
+                    elif row.path in plan.same.new_names:  # It is kept whole, as a conflict.
+                        displaced.set_collected(db, row, Seen(0, "", None))
+                        plan.doubt(f"a task's newest {row.path}", row.path)
                     else:
                         self._discard(plan, db, row)
                 elif text and any(map(text.is_in, self._contents_of(row))):

@@ -11,7 +11,7 @@ from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.records import search_record
-from memoryd.store.erase.tree import Tree, is_same
+from memoryd.store.erase.tree import Tree, inode, is_same
 from memoryd.store.files import edit, guard, read, swap
 from memoryd.store.merge import conflicts
 from memoryd.store.records.receive import CLASHES, clash_path
@@ -34,6 +34,26 @@ class _Live(Tree):
             for path in linked:  # It may have been the erased path.
                 with files.child(path, create=True):
                     pass
+
+    def has_old_name(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """A task may have written there since that was judged."""
+        is_the_file = inode(entry) in plan.same.inodes and entry.path not in plan.same.new_names
+        return super().has_old_name(plan, folder, entry) and (
+            is_the_file or is_same(plan, folder, entry)
+        )
+
+    def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
+        if path not in plan.same.new_names:
+            super().before_removing(plan, folder, path)
+
+    def remove(self, plan: Plan, folder: fs.Folder, path: str) -> None:
+        """What a task writes under a new name is collected, since nobody asked to erase that."""
+        if path not in plan.same.new_names:
+            super().remove(plan, folder, path)
+        elif (seen := read.see(folder, path)) and seen.digest in plan.same.digests:
+            swap.remove(self.editor, folder, path, seen, guard.as_seen(folder, path, seen))
+        else:
+            raise fs.Changed(folder.join(path))
 
     def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """A task's later appends to the old file are collected. See `DisplacedFiles`."""

@@ -13,6 +13,7 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import in_git, sidecar_names
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
@@ -40,14 +41,19 @@ class Heirs(Location):
         return []
 
     def plan(self, plan: Plan) -> None:
-        if plan.selection.path is None or self.store.trashed:
+        is_about_a_path = plan.foreign.scope == "path" if plan.foreign else plan.selection.path
+        if self.store.trashed or not is_about_a_path:
             return
         with self.store.database() as db:
             later = _likest(db, plan)
             if plan.foreign:
-                later += _unsent(db, plan).unsure
-            for path in (each for each in later if each in plan.same.live and not plan.takes(each)):
-                plan.doubt(f"{self.store.files_path}/{path}", path)
+                later += [*_unsent(db, plan).unsure, *_with_its_content(db, plan.foreign)]
+            edited = _renamed_with_edits(db, plan)
+            for path in dict.fromkeys([*later, *edited]):
+                if path in plan.same.live and not plan.takes(path):
+                    plan.doubt(f"{self.store.files_path}/{path}", path)
+                elif path in edited:
+                    plan.doubt(f"the history of {path}", path)
             for row in table.held(db):
                 for path in _in_held(db, plan, row):
                     plan.doubt(f"a held or rejected {path}", path)
@@ -56,11 +62,43 @@ class Heirs(Location):
 def _unsent(db: Database, plan: Plan) -> NewNames:
     """What this host has made since the erased file left its path here, unknown to the hub."""
     at_hub = Bases(db, HUB)
-    if not (erased := {path: file.digest for path, file in _erased(at_hub, plan).items()}):
+    if not (
+        erased := {p: file.digest for p, file in _erased(at_hub, plan).items() if plan.takes(p)}
+    ):
         return NewNames()
     now = {path: file.digest for path, file in _stored(db, authors.tracked(db)).items()}
     known = {path: base.digest for path, base in at_hub.all().items()}
     return successors.since_leaving(erased, now, known)
+
+
+def _with_its_content(db: Database, erasure: Erasure) -> list[str]:
+    """If a first try was cut off, nothing else here may still tell of the rename."""
+    erased = set(erasure.had.values())
+    live = _stored(db, authors.tracked(db)) if erased else {}
+    return [path for path, file in live.items() if erasure.former_mark("", file.digest) in erased]
+
+
+def _renamed_with_edits(db: Database, plan: Plan) -> list[str]:
+    """The names to which one change after another has carried the erased file's words."""
+    by_change: dict[int, list[files.Step]] = defaultdict(list)
+    for step in files.steps(db):
+        if not in_git(step.path):
+            by_change[step.change].append(step)
+    found: list[str] = []
+    for steps in by_change.values():
+        before = _stored(db, {step.path: step.before for step in steps})
+        erased = {
+            p: file for p, file in before.items() if p in found or _goes(plan, p, file.digest)
+        }
+        if erased:
+            after = _stored(db, {step.path: step.after for step in steps})
+            new = successors.of_erased(erased, after, before)
+            found += (path for path in new if not _goes(plan, path, after[path].digest))
+    return [path for path in found if path not in plan.same.former]
+
+
+def _goes(plan: Plan, path: str, digest: str) -> bool:
+    return plan.takes(path) or digest in plan.same.former.get(path, ())
 
 
 def plainly_renamed(store: Store, db: Database, plan: Plan, live: fs.Folder) -> dict[str, str]:
@@ -116,7 +154,7 @@ def find_in_copy(store: Store, plan: Plan, copy: str, home: fs.Folder, found: pl
         for path in found.files.keys() - now.keys():
             with suppress(OSError):  # The copy's own plan says what can't be read.
                 now[path] = _on_disk(home, found.files[path].path)
-        for path in successors.of_erased(erased, now, known).values():
+        for path in successors.of_erased(erased, now, known):
             if not plan.takes(path):
                 plan.doubt(home.join(found.files[path].path), path)
 
@@ -127,18 +165,16 @@ def _in_held(db: Database, plan: Plan, change: ChangeRow) -> list[str]:
         return []
     live = authors.tracked(db)
     now, known = _stored(db, live | held), {*bases.all(), *(live.keys() - held.keys())}
-    return [
-        new
-        for old, new in successors.of_erased(erased, now, known).items()
-        if not plan.takes(new) and now[new].digest != erased[old].digest  # An equal one goes.
-    ]
+    equal = {file.digest for file in erased.values()}  # Those go.
+    new = successors.of_erased(erased, now, known)
+    return [path for path in new if not (plan.takes(path) or now[path].digest in equal)]
 
 
 def _erased(bases: Bases, plan: Plan) -> dict[str, File]:
     return {
         path: File(base.digest, partial(bases.raw_text, path))
         for path, base in bases.all().items()
-        if plan.takes(path) and not in_git(path)
+        if _goes(plan, path, base.digest) and not in_git(path)
     }
 
 

@@ -49,7 +49,7 @@ class Lineage(Location):
 
     def plan(self, plan: Plan) -> None:
         foreign = plan.foreign
-        if plan.selection.path is None and not (foreign and (foreign.former or foreign.later)):
+        if plan.selection.path is None and not (foreign and (foreign.former or foreign.had)):
             return
         self.store.check_usable()
         with self.store.files() as folder:
@@ -191,6 +191,10 @@ class _Search:
                     is_free and self._is_like(path, now)
                 ):
                     self._same.live.remove(path)
+                    if path in renamed:
+                        self._same.new_names.add(path)
+                    elif found := self._live.stat(path):
+                        self._same.inodes.add((found.st_dev, found.st_ino))
                     self._same.old_names.setdefault(None, set()).add(path)
 
     def _report(self, erased: Collection[int | None]) -> None:

@@ -103,6 +103,8 @@ class SameContent:
     """The digests that it has had under each earlier name."""
     old_names: dict[str | None, set[str]] = field(default_factory=dict)
     """The earlier names that it still has: by lease or held change, and under None in the store."""
+    new_names: set[str] = field(default_factory=set)
+    """Those of the store's that another host's erasure takes only while they are unchanged."""
 
     def add(self, path: str, chunks: Iterable[bytes]) -> bool:
         """Returns whether it counts. Unrelated files share `{}`, or what git begins with."""

@@ -79,18 +79,18 @@ class Tree:
             for scan, new in (scans := self._scans(folder)):
                 taken = self._taken(plan, folder, scan)
                 self._name_what_stays(plan, folder, scan, [e for e in new if e not in taken])
-                for entry in [each for each in new if _inode(each) not in found]:
+                for entry in [each for each in new if inode(each) not in found]:
                     with scans.unless_gone(entry):
                         if entry in taken:
                             plan.report(self.place, self.name(entry.path), int(not entry.is_folder))
-                            plan.same.inodes.add(_inode(entry))
+                            plan.same.inodes.add(inode(entry))
                         if entry in taken or self.plan_entry(plan, folder, entry):
-                            found.add(_inode(entry))
+                            found.add(inode(entry))
                         else:
                             clean.append(entry)
             _fail_unless_whole(plan, folder, scans)
         if found:
-            clean = [entry for entry in clean if _inode(entry) not in found]
+            clean = [entry for entry in clean if inode(entry) not in found]
             plan.steps.append(partial(self._apply, plan, clean))
         return bool(found)
 
@@ -114,7 +114,7 @@ class Tree:
     def _may_be_same(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         name = self.name(entry.path)
         is_free = name in plan.same.former and name not in plan.same.live
-        is_moved = _inode(entry) in plan.same.inodes
+        is_moved = inode(entry) in plan.same.inodes
         return is_free or is_moved or plan.may_be_copy(name) or is_same(plan, folder, entry)
 
     def _taken(self, plan: Plan, folder: fs.Folder, scan: Scan) -> dict[fs.Entry, None]:
@@ -143,6 +143,9 @@ class Tree:
     def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
         if may_have_writer(folder, path):
             plan.warn_writers(self.source)
+
+    def remove(self, plan: Plan, folder: fs.Folder, path: str) -> None:
+        fs.remove_tree(folder, path)
 
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Returns whether a text is to be taken out of it."""
@@ -180,7 +183,8 @@ class Tree:
                 for entry in taken:
                     self.before_removing(plan, folder, entry.path)
                 for entry in taken:
-                    fs.remove_tree(folder, entry.path)
+                    with scans.unless_gone(entry):
+                        self.remove(plan, folder, entry.path)
                     touched.append(entry.path)
                     scans.forget(entry)
                 staying = [entry for entry in new if entry.is_file and entry not in taken]
@@ -210,7 +214,7 @@ class Tree:
         return True
 
 
-def _inode(entry: fs.Entry) -> tuple[int, int]:
+def inode(entry: fs.Entry) -> tuple[int, int]:
     return entry.stat.st_dev, entry.stat.st_ino
 
 

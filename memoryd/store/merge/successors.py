@@ -8,7 +8,7 @@ an edit into a stranger, while a missed one only leaves two files.
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -83,6 +83,14 @@ class _Scores:
         self._spend(len(few) + len(many))
         return 2 * (few & many).total() / (few.total() + many.total() or 1)
 
+    def share(self, part: File, whole: File) -> float:
+        """How much of the one is in the other. Of two that aren't text, that may be all."""
+        wanted, held = self._pairs_of(part), self._pairs_of(whole)
+        self._spend(len(wanted))
+        if not (wanted or held):
+            return float(part.text() is None and whole.text() is None)
+        return (wanted & held).total() / (wanted.total() or 1)
+
 
 def are_alike(one: File, other: File) -> bool:
     return one.digest == other.digest or _Scores().of(one, other) >= ALIKE
@@ -118,15 +126,29 @@ def since_leaving(
     return NewNames(same, [path for path in changed if path not in same])
 
 
-def of_erased(erased: Files, now: Files, known: Collection[str]) -> dict[str, str]:
-    """The sure new names of these files, on a side that had the `known` names and has `now`.
+def of_erased(erased: Files, now: Files, known: Collection[str]) -> list[str]:
+    """What may be these files, on a side that had the `known` names and has `now`.
 
     An old name may have been given to another file since, as when a log is rotated.
     """
-    lost = {p: file for p, file in erased.items() if p not in now or not are_alike(file, now[p])}
-    others = {path: file for path, file in now.items() if path not in erased}
-    new = {p: file for p, file in others.items() if p not in known and not in_git(p)}
-    return find(lost, new, {p: file for p, file in others.items() if p in known}).sure
+    lost = [file for p, file in erased.items() if p not in now or not are_alike(file, now[p])]
+    new = {p: file for p, file in now.items() if not (p in erased or p in known or in_git(p))}
+    return holding_much_of(lost, new)
+
+
+def holding_much_of(lost: Sequence[File], new: Files) -> list[str]:
+    """The new files that have a good part of a lost one's words, whatever else they have.
+
+    This only names files, so it takes in any that can't be compared.
+    """
+    scores, digests = _Scores(), {file.digest for file in lost} - _BLANK
+
+    def holds_much(file: File) -> bool:
+        with suppress(_TooMuchWork):
+            return any(scores.share(each, file) >= ALIKE / 2 for each in lost)
+        return True
+
+    return [path for path, file in new.items() if file.digest in digests or holds_much(file)]
 
 
 def _by_digest(lost: Files, new: Files, staying: Files, found: Successors) -> None:

@@ -1,0 +1,142 @@
+"""Which erasures reach a store that has never met the hub."""
+
+import pytest
+
+from tests.support import postgres
+from tests.support.daemon import DAY
+from tests.support.files import holding
+from tests.support.waiting import eventually
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
+CHAT = "coder/default/chat"
+
+
+def destroy(daemon):
+    daemon.command("trash", "put", "coder")
+    daemon.command("trash", "empty", "--yes")
+
+
+@pytest.mark.parametrize("what", [{"path": "m.md"}, {"text": "tea"}])
+@pytest.mark.parametrize("how", ["erased", "erased, and the hub is down", "expired"])
+def test_a_store_that_is_made_anew_is_spared_earlier_erasures(fleet, postgres, what, how):
+    a = fleet.host(hub__retention="1d", hub__interval="0.1s")
+    a.seed("coder", {"m.md": "tea\n"})
+    a.client.sync()
+    a.client.erase("coder", **what)
+    if how == "expired":
+        a.stop()
+        fleet.sql("UPDATE memoryd.stores SET used = now() - interval '2 days'")
+        a = fleet.host(hub__retention="1d", hub__interval="0.1s")
+        eventually(lambda: a.log("hub.pruned"))
+    else:
+        a.client.erase("coder")
+    if "down" in how:
+        postgres.stop()
+    a.seed("coder", new := {"m.md": "new tea\n"})
+    postgres.start()
+    a.restart().client.sync()
+    assert a.files("coder") == new
+
+
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {}])
+@pytest.mark.parametrize("how", ["offline", "restored", "restored over a later one"])
+def test_a_store_that_is_older_than_an_erasure_gets_it_at_its_first_sync(
+    fleet, postgres, how, what
+):
+    a, b = fleet.host(), fleet.host()
+    postgres.stop()
+    b.seed("coder", {"m.md": "zebra\ntea\n"})
+    b.client.backup(file := b.root / "all.tar")
+    b.stop()
+    postgres.start()
+    a.restart().seed("coder", {"a.md": "zebra\n"})
+    a.client.erase("coder", **what)
+    b = b.start() if how == "offline" else fleet.host()
+    if "later" in how:
+        b.seed("coder", {})
+        destroy(b)
+    if "restored" in how:
+        b.command("backup", "--restore", file)
+    b.client.sync()
+    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
+    assert bool(holding(b.state, "tea\n")) == bool(what)
+
+
+@pytest.mark.parametrize("wrong", ["the eraser", "the other"])
+@pytest.mark.parametrize("is_made_first", [True, False])
+def test_a_wrong_clock_does_not_decide_which_store_is_spared(fleet, postgres, wrong, is_made_first):
+    a, b = fleet.host(), fleet.host()
+    # Each is wrong in the way that reverses the order of the two.
+    ahead = (wrong == "the other") == is_made_first
+    (a if wrong == "the eraser" else b).let_pass(DAY if ahead else -DAY, date_only=True)
+    a.seed("coder", {"a.md": "one\n"})
+    postgres.stop()
+    steps = [
+        lambda: b.seed("coder", {"m.md": "zebra\ntea\n"}),
+        lambda: a.client.erase("coder", text="zebra"),
+    ]
+    for step in steps if is_made_first else reversed(steps):
+        step()
+    b.stop()
+    postgres.start()
+    a.restart().client.sync()
+    b.start().client.sync()
+    assert b.files("coder")["m.md"] == ("tea\n" if is_made_first else "zebra\ntea\n")
+
+
+def test_a_date_that_was_once_wrong_spares_no_later_store(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    b.let_pass(DAY, date_only=True)
+    b.seed("coder", {"a.md": "one\n"})
+    b.client.sync()
+    destroy(b)
+    b.let_pass(-DAY, date_only=True)
+    postgres.stop()
+    b.seed("coder", {"m.md": "zebra\ntea\n"})
+    b.stop()
+    postgres.start()
+    a.restart().client.erase("coder", text="zebra")
+    b.start().client.sync()
+    assert b.files("coder")["m.md"] == "tea\n"
+
+
+def test_a_store_that_may_be_newer_than_a_whole_erasure_stays_and_is_told_of(fleet):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"a.md": "one\n"})
+    a.client.erase("coder")
+    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
+    b.seed("coder", new := {"m.md": "tea\n"})
+    b.client.sync()
+    assert b.files("coder") == new
+    assert [each["paths"] for each in b.log("erasure.unsure")] == [["."]]
+
+
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {}])
+@pytest.mark.parametrize("has_later_parent", [False, True])
+def test_a_conversation_gets_an_erasure_without_its_profile(fleet, has_later_parent, what):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"a.md": "zebra\n"})
+    b.client.store(CHAT).facts.add("the zebra is here")
+    b.stop()
+    a.client.erase("coder", **what)
+    del b.env["MEMORYD_HUB__URL"]
+    b.start().client.store(f"{CHAT}2").facts.add("a later zebra")
+    if has_later_parent:
+        b.seed("coder", {"m.md": "my zebra\n"})
+    b.restart(hub__url=fleet.url).client.sync()
+    b.restart().client.sync()
+
+    assert holding(b.state, "zebra is here") == []
+    assert [each.text for each in b.client.store(f"{CHAT}2").facts.all()] == ["a later zebra"]
+    assert bool(holding(b.state, "my zebra")) == has_later_parent
+
+
+def test_a_hosts_own_erasure_does_not_come_back_for_its_conversation(fleet, postgres):
+    (a := fleet.host()).client.store(CHAT).facts.add("the zebra is here")
+    postgres.stop()
+    a.client.erase("coder", text="zebra")
+    a.client.store(CHAT).facts.add("a later zebra")
+    postgres.start()
+    a.restart()
+    fleet.sync()
+    assert "a later zebra" in [each.text for each in a.client.store(CHAT).facts.all()]
