@@ -21,7 +21,7 @@ from memoryd.model.events import Event
 from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
-from memoryd.store.files import abandoned, read
+from memoryd.store.files import abandoned, places, read
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
@@ -197,14 +197,16 @@ class Snapshots:
         self, store: Store, scan: Scan, cause: Cause, live: Sequence[str], writers: Writers
     ) -> tuple[dict[str, str], bool]:
         runtime, policy = self.editors.of(store).runtime, self._context.settings.history
-        entries = [entry for entry in scan.files if not runtime.ignores(entry.path)]
+        is_memory = partial(places.is_memory, runtime)
+        entries = [entry for entry in scan.files if is_memory(entry.path)]
         if not (entries or store.has_database()):
             return {}, True
         row = self._index.row(store.name)
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                taken = snapshot.take(history, files, replace(scan, entries=entries), cause, policy)
+                wanted = replace(scan, entries=entries)
+                taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
                 if last and not (last.holders and set(last.holders) <= set(live)):
                     writers = replace(writers, doubtful=last.not_covered)

@@ -6,15 +6,16 @@ git's own locks, so that a task's command either ends first or fails with git's 
 """
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
-from memoryd.model.groups import in_git, is_git_lock, is_git_object
+from memoryd.model.groups import family_of, in_git, is_git_lock, is_git_object
 from memoryd.store.files import edit, read
 from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
 
+CHANGING = "git is changing it"
 _OUR_LOCK = b"Held by memoryd, which removes it.\n"
 _ALWAYS_LOCKED = "HEAD", "index", "packed-refs"
 
@@ -26,6 +27,26 @@ def state(scan: Scan) -> dict[str, object]:
         for entry in scan.files
         if in_git(entry.path) and not (is_git_object(entry.path) or is_git_lock(entry.path))
     }
+
+
+def by_repository(entries: Iterable[fs.Entry]) -> dict[str, list[fs.Entry]]:
+    found: dict[str, list[fs.Entry]] = {}
+    for entry in entries:
+        if in_git(entry.path) and (git := family_of(entry.path)) != entry.path:
+            found.setdefault(git, []).append(entry)
+    return found
+
+
+def relisted(
+    folder: fs.Folder, git: str, entries: Iterable[fs.Entry], is_wanted: Callable[[str], bool]
+) -> list[fs.Entry] | None:
+    """Its files, or None if they are still these: then what was read is of one moment."""
+    now = []
+    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), folder.child(git) as top:
+        found = fs.walk(top, prefix=f"{git}/", on_error=lambda path, error: None)
+        now = [entry for entry in found if entry.is_file and is_wanted(entry.path)]
+    before, after = ({(e.path, e.version) for e in each} for each in (entries, now))
+    return None if before == after else now
 
 
 def restless(folder: fs.Folder) -> str:

@@ -1,6 +1,6 @@
 """Taking a snapshot of a store's files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from memoryd import fs
 from memoryd.model import groups
@@ -8,7 +8,7 @@ from memoryd.model.settings import HistorySettings
 from memoryd.model.units import show_size
 from memoryd.store import blobs
 from memoryd.store.database import Database
-from memoryd.store.files import read
+from memoryd.store.files import read, repositories
 from memoryd.store.history import overwritten, snapshots, versions
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
@@ -16,6 +16,7 @@ from memoryd.store.history.versions import Tree, Version
 from memoryd.store.store import Scan
 
 BEFORE_RESTORE = "before restore"
+_GIT_TRIES = 5
 
 
 class _Reader:
@@ -36,25 +37,53 @@ class _Reader:
         self.stale: list[str] = []
         """The files that may have been written since the last look."""
 
-    def read(self, entries: Sequence[fs.Entry], unreadable: dict[str, str]) -> None:
+    def read(
+        self,
+        entries: Sequence[fs.Entry],
+        unreadable: dict[str, str],
+        is_wanted: Callable[[str], bool],
+    ) -> None:
         self.not_covered |= unreadable
-        for entry in entries:
-            if (known := self.old.get(entry.path)) and known.stamp == read.stamp(entry):
-                self.new[entry.path] = known
-            else:
-                self.stale.append(entry.path)
-        for path in self.stale:
-            database = read.database_at(self._files, path)
-            try:
-                self._read(path, database)
-            except (fs.Changed, fs.TooLarge, PermissionError) as error:
-                self.not_covered[database or path] = error.strerror or "unreadable"
+        self._read_all(entries)
+        touched = set(map(groups.family_of, [*self.stale, *(self.old.keys() - self.new.keys())]))
+        for git, listed in repositories.by_repository(entries).items():
+            if git in touched:
+                self._read_until_it_rests(git, listed, is_wanted)
         # What we couldn't look at isn't gone: its last known version stands.
         now, then = read.header_of(self._files), self._history.header_of(self.old)
         for gap in self.not_covered:
             self.new = {p: v for p, v in self.new.items() if not groups.covers(gap, p, now)}
             last = {p: v for p, v in self.old.items() if groups.covers(gap, p, now, then)}
             self.new = last | self.new
+
+    def _read_all(self, entries: Iterable[fs.Entry]) -> None:
+        stale = []
+        for entry in entries:
+            if (known := self.old.get(entry.path)) and known.stamp == read.stamp(entry):
+                self.new[entry.path] = known
+            else:
+                stale.append(entry.path)
+        self.stale += stale
+        for path in stale:
+            database = read.database_at(self._files, path)
+            try:
+                self._read(path, database)
+            except (fs.Changed, fs.TooLarge, PermissionError) as error:
+                self.not_covered[database or path] = error.strerror or "unreadable"
+
+    def _read_until_it_rests(
+        self, git: str, listed: list[fs.Entry], is_wanted: Callable[[str], bool]
+    ) -> None:
+        """Or a restore, or another host, could get refs without their objects."""
+        for _ in range(_GIT_TRIES):
+            if (now := repositories.relisted(self._files, git, listed, is_wanted)) is None:
+                return
+            resting = {(e.path, e.version) for e in listed} & {(e.path, e.version) for e in now}
+            for entry in (e for e in listed if (e.path, e.version) not in resting):
+                self.new.pop(entry.path, None)
+            self._read_all(e for e in now if (e.path, e.version) not in resting)
+            listed = now
+        self.not_covered[git] = repositories.CHANGING
 
     def _read(self, path: str, database: str | None) -> None:
         if database is None:
@@ -86,6 +115,7 @@ def take(
     scan: Scan,
     cause: Cause,
     policy: HistorySettings,
+    is_wanted: Callable[[str], bool],
 ) -> tuple[dict[str, str], bool]:
     """Record the scan's entries, which are all files, if they have changed.
 
@@ -93,7 +123,7 @@ def take(
     """
     with history.db.write():
         reader = _Reader(history, files, policy, scan.scope)
-        reader.read(scan.entries, scan.unreadable)
+        reader.read(scan.entries, scan.unreadable, is_wanted)
         old, new, head = reader.old, reader.new, reader.head
         written, changed = _differences(old, new)
         restamped = {p: v.stamp for p, v in new.items() if p in old and v.stamp != old[p].stamp}

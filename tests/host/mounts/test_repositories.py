@@ -149,3 +149,29 @@ def test_a_kill_during_a_merge_leaves_a_repository_that_works(daemon, files, at)
     eventually(lambda: not list(Path(files).rglob("*.lock")))
     commit(files, "link")
     assert log(files)[-1] == "first"
+
+
+def test_a_copys_repository_is_not_merged_while_git_packs_it(daemon, files):
+    lease, path = copy(daemon)
+    commit(path, "copy")
+    with daemon.paused("copy files in use", lease.release) as reply:
+        git(path, "gc", "-q")
+    assert log(files) == ["first"] and log(path) == ["copy", "first"]
+    assert "git is changing it" in str(reply.result())
+    daemon.client.release(lease.lease)
+    assert log(files) == ["copy", "first"]
+
+
+@pytest.mark.parametrize("work", [commit, commit_and_pack])
+def test_a_snapshot_beside_git_holds_a_sound_repository_and_no_lock(daemon, files, work):
+    daemon.client.mount("coder", daemon.home())
+    commit(files, "second")
+    with daemon.paused("record a snapshot", partial(daemon.client.diff, "coder")):
+        work(files, "third")
+        (files / ".git/index.lock").touch()
+    at = daemon.client.log("coder").snapshots[-2].id
+
+    _, path = copy(daemon, mode="readonly", at=at)
+    (path / ".git/refs").mkdir(exist_ok=True)
+    assert log(path) == ["third", "second", "first"]
+    assert list(path.rglob("*.lock")) == []

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,13 +26,13 @@ from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, shared_lines
 from memoryd.model.events import Event
 from memoryd.model.formats import format_of
-from memoryd.model.groups import family_of, is_hidden
+from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
-from memoryd.store.files import edit, pending_writes, places, read
+from memoryd.store.files import edit, pending_writes, places, read, repositories
 from memoryd.store.merge.bases import Bases, Changed, small_text
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -169,6 +169,7 @@ class CopyMerger:
                 transferred = read.transfer(home, paths, staged, in_store, sieve.sift)
                 being_written += transferred.unsteady
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
+                found.unreadable |= _changing_repositories(home, lease.runtime, found, paths)
             bases = Bases(db, copy.id)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
             ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
@@ -233,6 +234,24 @@ def _narrowly(
             if known <= found.files.keys() and not is_taken:
                 return found
     return None
+
+
+def _changing_repositories(
+    home: fs.Folder, runtime: Runtime, found: places.Found, paths: Mapping[str, str]
+) -> dict[str, str]:
+    """Those that may be torn as they were staged. `paths` gives each file's path in the store."""
+
+    def is_memory(git: str, in_store: str, path: str) -> bool:
+        return places.is_memory(runtime, in_store + path.removeprefix(git))
+
+    changing = {}
+    entries = [found.files[path] for path in paths.values() if in_git(path)]
+    for git, listed in repositories.by_repository(entries).items():
+        in_store = family_of(paths[listed[0].path])
+        now = repositories.relisted(home, git, listed, partial(is_memory, git, in_store))
+        if now is not None:
+            changing[in_store] = repositories.CHANGING
+    return changing
 
 
 def _open_for_writing(home: fs.Folder, paths: Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from memoryd.host.mounts.copies.filling import home_path
 from memoryd.host.mounts.copies.table import Copy, State
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
-from memoryd.store.files import places
+from memoryd.store.files import places, repositories
 
 Shown = Callable[[str], str]
 """Gives a path of the home as a message may have it."""
@@ -39,6 +39,8 @@ def report_places(
 def report_unreadable(lease: Lease, found: places.Found, outcome: Outcome, shown: Shown) -> None:
     for path, cause in found.unreadable.items():
         why = f"can't be read ({cause}), and isn't kept. Make it readable, and release again."
+        if cause == repositories.CHANGING:
+            why = f"isn't kept, since {cause}. Release again when git has ended."
         outcome.leave(f"{lease.home}/{shown(_in_home(lease, found, path))}", why)
 
 
