@@ -77,7 +77,7 @@ class Event(Enum):
     ERASURE_UNSURE = (
         "erasure.unsure",
         "warning",
-        "A file, or with `.` the store, may be what a host erased. It stays until erased too.",
+        "A file, or with `.` a store, may hold what a host erased. It stays until erased too.",
     )
     UNFINISHED = (
         "request.unfinished",

@@ -7,13 +7,14 @@ has scrubbed is in its `hub` file and not in its database, which might be damage
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from memoryd import fs
 from memoryd.host.admin.erase import Eraser
 from memoryd.host.state.context import Context
 from memoryd.host.stores import staging
 from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
@@ -73,12 +74,18 @@ class Erasures:
 
     def note(self, store: Store, ids: Sequence[str], generation: int | None = None) -> None:
         was = self.scrubbed(store)
-        now = Scrubbed(
-            was.generation if generation is None else generation, sorted({*was.ids, *ids})
-        )
+        now = replace(was, ids=sorted({*was.ids, *ids}))
+        if generation is not None:
+            now = Scrubbed(generation, now.ids)
         with store.staging() as staged, store.folder() as folder:
             staged.write("hub", [json.dumps(vars(now)).encode()])
             staged.publish("hub", folder, "hub", replace=True)
+
+    def make_for_conversations(self, locked: LockedStore) -> Store:
+        """Make a profile's store, which keeps the note of its conversations' erasures."""
+        with locked.at().staging() as staged:
+            staged.write("store/hub", [json.dumps(vars(Scrubbed(began_empty=True))).encode()])
+            return locked.create(staged)
 
     def catch_up(self, store: Store, fetched: Fetched) -> None:
         """Also those that had nothing to erase here, so that they are never sent again."""
@@ -87,26 +94,29 @@ class Erasures:
     def _is_due(self, erasure: Erasure, name: StoreName) -> bool:
         """To a store that has never met the hub. One that was made after it is spared.
 
-        In doubt a path or a text goes. A whole store goes only if it surely is older.
+        In doubt a path or a text goes from a store that would pass it on to other hosts. Anything
+        else stays, and is reported if it matches.
         """
         made = self._context.events.making_of(str(name))
         if erasure.time is not None and made is not None:
             return made <= erasure.time
-        if erasure.scope != "store":
+        if erasure.scope != "store" and name.kind != "conversation":
             return True
         with self._stores.lock(name) as locked:
             if (store := locked.find()) is None:
                 return False
             if erasure.time is not None and store.named_at() <= erasure.time:
                 return True
-        self._eraser.report_unsure(name, ["."])
+        if Selection.behind(erasure, self._eraser.contents(name)):
+            self._eraser.report_unsure(name, ["."])
         return False
 
     def _targets(self, erasure: Erasure, name: StoreName, done: Scrubbed) -> list[StoreName]:
         """The store, and with it its conversations, or else those of them that are older."""
         if erasure.id in done.ids:
             return []
-        if done.generation is not None or self._is_due(erasure, name):
+        is_new = done.began_empty and erasure.time is None
+        if done.generation is not None or (not is_new and self._is_due(erasure, name)):
             return [name]
         return [each for each in self._index.below(name) if self._is_due(erasure, each)]
 
@@ -119,9 +129,9 @@ class Erasures:
                 if (store := locked.find()) is None:
                     return
                 done = self.scrubbed(store)
-            if not (targets := self._targets(erasure, name, done)):
-                continue
             try:
+                if not (targets := self._targets(erasure, name, done)):
+                    continue
                 for target in targets:
                     # It can take minutes, so tasks go on.
                     selections = Selection.behind(erasure, self._eraser.contents(target))

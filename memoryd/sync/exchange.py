@@ -125,9 +125,10 @@ class Exchange:
         with self._stores.lock(name) as locked:
             if not locked.find() and not self._erasures.waiting(name):
                 self._index.check_case(name)
-                store = locked.create()
-                if not self._index.below(name):
-                    self._erasures.catch_up(store, fetched)
+                if self._index.below(name):
+                    self._erasures.make_for_conversations(locked)
+                else:
+                    self._erasures.catch_up(locked.create(), fetched)
 
     def _merge(
         self, name: StoreName, state: object, fetched: Fetched, warnings: list[str], *, wanted: bool

@@ -69,6 +69,8 @@ class Scrubbed:
     """None until the copy has first met the hub."""
     ids: list[str] = field(default_factory=list)
     """A hub that was restored counts generations again, so only these say which they were."""
+    began_empty: bool = False
+    """Whether it was made only for its conversations' sake, and is yet to catch up."""
 
 
 @dataclass(frozen=True)

@@ -182,8 +182,8 @@ class Hub:
     def erased(self, name: StoreName, erasure: str | None) -> None:
         with self._stores.lock(name) as locked:
             if erasure and (locked.find() or self._index.below(name)):
-                # It keeps this note for its conversations too.
-                self._erasures.note(locked.find() or locked.create(), [erasure])
+                store = locked.find() or self._erasures.make_for_conversations(locked)
+                self._erasures.note(store, [erasure])
 
     def deliver(self, name: StoreName) -> list[str]:
         self._await(name, self._queue.ask(name))

@@ -140,3 +140,17 @@ def test_a_hosts_own_erasure_does_not_come_back_for_its_conversation(fleet, post
     a.restart()
     fleet.sync()
     assert "a later zebra" in [each.text for each in a.client.store(CHAT).facts.all()]
+
+
+def test_an_erasure_with_no_date_takes_nothing_from_a_lone_conversation(fleet):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"a.md": "zebra\n"})
+    a.client.erase("coder", text="zebra")
+    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
+    b.stop()
+    del b.env["MEMORYD_HUB__URL"]
+    b.start().client.store(CHAT).facts.add("a later zebra")
+    b.client.store(f"{CHAT}2").facts.add("tea")
+    b.restart(hub__url=fleet.url).client.sync()
+    assert [each.text for each in b.client.store(CHAT).facts.all()] == ["a later zebra"]
+    assert [(e["store"], e["paths"]) for e in b.log("erasure.unsure")] == [(CHAT, ["."])]

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
 from memoryd.model.groups import family_of, in_git, is_git_lock, is_git_object
-from memoryd.store.files import edit, read
+from memoryd.store.files import edit, places, read
 from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
 
@@ -103,6 +103,15 @@ def _take(staged: fs.Folder, files: fs.Folder, lock: str, stack: ExitStack) -> b
             return False
     stack.callback(files.unlink, lock)
     return True
+
+
+def remove_emptied(files: fs.Folder, removed: Iterable[str]) -> None:
+    """An empty folder can mean something to git, such as that a rebase is under way."""
+    folders = {top for path in removed for top in places.parents(path) if in_git(top)}
+    for folder in sorted(folders, reverse=True):
+        if posixpath.basename(folder) not in (".git", "objects", "refs"):
+            with suppress(OSError):
+                files.rmdir(folder)
 
 
 def is_our_lock(files: fs.Folder, path: str) -> bool:

@@ -23,6 +23,7 @@ _LEAD = 0.15
 _MOST_WORK = 12_000_000
 """Of bytes read and pairs of words compared. Past it, only equal content shows a rename."""
 _LEAST_WORK = 20
+_FEW = 2
 _BLANK = {sha256(content).hexdigest() for content in (b"", b"\n", b"\r\n")}
 _BACKUP = re.compile(r"(~|\.(bak|orig|tmp|swp)\b[^/]*)$")
 
@@ -71,7 +72,7 @@ class _Scores:
         if self._left < 0:
             raise _TooMuchWork
 
-    def _pairs_of(self, file: File) -> Counter[int]:
+    def pairs_of(self, file: File) -> Counter[int]:
         if file not in self._pairs:
             text = file.text() or b""
             self._spend(len(text))
@@ -79,17 +80,9 @@ class _Scores:
         return self._pairs[file]
 
     def of(self, one: File, other: File) -> float:
-        few, many = sorted((self._pairs_of(one), self._pairs_of(other)), key=len)
+        few, many = sorted((self.pairs_of(one), self.pairs_of(other)), key=len)
         self._spend(len(few) + len(many))
         return 2 * (few & many).total() / (few.total() + many.total() or 1)
-
-    def share(self, part: File, whole: File) -> float:
-        """How much of the one is in the other. Of two that aren't text, that may be all."""
-        wanted, held = self._pairs_of(part), self._pairs_of(whole)
-        self._spend(len(wanted))
-        if not (wanted or held):
-            return float(part.text() is None and whole.text() is None)
-        return (wanted & held).total() / (wanted.total() or 1)
 
 
 def are_alike(one: File, other: File) -> bool:
@@ -133,22 +126,28 @@ def of_erased(erased: Files, now: Files, known: Collection[str]) -> list[str]:
     """
     lost = [file for p, file in erased.items() if p not in now or not are_alike(file, now[p])]
     new = {p: file for p, file in now.items() if not (p in erased or p in known or in_git(p))}
-    return holding_much_of(lost, new)
+    return holding_much_of(lost, new) if lost and new else []
 
 
 def holding_much_of(lost: Sequence[File], new: Files) -> list[str]:
-    """The new files that have a good part of a lost one's words, whatever else they have.
+    """The new files that have half of a lost one's words, whatever else they have.
 
-    This only names files, so it takes in any that can't be compared.
+    What many of them share, such as a template, counts only if the lost file has little else.
     """
     scores, digests = _Scores(), {file.digest for file in lost} - _BLANK
-
-    def holds_much(file: File) -> bool:
-        with suppress(_TooMuchWork):
-            return any(scores.share(each, file) >= ALIKE / 2 for each in lost)
-        return True
-
-    return [path for path, file in new.items() if file.digest in digests or holds_much(file)]
+    found = {path for path, file in new.items() if file.digest in digests}
+    holders: dict[int, list[str]] = defaultdict(list)
+    with suppress(_TooMuchWork):
+        for path, file in new.items():
+            for pair in scores.pairs_of(file):
+                holders[pair].append(path)
+        for pairs in map(scores.pairs_of, lost):
+            telling = [pair for pair in pairs if len(holders[pair]) <= _FEW]
+            if len(telling) * 10 < len(pairs):
+                telling = list(pairs)
+            counts = Counter(path for pair in telling for path in holders[pair])
+            found.update(path for path, count in counts.items() if count * 2 >= len(telling))
+    return sorted(found)
 
 
 def _by_digest(lost: Files, new: Files, staying: Files, found: Successors) -> None:

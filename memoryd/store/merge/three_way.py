@@ -14,6 +14,7 @@ from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, without_lines
+from memoryd.model.errors import StoreBusy
 from memoryd.store.database import Database
 from memoryd.store.files import edit, pending_writes, places, read, repositories, swap
 from memoryd.store.files.guard import as_seen
@@ -281,11 +282,14 @@ class Merge:
             self.withheld.append(group)
             return
         with repositories.locked(self._editor, files, group, [*present, *gone]) as is_locked:
-            ours = whole.members(files, staged, group)
+            ours = whole.members(self._editor.runtime, files, staged, group)
             if torn_down:
                 reason = "it is no longer a database, and the task didn't end well"
             elif not is_git and group in ours and files.has_writer(group):
                 reason = "the store's database is in use"
+            elif not is_locked and self._bases.source == HUB:
+                # As a conflict, it would have our older repository pushed over the other host's.
+                raise StoreBusy(f"git has a lock in {files.join(group)}. It is tried again later.")
             elif not is_locked:
                 reason = "git is changing the store's repository, or has left a lock there"
             elif any(edit.obstacle(files, path) for path in present):
@@ -296,6 +300,8 @@ class Merge:
                 reason = None
                 whole.replace(self._editor, files, staged, group, present, ours, new)
         if reason is None:
+            if is_git:
+                repositories.remove_emptied(files, gone)
             (self.result.merged if new else self.result.removed).append(group)
         elif not self._options.last:
             return

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from memoryd import fs
 from memoryd.model import groups
-from memoryd.store.files import edit, read, swap
+from memoryd.model.runtimes import Runtime
+from memoryd.store.files import edit, places, read, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge.bases import Base
 
 
-def members(files: fs.Folder, staged: fs.Folder, group: str) -> dict[str, Seen]:
+def members(runtime: Runtime, files: fs.Folder, staged: fs.Folder, group: str) -> dict[str, Seen]:
     """The store's side, without what isn't memory."""
     found = {}
     for path in read.members(files, group, read.header_of(staged)):
-        if groups.is_git_lock(path) or groups.is_index(path, read.header_of(files)):
+        is_ignored = groups.in_git(group) and not places.is_memory(runtime, path)
+        if is_ignored or groups.is_index(path, read.header_of(files)):
             continue
         if seen := read.see(files, path):
             found[path] = Seen(seen.size, seen.digest, None, seen.stamp)
@@ -55,7 +57,7 @@ def replace(
                 with files.child(f"{group}/{name}", create=True):
                     files.sync(group)
     edit.sync_parents(files, [group])
-    if is_git and not new and not members(files, staged, group):
+    if is_git and not new and not members(editor.runtime, files, staged, group):
         fs.remove_tree(files, group)
 
 

@@ -175,3 +175,23 @@ def test_a_snapshot_beside_git_holds_a_sound_repository_and_no_lock(daemon, file
     (path / ".git/refs").mkdir(exist_ok=True)
     assert log(path) == ["third", "second", "first"]
     assert list(path.rglob("*.lock")) == []
+
+
+def test_a_merge_leaves_no_folder_that_git_has_removed(daemon, files):
+    git(files, "branch", "topic/one")
+    tree(files, {".git/rebase-merge/head-name": "refs/heads/main"})
+    for words in ("-D", "topic/one"), ("topic",):
+        lease, path = copy(daemon)
+        shutil.rmtree(path / ".git/rebase-merge", ignore_errors=True)
+        git(path, "branch", *words)
+        lease.release()
+    assert "rebas" not in git(files, "status")
+    assert git(files, "branch", "--list", "topic*").split() == ["topic"]
+
+
+def test_what_a_runtime_ignores_in_a_repository_is_no_change_to_it(daemon, files):
+    daemon.configure('[runtimes.mine]\npaths = [{home = "notes"}]\nignore = ["COMMIT_EDITMSG"]\n')
+    lease, path = copy(daemon, runtime="mine")
+    commit(path, "second")
+    lease.release()
+    assert log(files) == ["second", "first"]
