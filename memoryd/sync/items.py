@@ -59,6 +59,12 @@ class Position:
     head: int = 0
     push: str | None = None
     """One that was sent, and may or may not have landed."""
+    owed: int | None = None
+    """An earlier head to fetch from, since something that came after it had to wait."""
+
+    @property
+    def start(self) -> int:
+        return self.head if self.owed is None else min(self.head, self.owed)
 
 
 @dataclass(frozen=True)

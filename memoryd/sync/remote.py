@@ -89,11 +89,11 @@ class Remote:
         if erasures or row.generation != scrubbed.generation:
             return found
         related = row.incarnation == position.incarnation and position.head <= row.head
-        whole = not related or position.head < max(row.floor, 1)
+        whole = not related or position.start < max(row.floor, 1)
         sql = "SELECT 1 FROM memoryd.pushes WHERE store = %s AND replica = %s AND push = %s"
         asked = row.id, position.replica, position.push
         landed = bool(related and position.push and db.execute(sql, asked).fetchone())
-        since = 0 if whole else position.head
+        since = 0 if whole else position.start
         items = self._changes(db, row, since) if since < row.head else []
         return replace(found, related=related, landed=landed, whole=whole, items=items)
 

@@ -72,6 +72,8 @@ class Replica:
         self._origin = Origin(None, table.now)
         self.warnings: list[str] = []
         """The pulled changes that were overruled, and aren't conflicts."""
+        self._put_off: list[str] = []
+        """The groups whose pulled change waits. Ours isn't pushed before it has met that."""
         self.settings = SharedSettings(table)
         saved = notes.get(self._db, "hub")
         self.position: Position = api.load(Position, json.loads(saved or "{}"))
@@ -119,7 +121,7 @@ class Replica:
             for clash in filter(None, clashes):
                 conflict = receive.keep_clash(self._target.store, clash, self._origin)
                 result.conflicts.append(conflict)
-            self._move(head=fetched.head)
+            self._move(head=fetched.head, owed=self.position.start if self._put_off else None)
         return result
 
     def _had(self) -> set[tuple[str, bytes]]:
@@ -156,6 +158,7 @@ class Replica:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
         self.warnings += merging.warnings
+        self._put_off += merging.put_off
         return merging.result
 
     def _shared(self, id: str) -> str | None:
@@ -243,7 +246,8 @@ class Replica:
 
     def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
         head, known = self._history.head(), self._bases.all()
-        tree, gaps = self._history.tree(head), head.not_covered if head else {}
+        tree = self._history.tree(head)
+        gaps = [*(head.not_covered if head else ()), *self._put_off]
         header = self._history.header_of(tree)
         for path in sorted(tree.keys() | known.keys()):
             now, base = tree.get(path), known.get(path)

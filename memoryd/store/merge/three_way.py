@@ -14,7 +14,6 @@ from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, without_lines
-from memoryd.model.errors import StoreBusy
 from memoryd.store.database import Database
 from memoryd.store.files import edit, pending_writes, places, read, repositories, swap
 from memoryd.store.files.guard import as_seen
@@ -67,6 +66,8 @@ class Merge:
         self.warnings: list[str] = []
         self.withheld: list[str] = []
         """Files that the source emptied, while that doesn't count."""
+        self.put_off: list[str] = []
+        """The hub's databases and repositories that wait, since ours are in use but unchanged."""
         self._editor = editor
         self._files = files
         self._bases = bases
@@ -283,15 +284,22 @@ class Merge:
             return
         with repositories.locked(self._editor, files, group, [*present, *gone]) as is_locked:
             ours = whole.members(self._editor.runtime, files, staged, group)
+            is_busy = not is_locked or (not is_git and group in ours and files.has_writer(group))
+            if (
+                is_busy
+                and self._bases.source == HUB
+                and whole.is_only_opened(group, ours, old, new)
+            ):
+                # As a conflict, it would have our older version pushed over the other host's.
+                self.put_off.append(group)
+                self._warn(group, "is in use, and gets another host's change at a later sync")
+                return
             if torn_down:
                 reason = "it is no longer a database, and the task didn't end well"
-            elif not is_git and group in ours and files.has_writer(group):
-                reason = "the store's database is in use"
-            elif not is_locked and self._bases.source == HUB:
-                # As a conflict, it would have our older repository pushed over the other host's.
-                raise StoreBusy(f"git has a lock in {files.join(group)}. It is tried again later.")
-            elif not is_locked:
+            elif is_busy and is_git:
                 reason = "git is changing the store's repository, or has left a lock there"
+            elif is_busy:
+                reason = "the store's database is in use"
             elif any(edit.obstacle(files, path) for path in present):
                 reason = "the store has something else in its way"
             elif ours and not whole.is_untouched(group, ours, old, new):

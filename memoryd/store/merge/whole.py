@@ -101,3 +101,12 @@ def is_untouched(
     had = {path: seen.digest for path, seen in ours.items()}
     compared = had.keys() | (before.keys() - {groups.log_of(group)})
     return all(had.get(path) in (before.get(path), after.get(path)) for path in compared)
+
+
+def is_only_opened(
+    group: str, ours: dict[str, Seen], old: dict[str, Base], new: dict[str, Base]
+) -> bool:
+    """The same, but for the empty log that a reader makes."""
+    log = groups.log_of(group)
+    ours = {path: seen for path, seen in ours.items() if seen.size or path != log}
+    return is_untouched(group, ours, old, new)

@@ -1,0 +1,71 @@
+"""A database or a repository is in use on one host while another changes it."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.host.mounts.test_repositories import commit, log
+from tests.support import needs, postgres
+from tests.support.git import git
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
+
+
+@needs.program("git")
+def test_a_pull_waits_for_gits_lock_and_undoes_no_commit(fleet):
+    a, b = fleet.host(), fleet.host()
+    with a.client.mount("coder") as lease:
+        git(lease.path, "init", "-q")
+        commit(ours := a.folder("coder") / "files", "first")
+    a.client.sync()
+    b.client.mount("coder")
+    (lock := b.folder("coder") / "files/.git/index.lock").touch()
+    with a.client.mount("coder"):
+        commit(ours, "second")
+    a.client.sync()
+
+    assert ".git in coder/default is in use" in b.client.sync().stores[0].warnings[0]
+    fleet.sync()
+    assert log(ours) == ["second", "first"]
+    lock.unlink()
+    fleet.sync()
+
+    assert log(ours) == log(b.folder("coder") / "files") == ["second", "first"]
+    assert b.conflicts("coder") == []
+
+
+def run(daemon, script):
+    with daemon.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/x")) as db:
+        db.executescript(script)
+
+
+def rows(daemon):
+    with closing(sqlite3.connect(daemon.folder("coder") / "files/x")) as db:
+        return [value for (value,) in db.execute("SELECT * FROM t")]
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_pull_waits_for_a_reader_and_undoes_no_row(fleet, journal, writes):
+    a, b = fleet.host(), fleet.host()
+    run(a, f"PRAGMA journal_mode = {journal}; CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+    a.client.sync()
+    with b.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/x")) as db:
+        db.execute("SELECT * FROM t").fetchall()
+        b.client.diff("coder")
+        fleet.sync()
+        run(a, "INSERT INTO t VALUES (2)")
+        a.seed("coder", {"a.md": "one\n"})
+        fleet.sync()
+        b.seed("coder", {"a.md": "one\ntwo\n"})
+        b.restart()
+        fleet.sync()
+        assert (rows(a), a.files("coder")["a.md"]) == ([1, 2], "one\ntwo\n")
+        if writes:
+            db.executescript("INSERT INTO t VALUES (3)")
+    fleet.sync()
+
+    assert rows(a) == rows(b) == ([1, 3] if writes else [1, 2])
+    clashes = [each.path for host in (a, b) for each in host.client.conflicts("coder").conflicts]
+    assert clashes == (["x"] if writes else [])
