@@ -115,8 +115,8 @@ class Erasures:
         """The store, and with it its conversations, or else those of them that are older."""
         if erasure.id in done.ids:
             return []
-        is_new = done.began_empty and erasure.time is None
-        if done.generation is not None or (not is_new and self._is_due(erasure, name)):
+        is_empty = done.began_empty and not self._eraser.holds_anything(name)
+        if done.generation is not None or (not is_empty and self._is_due(erasure, name)):
             return [name]
         return [each for each in self._index.below(name) if self._is_due(erasure, each)]
 

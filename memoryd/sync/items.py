@@ -60,7 +60,7 @@ class Position:
     push: str | None = None
     """One that was sent, and may or may not have landed."""
     owed: int | None = None
-    """An earlier head to fetch from, since something that came after it had to wait."""
+    """An earlier head to fetch files from, since one that came after it had to wait."""
 
     @property
     def start(self) -> int:

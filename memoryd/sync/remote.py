@@ -93,23 +93,23 @@ class Remote:
         sql = "SELECT 1 FROM memoryd.pushes WHERE store = %s AND replica = %s AND push = %s"
         asked = row.id, position.replica, position.push
         landed = bool(related and position.push and db.execute(sql, asked).fetchone())
-        since = 0 if whole else position.start
-        items = self._changes(db, row, since) if since < row.head else []
+        since, files_since = (0, 0) if whole else (position.head, position.start)
+        items = self._changes(db, row, since, files_since) if files_since < row.head else []
         return replace(found, related=related, landed=landed, whole=whole, items=items)
 
-    def _changes(self, db: Db, row: _Row, since: int) -> list[Item]:
+    def _changes(self, db: Db, row: _Row, since: int, files_since: int) -> list[Item]:
         sql = f"""
             SELECT {_COLUMNS}, head, place FROM memoryd.items
-            WHERE store = %(id)s AND head > %(since)s
+            WHERE store = %(id)s AND head > %(files)s AND (family IS NOT NULL OR head > %(since)s)
             UNION ALL
             SELECT {_COLUMNS}, head, place FROM memoryd.items
-            WHERE store = %(id)s AND head <= %(since)s AND family IS NOT NULL AND sha256(family) IN
-                (SELECT sha256(family) FROM memoryd.items WHERE store = %(id)s AND head > %(since)s)
+            WHERE store = %(id)s AND head <= %(files)s AND family IS NOT NULL AND sha256(family) IN
+                (SELECT sha256(family) FROM memoryd.items WHERE store = %(id)s AND head > %(files)s)
             ORDER BY head, place"""
         spool, large = Spool(self._spool_folder), {}
         items: list[Item] = []
         with db.cursor(binary=True) as cursor:
-            rows = cursor.stream(sql.encode(), {"id": row.id, "since": since})
+            rows = cursor.stream(sql.encode(), {"id": row.id, "since": since, "files": files_since})
             # Or after a failure here it would keep the connection's lock.
             with closing(cast("Generator[Any, None, None]", rows)):
                 for kind, key, content, size, mode, host, authors, *_ in rows:
@@ -204,7 +204,7 @@ class Remote:
         if erasure.scope == "store":
             self._empty(db, row.id)
         else:
-            items = self._changes(db, row, 0)
+            items = self._changes(db, row, 0, 0)
             if files is not None:
                 found = new_names.among(erasure, items, files)
             self._scrub(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))

@@ -208,6 +208,9 @@ class Replica:
         same_key = table.by_key(theirs.layer, "", theirs.key, EVEN_EXPIRED)
         if (other := next((each for each in same_key if each.id != id), None)) is None:
             return None
+        if theirs.expires and theirs.expires <= table.moment:  # It was only fetched again.
+            table.delete(id)
+            return None
         table.delete(other.id)
         return None if _say_the_same(other, theirs) else other
 

@@ -154,3 +154,18 @@ def test_an_erasure_with_no_date_takes_nothing_from_a_lone_conversation(fleet):
     b.restart(hub__url=fleet.url).client.sync()
     assert [each.text for each in b.client.store(CHAT).facts.all()] == ["a later zebra"]
     assert [(e["store"], e["paths"]) for e in b.log("erasure.unsure")] == [(CHAT, ["."])]
+
+
+def test_a_store_that_was_made_for_a_conversation_and_then_used_is_not_spared(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    postgres.stop()
+    b.client.store(CHAT).facts.add("tea")
+    b.client.erase("coder", text="coffee")
+    b.seed("coder", {"m.md": "zebra\ntea\n"})
+    b.stop()
+    postgres.start()
+    a.restart().seed("coder", {"a.md": "zebra\n"})
+    a.client.erase("coder", text="zebra")
+    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
+    b.start().client.sync()
+    assert b.files("coder")["m.md"] == "tea\n"

@@ -1,5 +1,6 @@
 """A database or a repository is in use on one host while another changes it."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests.host.mounts.test_repositories import commit, log
 from tests.support import needs, postgres
+from tests.support.daemon import DAY
 from tests.support.git import git
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -25,9 +27,11 @@ def test_a_pull_waits_for_gits_lock_and_undoes_no_commit(fleet):
         commit(ours, "second")
     a.client.sync()
 
+    before = lock.parent.stat().st_ctime_ns
     assert ".git in coder/default is in use" in b.client.sync().stores[0].warnings[0]
     fleet.sync()
     assert log(ours) == ["second", "first"]
+    assert lock.parent.stat().st_ctime_ns == before  # Or each try would wake the next.
     lock.unlink()
     fleet.sync()
 
@@ -69,3 +73,40 @@ def test_a_pull_waits_for_a_reader_and_undoes_no_row(fleet, journal, writes):
     assert rows(a) == rows(b) == ([1, 3] if writes else [1, 2])
     clashes = [each.path for host in (a, b) for each in host.client.conflicts("coder").conflicts]
     assert clashes == (["x"] if writes else [])
+
+
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_an_expired_record_that_is_fetched_again_takes_no_key_back(fleet, is_whole):
+    a, b = fleet.host(), fleet.host()
+    run(a, "CREATE TABLE t (x)")
+    a.client.sync()
+    facts = b.client.store("coder").facts
+    with b.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/x")) as db:
+        db.execute("SELECT * FROM t").fetchall()
+        run(a, "INSERT INTO t VALUES (2)")
+        fleet.sync()
+        facts.add("old", key="k", expires_in="1d")
+        fleet.sync()
+        if is_whole:
+            fleet.sql("UPDATE memoryd.stores SET floor = head")
+        b.let_pass(2 * DAY, date_only=True)
+        b.client.expire()
+        b.client.sync()
+        facts.add("new", key="k")
+        b.client.sync()
+        b.client.sync()
+        assert [each.text for each in facts.all()] == ["new"]
+
+
+def test_an_open_database_that_equals_a_restored_hubs_can_then_be_deleted(fleet):
+    a, b = fleet.host(), fleet.host()
+    run(a, "CREATE TABLE t (x)")
+    a.client.sync()
+    with b.client.mount("coder") as lease:
+        with closing(sqlite3.connect(f"{lease.path}/x")) as db:
+            db.execute("SELECT * FROM t").fetchall()
+            fleet.restore(fleet.backup())
+            fleet.sync()
+        os.unlink(f"{lease.path}/x")
+    fleet.sync()
+    assert a.files("coder") == b.files("coder") == {}

@@ -132,6 +132,9 @@ class Eraser:
         """What to search for the text behind another host's erasure, which has only its digest."""
         return self._planner.contents(name)
 
+    def holds_anything(self, name: StoreName) -> bool:
+        return self._planner.holds_anything(name)
+
     def _share_and_apply(self, request: Erase, family: Family) -> Erased:
         erasure = self._context.hub.erasing(request, family.former())
         self._apply(family)

@@ -146,6 +146,14 @@ class Planner:
         if busy:
             raise busy
 
+    def holds_anything(self, name: StoreName) -> bool:
+        """In its own folder, whatever its conversations hold."""
+        with self._stores.lock(name) as locked:
+            places = (
+                e for store in locked.every_folder() for e in self._locations.in_folder(store)
+            )
+            return any(True for location in places for _ in location.contents())
+
     def _every_location(self, name: StoreName) -> Iterator[tuple[StoreName, Location]]:
         for member in self._names(name):
             with self._stores.lock(member) as locked:

@@ -87,10 +87,15 @@ def locked(editor: edit.Editor, files: fs.Folder, git: str, paths: Iterable[str]
     wanted.update(
         p for p in paths if not is_git_object(p) and files.is_folder(posixpath.dirname(p))
     )
+    locks = [f"{path}.lock" for path in sorted(wanted)]
+    # Taking some would count as a write, and so bring on the next try at once.
+    if any(files.stat(lock) and not is_our_lock(files, lock) for lock in locks):
+        yield False
+        return
     with ExitStack() as stack:
         staged = stack.enter_context(editor.store.staging())
         stack.callback(edit.sync_parents, files, wanted)
-        yield all(_take(staged, files, f"{path}.lock", stack) for path in sorted(wanted))
+        yield all(_take(staged, files, lock, stack) for lock in locks)
 
 
 def _take(staged: fs.Folder, files: fs.Folder, lock: str, stack: ExitStack) -> bool:

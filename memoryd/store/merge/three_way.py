@@ -282,30 +282,25 @@ class Merge:
         if torn_down and not any(read.header_of(staged)(path) for path in present):
             self.withheld.append(group)
             return
-        with repositories.locked(self._editor, files, group, [*present, *gone]) as is_locked:
+        in_the_way = places.overwritten(gone, present) if is_git else []
+        touched = {*present, *gone}.difference(in_the_way)
+        with repositories.locked(self._editor, files, group, touched) as is_locked:
             ours = whole.members(self._editor.runtime, files, staged, group)
             is_busy = not is_locked or (not is_git and group in ours and files.has_writer(group))
-            if (
-                is_busy
-                and self._bases.source == HUB
-                and whole.is_only_opened(group, ours, old, new)
-            ):
+            is_same = {path: seen.digest for path, seen in ours.items()} == whole.digests(new)
+            is_pull = self._bases.source == HUB
+            if torn_down:
+                reason = "it is no longer a database, and the task didn't end well"
+            elif is_busy and is_same:
+                reason = None
+            elif is_busy and is_pull and whole.is_only_opened(group, ours, old, new):
                 # As a conflict, it would have our older version pushed over the other host's.
                 self.put_off.append(group)
                 self._warn(group, "is in use, and gets another host's change at a later sync")
                 return
-            if torn_down:
-                reason = "it is no longer a database, and the task didn't end well"
-            elif is_busy and is_git:
-                reason = "git is changing the store's repository, or has left a lock there"
             elif is_busy:
-                reason = "the store's database is in use"
-            elif any(edit.obstacle(files, path) for path in present):
-                reason = "the store has something else in its way"
-            elif ours and not whole.is_untouched(group, ours, old, new):
-                reason = "both sides changed it, and it can't be blended"
-            else:
-                reason = None
+                reason = whole.why_busy(group)
+            elif not (reason := whole.why_not(files, group, ours, old, new, present, in_the_way)):
                 whole.replace(self._editor, files, staged, group, present, ours, new)
         if reason is None:
             if is_git:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.runtimes import Runtime
-from memoryd.store.files import edit, places, read, swap
+from memoryd.store.files import edit, places, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge.bases import Base
 
@@ -20,6 +20,30 @@ def members(runtime: Runtime, files: fs.Folder, staged: fs.Folder, group: str) -
         if seen := read.see(files, path):
             found[path] = Seen(seen.size, seen.digest, None, seen.stamp)
     return found
+
+
+def why_busy(group: str) -> str:
+    if groups.in_git(group):
+        return "git is changing the store's repository, or has left a lock there"
+    return "the store's database is in use"
+
+
+def why_not(
+    files: fs.Folder,
+    group: str,
+    ours: dict[str, Seen],
+    old: dict[str, Base],
+    new: dict[str, Base],
+    present: Sequence[str],
+    in_the_way: Sequence[str],
+) -> str | None:
+    """The files `in_the_way` go to make room, as when branch `a/b` becomes `a`."""
+    leaving = {*in_the_way, *(top for path in in_the_way for top in places.parents(path))}
+    if any(top and top not in leaving for top in (edit.obstacle(files, p) for p in present)):
+        return "the store has something else in its way"
+    if ours and not is_untouched(group, ours, old, new):
+        return "both sides changed it, and it can't be blended"
+    return None
 
 
 def replace(
@@ -42,9 +66,13 @@ def replace(
     placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
     if is_git:  # Wherever this is cut off, each ref that is there has its objects.
         objects, others = _objects_apart(placed)
-        old_objects, old_others = _objects_apart(sorted(doomed))
+        in_the_way = places.overwritten(doomed, others)
+        old_objects, old_others = _objects_apart(sorted(doomed.difference(in_the_way)))
         heads = [path for path in others if path.endswith("/HEAD")]
-        for paths in objects, [path for path in others if path not in heads], heads:
+        _place(editor, files, staged, objects, ours)
+        _remove(editor, files, in_the_way, ours)
+        repositories.remove_emptied(files, in_the_way)
+        for paths in [path for path in others if path not in heads], heads:
             _place(editor, files, staged, paths, ours)
         for paths in old_others, old_objects:
             _remove(editor, files, paths, ours)

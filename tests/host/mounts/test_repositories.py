@@ -189,6 +189,17 @@ def test_a_merge_leaves_no_folder_that_git_has_removed(daemon, files):
     assert git(files, "branch", "--list", "topic*").split() == ["topic"]
 
 
+@pytest.mark.parametrize("names", [("topic/one", "topic"), ("topic", "topic/one")])
+def test_a_branch_may_take_the_place_of_a_folder_of_branches(daemon, files, names):
+    git(files, "branch", names[0])
+    daemon.client.mount("coder", daemon.home())
+    lease, path = copy(daemon)
+    git(path, "branch", "-D", names[0])
+    git(path, "branch", names[1])
+    lease.release()
+    assert git(files, "branch", "--list", "topic*").split() == [names[1]]
+
+
 def test_what_a_runtime_ignores_in_a_repository_is_no_change_to_it(daemon, files):
     daemon.configure('[runtimes.mine]\npaths = [{home = "notes"}]\nignore = ["COMMIT_EDITMSG"]\n')
     lease, path = copy(daemon, runtime="mine")
