@@ -10,7 +10,7 @@ from memoryd import DiskFull, NoDaemon, StorageFailed
 from tests.support.daemon import Daemon
 
 KINDS = ["kill", "ENOSPC", "EIO"]
-_SHARES = {"kill": (1, 2), "ENOSPC": (2, 8), "EIO": (6, 8)}
+_SHARES = {"kill": (1, 3), "ENOSPC": (2, 9), "EIO": (6, 9)}
 
 
 def sweep(root, kind, prepare, act, verify):
