@@ -207,6 +207,7 @@ def test_a_planted_link_or_fifo_is_never_followed_and_is_reported(daemon, home, 
 @pytest.mark.parametrize("setting", [{"history__keep_last": 2}, {"history__max_size": "3kB"}])
 def test_a_flood_of_writes_cannot_push_out_the_state_from_before_the_task(stopped, home, setting):
     daemon = stopped.start(**setting)
+    daemon.probe("skip", "notice writes")  # Or a snapshot may catch the file as it is truncated.
     daemon.seed("coder", {"MEMORY.md": "precious"})
     with daemon.client.mount("coder", home):
         for turn in range(12):
