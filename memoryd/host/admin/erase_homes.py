@@ -6,21 +6,19 @@ whose link has been replaced by a folder with a match is ended, since nothing fi
 there.
 """
 
-import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from memoryd import fs
-from memoryd.fs.shrink import shrink
 from memoryd.host.admin import erase_leftovers
+from memoryd.host.admin.erase_home_files import HandedOver, InHome, in_store
 from memoryd.host.mounts import homes
 from memoryd.host.mounts.copies.erased import ErasureFilter
 from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.end import Mounts
-from memoryd.host.mounts.handovers import Handover, Handovers
+from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.migration import Migrator
 from memoryd.host.mounts.provenance import Provenance
 from memoryd.host.state.faults import FAULTS, explain
@@ -31,113 +29,11 @@ from memoryd.host.stores.locked import LockedStore
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
-from memoryd.model.runtimes import Place, is_below
 from memoryd.store.erase import heirs
 from memoryd.store.erase.plan import Location, Plan, Selection
 from memoryd.store.erase.tables import History, MergeBases
 from memoryd.store.erase.tree import Tree
-from memoryd.store.files import edit, places
-from memoryd.store.store import Scan
-
-
-@dataclass
-class _InHome(Tree):
-    """The real files at some places of a lease's home."""
-
-    lease: Lease
-    places: list[Place]
-    place: str
-    paddings: dict[str, list[int]] = field(default_factory=dict)
-    """The lengths of the lines of spaces that cuts have left, by path in the store."""
-
-    @property
-    def source(self) -> str:
-        return self.lease.id
-
-    @contextmanager
-    def open(self) -> Iterator[fs.Folder]:
-        if (home := self.lease.open_home()) is None:
-            raise FileNotFoundError(0, "The home has gone", self.lease.home)
-        with home:
-            yield home
-
-    @contextmanager
-    def changing(self) -> Iterator[fs.Folder]:
-        runtime = self.lease.runtime
-        with self.open() as home, ExitStack() as stack:
-            if runtime.locked and home.is_folder(runtime.memory):
-                memory = stack.enter_context(home.child(runtime.memory))
-                for name in runtime.locked:
-                    edit.take_lock(memory, f"{name}.lock", stack, make=False)
-            yield home
-
-    def scan(self, folder: fs.Folder) -> Scan:
-        scan = Scan()
-        for place in self.places:
-            try:
-                if place.is_file:
-                    found = ((path, folder.stat(path)) for path in _real(folder, place))
-                    scan.entries += [fs.Entry(path, stat) for path, stat in found if stat]
-                elif folder.is_folder(place.home):
-                    with folder.child(place.home) as top:
-                        scan.entries += fs.walk(top, prefix=f"{place.home}/", on_error=scan.fail)
-            except PermissionError as error:
-                scan.fail(place.home, error)
-        return scan
-
-    def roots(self) -> list[str]:
-        return [place.home for place in self.places if not place.is_file]
-
-    def name(self, path: str) -> str:
-        return _in_store(self.lease, self.places, path)
-
-    def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
-        name, left = self.name(entry.path), b""
-
-        def shorten(content: bytes) -> bytes | None:
-            nonlocal left
-            if (cut := plan.cut(name, content)) is None:
-                return None
-            left = cut.content
-            return left
-
-        padding = shrink(folder, entry.path, shorten)
-        if padding and b" " in padding and _ends_a_line(left):
-            self.paddings.setdefault(name, []).append(len(padding))
-        return padding is not None
-
-
-@dataclass
-class _HandedOver(_InHome):
-    """A hidden folder on its way into the store."""
-
-    prefix: str = ""
-
-    def name(self, path: str) -> str:
-        return posixpath.join(self.prefix, path.partition("/")[2])
-
-    @classmethod
-    def of(cls, handover: Handover) -> "_HandedOver":
-        hidden = [Place(handover.hidden)]
-        return cls(handover.lease, hidden, "handovers", prefix=handover.place.folders[1])
-
-
-def _real(home: fs.Folder, place: Place) -> list[str]:
-    """What is at a file's place, other than the link that is only the way to the store's file."""
-    paths = homes.content(home, place)
-    return [path for path in paths if not (path == place.home and home.link_target(path))]
-
-
-def _in_store(lease: Lease, among: list[Place], path: str) -> str:
-    """A path in the home, as a path in the store."""
-    for place in among:
-        if path.startswith(place.home) if place.is_file else is_below(path, place.home):
-            return places.in_store(lease.runtime, place, path)
-    return path
-
-
-def _ends_a_line(content: bytes) -> bool:
-    return content[-1:] in (b"", b"\n")
+from memoryd.store.files import places
 
 
 @dataclass
@@ -169,10 +65,10 @@ class Homes(Location):
         found = *copies, *leases.lapsed_of(name), *leases.of(name)
         return [lease for lease in {each.id: each for each in found}.values() if lease.places]
 
-    def _trees(self) -> Iterator[tuple[_InHome, Provenance | None]]:
+    def _trees(self) -> Iterator[tuple[InHome, Provenance | None]]:
         """Each with whose its files are, or with None if its home is out of reach."""
         for lease in self._leases():
-            tree = _InHome(lease, lease.places, "homes" if lease.access.in_place else "copies")
+            tree = InHome(lease, lease.places, "homes" if lease.access.in_place else "copies")
             copy = self._parts.copies.find(self._locked, lease.id)
             if not (copy and copy.state in (State.MAKING, State.CLEARED)):
                 yield tree, self._parts.mounts.whose_files(self._locked, lease)
@@ -180,7 +76,7 @@ class Homes(Location):
             is_there = False
             with suppress(OSError):
                 is_there = handover.lease.has_home()
-            yield _HandedOver.of(handover), Provenance.TASKS if is_there else None
+            yield HandedOver.of(handover), Provenance.TASKS if is_there else None
 
     def contents(self) -> Iterator[Content]:
         for tree, whose in self._trees():
@@ -211,14 +107,14 @@ class Homes(Location):
                 self._unsearched.add(tree.lease.id)
                 self._plan_to_leave(plan, tree, whose)
 
-    def _find_heirs(self, plan: Plan, tree: _InHome) -> None:
+    def _find_heirs(self, plan: Plan, tree: InHome) -> None:
         store, lease = self._locked.with_database(), tree.lease
         has_a_name = plan.selection.path or plan.same.former
         if store and has_a_name and tree.place == "copies" and lease.access.writes:
             with tree.open() as home:
                 heirs.find_in_copy(store, plan, lease.id, home, places.scan(home, lease.runtime))
 
-    def _plan_cuts(self, plan: Plan, tree: _InHome) -> None:
+    def _plan_cuts(self, plan: Plan, tree: InHome) -> None:
         steps, stuck, reported = len(plan.steps), len(plan.stuck), len(plan.erased)
         if not tree.plan(plan):
             return
@@ -234,7 +130,7 @@ class Homes(Location):
         if tree.place == "copies" and plan.same.former:  # While the store still knows those names.
             plan.first_steps.append(plan.steps.pop())
 
-    def _plan_to_leave(self, plan: Plan, tree: _InHome, whose: Provenance | None) -> None:
+    def _plan_to_leave(self, plan: Plan, tree: InHome, whose: Provenance | None) -> None:
         lease = tree.lease
         if whose is None and tree.place != "homes":
             plan.not_reached.append(f"the files in {lease.home}, which has moved or can't be read")
@@ -288,7 +184,7 @@ class Homes(Location):
         """Of all that its task may have read at the erased path."""
         sources: list[Tree | Location] = []
         if is_searched := copy.id not in self._unsearched:
-            sources.append(_InHome(copy.lease, copy.lease.places, "copies"))
+            sources.append(InHome(copy.lease, copy.lease.places, "copies"))
         if store := self._locked.with_database():
             sources += [MergeBases(store), History(store)]
         erased = (each for source in sources for each in source.contents() if plan.takes(each.path))
@@ -297,14 +193,14 @@ class Homes(Location):
         except FAULTS:
             return Traces(salt)
 
-    def _is_untouched(self, tree: _InHome) -> bool:
+    def _is_untouched(self, tree: InHome) -> bool:
         """Whether it is a read-only copy that its task hasn't changed."""
         if (copy := self._parts.copies.find(self._locked, tree.lease.id)) and copy.fingerprint:
             with tree.open() as home:
                 return copy.fingerprint == fingerprint(tree.lease, home)
         return False
 
-    def _follow_cuts(self, tree: _InHome, was_untouched: bool) -> None:
+    def _follow_cuts(self, tree: InHome, was_untouched: bool) -> None:
         """Know the copy by its files as they are now, and keep their padding out of the store."""
         if (copy := self._parts.copies.find(self._locked, tree.lease.id)) is None:
             return
@@ -318,7 +214,7 @@ class Homes(Location):
             self._parts.copies.save(self._locked, replace(copy, paddings=copy.paddings | added))
 
     def _save_and_end(self, lease: Lease) -> None:
-        with _InHome(lease, [], "homes").open() as home:
+        with InHome(lease, [], "homes").open() as home:
             for place in (each for each in lease.places if homes.is_real(home, each)):
                 try:
                     self._parts.migrator.rescue(self._locked, lease, home, place, Outcome())
@@ -335,7 +231,7 @@ def _without_names(copy: Copy, goes: Callable[[str], bool]) -> Copy:
     kept = {
         path: identity
         for path, identity in copy.identities.items()
-        if path in own or not goes(_in_store(lease, lease.places, path))
+        if path in own or not goes(in_store(lease, lease.places, path))
     }
     paddings = {path: sizes for path, sizes in copy.paddings.items() if not goes(path)}
     return replace(copy, identities=kept, paddings=paddings)
