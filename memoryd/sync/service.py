@@ -180,10 +180,13 @@ class Hub:
         return erasure.id
 
     def erased(self, name: StoreName, erasure: str | None) -> None:
+        if not erasure:
+            return
         with self._stores.lock(name) as locked:
-            if erasure and (locked.find() or self._index.below(name)):
-                store = locked.find() or self._erasures.make_for_conversations(locked)
+            if store := locked.find():
                 self._erasures.note(store, [erasure])
+            elif self._index.below(name):
+                self._erasures.note(self._erasures.make_for_conversations(locked), [erasure])
 
     def deliver(self, name: StoreName) -> list[str]:
         self._await(name, self._queue.ask(name))

@@ -62,9 +62,8 @@ class Heirs(Location):
 def _unsent(db: Database, plan: Plan) -> NewNames:
     """What this host has made since the erased file left its path here, unknown to the hub."""
     at_hub = Bases(db, HUB)
-    if not (
-        erased := {p: file.digest for p, file in _erased(at_hub, plan).items() if plan.takes(p)}
-    ):
+    erased = {p: file.digest for p, file in _erased(at_hub, plan).items() if plan.takes(p)}
+    if not erased:
         return NewNames()
     now = {path: file.digest for path, file in _stored(db, authors.tracked(db)).items()}
     known = {path: base.digest for path, base in at_hub.all().items()}

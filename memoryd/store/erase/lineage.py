@@ -24,6 +24,7 @@ from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
 from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.erase.tree import inode
 from memoryd.store.files import read
 from memoryd.store.history import versions
 from memoryd.store.history.versions import VersionRow
@@ -194,7 +195,7 @@ class _Search:
                     if path in renamed:
                         self._same.new_names.add(path)
                     elif found := self._live.stat(path):
-                        self._same.inodes.add((found.st_dev, found.st_ino))
+                        self._same.inodes.add(inode(fs.Entry(path, found)))
                     self._same.old_names.setdefault(None, set()).add(path)
 
     def _report(self, erased: Collection[int | None]) -> None:

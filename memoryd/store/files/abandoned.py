@@ -23,6 +23,8 @@ def without_staged(store: Store, scan: Scan) -> Scan:
         return scan
     with suppress(OSError), store.files() as files:
         left = [path for path in locks if repositories.is_our_lock(files, path)]
+        if not (staged or left):
+            return scan
         if staged and files.try_lock():
             left += staged
         for path in left:

@@ -223,6 +223,11 @@ def stamp(entry: fs.Entry) -> str:
     return ":".join(map(str, entry.version))
 
 
+def versions(entries: Iterable[fs.Entry]) -> set[tuple[str, object]]:
+    """For comparing two listings."""
+    return {(entry.path, entry.version) for entry in entries}
+
+
 def stamp_at(files: fs.Folder, path: str) -> str | None:
     found = files.stat(path)
     return stamp(fs.Entry(path, found)) if found else None

@@ -45,8 +45,7 @@ def relisted(
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError), folder.child(git) as top:
         found = fs.walk(top, prefix=f"{git}/", on_error=lambda path, error: None)
         now = [entry for entry in found if entry.is_file and is_wanted(entry.path)]
-    before, after = ({(e.path, e.version) for e in each} for each in (entries, now))
-    return None if before == after else now
+    return None if read.versions(entries) == read.versions(now) else now
 
 
 def restless(folder: fs.Folder) -> str:

@@ -78,10 +78,10 @@ class _Reader:
         for _ in range(_GIT_TRIES):
             if (now := repositories.relisted(self._files, git, listed, is_wanted)) is None:
                 return
-            resting = {(e.path, e.version) for e in listed} & {(e.path, e.version) for e in now}
-            for entry in (e for e in listed if (e.path, e.version) not in resting):
-                self.new.pop(entry.path, None)
-            self._read_all(e for e in now if (e.path, e.version) not in resting)
+            changed = {path for path, _ in read.versions(listed) ^ read.versions(now)}
+            for path in changed:
+                self.new.pop(path, None)
+            self._read_all(entry for entry in now if entry.path in changed)
             listed = now
         self.not_covered[git] = repositories.CHANGING
 

@@ -64,18 +64,8 @@ def replace(
         if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
             doomed |= ours.keys() - {group}
     placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
-    if is_git:  # Wherever this is cut off, each ref that is there has its objects.
-        objects, others = _objects_apart(placed)
-        in_the_way = places.overwritten(doomed, others)
-        old_objects, old_others = _objects_apart(sorted(doomed.difference(in_the_way)))
-        heads = [path for path in others if path.endswith("/HEAD")]
-        _place(editor, files, staged, objects, ours)
-        _remove(editor, files, in_the_way, ours)
-        repositories.remove_emptied(files, in_the_way)
-        for paths in [path for path in others if path not in heads], heads:
-            _place(editor, files, staged, paths, ours)
-        for paths in old_others, old_objects:
-            _remove(editor, files, paths, ours)
+    if is_git:
+        _replace_repository(editor, files, staged, placed, doomed, ours)
     else:
         _remove(editor, files, sorted(doomed), ours)
         _place(editor, files, staged, placed, {p: ours[p] for p in ours.keys() - doomed})
@@ -87,6 +77,28 @@ def replace(
     edit.sync_parents(files, [group])
     if is_git and not new and not members(editor.runtime, files, staged, group):
         fs.remove_tree(files, group)
+
+
+def _replace_repository(
+    editor: edit.Editor,
+    files: fs.Folder,
+    staged: fs.Folder,
+    placed: Sequence[str],
+    doomed: set[str],
+    ours: dict[str, Seen],
+) -> None:
+    """Wherever this is cut off, each ref that is there has its objects."""
+    objects, others = _objects_apart(placed)
+    in_the_way = places.overwritten(doomed, others)
+    old_objects, old_others = _objects_apart(sorted(doomed.difference(in_the_way)))
+    heads = [path for path in others if path.endswith("/HEAD")]
+    _place(editor, files, staged, objects, ours)
+    _remove(editor, files, in_the_way, ours)
+    repositories.remove_emptied(files, in_the_way)
+    for paths in [path for path in others if path not in heads], heads:
+        _place(editor, files, staged, paths, ours)
+    for paths in old_others, old_objects:
+        _remove(editor, files, paths, ours)
 
 
 def _objects_apart(paths: Sequence[str]) -> tuple[list[str], list[str]]:

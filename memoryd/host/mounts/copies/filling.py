@@ -69,7 +69,7 @@ class Filling:
         self._copied.update(entry.path for entry in transferred.copied.values())
 
     def _remove_outdated(self, scan: Scan, later: Scan) -> None:
-        before, after = ({(e.path, e.version) for e in each.files} for each in (scan, later))
+        before, after = read.versions(scan.files), read.versions(later.files)
         changed = {path for path, _ in before ^ after}
         changed |= self._copied - {path for path, _ in after}
         # An old log must never meet a newer database.
