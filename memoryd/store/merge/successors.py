@@ -8,7 +8,7 @@ an edit into a stranger, while a missed one only leaves two files.
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -60,6 +60,10 @@ class _TooMuchWork(Exception):
     pass
 
 
+def _pairs_in(text: bytes | None) -> Iterator[int]:
+    return map(hash, pairwise([b"", *(text or b"").split()]))
+
+
 class _Scores:
     """How alike files are, from 0 to 1, in time that is linear in their size."""
 
@@ -72,15 +76,15 @@ class _Scores:
         if self._left < 0:
             raise _TooMuchWork
 
-    def pairs_of(self, file: File) -> Counter[int]:
+    def _pairs_of(self, file: File) -> Counter[int]:
         if file not in self._pairs:
             text = file.text() or b""
             self._spend(len(text))
-            self._pairs[file] = Counter(map(hash, pairwise([b"", *text.split()])))
+            self._pairs[file] = Counter(_pairs_in(text))
         return self._pairs[file]
 
     def of(self, one: File, other: File) -> float:
-        few, many = sorted((self.pairs_of(one), self.pairs_of(other)), key=len)
+        few, many = sorted((self._pairs_of(one), self._pairs_of(other)), key=len)
         self._spend(len(few) + len(many))
         return 2 * (few & many).total() / (few.total() + many.total() or 1)
 
@@ -134,19 +138,19 @@ def holding_much_of(lost: Sequence[File], new: Files) -> list[str]:
 
     What many of them share, such as a template, counts only if the lost file has little else.
     """
-    scores, digests = _Scores(), {file.digest for file in lost} - _BLANK
+    digests = {file.digest for file in lost} - _BLANK
     found = {path for path, file in new.items() if file.digest in digests}
-    holders: dict[int, list[str]] = defaultdict(list)
-    with suppress(_TooMuchWork):
-        for path, file in new.items():
-            for pair in scores.pairs_of(file):
-                holders[pair].append(path)
-        for pairs in map(scores.pairs_of, lost):
-            telling = [pair for pair in pairs if len(holders[pair]) <= _FEW]
-            if len(telling) * 10 < len(pairs):
-                telling = list(pairs)
-            counts = Counter(path for pair in telling for path in holders[pair])
-            found.update(path for path, count in counts.items() if count * 2 >= len(telling))
+    wanted = [set(_pairs_in(file.text())) for file in lost]
+    holders: dict[int, list[str]] = {pair: [] for pairs in wanted for pair in pairs}
+    for path, file in new.items():
+        for pair in holders.keys() & _pairs_in(file.text()):
+            holders[pair].append(path)
+    for pairs in wanted:
+        telling = [pair for pair in pairs if len(holders[pair]) <= _FEW]
+        if len(telling) * 10 < len(pairs):
+            telling = list(pairs)
+        counts = Counter(path for pair in telling for path in holders[pair])
+        found.update(path for path, count in counts.items() if count * 2 >= len(telling))
     return sorted(found)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from memoryd.store.merge import successors
 from tests.host.admin.test_erase_paths import named_by
 from tests.support.files import tree
 
@@ -33,3 +34,11 @@ def test_only_those_with_its_own_words_are_named(daemon, case):
         os.unlink(f"{lease.path}/secret")
         tree(Path(lease.path), new)
     assert named_by(daemon.client.erase("coder", path="secret")) == set(named)
+
+
+def test_much_other_new_text_hides_no_heir():
+    def file(text):
+        return successors.File(str(hash(text)), text.encode)
+
+    new = {str(n): file(f"{n} {'x' * 500_000}") for n in range(30)} | {"z": file(SECRET + MORE)}
+    assert successors.holding_much_of([file(SECRET)], new) == ["z"]
