@@ -206,3 +206,11 @@ def test_what_a_runtime_ignores_in_a_repository_is_no_change_to_it(daemon, files
     commit(path, "second")
     lease.release()
     assert log(files) == ["second", "first"]
+
+
+def test_a_task_that_packed_its_commit_and_then_lapsed_keeps_it_on_its_branch(daemon, files):
+    _, path = copy(daemon, ttl_seconds=60)
+    commit_and_pack(path, "copy")
+    daemon.let_pass(61)
+    assert daemon.leases() == []
+    assert log(files) == ["copy", "first"]

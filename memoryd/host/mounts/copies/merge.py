@@ -1,6 +1,7 @@
 """Merging a copy back into its store."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -96,6 +97,8 @@ class CopyMerger:
         if not deletions:
             own = passing.withdrawn(known, deleted, found.files, is_last=ending is not None)
             gone = list({*own, *places.overwritten(missing, changed.paths)})
+            if home:
+                gone += _packed_refs(home, found, changed.paths, set(deleted).difference(gone))
         withheld = set(deleted) - set(gone)
         held: dict[str, str] = {}
         if changed.paths or gone or is_cut_off:
@@ -234,6 +237,19 @@ def _narrowly(
             if known <= found.files.keys() and not is_taken:
                 return found
     return None
+
+
+def _packed_refs(
+    home: fs.Folder, found: places.Found, changed: list[str], deleted: set[str]
+) -> list[str]:
+    """Those that git has moved to `packed-refs`. If they stayed, they would hide its commits."""
+    packed: set[str] = set()
+    for path in changed:
+        if in_git(path) and path.endswith("/packed-refs"):
+            git = path.removesuffix("/packed-refs")
+            lines = (_text(home, found.files[path].path) or b"").splitlines()
+            packed.update(f"{git}/{os.fsdecode(line.partition(b' ')[2])}" for line in lines)
+    return sorted(deleted & packed)
 
 
 def _changing_repositories(
