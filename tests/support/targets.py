@@ -49,6 +49,8 @@ TARGETS = {
     "apply pending writes": "memoryd.store.merge.pending:Writer.apply_pending_writes",
     "make ready to swap a file": "memoryd.store.files.displaced:add",
     "remove a live file": "memoryd.store.files.swap:remove",
+    "lock a repository": "memoryd.store.files.repositories:locked",
+    "replace a repository": "memoryd.store.files.repositories:replace",
     "note an erasure as sent": "memoryd.sync.erasure_at_host:Erasures.delivered",
     "erase from a folder": "memoryd.store.erase.tree:Tree._apply",
     "swap a file in": "memoryd.fs.in_use:try_exchange",

@@ -6,10 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.host.mounts.test_repositories import commit, log
 from tests.support import needs, postgres
 from tests.support.daemon import DAY
-from tests.support.git import git
+from tests.support.git import commit, git, log
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 

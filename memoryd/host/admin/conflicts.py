@@ -14,7 +14,7 @@ from memoryd.model.api import host as api
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.events import Event
 from memoryd.model.merge import diffs
-from memoryd.store.merge import conflicts, losing_sides
+from memoryd.store.merge import conflicts, losing_sides, resolving
 from memoryd.store.merge.losing_sides import Moment
 from memoryd.store.records import receive
 
@@ -86,9 +86,9 @@ class Decisions:
                         receive.accept(store, table, conflict, both=keep == "both")
                 keep = "store"  # No file is to be written.
             if keep == "merge":
-                resolved = conflicts.resolve_by_merging(editor, id, content, revision, now)
+                resolved = resolving.resolve_by_merging(editor, id, content, revision, now)
             else:
-                resolved = conflicts.resolve(editor, id, keep, now)
+                resolved = resolving.resolve(editor, id, keep, now)
         self._context.emit(Event.CONFLICT_RESOLVED, store.name, conflict=id, keep=request.keep)
         return resolved
 

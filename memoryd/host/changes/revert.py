@@ -67,7 +67,8 @@ class Reverter:
             steps, kept = revert.revert_records(stored, rows)
             diff = history.compare_trees(reversal.before, reversal.after)[1]
             diff += describe.record_diffs(stored, steps)
-        return replace(_reply(store, rows, reversal, len(steps), kept), diff=diff, dry_run=True)
+        reply = _reply(store, rows, reversal, reversal.plan(), len(steps), kept)
+        return replace(reply, diff=diff, dry_run=True)
 
     def finish(self, request: api.Revert, own: str, ids: str) -> api.Reverted:
         actor = Actor(own, "revert", caller=caller())
@@ -81,7 +82,7 @@ class Reverter:
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
                 reversal = Reversal(history, editor.runtime, rows, request.task)
-                restore.carry_out(editor, files, history, reversal.after, reversal.plan())
+                plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)
                     done = [row.id for row in rows if row.seq not in reversal.unfinished]
@@ -92,7 +93,7 @@ class Reverter:
                     self._snapshots.editors.collect(store)
                     self._index.update(store, scan := store.scan())
                     self._snapshots.take(store, "revert", scan, operation=True)
-        reply = _reply(store, found, reversal, len(steps), kept)
+        reply = _reply(store, found, reversal, plan, len(steps), kept)
         counts = {"files": len(reply.paths), "records": reply.records}
         self._context.emit(Event.CHANGE_REVERTED, store.name, change=own, reverted=ids, **counts)
         return replace(reply, change=own if reply.paths or reply.records or not rows else None)
@@ -115,9 +116,14 @@ def _chosen(db: Database, request: api.Revert) -> list[ChangeRow]:
 
 
 def _reply(
-    store: Store, rows: list[ChangeRow], reversal: Reversal, records: int, kept: int
+    store: Store,
+    rows: list[ChangeRow],
+    reversal: Reversal,
+    plan: restore.Restoration,
+    records: int,
+    kept: int,
 ) -> api.Reverted:
-    plan, warnings = reversal.plan(), list(reversal.warnings)
+    warnings = list(reversal.warnings)
     if kept:
         warnings.append(f"{counted(kept, 'record')} had been changed since, and stayed.")
     paths = sorted(plan.written + plan.removed)

@@ -55,6 +55,12 @@ def steps(db: Database, change: int | None = None) -> list[Step]:
     return _steps(db, "1") if change is None else _steps(db, "change = ?", change)
 
 
+def steps_after(db: Database, id: int, start: str) -> list[Step]:
+    """The later ones at paths that begin so, oldest first."""
+    key = os.fsencode(start)
+    return _steps(db, "id > ? AND substr(path, 1, ?) = ?", id, len(key), key)
+
+
 def has_path(db: Database, change: int, path: str) -> bool:
     return bool(_steps(db, "change = ? AND path = ?", change, os.fsencode(path)))
 

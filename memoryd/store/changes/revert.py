@@ -100,15 +100,27 @@ class Reversal:
             self.unfinished.update(step.change for step in steps)
             self._warn(group, "may have been changed by another task, and stays as it is")
             return
-        state = {path: self._now(path) for path in self.after if groups.family_of(path) == group}
-        state |= {step.path: self._now(step.path) for step in steps}
+        state = {step.path: self._now(step.path) for step in steps}
+        has_changed = self._has_changed_elsewhere(group, steps)
         for step in steps:
-            if state[step.path] not in (step.after, step.before):
+            if has_changed or state[step.path] not in (step.after, step.before):
                 self._warn(group, "has been changed since, and stays as it is")
                 return
             state[step.path] = step.before
         for path, file in state.items():
             self._set(path, file)
+
+    def _has_changed_elsewhere(self, group: str, steps: Sequence[Step]) -> bool:
+        """Whether a later log, or a later tag, may rest on what these steps did."""
+        header, own = self._history.header_of(self.before), {step.path for step in steps}
+        then: dict[str, File | None] = {}
+        for step in files.steps_after(self._db, min(step.id for step in steps), group):
+            if step.path not in own and groups.group_of(step.path, header) == group:
+                then.setdefault(step.path, step.before)
+        return any(
+            file != self._now(path) and not (file is None and groups.is_git_object(path))
+            for path, file in then.items()
+        )
 
     def _file(self, path: str, steps: Sequence[Step]) -> None:
         versions = [self._now(path), *(each for s in steps for each in (s.before, s.after))]

@@ -6,12 +6,14 @@ git's own locks, so that a task's command either ends first or fails with git's 
 """
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
+from memoryd.model.errors import StoreBusy
 from memoryd.model.groups import family_of, in_git, is_git_lock, is_git_object
-from memoryd.store.files import edit, places, read
+from memoryd.store.files import edit, places, read, swap
+from memoryd.store.files.read import Seen
 from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
 
@@ -76,12 +78,33 @@ def add_later_objects(objects: fs.Folder, copy: fs.Folder) -> list[str]:
     return added
 
 
+def needed_folders(paths: Iterable[str]) -> list[str]:
+    """Those without which git sees no repository at these files, even if they are empty."""
+    tops = [posixpath.dirname(path) for path in paths if path.endswith("/HEAD") and in_git(path)]
+    # A branch's log and a remote have a HEAD too.
+    tops = [top for top in tops if {"logs", "refs", "worktrees"}.isdisjoint(_parts_inside(top))]
+    return [f"{top}/{name}" for top in tops for name in ("objects", "refs")]
+
+
+def _parts_inside(path: str) -> list[str]:
+    return path.removeprefix(family_of(path)).split("/")
+
+
+def busy(files: fs.Folder, git: str) -> StoreBusy:
+    return StoreBusy(
+        f"git is changing {files.join(git)}, or has left a lock there. Try again when it is done."
+    )
+
+
 @contextmanager
-def locked(editor: edit.Editor, files: fs.Folder, git: str, paths: Iterable[str]) -> Iterator[bool]:
+def locked(
+    editor: edit.Editor, files: fs.Folder, git: str, placed: Collection[str], gone: Collection[str]
+) -> Iterator[bool]:
     """Keep git from changing these paths of a `.git` folder. Yields False if it is doing so now."""
     if not (editor.leased and in_git(git) and files.is_folder(git)):
         yield True
         return
+    paths = {*placed, *gone}.difference(places.overwritten(gone, placed))
     wanted = {f"{git}/{name}" for name in _ALWAYS_LOCKED}
     wanted.update(
         p for p in paths if not is_git_object(p) and files.is_folder(posixpath.dirname(p))
@@ -109,7 +132,67 @@ def _take(staged: fs.Folder, files: fs.Folder, lock: str, stack: ExitStack) -> b
     return True
 
 
-def remove_emptied(files: fs.Folder, removed: Iterable[str]) -> None:
+def replace(
+    editor: edit.Editor,
+    files: fs.Folder,
+    staged: fs.Folder,
+    placed: Mapping[str, str],
+    doomed: Collection[str],
+    ours: Mapping[str, Seen],
+) -> None:
+    """Place files, each from its name in staging, and remove others, while `locked`.
+
+    Wherever this is cut off, each ref that is there has its objects.
+    """
+
+    def place(paths: list[str]) -> None:
+        for path in paths:
+            if files.is_folder(path):  # git leaves the folder of a deleted branch's log.
+                files.rmdir(path)
+            swap.replace(editor, files, path, ours.get(path), staged, placed[path])
+        edit.sync_parents(files, paths)
+
+    def remove(paths: list[str]) -> None:
+        for path in paths:
+            swap.remove(editor, files, path, ours[path])
+        edit.sync_parents(files, paths)
+
+    objects, others = _objects_apart(placed)
+    in_the_way = places.overwritten(doomed, others)
+    old_objects, old_others = _objects_apart(set(doomed).difference(in_the_way))
+    heads = [path for path in others if path.endswith("/HEAD")]
+    place(objects)
+    remove(in_the_way)
+    _remove_emptied(files, in_the_way)
+    place([path for path in others if path not in heads])
+    for folder in needed_folders(heads):
+        with files.child(folder, create=True):
+            pass
+    place(heads)
+    remove(old_others)
+    remove(old_objects)
+
+
+def _objects_apart(paths: Collection[str]) -> tuple[list[str], list[str]]:
+    objects = sorted(filter(is_git_object, paths))
+    return objects, sorted(path for path in paths if not is_git_object(path))
+
+
+def tidy(editor: edit.Editor, files: fs.Folder, git: str, removed: Iterable[str]) -> None:
+    """Once it is no longer `locked`: remove the folders that `replace` has emptied."""
+    _remove_emptied(files, removed)
+    is_gone = files.is_folder(git) and not files.stat(f"{git}/HEAD")
+    if is_gone and not members(editor, files, git):
+        fs.remove_tree(files, git)
+        edit.sync_parents(files, [git])
+
+
+def members(editor: edit.Editor, files: fs.Folder, git: str) -> list[str]:
+    """Its files, without what isn't memory."""
+    return [path for path in read.members(files, git) if places.is_memory(editor.runtime, path)]
+
+
+def _remove_emptied(files: fs.Folder, removed: Iterable[str]) -> None:
     """An empty folder can mean something to git, such as that a rebase is under way."""
     folders = {top for path in removed for top in places.parents(path) if in_git(top)}
     for folder in sorted(folders, reverse=True):

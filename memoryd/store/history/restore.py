@@ -5,7 +5,8 @@ What a task writes after that snapshot is displaced, and collected like after an
 """
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from memoryd import fs
@@ -13,7 +14,7 @@ from memoryd.model import groups, merge
 from memoryd.model.errors import NotFound, StoreBusy
 from memoryd.model.runtimes import is_below
 from memoryd.store import blobs
-from memoryd.store.files import edit, read, swap
+from memoryd.store.files import edit, places, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import SnapshotRow
@@ -34,8 +35,7 @@ def restore(
 ) -> Restoration:
     """The newest snapshot must be of the live files, taken under the same hold of their locks."""
     plan = _plan(files, history, snapshot, top or "")
-    carry_out(editor, files, history, history.tree(snapshot), plan)
-    return plan
+    return carry_out(editor, files, history, history.tree(snapshot), plan)
 
 
 def carry_out(
@@ -44,8 +44,8 @@ def carry_out(
     history: History,
     then: Mapping[str, Version],
     plan: Restoration,
-) -> None:
-    """Make the plan's paths as they are in `then`."""
+) -> Restoration:
+    """Make the plan's paths as they are in `then`. Returns what it did."""
     now = history.tree(history.head())
     databases = {read.database_at(files, path) for path in plan.written + plan.removed}
     indexes = [groups.index_of(database) for database in filter(None, databases)]
@@ -53,22 +53,90 @@ def carry_out(
         if files.has_writer(database):
             raise StoreBusy(f"the database {files.join(database)} is open. Stop its task first.")
     kept = {*then, *editor.linked_folders()}
+    gits = _by_repository(editor, plan, then)
+    names = {path: str(number) for number, path in enumerate(plan.written)}
+    removed = [path for path in plan.removed if not _is_inside_git(path)]
     with editor.store.staging() as staged:
-        for number, path in enumerate(plan.written):
+        for path, name in names.items():
             content = blobs.chunks(history.db, then[path].blob)
-            staged.write(str(number), content, mode=then[path].mode, sync=False)
+            staged.write(name, content, mode=then[path].mode, sync=False)
         fs.sync_files(staged, staged.names())
-        # Only renames and removals from here on, which a full disk hardly stops.
-        for index in indexes:
-            files.unlink(index)
-        for path in plan.removed:
-            swap.remove(editor, files, path, _as_seen(history, now[path]))
-            _remove_empty_folders(files, os.path.dirname(path), keep=kept)
-        for number, path in enumerate(plan.written):
+        with _holding_git_still(editor, files, gits, now):
+            # Only renames and removals from here on, which a full disk hardly stops.
+            for index in indexes:
+                files.unlink(index)
+            for path in removed:
+                swap.remove(editor, files, path, _as_seen(history, now[path]))
+                _remove_empty_folders(files, os.path.dirname(path), keep=kept)
+            for part in gits.values():
+                for path in set(part.written) - set(places.overwritten(part.written, part.removed)):
+                    _clear_way(files, path)
+                paths = [path for path in part.written + part.removed if path in now]
+                ours = {path: _as_seen(history, now[path]) for path in paths}
+                placed = {path: names[path] for path in part.written}
+                repositories.replace(editor, files, staged, placed, part.removed, ours)
+        for git, part in gits.items():
+            repositories.tidy(editor, files, git, part.removed)
+            _remove_empty_folders(files, os.path.dirname(git), keep=kept)
+            removed += part.removed
+        for path in (each for each in plan.written if not _is_inside_git(each)):
             _clear_way(files, path)
             seen = _as_seen(history, now[path]) if path in now and files.is_file(path) else None
-            swap.replace(editor, files, path, seen, staged, str(number))
-    edit.sync_parents(files, plan.written + plan.removed)
+            swap.replace(editor, files, path, seen, staged, names[path])
+    edit.sync_parents(files, plan.written + removed)
+    return Restoration(plan.written, sorted(removed), plan.left)
+
+
+def _is_inside_git(path: str) -> bool:
+    """A submodule's `.git` is a plain file."""
+    return groups.in_git(os.path.dirname(path))
+
+
+def _by_repository(
+    editor: edit.Editor, plan: Restoration, then: Collection[str]
+) -> dict[str, Restoration]:
+    written, removed = (
+        groups.grouped(filter(_is_inside_git, paths)) for paths in (plan.written, plan.removed)
+    )
+    if editor.leased:  # git takes no lock on objects, and a commit may be about to name any.
+        for git in removed.keys() & set(map(groups.family_of, filter(_is_inside_git, then))):
+            removed[git] = [path for path in removed[git] if not groups.is_git_object(path)]
+    return {
+        git: Restoration(written.get(git, []), removed.get(git, []), [])
+        for git in sorted(written | removed)
+    }
+
+
+@contextmanager
+def _holding_git_still(
+    editor: edit.Editor,
+    files: fs.Folder,
+    gits: Mapping[str, Restoration],
+    now: Mapping[str, Version],
+) -> Iterator[None]:
+    """Refuses if a task has run git since the snapshot, which then couldn't undo the restore."""
+    with ExitStack() as stack:
+        for git, part in gits.items():
+            lock = repositories.locked(editor, files, git, part.written, part.removed)
+            if not stack.enter_context(lock) or (
+                editor.leased and _has_changed(editor, files, git, now)
+            ):
+                raise repositories.busy(files, git)
+        yield
+
+
+def _has_changed(
+    editor: edit.Editor, files: fs.Folder, git: str, now: Mapping[str, Version]
+) -> bool:
+    """A new object is no change until a ref or the index names it."""
+    known = {path: each.digest for path, each in now.items() if groups.covers(git, path)}
+    for path in {*known, *repositories.members(editor, files, git)}:
+        if groups.is_git_object(path):
+            if not files.is_file(path):
+                return True
+        elif ((seen := read.see(files, path)) and seen.digest) != known.get(path):
+            return True
+    return False
 
 
 def _plan(files: fs.Folder, history: History, snapshot: SnapshotRow, top: str) -> Restoration:

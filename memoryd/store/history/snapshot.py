@@ -49,6 +49,10 @@ class _Reader:
         for git, listed in repositories.by_repository(entries).items():
             if git in touched:
                 self._read_until_it_rests(git, listed, is_wanted)
+        # Part of a repository is of no use, and restoring it would break the rest.
+        for gap in sorted(filter(groups.in_git, self.not_covered)):
+            if (git := groups.family_of(gap)) != gap:
+                self.not_covered.setdefault(git, self.not_covered.pop(gap))
         # What we couldn't look at isn't gone: its last known version stands.
         now, then = read.header_of(self._files), self._history.header_of(self.old)
         for gap in self.not_covered:

@@ -16,19 +16,17 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from memoryd import fs
 from memoryd.model import merge
-from memoryd.model.api.host import Conflict, ConflictDetails, Resolved
-from memoryd.model.errors import InvalidArgument, NotFound, StoreBusy
+from memoryd.model.api.host import Conflict, ConflictDetails
+from memoryd.model.errors import NotFound
 from memoryd.model.merge import diffs
 from memoryd.model.units import show_time
-from memoryd.store.files import edit, read, swap
-from memoryd.store.files.read import Seen
+from memoryd.store.files import edit
 from memoryd.store.merge import losing_sides
-from memoryd.store.merge.losing_sides import Moment
 from memoryd.store.merge.sides import Sides
 from memoryd.store.store import Scan, Store
 
@@ -187,83 +185,6 @@ def sides(editor: edit.Editor, conflict: Conflict) -> Sides | None:
     return None
 
 
-def resolve_by_merging(
-    editor: edit.Editor, id: str, text: str | None, revision: str | None, now: Moment
-) -> Resolved:
-    """Make both sides live in one file: as that text, or else joined. It goes like `resolve`."""
-    store = editor.store
-    conflict = describe(store, id)
-    path = conflict.path
-    with store.folder() as folder, store.staging() as staged, editor.changing() as files:
-        if (both := sides(editor, conflict)) is None:
-            raise InvalidArgument("only a text file of up to 4 MB can be merged. Keep both.")
-        content = both.joined() if text is None else both.edited(text, revision)
-        found = files.stat(path) or folder.stat(f"conflicts/{id}/files/{path}")
-        staged.write(path, [content], mode=(found.st_mode if found else 0o600) | 0o400)
-        aside = losing_sides.begin(store, now, id)
-        seen = _make_way(editor, files, staged, conflict, f"{aside}/replaced").get(path)
-        if (seen.text if seen else b"") != both.live:
-            raise StoreBusy(f"{files.join(path)} was written to just now. Try again.")
-        swap.replace(editor, files, path, seen, staged, path)
-        edit.sync_parents(files, [path])
-        _close(folder, id, aside)
-        return Resolved(str(store.name), id, [path], folder.join(aside))
-
-
-def resolve(
-    editor: edit.Editor, id: str, winner: Literal["store", "conflict", "both"], now: Moment
-) -> Resolved:
-    """Every step copies before it replaces, and the conflict closes last, so a retry finishes."""
-    store = editor.store
-    conflict = describe(store, id)
-    warnings = _undoing(editor, conflict) if winner == "conflict" else []
-    aside = losing_sides.begin(store, now, id)
-    written: list[str] = []
-    with store.folder() as folder:
-        if winner != "store":
-            with store.staging() as staged, editor.changing() as files:
-                with folder.child(f"conflicts/{id}/files") as content:
-                    fs.copy_entries(content, Scan.of(content).files, staged)
-                names = {path: path for path in conflict.files}
-                replaced: dict[str, Seen] = {}
-                if winner == "both":
-                    names = _free_names(staged, files, conflict)
-                else:
-                    replaced = _make_way(editor, files, staged, conflict, f"{aside}/replaced")
-                for path, name in names.items():
-                    if winner == "conflict" or not files.is_file(name):
-                        swap.replace(editor, files, name, replaced.get(name), staged, path)
-                written = list(names.values())
-                edit.sync_parents(files, written)
-        _close(folder, id, aside)
-        return Resolved(str(store.name), id, written, folder.join(aside), warnings)
-
-
-def _close(folder: fs.Folder, id: str, aside: str) -> None:
-    folder.publish(f"conflicts/{id}", folder, f"{aside}/conflict")
-    folder.sync("conflicts")
-
-
-def _undoing(editor: edit.Editor, conflict: Conflict) -> list[str]:
-    """A warning, if taking the conflict's version whole undoes more than the clash."""
-    with suppress(PermissionError):
-        if (both := sides(editor, conflict)) and both.undoes_other_work():
-            return [
-                f"that also undid changes to {conflict.path} which didn't clash with the conflict. "
-                "They are in the version that was set aside, and in `memoryd log`."
-            ]
-    return []
-
-
-def retire(editor: edit.Editor, files: fs.Folder, paths: Sequence[str]) -> None:
-    """Move live files to where the losing sides of conflicts are kept."""
-    if paths:
-        aside = losing_sides.begin(editor.store, Moment(editor.now), os.urandom(6).hex())
-        for path, seen in _copy_aside(editor.store, files, paths, f"{aside}/replaced").items():
-            swap.remove(editor, files, path, seen)
-        edit.sync_parents(files, paths)
-
-
 def content_folders(top: fs.Folder, *, bases: bool = False) -> list[tuple[str, str]]:
     """Each folder of kept files below a store's folder, after the folder that holds it.
 
@@ -282,59 +203,6 @@ def content_folders(top: fs.Folder, *, bases: bool = False) -> list[tuple[str, s
     found += [(each, f"{each}/files") for each in holders]
     found += [(f"{each}/replaced", f"{each}/replaced") for each in decided]
     return [(holder, content) for holder, content in found if top.is_folder(content)]
-
-
-def _make_way(
-    editor: edit.Editor, files: fs.Folder, staged: fs.Folder, conflict: Conflict, aside: str
-) -> dict[str, Seen]:
-    """Keep the store's side, and remove what the conflict has no file for. Returns that side."""
-    for path in conflict.files:
-        if blocker := edit.obstacle(files, path):
-            raise StoreBusy(f"{files.join(blocker)} is in the way. Keep both, or remove it first.")
-    # A conflict from before sidecars went by their headers may hold several ordinary files.
-    members = read.members(files, conflict.path, read.header_of(staged))
-    current = list(dict.fromkeys([*members, *filter(files.is_file, conflict.files)]))
-    for path in current:
-        if files.has_writer(path):
-            raise StoreBusy(f"{files.join(path)} is open for writing. Try again once it is closed.")
-    kept = _copy_aside(editor.store, files, current, aside)
-    # Durable elsewhere from here on.
-    for path in kept.keys() - set(conflict.files):
-        swap.remove(editor, files, path, kept[path])
-    edit.sync_parents(files, current)
-    return kept
-
-
-def _copy_aside(
-    store: Store, files: fs.Folder, paths: Sequence[str], aside: str
-) -> dict[str, Seen]:
-    entries = [fs.Entry(path, found) for path in paths if (found := files.stat(path))]
-    with store.folder() as folder, folder.child(aside, create=True) as copies:
-        fs.copy_entries(files, entries, copies)
-        return {
-            entry.path: replace(Seen.of(copies, entry.path), stamp=read.stamp(entry))
-            for entry in entries
-        }
-
-
-def _free_names(staged: fs.Folder, files: fs.Folder, conflict: Conflict) -> dict[str, str]:
-    """The same paths, with a mark in the part that is taken. They replace nothing that differs."""
-
-    def marked(path: str, mark: str) -> str:
-        taken = edit.obstacle(files, path) or conflict.path
-        stem, extension = os.path.splitext(taken)
-        return f"{stem}.{mark}{extension}{path.removeprefix(taken)}"
-
-    mark = conflict.id
-    while True:
-        names = {path: marked(path, mark) for path in conflict.files}
-        if all(
-            not (files.stat(name) or edit.obstacle(files, name))
-            or (files.is_file(name) and files.digest(name) == staged.digest(path))
-            for path, name in names.items()
-        ):
-            return names
-        mark = os.urandom(6).hex()
 
 
 def _preview(folder: fs.Folder, path: str) -> bytes | None:

@@ -14,7 +14,7 @@ from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
 from memoryd.store.files import edit, guard, read, swap
-from memoryd.store.merge import conflicts
+from memoryd.store.merge import conflicts, resolving
 from memoryd.store.merge.bases import small_text
 from memoryd.store.merge.pending import refusal
 
@@ -144,7 +144,7 @@ class _Intake:
         for path in notes:
             files.publish(path, files, renamed := f"{path}.{os.urandom(6).hex()}")
             self._result.added.append(renamed)
-        conflicts.retire(self._editor, files, [path for path in remains if path not in notes])
+        resolving.retire(self._editor, files, [path for path in remains if path not in notes])
 
     def _is_equal(self, path: str) -> bool:
         ours, theirs = self._staged.stat(path), self._files.stat(path)

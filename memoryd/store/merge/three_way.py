@@ -283,8 +283,7 @@ class Merge:
             self.withheld.append(group)
             return
         in_the_way = places.overwritten(gone, present) if is_git else []
-        touched = {*present, *gone}.difference(in_the_way)
-        with repositories.locked(self._editor, files, group, touched) as is_locked:
+        with repositories.locked(self._editor, files, group, present, gone) as is_locked:
             ours = whole.members(self._editor.runtime, files, staged, group)
             is_busy = not is_locked or (not is_git and group in ours and files.has_writer(group))
             is_same = {path: seen.digest for path, seen in ours.items()} == whole.digests(new)
@@ -304,7 +303,7 @@ class Merge:
                 whole.replace(self._editor, files, staged, group, present, ours, new)
         if reason is None:
             if is_git:
-                repositories.remove_emptied(files, gone)
+                repositories.tidy(self._editor, files, group, gone)
             (self.result.merged if new else self.result.removed).append(group)
         elif not self._options.last:
             return

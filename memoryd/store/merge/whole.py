@@ -55,75 +55,22 @@ def replace(
     ours: dict[str, Seen],
     new: dict[str, Base],
 ) -> None:
-    is_git = groups.in_git(group)
     had, wanted = {path: seen.digest for path, seen in ours.items()}, digests(new)
     doomed = ours.keys() - new.keys()
-    if not is_git:
-        if groups.index_of(group) not in ours:
-            files.unlink(groups.index_of(group))
-        if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
-            doomed |= ours.keys() - {group}
-    placed = [p for p in sorted(present) if not is_git or had.get(p) != wanted[p]]
-    if is_git:
-        _replace_repository(editor, files, staged, placed, doomed, ours)
-    else:
-        _remove(editor, files, sorted(doomed), ours)
-        _place(editor, files, staged, placed, {p: ours[p] for p in ours.keys() - doomed})
-    if f"{group}/HEAD" in new:  # git needs these even when they are empty.
-        for name in "objects", "refs":
-            if not files.stat(f"{group}/{name}"):
-                with files.child(f"{group}/{name}", create=True):
-                    files.sync(group)
-    edit.sync_parents(files, [group])
-    if is_git and not new and not members(editor.runtime, files, staged, group):
-        fs.remove_tree(files, group)
-
-
-def _replace_repository(
-    editor: edit.Editor,
-    files: fs.Folder,
-    staged: fs.Folder,
-    placed: Sequence[str],
-    doomed: set[str],
-    ours: dict[str, Seen],
-) -> None:
-    """Wherever this is cut off, each ref that is there has its objects."""
-    objects, others = _objects_apart(placed)
-    in_the_way = places.overwritten(doomed, others)
-    old_objects, old_others = _objects_apart(sorted(doomed.difference(in_the_way)))
-    heads = [path for path in others if path.endswith("/HEAD")]
-    _place(editor, files, staged, objects, ours)
-    _remove(editor, files, in_the_way, ours)
-    repositories.remove_emptied(files, in_the_way)
-    for paths in [path for path in others if path not in heads], heads:
-        _place(editor, files, staged, paths, ours)
-    for paths in old_others, old_objects:
-        _remove(editor, files, paths, ours)
-
-
-def _objects_apart(paths: Sequence[str]) -> tuple[list[str], list[str]]:
-    objects = [path for path in paths if groups.is_git_object(path)]
-    return objects, [path for path in paths if not groups.is_git_object(path)]
-
-
-def _place(
-    editor: edit.Editor,
-    files: fs.Folder,
-    staged: fs.Folder,
-    paths: Sequence[str],
-    ours: dict[str, Seen],
-) -> None:
-    for path in paths:
-        swap.replace(editor, files, path, ours.get(path), staged, path)
-    edit.sync_parents(files, paths)
-
-
-def _remove(
-    editor: edit.Editor, files: fs.Folder, paths: Sequence[str], ours: dict[str, Seen]
-) -> None:
-    for path in paths:
+    if groups.in_git(group):
+        placed = {path: path for path in present if had.get(path) != wanted[path]}
+        repositories.replace(editor, files, staged, placed, doomed, ours)
+        return
+    if groups.index_of(group) not in ours:
+        files.unlink(groups.index_of(group))
+    if had.get(group) != wanted.get(group):  # An old log must never meet the new database.
+        doomed |= ours.keys() - {group}
+    for path in sorted(doomed):
         swap.remove(editor, files, path, ours[path])
-    edit.sync_parents(files, paths)
+    edit.sync_parents(files, doomed)
+    for path in sorted(present):
+        swap.replace(editor, files, path, None if path in doomed else ours.get(path), staged, path)
+    edit.sync_parents(files, [group])
 
 
 def digests(bases: dict[str, Base]) -> dict[str, str]:

@@ -11,21 +11,10 @@ import pytest
 from tests.host.mounts.test_copies import copy
 from tests.support import needs
 from tests.support.files import tree
-from tests.support.git import git
+from tests.support.git import commit, commit_and_pack, git, log, store_with_a_commit
 from tests.support.waiting import eventually
 
 pytestmark = needs.program("git")
-
-
-def commit(folder, name):
-    tree(folder, {f"{name}.md": name})
-    git(folder, "add", f"{name}.md")
-    git(folder, "commit", "-m", name)
-
-
-def log(folder):
-    assert git(folder, "fsck", "--no-dangling") == ""
-    return git(folder, "log", "--format=%s").split()
 
 
 def branch(folder, name):
@@ -33,19 +22,9 @@ def branch(folder, name):
     commit(folder, name)
 
 
-def commit_and_pack(folder, name):
-    commit(folder, name)
-    git(folder, "gc", "-q")
-
-
 @pytest.fixture
 def files(daemon):
-    """The store's, with one commit."""
-    daemon.probe("skip", "notice writes")
-    daemon.seed("coder", {})
-    git(files := daemon.folder("coder") / "files", "init", "-q")
-    commit(files, "first")
-    return files
+    return store_with_a_commit(daemon)
 
 
 def test_a_git_folder_is_never_blended(daemon):
@@ -172,7 +151,6 @@ def test_a_snapshot_beside_git_holds_a_sound_repository_and_no_lock(daemon, file
     at = daemon.client.log("coder").snapshots[-2].id
 
     _, path = copy(daemon, mode="readonly", at=at)
-    (path / ".git/refs").mkdir(exist_ok=True)
     assert log(path) == ["third", "second", "first"]
     assert list(path.rglob("*.lock")) == []
 

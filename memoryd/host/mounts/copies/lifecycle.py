@@ -18,7 +18,7 @@ from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.groups import grouped, index_of
 from memoryd.model.runtimes import SHARED, Place
 from memoryd.store import blobs
-from memoryd.store.files import places, read
+from memoryd.store.files import places, read, repositories
 from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Store
 
@@ -116,6 +116,9 @@ class Copies:
                 content = blobs.chunks(history.db, tree[path].blob)
                 staged.write(home_path(lease, path), content, mode=tree[path].mode, sync=False)
                 staged.chown(home_path(lease, path), staged.owner())
+        for folder in repositories.needed_folders(paths):
+            with staged.child(home_path(lease, folder), create=True):
+                pass
         return paths
 
     # Taking one away
