@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import needs, postgres
 from tests.support.daemon import DAY
+from tests.support.databases import leave_in_log, rows_of
 from tests.support.git import commit, git, log
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -44,8 +45,7 @@ def run(daemon, script):
 
 
 def rows(daemon):
-    with closing(sqlite3.connect(daemon.folder("coder") / "files/x")) as db:
-        return [value for (value,) in db.execute("SELECT * FROM t")]
+    return rows_of(daemon.folder("coder") / "files/x")
 
 
 @pytest.mark.parametrize("journal", ["DELETE", "WAL"])
@@ -72,6 +72,32 @@ def test_a_pull_waits_for_a_reader_and_undoes_no_row(fleet, journal, writes):
     assert rows(a) == rows(b) == ([1, 3] if writes else [1, 2])
     clashes = [each.path for host in (a, b) for each in host.client.conflicts("coder").conflicts]
     assert clashes == (["x"] if writes else [])
+
+
+@pytest.mark.parametrize("when", ["while the pull waits", "first", "second"])
+def test_a_log_that_a_reader_folds_undoes_no_row(fleet, postgres, when):
+    def write(script):
+        with a.client.mount("coder") as lease:
+            leave_in_log(f"{lease.path}/x", script)
+
+    a, b = fleet.host(), fleet.host()
+    write("CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+    a.client.sync()
+    with b.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/x")) as db:
+        db.execute("SELECT * FROM t").fetchall()
+        if when != "while the pull waits":
+            postgres.stop()
+        write("INSERT INTO t VALUES (2)")
+        if when == "while the pull waits":
+            fleet.sync()
+    a.stop()
+    b.stop()
+    postgres.start()
+    for host in (b, a) if when == "first" else (a, b):
+        host.start().client.sync()
+    fleet.sync()
+    assert a.conflicts("coder") == b.conflicts("coder") == []
+    assert rows(a) == rows(b) == [1, 2]
 
 
 @pytest.mark.parametrize("is_whole", [False, True])

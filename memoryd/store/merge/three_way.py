@@ -15,15 +15,17 @@ from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, without_lines
 from memoryd.store.database import Database
-from memoryd.store.files import edit, pending_writes, places, read, repositories, swap
+from memoryd.store.files import edit, pending_writes, places, read, swap
 from memoryd.store.files.guard import as_seen
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
-from memoryd.store.merge import conflicts, whole
+from memoryd.store.merge import conflicts, pending, whole
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.clashes import Clashes
-from memoryd.store.merge.pending import Writer, refusal
+from memoryd.store.merge.pending import Writer
 from memoryd.store.merge.renames import CredibleRenames, Renames
+
+_TORN_DOWN = whole.Refusal("it is no longer a database, and the task didn't end well")
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Merge:
                 else:
                     self._delete(group, deleted)
             except OSError as error:
-                reason, left = refusal(error), list(filter(staged.is_file, present))
+                reason, left = pending.refusal(error), list(filter(staged.is_file, present))
                 if present and not left:
                     raise  # It failed on its way into a conflict, so it isn't kept.
                 if self._options.last or (left and not is_whole):
@@ -276,41 +278,28 @@ class Merge:
             old = {path: old[path] for path in (group, *present, *gone) if path in old}
         new = {path: base for path, base in old.items() if is_git and path not in gone}
         new |= {path: _staged_base(staged, path)[0] for path in present}
-        if whole.digests(new) == whole.digests(old):
+        if _digests(new) == _digests(old):
             return
         torn_down = not (is_git or self._options.deletions or read.is_database(staged, group))
         if torn_down and not any(read.header_of(staged)(path) for path in present):
             self.withheld.append(group)
             return
-        in_the_way = places.overwritten(gone, present) if is_git else []
-        with repositories.locked(self._editor, files, group, present, gone) as is_locked:
-            ours = whole.members(self._editor.runtime, files, staged, group)
-            is_busy = not is_locked or (not is_git and group in ours and files.has_writer(group))
-            is_same = {path: seen.digest for path, seen in ours.items()} == whole.digests(new)
-            is_pull = self._bases.source == HUB
-            if torn_down:
-                reason = "it is no longer a database, and the task didn't end well"
-            elif is_busy and is_same:
-                reason = None
-            elif is_busy and is_pull and whole.is_only_opened(group, ours, old, new):
-                # As a conflict, it would have our older version pushed over the other host's.
-                self.put_off.append(group)
-                self._warn(group, "is in use, and gets another host's change at a later sync")
-                return
-            elif is_busy:
-                reason = whole.why_busy(group)
-            elif not (reason := whole.why_not(files, group, ours, old, new, present, in_the_way)):
-                whole.replace(self._editor, files, staged, group, present, ours, new)
-        if reason is None:
-            if is_git:
-                repositories.tidy(self._editor, files, group, gone)
+        sides = present, gone, _digests(old), _digests(new)
+        replacement = whole.Replacement(self._editor, files, staged, self._bases.db, group, *sides)
+        refusal = _TORN_DOWN if torn_down else replacement.make()
+        if refusal is None:
             (self.result.merged if new else self.result.removed).append(group)
+        elif refusal.is_passing and self._bases.source == HUB:
+            # As a conflict, it would have our older version pushed over the other host's.
+            self.put_off.append(group)
+            self._warn(group, "is in use, and gets another host's change at a later sync")
+            return
         elif not self._options.last:
             return
-        elif present:
-            self._keep(staged, group, present, reason)
-        else:
-            self._warn(group, f"keeps what {self._who} deleted of it, since {reason}")
+        elif not present:
+            self._warn(group, f"keeps what {self._who} deleted of it, since {refusal.reason}")
+        elif not replacement.is_only_a_readers():
+            self._keep(staged, group, present, refusal.reason)
         with self._bases.db.write():
             self._bases.remove(old)
             for path, base in new.items():
@@ -330,3 +319,7 @@ def _staged_base(staged: fs.Folder, path: str) -> tuple[Base, bytes | None]:
     found, seen = staged.stat(path), Seen.of(staged, path)
     assert found is not None
     return Base(seen.digest, found.st_mode & 0o777), None if groups.in_git(path) else seen.text
+
+
+def _digests(bases: dict[str, Base]) -> dict[str, str]:
+    return {path: base.digest for path, base in bases.items()}

@@ -4,7 +4,6 @@ import os
 import shutil
 import sqlite3
 import subprocess
-import sys
 from contextlib import closing
 from functools import partial
 
@@ -13,6 +12,7 @@ import pytest
 from memoryd import StoreBusy
 from tests.host.mounts.test_copies import copy
 from tests.support import needs
+from tests.support.databases import leave_in_log, rows_of
 from tests.support.git import commit, commit_and_pack, git, log, store_with_a_commit
 
 pytestmark = needs.program("git")
@@ -156,9 +156,6 @@ def test_a_revert_puts_no_old_database_under_a_later_log(daemon):
         lease = daemon.client.mount("coder", task=task)
         with lease, closing(sqlite3.connect(path := f"{lease.path}/x")) as db:
             db.executescript(script)
-    writer = "import os, sqlite3, sys; db = sqlite3.connect(sys.argv[1]); "
-    writer += "db.executescript('INSERT INTO t VALUES (1)'); os._exit(0)"
-    subprocess.run([sys.executable, "-c", writer, path], check=True)
+    leave_in_log(path, "INSERT INTO t VALUES (1)")
     assert "x has been changed since" in daemon.client.revert("coder", task="t").warnings[0]
-    with closing(sqlite3.connect(path)) as db:
-        assert db.execute("SELECT * FROM t").fetchall() == [(1,)]
+    assert rows_of(path) == [1]

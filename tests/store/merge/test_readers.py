@@ -1,0 +1,73 @@
+"""A task that only reads a database or a repository makes no conflict of another's work."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from memoryd.model import git_index
+from tests.host.mounts.test_copies import copy
+from tests.support import needs
+from tests.support.databases import leave_in_log, rows_of
+from tests.support.git import commit, git, log, store_with_a_commit
+
+
+def release_in_order(reader, writer, first):
+    for lease in (reader, writer) if first == "reader" else (writer, reader):
+        lease.release()
+
+
+@pytest.mark.parametrize("first", ["reader", "writer"])
+@pytest.mark.parametrize("writes", [False, True])
+def test_folding_a_log_is_no_change(daemon, first, writes):
+    daemon.probe("skip", "notice writes")
+    with daemon.client.mount("coder") as lease:
+        leave_in_log(f"{lease.path}/x", "CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+    (reader, read), (writer, written) = copy(daemon), copy(daemon)
+    with closing(sqlite3.connect(read / "x")) as db:
+        db.executescript("INSERT INTO t VALUES (3)" if writes else "SELECT * FROM t")
+    assert not (read / "x-wal").exists()
+    leave_in_log(written / "x", "INSERT INTO t VALUES (2)")
+    release_in_order(reader, writer, first)
+
+    assert len(daemon.client.conflicts("coder").conflicts) == writes
+    last = 3 if writes and first == "reader" else 2
+    assert rows_of(daemon.folder("coder") / "files/x") == [1, last]
+
+
+@needs.program("git")
+@pytest.mark.parametrize("first", ["reader", "writer"])
+@pytest.mark.parametrize("writes", [False, True])
+def test_refreshing_an_index_is_no_change(daemon, first, writes):
+    files = store_with_a_commit(daemon)
+    (reader, read), (writer, written) = copy(daemon), copy(daemon)
+    git(read, *(("rm", "-q", "--cached", "first.md") if writes else ("status",)))
+    assert (read / ".git/index").read_bytes() != (files / ".git/index").read_bytes()
+    commit(written, "second")
+    release_in_order(reader, writer, first)
+
+    assert len(daemon.client.conflicts("coder").conflicts) == writes
+    assert ("second" in log(files)) == (not writes or first == "writer")
+
+
+@needs.program("git")
+@pytest.mark.parametrize("hash", ["sha1", "sha256"])
+def test_an_index_means_what_it_stages(tmp_path, hash):
+    def meaning():
+        return git_index.meaning((tmp_path / ".git/index").read_bytes())
+
+    git(tmp_path, "init", "-q", f"--object-format={hash}")
+    for length in range(1, 10):
+        commit(tmp_path, "n" * length)
+    (tmp_path / "later").touch()
+    seen = [meaning()]
+    for words in ("add", "-N", "later"), ("add", "--chmod=+x", "n.md"), ("mv", "nn.md", "mm.md"):
+        git(tmp_path, *words)
+        assert meaning() not in seen
+        seen.append(meaning())
+        before = (tmp_path / ".git/index").read_bytes()
+        os.utime(tmp_path / "nnn.md", (len(seen), len(seen)))
+        git(tmp_path, "status")
+        assert (tmp_path / ".git/index").read_bytes() != before and meaning() == seen[-1]
+    assert git_index.meaning(before[:-1]) == [before[:-1]]
