@@ -51,6 +51,7 @@ from memoryd.host.records.write import RecordKeeper
 from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.clock import Clock
 from memoryd.host.state.context import Context
+from memoryd.host.state.dates import Dates
 from memoryd.host.state.disk import RESERVE, Space
 from memoryd.host.state.event_log import EventLog
 from memoryd.host.state.hub_port import QUEUED_FOR, HubPort
@@ -230,6 +231,7 @@ class Host:
             context.catalog.set_note(QUEUED_FOR, None, durable=True)
 
     def close(self) -> None:
+        self.context.dates.look()
         self.context.hub.stop()
         self._databases.close_all()
 
@@ -272,7 +274,8 @@ def open_host(
             root.set_folder("", mode=0o700)
             for area in ("stores", "staging", "trash", "pending", "leases"):
                 fs.make_folders(root.join(area))
-            context = Context(state_dir, settings, clock, catalog, EventLog(catalog), platform)
+            events, dates = EventLog(catalog), Dates(clock, catalog)
+            context = Context(state_dir, settings, clock, catalog, events, dates, platform)
             if catalog.damaged_copy:
                 context.emit(Event.DATABASE_SET_ASIDE, path=catalog.damaged_copy)
             with closing(Host(context, root, hub)) as host:

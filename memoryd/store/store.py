@@ -96,6 +96,12 @@ class Location:
     def has_database(self) -> bool:
         return os.path.lexists(self.database_path)
 
+    def named_at(self) -> float:
+        """It is at least this old. A backup keeps that, but a copy by hand may not."""
+        with suppress(FileNotFoundError):
+            return os.stat(f"{self.path}/name").st_mtime
+        return math.inf
+
     def is_pinned(self) -> bool:
         return os.path.lexists(f"{self.path}/pinned")
 
@@ -173,12 +179,6 @@ class Store(Location):
             return os.stat(f"{self.path}/used").st_mtime
         except OSError:
             return None
-
-    def named_at(self) -> float:
-        """It is at least this old. A backup keeps that, but a copy by hand may not."""
-        with suppress(FileNotFoundError):
-            return os.stat(f"{self.path}/name").st_mtime
-        return math.inf
 
     def stamp(self, now: float) -> None:
         with self.folder() as folder:

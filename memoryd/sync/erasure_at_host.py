@@ -1,4 +1,4 @@
-"""Erasures on their way to the hub, and those that come from it.
+"""Erasures on their way to the hub, and the note of those that a store has had from it.
 
 One that waits is a file in `erasures/`, since the store's own folder may be gone. How far a copy
 has scrubbed is in its `hub` file and not in its database, which might be damaged and begun anew.
@@ -11,16 +11,11 @@ from dataclasses import dataclass, field, replace
 
 from memoryd import fs
 from memoryd.host.admin.erase import Eraser
-from memoryd.host.state.context import Context
 from memoryd.host.stores import staging
-from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
-from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.errors import CannotErase, StoreBusy
 from memoryd.model.names import StoreName
-from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
 from memoryd.sync.items import Fetched, Scrubbed
 
@@ -29,12 +24,9 @@ FOLDER = "erasures"
 
 @dataclass
 class Erasures:
-    """Queues this host's erasures for the hub, and applies other hosts' here."""
+    """Queues this host's erasures for the hub, and notes which each store has applied."""
 
-    _context: Context
     _root: fs.Folder
-    _stores: Stores
-    _index: Index
     _eraser: Eraser
     _unsure: dict[StoreName, list[str]] = field(default_factory=dict)
 
@@ -75,8 +67,9 @@ class Erasures:
     def note(self, store: Store, ids: Sequence[str], generation: int | None = None) -> None:
         was = self.scrubbed(store)
         now = replace(was, ids=sorted({*was.ids, *ids}))
-        if generation is not None:
-            now = Scrubbed(generation, now.ids)
+        self.save(store, now if generation is None else Scrubbed(generation, now.ids))
+
+    def save(self, store: Store, now: Scrubbed) -> None:
         with store.staging() as staged, store.folder() as folder:
             staged.write("hub", [json.dumps(vars(now)).encode()])
             staged.publish("hub", folder, "hub", replace=True)
@@ -90,62 +83,3 @@ class Erasures:
     def catch_up(self, store: Store, fetched: Fetched) -> None:
         """Also those that had nothing to erase here, so that they are never sent again."""
         self.note(store, [each.id for each in fetched.erasures], fetched.generation)
-
-    def _is_due(self, erasure: Erasure, name: StoreName) -> bool:
-        """To a store that has never met the hub. One that was made after it is spared.
-
-        In doubt a path or a text goes from a store that would pass it on to other hosts. Anything
-        else stays, and is reported if it matches.
-        """
-        made = self._context.events.making_of(str(name))
-        if erasure.time is not None and made is not None:
-            return made <= erasure.time
-        if erasure.scope != "store" and name.kind != "conversation":
-            return True
-        with self._stores.lock(name) as locked:
-            if (store := locked.find()) is None:
-                return False
-            if erasure.time is not None and store.named_at() <= erasure.time:
-                return True
-        if Selection.behind(erasure, self._eraser.contents(name)):
-            self._eraser.report_unsure(name, ["."])
-        return False
-
-    def _targets(self, erasure: Erasure, name: StoreName, done: Scrubbed) -> list[StoreName]:
-        """The store, and with it its conversations, or else those of them that are older."""
-        if erasure.id in done.ids:
-            return []
-        is_empty = done.began_empty and not self._eraser.holds_anything(name)
-        if done.generation is not None or (not is_empty and self._is_due(erasure, name)):
-            return [name]
-        return [each for each in self._index.below(name) if self._is_due(erasure, each)]
-
-    def apply(self, name: StoreName, fetched: Fetched) -> None:
-        """Raises while a match may remain, and the copy stays in its old generation."""
-        stuck = None
-        # A path is often erased because a text in it could not be, so paths go first.
-        for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
-            with self._stores.lock(name) as locked:
-                if (store := locked.find()) is None:
-                    return
-                done = self.scrubbed(store)
-            try:
-                if not (targets := self._targets(erasure, name, done)):
-                    continue
-                for target in targets:
-                    # It can take minutes, so tasks go on.
-                    selections = Selection.behind(erasure, self._eraser.contents(target))
-                    # With no match, what can't be searched must still go.
-                    for selection in selections or [Selection()]:
-                        self._eraser.erase_here(target, selection, erasure)
-            except (CannotErase, StoreBusy) as error:
-                stuck = error
-                continue
-            with self._stores.lock(name) as locked:
-                if store := locked.find():
-                    self.note(store, [erasure.id])
-        if stuck:
-            raise stuck
-        with self._stores.lock(name) as locked:
-            if store := locked.find():
-                self.catch_up(store, fetched)

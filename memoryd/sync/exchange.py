@@ -20,8 +20,10 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
+from memoryd.sync import erasure_order
 from memoryd.sync.connections import Connections, Db
 from memoryd.sync.erasure_at_host import Erasures
+from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.items import Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica
@@ -43,6 +45,7 @@ class Exchange:
     _snapshots: Snapshots
     _keeper: RecordKeeper
     _erasures: Erasures
+    _foreign: ForeignErasures
     _connections: Connections
     _remote: Remote
     _touched: set[StoreName] = field(default_factory=set)
@@ -83,7 +86,7 @@ class Exchange:
                     break
                 self._make(name, fetched)
             elif fetched.erasures or fetched.generation != scrubbed.generation:
-                self._erasures.apply(name, fetched)
+                self._foreign.apply(name, fetched)
             elif outcome := self._merge(name, state, fetched, warnings, wanted=wanted):
                 merged, at, items = outcome
                 pulled, conflicts = pulled + len(fetched.items), conflicts + len(merged.conflicts)
@@ -101,7 +104,8 @@ class Exchange:
     def _deliver_erasures(self, name: StoreName) -> None:
         for erasure in self._erasures.waiting(name):
             files = self._known_files(name) if erasure.had else None
-            self._connections.transaction(partial(self._erase_at_hub, erasure, files))
+            dated = erasure_order.by_todays_date(erasure, self._context.dates)
+            self._connections.transaction(partial(self._erase_at_hub, dated, files))
             self._erasures.delivered(erasure)
 
     def _erase_at_hub(self, erasure: Erasure, files: dict[str, str] | None, db: Db) -> None:

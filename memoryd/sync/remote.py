@@ -252,6 +252,15 @@ class Remote:
                  AND namespace = %s ORDER BY number"""
         return db.execute(sql, (id, self._namespace)).fetchall()
 
+    def date_erasures(self, db: Db, ids: Sequence[str]) -> None:
+        """Release 0.1 gives them no time. A store that is made from now on is surely newer."""
+        sql = """UPDATE memoryd.erasures SET body = body::jsonb
+                     || jsonb_build_object('seen', extract(epoch FROM clock_timestamp()))
+                 WHERE id IN (SELECT id FROM memoryd.erasures WHERE id = ANY(%s)
+                     AND coalesce(body::jsonb ->> 'time', body::jsonb ->> 'seen') IS NULL
+                     FOR UPDATE SKIP LOCKED)"""
+        db.execute(sql, [list(ids)])
+
     def tidy(self, db: Db, retention: float) -> int:
         """By the hub's own clock, drop expired records and idle stores. Counts those stores."""
         stores = """SELECT id, name FROM memoryd.stores WHERE namespace = %s AND {}

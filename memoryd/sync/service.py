@@ -37,6 +37,7 @@ from memoryd.sync import new_names
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
+from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.queue import Queue
 from memoryd.sync.remote import Remote
 
@@ -87,7 +88,8 @@ class Hub:
         self._snapshots = snapshots
         self._connections = Connections(context.settings.hub.url.get_secret_value())
         self._remote = Remote(context.settings.hub.namespace, context.state_dir, context.clock)
-        self._erasures = Erasures(context, root, stores, index, eraser)
+        self._erasures = Erasures(root, eraser)
+        self._foreign = ForeignErasures(context, stores, index, eraser, self._erasures)
         self._exchange = Exchange(
             context,
             stores,
@@ -96,6 +98,7 @@ class Hub:
             snapshots,
             keeper,
             self._erasures,
+            self._foreign,
             self._connections,
             self._remote,
         )
@@ -170,6 +173,7 @@ class Hub:
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         if (name := StoreName.parse(request.store)).kind == "conversation":
             return None
+        self._context.dates.look()
         erasure = replace(Erasure.of(request).with_former(former), time=self._context.clock.now())
         with self._stores.lock(name) as locked, suppress(SetAside):
             if request.path is not None and (store := locked.with_database()):
@@ -223,6 +227,14 @@ class Hub:
         )
 
     def sync(self, request: Sync) -> Synced:
+        if request.unsure is None:
+            return self._sync(request)
+        if request.store is None:
+            raise InvalidArgument("unsure goes only with a store.")
+        with self._foreign.deciding(StoreName.parse(request.store), request.unsure):
+            return self._sync(request)
+
+    def _sync(self, request: Sync) -> Synced:
         if request.store is None:
             self._poll()
             names = {*self._index.shared(), *self._index.with_conversations()}
@@ -231,6 +243,7 @@ class Hub:
             raise InvalidArgument("a conversation's store stays on its host.")
         else:
             names = {name}
+        may_go = request.unsure == "erase" and self._stores.exists(name)
         futures = [self._queue.ask(each, wanted=bool(request.store)) for each in sorted(names)]
         done = []
         with self._context.progress.of("syncing", len(futures)) as advance:
@@ -240,7 +253,7 @@ class Hub:
                 except TimeoutError:
                     raise HubUnavailable("the hub hasn't answered. Changes stay queued.") from None
                 advance(1)
-        if request.store is not None and not self._stores.exists(names.pop()):
+        if request.store is not None and not (may_go or self._stores.exists(name)):
             raise NoSuchStore("neither this host nor the hub has such a store.")
         return Synced(done)
 
@@ -296,6 +309,7 @@ class Hub:
             self._stopping.wait(_TICK)
 
     def _tick(self) -> None:
+        self._context.dates.look()
         self._connections.close_idle()
         if self._outage.is_over() and (self._error or time.monotonic() >= self._next_poll):
             self._poll()
@@ -308,7 +322,9 @@ class Hub:
         settings, at_hub = self._context.settings.hub, self._connections.transaction
         if time.monotonic() >= self._next_recheck:
             self._seen_erasure, self._next_recheck = None, time.monotonic() + _RECHECK
-        for id, text in at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
+        if news := at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
+            at_hub(partial(self._remote.date_erasures, ids=[id for id, _ in news]))
+        for id, text in news:
             self._index.mark_unsent(name := StoreName.parse(text))
             self._unscrubbed.add(name)  # A sync that began before the erasure may clear that mark.
             self._queue.ask(name)

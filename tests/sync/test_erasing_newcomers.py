@@ -1,7 +1,10 @@
 """Which erasures reach a store that has never met the hub."""
 
+from functools import partial
+
 import pytest
 
+from memoryd import CannotErase
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding
@@ -100,15 +103,114 @@ def test_a_date_that_was_once_wrong_spares_no_later_store(fleet, postgres):
     assert b.files("coder")["m.md"] == "tea\n"
 
 
-def test_a_store_that_may_be_newer_than_a_whole_erasure_stays_and_is_told_of(fleet):
+def cut_off(fleet, postgres):
+    """Two hosts, of which only the first has the store, and a hub that is down."""
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"a.md": "one\n"})
+    a.client.sync()
+    postgres.stop()
+    return a, b
+
+
+def meet(postgres, a, b):
+    b.stop()
+    postgres.start()
+    a.restart().client.sync()
+    b.start().client.sync()
+
+
+def undate(fleet):
+    """As release 0.1 left them."""
+    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time' - 'seen')::text")
+
+
+@pytest.mark.parametrize("reboots", [False, True])
+@pytest.mark.parametrize("is_made_first", [True, False])
+@pytest.mark.parametrize("wrong", ["the eraser", "the other"])
+def test_a_date_that_is_set_back_while_the_hub_is_away_keeps_the_order(
+    fleet, postgres, wrong, is_made_first, reboots
+):
+    a, b = cut_off(fleet, postgres)
+    (ahead := a if wrong == "the eraser" else b).let_pass(DAY, date_only=True)
+    steps = [
+        lambda: b.seed("coder", {"m.md": "zebra\ntea\n"}),
+        lambda: a.client.erase("coder", text="zebra"),
+    ]
+    for step in steps if is_made_first else reversed(steps):
+        step()
+    ahead.let_pass(-DAY, date_only=True)
+    ahead.stop()
+    if reboots:
+        ahead.start = partial(ahead.start, probe=[("reboot", [])])
+    meet(postgres, a, b)
+    assert b.files("coder")["m.md"] == ("tea\n" if is_made_first else "zebra\ntea\n")
+    assert ("zebra" in fleet.dump()) != is_made_first
+
+
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "m.md"}, {}])
+@pytest.mark.parametrize(
+    ("doubt", "choice"), [("no time", "keep"), ("a backup", "erase"), ("a step forward", "keep")]
+)
+def test_a_match_that_may_be_newer_is_neither_lost_nor_sent(fleet, postgres, doubt, choice, what):
+    a, b = cut_off(fleet, postgres)
+    a.client.erase("coder", **what)
+    if doubt == "a step forward":
+        b.let_pass(-DAY, date_only=True)
+    b.seed("coder", mine := {"m.md": "zebra\ntea\n"})
+    if doubt == "a step forward":
+        b.let_pass(DAY, date_only=True)
+    if doubt == "a backup":
+        b.client.backup(file := b.root / "all.tar")
+        b.stop()
+        (b := fleet.host()).client.restore_backup(file)
+    b.stop()
+    postgres.start()
+    a.restart().client.sync()
+    if doubt == "no time":
+        undate(fleet)
+    b.start()
+    for _ in range(2):
+        with pytest.raises(CannotErase, match="memoryd sync coder/default --unsure erase"):
+            b.client.sync()
+    assert b.files("coder") == mine and "zebra" not in fleet.dump()
+    assert [each["paths"] for each in b.log("erasure.unsure")] == [["."]]
+
+    b.command("sync", "coder", "--unsure", choice)
+    b.client.sync()
+    assert ("zebra" in fleet.dump()) == bool(holding(b.state, "zebra")) == (choice == "keep")
+
+
+def test_a_store_made_after_an_undated_erasure_was_seen_is_spared(fleet, postgres):
     a, b = fleet.host(), fleet.host()
     a.seed("coder", {"a.md": "one\n"})
     a.client.erase("coder")
-    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
+    undate(fleet)
+    a.restart().client.sync()
+    postgres.stop()
     b.seed("coder", new := {"m.md": "tea\n"})
-    b.client.sync()
-    assert b.files("coder") == new
-    assert [each["paths"] for each in b.log("erasure.unsure")] == [["."]]
+    meet(postgres, a, b)
+    assert b.files("coder") == new and b.log("erasure.unsure") == []
+
+
+@pytest.mark.parametrize("has_met", [False, True])
+@pytest.mark.parametrize("what", [{"path": "m.md"}, {}])
+def test_a_conversation_that_is_newer_than_an_erasure_outlasts_its_profile(
+    fleet, postgres, has_met, what
+):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"a.md": "one\n"})
+    if has_met:
+        a.client.sync()
+        b.client.sync("coder")
+    postgres.stop()
+    for name in "coder", CHAT:
+        b.seed(name, {"m.md": "zebra\n"})
+    a.client.erase("coder", **what)
+    b.seed(f"{CHAT}2", new := {"m.md": "tea\n"})
+    meet(postgres, a, b)
+    b.restart().client.sync()
+    assert holding(b.state, "zebra") == [] and b.files(f"{CHAT}2") == new
+    assert b.client.check().problems == []
 
 
 @pytest.mark.parametrize("what", [{"text": "zebra"}, {}])
@@ -146,7 +248,7 @@ def test_an_erasure_with_no_date_takes_nothing_from_a_lone_conversation(fleet):
     a, b = fleet.host(), fleet.host()
     a.seed("coder", {"a.md": "zebra\n"})
     a.client.erase("coder", text="zebra")
-    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
+    undate(fleet)
     b.stop()
     del b.env["MEMORYD_HUB__URL"]
     b.start().client.store(CHAT).facts.add("a later zebra")
@@ -166,6 +268,7 @@ def test_a_store_that_was_made_for_a_conversation_and_then_used_is_not_spared(fl
     postgres.start()
     a.restart().seed("coder", {"a.md": "zebra\n"})
     a.client.erase("coder", text="zebra")
-    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
-    b.start().client.sync()
-    assert b.files("coder")["m.md"] == "tea\n"
+    undate(fleet)
+    with pytest.raises(CannotErase):
+        b.start().client.sync()
+    assert "zebra" not in fleet.dump()

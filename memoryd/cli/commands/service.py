@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+from typing import Literal
 
 import click
 
@@ -100,15 +101,20 @@ def metrics() -> None:
 
 @click.command()
 @store_argument(required=False)
+@click.option(
+    "--unsure",
+    type=click.Choice(["erase", "keep"]),
+    help="Decide for a store that matches an erasure, and may be older or newer than it.",
+)
 @json_option
-def sync(store: str | None) -> None:
+def sync(store: str | None, unsure: Literal["erase", "keep"] | None) -> None:
     """Exchange changes with the hub now, and wait until that is done.
 
     \b
     Example:
       memoryd sync coder
     """
-    if not output.as_json(reply := call(api.admin.Sync(store=store))):
+    if not output.as_json(reply := call(api.admin.Sync(store=store, unsure=unsure))):
         rows = [[each.store, each.pulled, each.pushed, each.conflicts] for each in reply.stores]
         output.table(["Store", "Pulled", "Pushed", "Conflicts"], rows, "No stores.")
         output.warn(line for each in reply.stores for line in each.warnings)

@@ -6,13 +6,13 @@ same plan.
 """
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from memoryd.host.admin.erase_catalog import compact
-from memoryd.host.admin.erase_plans import Family, Planner
+from memoryd.host.admin.erase_plans import Family, Planner, Spares
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
@@ -107,9 +107,18 @@ class Eraser:
         with self._space.reserve():
             return compact(self._context.catalog)
 
-    def erase_here(self, name: StoreName, selection: Selection, erasure: digest.Erasure) -> None:
+    def erase_here(
+        self,
+        name: StoreName,
+        selection: Selection,
+        erasure: digest.Erasure,
+        spares: Spares,
+        before: Callable[[Family], None],
+    ) -> None:
         """Apply another host's erasure. No lease holds that back, and its error names no file."""
-        with self._space.reserve(), self._planner.planned(name, selection, erasure) as family:
+        planned = self._planner.planned(name, selection, erasure, spares=spares)
+        with self._space.reserve(), planned as family:
+            before(family)
             # Before, since a later try can't tell them. The steps may find more.
             for plan in family.plans:
                 self.report_unsure(plan.store, plan.doubted)
@@ -128,9 +137,9 @@ class Eraser:
             some = sorted(paths)[:_MOST_NAMED]
             self._context.emit(Event.ERASURE_UNSURE, name, count=len(paths), paths=some)
 
-    def contents(self, name: StoreName) -> Iterator[Content]:
+    def contents(self, name: StoreName, spares: Spares) -> Iterator[Content]:
         """What to search for the text behind another host's erasure, which has only its digest."""
-        return self._planner.contents(name)
+        return self._planner.contents(name, spares)
 
     def holds_anything(self, name: StoreName) -> bool:
         return self._planner.holds_anything(name)

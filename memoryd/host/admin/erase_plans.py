@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from typing import TypeVar
 
 from memoryd import fs
@@ -33,6 +34,12 @@ from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
 T = TypeVar("T")
+Spares = Callable[[StoreName], bool]
+"""Whether a conversation is left out of its family."""
+
+
+def spares_none(name: StoreName) -> bool:
+    return False
 
 
 @dataclass
@@ -129,13 +136,13 @@ class Planner:
                     return list(dict.fromkeys(plan.not_reached))
         return []
 
-    def contents(self, name: StoreName) -> Iterator[Content]:
+    def contents(self, name: StoreName, spares: Spares) -> Iterator[Content]:
         """All that a family holds. It takes the locks only for moments, so tasks go on.
 
         If some files wouldn't keep still it raises StoreBusy, after everything else.
         """
         busy = None
-        for member, location in self._every_location(name):
+        for member, location in self._every_location(name, spares):
             try:
                 for content in self._in_steps(member, location.contents):
                     yield replace(content, read=partial(self._in_steps, member, content.read))
@@ -154,8 +161,10 @@ class Planner:
             )
             return any(True for location in places for _ in location.contents())
 
-    def _every_location(self, name: StoreName) -> Iterator[tuple[StoreName, Location]]:
-        for member in self._names(name):
+    def _every_location(
+        self, name: StoreName, spares: Spares
+    ) -> Iterator[tuple[StoreName, Location]]:
+        for member in self._names(name, spares):
             with self._stores.lock(member) as locked:
                 places = [e for s in locked.every_folder() for e in self._locations.in_folder(s)]
                 places += self._locations.elsewhere(locked)
@@ -173,8 +182,8 @@ class Planner:
                 return
             yield item
 
-    def _names(self, name: StoreName) -> list[StoreName]:
-        return sorted([name, *self._index.below(name)])
+    def _names(self, name: StoreName, spares: Spares = spares_none) -> list[StoreName]:
+        return sorted([name, *filterfalse(spares, self._index.below(name))])
 
     @contextmanager
     def planned(
@@ -184,11 +193,12 @@ class Planner:
         foreign: digest.Erasure | None = None,
         *,
         compacts: bool = True,
+        spares: Spares = spares_none,
     ) -> Iterator[Family]:
         """The whole plan for a family, whose locks are held until the block ends."""
-        for member in self._names(name):
+        for member in self._names(name, spares):
             self._mounts.end_lapsed(str(member))
-        with self._locked(name) as members:
+        with self._locked(name, spares) as members:
             plans = [
                 plan
                 for locked in members
@@ -203,13 +213,13 @@ class Planner:
             yield Family(name, selection, [*plans, shared], holders if has_match else [])
 
     @contextmanager
-    def _locked(self, name: StoreName) -> Iterator[list[LockedStore]]:
+    def _locked(self, name: StoreName, spares: Spares) -> Iterator[list[LockedStore]]:
         """In order. If a conversation has come while we waited, we let go and begin again."""
         while True:
-            names = self._names(name)
+            names = self._names(name, spares)
             with ExitStack() as stack:
                 members = [stack.enter_context(self._stores.lock(each)) for each in names]
-                if set(self._names(name)) <= set(names):
+                if set(self._names(name, spares)) <= set(names):
                     yield members
                     return
 

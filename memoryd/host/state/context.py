@@ -9,6 +9,7 @@ import structlog
 
 from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.clock import Clock
+from memoryd.host.state.dates import Dates
 from memoryd.host.state.event_log import EventLog
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.hub_port import HubPort, NoHub
@@ -47,6 +48,7 @@ class Context:
     clock: Clock
     catalog: Catalog
     events: EventLog
+    dates: Dates
     platform: Platform
     hub: HubPort = field(default_factory=NoHub)
     progress: Progress = field(default_factory=Progress)
@@ -54,6 +56,7 @@ class Context:
     def emit(self, event: Event, store: object = None, **fields: Any) -> None:
         """Log an event, and keep it if it is of the lasting kind."""
         log(event, store=None if store is None else str(store), **fields)
+        self.dates.look()
         # The work is done and logged, whether or not the catalog has room for this.
         with suppress(*FAULTS):
             self.keep(event, store, **fields)

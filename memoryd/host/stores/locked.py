@@ -118,8 +118,9 @@ class LockedStore:
             with store.staging() as empty:
                 return self.create(empty)
         with staged.child("store", create=True) as new, new.child("files", create=True):
-            new.write("name", [str(name).encode()])
-            new.touch("used", self._context.clock.now())
+            now = self._context.clock.now()
+            new.write("name", [str(name).encode()], mtime_ns=int(now * 1e9))
+            new.touch("used", now)
             new.sync()
         # The owner's lock makes the check of case and the new name one step.
         with self._moves.owner_lock(name), self.changing():

@@ -324,3 +324,7 @@ class Sync(AdminRequest[Synced]):
 
     action = "sync"
     store: str | None = None
+    unsure: Annotated[
+        Literal["erase", "keep"] | None,
+        "What to do with the matches of an erasure that may be older or newer than the store.",
+    ] = None

@@ -51,7 +51,11 @@ class Erasure:
     later: list[str] = field(default_factory=list)
     """Of a new name with that content, which another host had pushed unknown to the eraser."""
     time: float | None = None
-    """By the clock of whoever holds this, a host or the hub. Earlier releases give none."""
+    """By the clock of whoever holds this, a host or the hub. Release 0.1 gives none."""
+    leeway: float = 0
+    """It may have been so much earlier, since the erasing host's date was set meanwhile."""
+    seen: float | None = None
+    """For one without a `time`: when the hub was first seen to have it."""
 
     @classmethod
     def of(cls, request: Erase) -> Self:
@@ -84,7 +88,8 @@ class Erasure:
 
     def shifted(self, seconds: float) -> Self:
         """For a clock that is so far ahead."""
-        return self if self.time is None else replace(self, time=self.time + seconds)
+        time, seen = (None if each is None else each + seconds for each in (self.time, self.seen))
+        return replace(self, time=time, seen=seen)
 
     def texts(self, contents: Iterable[Content]) -> list[Text]:
         """The text, if these or their names have it in any spelling. It costs a hash a byte."""

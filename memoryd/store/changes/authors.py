@@ -12,7 +12,7 @@ from memoryd.store.database import Database
 ELSEWHERE = ""
 """The host of a line that a pull brought, until it is known where that line was written."""
 
-_ONE_TIME = 3600
+ONE_TIME = 3600
 """For this many seconds, a change's lines share one row and its time."""
 
 
@@ -31,7 +31,7 @@ def number(db: Database, author: Author) -> int:
     find = """SELECT id FROM authors
               WHERE changes = ? AND tasks = ? AND host IS ? AND abs(at - ?) < ?"""
     with db.write() as sql:
-        if found := db.value(find, *values, _ONE_TIME):
+        if found := db.value(find, *values, ONE_TIME):
             return int(found)
         return sql.execute("INSERT INTO authors VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0
 

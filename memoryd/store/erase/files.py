@@ -169,6 +169,8 @@ class Conflicts(Location):
 
     def plan(self, plan: Plan) -> None:
         sides = self._sides()
+        if foreign := plan.foreign:
+            sides = [e for e in sides if not conflicts.outlasts(self.store, e[0], foreign.id)]
         names = {side.path: _names(side) for _, side in sides}
         for holder, side in sides:
             # Its base shows that a rename was followed, and no daemon knows that it was one.

@@ -1,6 +1,6 @@
 """Content that could not be merged, kept beside the store until someone decides.
 
-conflicts/ID/about.json    path, reason, task and time; and the copy, if it is a copy's version
+conflicts/ID/about.json    path, reason, task and time; and the copy or the erasure of its `Origin`
 conflicts/ID/files/PATH    the content
 conflicts/ID/base/PATH     what both sides came from, if it is a text and that is known
 conflicts/resolved/...     see `losing_sides`
@@ -41,6 +41,8 @@ class Origin:
     now: float
     copy: str | None = None
     """The copy of whose file this is the whole version."""
+    erasure: str | None = None
+    """Another host's, which it came after, and which therefore leaves it."""
 
 
 class Ancestor(NamedTuple):
@@ -76,14 +78,13 @@ def keep(
     base: Ancestor | None = None,
 ) -> Conflict:
     """Move durable files out of staging, into a conflict."""
-    id = _id_for(store, {path: staged.digest(path) for path in paths}, origin.copy)
+    id = _id_for(store, {path: staged.digest(path) for path in paths}, origin)
     with store.folder() as folder:
         if folder.is_folder(f"conflicts/{id}"):
             folder.sync("conflicts")
         else:
             about = {"path": group, "reason": reason, "task": origin.task, "time": origin.now}
-            if origin.copy:
-                about["copy"] = origin.copy
+            about |= {key: value for key, value in _marks(origin).items() if value}
             with store.staging() as scratch:
                 scratch.write("new/about.json", [json.dumps(about).encode()])
                 for path in paths:
@@ -125,14 +126,36 @@ def drop(store: Store, id: str) -> None:
         folder.sync("conflicts")
 
 
-def _id_for(store: Store, digests: dict[str, str], copy: str | None) -> str:
+def time_of(store: Store, id: str) -> float:
+    """More exactly than `describe` shows it. It is 0 if that isn't known."""
+    time = _about(store, f"conflicts/{id}").get("time")
+    return time if isinstance(time, int | float) else 0
+
+
+def outlasts(store: Store, holder: str, erasure: str) -> bool:
+    """Whether a conflict, open or decided, came after that erasure."""
+    return _about(store, holder).get("erasure") == erasure
+
+
+def _about(store: Store, holder: str) -> dict[str, object]:
+    with suppress(FileNotFoundError, ValueError, TypeError), store.folder() as top:
+        return dict(json.loads(top.read(f"{holder}/about.json")))
+    return {}
+
+
+def _marks(origin: Origin) -> dict[str, str | None]:
+    return {"copy": origin.copy, "erasure": origin.erasure}
+
+
+def _id_for(store: Store, digests: dict[str, str], origin: Origin) -> str:
     """That of an open conflict with just these files, or else a new one."""
     mark = hashlib.sha256(json.dumps(sorted(digests)).encode()).hexdigest()[:3]
     released = hashlib.sha256(json.dumps(sorted(digests.items())).encode()).hexdigest()[:12]
     for id in ids(store):
         if id.endswith(mark) or id == released:  # Release 0.1 made ids in that way.
             with suppress(OSError, ValueError, AttributeError), _open(store, id) as folder:
-                is_its = json.loads(folder.read("about.json")).get("copy") == copy
+                about = json.loads(folder.read("about.json"))
+                is_its = all(about.get(key) == value for key, value in _marks(origin).items())
                 with folder.child("files") as kept:
                     has = {each.path: kept.digest(each.path) for each in Scan.of(kept).files}
                 if is_its and has == digests:

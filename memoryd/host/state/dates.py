@@ -1,0 +1,101 @@
+"""Remembering when the host's date was set, so that an earlier reading of it can be understood.
+
+While the date is left alone it stays a fixed offset ahead of the uptime. A change of that offset
+begins a new *stretch*. A step back is always a correction. A step forward may also be a machine
+that was paused, whose uptime stood still, and so leaves a doubt.
+"""
+
+import json
+import threading
+from contextlib import suppress
+from dataclasses import astuple, dataclass, replace
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
+
+from memoryd.host.state.catalog import Catalog
+from memoryd.host.state.clock import Clock
+from memoryd.host.state.faults import FAULTS
+
+_NOTE = "dates"
+_LEAST_STEP = 0.1
+_MOST_STRETCHES = 100
+
+
+class Period(NamedTuple):
+    """When something happened, as the date now stands."""
+
+    earliest: float
+    latest: float
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    boot: str
+    offset: float
+    first: float
+    last: float | None = None
+    """With `first`, the bounds of the dates that it may have shown."""
+
+
+class Dates:
+    """The stretches of this host's date, which the catalog keeps."""
+
+    def __init__(self, clock: Clock, catalog: Catalog) -> None:
+        self._clock = clock
+        self._catalog = catalog
+        self._lock = threading.Lock()
+        self._stretches = [_Stretch(*each) for each in json.loads(catalog.note(_NOTE) or "[]")]
+        self._confirmed: float | None = None
+        """The uptime at which the last stretch was last seen to hold."""
+
+    def look(self) -> None:
+        """Call it whenever the date is about to be written down."""
+        with self._lock:
+            uptime, now = self._clock.uptime(), self._clock.now()
+            if self._clock.uptime() - uptime > _LEAST_STEP / 2:
+                return  # We were held up between the two readings.
+            has_stepped = self._follow(now, uptime)
+            self._confirmed = uptime
+        if has_stepped:
+            # If that fails, it is still known for as long as the daemon runs.
+            with suppress(*FAULTS), self._catalog.write(durable=False):
+                self._catalog.set_note(_NOTE, json.dumps(list(map(astuple, self._stretches))))
+
+    def _follow(self, now: float, uptime: float) -> bool:
+        new = _Stretch(self._clock.boot_id, now - uptime, now)
+        if not self._stretches:
+            self._stretches = [new]
+            return True
+        *earlier, old = self._stretches
+        if old.boot != new.boot:
+            old = replace(old, last=now)
+        elif abs(new.offset - old.offset) < _LEAST_STEP:
+            return False
+        else:
+            new = replace(new, first=new.offset + (self._confirmed or old.first - old.offset))
+            old = replace(old, last=old.offset + uptime)
+        self._stretches = [*earlier, old, new][-_MOST_STRETCHES:]
+        return True
+
+    def when(self, date: float) -> Period:
+        """When it was that this host's clock showed that date."""
+        self.look()
+        stretches, now = self._stretches, self._clock.now()
+        ends = [now if each.last is None else each.last for each in stretches]
+        places = [n for n, each in enumerate(stretches) if each.first <= date <= ends[n]]
+        if not places and date > now:
+            return Period(0, now)
+        shifts = [each for n in places or range(len(ends)) for each in _shifts(stretches[n:])]
+        return Period(date + min(shifts, default=0), min(date + max(shifts, default=0), now))
+
+
+def _shifts(stretches: list[_Stretch]) -> tuple[float, float]:
+    """The least and the most to add to a date from the first of these.
+
+    A step after a reboot may only have mended what the reboot did to the date.
+    """
+    boots = [list(each) for _, each in groupby(stretches, attrgetter("boot"))]
+    own, *later = (each[-1].offset - each[0].offset for each in boots)
+    least = sum(min(step, 0) for step in (own, *later))
+    return least, own + sum(max(step, 0) for step in later)

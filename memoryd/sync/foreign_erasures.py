@@ -1,0 +1,144 @@
+"""Applying other hosts' erasures here, to what is older than each."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from memoryd.host.admin.erase import Eraser
+from memoryd.host.admin.erase_plans import Family, Spares, spares_none
+from memoryd.host.state.context import Context
+from memoryd.host.stores.db_cache import SetAside
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.registry import Stores
+from memoryd.model.erasing.digest import Erasure
+from memoryd.model.errors import CannotErase, StoreBusy
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+from memoryd.model.units import quoted
+from memoryd.store.erase import late_writes
+from memoryd.store.erase.plan import Plan, Selection
+from memoryd.sync.erasure_at_host import Erasures
+from memoryd.sync.erasure_order import Order
+from memoryd.sync.items import Fetched, Scrubbed
+
+Choice = Literal["erase", "keep"]
+
+
+@dataclass
+class ForeignErasures:
+    """Decides which of a family's stores an erasure is for, and has them erased."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _eraser: Eraser
+    _erasures: Erasures
+    _choices: dict[StoreName, Choice] = field(default_factory=dict)
+    _told: set[tuple[StoreName, str]] = field(default_factory=set)
+
+    @contextmanager
+    def deciding(self, name: StoreName, choice: Choice) -> Iterator[None]:
+        """Around a sync in which a doubt about that store is settled so."""
+        self._choices[name] = choice
+        try:
+            yield
+        finally:
+            self._choices.pop(name, None)
+
+    def apply(self, name: StoreName, fetched: Fetched) -> None:
+        """Raises while a match may remain, and the copy stays in its old generation."""
+        stuck = None
+        # A path is often erased because a text in it could not be, so paths go first.
+        for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
+            if (done := self._scrubbed(name)) is None:
+                return
+            try:
+                if erasure.id not in done.ids:
+                    self._apply_one(name, done, Order(self._context, erasure))
+            except (CannotErase, StoreBusy) as error:
+                stuck = error
+        if stuck:
+            raise stuck
+        with self._stores.lock(name) as locked:
+            if store := locked.find():
+                self._erasures.catch_up(store, fetched)
+
+    def _scrubbed(self, name: StoreName) -> Scrubbed | None:
+        with self._stores.lock(name) as locked:
+            return self._erasures.scrubbed(store) if (store := locked.find()) else None
+
+    def _apply_one(self, name: StoreName, done: Scrubbed, order: Order) -> None:
+        """A store that has never met the hub is spared if it was made after the erasure."""
+        is_spared = done.generation is None and (
+            (done.began_empty and not self._eraser.holds_anything(name)) or order.is_newer(name)
+        )
+        is_due = not is_spared and (done.generation is not None or order.is_older(name))
+        is_unsure = not (is_spared or is_due) and self._matches(name, order.erasure)
+        if is_due or (is_unsure and self._choices.get(name) == "erase"):
+            # An agent may have taken a text from the store into a newer conversation.
+            spares = spares_none if order.erasure.scope == "text" else order.may_be_newer
+            self._erase(name, order, spares, is_chosen=not is_due)
+            self._apply_to_conversations(list(filter(spares, self._index.below(name))), order)
+            return
+        self._apply_to_conversations(self._index.below(name), order)
+        if is_unsure and name not in self._choices:
+            self._tell_once(name, order.erasure)
+            raise CannotErase(
+                "it matches another host's erasure, and it isn't known which of the two came "
+                "first. It stays as it is, and isn't synced until you run "
+                f"`memoryd sync {quoted(str(name))} --unsure erase`, or `--unsure keep`."
+            )
+        self._note_done(name, order.erasure)
+
+    def _apply_to_conversations(self, names: Iterable[StoreName], order: Order) -> None:
+        """They reach no other host, so one that is in doubt just stays."""
+        for name in names:
+            if (done := self._scrubbed(name)) is None or order.erasure.id in done.ids:
+                continue
+            if order.is_older(name):
+                self._erase(name, order, spares_none)
+            elif not order.is_newer(name) and self._matches(name, order.erasure):
+                self._tell_once(name, order.erasure)
+
+    def _matches(self, name: StoreName, erasure: Erasure) -> bool:
+        """Without its conversations."""
+        if erasure.scope == "store":
+            return self._eraser.holds_anything(name)
+        return bool(Selection.behind(erasure, self._eraser.contents(name, lambda _: True)))
+
+    def _tell_once(self, name: StoreName, erasure: Erasure) -> None:
+        if (name, erasure.id) not in self._told:
+            self._told.add((name, erasure.id))
+            self._eraser.report_unsure(name, ["."])
+
+    def _erase(
+        self, name: StoreName, order: Order, spares: Spares, *, is_chosen: bool = False
+    ) -> None:
+        def before(family: Family) -> None:
+            if order.erasure.scope == "path" and not is_chosen:
+                for plan in (each for each in family.plans if each.erased):
+                    self._keep_late_writes(plan, order)
+
+        # It can take minutes, so tasks go on.
+        selections = Selection.behind(order.erasure, self._eraser.contents(name, spares))
+        # With no match, what can't be searched must still go.
+        for selection in selections or [Selection()]:
+            self._eraser.erase_here(name, selection, order.erasure, spares, before)
+        self._note_done(name, order.erasure)
+
+    def _note_done(self, name: StoreName, erasure: Erasure) -> None:
+        with self._stores.lock(name) as locked:
+            if store := locked.find():
+                self._erasures.note(store, [erasure.id])
+
+    def _keep_late_writes(self, plan: Plan, order: Order) -> None:
+        with self._stores.lock(plan.store) as locked, suppress(SetAside):
+            store = locked.find()
+            if store is None or order.erasure.id in (was := self._erasures.scrubbed(store)).begun:
+                return
+            for each in late_writes.keep(store, plan, order.is_late):
+                self._context.emit(
+                    Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
+                )
+            self._erasures.save(store, replace(was, begun=[*was.begun, order.erasure.id]))
