@@ -9,8 +9,7 @@ import json
 import threading
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
-from itertools import groupby
-from operator import attrgetter
+from itertools import pairwise
 from typing import NamedTuple
 
 from memoryd.host.state.catalog import Catalog
@@ -48,6 +47,7 @@ class Dates:
         self._stretches = [_Stretch(*each) for each in json.loads(catalog.note(_NOTE) or "[]")]
         self._confirmed: float | None = None
         """The uptime at which the last stretch was last seen to hold."""
+        self.look()
 
     def look(self) -> None:
         """Call it whenever the date is about to be written down."""
@@ -95,7 +95,10 @@ def _shifts(stretches: list[_Stretch]) -> tuple[float, float]:
 
     A step after a reboot may only have mended what the reboot did to the date.
     """
-    boots = [list(each) for _, each in groupby(stretches, attrgetter("boot"))]
-    own, *later = (each[-1].offset - each[0].offset for each in boots)
-    least = sum(min(step, 0) for step in (own, *later))
-    return least, own + sum(max(step, 0) for step in later)
+    least = most = 0.0
+    for before, after in pairwise(stretches):
+        if before.boot == after.boot:
+            step = after.offset - before.offset
+            least += min(step, 0)
+            most += step if after.boot == stretches[0].boot else max(step, 0)
+    return least, most

@@ -43,22 +43,29 @@ class _Reader:
         unreadable: dict[str, str],
         is_wanted: Callable[[str], bool],
     ) -> None:
-        self.not_covered |= unreadable
+        for path, cause in unreadable.items():
+            self._leave_out(path, cause)
+        for entry in entries:  # Before any of such a repository is stored in vain.
+            if entry.stat.st_size > self._limit and groups.in_git(entry.path):
+                self._leave_out(entry.path, self._too_large())
         self._read_all(entries)
         touched = set(map(groups.family_of, [*self.stale, *(self.old.keys() - self.new.keys())]))
         for git, listed in repositories.by_repository(entries).items():
-            if git in touched:
+            if git in touched and git not in self.not_covered:
                 self._read_until_it_rests(git, listed, is_wanted)
-        # Part of a repository is of no use, and restoring it would break the rest.
-        for gap in sorted(filter(groups.in_git, self.not_covered)):
-            if (git := groups.family_of(gap)) != gap:
-                self.not_covered.setdefault(git, self.not_covered.pop(gap))
         # What we couldn't look at isn't gone: its last known version stands.
         now, then = read.header_of(self._files), self._history.header_of(self.old)
         for gap in self.not_covered:
             self.new = {p: v for p, v in self.new.items() if not groups.covers(gap, p, now)}
             last = {p: v for p, v in self.old.items() if groups.covers(gap, p, now, then)}
             self.new = last | self.new
+
+    def _leave_out(self, path: str, cause: str) -> None:
+        """Part of a repository is of no use, and restoring it would break the rest."""
+        self.not_covered[groups.group_of(path) if groups.in_git(path) else path] = cause
+
+    def _too_large(self) -> str:
+        return f"Larger than history.max_file_size ({show_size(self._limit)})"
 
     def _read_all(self, entries: Iterable[fs.Entry]) -> None:
         stale = []
@@ -69,11 +76,13 @@ class _Reader:
                 stale.append(entry.path)
         self.stale += stale
         for path in stale:
+            if groups.in_git(path) and groups.group_of(path) in self.not_covered:
+                continue
             database = read.database_at(self._files, path)
             try:
                 self._read(path, database)
             except (fs.Changed, fs.TooLarge, PermissionError) as error:
-                self.not_covered[database or path] = error.strerror or "unreadable"
+                self._leave_out(database or path, error.strerror or "unreadable")
 
     def _read_until_it_rests(
         self, git: str, listed: list[fs.Entry], is_wanted: Callable[[str], bool]
@@ -104,7 +113,7 @@ class _Reader:
     def _version(self, entry: fs.Entry) -> Version:
         files, size = self._files, entry.stat.st_size
         if size > self._limit:
-            raise fs.TooLarge(f"Larger than history.max_file_size ({show_size(self._limit)})")
+            raise fs.TooLarge(self._too_large())
         # A writer may have it mapped, and then it can change with no new ctime.
         trusted = read.has_reliable_stamp(entry) and not files.has_writer(entry.path)
         blob = blobs.add(self._db, files.chunks(entry.path, size))
