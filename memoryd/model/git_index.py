@@ -27,18 +27,23 @@ def meaning(content: bytes) -> list[bytes]:
 
 def _parts(content: bytes, id_size: int) -> list[bytes]:
     signature, version, count = _HEADER.unpack_from(content)
-    if signature != b"DIRC" or version not in (2, 3):
+    if signature != b"DIRC" or version not in (2, 3, 4):
         raise ValueError
     parts, at = [], _HEADER.size
     for _ in range(count):
         flags = at + _STAMP_SIZE + id_size
-        end = content.index(b"\0", flags + (4 if content[flags] & _HAS_MORE_FLAGS else 2))
+        name = flags + (4 if content[flags] & _HAS_MORE_FLAGS else 2)
+        if version == 4:  # A number comes first: how much of the last name this one drops.
+            while content[name] & 0x80:
+                name += 1
+            name += 1
+        end = content.index(b"\0", name)
         parts.append(content[at : at + _STAMP_SIZE][_MODE] + content[at + _STAMP_SIZE : end])
-        at += (end - at + 8) // 8 * 8
+        at = end + 1 if version == 4 else at + (end - at + 8) // 8 * 8
     while at < len(content):
-        name, size = _EXTENSION.unpack_from(content, at)
+        kind, size = _EXTENSION.unpack_from(content, at)
         end = at + _EXTENSION.size + size
-        if not name[:1].isupper():  # Those with a capital are optional, and mostly caches.
+        if not kind[:1].isupper():  # Those with a capital are optional, and mostly caches.
             parts.append(content[at:end])
         at = end
     return parts

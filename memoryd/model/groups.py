@@ -34,6 +34,11 @@ def is_log(content: bytes) -> bool:
     return content.startswith(_OWN_HEADERS[_LOG] + _OWN_HEADERS[_JOURNAL])
 
 
+def names_other_files(end: bytes) -> bool:
+    """Whether a journal that ends so belongs to a transaction over several databases."""
+    return end.endswith(_OWN_HEADERS[_JOURNAL])
+
+
 def log_of(database: str) -> str:
     return database + _LOG
 

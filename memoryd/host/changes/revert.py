@@ -63,7 +63,9 @@ class Reverter:
         self, store: Store, history: History, rows: list[ChangeRow], task: str | None
     ) -> api.Reverted:
         with self._keeper.table(store) as stored, history.db.trial():
-            reversal = Reversal(history, self._snapshots.editors.of(store).runtime, rows, task)
+            reversal = Reversal(
+                store, history, self._snapshots.editors.of(store).runtime, rows, task
+            )
             steps, kept = revert.revert_records(stored, rows)
             diff = history.compare_trees(reversal.before, reversal.after)[1]
             diff += describe.record_diffs(stored, steps)
@@ -81,7 +83,7 @@ class Reverter:
                 self._snapshots.take(store, BEFORE_RESTORE, store.scan())
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
-                reversal = Reversal(history, editor.runtime, rows, request.task)
+                reversal = Reversal(store, history, editor.runtime, rows, request.task)
                 plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)

@@ -8,7 +8,7 @@ from memoryd.model import changes, formats, groups
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, table, upgrade
+from memoryd.store.changes import authors, files, records, table, upgrade, whole_revert
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
@@ -18,12 +18,14 @@ from memoryd.store.history.read import History
 from memoryd.store.history.restore import Restoration
 from memoryd.store.history.versions import Version
 from memoryd.store.records.table import Records
+from memoryd.store.store import Store
 
 
 @dataclass
 class Reversal:
     """The files as a revert leaves them. The newest snapshot must be of the live files."""
 
+    _store: Store
     _history: History
     _runtime: Runtime
     _rows: Sequence[ChangeRow]
@@ -100,27 +102,20 @@ class Reversal:
             self.unfinished.update(step.change for step in steps)
             self._warn(group, "may have been changed by another task, and stays as it is")
             return
-        state = {step.path: self._now(step.path) for step in steps}
-        has_changed = self._has_changed_elsewhere(group, steps)
-        for step in steps:
-            if has_changed or state[step.path] not in (step.after, step.before):
-                self._warn(group, "has been changed since, and stays as it is")
-                return
-            state[step.path] = step.before
-        for path, file in state.items():
-            self._set(path, file)
-
-    def _has_changed_elsewhere(self, group: str, steps: Sequence[Step]) -> bool:
-        """Whether a later log, or a later tag, may rest on what these steps did."""
-        header, own = self._history.header_of(self.before), {step.path for step in steps}
-        then: dict[str, File | None] = {}
-        for step in files.steps_after(self._db, min(step.id for step in steps), group):
-            if step.path not in own and groups.group_of(step.path, header) == group:
-                then.setdefault(step.path, step.before)
-        return any(
-            file != self._now(path) and not (file is None and groups.is_git_object(path))
-            for path, file in then.items()
+        header = self._history.header_of(self.before)
+        paths = (
+            p for p in self.after if p.startswith(group) and groups.group_of(p, header) == group
         )
+        now = {
+            path: file for path in (*paths, *(e.path for e in steps)) if (file := self._now(path))
+        }
+        state = whole_revert.Group(self._store, self._db, group, now, header).without(steps)
+        if state is None:
+            self._warn(group, "has been changed since, and stays as it is")
+            return
+        for path, file in state.items():
+            if file != now.get(path):
+                self._set(path, file)
 
     def _file(self, path: str, steps: Sequence[Step]) -> None:
         versions = [self._now(path), *(each for s in steps for each in (s.before, s.after))]

@@ -8,6 +8,7 @@ git's own locks, so that a task's command either ends first or fails with git's 
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import filterfalse
 
 from memoryd import fs
 from memoryd.model.errors import StoreBusy
@@ -78,16 +79,27 @@ def add_later_objects(objects: fs.Folder, copy: fs.Folder) -> list[str]:
     return added
 
 
-def needed_folders(paths: Iterable[str]) -> list[str]:
+def needed_folders(paths: Collection[str]) -> list[str]:
     """Those without which git sees no repository at these files, even if they are empty."""
     tops = [posixpath.dirname(path) for path in paths if path.endswith("/HEAD") and in_git(path)]
-    # A branch's log and a remote have a HEAD too.
-    tops = [top for top in tops if {"logs", "refs", "worktrees"}.isdisjoint(_parts_inside(top))]
+    # A log, a remote and a worktree have a HEAD too, but no config.
+    tops = [top for top in tops if top == family_of(top) or f"{top}/config" in paths]
     return [f"{top}/{name}" for top in tops for name in ("objects", "refs")]
 
 
-def _parts_inside(path: str) -> list[str]:
-    return path.removeprefix(family_of(path)).split("/")
+def obstacles(files: fs.Folder, placed: Collection[str], gone: Collection[str]) -> list[str]:
+    """What is in the way of `replace`, and isn't leaving, as branch `a/b` is when `a` comes."""
+    found = {top for path in placed if (top := edit.obstacle(files, path))}
+    return sorted(top for top in found if not set(_held_by(files, top)).issubset(gone))
+
+
+def _held_by(files: fs.Folder, top: str) -> list[str]:
+    """All but folders and our own locks, at that path or below it."""
+    if not files.is_folder(top):
+        return [top]
+    with files.child(top) as folder:
+        paths = [each.path for each in fs.walk(folder, prefix=f"{top}/") if not each.is_folder]
+    return [path for path in paths if not is_our_lock(files, path)]
 
 
 def busy(files: fs.Folder, git: str) -> StoreBusy:
@@ -128,8 +140,13 @@ def _take(staged: fs.Folder, files: fs.Folder, lock: str, stack: ExitStack) -> b
             edit.move_into_place(staged, "lock", files, lock, replace=False)
         except FileExistsError:
             return False
-    stack.callback(files.unlink, lock)
+    stack.callback(_let_go, files, lock)
     return True
+
+
+def _let_go(files: fs.Folder, lock: str) -> None:
+    with suppress(NotADirectoryError):  # A submodule's `.git` has become a file.
+        files.unlink(lock)
 
 
 def replace(
@@ -147,8 +164,8 @@ def replace(
 
     def place(paths: list[str]) -> None:
         for path in paths:
-            if files.is_folder(path):  # git leaves the folder of a deleted branch's log.
-                files.rmdir(path)
+            if files.is_folder(path) and not _held_by(files, path):
+                fs.remove_tree(files, path)
             swap.replace(editor, files, path, ours.get(path), staged, placed[path])
         edit.sync_parents(files, paths)
 
@@ -163,19 +180,29 @@ def replace(
     heads = [path for path in others if path.endswith("/HEAD")]
     place(objects)
     remove(in_the_way)
-    _remove_emptied(files, in_the_way)
     place([path for path in others if path not in heads])
-    for folder in needed_folders(heads):
+    for folder in needed_folders(placed):
         with files.child(folder, create=True):
             pass
     place(heads)
     remove(old_others)
-    remove(old_objects)
+    # A new ref needs none of our locks, and may name any of them.
+    now = members(editor, files, family_of(old_objects[0])) if editor.leased and old_objects else []
+    if all(path in ours or path in placed or is_git_object(path) for path in now):
+        remove(old_objects[::-1])
 
 
 def _objects_apart(paths: Collection[str]) -> tuple[list[str], list[str]]:
-    objects = sorted(filter(is_git_object, paths))
-    return objects, sorted(path for path in paths if not is_git_object(path))
+    """Each in an order in which a file comes after those that it names."""
+
+    def rank(path: str) -> tuple[bool, bool, bool, str]:
+        name = posixpath.basename(path)
+        is_summary = "/objects/info/" in path or name.startswith("multi-pack-index")
+        is_basis = name == "shallow" or name.startswith("sharedindex.")
+        return is_summary, name.endswith((".idx", "-chain")), not is_basis, path
+
+    ordered = sorted(paths, key=rank)
+    return [*filter(is_git_object, ordered)], [*filterfalse(is_git_object, ordered)]
 
 
 def tidy(editor: edit.Editor, files: fs.Folder, git: str, removed: Iterable[str]) -> None:

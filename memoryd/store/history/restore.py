@@ -8,13 +8,14 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from memoryd import fs
 from memoryd.model import groups, merge
 from memoryd.model.errors import NotFound, StoreBusy
 from memoryd.model.runtimes import is_below
 from memoryd.store import blobs
-from memoryd.store.files import edit, places, read, repositories, swap
+from memoryd.store.files import edit, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import SnapshotRow
@@ -69,8 +70,8 @@ def carry_out(
                 swap.remove(editor, files, path, _as_seen(history, now[path]))
                 _remove_empty_folders(files, os.path.dirname(path), keep=kept)
             for part in gits.values():
-                for path in set(part.written) - set(places.overwritten(part.written, part.removed)):
-                    _clear_way(files, path)
+                for blocker in repositories.obstacles(files, part.written, part.removed):
+                    _clear(files, blocker)
                 paths = [path for path in part.written + part.removed if path in now]
                 ours = {path: _as_seen(history, now[path]) for path in paths}
                 placed = {path: names[path] for path in part.written}
@@ -80,7 +81,8 @@ def carry_out(
             _remove_empty_folders(files, os.path.dirname(git), keep=kept)
             removed += part.removed
         for path in (each for each in plan.written if not _is_inside_git(each)):
-            _clear_way(files, path)
+            if blocked := edit.obstacle(files, path):
+                _clear(files, blocked)
             seen = _as_seen(history, now[path]) if path in now and files.is_file(path) else None
             swap.replace(editor, files, path, seen, staged, names[path])
     edit.sync_parents(files, plan.written + removed)
@@ -161,6 +163,13 @@ def _plan(files: fs.Folder, history: History, snapshot: SnapshotRow, top: str) -
     )
     written = [path for path in sorted(then) if not then[path].is_like(now.get(path))]
     removed = sorted(now.keys() - then.keys())
+    if _is_inside_git(top):
+        # What it restores may name objects that have gone since, and the rest names newer ones.
+        git = groups.family_of(top)
+        lost = [p for p in trees[1].keys() - trees[0].keys() if groups.covers(git, p)]
+        written = list(filterfalse(groups.is_git_object, written))
+        written += sorted(filter(groups.is_git_object, lost))
+        removed = list(filterfalse(groups.is_git_object, removed))
     left = [gap for gap in sorted(gaps) if groups.covers(top, gap) or groups.covers(gap, top)]
     return Restoration([*filter(is_covered, written)], [*filter(is_covered, removed)], left)
 
@@ -177,14 +186,13 @@ def _remove_empty_folders(files: fs.Folder, folder: str, keep: Collection[str]) 
         folder = os.path.dirname(folder)
 
 
-def _clear_way(files: fs.Folder, path: str) -> None:
+def _clear(files: fs.Folder, blocker: str) -> None:
     """Remove a link, a special file or a folder without files. Anything else is memory."""
-    if blocker := edit.obstacle(files, path):
-        if files.is_folder(blocker):
-            with files.child(blocker) as folder:
-                in_use = any(entry.is_file for entry in fs.walk(folder))
-        else:
-            in_use = files.is_file(blocker)
-        if in_use:
-            raise StoreBusy(f"{files.join(blocker)} is in the way. Restore the whole store.")
-        fs.remove_tree(files, blocker)
+    if files.is_folder(blocker):
+        with files.child(blocker) as folder:
+            in_use = any(entry.is_file for entry in fs.walk(folder))
+    else:
+        in_use = files.is_file(blocker)
+    if in_use:
+        raise StoreBusy(f"{files.join(blocker)} is in the way. Restore the whole store.")
+    fs.remove_tree(files, blocker)

@@ -10,7 +10,7 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict, Resolved
 from memoryd.model.errors import InvalidArgument, StoreBusy
-from memoryd.store.files import edit, places, read, repositories, swap
+from memoryd.store.files import edit, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import losing_sides
 from memoryd.store.merge.conflicts import describe, sides
@@ -97,6 +97,9 @@ def _place_beside(
     for path, name in names.items():
         if not files.is_file(name):
             swap.replace(editor, files, name, None, staged, path)
+    for top, folder in map(os.path.split, repositories.needed_folders(names)):
+        with files.child(names[f"{top}/HEAD"].removesuffix("HEAD") + folder, create=True):
+            pass
     return list(names.values())
 
 
@@ -117,7 +120,7 @@ def _replace_repository(
     """The store's objects stay, since a task's commit may be about to name any of them."""
     git, placed = conflict.path, {path: path for path in conflict.files}
     lacking = set(repositories.members(editor, files, git)) - placed.keys()
-    _require_room(files, placed.keys() - set(places.overwritten(placed, lacking)))
+    _refuse_any(files, repositories.obstacles(files, placed, lacking))
     with repositories.locked(editor, files, git, placed, lacking) as is_locked:
         if not is_locked:
             raise repositories.busy(files, git)
@@ -128,9 +131,9 @@ def _replace_repository(
     repositories.tidy(editor, files, git, doomed)
 
 
-def _require_room(files: fs.Folder, paths: Iterable[str]) -> None:
-    for path in paths:
-        if blocker := edit.obstacle(files, path):
+def _refuse_any(files: fs.Folder, obstacles: Iterable[str | None]) -> None:
+    for blocker in obstacles:
+        if blocker:
             raise StoreBusy(f"{files.join(blocker)} is in the way. Keep both, or remove it first.")
 
 
@@ -138,7 +141,7 @@ def _make_way(
     editor: edit.Editor, files: fs.Folder, staged: fs.Folder, conflict: Conflict, aside: str
 ) -> dict[str, Seen]:
     """Keep the store's side, and remove what the conflict has no file for. Returns that side."""
-    _require_room(files, conflict.files)
+    _refuse_any(files, (edit.obstacle(files, path) for path in conflict.files))
     # A conflict from before sidecars went by their headers may hold several ordinary files.
     members = read.members(files, conflict.path, read.header_of(staged))
     current = list(dict.fromkeys([*members, *filter(files.is_file, conflict.files)]))

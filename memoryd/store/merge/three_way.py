@@ -285,10 +285,14 @@ class Merge:
             self.withheld.append(group)
             return
         sides = present, gone, _digests(old), _digests(new)
-        replacement = whole.Replacement(self._editor, files, staged, self._bases.db, group, *sides)
+        replacement = whole.Replacement(self._editor, files, staged, self._bases, group, *sides)
         refusal = _TORN_DOWN if torn_down else replacement.make()
         if refusal is None:
             (self.result.merged if new else self.result.removed).append(group)
+            if replacement.brings_back:
+                self._warn(
+                    group, f"had been deleted there, and is back since {self._who} edited it"
+                )
         elif refusal.is_passing and self._bases.source == HUB:
             # As a conflict, it would have our older version pushed over the other host's.
             self.put_off.append(group)
@@ -298,7 +302,7 @@ class Merge:
             return
         elif not present:
             self._warn(group, f"keeps what {self._who} deleted of it, since {refusal.reason}")
-        elif not replacement.is_only_a_readers():
+        elif not replacement.is_only_a_readers:
             self._keep(staged, group, present, refusal.reason)
         with self._bases.db.write():
             self._bases.remove(old)

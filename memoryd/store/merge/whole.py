@@ -1,15 +1,19 @@
 """Replacing a database or a `.git` folder, whose files make sense only together."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from memoryd import fs
 from memoryd.model import groups
-from memoryd.store.database import Database
 from memoryd.store.files import edit, places, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import readers
+from memoryd.store.merge.bases import Bases
 from memoryd.store.merge.readers import Digests
+
+_BEGUN = "replacing"
+"""The stamp of a database's base while the store may have a mix of the old files and the new."""
 
 
 @dataclass(frozen=True)
@@ -21,19 +25,21 @@ class Refusal:
     """Whether that side is only in use, and unchanged."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Replacement:
     """A source's version of one group, which takes the store's place only if that is unchanged."""
 
     _editor: edit.Editor
     _files: fs.Folder
     _staged: fs.Folder
-    _db: Database
+    _bases: Bases
     _group: str
     _present: Sequence[str]
     _gone: Sequence[str]
     _old: Digests
     _new: Digests
+    brings_back: bool = False
+    """Whether `make` has found that the store's side was deleted."""
 
     def make(self) -> Refusal | None:
         editor, files, group = self._editor, self._files, self._group
@@ -46,24 +52,23 @@ class Replacement:
                     return Refusal(_why_busy(group), is_passing=self._is_untouched(had))
             elif self._is_blocked():
                 return Refusal("the store has something else in its way")
-            elif ours and not self._is_untouched(had):
+            elif (ours or self.is_only_a_readers) and not self._is_untouched(had):
                 return Refusal("both sides changed it, and it can't be blended")
-            elif is_git:
-                placed = {path: path for path in self._present if had.get(path) != self._new[path]}
-                doomed = ours.keys() - self._new.keys()
-                repositories.replace(editor, files, self._staged, placed, doomed, ours)
             else:
-                self._replace_database(ours)
+                self.brings_back = bool(self._old and self._new and not ours)
+                self._replace(ours)
         if is_git:
             repositories.tidy(editor, files, group, self._gone)
         return None
 
+    @cached_property
     def is_only_a_readers(self) -> bool:
         """Whether the source has changed nothing but what reading changes."""
         return self._as_left(self._staged, self._new) == self._new
 
     def _as_left(self, side: fs.Folder, now: Digests) -> Digests:
-        return readers.as_left(self._editor.store, self._db, self._group, self._old, side, now)
+        store, db = self._editor.store, self._bases.db
+        return readers.as_left(store, db, self._group, self._old, now, partial(_content, side))
 
     def _members(self) -> dict[str, Seen]:
         """The store's side, without what isn't memory."""
@@ -77,27 +82,37 @@ class Replacement:
         return found
 
     def _is_blocked(self) -> bool:
-        """What goes to make room doesn't count, as when branch `a/b` becomes `a`."""
-        going = places.overwritten(self._gone, self._present) if groups.in_git(self._group) else []
-        leaving = {*going, *(top for path in going for top in places.parents(path))}
-        obstacles = (edit.obstacle(self._files, path) for path in self._present)
-        return any(top and top not in leaving for top in obstacles)
+        if groups.in_git(self._group):
+            return bool(repositories.obstacles(self._files, self._present, self._gone))
+        return any(edit.obstacle(self._files, path) for path in self._present)
 
     def _is_untouched(self, had: Digests) -> bool:
         """Whether the store's side is the old one, or the mix with the new one that a crash leaves.
 
-        That may also leave no log. Had a writer emptied the log, the database would differ.
+        A database without its log is also what a revert leaves, so there a crash must be on record.
         """
-        before = self._as_left(self._files, had)
-        compared = had.keys() | (before.keys() - {groups.log_of(self._group)})
+        before, base = self._as_left(self._files, had), self._bases.get(self._group)
+        if groups.in_git(self._group):
+            compared = {*had, *before}
+        elif base is None or base.stamp == _BEGUN:
+            compared = {*had, *(before.keys() & {self._group})}
+        else:
+            return had in (before, self._new)
         return all(had.get(path) in (before.get(path), self._new.get(path)) for path in compared)
 
-    def _replace_database(self, ours: dict[str, Seen]) -> None:
+    def _replace(self, ours: dict[str, Seen]) -> None:
         editor, files, group = self._editor, self._files, self._group
         doomed = ours.keys() - self._new.keys()
+        same = {path for path, seen in ours.items() if seen.digest == self._new.get(path)}
+        if groups.in_git(group):
+            placed = {path: path for path in self._present if path not in same}
+            repositories.replace(editor, files, self._staged, placed, doomed, ours)
+            return
         if groups.index_of(group) not in ours:
             files.unlink(groups.index_of(group))
-        if (ours[group].digest if group in ours else None) != self._new.get(group):
+        if group not in same:
+            if base := self._bases.get(group):
+                self._bases.set(group, replace(base, stamp=_BEGUN), None)
             doomed |= ours.keys() - {group}  # An old log must never meet the new database.
         for path in sorted(doomed):
             swap.remove(editor, files, path, ours[path])
@@ -112,3 +127,7 @@ def _why_busy(group: str) -> str:
     if groups.in_git(group):
         return "git is changing the store's repository, or has left a lock there"
     return "the store's database is in use"
+
+
+def _content(folder: fs.Folder, path: str) -> bytes:
+    return folder.read(path) if folder.is_file(path) else b""

@@ -159,3 +159,30 @@ def test_a_revert_puts_no_old_database_under_a_later_log(daemon):
     leave_in_log(path, "INSERT INTO t VALUES (1)")
     assert "x has been changed since" in daemon.client.revert("coder", task="t").warnings[0]
     assert rows_of(path) == [1]
+
+
+def test_a_revert_leaves_what_another_did_between_two_of_a_tasks_leases(daemon, files):
+    for task, words in ("t", "commit --allow-empty -m t"), ("u", "tag kept"), ("t", "gc -q"):
+        with daemon.client.mount("coder", task=task):
+            git(files, *words.split())
+    assert ".git has been changed since" in daemon.client.revert("coder", task="t").warnings[0]
+    assert log(files) == ["t", "first"]
+
+
+@pytest.mark.parametrize("part", ["refs", "objects", "index"])
+def test_a_restore_of_part_of_a_repository_leaves_no_name_without_its_object(daemon, files, part):
+    commit(files, "second")
+    before = latest(daemon)
+    git(files, "reset", "-q", "--hard", "HEAD~")
+    git(files, "reflog", "expire", "--expire=now", "--all")
+    commit(files, "third")
+    git(files, "gc", "-q", "--prune=now")
+    daemon.client.restore("coder", before, path=f".git/{part}")
+    assert log(files) == ["second" if part == "refs" else "third", "first"]
+
+
+def test_both_sides_of_a_packed_repository_work(daemon, files):
+    decide, expected = resolve(daemon, files)
+    decide(keep="both")
+    (other,) = files.glob(".git.*")
+    assert git(files, "--git-dir", other, "log", "--format=%s").split() == expected

@@ -192,3 +192,25 @@ def test_a_task_that_packed_its_commit_and_then_lapsed_keeps_it_on_its_branch(da
     daemon.let_pass(61)
     assert daemon.leases() == []
     assert log(files) == ["copy", "first"]
+
+
+def test_a_repository_may_become_a_packed_submodule(daemon, files):
+    git(files, "init", "-q", "logs")
+    commit_and_pack(files / "logs", "inner")
+    git(files, "submodule", "-q", "add", "./logs", "logs")
+    daemon.client.mount("coder", daemon.home())
+    lease, path = copy(daemon)
+    git(path, "submodule", "-q", "absorbgitdirs")
+    lease.release()
+    assert (files / "logs/.git").is_file() and log(files / "logs") == ["inner"]
+
+
+def test_a_branch_that_is_made_during_a_merge_keeps_its_commit(daemon, files):
+    daemon.client.mount("coder", daemon.home())
+    lease, path = copy(daemon)
+    git(path, "commit", "--amend", "-qm", "better")
+    git(path, "reflog", "expire", "--expire=now", "--all")
+    git(path, "gc", "-q", "--prune=now")
+    with daemon.paused("replace a repository", lease.release):
+        git(files, "branch", "backup")
+    assert log(files) == ["better"] and git(files, "log", "--format=%s", "backup") == "first\n"
