@@ -67,9 +67,8 @@ class Erasures:
     def note(self, store: Store, ids: Sequence[str], generation: int | None = None) -> None:
         was = self.scrubbed(store)
         now = replace(was, ids=sorted({*was.ids, *ids}))
-        self.save(store, now if generation is None else Scrubbed(generation, now.ids))
-
-    def save(self, store: Store, now: Scrubbed) -> None:
+        if generation is not None:
+            now = Scrubbed(generation, now.ids)
         with store.staging() as staged, store.folder() as folder:
             staged.write("hub", [json.dumps(vars(now)).encode()])
             staged.publish("hub", folder, "hub", replace=True)

@@ -4,13 +4,26 @@ Neither time is always known exactly, so the answer may be that nobody can tell.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Dates, Period
+from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores import layout
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.names import StoreName
+
+_ALL_CLEAR = "hub_all_clear"
+_NOTED_EVERY = 600
+
+
+def note_all_clear(context: Context, date: float) -> None:
+    """This host had applied every erasure that the hub had by then."""
+    if abs(date - (context.catalog.note(_ALL_CLEAR) or 0)) > _NOTED_EVERY:
+        with suppress(*FAULTS):
+            context.catalog.set_note(_ALL_CLEAR, date)
 
 
 def by_todays_date(erasure: Erasure, dates: Dates) -> Erasure:
@@ -33,21 +46,27 @@ class Order:
         return self.erasure.time is not None and not self.may_be_newer(name)
 
     def is_newer(self, name: StoreName) -> bool:
-        latest = self.erasure.time or self.erasure.seen or math.inf
-        return self._making_of(name).earliest > latest
+        return self._making_of(name).earliest > self._end()
 
     def may_be_newer(self, name: StoreName) -> bool:
-        return self._making_of(name).latest > self._start()
+        return self._making_of(name).latest > self._start
 
     def is_late(self, date: float) -> bool:
-        """Whether it may lie after the erasure."""
-        return self._context.dates.when(date).latest > self._start()
+        return self._context.dates.when(date).earliest > self._end()
 
+    def may_be_late(self, date: float) -> bool:
+        return self._context.dates.when(date).latest > self._start
+
+    def _end(self) -> float:
+        return self.erasure.time or self.erasure.seen or math.inf
+
+    @cached_property
     def _start(self) -> float:
-        """An erasure with no time takes all that was there when it was first seen."""
-        if self.erasure.time is None:
-            return self.erasure.seen or math.inf
-        return self.erasure.time - self.erasure.leeway
+        """One with no time counts from when this host last knew that the hub had none for it."""
+        if self.erasure.time is not None:
+            return self.erasure.time - self.erasure.leeway
+        clear = self._context.catalog.note(_ALL_CLEAR)
+        return min(self._context.dates.when(clear).earliest if clear else math.inf, self._end())
 
     def _making_of(self, name: StoreName) -> Period:
         if name not in self._made:
@@ -59,6 +78,19 @@ class Order:
         dates, found = self._context.dates, layout.find(self._context.state_dir, name)
         named = dates.when(found.named_at() if found else math.inf).latest
         # Most conversations are old, and the events are slow to search.
-        is_old = name.kind == "conversation" and named <= self._start() < math.inf
+        is_old = name.kind == "conversation" and named <= self._start < math.inf
         made = None if is_old else self._context.events.making_of(str(name))
-        return Period(0, named) if made is None else dates.when(made)
+        if made is None:
+            return Period(0, named)
+        if name.kind != "conversation":
+            return dates.when(made)
+        sources = self._context.events.sources_of(str(name), made)
+        return self._as_copy(name, dates.when(made), sources) if sources else dates.when(made)
+
+    def _as_copy(self, name: StoreName, made: Period, sources: list[str]) -> Period:
+        """A fork within the family is as old as its source. Any other copy may be of any age."""
+        self._made[name] = Period(0, made.latest)
+        source = StoreName.parse(sources[0])
+        if f"{source}/".startswith(f"{self.erasure.store}/"):
+            return Period(*map(min, self._making_of(source), made))
+        return self._made[name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from memoryd.host.admin.erase import Eraser
@@ -49,8 +49,9 @@ class ForeignErasures:
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
         stuck = None
-        # A path is often erased because a text in it could not be, so paths go first.
-        for erasure in sorted(fetched.erasures, key=lambda each: each.scope == "text"):
+        # A path is often erased because a text in it could not be, so paths go first. The newest
+        # leads, since each takes the history by which the next would tell later writes.
+        for erasure in sorted(fetched.erasures, key=lambda e: (e.scope == "text", -(e.time or 0))):
             if (done := self._scrubbed(name)) is None:
                 return
             try:
@@ -117,7 +118,8 @@ class ForeignErasures:
     ) -> None:
         def before(family: Family) -> None:
             if order.erasure.scope == "path" and not is_chosen:
-                for plan in (each for each in family.plans if each.erased):
+                # A store's first plan is that of its own folder.
+                for plan in {e.store: e for e in reversed(family.plans) if e.erased}.values():
                     self._keep_late_writes(plan, order)
 
         # It can take minutes, so tasks go on.
@@ -134,11 +136,7 @@ class ForeignErasures:
 
     def _keep_late_writes(self, plan: Plan, order: Order) -> None:
         with self._stores.lock(plan.store) as locked, suppress(SetAside):
-            store = locked.find()
-            if store is None or order.erasure.id in (was := self._erasures.scrubbed(store)).begun:
-                return
-            for each in late_writes.keep(store, plan, order.is_late):
-                self._context.emit(
-                    Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
-                )
-            self._erasures.save(store, replace(was, begun=[*was.begun, order.erasure.id]))
+            if store := locked.find():
+                for each in late_writes.keep(store, plan, order):
+                    fields = {"conflict": each.id, "reason": each.reason}
+                    self._context.emit(Event.CONFLICT_KEPT, store.name, **fields)

@@ -77,8 +77,6 @@ class Scrubbed:
     """A hub that was restored counts generations again, so only these say which they were."""
     began_empty: bool = False
     """Whether it was made only for its conversations' sake, and is yet to catch up."""
-    begun: list[str] = field(default_factory=list)
-    """Those that have kept what came after them. A retry could no longer tell that."""
 
 
 @dataclass(frozen=True)

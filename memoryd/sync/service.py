@@ -33,7 +33,7 @@ from memoryd.model.units import show_time
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
-from memoryd.sync import new_names
+from memoryd.sync import erasure_order, new_names
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
@@ -322,8 +322,11 @@ class Hub:
         settings, at_hub = self._context.settings.hub, self._connections.transaction
         if time.monotonic() >= self._next_recheck:
             self._seen_erasure, self._next_recheck = None, time.monotonic() + _RECHECK
+        asked = self._context.clock.now()
         if news := at_hub(partial(self._remote.erased_since, id=self._seen_erasure)):
             at_hub(partial(self._remote.date_erasures, ids=[id for id, _ in news]))
+        elif not self._index.backlog()[0]:
+            erasure_order.note_all_clear(self._context, asked)
         for id, text in news:
             self._index.mark_unsent(name := StoreName.parse(text))
             self._unscrubbed.add(name)  # A sync that began before the erasure may clear that mark.

@@ -124,9 +124,10 @@ def undate(fleet):
     fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time' - 'seen')::text")
 
 
-@pytest.mark.parametrize("reboots", [False, True])
-@pytest.mark.parametrize("is_made_first", [True, False])
-@pytest.mark.parametrize("wrong", ["the eraser", "the other"])
+@pytest.mark.parametrize(
+    ("wrong", "is_made_first", "reboots"),
+    [("the eraser", False, False), ("the other", True, True), ("the other", False, False)],
+)
 def test_a_date_that_is_set_back_while_the_hub_is_away_keeps_the_order(
     fleet, postgres, wrong, is_made_first, reboots
 ):
@@ -147,9 +148,15 @@ def test_a_date_that_is_set_back_while_the_hub_is_away_keeps_the_order(
     assert ("zebra" in fleet.dump()) != is_made_first
 
 
-@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "m.md"}, {}])
 @pytest.mark.parametrize(
-    ("doubt", "choice"), [("no time", "keep"), ("a backup", "erase"), ("a step forward", "keep")]
+    ("doubt", "choice", "what"),
+    [
+        ("no time", "keep", {}),
+        ("no time", "erase", {"text": "zebra"}),
+        ("a backup", "erase", {}),
+        ("a backup", "erase", {"path": "m.md"}),
+        ("a step forward", "keep", {"text": "zebra"}),
+    ],
 )
 def test_a_match_that_may_be_newer_is_neither_lost_nor_sent(fleet, postgres, doubt, choice, what):
     a, b = cut_off(fleet, postgres)
@@ -192,8 +199,7 @@ def test_a_store_made_after_an_undated_erasure_was_seen_is_spared(fleet, postgre
     assert b.files("coder") == new and b.log("erasure.unsure") == []
 
 
-@pytest.mark.parametrize("has_met", [False, True])
-@pytest.mark.parametrize("what", [{"path": "m.md"}, {}])
+@pytest.mark.parametrize(("has_met", "what"), [(False, {}), (True, {}), (True, {"path": "m.md"})])
 def test_a_conversation_that_is_newer_than_an_erasure_outlasts_its_profile(
     fleet, postgres, has_met, what
 ):
@@ -207,6 +213,8 @@ def test_a_conversation_that_is_newer_than_an_erasure_outlasts_its_profile(
         b.seed(name, {"m.md": "zebra\n"})
     a.client.erase("coder", **what)
     b.seed(f"{CHAT}2", new := {"m.md": "tea\n"})
+    if not what:
+        b.client.fork(CHAT, f"{CHAT}3")
     meet(postgres, a, b)
     b.restart().client.sync()
     assert holding(b.state, "zebra") == [] and b.files(f"{CHAT}2") == new

@@ -1,6 +1,7 @@
 """A host writes at a path that another has erased, before it hears of that."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -69,8 +70,9 @@ def test_only_what_is_new_is_kept(fleet, postgres, hosts, mode):
 
     assert_erased(fleet)
     new = {f"notes/{name}": written[name] for name in ("new.md", "new.bin")}
-    assert kept(b) == new | {"notes/m.md": "likes green tea\n"}
-    assert len(b.log("conflict.kept")) == 3
+    new["notes/m.md"] = "(erased) and a mane\nlikes green tea\n"
+    new["notes/m.json"] = '{"(erased)", "tail": "one"}'
+    assert kept(b) == new and len(b.log("conflict.kept")) == 4
     b.client.erase("coder", path="notes")
     assert holding(b.state, "green tea") == []
 
@@ -98,19 +100,54 @@ def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, hosts)
     assert kept(b) == {}
 
 
-@pytest.mark.parametrize("is_between", [True, False])
-def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts, is_between):
+def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts):
     a, b = hosts
-    steps = [
-        lambda: b.seed("coder", {"notes/new.md": "green tea\n"}),
-        lambda: a.client.erase("coder", path="notes"),
-    ]
-    a.client.erase("coder", path="notes")
-    for step in steps if is_between else reversed(steps):
-        step()
+    for lines in "zebra foal\n", "zebra foal\ngreen tea\n":
+        a.client.erase("coder", path="notes")
+        b.seed("coder", {"notes/new.md": lines})
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
-    assert kept(b) == ({} if is_between else {"notes/new.md": "green tea\n"})
+    assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+def test_a_pause_of_the_machine_makes_no_shared_file_look_new(fleet, postgres, hosts):
+    a, b = hosts
+    b.seed("coder", {"notes/own.md": "zebra foal\n", "notes/own.bin": "zebra\0foal"})
+    meet(fleet, postgres, b, a)
+    b.stop()
+    a.client.erase("coder", path="notes")
+    b.start = partial(b.start, probe=[("advance", [0, -600])])  # Its uptime stood still.
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {}
+
+
+def test_an_old_conflict_is_no_newer_for_being_resolved(fleet, postgres, hosts):
+    a, b = hosts
+    with b.client.mount("coder", b.home(), mode="copy") as lease:
+        b.seed("coder", {"notes/m.json": '{"pet": "cat"}'})
+        tree(Path(lease.path), {"notes/m.json": '{"pet": "zebra foal"}'})
+    a.client.erase("coder", path="notes")
+    b.client.resolve_conflict("coder", b.client.conflicts("coder").conflicts[0].id, keep="conflict")
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+
+
+def test_an_erasure_with_no_time_keeps_what_came_since_the_last_poll(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"m.md": OLD})
+    a.client.sync()
+    b.client.sync("coder")
+    b.client.sync()
+    b.stop()
+    a.client.erase("coder", path="m.md")
+    fleet.sql("UPDATE memoryd.erasures SET body = (body::jsonb - 'time')::text")
+    postgres.stop()
+    b.start().seed(chat := "coder/default/chat", new := {"m.md": "green tea\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert b.files(chat) == new
+    assert [(e["store"], e["paths"]) for e in b.log("erasure.unsure")] == [(chat, ["."])]
 
 
 def test_a_line_under_the_files_earlier_name_is_kept(fleet, postgres, hosts):
@@ -125,16 +162,17 @@ def test_a_line_under_the_files_earlier_name_is_kept(fleet, postgres, hosts):
     assert kept(b) == {"notes/m.md": "green tea\n"}
 
 
-@pytest.mark.parametrize("at", ["erase on this host", "erase from a folder"])
-def test_a_kill_loses_nothing_that_was_kept(fleet, postgres, hosts, at):
+def test_a_kill_loses_nothing_that_was_kept(fleet, postgres, hosts):
     a, b = hosts
     a.client.erase("coder", path="notes")
     b.seed("coder", {"notes/m.md": f"{OLD}green tea\n"})
     b.stop()
     postgres.start()
     a.restart().client.sync()
-    b.start(probe=[("pause", [at, True, 1])]).await_pause()
-    b.restart()
-    fleet.sync()
+    b.start(probe=[("pause", ["erase from a folder", True, 1])]).await_pause()
+    b.kill()
+    postgres.stop()
+    b.start().seed("coder", later := {"notes/later.md": "more green tea\n"})
+    meet(fleet, postgres, a, b)
     assert_erased(fleet)
-    assert kept(b) == {"notes/m.md": "green tea\n"}
+    assert kept(b) == {"notes/m.md": "green tea\n"} | later

@@ -13,14 +13,13 @@ from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.context import Context
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.replies import Replies
-from memoryd.model.erasing import composed
+from memoryd.model.erasing import BLANK, composed
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import DiskFull
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.records.receive import CLASHES
 
-BLANK = "(erased)"
 _OURS = frozenset(
     """store id lease task home mode runtime snapshot undo time conflict scope place keep
     file""".split()  # noqa: SIM905

@@ -61,6 +61,13 @@ class EventLog:
                 return float(at)
         return None
 
+    def sources_of(self, store: str, since: float) -> list[str]:
+        """The store that it was forked from, and its own name for each import."""
+        sql = """SELECT store FROM events WHERE at >= ?2 AND ((event = ?3 AND store = ?1)
+                 OR (event = ?4 AND json_extract(details, '$.new') = ?1))"""
+        labels = Event.IMPORTED.label, Event.FORKED.label
+        return [name for (name,) in self._catalog.read(sql, store, since, *labels)]
+
     def has_changed_hands(self, store: str, since: float) -> bool:
         """Whether a rename has since given this name to a store, or taken it from one."""
         sql = """SELECT 1 FROM events WHERE event = ? AND at >= ?

@@ -6,6 +6,8 @@ import unicodedata
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.groups import Header, database_of
 
+BLANK = "(erased)"
+
 
 def inside(path: str) -> str:
     """A path as the user gave it, checked to lie below a store's files."""

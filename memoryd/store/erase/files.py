@@ -168,9 +168,7 @@ class Conflicts(Location):
             yield from side.contents()
 
     def plan(self, plan: Plan) -> None:
-        sides = self._sides()
-        if foreign := plan.foreign:
-            sides = [e for e in sides if not conflicts.outlasts(self.store, e[0], foreign.id)]
+        sides = [e for e in self._sides() if not conflicts.outlasts(self.store, e[0], plan.foreign)]
         names = {side.path: _names(side) for _, side in sides}
         for holder, side in sides:
             # Its base shows that a rename was followed, and no daemon knows that it was one.

@@ -16,27 +16,27 @@ from memoryd.store import blobs
 from memoryd.store.changes import files, table
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
-from memoryd.store.erase.past import ErasedPast, IsLate
+from memoryd.store.erase.past import ErasedPast, Timing
 from memoryd.store.erase.plan import Plan
 from memoryd.store.files import places, read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Scan, Store
 
-REASON = "it was written here after another host had erased that path"
+REASON = "another host erased that path, and this may be newer, or may say again what was erased"
 Fill = Callable[[fs.Folder], object]
 
 
-def keep(store: Store, plan: Plan, is_late: IsLate) -> list[Conflict]:
+def keep(store: Store, plan: Plan, timing: Timing) -> list[Conflict]:
     """Call it before any step of the plan, since it needs the history that those destroy."""
     assert plan.foreign is not None
     if store.damaged_databases() or not store.has_database():
         return []
     kept = []
     with store.database() as db:
-        if not (sides := list(_Sides(store, db, plan, is_late).every())):
+        if not (sides := list(_Sides(store, db, plan, timing).every())):
             return []
-        past = ErasedPast(db, plan, is_late)
+        past = ErasedPast(store, db, plan, timing)
         for origin, fill in sides:
             with store.staging() as staged:
                 fill(staged)
@@ -55,19 +55,21 @@ class _Sides:
     _store: Store
     _db: Database
     _plan: Plan
-    _is_late: IsLate
+    _timing: Timing
 
     def every(self) -> Iterator[tuple[Origin, Fill]]:
         """Each with a way to copy it."""
         yield from self._live()
-        for row in (each for each in table.held(self._db) if self._is_late(each.at)):
+        for row in (each for each in table.held(self._db) if self._timing.may_be_late(each.at)):
             held = {p: e for p, e in files.held(self._db, row.seq).items() if e and self._goes(p)}
             if held:
                 yield Origin(next(iter(row.tasks), None), row.at), partial(self._copy_held, held)
         for id in conflicts.ids(self._store):
             conflict = conflicts.describe(self._store, id)
             paths = list(filter(self._goes, conflict.files))
-            if paths and self._is_late(time := conflicts.time_of(self._store, id)):
+            time = conflicts.time_of(self._store, holder := f"conflicts/{id}")
+            is_kept = conflicts.outlasts(self._store, holder, self._plan.foreign)
+            if paths and not is_kept and self._timing.may_be_late(time):
                 yield Origin(conflict.task, time), partial(self._copy_kept, id, paths)
 
     def _goes(self, path: str) -> bool:
@@ -83,7 +85,7 @@ class _Sides:
         with self._store.files() as live:
             grouped = groups.grouped(entries, read.header_of(live))
         for paths in grouped.values():
-            if self._is_late(time := max(entries[path].stat.st_ctime for path in paths)):
+            if self._timing.may_be_late(time := max(entries[path].stat.st_ctime for path in paths)):
                 yield Origin(None, time), partial(self._copy_live, paths)
 
     def _copy_live(self, paths: list[str], staged: fs.Folder) -> None:

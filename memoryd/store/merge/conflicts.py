@@ -22,6 +22,7 @@ from typing import NamedTuple
 from memoryd import fs
 from memoryd.model import merge
 from memoryd.model.api.host import Conflict, ConflictDetails
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import NotFound
 from memoryd.model.merge import diffs
 from memoryd.model.units import show_time
@@ -126,15 +127,15 @@ def drop(store: Store, id: str) -> None:
         folder.sync("conflicts")
 
 
-def time_of(store: Store, id: str) -> float:
+def time_of(store: Store, holder: str) -> float:
     """More exactly than `describe` shows it. It is 0 if that isn't known."""
-    time = _about(store, f"conflicts/{id}").get("time")
+    time = _about(store, holder).get("time")
     return time if isinstance(time, int | float) else 0
 
 
-def outlasts(store: Store, holder: str, erasure: str) -> bool:
+def outlasts(store: Store, holder: str, erasure: Erasure | None) -> bool:
     """Whether a conflict, open or decided, came after that erasure."""
-    return _about(store, holder).get("erasure") == erasure
+    return erasure is not None and _about(store, holder).get("erasure") == erasure.id
 
 
 def _about(store: Store, holder: str) -> dict[str, object]:

@@ -1,0 +1,32 @@
+"""What is left of a text without the words of an erased one."""
+
+import pytest
+
+from memoryd.model.erasing.remainder import OldWords
+
+OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the mat\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "text", "left"),
+    [
+        (OLD, OLD, ""),
+        (OLD, OLD.upper().replace("\n", "\r\n"), ""),
+        (OLD, OLD.replace(" and", "\nand").replace(" mat", "\n  mat"), ""),
+        (OLD, f"{OLD}- likes green tea\n", "- likes green tea\n"),
+        (OLD, f"{OLD}\nUser has an allergy\n§\nnew\n", "User has an allergy\n§\nnew\n"),
+        (OLD, OLD.replace("zebras", "zebras, mostly"), "- (erased), mostly\n"),
+        (OLD, OLD.replace("4471", "9000"), "(erased) 9000 (erased)\n"),
+        (OLD, "# Drinks\r\n\r\ncaf\xe9\r\n", "# Drinks\r\n\r\ncaf\xe9\r\n"),
+        ('{"pin": "4471", "pet": "zebra"}', '{\n "pet": "zebra",\n "pin": "4471"\n}\n', ""),
+        ("门的密码是四四七一\n", "门的密码是四四七一已确认\n", "(erased)已确认\n"),
+    ],
+)
+def test_no_old_line_stays_and_no_new_word_goes(old, text, left):
+    lines = old.encode().splitlines()
+    assert OldWords(lines, [lines]).remainder(text.encode(), lines) == left.encode()
+
+
+def test_a_line_of_another_file_is_not_taken_for_replaced():
+    lines, new = OLD.encode().splitlines(), b"User likes zebras no longer\n"
+    assert OldWords(lines, [lines]).remainder(new, []) == new
