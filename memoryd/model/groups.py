@@ -34,6 +34,11 @@ def is_log(content: bytes) -> bool:
     return content.startswith(_OWN_HEADERS[_LOG] + _OWN_HEADERS[_JOURNAL])
 
 
+def most_telling(headers: Iterable[bytes]) -> bytes:
+    """Of those that one path has had: a database's, or else a log's."""
+    return max(headers, key=lambda each: (is_database(each), is_log(each)), default=b"")
+
+
 def names_other_files(end: bytes) -> bool:
     """Whether a journal that ends so belongs to a transaction over several databases."""
     return end.endswith(_OWN_HEADERS[_JOURNAL])

@@ -1,10 +1,12 @@
 """The tables `changed_files` and `held_files`: what each change did, or would do, to files."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
+from memoryd.model import groups
 from memoryd.store import blobs
 from memoryd.store.changes import table
 from memoryd.store.database import Database
@@ -61,6 +63,20 @@ def steps_after(db: Database, id: int, start: str) -> list[Step]:
     return _steps(db, "id > ? AND substr(path, 1, ?) = ?", id, len(key), key)
 
 
+def header_of(db: Database, steps: Iterable[Step]) -> groups.Header:
+    """Takes a path for a database, or else for a log, if it is one in any of these steps."""
+    sides: dict[str, list[File | None]] = {}
+    for step in steps:
+        sides.setdefault(step.path, []).extend((step.before, step.after))
+
+    @cache
+    def of(path: str) -> bytes:
+        starts = [blobs.start(db, e.blob, groups.HEADER_SIZE) for e in sides.get(path, ()) if e]
+        return groups.most_telling(starts)
+
+    return of
+
+
 def has_path(db: Database, change: int, path: str) -> bool:
     return bool(_steps(db, "change = ? AND path = ?", change, os.fsencode(path)))
 
@@ -84,7 +100,7 @@ def add(db: Database, change: int, step: Step) -> None:
     earlier = _steps(db, "change = ? AND path = ?", change, os.fsencode(step.path))
     before = step.before
     with db.write() as sql:
-        if earlier and earlier[-1].after == step.before:
+        if earlier and earlier[-1].after == step.before and not _is_built_on(db, earlier[-1]):
             before = earlier[-1].before
             remove(db, earlier[-1])
         if before != step.after:
@@ -92,6 +108,19 @@ def add(db: Database, change: int, step: Step) -> None:
                 "INSERT INTO changed_files VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 (change, os.fsencode(step.path), *_columns(before), *_columns(step.after)),
             )
+
+
+def _is_built_on(db: Database, step: Step) -> bool:
+    """Whether another change has since touched its database or repository, at another path."""
+    if not groups.in_git(step.path):
+        start = header_of(db, [step])(step.path)
+        if not (groups.is_database(start) or groups.is_log(start)):
+            return False
+    family = groups.family_of(step.path)
+    later = [e for e in steps_after(db, step.id, family) if groups.family_of(e.path) == family]
+    others = {(e.path, e.after) for e in later if e.change != step.change and e.path != step.path}
+    # Tasks that work in place together each have the same steps.
+    return bool(others and others - {(e.path, e.after) for e in steps(db, step.change)})
 
 
 def _columns(file: File | None) -> tuple[int | None, int | None]:

@@ -51,7 +51,9 @@ class Reversal:
         # A file seems to go when the store gets a runtime that ignores it.
         for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
             by_path.setdefault(step.path, []).append(step)
-        header = self._history.header_of(self.before)
+        live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
+        self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
+        header = self._header
         for group, paths in groups.grouped(by_path, header).items():
             if any(groups.covers(gap, group, header) for gap in self._gaps):
                 self._warn(group, "isn't covered by history, and stays as it is")
@@ -102,7 +104,7 @@ class Reversal:
             self.unfinished.update(step.change for step in steps)
             self._warn(group, "may have been changed by another task, and stays as it is")
             return
-        header = self._history.header_of(self.before)
+        header = self._header
         paths = (
             p for p in self.after if p.startswith(group) and groups.group_of(p, header) == group
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 
-from memoryd.model import changes
+from memoryd.model import changes, groups
 from memoryd.model.changes import UNKNOWN, Actor
 from memoryd.store.changes import authors, files, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
@@ -40,7 +40,7 @@ class Writers:
     """Whether a task or a command was at work, so that a file that has gone is no mishap."""
 
     def of(self, path: str) -> Sequence[Actor]:
-        if self.in_place and path not in self.doubtful:
+        if self.in_place and not _is_within(path, self.doubtful):
             return self.in_place
         return [self.nobody] if self.nobody else []
 
@@ -77,7 +77,8 @@ class Tracker:
         now = {path: File(version.blob, version.mode) for path, version in tree.items()}
         paths = {p for p in now.keys() | tracked.keys() if now.get(p) != tracked.get(p)}
         # Removals first, so that the lines of a renamed file are known.
-        for path in sorted(paths | (own.keys() - set(gaps)), key=lambda path: (path in now, path)):
+        paths |= {path for path in own if not _is_within(path, gaps)}
+        for path in sorted(paths, key=lambda path: (path in now, path)):
             old, new, writes = tracked.get(path), now.get(path), own.get(path, [])
             if writes:
                 own_writes.remove(db, *writes)
@@ -192,3 +193,8 @@ class Tracker:
                     for line, n in zip(lines, numbers, strict=True)
                 ]
                 authors.set_lines(db, path, tracked[path], numbers)
+
+
+def _is_within(path: str, gaps: Collection[str]) -> bool:
+    """A gap may be a folder, or a database with its log."""
+    return any(groups.covers(gap, path) or gap == groups.family_of(path) for gap in gaps)

@@ -7,6 +7,7 @@ back only if nobody else has changed any of it since the first of those steps.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 from memoryd.model import groups
 from memoryd.store import blobs
@@ -34,36 +35,44 @@ class Group:
         steps, ids = self._with_others(own), {step.id for step in own}
         first: dict[str, File | None] = dict(self._now)
         first |= {step.path: step.before for step in reversed(steps)}
-        last = max(ids)
-        state = dict(first)
+        last, state = max(ids), dict(first)
         for is_own, run in groupby((e for e in steps if e.id <= last), lambda e: e.id in ids):
             before = dict(state)
             for step in run:
-                if state[step.path] not in (step.before, step.after):
+                if is_own and state[step.path] not in (step.before, step.after):
                     return None
                 state[step.path] = step.after
             if not (is_own or self._is_unchanged(before, state)):
                 return None
-        # A revert that was cut off leaves some of each.
-        is_half_done = all(
-            self._now.get(path) in (state[path], first[path]) or _is_new_object(path, state)
-            for path in state
-        )
-        if not (is_half_done or self._is_unchanged(state, self._now)):
+        if not self._is_still(state, first, [step for step in steps if step.id > last]):
             return None
         paths = {step.path for step in own}
         return {p: file for p, file in first.items() if p in paths or not _is_new_object(p, first)}
 
+    def _is_still(self, state: State, target: State, later: Sequence[Step]) -> bool:
+        """A revert that was cut off has taken some files to the target already."""
+        now = {path: self._now.get(path) for path in state}
+        if all(now[p] in (state[p], target[p]) or _is_new_object(p, state) for p in state):
+            return True
+        latest = {step.path: step for step in later}
+        undone = {p: e.before for p, e in latest.items() if now[p] == target[p]}
+        return self._is_unchanged(state, now) or self._is_unchanged(state, now | undone)
+
     def _with_others(self, own: Sequence[Step]) -> list[Step]:
-        """Oldest first. Tasks that worked in place together each have the same steps."""
-        shared = {(step.path, step.before, step.after) for step in own}
-        others = [
-            step
-            for step in files.steps_after(self._db, min(each.id for each in own), self._name)
-            if groups.group_of(step.path, self._header) == self._name
-            and (step.path, step.before, step.after) not in shared
-        ]
-        return sorted({step.id: step for step in (*others, *own)}.values(), key=lambda e: e.id)
+        """Oldest first, without those that only repeat part of one of these.
+
+        Tasks that worked in place together each have the steps of that time.
+        """
+        later = files.steps_after(self._db, min(each.id for each in own), self._name)
+        others = (e for e in later if groups.group_of(e.path, self._header) == self._name)
+        ids, found = {step.id for step in own}, []
+        leads_to: dict[str, File | None] = {}
+        for step in sorted({*others, *own}, key=attrgetter("id"), reverse=True):
+            if step.id in ids or leads_to.get(step.path, step.after) == step.after:
+                found.append(step)
+                if step.id in ids or step.path in leads_to:
+                    leads_to[step.path] = step.before
+        return found[::-1]
 
     def _is_unchanged(self, old: State, new: State) -> bool:
         """But for what a reader does, and for objects that no ref or index names."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from memoryd.model import changes
+from memoryd.model import changes, groups
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
@@ -144,10 +144,19 @@ class Changes(Location):
         return any(blob and not self._left(path, blob) for blob in sides)
 
     def _cut_steps(self, db: Database, named: set[str]) -> None:
-        for step in files.steps(db):
+        steps = files.steps(db)
+        header = files.header_of(db, steps)
+        # A revert would otherwise bring back a database without its log.
+        broken = {
+            (step.change, groups.group_of(step.path, header))
+            for step in steps
+            if step.path in named
+            or self._goes(step.path, *(e.blob for e in (step.before, step.after) if e))
+        }
+        for step in steps:
             path, sides = step.path, (step.before, step.after)
             before, after = (self._file(path, each) for each in sides)
-            if path in named or before == after or self._goes(path, *(e.blob for e in sides if e)):
+            if before == after or (step.change, groups.group_of(path, header)) in broken:
                 files.remove(db, step)
             elif (before, after) != sides:
                 files.rewrite(db, replace(step, before=before, after=after))

@@ -78,7 +78,7 @@ def header(db: Database) -> groups.Header:
     def of(path: str) -> bytes:
         rows = db.read("SELECT DISTINCT blob FROM versions WHERE path = ?", os.fsencode(path))
         starts = [blobs.start(db, blob, groups.HEADER_SIZE) for (blob,) in rows]
-        return max(starts, key=lambda s: (groups.is_database(s), groups.is_log(s)), default=b"")
+        return groups.most_telling(starts)
 
     return of
 

@@ -15,6 +15,9 @@ from memoryd.store.files import read
 HUB = "hub"
 """The source that stands for the hub. Any other is a copy's lease, or a held change's id."""
 
+REPLACING = "replacing"
+"""The stamp of a database's base while the store may have a mix of the old files and the new."""
+
 _FEW = 100
 _COLUMNS = "digest, mode, stamp, is_new, moved_to"
 
@@ -132,7 +135,7 @@ class Bases:
                 mode = entry.stat.st_mode & 0o777
                 if not base or (base.mode, base.digest) != (mode, folder.digest(entry.path)):
                     result.paths.append(path)
-                elif trusted:
+                elif trusted and base.stamp != REPLACING:
                     stamps.append((read.stamp(entry), self.source, os.fsencode(path)))
             except PermissionError as error:
                 result.unreadable[path] = error.strerror or str(error)

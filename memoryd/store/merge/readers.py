@@ -26,7 +26,7 @@ def as_left(
 ) -> Digests:
     """The old digests, with whatever a reader has done to those files on that side.
 
-    It takes the old content, so it finds nothing once history no longer has that.
+    It takes the old content, so it finds little once history no longer has that.
     """
     if groups.in_git(group):
         indexes = [p for p in old if p.endswith("/index") and now.get(p, old[p]) != old[p]]
@@ -40,7 +40,10 @@ def as_left(
         return old
     if has == had and now[group] == old[group]:
         return now
-    return now if had and now[group] == _once_read(store, db, group, old) else old
+    if not had:
+        return old
+    # Without its content no revert can have removed the log, so a reader did.
+    return now if now[group] == (_once_read(store, db, group, old) or old[group]) else old
 
 
 def _stages_the_same(db: Database, old: str, now: str, content: bytes) -> bool:

@@ -9,11 +9,8 @@ from memoryd.model import groups
 from memoryd.store.files import edit, places, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import readers
-from memoryd.store.merge.bases import Bases
+from memoryd.store.merge.bases import REPLACING, Bases
 from memoryd.store.merge.readers import Digests
-
-_BEGUN = "replacing"
-"""The stamp of a database's base while the store may have a mix of the old files and the new."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +91,7 @@ class Replacement:
         before, base = self._as_left(self._files, had), self._bases.get(self._group)
         if groups.in_git(self._group):
             compared = {*had, *before}
-        elif base is None or base.stamp == _BEGUN:
+        elif base is None or base.stamp == REPLACING:
             compared = {*had, *(before.keys() & {self._group})}
         else:
             return had in (before, self._new)
@@ -112,7 +109,7 @@ class Replacement:
             files.unlink(groups.index_of(group))
         if group not in same:
             if base := self._bases.get(group):
-                self._bases.set(group, replace(base, stamp=_BEGUN), None)
+                self._bases.set(group, replace(base, stamp=REPLACING), None)
             doomed |= ours.keys() - {group}  # An old log must never meet the new database.
         for path in sorted(doomed):
             swap.remove(editor, files, path, ours[path])

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -128,3 +129,24 @@ def test_rolling_a_journal_back_is_no_change(daemon):
         db.executescript("INSERT INTO t VALUES (2)")
     release_in_order(reader, writer, "reader")
     assert (daemon.conflicts("coder"), rows_of(live)) == ([], [1, 2])
+
+
+@pytest.mark.parametrize("how", ["revert", "merge"])
+def test_a_kill_between_a_database_and_its_log_loses_no_row_after_a_reader(daemon, how):
+    daemon.probe("skip", "notice writes")
+    by_task(daemon, "s", "CREATE TABLE t (x); INSERT INTO t VALUES (1)")
+    if how == "revert":
+        by_task(daemon, "t", "INSERT INTO t VALUES (2)")
+        request = partial(daemon.impatient.revert, "coder", task="t")
+    else:
+        lease, path = copy(daemon)
+        leave_in_log(path / "x", "INSERT INTO t VALUES (2)")
+        request = partial(daemon.impatient.release, lease.lease)
+    with daemon.client.mount("coder", task="reader") as reader:
+        rows_of(live := f"{reader.path}/x")
+    with daemon.paused("put a file in place", request, after=True):
+        daemon.kill()
+    daemon.start(probe=[("skip", ["notice writes"])])
+    if how == "merge":
+        request()
+    assert (daemon.conflicts("coder"), rows_of(live)) == ([], [1] if how == "revert" else [1, 2])
