@@ -73,24 +73,26 @@ class Order:
             self._made[name] = self._find_making(name)
         return self._made[name]
 
-    def _find_making(self, name: StoreName) -> Period:
-        """Its `name` file is no older than it, but may be newer."""
-        dates, found = self._context.dates, layout.find(self._context.state_dir, name)
-        named = dates.when(found.named_at() if found else math.inf).latest
-        # Most conversations are old, and the events are slow to search.
-        is_old = name.kind == "conversation" and named <= self._start < math.inf
-        made = None if is_old else self._context.events.making_of(str(name))
-        if made is None:
-            return Period(0, named)
-        if name.kind != "conversation":
-            return dates.when(made)
-        sources = self._context.events.sources_of(str(name), made)
-        return self._as_copy(name, dates.when(made), sources) if sources else dates.when(made)
+    def _find_making(self, name: StoreName, before: float = math.inf) -> Period:
+        """Of the store that had this name before some event.
 
-    def _as_copy(self, name: StoreName, made: Period, sources: list[str]) -> Period:
-        """A fork within the family is as old as its source. Any other copy may be of any age."""
-        self._made[name] = Period(0, made.latest)
-        source = StoreName.parse(sources[0])
-        if f"{source}/".startswith(f"{self.erasure.store}/"):
-            return Period(*map(min, self._making_of(source), made))
-        return self._made[name]
+        Its `name` file is no older than it, but may be newer.
+        """
+        dates, found = self._context.dates, layout.find(self._context.state_dir, name)
+        named = Period(0, dates.when(found.named_at() if found else math.inf).latest)
+        is_conversation = name.kind == "conversation"
+        if is_conversation and named.latest <= self._start < math.inf:
+            return named  # Most are old, and the events are slow to search.
+        making = self._context.events.making_of(str(name), before)
+        if making is None:
+            return named
+        made = dates.when(making.date)
+        if not (is_conversation and making.source):
+            return made
+        # A fork within the family is as old as its source. Any other copy may be of any age.
+        source = StoreName.parse(making.source)
+        if source == name or not f"{source}/".startswith(f"{self.erasure.store}/"):
+            return Period(0, made.latest)
+        earliest, latest = self._find_making(source, making.id)
+        # A newer profile may have had older memory from the hub.
+        return Period(earliest if source.kind == "conversation" else 0, min(latest, made.latest))

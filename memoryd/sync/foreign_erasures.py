@@ -1,23 +1,24 @@
 """Applying other hosts' erasures here, to what is older than each."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from memoryd.host.admin.erase import Eraser
+from memoryd.host.admin.erase import Eraser, naming_no_file
 from memoryd.host.admin.erase_plans import Family, Spares, spares_none
 from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.errors import CannotErase, StoreBusy
+from memoryd.model.errors import CannotErase
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store.erase import late_writes
-from memoryd.store.erase.plan import Plan, Selection
+from memoryd.store.erase.plan import Selection
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.erasure_order import Order
 from memoryd.sync.items import Fetched, Scrubbed
@@ -36,6 +37,8 @@ class ForeignErasures:
     _erasures: Erasures
     _choices: dict[StoreName, Choice] = field(default_factory=dict)
     _told: set[tuple[StoreName, str]] = field(default_factory=set)
+    _old_lines: dict[StoreName, set[bytes]] = field(default_factory=dict)
+    """Of the paths that a sync under way has erased. See `late_writes.keep`."""
 
     @contextmanager
     def deciding(self, name: StoreName, choice: Choice) -> Iterator[None]:
@@ -48,16 +51,22 @@ class ForeignErasures:
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
+        if sum(each.scope == "path" for each in fetched.erasures) > 1:
+            self._old_lines[name] = set()
+        try:
+            self._apply_all(name, fetched)
+        finally:
+            self._old_lines.pop(name, None)
+
+    def _apply_all(self, name: StoreName, fetched: Fetched) -> None:
         stuck = None
-        # A path is often erased because a text in it could not be, so paths go first. The newest
-        # leads, since each takes the history by which the next would tell later writes.
-        for erasure in sorted(fetched.erasures, key=lambda e: (e.scope == "text", -(e.time or 0))):
+        for erasure in sorted(fetched.erasures, key=_turn):
             if (done := self._scrubbed(name)) is None:
                 return
             try:
                 if erasure.id not in done.ids:
                     self._apply_one(name, done, Order(self._context, erasure))
-            except (CannotErase, StoreBusy) as error:
+            except FAULTS as error:  # It holds up no other.
                 stuck = error
         if stuck:
             raise stuck
@@ -118,9 +127,7 @@ class ForeignErasures:
     ) -> None:
         def before(family: Family) -> None:
             if order.erasure.scope == "path" and not is_chosen:
-                # A store's first plan is that of its own folder.
-                for plan in {e.store: e for e in reversed(family.plans) if e.erased}.values():
-                    self._keep_late_writes(plan, order)
+                self._keep_late_writes(family, order)
 
         # It can take minutes, so tasks go on.
         selections = Selection.behind(order.erasure, self._eraser.contents(name, spares))
@@ -134,9 +141,20 @@ class ForeignErasures:
             if store := locked.find():
                 self._erasures.note(store, [erasure.id])
 
-    def _keep_late_writes(self, plan: Plan, order: Order) -> None:
-        with self._stores.lock(plan.store) as locked, suppress(SetAside):
-            if store := locked.find():
-                for each in late_writes.keep(store, plan, order):
-                    fields = {"conflict": each.id, "reason": each.reason}
-                    self._context.emit(Event.CONFLICT_KEPT, store.name, **fields)
+    def _keep_late_writes(self, family: Family, order: Order) -> None:
+        # A store's first plan is that of its own folder.
+        plans = {plan.store: plan for plan in reversed(family.plans) if plan.erased}
+        with naming_no_file(), ExitStack() as stack, suppress(SetAside):
+            stores = (stack.enter_context(self._stores.lock(e)).with_database() for e in plans)
+            found = [(store, plans[store.name]) for store in stores if store]
+            old_lines = self._old_lines.get(StoreName.parse(order.erasure.store))
+            for each in late_writes.keep(found, order, old_lines):
+                fields = {"conflict": each.id, "reason": each.reason}
+                self._context.emit(Event.CONFLICT_KEPT, each.store, **fields)
+
+
+def _turn(erasure: Erasure) -> tuple[int, float]:
+    """A path is often erased because a text in it could not be, so paths go first. The store goes
+    last, since a text reaches newer conversations only through it. Of two paths the newer leads,
+    since each takes the history by which the next would tell later writes."""
+    return ("path", "text", "store").index(erasure.scope), -(erasure.time or 0)

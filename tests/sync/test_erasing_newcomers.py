@@ -213,8 +213,10 @@ def test_a_conversation_that_is_newer_than_an_erasure_outlasts_its_profile(
         b.seed(name, {"m.md": "zebra\n"})
     a.client.erase("coder", **what)
     b.seed(f"{CHAT}2", new := {"m.md": "tea\n"})
+    b.client.fork(CHAT, f"{CHAT}3")
     if not what:
-        b.client.fork(CHAT, f"{CHAT}3")
+        b.client.erase(CHAT)
+        b.seed(CHAT, new)
     meet(postgres, a, b)
     b.restart().client.sync()
     assert holding(b.state, "zebra") == [] and b.files(f"{CHAT}2") == new

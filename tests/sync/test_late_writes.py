@@ -1,6 +1,8 @@
 """A host writes at a path that another has erased, before it hears of that."""
 
 import os
+import sqlite3
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -176,3 +178,51 @@ def test_a_kill_loses_nothing_that_was_kept(fleet, postgres, hosts):
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/m.md": "green tea\n"} | later
+
+
+def test_a_fork_makes_nothing_new(fleet, postgres, hosts):
+    a, b = hosts
+    a.client.erase("coder", path="notes")
+    b.client.fork("coder", "coder/default/chat")
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+
+
+def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, hosts):
+    a, b = hosts
+    b.seed("coder", {"notes/log": (large := f"zebra {'stripe ' * 100}\n" * 7000)})
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/log": f"{large}green tea\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/log": "green tea\n"}
+
+
+def test_a_locked_database_holds_nothing_up(fleet, postgres, hosts):
+    a, b = hosts
+    a.client.erase("coder", path="notes")
+    with b.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/notes/x")) as db:
+        db.executescript("PRAGMA locking_mode = EXCLUSIVE; CREATE TABLE bicycles (x)")
+        meet(fleet, postgres, a, b)
+        assert_erased(fleet)
+    assert [each.path for each in b.client.conflicts("coder").conflicts] == ["notes/x"]
+
+
+def test_a_text_reaches_a_newer_conversation_although_the_store_goes_too(fleet, postgres, hosts):
+    a, b = hosts
+    a.client.erase("coder", text="zebra has")
+    a.client.erase("coder")
+    b.seed(chat := "coder/default/chat", {"m.md": f"{OLD}bicycle\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert b.files(chat) == {"m.md": "bicycle\n"}
+
+
+def test_what_one_erasure_took_is_old_for_the_next(fleet, postgres, hosts):
+    a, b = hosts
+    for path in "notes", "notes/m.md":
+        a.client.erase("coder", path=path)
+    b.seed("coder", {"notes/new.md": f"{OLD}green tea\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"}

@@ -1,13 +1,23 @@
 """The catalog's table `events`: the lasting record of what happened."""
 
 import json
+import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from memoryd.host.state.catalog import Catalog
 from memoryd.model.api.host import EventRecord, ListEvents
 from memoryd.model.events import Event
 from memoryd.model.units import show_time
+
+
+class Making(NamedTuple):
+    """The event by which a store came to be."""
+
+    id: int
+    date: float
+    source: str | None
+    """The store that it was forked from, or its own name if something was imported into it."""
 
 
 class EventLog:
@@ -45,28 +55,29 @@ class EventLog:
         labels = json.dumps([each.label for each in kinds])
         return [at for (at,) in self._catalog.read(sql, store, labels)]
 
-    def making_of(self, store: str) -> float | None:
-        """When the store that now has this name was made, unless it came here in another way."""
-        sql = """SELECT event, at FROM events WHERE event = ?2
-                 OR (event = ?3 AND ?1 IN (store, json_extract(details, '$.was')))
-                 OR (store = ?1 AND event IN (?4, ?5))
-                 OR (store = ?1 AND event = ?6 AND json_extract(details, '$.scope') = 'store')
+    def making_of(self, store: str, before: float = math.inf) -> Making | None:
+        """Of the store that had this name before some event, unless it came here in another way."""
+        sql = """SELECT id, event, at FROM events WHERE id < ?2 AND (event = ?3
+                 OR (event = ?4 AND ?1 IN (store, json_extract(details, '$.was')))
+                 OR (store = ?1 AND event IN (?5, ?6))
+                 OR (store = ?1 AND event = ?7 AND json_extract(details, '$.scope') = 'store'))
                  ORDER BY id DESC LIMIT 1"""
         kinds = (
             *(Event.BACKUP_RESTORED, Event.RENAMED),
             *(Event.STORE_CREATED, Event.TRASH_DESTROYED, Event.ERASED),
         )
-        for label, at in self._catalog.read(sql, store, *(each.label for each in kinds)):
+        for id, label, at in self._catalog.read(sql, store, before, *(e.label for e in kinds)):
             if label == Event.STORE_CREATED.label:
-                return float(at)
+                return Making(id, at, self._source_of(store, id, before))
         return None
 
-    def sources_of(self, store: str, since: float) -> list[str]:
-        """The store that it was forked from, and its own name for each import."""
-        sql = """SELECT store FROM events WHERE at >= ?2 AND ((event = ?3 AND store = ?1)
-                 OR (event = ?4 AND json_extract(details, '$.new') = ?1))"""
+    def _source_of(self, store: str, after: int, before: float) -> str | None:
+        sql = """SELECT store FROM events WHERE id > ?2 AND id < ?3 AND ((event = ?4 AND store = ?1)
+                 OR (event = ?5 AND json_extract(details, '$.new') = ?1)) ORDER BY id LIMIT 1"""
         labels = Event.IMPORTED.label, Event.FORKED.label
-        return [name for (name,) in self._catalog.read(sql, store, since, *labels)]
+        return next(
+            (name for (name,) in self._catalog.read(sql, store, after, before, *labels)), None
+        )
 
     def has_changed_hands(self, store: str, since: float) -> bool:
         """Whether a rename has since given this name to a store, or taken it from one."""

@@ -7,51 +7,80 @@ old keeps its other words, since nobody can tell whether those matter.
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import accumulate, chain, groupby
 
+from memoryd.model.changes import lines_of
 from memoryd.model.erasing import BLANK, spellings
 
 _RUN = 4
 """So many words in a row are seldom the same by chance."""
 _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 Words = tuple[str, ...]
 
 
 class OldWords:
-    """The lines of the erased text, and its runs of words."""
+    """The erased lines, and those of their runs of words that some new texts have too."""
 
-    def __init__(self, lines: Iterable[bytes], texts: Iterable[Sequence[bytes]]) -> None:
-        """The `texts` give lines in their order, for runs that go on past a line's end."""
-        self._lines = {_words(_decoded(line)) for line in lines}
-        streams = [tuple(w for line in text for w in _words(_decoded(line))) for text in texts]
-        self._runs = {hash(run) for each in (*self._lines, *streams) for run in _runs(each, _RUN)}
-        self._short = {hash(run) for each in streams for n in (2, 3) for run in _runs(each, n)}
+    def __init__(
+        self, lines: Set[bytes], in_order: Iterable[Sequence[bytes]], new: Iterable[bytes]
+    ) -> None:
+        """Lines that are also given `in_order` have runs that go on past a line's end."""
+        self._raw = lines
+        self._lines: set[Words] = set()
+        self._runs: set[int] = set()
+        self._wanted: set[int] = set()
+        for text in new:
+            words = [each for _, each in self._split(text) if each]
+            self._wanted.update(map(hash, _runs(tuple(chain(*words)), _RUN)))
+            self._wanted.update(hash(each) for each in words if len(each) < _RUN)
+        if self._wanted:
+            ordered = list(in_order)
+            for old in *ordered, *([line] for line in lines - set(chain(*ordered))):
+                self._take(old)
+
+    def _take(self, lines: Sequence[bytes]) -> None:
+        tail: Words = ()
+        for words in map(_words, lines):
+            if hash(words[:_RUN]) in self._wanted:
+                self._lines.add(words)
+            stream = tail + words
+            for size in range(2, _RUN + 1):
+                self._runs |= self._wanted.intersection(map(hash, _runs(stream, size)))
+            tail = stream[1 - _RUN :]
+
+    def _split(self, text: bytes) -> Iterator[tuple[bytes, Words | None]]:
+        """Each line with its words, or with None if it is an old one that says something."""
+        for line, bare in zip(text.splitlines(keepends=True), lines_of(text), strict=False):
+            is_old = bare in self._raw and _WORD.search(_decoded(bare))
+            yield line, None if is_old else _words(bare)
 
     def remainder(self, text: bytes, former: Iterable[bytes]) -> bytes:
-        """`former` are the lines that its own file had, of which it may hold edits."""
-        raw = text.splitlines(keepends=True)
-        lines = [_decoded(line) for line in raw]
-        words = list(map(_words, lines))
-        replaced = {_words(_decoded(line)) for line in former} - {(), *words}
-        stream = tuple(word for each in words for word in each)
-        in_runs, in_edits = self._in_runs(stream), _in_any(stream, replaced)
+        """Of one of the new texts. `former` are the lines that its own file had."""
+        lines = list(self._split(text))
+        stream = tuple(chain(*(words for _, words in lines if words)))
+        # A short line counts as part of a longer one only if that may be an edit of it.
+        replaced = set(map(_words, set(former) - set(lines_of(text)))) - {()}
+        quoted = _in_any(stream, replaced | {e for e in self._lines if len(e) >= _RUN})
+        in_runs = self._in_runs(stream)
         kept: list[bytes] = []
         has_lost = False
-        for number, end in enumerate(accumulate(map(len, words))):
-            places = range(end - len(words[number]), end)
-            old = [at in in_runs or at in in_edits for at in places]
-            if not places:  # It may part two entries.
+        ends = accumulate(len(words or ()) for _, words in lines)
+        for (line, words), end in zip(lines, ends, strict=True):
+            places = range(end - len(words or ()), end)
+            old = [at in in_runs or at in quoted for at in places]
+            if words == ():  # It may part two entries.
                 if kept or not has_lost:
-                    kept.append(raw[number])
-            elif all(old) or words[number] in self._lines or hash(words[number]) in self._short:
+                    kept.append(line)
+            elif all(old) or words in self._lines or hash(words) in self._runs:
                 has_lost = True
-            elif 2 * sum(old) >= len(old) or not in_edits.isdisjoint(places):
-                kept.append(_blanked(lines[number], old).encode(errors="replace"))
+            elif 2 * sum(old) >= len(old) or not quoted.isdisjoint(places):
+                kept.append(_blanked(_decoded(line), old).encode(errors="replace"))
             else:
-                kept.append(raw[number])
-        return b"".join(kept) if any(_WORD.search(_decoded(line)) for line in kept) else b""
+                kept.append(line)
+        return b"".join(kept) if any(map(_words, kept)) else b""
 
     def _in_runs(self, stream: Words) -> set[int]:
         starts = (at for at, run in enumerate(_runs(stream, _RUN)) if hash(run) in self._runs)
@@ -60,32 +89,36 @@ class OldWords:
 
 def _in_any(stream: Words, lines: set[Words]) -> set[int]:
     """The places at which the stream has one of these lines whole."""
-    by_start, found = defaultdict(list), set[int]()
+    sizes, found = defaultdict(set), set[int]()
     for line in lines:
-        by_start[line[:_RUN]].append(line)
-    for size in set(map(len, by_start)):
-        for at, run in enumerate(_runs(stream, size)):
-            for line in by_start.get(run, ()):
-                if stream[at : at + len(line)] == line:
-                    found.update(range(at, at + len(line)))
+        sizes[line[:_RUN]].add(len(line))
+    for length in set(map(len, sizes)):
+        for at, run in enumerate(_runs(stream, length)):
+            for size in sizes.get(run, ()):
+                if stream[at : at + size] in lines:
+                    found.update(range(at, min(at + size, len(stream))))
     return found
 
 
 def _runs(words: Words, size: int) -> Iterator[Words]:
-    return (words[at : at + size] for at in range(len(words) - size + 1))
+    return zip(*(words[start:] for start in range(size)), strict=False)
 
 
 def _decoded(line: bytes) -> str:
-    return unicodedata.normalize("NFC", spellings.decode(line))
+    text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), spellings.decode(line))
+    return unicodedata.normalize("NFC", text)
 
 
-def _words(line: str) -> Words:
-    return tuple(word.casefold() for word in _WORD.findall(line))
+def _words(line: bytes) -> Words:
+    return tuple(map(str.casefold, _WORD.findall(_decoded(line))))
 
 
 def _blanked(line: str, old: Sequence[bool]) -> str:
-    pairs = zip(_WORD.finditer(line), old, strict=True)
+    pairs = zip(_WORD.finditer(line), old, strict=False)
     runs = [[word for word, _ in run] for is_old, run in groupby(pairs, lambda p: p[1]) if is_old]
-    for run in reversed(runs):
-        line = f"{line[: run[0].start()]}{BLANK}{line[run[-1].end() :]}"
-    return line
+    parts: list[str] = []
+    end = 0
+    for run in runs:
+        parts += line[end : run[0].start()], BLANK
+        end = run[-1].end()
+    return "".join(parts) + line[end:]

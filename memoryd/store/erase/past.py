@@ -1,23 +1,22 @@
 """What a path held by the time that another host erased it, as far as this host's history tells."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Protocol
 
-from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.changes import lines_of
-from memoryd.model.erasing.remainder import OldWords
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Plan
-from memoryd.store.files.read import Seen
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Scan, Store
+
+_MOST_TEXT = 64_000_000
 
 
 class Timing(Protocol):
@@ -31,17 +30,17 @@ class Timing(Protocol):
 
 
 class ErasedPast:
-    """Tells the old content from the new. All that came from another host counts as old."""
+    """One store's old content there. All that came from another host counts as old."""
 
     def __init__(self, store: Store, db: Database, plan: Plan, timing: Timing) -> None:
         self._db, self._plan, self._timing = db, plan, timing
-        self._families: set[str] = set()
+        self.families: set[str] = set()
         """Those that had any old content."""
-        self._opaque: set[str] = set()
+        self.opaque: set[str] = set()
         """Those whose old content wasn't all text that we still have."""
-        self._digests: set[str | None] = set()
-        self._lines: set[bytes] = set()
-        self._latest: dict[str, list[bytes]] = defaultdict(list)
+        self.digests: set[str | None] = set()
+        self.lines: set[bytes] = set()
+        self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
         self._snapshots = snapshots.every(db)
         self._last = max((e.seq for e in self._snapshots if self._is_early(e.at)), default=0)
@@ -49,21 +48,6 @@ class ErasedPast:
         self._add_changes()
         self._add_conflicts(store)
         self._add_bases(self._add_blame())
-        self._words = OldWords(self._lines, self._latest.values())
-
-    def leave_what_is_new(self, staged: fs.Folder, group: str, paths: Sequence[str]) -> bool:
-        """Cut the old lines from a group's durable files. Returns whether anything is left."""
-        family = groups.family_of(group)
-        seen = [Seen.of(staged, path) for path in paths]
-        if paths != [group] or (text := seen[0].text) is None:
-            is_copy = not groups.in_git(group) and any(e.digest in self._digests for e in seen)
-            return not (is_copy or family in self._families)
-        if family in self._opaque:
-            return False
-        if (new := self._words.remainder(text, self._latest.get(group, ()))) != text:
-            staged.unlink(group)
-            staged.write(group, [new])
-        return bool(new)
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
@@ -72,24 +56,27 @@ class ErasedPast:
         return self._plan.takes(path) or path in self._plan.same.former
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
-        self._families.add(groups.family_of(path))
-        self._digests.add(digest)
-        self._lines.update(lines_of(text or b""))
+        self.families.add(groups.family_of(path))
+        self.digests.add(digest)
+        self.lines.update(lines_of(text or b""))
         if text is None:
-            self._opaque.add(groups.family_of(path))
+            self.opaque.add(groups.family_of(path))
 
     def _add_blobs(self, found: Iterable[tuple[str, int]]) -> None:
         for path, blob in set(found):
-            self._add(path, blobs.digest(self._db, blob), blobs.text(self._db, blob))
+            self._add(path, blobs.digest(self._db, blob), self._text(blob))
 
     def _lines_of(self, file: File | None) -> list[bytes]:
-        return lines_of(files.text_of(self._db, file) or b"")
+        return lines_of((self._text(file.blob) if file else None) or b"")
+
+    def _text(self, blob: int | None) -> bytes | None:
+        return None if blob is None else text_in(blobs.raw_chunks(self._db, blob))
 
     def _add_snapshots(self) -> None:
         rows = [e for e in versions.every(self._db) if e.since <= self._last and self._goes(e.path)]
         self._add_blobs((row.path, row.blob) for row in rows)
         for row in (each for each in rows if each.until is None or each.until > self._last):
-            self._latest[row.path] += self._lines_of(File(row.blob, 0))
+            self.latest[row.path] += self._lines_of(File(row.blob, 0))
         for gap in {gap for e in self._snapshots if e.seq <= self._last for gap in e.not_covered}:
             self._add(gap, None, None)
 
@@ -109,9 +96,9 @@ class ErasedPast:
         self._add_blobs((path, file.blob) for path, file in old if file)
 
     def _add_pulled(self, path: str, before: File | None, after: File) -> None:
-        if (text := files.text_of(self._db, after)) is not None:
+        if (text := self._text(after.blob)) is not None:
             had = set(self._lines_of(before))
-            self._latest[path] += (brought := [line for line in lines_of(text) if line not in had])
+            self.latest[path] += (brought := [line for line in lines_of(text) if line not in had])
             text = b"\n".join(brought)
         self._add(path, blobs.digest(self._db, after.blob), text)
 
@@ -122,7 +109,7 @@ class ErasedPast:
                 if (time := conflicts.time_of(store, holder)) and self._is_early(time):
                     with top.child(content) as kept:
                         for path in (e.path for e in Scan.of(kept).files if self._goes(e.path)):
-                            self._add(path, (seen := Seen.of(kept, path)).digest, seen.text)
+                            self._add(path, kept.digest(path), text_in(kept.chunks(path)))
 
     def _add_blame(self) -> set[bytes]:
         """Returns the lines that this host surely wrote after the erasure."""
@@ -138,8 +125,8 @@ class ErasedPast:
             for line, number in zip(self._lines_of(file), numbers, strict=False):
                 if number in surely:
                     late.add(line)
-                elif number not in maybe and groups.family_of(path) in self._families:
-                    self._lines.add(line)
+                elif number not in maybe and groups.family_of(path) in self.families:
+                    self.lines.add(line)
         return late
 
     def _add_bases(self, late: set[bytes]) -> None:
@@ -151,8 +138,19 @@ class ErasedPast:
             if self._goes(row.path) and self._timing.is_late(times.get(row.since, 0))
         }
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
-            if (text := bases.raw_text(path)) is not None:
-                self._latest[path] += (old := [e for e in lines_of(text) if e not in late])
-                self._lines.update(old)
+            text = bases.raw_text(path) or self._text(blobs.find(self._db, base.digest))
+            if text is not None:
+                self.latest[path] += (old := [e for e in lines_of(text) if e not in late])
+                self.lines.update(old)
             elif base.digest not in surely_new:
                 self._add(path, base.digest, None)
+
+
+def text_in(chunks: Iterable[bytes]) -> bytes | None:
+    """None if it is binary, or too large to take apart."""
+    text = bytearray()
+    for chunk in chunks:
+        text += chunk
+        if b"\0" in chunk or len(text) > _MOST_TEXT:
+            return None
+    return bytes(text)

@@ -19,14 +19,23 @@ OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the 
         (OLD, OLD.replace("4471", "9000"), "(erased) 9000 (erased)\n"),
         (OLD, "# Drinks\r\n\r\ncaf\xe9\r\n", "# Drinks\r\n\r\ncaf\xe9\r\n"),
         ('{"pin": "4471", "pet": "zebra"}', '{\n "pet": "zebra",\n "pin": "4471"\n}\n', ""),
+        ('{"who": "Zoë Müller"}', '{"who": "Zo\\u00eb M\\u00fcller"}', ""),
+        (
+            "the zebra has stripes\n",
+            "the zebra has stripes\nAnn told Bob once more that the zebra has stripes\n",
+            "Ann told Bob once more that (erased)\n",
+        ),
         ("门的密码是四四七一\n", "门的密码是四四七一已确认\n", "(erased)已确认\n"),
     ],
 )
 def test_no_old_line_stays_and_no_new_word_goes(old, text, left):
     lines = old.encode().splitlines()
-    assert OldWords(lines, [lines]).remainder(text.encode(), lines) == left.encode()
+    assert (
+        OldWords(set(lines), [lines], [text.encode()]).remainder(text.encode(), lines)
+        == left.encode()
+    )
 
 
 def test_a_line_of_another_file_is_not_taken_for_replaced():
     lines, new = OLD.encode().splitlines(), b"User likes zebras no longer\n"
-    assert OldWords(lines, [lines]).remainder(new, []) == new
+    assert OldWords(set(lines), [lines], [new]).remainder(new, []) == new
