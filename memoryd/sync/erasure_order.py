@@ -40,6 +40,8 @@ class Order:
 
     _context: Context
     erasure: Erasure
+    needs_history: bool = True
+    """Until the writes that came after it have been told from the rest, and kept."""
     _made: dict[StoreName, Period] = field(default_factory=dict)
 
     def is_older(self, name: StoreName) -> bool:

@@ -1,7 +1,7 @@
 """Applying other hosts' erasures here, to what is older than each."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,7 +9,6 @@ from memoryd.host.admin.erase import Eraser, naming_no_file
 from memoryd.host.admin.erase_plans import Family, Spares, spares_none
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
-from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model.erasing.digest import Erasure
@@ -59,15 +58,18 @@ class ForeignErasures:
             self._old_lines.pop(name, None)
 
     def _apply_all(self, name: StoreName, fetched: Fetched) -> None:
-        stuck = None
+        stuck, do_paths_wait = None, False
         for erasure in sorted(fetched.erasures, key=_turn):
             if (done := self._scrubbed(name)) is None:
                 return
+            is_path = erasure.scope == "path"
+            if erasure.id in done.ids or (is_path and do_paths_wait):
+                continue
             try:
-                if erasure.id not in done.ids:
-                    self._apply_one(name, done, Order(self._context, erasure))
-            except FAULTS as error:  # It holds up no other.
+                self._apply_one(name, done, order := Order(self._context, erasure))
+            except FAULTS as error:
                 stuck = error
+                do_paths_wait |= is_path and order.needs_history
         if stuck:
             raise stuck
         with self._stores.lock(name) as locked:
@@ -128,6 +130,7 @@ class ForeignErasures:
         def before(family: Family) -> None:
             if order.erasure.scope == "path" and not is_chosen:
                 self._keep_late_writes(family, order)
+            order.needs_history = False
 
         # It can take minutes, so tasks go on.
         selections = Selection.behind(order.erasure, self._eraser.contents(name, spares))
@@ -144,7 +147,7 @@ class ForeignErasures:
     def _keep_late_writes(self, family: Family, order: Order) -> None:
         # A store's first plan is that of its own folder.
         plans = {plan.store: plan for plan in reversed(family.plans) if plan.erased}
-        with naming_no_file(), ExitStack() as stack, suppress(SetAside):
+        with naming_no_file(), ExitStack() as stack:
             stores = (stack.enter_context(self._stores.lock(e)).with_database() for e in plans)
             found = [(store, plans[store.name]) for store in stores if store]
             old_lines = self._old_lines.get(StoreName.parse(order.erasure.store))

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.files import holding, tree
+from tests.support.waiting import eventually
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 OLD = "the zebra has ten stripes\n"
@@ -102,11 +103,18 @@ def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, hosts)
     assert kept(b) == {}
 
 
-def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts):
+@pytest.mark.parametrize("fails_once", [False, True])
+def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts, fails_once):
     a, b = hosts
     for lines in "zebra foal\n", "zebra foal\ngreen tea\n":
         a.client.erase("coder", path="notes")
         b.seed("coder", {"notes/new.md": lines})
+    if fails_once:
+        b.stop()
+        postgres.start()
+        a.restart().client.sync()
+        b.start(probe=[("refuse", ["copy files in use", "ENOSPC", 1])])
+        eventually(lambda: b.log("sync.failed"))
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/new.md": "green tea\n"}
@@ -193,7 +201,7 @@ def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, hosts):
     b.seed("coder", {"notes/log": (large := f"zebra {'stripe ' * 100}\n" * 7000)})
     a.client.erase("coder", path="notes")
     b.seed("coder", {"notes/log": f"{large}green tea\n"})
-    meet(fleet, postgres, a, b)
+    meet(fleet, postgres, b, a)
     assert_erased(fleet)
     assert kept(b) == {"notes/log": "green tea\n"}
 

@@ -5,19 +5,21 @@ old keeps its other words, since nobody can tell whether those matter.
 """
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import accumulate, chain, groupby
 
 from memoryd.model.changes import lines_of
-from memoryd.model.erasing import BLANK, spellings
+from memoryd.model.erasing import BLANK, composed
 
 _RUN = 4
 """So many words in a row are seldom the same by chance."""
+_MOST_BRACKETS = 3
 _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
+_MARKS = "\u0300-\u036f\u3099\u309a"
+_WORD = re.compile(rf"[{_UNSPACED}][{_MARKS}]*|(?:[^\W_{_UNSPACED}][{_MARKS}]*)+")
+_ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
+_CHARACTER = re.compile(f"{_ESCAPE.pattern}|.", re.DOTALL)
 Words = tuple[str, ...]
 
 
@@ -77,10 +79,12 @@ class OldWords:
             elif all(old) or words in self._lines or hash(words) in self._runs:
                 has_lost = True
             elif 2 * sum(old) >= len(old) or not quoted.isdisjoint(places):
-                kept.append(_blanked(_decoded(line), old).encode(errors="replace"))
+                kept.append(_blanked(line, old))
             else:
                 kept.append(line)
-        return b"".join(kept) if any(map(_words, kept)) else b""
+        left = b"".join(kept)
+        new = (line for line in lines_of(left) if line not in self._raw)
+        return left if any(_words(e) or len(e.strip()) > _MOST_BRACKETS for e in new) else b""
 
     def _in_runs(self, stream: Words) -> set[int]:
         starts = (at for at, run in enumerate(_runs(stream, _RUN)) if hash(run) in self._runs)
@@ -105,20 +109,22 @@ def _runs(words: Words, size: int) -> Iterator[Words]:
 
 
 def _decoded(line: bytes) -> str:
-    text = _ESCAPE.sub(lambda match: chr(int(match[1], 16)), spellings.decode(line))
-    return unicodedata.normalize("NFC", text)
+    text = line.decode(errors="surrogateescape")
+    return _ESCAPE.sub(lambda match: chr(int(match[0][2:], 16)), text)
 
 
 def _words(line: bytes) -> Words:
-    return tuple(map(str.casefold, _WORD.findall(_decoded(line))))
+    return tuple(composed(word).casefold() for word in _WORD.findall(_decoded(line)))
 
 
-def _blanked(line: str, old: Sequence[bool]) -> str:
-    pairs = zip(_WORD.finditer(line), old, strict=False)
+def _blanked(line: bytes, old: Sequence[bool]) -> bytes:
+    """The rest keeps its bytes."""
+    characters = _CHARACTER.findall(line.decode(errors="surrogateescape"))
+    pairs = zip(_WORD.finditer(_decoded(line)), old, strict=False)
     runs = [[word for word, _ in run] for is_old, run in groupby(pairs, lambda p: p[1]) if is_old]
     parts: list[str] = []
     end = 0
     for run in runs:
-        parts += line[end : run[0].start()], BLANK
+        parts += *characters[end : run[0].start()], BLANK
         end = run[-1].end()
-    return "".join(parts) + line[end:]
+    return "".join(parts + characters[end:]).encode(errors="surrogateescape")

@@ -11,7 +11,7 @@ from memoryd.model.erasing.text import said_in
 from memoryd.model.formats import Cut
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, records, table, unsent
-from memoryd.store.changes.files import File
+from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
@@ -145,18 +145,17 @@ class Changes(Location):
 
     def _cut_steps(self, db: Database, named: set[str]) -> None:
         steps = files.steps(db)
-        header = files.header_of(db, steps)
-        # A revert would otherwise bring back a database without its log.
-        broken = {
-            (step.change, groups.group_of(step.path, header))
+        gone = {
+            step
             for step in steps
             if step.path in named
             or self._goes(step.path, *(e.blob for e in (step.before, step.after) if e))
         }
+        gone |= _resting_on(db, steps, gone)
         for step in steps:
-            path, sides = step.path, (step.before, step.after)
-            before, after = (self._file(path, each) for each in sides)
-            if before == after or (step.change, groups.group_of(path, header)) in broken:
+            sides = step.before, step.after
+            before, after = (self._file(step.path, each) for each in sides)
+            if step in gone or before == after:
                 files.remove(db, step)
             elif (before, after) != sides:
                 files.rewrite(db, replace(step, before=before, after=after))
@@ -222,3 +221,22 @@ def _sides(step: RecordStep) -> list[Record]:
 
 def _is_hidden(step: RecordStep) -> bool:
     return any(each.sensitive for each in _sides(step))
+
+
+def _resting_on(db: Database, steps: list[Step], gone: set[Step]) -> set[Step]:
+    """The other steps in those databases and repositories, of the same changes and of earlier ones.
+
+    Reverting one would bring back a database without its log, or miss what was built on it.
+    """
+    header = files.header_of(db, steps)
+    broken = {
+        (step.change, group)
+        for step in gone
+        if (group := groups.group_of(step.path, header)) != step.path
+        or groups.is_database(header(group))
+    }
+    if not broken:
+        return set()
+    group_of = {step: groups.group_of(step.path, header) for step in steps}
+    last = {group_of[e]: e.id for e in steps if (e.change, group_of[e]) in broken}
+    return {step for step in steps if step.id <= last.get(group_of[step], 0)}

@@ -138,11 +138,14 @@ class ErasedPast:
             if self._goes(row.path) and self._timing.is_late(times.get(row.since, 0))
         }
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
-            text = bases.raw_text(path) or self._text(blobs.find(self._db, base.digest))
+            text = bases.raw_text(path)
+            if text is None and base.digest in surely_new:  # Its lines have no authors to tell by.
+                continue
+            text = text or self._text(blobs.find(self._db, base.digest))
             if text is not None:
                 self.latest[path] += (old := [e for e in lines_of(text) if e not in late])
                 self.lines.update(old)
-            elif base.digest not in surely_new:
+            else:
                 self._add(path, base.digest, None)
 
 

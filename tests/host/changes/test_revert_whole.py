@@ -7,7 +7,7 @@ from contextlib import closing
 from tests.host.mounts.test_copies import copy
 from tests.support import needs
 from tests.support.databases import leave_in_log, rows_of
-from tests.support.git import commit, log, store_with_a_commit
+from tests.support.git import commit, git, log, store_with_a_commit
 
 
 def write(path, script):
@@ -75,4 +75,17 @@ def test_what_history_missed_is_not_given_to_the_next_task(daemon):
         large.unlink()
         (files / "w.md").write_text("w")
     assert daemon.client.revert("coder", task="w").paths == ["w.md"]
+    assert log(files) == ["second", "first"]
+
+
+@needs.program("git")
+def test_an_erasure_hides_no_later_branch_from_a_revert(daemon):
+    files = store_with_a_commit(daemon)
+    with daemon.client.mount("coder", task="t"):
+        commit(files, "second")
+    with daemon.client.mount("coder", task="u"):
+        git(files, "branch", "kept")
+        (files / ".git/credentials").write_text("made up")
+    daemon.client.erase("coder", path=".git/credentials")
+    assert daemon.client.revert("coder", task="t").paths == ["second.md"]
     assert log(files) == ["second", "first"]

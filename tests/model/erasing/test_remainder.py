@@ -25,6 +25,12 @@ OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the 
             "the zebra has stripes\nAnn told Bob once more that the zebra has stripes\n",
             "Ann told Bob once more that (erased)\n",
         ),
+        (
+            '{"a": "zebra"}',
+            r'{"a": "zebra", "b": "\ud83d\ude00"}',
+            r'{"(erased)", "b": "\ud83d\ude00"}',
+        ),
+        (OLD, "+++ 😀\n", "+++ 😀\n"),
         ("门的密码是四四七一\n", "门的密码是四四七一已确认\n", "(erased)已确认\n"),
     ],
 )
