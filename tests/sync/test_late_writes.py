@@ -114,7 +114,7 @@ def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts, fail
         postgres.start()
         a.restart().client.sync()
         b.start(probe=[("refuse", ["copy files in use", "ENOSPC", 1])])
-        eventually(lambda: b.log("sync.failed"))
+        eventually(lambda: b.log("hub.sync_failed"))
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/new.md": "green tea\n"}

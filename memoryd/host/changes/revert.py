@@ -128,6 +128,6 @@ def _reply(
     warnings = list(reversal.warnings)
     if kept:
         warnings.append(f"{counted(kept, 'record')} had been changed since, and stayed.")
-    paths = sorted(plan.written + plan.removed)
+    paths = sorted(plan.paths)
     ids = [row.id for row in rows]
     return api.Reverted(str(store.name), None, ids, paths, records, "", warnings, dry_run=False)

@@ -30,6 +30,10 @@ class Restoration:
     removed: list[str]
     left: list[str]
 
+    @property
+    def paths(self) -> list[str]:
+        return self.written + self.removed
+
 
 def restore(
     editor: edit.Editor, files: fs.Folder, history: History, snapshot: SnapshotRow, top: str | None
@@ -48,7 +52,7 @@ def carry_out(
 ) -> Restoration:
     """Make the plan's paths as they are in `then`. Returns what it did."""
     now = history.tree(history.head())
-    databases = {read.database_at(files, path) for path in plan.written + plan.removed}
+    databases = {read.database_at(files, path) for path in plan.paths}
     indexes = [groups.index_of(database) for database in filter(None, databases)]
     for database in filter(None, databases):
         if files.has_writer(database):
@@ -72,8 +76,7 @@ def carry_out(
             for part in gits.values():
                 for blocker in repositories.obstacles(files, part.written, part.removed):
                     _clear(files, blocker)
-                paths = [path for path in part.written + part.removed if path in now]
-                ours = {path: _as_seen(history, now[path]) for path in paths}
+                ours = {p: _as_seen(history, now[p]) for p in part.paths if p in now}
                 placed = {path: names[path] for path in part.written}
                 repositories.replace(editor, files, staged, placed, part.removed, ours)
         for git, part in gits.items():
