@@ -59,6 +59,10 @@ class Order:
     def may_be_late(self, date: float) -> bool:
         return self._context.dates.when(date).latest > self._start
 
+    def held_early(self) -> set[str]:
+        written = self._context.events.approvals()
+        return {change for change, date in written.items() if not self.may_be_late(date)}
+
     def _end(self) -> float:
         return self.erasure.time or self.erasure.seen or math.inf
 

@@ -132,12 +132,14 @@ def test_a_pause_of_the_machine_makes_no_shared_file_look_new(fleet, postgres, h
     assert kept(b) == {}
 
 
-def test_an_old_conflict_is_no_newer_for_being_resolved(fleet, postgres, hosts):
+def test_what_is_old_is_no_newer_for_being_resolved_or_approved(fleet, postgres, hosts):
     a, b = hosts
     with b.client.mount("coder", b.home(), mode="copy") as lease:
         b.seed("coder", {"notes/m.json": '{"pet": "cat"}'})
         tree(Path(lease.path), {"notes/m.json": '{"pet": "zebra foal"}'})
+    b.seed("coder", {"notes/held.md": "a zebra waits\n"}, mode="review")
     a.client.erase("coder", path="notes")
+    b.client.approve("coder", b.client.changes("coder", state="held").changes[0].id)
     b.client.resolve_conflict("coder", b.client.conflicts("coder").conflicts[0].id, keep="conflict")
     meet(fleet, postgres, a, b)
     assert_erased(fleet)

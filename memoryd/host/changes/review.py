@@ -66,7 +66,8 @@ class Review:
                 result, warnings = merging.result, merging.warnings
             self._holds.count(store)
             info = describe.info(db, str(store.name), table.find(db, row.id))
-        report(self._context, Event.CHANGE_APPROVED, store.name, result, **_fields(row))
+        fields = _fields(row) | {"written": row.at}  # Its own time is now that of the approval.
+        report(self._context, Event.CHANGE_APPROVED, store.name, result, **fields)
         return api.Decided(info, result, warnings)
 
     def reject(self, request: api.Reject) -> api.Decided:

@@ -79,6 +79,13 @@ class EventLog:
             (name for (name,) in self._catalog.read(sql, store, after, before, *labels)), None
         )
 
+    def approvals(self) -> dict[str, float]:
+        """The changes that were approved, each with when it was last written."""
+        sql = """SELECT json_extract(details, '$.change'), json_extract(details, '$.written')
+                 FROM events WHERE event = ? AND json_extract(details, '$.written') NOT NULL
+                 ORDER BY id DESC"""
+        return dict(map(tuple, self._catalog.read(sql, Event.CHANGE_APPROVED.label)))
+
     def has_changed_hands(self, store: str, since: float) -> bool:
         """Whether a rename has since given this name to a store, or taken it from one."""
         sql = """SELECT 1 FROM events WHERE event = ? AND at >= ?

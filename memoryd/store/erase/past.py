@@ -28,6 +28,9 @@ class Timing(Protocol):
     def is_late(self, date: float) -> bool:
         """Whether it surely does."""
 
+    def held_early(self) -> set[str]:
+        """The ids of the changes that were written before it, whenever they were approved."""
+
 
 class ErasedPast:
     """One store's old content there. All that came from another host counts as old."""
@@ -84,6 +87,8 @@ class ErasedPast:
         rows = {row.seq: row for row in table.select(self._db)}
         early = {seq for seq, row in rows.items() if self._is_early(row.at)}
         old = [e for seq in early for e in files.held(self._db, seq).items() if self._goes(e[0])]
+        held = self._timing.held_early() if rows.keys() - early else set()
+        brought = {seq for seq, row in rows.items() if row.cause == "sync" or row.id in held}
         seen = set()
         for step in (each for each in files.steps(self._db) if self._goes(each.path)):
             if step.path not in seen or step.change in early:
@@ -91,11 +96,11 @@ class ErasedPast:
             seen.add(step.path)
             if step.change in early:
                 old.append((step.path, step.after))
-            elif step.after and rows[step.change].cause == "sync":
-                self._add_pulled(step.path, step.before, step.after)
+            elif step.after and step.change in brought:
+                self._add_brought(step.path, step.before, step.after)
         self._add_blobs((path, file.blob) for path, file in old if file)
 
-    def _add_pulled(self, path: str, before: File | None, after: File) -> None:
+    def _add_brought(self, path: str, before: File | None, after: File) -> None:
         if (text := self._text(after.blob)) is not None:
             had = set(self._lines_of(before))
             self.latest[path] += (brought := [line for line in lines_of(text) if line not in had])
