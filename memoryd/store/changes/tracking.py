@@ -76,8 +76,8 @@ class Tracker:
         own = {path: list(each) for path, each in groupby(noted, attrgetter("path"))}
         now = {path: File(version.blob, version.mode) for path, version in tree.items()}
         paths = {p for p in now.keys() | tracked.keys() if now.get(p) != tracked.get(p)}
-        # Removals first, so that the lines of a renamed file are known.
         paths |= {path for path in own if not _is_within(path, gaps)}
+        # Removals first, so that the lines of a renamed file are known.
         for path in sorted(paths, key=lambda path: (path in now, path)):
             old, new, writes = tracked.get(path), now.get(path), own.get(path, [])
             if writes:

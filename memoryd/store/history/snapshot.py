@@ -62,7 +62,7 @@ class _Reader:
 
     def _leave_out(self, path: str, cause: str) -> None:
         """Part of a repository is of no use, and restoring it would break the rest."""
-        self.not_covered[groups.group_of(path) if groups.in_git(path) else path] = cause
+        self.not_covered[groups.group_of(path)] = cause
 
     def _too_large(self) -> str:
         return f"Larger than history.max_file_size ({show_size(self._limit)})"

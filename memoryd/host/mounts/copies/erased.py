@@ -17,7 +17,7 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.host.mounts.copies.table import Copy
-from memoryd.model.erasing import traces
+from memoryd.model.erasing import BLANK, traces
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
@@ -60,7 +60,7 @@ class ErasureFilter:
         start = path
         while start and self.is_in_name(copy, start):
             start = posixpath.dirname(start)
-        return path if start == path else posixpath.join(start, "(erased)")
+        return path if start == path else posixpath.join(start, BLANK)
 
     def selections(self, copy: Copy, erasure: Erasure, content: Content) -> list[Selection]:
         if known := self._known.get(copy.id, {}).get(erasure.id):
