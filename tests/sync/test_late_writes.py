@@ -236,3 +236,13 @@ def test_what_one_erasure_took_is_old_for_the_next(fleet, postgres, hosts):
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+def test_a_line_is_kept_in_a_file_that_was_once_binary(fleet, postgres, hosts):
+    a, b = hosts
+    b.seed("coder", {"notes/m.bin": UNSENT})
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/m.bin": f"{UNSENT}green tea\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.bin": "green tea\n"}

@@ -40,7 +40,7 @@ class ErasedPast:
         self.families: set[str] = set()
         """Those that had any old content."""
         self.opaque: set[str] = set()
-        """Those whose old content wasn't all text that we still have."""
+        """Those whose last old content isn't a text that we still have."""
         self.digests: set[str | None] = set()
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
@@ -62,6 +62,10 @@ class ErasedPast:
         self.families.add(groups.family_of(path))
         self.digests.add(digest)
         self.lines.update(lines_of(text or b""))
+
+    def _add_last(self, path: str, digest: str | None, text: bytes | None) -> None:
+        """Of content that a later write may have begun from."""
+        self._add(path, digest, text)
         if text is None:
             self.opaque.add(groups.family_of(path))
 
@@ -79,9 +83,10 @@ class ErasedPast:
         rows = [e for e in versions.every(self._db) if e.since <= self._last and self._goes(e.path)]
         self._add_blobs((row.path, row.blob) for row in rows)
         for row in (each for each in rows if each.until is None or each.until > self._last):
-            self.latest[row.path] += self._lines_of(File(row.blob, 0))
-        for gap in {gap for e in self._snapshots if e.seq <= self._last for gap in e.not_covered}:
-            self._add(gap, None, None)
+            self._add_last(row.path, blobs.digest(self._db, row.blob), text := self._text(row.blob))
+            self.latest[row.path] += lines_of(text or b"")
+        for gap in (gap for e in self._snapshots if e.seq == self._last for gap in e.not_covered):
+            self._add_last(gap, None, None)
 
     def _add_changes(self) -> None:
         rows = {row.seq: row for row in table.select(self._db)}
@@ -105,7 +110,7 @@ class ErasedPast:
             had = set(self._lines_of(before))
             self.latest[path] += (brought := [line for line in lines_of(text) if line not in had])
             text = b"\n".join(brought)
-        self._add(path, blobs.digest(self._db, after.blob), text)
+        self._add_last(path, blobs.digest(self._db, after.blob), text)
 
     def _add_conflicts(self, store: Store) -> None:
         """Also those that were decided, whose side may have gone live since."""
@@ -150,8 +155,10 @@ class ErasedPast:
             if text is not None:
                 self.latest[path] += (old := [e for e in lines_of(text) if e not in late])
                 self.lines.update(old)
-            else:
+            elif path in self.latest:  # A snapshot has told what it last was.
                 self._add(path, base.digest, None)
+            else:
+                self._add_last(path, base.digest, None)
 
 
 def text_in(chunks: Iterable[bytes]) -> bytes | None:

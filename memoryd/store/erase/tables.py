@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
+from memoryd.model import groups
 from memoryd.model.erasing.content import Content
 from memoryd.store import blobs
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
@@ -17,6 +18,8 @@ from memoryd.store.history import snapshots, versions
 from memoryd.store.merge.bases import Bases, sources
 from memoryd.store.records import hub_queues
 from memoryd.store.store import Store
+
+_INCOMPLETE = "Part of it was erased"
 
 
 @dataclass
@@ -66,6 +69,9 @@ class History(Location):
         with self.store.database() as db, db.write():
             for step in plan.with_history:
                 step()
+            header = versions.header(db)
+            whole = {path: _whole_of(path, header) for path in {row.path for row in doomed}}
+            broken = []
             for row in doomed:
                 cut = None
                 if plan.selection.text and row.size <= MOST_CUT and row.path not in named:
@@ -74,11 +80,23 @@ class History(Location):
                     versions.set_blob(db, row, blobs.add(db, [cut.content]))
                 else:
                     versions.remove(db, row)
+                    if row.until and (group := whole[row.path]):
+                        broken.append((range(row.since, row.until), group))
             for seq, gaps in self._gaps().items():
-                left = {path: why for path, why in gaps.items() if not plan.is_named(path)}
+                # Or a restore would bring back a database without its log.
+                now = {group: _INCOMPLETE for seqs, group in broken if seq in seqs} | gaps
+                left = {path: why for path, why in now.items() if not plan.is_named(path)}
                 if left != gaps:
                     snapshots.set_not_covered(db, seq, left)
             blobs.drop_unused(db)
+
+
+def _whole_of(path: str, header: groups.Header) -> str | None:
+    """The database or the repository that is of no use without this file."""
+    group = groups.group_of(path, header)
+    if groups.in_git(path):
+        return group if groups.is_git_object(path) else None
+    return group if group != path or groups.is_database(header(path)) else None
 
 
 @dataclass

@@ -36,9 +36,11 @@ def test_a_row_that_was_merged_in_the_middle_of_a_linked_task_stays(daemon):
 def test_no_database_comes_back_without_the_log_that_an_erasure_took(daemon):
     script = "CREATE TABLE t (x); INSERT INTO t VALUES (1), ('zebra')"
     live = by_task(daemon, "s", leave_in_log, script)
+    before = daemon.client.log("coder").snapshots[0].id
     by_task(daemon, "t", write, "DELETE FROM t WHERE x = 'zebra'; VACUUM")
     daemon.client.erase("coder", text="zebra")
     assert daemon.client.revert("coder", task="t").paths == []
+    assert "x isn't covered" in daemon.client.restore("coder", before).warnings[0]
     assert rows_of(live) == [1]
 
 
