@@ -84,8 +84,11 @@ def _hub(chosen: Settings) -> HubFactory | None:
         return None
     try:
         from memoryd.sync.service import Hub
-    except ImportError:
-        raise CannotStart("hub.url needs the psycopg package. Install memoryd[hub].") from None
+    except ImportError as error:
+        cause = " ".join(str(error).split())
+        raise CannotStart(
+            f"hub.url needs the psycopg package ({cause}). Install memoryd[hub]."
+        ) from None
     return Hub
 
 

@@ -68,9 +68,17 @@ class Erasures:
         was = self.scrubbed(store)
         now = replace(was, ids=sorted({*was.ids, *ids}))
         if generation is not None:
-            now = Scrubbed(generation, now.ids)
+            now = Scrubbed(generation, now.ids, is_own=was.is_own or was.generation is None)
+        self._write(store, now)
+
+    def note_shared(self, store: Store) -> None:
+        """Before it takes in anything from another host."""
+        if (was := self.scrubbed(store)).is_own:
+            self._write(store, replace(was, is_own=False))
+
+    def _write(self, store: Store, scrubbed: Scrubbed) -> None:
         with store.staging() as staged, store.folder() as folder:
-            staged.write("hub", [json.dumps(vars(now)).encode()])
+            staged.write("hub", [json.dumps(vars(scrubbed)).encode()])
             staged.publish("hub", folder, "hub", replace=True)
 
     def make_for_conversations(self, locked: LockedStore) -> Store:

@@ -12,8 +12,11 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Dates, Period
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores import layout
+from memoryd.host.stores.registry import Stores
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.names import StoreName
+from memoryd.store.erase import first_write
+from memoryd.store.erase.first_write import FirstWrite
 
 _ALL_CLEAR = "hub_all_clear"
 _NOTED_EVERY = 600
@@ -39,9 +42,8 @@ class Order:
     """Compares this host's dates with one erasure's, which is by this host's clock."""
 
     _context: Context
+    _stores: Stores
     erasure: Erasure
-    needs_history: bool = True
-    """Until the writes that came after it have been told from the rest, and kept."""
     _made: dict[StoreName, Period] = field(default_factory=dict)
 
     def is_older(self, name: StoreName) -> bool:
@@ -53,6 +55,13 @@ class Order:
     def may_be_newer(self, name: StoreName) -> bool:
         return self._making_of(name).latest > self._start
 
+    def goes_by_first_write(self, name: StoreName) -> bool:
+        """Whether this store's age counts from when it first held anything."""
+        if self.erasure.scope != "store" or self.erasure.time is None:
+            return False
+        making = self._context.events.making_of(str(name))
+        return making is not None and making.source is None
+
     def is_late(self, date: float) -> bool:
         return self._context.dates.when(date).earliest > self._end()
 
@@ -60,8 +69,11 @@ class Order:
         return self._context.dates.when(date).latest > self._start
 
     def held_early(self) -> set[str]:
-        written = self._context.events.approvals()
-        return {change for change, date in written.items() if not self.may_be_late(date)}
+        return {change for change, date in self._approvals.items() if not self.may_be_late(date)}
+
+    @cached_property
+    def _approvals(self) -> dict[str, float]:
+        return self._context.events.approvals()
 
     def _end(self) -> float:
         return self.erasure.time or self.erasure.seen or math.inf
@@ -76,8 +88,28 @@ class Order:
 
     def _making_of(self, name: StoreName) -> Period:
         if name not in self._made:
-            self._made[name] = self._find_making(name)
+            made = self._find_making(name)
+            if made.latest <= self._start and self.goes_by_first_write(name):
+                made = self._find_filling(name, made)
+            self._made[name] = made
         return self._made[name]
+
+    def _find_filling(self, name: StoreName, made: Period) -> Period:
+        """A task that ran during the erasure may have written before anything that shows."""
+        with self._stores.lock(name) as locked:
+            first = first_write.of(store) if (store := locked.find()) else FirstWrite()
+        leases = self._context.events.leases_of(str(name))
+        running = [began for began, ended in leases if ended == math.inf]
+        was_in_use = any(
+            not self.is_late(began) and (ended == math.inf or self.may_be_late(ended))
+            for began, ended in leases
+        )
+        is_in_doubt = was_in_use or first.may_hide_older
+        if first.date == math.inf and (is_in_doubt or not running):
+            return made
+        if is_in_doubt:
+            return Period(made.earliest, self._context.dates.when(first.date).latest)
+        return self._context.dates.when(min([first.date, *running]))
 
     def _find_making(self, name: StoreName, before: float = math.inf) -> Period:
         """Of the store that had this name before some event.

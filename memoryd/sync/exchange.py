@@ -161,6 +161,8 @@ class Exchange:
                 snapshots.take(store, "sync", store.scan(), operation=True)
 
             with self.replica(store) as replica:
+                if fetched.has_others_items(replica.position):
+                    self._erasures.note_shared(store)
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):
                         merged = replica.take_pull(fetched, take_snapshot)

@@ -1,7 +1,7 @@
 """Applying other hosts' erasures here, to what is older than each."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,18 +11,31 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
+from memoryd.model.api.host import Conflict
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import CannotErase
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store.erase import late_writes
+from memoryd.store.erase.late_writes import Keeper
 from memoryd.store.erase.plan import Selection
+from memoryd.store.store import Store
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.erasure_order import Order
 from memoryd.sync.items import Fetched, Scrubbed
 
 Choice = Literal["erase", "keep"]
+
+
+@dataclass
+class _Paths:
+    """What the erasures of paths that come in one sync must know of each other."""
+
+    are_several: bool
+    old_lines: set[bytes] = field(default_factory=set)
+    sorted_out: set[str] = field(default_factory=set)
+    """The erasures whose late writes are kept. The others still need history."""
 
 
 @dataclass
@@ -36,8 +49,6 @@ class ForeignErasures:
     _erasures: Erasures
     _choices: dict[StoreName, Choice] = field(default_factory=dict)
     _told: set[tuple[StoreName, str]] = field(default_factory=set)
-    _old_lines: dict[StoreName, set[bytes]] = field(default_factory=dict)
-    """Of the paths that a sync under way has erased. See `late_writes.keep`."""
 
     @contextmanager
     def deciding(self, name: StoreName, choice: Choice) -> Iterator[None]:
@@ -50,14 +61,7 @@ class ForeignErasures:
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
-        if sum(each.scope == "path" for each in fetched.erasures) > 1:
-            self._old_lines[name] = set()
-        try:
-            self._apply_all(name, fetched)
-        finally:
-            self._old_lines.pop(name, None)
-
-    def _apply_all(self, name: StoreName, fetched: Fetched) -> None:
+        paths = _Paths(are_several=sum(each.scope == "path" for each in fetched.erasures) > 1)
         stuck, do_paths_wait = None, False
         for erasure in sorted(fetched.erasures, key=_turn):
             if (done := self._scrubbed(name)) is None:
@@ -66,10 +70,10 @@ class ForeignErasures:
             if erasure.id in done.ids or (is_path and do_paths_wait):
                 continue
             try:
-                self._apply_one(name, done, order := Order(self._context, erasure))
+                self._apply_one(name, done, Order(self._context, self._stores, erasure), paths)
             except FAULTS as error:
                 stuck = error
-                do_paths_wait |= is_path and order.needs_history
+                do_paths_wait |= is_path and erasure.id not in paths.sorted_out
         if stuck:
             raise stuck
         with self._stores.lock(name) as locked:
@@ -80,20 +84,25 @@ class ForeignErasures:
         with self._stores.lock(name) as locked:
             return self._erasures.scrubbed(store) if (store := locked.find()) else None
 
-    def _apply_one(self, name: StoreName, done: Scrubbed, order: Order) -> None:
-        """A store that has never met the hub is spared if it was made after the erasure."""
-        is_spared = done.generation is None and (
+    def _apply_one(self, name: StoreName, done: Scrubbed, order: Order, paths: _Paths) -> None:
+        """A store that has never met the hub is spared if it is newer than the erasure.
+
+        So is one that has had nothing from the hub, if the erasure is of the whole store.
+        """
+        is_apart = done.generation is None or (done.is_own and order.goes_by_first_write(name))
+        is_spared = is_apart and (
             (done.began_empty and not self._eraser.holds_anything(name)) or order.is_newer(name)
         )
-        is_due = not is_spared and (done.generation is not None or order.is_older(name))
+        is_due = not is_spared and (not is_apart or order.is_older(name))
         is_unsure = not (is_spared or is_due) and self._matches(name, order.erasure)
         if is_due or (is_unsure and self._choices.get(name) == "erase"):
             # An agent may have taken a text from the store into a newer conversation.
             spares = spares_none if order.erasure.scope == "text" else order.may_be_newer
-            self._erase(name, order, spares, is_chosen=not is_due)
-            self._apply_to_conversations(list(filter(spares, self._index.below(name))), order)
+            self._erase(name, order, spares, paths if is_due else None)
+            spared = list(filter(spares, self._index.below(name)))
+            self._apply_to_conversations(spared, order, paths)
             return
-        self._apply_to_conversations(self._index.below(name), order)
+        self._apply_to_conversations(self._index.below(name), order, paths)
         if is_unsure and name not in self._choices:
             self._tell_once(name, order.erasure)
             raise CannotErase(
@@ -103,13 +112,15 @@ class ForeignErasures:
             )
         self._note_done(name, order.erasure)
 
-    def _apply_to_conversations(self, names: Iterable[StoreName], order: Order) -> None:
+    def _apply_to_conversations(
+        self, names: Iterable[StoreName], order: Order, paths: _Paths
+    ) -> None:
         """They reach no other host, so one that is in doubt just stays."""
         for name in names:
             if (done := self._scrubbed(name)) is None or order.erasure.id in done.ids:
                 continue
             if order.is_older(name):
-                self._erase(name, order, spares_none)
+                self._erase(name, order, spares_none, paths)
             elif not order.is_newer(name) and self._matches(name, order.erasure):
                 self._tell_once(name, order.erasure)
 
@@ -124,13 +135,13 @@ class ForeignErasures:
             self._told.add((name, erasure.id))
             self._eraser.report_unsure(name, ["."])
 
-    def _erase(
-        self, name: StoreName, order: Order, spares: Spares, *, is_chosen: bool = False
-    ) -> None:
+    def _erase(self, name: StoreName, order: Order, spares: Spares, paths: _Paths | None) -> None:
+        """Without `paths`, someone has decided that all is older than the erasure."""
+
         def before(family: Family) -> None:
-            if order.erasure.scope == "path" and not is_chosen:
-                self._keep_late_writes(family, order)
-            order.needs_history = False
+            if paths and order.erasure.scope == "path":
+                self._keep_late_writes(family, order, paths)
+                paths.sorted_out.add(order.erasure.id)
 
         # It can take minutes, so tasks go on.
         selections = Selection.behind(order.erasure, self._eraser.contents(name, spares))
@@ -138,22 +149,37 @@ class ForeignErasures:
         for selection in selections or [Selection()]:
             self._eraser.erase_here(name, selection, order.erasure, spares, before)
         self._note_done(name, order.erasure)
+        if order.erasure.scope == "path":
+            self._forget_late_writes([name, *self._index.below(name)], order.erasure)
 
     def _note_done(self, name: StoreName, erasure: Erasure) -> None:
         with self._stores.lock(name) as locked:
             if store := locked.find():
                 self._erasures.note(store, [erasure.id])
 
-    def _keep_late_writes(self, family: Family, order: Order) -> None:
-        # A store's first plan is that of its own folder.
-        plans = {plan.store: plan for plan in reversed(family.plans) if plan.erased}
-        with naming_no_file(), ExitStack() as stack:
-            stores = (stack.enter_context(self._stores.lock(e)).with_database() for e in plans)
-            found = [(store, plans[store.name]) for store in stores if store]
-            old_lines = self._old_lines.get(StoreName.parse(order.erasure.store))
-            for each in late_writes.keep(found, order, old_lines):
-                fields = {"conflict": each.id, "reason": each.reason}
-                self._context.emit(Event.CONFLICT_KEPT, each.store, **fields)
+    def _keep_late_writes(self, family: Family, order: Order, paths: _Paths) -> None:
+        """The family's locks are held until its erasure ends."""
+        members = {}
+        with naming_no_file():
+            for name in dict.fromkeys(plan.store for plan in family.plans if plan.erased):
+                with self._stores.lock(name) as locked:
+                    if store := locked.find():
+                        members[name] = store, [e for e in family.plans if e.store == name]
+            keeper = Keeper(order.erasure.id, order, members, self._tell_of, paths.old_lines)
+            has_homes = any(tree.source for plan in family.plans for tree in plan.trees)
+            keeper.begin(reads_history=paths.are_several or has_homes or bool(family.holders))
+
+    def _tell_of(self, store: Store, kept: list[Conflict]) -> None:
+        self._index.update(store, store.scan())
+        for each in kept:
+            fields = {"conflict": each.id, "reason": each.reason}
+            self._context.emit(Event.CONFLICT_KEPT, store.name, **fields)
+
+    def _forget_late_writes(self, names: Iterable[StoreName], erasure: Erasure) -> None:
+        for name in names:
+            with suppress(*FAULTS), self._stores.lock(name) as locked:
+                if store := locked.with_database():
+                    late_writes.forget(store, erasure.id)
 
 
 def _turn(erasure: Erasure) -> tuple[int, float]:

@@ -77,6 +77,8 @@ class Scrubbed:
     """A hub that was restored counts generations again, so only these say which they were."""
     began_empty: bool = False
     """Whether it was made only for its conversations' sake, and is yet to catch up."""
+    is_own: bool = False
+    """Whether it has met the hub, and is known to have had nothing from another host."""
 
 
 @dataclass(frozen=True)
@@ -95,3 +97,8 @@ class Fetched:
     whole: bool = False
     """Whether `items` are all that the hub has, and not only the changes."""
     items: list[Item] = field(default_factory=list)
+
+    def has_others_items(self, position: Position) -> bool:
+        """A push that wasn't known to have landed comes back to its own host."""
+        is_all_ours = self.related and self.head == position.head + self.landed
+        return not is_all_ours and any(each.data for each in self.items)

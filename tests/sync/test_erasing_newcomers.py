@@ -282,3 +282,42 @@ def test_a_store_that_was_made_for_a_conversation_and_then_used_is_not_spared(fl
     with pytest.raises(CannotErase):
         b.start().client.sync()
     assert "zebra" not in fleet.dump()
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres, is_pushed):
+    a, b = fleet.host(), fleet.host()
+    names = "late", "early", "record", "fetched", "running"
+    a.seed("fetched", {"a.md": "zebra\n"})
+    a.client.sync()
+    for name in names:
+        b.seed(name, {"b.md": "zebra\n"} if name == "early" else {})
+    b.seed(chat := "early/default/chat", {})
+    b.client.store("record").facts.add("zebra")
+    running = b.client.mount("running")
+    b.client.sync()
+    postgres.stop()
+    for name in *names, "new":
+        a.seed(name, {"a.md": "zebra\n"})
+        a.client.erase(name)
+    a.stop()
+    late = {"m.md": "green tea\n"}
+    for name in *names, "new", chat:
+        b.seed(name, late)
+    running.release()
+    b.stop()
+    postgres.start()
+    if is_pushed:
+        b.start().client.sync()
+        b.stop()
+    a.start().client.sync()
+
+    with pytest.raises(CannotErase, match="sync running/default --unsure"):
+        b.start().client.sync()
+    b.client.sync("running", unsure="keep")
+    b.client.sync()
+    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
+    assert b.files(chat) == late
+    for name in "late", "new", "running":
+        a.client.sync(name)
+        assert a.files(name) == b.files(name) == late

@@ -38,6 +38,13 @@ def meet(fleet, postgres, *hosts):
     fleet.sync()
 
 
+def hear(postgres, a, b):
+    """Without a restart, which would merge what the second host's homes hold."""
+    postgres.start()
+    a.restart().client.sync()
+    b.client.sync()
+
+
 def kept(daemon):
     """What the conflicts hold."""
     return {
@@ -81,16 +88,122 @@ def test_only_what_is_new_is_kept(fleet, postgres, hosts, mode):
 
 
 @pytest.mark.parametrize("is_pushed", [False, True])
-def test_one_task_writes_before_and_after(fleet, postgres, hosts, is_pushed):
+def test_one_task_writes_before_and_after_while_history_is_thinned(
+    fleet, postgres, hosts, is_pushed
+):
     a, b = hosts
+    b.restart(history__keep_last=1)
+    late = ""
     with b.client.mount("coder") as lease:
         tree(Path(lease.path), {"notes/m.md": OLD + UNSENT})
         b.client.diff("coder")
         a.client.erase("coder", path="notes")
-        tree(Path(lease.path), {"notes/m.md": f"{OLD}{UNSENT}likes green tea\n"})
+        for line in "likes green tea\n", "rides a bicycle\n", "sleeps late\n":
+            tree(Path(lease.path), {"notes/m.md": OLD + UNSENT + (late := late + line)})
+            b.client.diff("coder")
     meet(fleet, postgres, *((b, a) if is_pushed else (a, b)))
     assert_erased(fleet)
-    assert kept(b) == {"notes/m.md": "likes green tea\n"}
+    assert kept(b) == {"notes/m.md": late}
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, hosts, is_pushed):
+    a, b = hosts
+    drafts = {"folder/a.md": "green tea\n", "folder/b.bin": "tea\0", "one.md": "a bicycle\n"}
+    b.seed("coder", drafts | {"lines.md": "sleeps late\n"})
+    a.client.erase("coder", path="notes")
+    with b.client.mount("coder") as lease:
+        for name in "folder", "one.md":
+            os.rename(f"{lease.path}/{name}", f"{lease.path}/notes/{name}")
+        os.rename(f"{lease.path}/lines.md", f"{lease.path}/notes/m.md")
+    meet(fleet, postgres, *((b, a) if is_pushed else (a, b)))
+    assert_erased(fleet)
+    moved = drafts | {"m.md": "sleeps late\n"}
+    assert kept(b) == {f"notes/{name}": text for name, text in moved.items()}
+
+
+def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, hosts):
+    a, b = hosts
+    b.restart(probe=[("skip", ["notice writes"])])
+    modes = "copy", "review", "link", "readonly"
+    leases = {mode: b.client.mount("coder", b.home(), mode=mode, task=mode) for mode in modes}
+    folders = {mode: Path(lease.env["MEMORYD_MEMORY_DIR"]) for mode, lease in leases.items()}
+    folders["link"].unlink()
+    for mode in modes[:3]:
+        tree(folders[mode], {"notes/early.md": UNSENT})
+    a.client.erase("coder", path="notes")
+    for mode, folder in folders.items():
+        tree(folder, {"notes/m.md": f"{OLD}green tea by {mode}\n"})
+    hear(postgres, a, b)
+    warnings = {mode: " ".join(lease.release().warnings) for mode, lease in leases.items()}
+
+    assert_erased(fleet)
+    assert holding(b.root, "zebra") == []
+    listed = b.client.conflicts("coder").conflicts
+    assert {each.task: side for each, side in zip(listed, b.conflicts("coder"), strict=True)} == {
+        mode: {"notes/m.md": f"green tea by {mode}\n"} for mode in modes[:3]
+    }
+    assert all(each.id in warnings[each.task] for each in listed)
+
+
+def test_a_text_that_a_copy_saves_again_is_in_no_conflict(fleet, postgres, hosts):
+    a, b = hosts
+    b.restart(probe=[("skip", ["notice writes"])])
+    lease = b.client.mount("coder", b.home(), mode="copy")
+    b.client.erase("coder", text="ten stripes", force=True)
+    a.client.erase("coder", path="notes")
+    tree(Path(lease.path), {"notes/m.md": f"{OLD}green tea\n"})
+    hear(postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.md": "green tea\n"}
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, is_killed):
+    a, b = hosts
+    b.restart(probe=[("skip", ["notice writes"])])
+    lease = b.client.mount("coder", home := b.home(), mode=mode)
+    tree(Path(lease.path), {"notes/early.md": UNSENT})
+    a.client.erase("coder", path="notes")
+    steps = [
+        ("append", f"{lease.path}/notes/m.md", "green tea\n"),
+        ("append", f"{lease.path}/notes/new.md", "a bicycle\n"),
+    ]
+    b.probe("play", "keep late writes", steps, True)
+    if is_killed:
+        b.probe("pause", "look again for late writes", False, 1 if mode == "link" else 2)
+        postgres.start()
+        a.restart().client.sync()
+        b.await_pause()
+        b.kill()
+        b.start().client.sync()
+    else:
+        hear(postgres, a, b)
+    assert [name for name in os.listdir(home) if "erasing" in name] == []
+    lease.release()
+    assert_erased(fleet)
+    assert holding(home, "zebra") == []
+    assert kept(b) == {"notes/m.md": "green tea\n", "notes/new.md": "a bicycle\n"}
+
+
+def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, hosts):
+    a, b = hosts
+    a.client.erase("coder", path="notes")
+    for name, winner in ("m.json", "store"), ("n.json", "conflict"):
+        with b.client.mount("coder", b.home(), mode="copy") as lease:
+            b.seed("coder", {f"notes/{name}": f'{{"pet": "cat of {winner}"}}'})
+            tree(Path(lease.path), {f"notes/{name}": f'{{"pet": "dog of {winner}"}}'})
+        (conflict,) = b.client.conflicts("coder").conflicts
+        b.client.resolve_conflict("coder", conflict.id, keep=winner)
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {
+        "notes/m.json": '{"pet": "cat of store"}',
+        "notes/n.json": '{"pet": "dog of conflict"}',
+    }
+    lost = b.folder("coder") / "conflicts/resolved"
+    assert holding(lost, "dog of store") and holding(lost, "cat of conflict")
 
 
 def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, hosts):

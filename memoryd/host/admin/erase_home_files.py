@@ -1,35 +1,56 @@
 """The files in a task's home, as a tree that an erasure can search and cut."""
 
+import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.fs.shrink import shrink
 from memoryd.host.mounts import homes
+from memoryd.host.mounts.copies.erased import Sieve
 from memoryd.host.mounts.handovers import Handover
 from memoryd.host.state.lease import Lease
+from memoryd.model.groups import Header
 from memoryd.model.runtimes import Place, is_below
 from memoryd.store.erase.plan import Plan
-from memoryd.store.erase.tree import Tree
-from memoryd.store.files import edit, places
+from memoryd.store.erase.tasks_tree import TasksTree
+from memoryd.store.files import edit, places, read
 from memoryd.store.store import Scan
 
 
 @dataclass
-class InHome(Tree):
+class InHome(TasksTree):
     """The real files at some places of a lease's home."""
 
     lease: Lease
     places: list[Place]
     place: str
+    is_saved: bool = True
+    sieve: Callable[[Header, str], Sieve] | None = None
+    """Makes the one of its copy."""
     paddings: dict[str, list[int]] = field(default_factory=dict)
     """The lengths of the lines of spaces that cuts have left, by path in the store."""
 
     @property
     def source(self) -> str:
         return self.lease.id
+
+    @property
+    def task(self) -> str | None:
+        return self.lease.task
+
+    def sift(self, header: Header, scratch: fs.Folder) -> read.Sift:
+        return self.sieve(header, scratch.path).sift if self.sieve else read.as_it_is
+
+    @contextmanager
+    def new_aside(self, folder: fs.Folder) -> Iterator[fs.Folder]:
+        top = homes.being_erased(self.lease.id)
+        with folder.child(path := f"{top}/{os.urandom(4).hex()}", create=True) as aside:
+            yield aside
+        fs.remove_tree(folder, path)
+        fs.sync_paths(folder, ["" if folder.rmdir(top) else top])
 
     @contextmanager
     def open(self) -> Iterator[fs.Folder]:
@@ -97,6 +118,26 @@ class HandedOver(InHome):
     def of(cls, handover: Handover) -> "HandedOver":
         hidden = [Place(handover.hidden)]
         return cls(handover.lease, hidden, "handovers", prefix=handover.place.folders[1])
+
+
+@dataclass
+class LeftAside(InHome):
+    """What an erasure had taken out of a home's places when it was cut off."""
+
+    def name(self, path: str) -> str:
+        return "".join(path.split("/", 2)[2:])
+
+    @contextmanager
+    def changing(self) -> Iterator[fs.Folder]:
+        with self.open() as home:
+            yield home
+            if not self.scan(home).files:
+                fs.remove_tree(home, homes.being_erased(self.lease.id))
+
+    @classmethod
+    def of(cls, tree: InHome) -> "LeftAside":
+        hidden = [Place(homes.being_erased(tree.lease.id))]
+        return cls(tree.lease, hidden, "handovers", tree.is_saved, tree.sieve)
 
 
 def _real(home: fs.Folder, place: Place) -> list[str]:

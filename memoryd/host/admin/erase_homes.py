@@ -6,15 +6,16 @@ whose link has been replaced by a folder with a match is ended, since nothing fi
 there.
 """
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from memoryd.host.admin import erase_leftovers
-from memoryd.host.admin.erase_home_files import HandedOver, InHome, in_store
+from memoryd.host.admin.erase_home_files import HandedOver, InHome, LeftAside, in_store
 from memoryd.host.mounts import homes
-from memoryd.host.mounts.copies.erased import ErasureFilter
+from memoryd.host.mounts.copies.erased import ErasureFilter, Sieve
 from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.end import Mounts
@@ -58,6 +59,8 @@ class Homes(Location):
     _locked: LockedStore
     _unsearched: set[str] = field(default_factory=set)
     """The copies that are out of reach, or whose files may be another task's."""
+    _traced: dict[tuple[str, str | None], Traces] = field(default_factory=dict)
+    """By copy and erased path."""
 
     def _leases(self) -> list[Lease]:
         name, leases = self._locked.name, self._parts.leases
@@ -70,8 +73,18 @@ class Homes(Location):
         for lease in self._leases():
             tree = InHome(lease, lease.places, "homes" if lease.access.in_place else "copies")
             copy = self._parts.copies.find(self._locked, lease.id)
-            if not (copy and copy.state in (State.MAKING, State.CLEARED)):
-                yield tree, self._parts.mounts.whose_files(self._locked, lease)
+            if copy and copy.state in (State.MAKING, State.CLEARED):
+                continue
+            if copy:
+                tree.is_saved = copy.state.merges
+                tree.sieve = partial(Sieve, self._parts.filter, copy)
+            else:
+                is_ended = self._parts.leases.standing(lease).was_erased
+                tree.is_saved = lease.access.writes and not is_ended
+            whose = self._parts.mounts.whose_files(self._locked, lease)
+            if whose and os.path.isdir(f"{lease.home}/{homes.being_erased(lease.id)}"):
+                yield LeftAside.of(tree), Provenance.TASKS
+            yield tree, whose
         for handover in self._parts.handovers.of(self._locked.name):
             is_there = False
             with suppress(OSError):
@@ -106,6 +119,11 @@ class Homes(Location):
             else:
                 self._unsearched.add(tree.lease.id)
                 self._plan_to_leave(plan, tree, whose)
+        if plan.foreign and plan.selection.path:
+            # Now, so that a copy's merges leave out no line that is too late to be kept.
+            for copy in (each for each in self._parts.table.of(plan.store) if each.state.merges):
+                for each in plan, *_by_old_names(plan, copy):
+                    self._traces(each, copy, plan.foreign.salt)
 
     def _find_heirs(self, plan: Plan, tree: InHome) -> None:
         store, lease = self._locked.with_database(), tree.lease
@@ -163,8 +181,7 @@ class Homes(Location):
             if erasure and is_concerned and copy.state.merges and erasure not in copy.erasures:
                 marked = self._remembering(marked, erasure, plan)
             if copy.state.merges:
-                for path in plan.same.old_names.get(copy.id, ()):
-                    by_old_name = Plan(plan.store, Selection(path=path), plan.runtime)
+                for by_old_name in _by_old_names(plan, copy):
                     if remembered := by_old_name.remembered():
                         marked = self._remembering(marked, remembered, by_old_name)
             # The store's record may have names that the catalog's no longer has.
@@ -182,6 +199,11 @@ class Homes(Location):
 
     def _traces(self, plan: Plan, copy: Copy, salt: str) -> Traces:
         """Of all that its task may have read at the erased path."""
+        if (key := (copy.id, plan.selection.path)) not in self._traced:
+            self._traced[key] = self._read_traces(plan, copy, salt)
+        return self._traced[key]
+
+    def _read_traces(self, plan: Plan, copy: Copy, salt: str) -> Traces:
         sources: list[Tree | Location] = []
         if is_searched := copy.id not in self._unsearched:
             sources.append(InHome(copy.lease, copy.lease.places, "copies"))
@@ -222,6 +244,12 @@ class Homes(Location):
                     if homes.is_real(home, place):  # Otherwise a handover has it, and goes on.
                         raise
         self._parts.mounts.revoke(self._locked, lease)
+
+
+def _by_old_names(plan: Plan, copy: Copy) -> list[Plan]:
+    """One for each earlier name that the erased file still has in the copy."""
+    paths = plan.same.old_names.get(copy.id, ())
+    return [Plan(plan.store, Selection(path=path), plan.runtime) for path in paths]
 
 
 def _without_names(copy: Copy, goes: Callable[[str], bool]) -> Copy:

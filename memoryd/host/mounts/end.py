@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from memoryd import fs
+from memoryd.host.mounts import homes
 from memoryd.host.mounts.checks import losses, quick_checks
 from memoryd.host.mounts.checks.secret_checks import SecretChecks
 from memoryd.host.mounts.copies.table import CopyTable
@@ -195,6 +196,7 @@ class Mounts:
             mode.discard(visit, provenance)
             if visit.home:
                 self._task_files.remove(lease, visit.home)
+                homes.clear_being_erased(lease, visit.home, Outcome())
             outcome = Outcome(warnings=[ENDED_BY_ERASURE] if lease.access.writes else [])
             self._leases.end(visit.lease, ERASED, outcome, claims_home=True)
         if provenance is not Provenance.UNCERTAIN:
@@ -243,6 +245,7 @@ class Mounts:
         """Take our files out, and name what the task saved where its store doesn't reach."""
         lease = visit.lease
         self._task_files.remove(lease, home)
+        homes.clear_being_erased(lease, home, visit.outcome)
         if visit.claims_home and lease.access.writes and not visit.was_erased:
             known = self._context.settings.every_runtime
             for each in quick_checks.stray_memory(known, lease, home):

@@ -79,6 +79,13 @@ class EventLog:
             (name for (name,) in self._catalog.read(sql, store, after, before, *labels)), None
         )
 
+    def leases_of(self, store: str) -> list[tuple[float, float]]:
+        """When each began, or 0, and when it ended, or infinity."""
+        sql = """SELECT max(iif(event = ?2, at, 0)), max(iif(event = ?3, at, 0)) FROM events
+                 WHERE store = ?1 AND event IN (?2, ?3) GROUP BY json_extract(details, '$.lease')"""
+        rows = self._catalog.read(sql, store, Event.MOUNTED.label, Event.LEASE_ENDED.label)
+        return [(began, ended or math.inf) for began, ended in rows]
+
     def approvals(self) -> dict[str, float]:
         """The changes that were approved, each with when it was last written."""
         sql = """SELECT json_extract(details, '$.change'), json_extract(details, '$.written')

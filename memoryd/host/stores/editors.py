@@ -16,6 +16,7 @@ from memoryd.model.changes import Actor
 from memoryd.model.events import Event
 from memoryd.model.units import quoted, show_time
 from memoryd.store.changes import table
+from memoryd.store.erase import late_writes
 from memoryd.store.files.edit import Editor
 from memoryd.store.merge import collect, conflicts
 from memoryd.store.merge.pending import LATE
@@ -82,7 +83,7 @@ class Editors:
             warnings = self._collect(store, ending) if store.has_displaced() else []
         except SetAside:
             warnings = self._collect(store, ending)
-        if ending and ending.access.in_place:
+        if ending:
             warnings += _late_writes(store, ending)
         return warnings
 
@@ -103,7 +104,8 @@ class Editors:
 
 
 def _late_writes(store: Store, lease: Lease) -> list[str]:
-    """Warnings of the conflicts that this task's writes to displaced files may have become."""
+    """Warnings of the conflicts that its writes to displaced or erased files may have become."""
+    reasons = (LATE, late_writes.REASON) if lease.access.in_place else (late_writes.REASON,)
     kept = []
     with suppress(*FAULTS):  # They are saved either way, and `check` reports the fault.
         kept = [conflicts.describe(store, id) for id in conflicts.ids(store)]
@@ -111,5 +113,6 @@ def _late_writes(store: Store, lease: Lease) -> list[str]:
         f"a write to {each.path} isn't live, since {each.reason}. "
         f"See `memoryd conflicts show {quoted(each.store)} {each.id}`."
         for each in kept
-        if each.reason.startswith(LATE) and each.created >= show_time(lease.started)
+        if each.reason.startswith(reasons) and each.created >= show_time(lease.started)
+        if each.task in (None, lease.task, lease.id)
     ]

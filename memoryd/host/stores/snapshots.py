@@ -18,7 +18,7 @@ from memoryd.host.stores.index import Index, Indexed
 from memoryd.model import groups
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
-from memoryd.store.changes import table, upgrade
+from memoryd.store.changes import authors, table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import abandoned, places, read
@@ -205,6 +205,8 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
+                if self._context.settings.hub.url:
+                    authors.time_exactly(db)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()

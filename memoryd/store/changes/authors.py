@@ -1,6 +1,7 @@
 """The tables `blame` and `authors`: who wrote each line of the newest snapshot."""
 
 import json
+import math
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,14 @@ from dataclasses import dataclass
 from memoryd.model import changes
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
+from memoryd.store.records import notes
 
 ELSEWHERE = ""
 """The host of a line that a pull brought, until it is known where that line was written."""
 
 ONE_TIME = 3600
-"""For this many seconds, a change's lines share one row and its time."""
+"""For this many seconds, a change's lines share one row and its time. But see `time_exactly`."""
+_RECENT = 100
 
 
 @dataclass(frozen=True)
@@ -28,12 +31,36 @@ class Author:
 
 def number(db: Database, author: Author) -> int:
     values = json.dumps(author.changes), json.dumps(author.tasks), author.host, author.at
-    find = """SELECT id FROM authors
-              WHERE changes = ? AND tasks = ? AND host IS ? AND abs(at - ?) < ?"""
+    if author.host is None and notes.get(db, "exact_authors") is not None:
+        # A long task has many rows, so this goes by the newest ones and not by the index.
+        find = f"""SELECT id FROM authors WHERE +changes = ? AND tasks = ? AND host IS ? AND at = ?
+                   AND id > (SELECT max(id) FROM authors) - {_RECENT}"""
+    else:
+        find = f"""SELECT id FROM authors
+                   WHERE changes = ? AND tasks = ? AND host IS ? AND abs(at - ?) < {ONE_TIME}"""
     with db.write() as sql:
-        if found := db.value(find, *values, ONE_TIME):
+        if found := db.value(find, *values):
             return int(found)
         return sql.execute("INSERT INTO authors VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0
+
+
+def time_exactly(db: Database) -> None:
+    """From now on, give each line that is written here the time of its own snapshot.
+
+    With a hub, that tells which came after another host's erasure, whatever history has thinned.
+    """
+    if notes.get(db, "exact_authors") is None:
+        notes.put(db, "exact_authors", str(db.value("SELECT coalesce(max(id), 0) FROM authors")))
+
+
+def periods_here(db: Database, numbers: Collection[int]) -> dict[int, tuple[float, float]]:
+    """For those of this host: from when until when their lines may have been written."""
+    last_inexact = float(notes.get(db, "exact_authors") or math.inf)
+    return {
+        id: (each.at, each.at + (ONE_TIME if id <= last_inexact else 0))
+        for id, each in by_number(db, numbers).items()
+        if each.host is None
+    }
 
 
 def by_number(db: Database, numbers: Collection[int]) -> dict[int, Author]:

@@ -11,15 +11,16 @@ from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.records import search_record
+from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.erase.tree import Tree, inode, is_same
 from memoryd.store.files import edit, guard, read, swap
-from memoryd.store.merge import conflicts
+from memoryd.store.merge import conflicts, losing_sides
 from memoryd.store.records.receive import CLASHES, clash_path
 from memoryd.store.store import Scan, Store
 
 
 @dataclass
-class _Live(Tree):
+class _Live(TasksTree):
     place = "files"
     editor: edit.Editor
 
@@ -34,6 +35,9 @@ class _Live(Tree):
             for path in linked:  # It may have been the erased path.
                 with files.child(path, create=True):
                     pass
+
+    def new_aside(self, folder: fs.Folder) -> AbstractContextManager[fs.Folder]:
+        return losing_sides.erasing(self.editor.store, self.editor.now)
 
     def has_old_name(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """A task may have written there since that was judged."""

@@ -45,6 +45,7 @@ class ErasedPast:
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
+        self._former = _known_names(plan)
         self._snapshots = snapshots.every(db)
         self._last = max((e.seq for e in self._snapshots if self._is_early(e.at)), default=0)
         self._add_snapshots()
@@ -56,7 +57,8 @@ class ErasedPast:
         return not self._timing.may_be_late(date)
 
     def _goes(self, path: str) -> bool:
-        return self._plan.takes(path) or path in self._plan.same.former
+        """Of its earlier names only the erasing host's count. A file may have come here late."""
+        return self._plan.takes(path) or path in self._former
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
         self.families.add(groups.family_of(path))
@@ -116,28 +118,38 @@ class ErasedPast:
         """Also those that were decided, whose side may have gone live since."""
         with store.folder() as top:
             for holder, content in conflicts.content_folders(top):
-                if (time := conflicts.time_of(store, holder)) and self._is_early(time):
+                if (time := conflicts.origin_of(store, holder).now) and self._is_early(time):
                     with top.child(content) as kept:
                         for path in (e.path for e in Scan.of(kept).files if self._goes(e.path)):
                             self._add(path, kept.digest(path), text_in(kept.chunks(path)))
 
     def _add_blame(self) -> set[bytes]:
-        """Returns the lines that this host surely wrote after the erasure."""
-        late, timing = set(), self._timing
-        # An author's time is that of its first line, and only snapshots tell its later ones.
-        is_exact = any(e.seq == self._last + 1 and timing.is_late(e.at) for e in self._snapshots)
+        """Returns the lines that this host put there after the erasure."""
+        late, timing, moved = set(), self._timing, self._taken_from_elsewhere()
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
             numbers = authors.of_lines(self._db, path)
-            known = authors.by_number(self._db, numbers)
-            own = {n: each.at for n, each in known.items() if each.host is None}
-            maybe = {n for n, at in own.items() if timing.may_be_late(at + authors.ONE_TIME)}
-            surely = maybe if is_exact else {n for n, at in own.items() if timing.is_late(at)}
+            own = authors.periods_here(self._db, numbers)
+            maybe = {n for n, (_, last) in own.items() if timing.may_be_late(last)}
+            # Of an hour that began before the erasure, only snapshots show the old lines.
+            new = {n for n in maybe if timing.is_late(own[n][0]) or self._is_early(own[n][0])}
             for line, number in zip(self._lines_of(file), numbers, strict=False):
-                if number in surely:
+                if number in new or line in moved:
                     late.add(line)
                 elif number not in maybe and groups.family_of(path) in self.families:
                     self.lines.add(line)
         return late
+
+    def _taken_from_elsewhere(self) -> set[bytes]:
+        """The lines that have left other files since. One that was moved keeps its author."""
+        rows = (row for row in table.select(self._db) if row.cause != "sync")
+        return {
+            line
+            for row in rows
+            if not self._is_early(row.at)
+            for step in files.steps(self._db, row.seq)
+            if step.before and not self._goes(step.path)
+            for line in set(self._lines_of(step.before)).difference(self._lines_of(step.after))
+        }
 
     def _add_bases(self, late: set[bytes]) -> None:
         """What the hub had is old, unless this host surely wrote it after the erasure."""
@@ -159,6 +171,17 @@ class ErasedPast:
                 self._add(path, base.digest, None)
             else:
                 self._add_last(path, base.digest, None)
+
+
+def _known_names(plan: Plan) -> set[str]:
+    """The other names under which the erasing host had the file, or its very content."""
+    erasure, same = plan.foreign, plan.same
+    marks = set(erasure.former) if erasure else set()
+    return same.new_names | {
+        path
+        for path, digests in same.former.items()
+        if erasure and any(erasure.former_mark(path, each) in marks for each in digests)
+    }
 
 
 def text_in(chunks: Iterable[bytes]) -> bytes | None:

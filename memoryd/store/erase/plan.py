@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
+from memoryd import fs
 from memoryd.model.api.admin import Erase, Erasure, MatchingLine
 from memoryd.model.erasing import composed, digest, goes_with, inside
 from memoryd.model.erasing.content import Content
@@ -22,6 +23,9 @@ from memoryd.model.runtimes import Runtime, is_staged
 from memoryd.model.units import quoted
 from memoryd.store.files import places
 from memoryd.store.history.versions import VersionRow
+
+if TYPE_CHECKING:
+    from memoryd.store.erase.tasks_tree import TasksTree
 
 MOST_CUT = 256_000_000
 """A larger file is searched, but not read into memory to be cut."""
@@ -165,6 +169,10 @@ class Plan:
     """Known once the whole family is planned."""
     foreign: digest.Erasure | None = None
     """The other host's erasure that it applies, if it does."""
+    trees: list["TasksTree"] = field(default_factory=list)
+    """Those with a match, whose tasks' writes are meant for the store."""
+    keep_late: Callable[[fs.Folder, "TasksTree | None"], None] | None = None
+    """For another host's erasure of a path: shown each folder of files that are about to go."""
     doubted: set[str] = field(default_factory=set)
     """The paths that stay, and may be the erased file's."""
     warn_writers: Callable[[str | None], None] = lambda lease: None

@@ -1,6 +1,6 @@
 """Searching and cutting a folder of files, whether a store's or a home's."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from itertools import takewhile
@@ -147,6 +147,14 @@ class Tree:
     def remove(self, plan: Plan, folder: fs.Folder, path: str) -> None:
         fs.remove_tree(folder, path)
 
+    def remove_all(
+        self, plan: Plan, folder: fs.Folder, scans: Scans, taken: Sequence[fs.Entry]
+    ) -> None:
+        """Parents come first."""
+        for entry in taken:
+            with scans.unless_gone(entry):
+                self.remove(plan, folder, entry.path)
+
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Returns whether a text is to be taken out of it."""
         name, shown = self.name(entry.path), folder.join(entry.path)
@@ -182,9 +190,8 @@ class Tree:
                 taken = self._taken(plan, folder, scan)
                 for entry in taken:
                     self.before_removing(plan, folder, entry.path)
+                self.remove_all(plan, folder, scans, list(taken))
                 for entry in taken:
-                    with scans.unless_gone(entry):
-                        self.remove(plan, folder, entry.path)
                     touched.append(entry.path)
                     scans.forget(entry)
                 staying = [entry for entry in new if entry.is_file and entry not in taken]

@@ -156,12 +156,16 @@ Sift = Callable[[str, Iterable[bytes]], AbstractContextManager[Iterable[bytes] |
 """Given a file's new path and its content: what to write there, or None to leave it out."""
 
 
+def as_it_is(path: str, chunks: Iterable[bytes]) -> AbstractContextManager[Iterable[bytes]]:
+    return nullcontext(chunks)
+
+
 def transfer(
     source: fs.Folder,
     paths: Iterable[str],
     target: fs.Folder,
     rename: Callable[[str], str] = str,
-    sift: Sift = lambda path, chunks: nullcontext(chunks),
+    sift: Sift = as_it_is,
 ) -> Transferred:
     """Copy files that may be in use, durably. Raises fs.Changed if a database stays locked."""
     result, begun = Transferred(), set()

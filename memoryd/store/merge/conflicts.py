@@ -17,7 +17,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from memoryd import fs
 from memoryd.model import merge
@@ -44,6 +44,8 @@ class Origin:
     """The copy of whose file this is the whole version."""
     erasure: str | None = None
     """Another host's, which it came after, and which therefore leaves it."""
+    decision: str | None = None
+    """If it has lost already, the place among the losing sides that had it."""
 
 
 class Ancestor(NamedTuple):
@@ -81,32 +83,53 @@ def keep(
     """Move durable files out of staging, into a conflict."""
     id = _id_for(store, {path: staged.digest(path) for path in paths}, origin)
     with store.folder() as folder:
-        if folder.is_folder(f"conflicts/{id}"):
+        if folder.is_folder(holder := f"conflicts/{id}"):
             folder.sync("conflicts")
         else:
-            about = {"path": group, "reason": reason, "task": origin.task, "time": origin.now}
-            about |= {key: value for key, value in _marks(origin).items() if value}
-            with store.staging() as scratch:
-                scratch.write("new/about.json", [json.dumps(about).encode()])
-                for path in paths:
-                    staged.move(path, scratch, f"new/files/{path}")
-                written = ["new/about.json", *(f"new/files/{path}" for path in paths)]
-                if base and base.text:
-                    written.append(f"new/base/{base.path}")
-                    scratch.write(written[-1], [base.text])
-                edit.sync_parents(scratch, written)
-                scratch.publish("new", folder, f"conflicts/{id}")
+            _write(store, holder, staged, paths, _new_about(group, reason, origin), base)
     return describe(store, id)
+
+
+def keep_as_lost(
+    store: Store, staged: fs.Folder, group: str, paths: Sequence[str], reason: str, origin: Origin
+) -> None:
+    """The same, for what is left of a losing side. It stays one."""
+    assert origin.decision
+    holder = f"{losing_sides.beside(origin.decision)}/conflict"
+    _write(store, holder, staged, paths, _new_about(group, reason, origin), None)
+
+
+def _new_about(group: str, reason: str, origin: Origin) -> dict[str, object]:
+    marks = {key: value for key, value in _marks(origin).items() if value}
+    return {"path": group, "reason": reason, "task": origin.task, "time": origin.now, **marks}
+
+
+def _write(
+    store: Store,
+    holder: str,
+    staged: fs.Folder,
+    paths: Sequence[str],
+    about: dict[str, object],
+    base: Ancestor | None,
+) -> None:
+    with store.folder() as folder, store.staging() as scratch:
+        scratch.write("new/about.json", [json.dumps(about).encode()])
+        for path in paths:
+            staged.move(path, scratch, f"new/files/{path}")
+        written = ["new/about.json", *(f"new/files/{path}" for path in paths)]
+        if base and base.text:
+            written.append(f"new/base/{base.path}")
+            scratch.write(written[-1], [base.text])
+        edit.sync_parents(scratch, written)
+        scratch.publish("new", folder, holder)
 
 
 def of_copy(store: Store, copy: str) -> dict[str, list[Conflict]]:
     """The open conflicts that hold its versions, by path."""
     found: dict[str, list[Conflict]] = {}
     for id in ids(store):
-        with suppress(OSError, NotFound, ValueError, LookupError, TypeError):
-            with _open(store, id) as folder:
-                about = json.loads(folder.read("about.json"))
-            if about["copy"] == copy:
+        with suppress(OSError, NotFound, LookupError, TypeError):
+            if (about := _about(store, f"conflicts/{id}"))["copy"] == copy:
                 found.setdefault(about["path"], []).append(describe(store, id))
     return found
 
@@ -127,10 +150,15 @@ def drop(store: Store, id: str) -> None:
         folder.sync("conflicts")
 
 
-def time_of(store: Store, holder: str) -> float:
-    """More exactly than `describe` shows it. It is 0 if that isn't known."""
-    time = _about(store, holder).get("time")
-    return time if isinstance(time, int | float) else 0
+def origin_of(store: Store, holder: str) -> Origin:
+    """Of a side, open or decided. Its time is 0 if that isn't known."""
+    about = _about(store, holder)
+    task, time = about.get("task"), about.get("time")
+    return Origin(
+        task if isinstance(task, str) else None,
+        time if isinstance(time, int | float) else 0,
+        decision=losing_sides.decision_of(holder),
+    )
 
 
 def outlasts(store: Store, holder: str, erasure: Erasure | None) -> bool:
@@ -138,7 +166,8 @@ def outlasts(store: Store, holder: str, erasure: Erasure | None) -> bool:
     return erasure is not None and _about(store, holder).get("erasure") == erasure.id
 
 
-def _about(store: Store, holder: str) -> dict[str, object]:
+def _about(store: Store, holder: str) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
     with suppress(FileNotFoundError, ValueError, TypeError), store.folder() as top:
         return dict(json.loads(top.read(f"{holder}/about.json")))
     return {}
@@ -154,9 +183,11 @@ def _id_for(store: Store, digests: dict[str, str], origin: Origin) -> str:
     released = hashlib.sha256(json.dumps(sorted(digests.items())).encode()).hexdigest()[:12]
     for id in ids(store):
         if id.endswith(mark) or id == released:  # Release 0.1 made ids in that way.
-            with suppress(OSError, ValueError, AttributeError), _open(store, id) as folder:
-                about = json.loads(folder.read("about.json"))
-                is_its = all(about.get(key) == value for key, value in _marks(origin).items())
+            with suppress(OSError), _open(store, id) as folder:
+                about = _about(store, f"conflicts/{id}")
+                is_its = about and all(
+                    about.get(key) == value for key, value in _marks(origin).items()
+                )
                 with folder.child("files") as kept:
                     has = {each.path: kept.digest(each.path) for each in Scan.of(kept).files}
                 if is_its and has == digests:
@@ -167,10 +198,8 @@ def _id_for(store: Store, digests: dict[str, str], origin: Origin) -> str:
 def set_path(store: Store, holder: str, path: str) -> None:
     """Change the path that a conflict, open or decided, says that it is about."""
     with store.folder() as top, store.staging() as staged:
-        try:
-            about = json.loads(top.read(f"{holder}/about.json")) | {"path": path}
-        except (FileNotFoundError, ValueError, TypeError):
-            about = {}  # `describe` then goes by the files.
+        if about := _about(store, holder):  # If not, `describe` goes by the files.
+            about["path"] = path
         staged.write("about.json", [json.dumps(about).encode()])
         staged.publish("about.json", top, f"{holder}/about.json", replace=True)
 
@@ -180,9 +209,9 @@ def describe(store: Store, id: str) -> Conflict:
         scan = Scan.of(content)
         paths = [entry.path for entry in scan.files]
         try:
-            about = json.loads(folder.read("about.json"))
+            about = _about(store, f"conflicts/{id}")
             path, reason, task, time = (about[key] for key in ("path", "reason", "task", "time"))
-        except (OSError, ValueError, LookupError, TypeError):
+        except (OSError, LookupError):
             path, reason, task = min(paths, default=""), "its about.json is damaged", None
             time = os.fstat(folder.fd).st_mtime
     return Conflict(id, str(store.name), path, paths, scan.bytes, reason, task, show_time(time))

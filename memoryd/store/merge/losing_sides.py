@@ -3,16 +3,20 @@
 conflicts/resolved/TIME-.../conflict    the conflict itself
 conflicts/resolved/TIME-.../replaced    the live files that made way for it
 conflicts/resolved/TIME-.../uptime      the boot, and how far into it, if that is known
+
+An erasure sets live files aside here too, for a moment. See `erasing`.
 """
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.store.store import Location, Store
 
 FOLDER = "conflicts/resolved"
+_ERASING = "erasing"
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,28 @@ def begin(store: Store, now: Moment, label: str) -> str:
         with store.folder() as folder:
             folder.write(f"{path}/uptime", [f"{now.boot} {now.uptime}".encode()], sync=False)
     return path
+
+
+def beside(path: str) -> str:
+    """Another place, which expires with that one."""
+    return f"{path}-{os.urandom(2).hex()}"
+
+
+@contextmanager
+def erasing(store: Store, now: float) -> Iterator[fs.Folder]:
+    """An empty folder, which goes when the block ends well."""
+    path = begin(store, Moment(now), _ERASING)
+    with store.folder() as top:
+        with top.child(f"{path}/replaced", create=True) as folder:
+            yield folder
+        fs.remove_tree(top, path)
+        top.sync(FOLDER)
+
+
+def decision_of(holder: str) -> str | None:
+    """The place that has this side, if a decision put it there."""
+    path = holder.rpartition("/")[0]
+    return path if path.startswith(f"{FOLDER}/") and f"-{_ERASING}-" not in path else None
 
 
 def oldest(store: Location) -> float | None:

@@ -13,6 +13,8 @@ Key = Literal[
     "unproven_tasks",
     "words_due",
     "scratch_due",
+    "settled_files",
+    "exact_authors",
 ]
 
 

@@ -1,0 +1,178 @@
+"""Finding the versions that another host's erasure would take, and that may be newer than it."""
+
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from memoryd import fs
+from memoryd.model import groups
+from memoryd.model.erasing import composed
+from memoryd.store import blobs
+from memoryd.store.changes import files, table
+from memoryd.store.database import Database
+from memoryd.store.erase.past import Timing, text_in
+from memoryd.store.erase.plan import Plan
+from memoryd.store.erase.tasks_tree import TasksTree
+from memoryd.store.files import pending_writes, places, read
+from memoryd.store.merge import conflicts
+from memoryd.store.merge.bases import Bases
+from memoryd.store.merge.conflicts import Origin
+from memoryd.store.store import Scan, Store
+
+
+@dataclass(frozen=True)
+class Version:
+    """One late version of a file or a group, in a folder of staging."""
+
+    store: Store
+    origin: Origin
+    folder: str
+    group: str
+    paths: list[str]
+
+    def text(self, staging: fs.Folder) -> bytes | None:
+        is_lone = self.paths == [self.group]
+        return text_in(staging.chunks(f"{self.folder}/{self.group}")) if is_lone else None
+
+
+@dataclass
+class Sides:
+    """Copies such versions of one store into staging, as far as one of its plans takes them."""
+
+    _store: Store
+    _db: Database
+    _plan: Plan
+    _timing: Timing
+    _staging: fs.Folder
+    settled: set[str]
+    """The files that need no more looks, as long as they stay as they are. It adds to these."""
+    found: list[Version] = field(default_factory=list)
+
+    def add_trees(self) -> None:
+        for tree in self._plan.trees:
+            with tree.open() as folder:
+                entries = {tree.name(each.path): each for each in tree.scan(folder).files}
+                self.add_files(folder, entries, Origin(tree.task, 0), tree)
+
+    def add_stored(self) -> None:
+        """Those that are neither live nor in a home."""
+        self._add_held()
+        self._add_pending()
+        with self._store.folder() as top:
+            for holder, content in conflicts.content_folders(top):
+                if not conflicts.outlasts(self._store, holder, self._plan.foreign):
+                    with top.child(content) as kept:
+                        origin = conflicts.origin_of(self._store, holder)
+                        self.add_files(kept, by_path(kept), origin)
+
+    def add_files(
+        self,
+        folder: fs.Folder,
+        entries: Mapping[str, fs.Entry],
+        origin: Origin,
+        tree: TasksTree | None = None,
+    ) -> None:
+        """`entries` are by their paths in the store. If the origin has no time, theirs count."""
+        source = tree.source if tree else None
+        going = {name: entry for name, entry in entries.items() if self._goes(name, source)}
+
+        def header(name: str) -> bytes:
+            return read.header_of(folder)(going[name].path) if name in going else b""
+
+        for names in groups.grouped(going, header).values():
+            group = {name: going[name] for name in names}
+            if self.settled.issuperset(map(_mark, group.values())):
+                continue
+            time = origin.now or max(self._arrival(folder, each) for each in group.values())
+            is_late = self._timing.may_be_late(time)
+            is_steady = all(map(read.has_reliable_stamp, group.values()))
+            if is_late and not (source and self._is_merged(folder, group, source)):
+                with self._adding(replace(origin, now=time)) as staged:
+                    sift = tree.sift(header, staged) if tree else read.as_it_is
+                    _copy(folder, group, staged, sift)
+            if is_steady or not is_late:
+                self.settled.update(map(_mark, group.values()))
+
+    def _goes(self, path: str, source: str | None = None) -> bool:
+        """Not its backups, nor temporary files."""
+        plan, top = self._plan, self._plan.selection.path
+        names = composed(path), composed(groups.family_of(path))
+        is_within = top and any(groups.covers(composed(top), name) for name in names)
+        is_taken = (is_within and plan.takes(path)) or plan.is_old_name(source, path)
+        return bool(is_taken) and places.is_memory(plan.runtime, path)
+
+    def _arrival(self, folder: fs.Folder, entry: fs.Entry) -> float:
+        """When the file last changed, or may have come to its path with a folder that was moved.
+
+        Such a move shows only in the ctime of that folder, and in the mtime of its new parent.
+        """
+        times = [entry.stat.st_ctime]
+        for path in places.parents(entry.path):
+            moved, parent = folder.stat(path), folder.stat(posixpath.dirname(path))
+            if moved and parent:
+                times.append(min(moved.st_ctime, parent.st_mtime))
+        return max(times)
+
+    def _is_merged(self, folder: fs.Folder, group: Mapping[str, fs.Entry], copy: str) -> bool:
+        """Whether it has nothing that the store hasn't had."""
+        bases = Bases(self._db, copy).among(group)
+        return bases.keys() == group.keys() and all(
+            (seen := read.see(folder, entry.path)) and seen.digest == bases[name].digest
+            for name, entry in group.items()
+        )
+
+    def _add_held(self) -> None:
+        for row in (each for each in table.held(self._db) if self._timing.may_be_late(each.at)):
+            with self._adding(Origin(next(iter(row.tasks), None), row.at)) as staged:
+                for path, file in files.held(self._db, row.seq).items():
+                    if file and self._goes(path, row.id):
+                        content = blobs.raw_chunks(self._db, file.blob)
+                        staged.write(path, content, mode=file.mode | 0o400)
+
+    def _add_pending(self) -> None:
+        """They have no time, so their lines' age is left for history to tell."""
+        for write in pending_writes.every(self._db):
+            actor = write.actor
+            if self._goes(write.path) and not (actor and actor.cause == "sync"):
+                origin = Origin(actor.task if actor else None, os.fstat(self._staging.fd).st_mtime)
+                with self._adding(origin) as staged:
+                    staged.write(write.path, [write.after], mode=write.mode | 0o400)
+
+    @contextmanager
+    def _adding(self, origin: Origin) -> Iterator[fs.Folder]:
+        """A folder for the block to fill."""
+        marked = replace(origin, erasure=self._plan.foreign.id if self._plan.foreign else None)
+        with self._staging.child(folder := os.urandom(8).hex(), create=True) as staged:
+            yield staged
+            grouped = groups.grouped(by_path(staged), read.header_of(staged))
+        self.found += [Version(self._store, marked, folder, *each) for each in grouped.items()]
+
+
+def by_path(folder: fs.Folder) -> dict[str, fs.Entry]:
+    return {entry.path: entry for entry in Scan.of(folder).files}
+
+
+def _mark(entry: fs.Entry) -> str:
+    """It outlasts a rename, and says nothing of the name or the content."""
+    return f"{entry.stat.st_ino}:{entry.stat.st_size}:{entry.stat.st_mtime_ns}"
+
+
+def _copy(
+    folder: fs.Folder, group: Mapping[str, fs.Entry], staged: fs.Folder, sift: read.Sift
+) -> None:
+    names = {each.path: name for name, each in group.items()}
+
+    def rename(path: str) -> str:
+        database = groups.family_of(path)  # Its log may have appeared since we looked.
+        return names.get(path) or names[database] + path.removeprefix(database)
+
+    try:
+        read.transfer(folder, names, staged, rename, sift)
+    except fs.Changed:  # A database that stays locked mustn't hold the erasure up.
+        for path in filter(folder.is_file, names):
+            staged.unlink(names[path])
+            with sift(names[path], folder.chunks(path)) as chunks:
+                if chunks is not None:
+                    staged.write(names[path], chunks)
