@@ -57,6 +57,7 @@ class _Backoff:
 
     pause: float = 0
     until: float = 0
+    fault: str | None = None
 
     def fail(self) -> None:
         if self.is_over():
@@ -169,6 +170,9 @@ class Hub:
                 self.changed(store)
                 return "it has changes that the hub lacks"
             return "it has files that can't be shared" if replica.unshared() else None
+
+    def fault_of(self, name: StoreName) -> str | None:
+        return self._failing.get(name, _Backoff()).fault
 
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         if (name := StoreName.parse(request.store)).kind == "conversation":
@@ -283,9 +287,11 @@ class Hub:
             self._error = str(error)
             self._outage.fail()
             return
-        (self._failing.setdefault(name, _Backoff()) if name else self._outage).fail()
+        backoff = self._failing.setdefault(name, _Backoff()) if name else self._outage
+        backoff.fail()
         if isinstance(error, FAULTS):
-            log(Event.SYNC_FAILED, store=name and str(name), error=str(explain(error)))
+            backoff.fault = str(explain(error))
+            log(Event.SYNC_FAILED, store=name and str(name), error=backoff.fault)
         elif not self._stopping.is_set():
             log_bug(error)
 

@@ -181,9 +181,11 @@ def test_a_match_that_may_be_newer_is_neither_lost_nor_sent(fleet, postgres, dou
             b.client.sync()
     assert b.files("coder") == mine and "zebra" not in fleet.dump()
     assert [each["paths"] for each in b.log("erasure.unsure")] == [["."]]
+    assert ["--unsure" in each.problem for each in b.client.doctor().findings] == [True]
 
     b.command("sync", "coder", "--unsure", choice)
     b.client.sync()
+    assert b.client.doctor().findings == []
     assert ("zebra" in fleet.dump()) == bool(holding(b.state, "zebra")) == (choice == "keep")
 
 

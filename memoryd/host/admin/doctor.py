@@ -70,7 +70,10 @@ class Doctor:
         return api.Diagnosis(findings)
 
     def _all_of(self, name: str, fix: bool) -> list[api.Finding]:
-        return self._store(name, fix) + self._secrets(name) + self._hidden_text(name)
+        found = self._store(name, fix) + self._secrets(name) + self._hidden_text(name)
+        if fault := self._context.hub.fault_of(store := StoreName.parse(name)):
+            found.append(api.Finding(str(store), f"cannot sync: {fault}", False, False))
+        return found
 
     def _hidden_text(self, name: str) -> list[api.Finding]:
         """Records with text that a reader can't see. `_store` finds such text in files."""

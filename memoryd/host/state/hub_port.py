@@ -31,6 +31,9 @@ class HubPort(Protocol):
     def keeps(self, store: Store) -> str | None:
         """Why the store must not be pruned yet."""
 
+    def fault_of(self, name: StoreName) -> str | None:
+        """Why its last sync failed, unless that was for want of the hub."""
+
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         """Before an erasure begins. Returns its id. For `former`, see `Erasure.with_former`."""
 
@@ -72,6 +75,9 @@ class NoHub:
         pass
 
     def keeps(self, store: Store) -> str | None:
+        return None
+
+    def fault_of(self, name: StoreName) -> str | None:
         return None
 
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from memoryd.model.changes import Actor, State
 from memoryd.model.errors import NotFound
 from memoryd.store.database import Database
+from memoryd.store.records import notes
 
 _COLUMNS = "seq, id, source, cause, state, at, caller, host, version, listed, shown, tasks, reverts"
 
@@ -167,3 +168,14 @@ def decided_before(db: Database, time: float) -> list[ChangeRow]:
 def remove(db: Database, row: ChangeRow) -> None:
     with db.write() as sql:
         sql.execute("DELETE FROM changes WHERE seq = ?", (row.seq,))
+
+
+def partly_erased(db: Database) -> set[int]:
+    """The changes from which an erasure has taken more than the steps at an erased path."""
+    return set(json.loads(notes.get(db, "partly_erased") or "[]"))
+
+
+def mark_partly_erased(db: Database, seqs: Collection[int]) -> None:
+    if seqs:
+        existing = {row.seq for row in select(db)}
+        notes.put(db, "partly_erased", json.dumps(sorted(existing & {*partly_erased(db), *seqs})))

@@ -152,6 +152,7 @@ class Changes(Location):
             or self._goes(step.path, *(e.blob for e in (step.before, step.after) if e))
         }
         gone |= _resting_on(db, steps, gone)
+        table.mark_partly_erased(db, {step.change for step in gone if step.path not in named})
         for step in steps:
             sides = step.before, step.after
             before, after = (self._file(step.path, each) for each in sides)

@@ -15,6 +15,7 @@ Key = Literal[
     "scratch_due",
     "settled_files",
     "exact_authors",
+    "partly_erased",
 ]
 
 

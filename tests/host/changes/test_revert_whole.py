@@ -39,7 +39,8 @@ def test_no_database_comes_back_without_the_log_that_an_erasure_took(daemon):
     before = daemon.client.log("coder").snapshots[0].id
     by_task(daemon, "t", write, "DELETE FROM t WHERE x = 'zebra'; VACUUM")
     daemon.client.erase("coder", text="zebra")
-    assert daemon.client.revert("coder", task="t").paths == []
+    reverted = daemon.client.revert("coder", task="t")
+    assert reverted.paths == [] and "An erasure took part" in reverted.warnings[0]
     assert "x isn't covered" in daemon.client.restore("coder", before).warnings[0]
     assert rows_of(live) == [1]
 
