@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import attrgetter
 
 from memoryd.model import changes
 
@@ -64,8 +65,24 @@ def moved(old: Sequence[bytes], credits: Credits, new: Sequence[bytes]) -> Credi
         return credits
     by_text: dict[bytes, Credit | None] = {}
     for line, credit in zip(old, credits, strict=True):
-        by_text[line] = credit if by_text.get(line, credit) == credit else None
+        first = by_text.get(line, credit)
+        by_text[line] = first if _who(first) == _who(credit) else None
     return [by_text.get(line) for line in new]
+
+
+def _who(credit: Credit | None) -> tuple[tuple[str, ...], str | None] | None:
+    return (credit.tasks, credit.host) if credit else None
+
+
+def coarsened(credits: Credits, seconds: float) -> Credits:
+    """With one time for what an author wrote within so long, which makes the encoded form small."""
+    latest: dict[object, Credit] = {}
+    shared: dict[Credit | None, Credit | None] = {None: None}
+    for each in sorted(set(filter(None, credits)), key=attrgetter("at")):
+        if each.at - latest.setdefault(_who(each), each).at >= seconds:
+            latest[_who(each)] = each
+        shared[each] = latest[_who(each)]
+    return [shared[each] for each in credits]
 
 
 def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:

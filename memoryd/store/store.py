@@ -23,6 +23,9 @@ from memoryd.model import groups
 from memoryd.model.names import StoreName
 from memoryd.store.database import Database
 
+FILLED = "filled"
+"""A file in a store's folder. See `sync.first_writes`."""
+
 
 @dataclass
 class Scan:

@@ -12,11 +12,9 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Dates, Period
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores import layout
-from memoryd.host.stores.registry import Stores
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.names import StoreName
-from memoryd.store.erase import first_write
-from memoryd.store.erase.first_write import FirstWrite
+from memoryd.sync.first_writes import FirstWrites
 
 _ALL_CLEAR = "hub_all_clear"
 _NOTED_EVERY = 600
@@ -42,9 +40,10 @@ class Order:
     """Compares this host's dates with one erasure's, which is by this host's clock."""
 
     _context: Context
-    _stores: Stores
+    _first_writes: FirstWrites
     erasure: Erasure
     _made: dict[StoreName, Period] = field(default_factory=dict)
+    _filled: dict[StoreName, Period | None] = field(default_factory=dict)
 
     def is_older(self, name: StoreName) -> bool:
         return self.erasure.time is not None and not self.may_be_newer(name)
@@ -55,12 +54,11 @@ class Order:
     def may_be_newer(self, name: StoreName) -> bool:
         return self._making_of(name).latest > self._start
 
-    def goes_by_first_write(self, name: StoreName) -> bool:
-        """Whether this store's age counts from when it first held anything."""
-        if self.erasure.scope != "store" or self.erasure.time is None:
-            return False
-        making = self._context.events.making_of(str(name))
-        return making is not None and making.source is None
+    def may_have_been_empty(self, name: StoreName) -> bool:
+        """At the time of a whole store's erasure."""
+        filled = self._filling_of(name)
+        may_be_later = filled is not None and filled.latest > self._start
+        return self._is_whole and (may_be_later or self.is_newer(name))
 
     def is_late(self, date: float) -> bool:
         return self._context.dates.when(date).earliest > self._end()
@@ -68,12 +66,9 @@ class Order:
     def may_be_late(self, date: float) -> bool:
         return self._context.dates.when(date).latest > self._start
 
-    def held_early(self) -> set[str]:
-        return {change for change, date in self._approvals.items() if not self.may_be_late(date)}
-
-    @cached_property
-    def _approvals(self) -> dict[str, float]:
-        return self._context.events.approvals()
+    @property
+    def _is_whole(self) -> bool:
+        return self.erasure.scope == "store" and self.erasure.time is not None
 
     def _end(self) -> float:
         return self.erasure.time or self.erasure.seen or math.inf
@@ -88,28 +83,18 @@ class Order:
 
     def _making_of(self, name: StoreName) -> Period:
         if name not in self._made:
-            made = self._find_making(name)
-            if made.latest <= self._start and self.goes_by_first_write(name):
-                made = self._find_filling(name, made)
-            self._made[name] = made
+            self._made[name] = self._find_making(name)
         return self._made[name]
 
-    def _find_filling(self, name: StoreName, made: Period) -> Period:
-        """A task that ran during the erasure may have written before anything that shows."""
-        with self._stores.lock(name) as locked:
-            first = first_write.of(store) if (store := locked.find()) else FirstWrite()
-        leases = self._context.events.leases_of(str(name))
-        running = [began for began, ended in leases if ended == math.inf]
-        was_in_use = any(
-            not self.is_late(began) and (ended == math.inf or self.may_be_late(ended))
-            for began, ended in leases
-        )
-        is_in_doubt = was_in_use or first.may_hide_older
-        if first.date == math.inf and (is_in_doubt or not running):
-            return made
-        if is_in_doubt:
-            return Period(made.earliest, self._context.dates.when(first.date).latest)
-        return self._context.dates.when(min([first.date, *running]))
+    def _filling_of(self, name: StoreName) -> Period | None:
+        """For a whole erasure, a store's age counts from its first write, if that is known."""
+        if self._is_whole and name not in self._filled:
+            filled = self._first_writes.of(name)
+            if filled and name.kind == "conversation":
+                # One whose task ran during the erasure goes, as it would on the erasing host.
+                filled = Period(filled.earliest, filled.earliest)
+            self._filled[name] = filled
+        return self._filled.get(name)
 
     def _find_making(self, name: StoreName, before: float = math.inf) -> Period:
         """Of the store that had this name before some event.
@@ -119,12 +104,16 @@ class Order:
         dates, found = self._context.dates, layout.find(self._context.state_dir, name)
         named = Period(0, dates.when(found.named_at() if found else math.inf).latest)
         is_conversation = name.kind == "conversation"
-        if is_conversation and named.latest <= self._start < math.inf:
-            return named  # Most are old, and the events are slow to search.
-        making = self._context.events.making_of(str(name), before)
-        if making is None:
-            return named
-        made = dates.when(making.date)
+        events = self._context.events
+        is_present = before == math.inf or (
+            events.making_of(str(name), before) == events.making_of(str(name))
+        )
+        filled = self._filling_of(name) if is_present else None
+        if is_conversation and (filled or named).latest <= self._start < math.inf:
+            return filled or named  # Most are old, and the events are slow to search.
+        if (making := events.making_of(str(name), before)) is None:
+            return filled or named
+        made = filled or dates.when(making.date)
         if not (is_conversation and making.source):
             return made
         # A fork within the family is as old as its source. Any other copy may be of any age.

@@ -24,7 +24,7 @@ from memoryd.sync import erasure_order
 from memoryd.sync.connections import Connections, Db
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.foreign_erasures import ForeignErasures
-from memoryd.sync.items import Fetched, Item, Position, Scrubbed
+from memoryd.sync.items import FILE, Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica
 from memoryd.sync.spool import Spool
@@ -94,7 +94,11 @@ class Exchange:
                     if wanted:
                         self._touch(name)
                     break
-                pushed += self._push(name, at, fetched.generation, items)
+                count = self._push(name, at, fetched.generation, items)
+                is_ahead = pushed and count and all(each.kind == FILE for each in items)
+                pushed += count
+                if is_ahead:  # Of what it found. A task that never pauses has queued it again.
+                    break
         else:
             raise HubUnavailable("the store keeps changing at the hub. It is tried again later.")
         if pushed:

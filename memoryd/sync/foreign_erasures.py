@@ -23,6 +23,7 @@ from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.erasure_order import Order
+from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.items import Fetched, Scrubbed
 
 Choice = Literal["erase", "keep"]
@@ -47,6 +48,7 @@ class ForeignErasures:
     _index: Index
     _eraser: Eraser
     _erasures: Erasures
+    _first_writes: FirstWrites
     _choices: dict[StoreName, Choice] = field(default_factory=dict)
     _told: set[tuple[StoreName, str]] = field(default_factory=set)
 
@@ -70,7 +72,9 @@ class ForeignErasures:
             if erasure.id in done.ids or (is_path and do_paths_wait):
                 continue
             try:
-                self._apply_one(name, done, Order(self._context, self._stores, erasure), paths)
+                self._apply_one(
+                    name, done, Order(self._context, self._first_writes, erasure), paths
+                )
             except FAULTS as error:
                 stuck = error
                 do_paths_wait |= is_path and erasure.id not in paths.sorted_out
@@ -89,7 +93,7 @@ class ForeignErasures:
 
         So is one that has had nothing from the hub, if the erasure is of the whole store.
         """
-        is_apart = done.generation is None or (done.is_own and order.goes_by_first_write(name))
+        is_apart = done.generation is None or (done.is_own and order.may_have_been_empty(name))
         is_spared = is_apart and (
             (done.began_empty and not self._eraser.holds_anything(name)) or order.is_newer(name)
         )
@@ -138,8 +142,10 @@ class ForeignErasures:
     def _erase(self, name: StoreName, order: Order, spares: Spares, paths: _Paths | None) -> None:
         """Without `paths`, someone has decided that all is older than the erasure."""
 
+        timing = order if paths and order.erasure.scope == "path" else None
+
         def before(family: Family) -> None:
-            if paths and order.erasure.scope == "path":
+            if paths and timing:
                 self._keep_late_writes(family, order, paths)
                 paths.sorted_out.add(order.erasure.id)
 
@@ -147,7 +153,7 @@ class ForeignErasures:
         selections = Selection.behind(order.erasure, self._eraser.contents(name, spares))
         # With no match, what can't be searched must still go.
         for selection in selections or [Selection()]:
-            self._eraser.erase_here(name, selection, order.erasure, spares, before)
+            self._eraser.erase_here(name, selection, order.erasure, timing, spares, before)
         self._note_done(name, order.erasure)
         if order.erasure.scope == "path":
             self._forget_late_writes([name, *self._index.below(name)], order.erasure)

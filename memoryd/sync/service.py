@@ -37,6 +37,7 @@ from memoryd.sync import erasure_order, new_names
 from memoryd.sync.connections import Connections
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
+from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.queue import Queue
 from memoryd.sync.remote import Remote
@@ -90,7 +91,10 @@ class Hub:
         self._connections = Connections(context.settings.hub.url.get_secret_value())
         self._remote = Remote(context.settings.hub.namespace, context.state_dir, context.clock)
         self._erasures = Erasures(root, eraser)
-        self._foreign = ForeignErasures(context, stores, index, eraser, self._erasures)
+        self._first_writes = FirstWrites(context, stores, leases)
+        self._foreign = ForeignErasures(
+            context, stores, index, eraser, self._erasures, self._first_writes
+        )
         self._exchange = Exchange(
             context,
             stores,
@@ -152,6 +156,7 @@ class Hub:
         return None
 
     def changed(self, store: Store) -> None:
+        self._first_writes.look(store)
         if store.name.kind != "conversation":
             self._index.mark_unsent(store.name)
             if self._ready.is_set() and not self._exchange.is_merging(store):

@@ -34,3 +34,9 @@ def test_a_text_with_two_authors_gets_neither_once_the_lines_have_moved():
     lines = [b"same", b"own", b"same"]
     assert credits.moved(lines, [A, A, B], lines) == [A, A, B]
     assert credits.moved(lines, [A, A, B], [b"new", b"own", b"same"]) == [None, A, None]
+
+
+def test_one_authors_lines_share_a_time_for_a_while():
+    soon, later = Credit(A.tasks, A.host, 9), Credit(A.tasks, A.host, 12)
+    assert credits.coarsened([soon, None, B, A, later], 10) == [A, None, B, A, later]
+    assert credits.moved([b"same", b"same"], [A, later], [b"same"]) == [A]

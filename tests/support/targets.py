@@ -54,7 +54,7 @@ TARGETS = {
     "note an erasure as sent": "memoryd.sync.erasure_at_host:Erasures.delivered",
     "erase from a folder": "memoryd.store.erase.tree:Tree._apply",
     "keep late writes": "memoryd.store.erase.late_writes:Keeper.begin",
-    "look again for late writes": "memoryd.store.erase.late_writes:Keeper._look_again",
+    "look again for late writes": "memoryd.store.erase.late_writes:Keeper.look_again",
     "swap a file in": "memoryd.fs.in_use:try_exchange",
     "ask who has a file open": "memoryd.fs.linux:has_writer",
     "search a file to erase from": "memoryd.store.erase.tree:Tree.plan_entry",

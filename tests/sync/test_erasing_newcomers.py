@@ -1,13 +1,14 @@
 """Which erasures reach a store that has never met the hub."""
 
 from functools import partial
+from pathlib import Path
 
 import pytest
 
 from memoryd import CannotErase
 from tests.support import postgres
 from tests.support.daemon import DAY
-from tests.support.files import holding
+from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -286,27 +287,31 @@ def test_a_store_that_was_made_for_a_conversation_and_then_used_is_not_spared(fl
     assert "zebra" not in fleet.dump()
 
 
-@pytest.mark.parametrize("is_pushed", [False, True])
-def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres, is_pushed):
-    a, b = fleet.host(), fleet.host()
-    names = "late", "early", "record", "fetched", "running"
-    a.seed("fetched", {"a.md": "zebra\n"})
-    a.client.sync()
-    for name in names:
-        b.seed(name, {"b.md": "zebra\n"} if name == "early" else {})
-    b.seed(chat := "early/default/chat", {})
-    b.client.store("record").facts.add("zebra")
-    running = b.client.mount("running")
-    b.client.sync()
+def erase_unheard(postgres, a, *names):
     postgres.stop()
-    for name in *names, "new":
+    for name in names:
         a.seed(name, {"a.md": "zebra\n"})
         a.client.erase(name)
     a.stop()
-    late = {"m.md": "green tea\n"}
-    for name in *names, "new", chat:
-        b.seed(name, late)
-    running.release()
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres, is_pushed):
+    a, b = fleet.host(), fleet.host(history__keep_last=1)
+    names = "coder", "imported", "read", "running"
+    for name in *names, CHAT:
+        b.seed(name, {})
+    leases = b.client.mount("read", b.home(), mode="readonly"), b.client.mount("running")
+    b.client.sync()
+    erase_unheard(postgres, a, *names, "new")
+    tree(folder := b.home(), {"i.md": "a bicycle\n"})
+    b.command("import", "imported", folder)
+    for name in *names, "new", CHAT:
+        for text in "tea\n", "more tea\n", "green tea\n":
+            b.seed(name, {"m.md": text})
+    b.client.fork(CHAT, fork := f"{CHAT}2")
+    for lease in leases:
+        lease.release()
     b.stop()
     postgres.start()
     if is_pushed:
@@ -318,8 +323,37 @@ def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres,
         b.start().client.sync()
     b.client.sync("running", unsure="keep")
     b.client.sync()
-    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
-    assert b.files(chat) == late
-    for name in "late", "new", "running":
+    assert b.files(CHAT) == b.files(fork) == {"m.md": "green tea\n"}
+    for name in *names, "new":
         a.client.sync(name)
-        assert a.files(name) == b.files(name) == late
+        assert a.files(name)["m.md"] == "green tea\n"
+
+
+def test_a_store_that_had_anything_is_not_spared_for_having_lost_the_traces(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    names = "held", "forgotten", "damaged", "fetched", "coder"
+    a.seed("fetched", old := {"m.md": "zebra\n"})
+    a.client.sync()
+    for name in *names, CHAT:
+        b.seed(name, {})
+    b.seed("held", old, mode="review")
+    b.seed("damaged", old)
+    fact = b.client.store("forgotten").facts.add("zebra")
+    tree(Path((chat := b.client.mount(CHAT)).path), old)
+    b.client.sync()
+    erase_unheard(postgres, a, *names)
+    b.client.approve("held", b.client.changes("held").changes[0].id)
+    b.client.store("forgotten").facts.forget(fact.id)
+    Path(chat.path, "saved").write_text("zebra\ntea\n")
+    Path(chat.path, "saved").rename(f"{chat.path}/m.md")
+    chat.release()
+    b.stop()
+    for file in b.folder("damaged").glob("store.db*"):
+        file.unlink()
+    b.start().seed("damaged", {"m.md": "zebra\ntea\n"})
+    b.seed("forgotten", {"m.md": "tea\n"})
+    b.stop()
+    postgres.start()
+    a.start().client.sync()
+    b.start().client.sync()
+    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()

@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -94,16 +95,18 @@ def test_one_task_writes_before_and_after_while_history_is_thinned(
     a, b = hosts
     b.restart(history__keep_last=1)
     late = ""
+    binary = {"notes/new.bin": "tea\0"}
     with b.client.mount("coder") as lease:
         tree(Path(lease.path), {"notes/m.md": OLD + UNSENT})
         b.client.diff("coder")
         a.client.erase("coder", path="notes")
+        tree(Path(lease.path), binary)
         for line in "likes green tea\n", "rides a bicycle\n", "sleeps late\n":
             tree(Path(lease.path), {"notes/m.md": OLD + UNSENT + (late := late + line)})
             b.client.diff("coder")
     meet(fleet, postgres, *((b, a) if is_pushed else (a, b)))
     assert_erased(fleet)
-    assert kept(b) == {"notes/m.md": late}
+    assert kept(b) == {"notes/m.md": late} | binary
 
 
 @pytest.mark.parametrize("is_pushed", [False, True])
@@ -111,6 +114,8 @@ def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, hosts, is_pushe
     a, b = hosts
     drafts = {"folder/a.md": "green tea\n", "folder/b.bin": "tea\0", "one.md": "a bicycle\n"}
     b.seed("coder", drafts | {"lines.md": "sleeps late\n"})
+    b.seed("coder", {"one.md": "a bicycle\nwith a bell\n"}, mode="review")
+    before = b.client.log("coder").snapshots[0].id
     a.client.erase("coder", path="notes")
     with b.client.mount("coder") as lease:
         for name in "folder", "one.md":
@@ -120,6 +125,9 @@ def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, hosts, is_pushe
     assert_erased(fleet)
     moved = drafts | {"m.md": "sleeps late\n"}
     assert kept(b) == {f"notes/{name}": text for name, text in moved.items()}
+    assert "a bicycle" in b.command("cat", "coder", before, "one.md").stdout
+    (held,) = b.client.changes("coder", state="held").changes
+    assert "+with a bell" in b.client.show_change("coder", held.id).diff
 
 
 def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, hosts):
@@ -134,7 +142,14 @@ def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, h
     a.client.erase("coder", path="notes")
     for mode, folder in folders.items():
         tree(folder, {"notes/m.md": f"{OLD}green tea by {mode}\n"})
+    tree(folders["copy"], {"gone.md": ""})
+    (folders["copy"] / "gone.md").unlink()
+    closed = folders["copy"] / "notes/m.md", folders["copy"] / "notes", folders["copy"].parent
+    for path, bits in zip(closed, (0o200, 0o500, 0o500), strict=True):
+        path.chmod(bits)
     hear(postgres, a, b)
+    assert closed[-1].stat().st_mode & 0o777 == 0o500
+    closed[-1].chmod(0o700)
     warnings = {mode: " ".join(lease.release().warnings) for mode, lease in leases.items()}
 
     assert_erased(fleet)
@@ -175,8 +190,10 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, is
         b.probe("pause", "look again for late writes", False, 1 if mode == "link" else 2)
         postgres.start()
         a.restart().client.sync()
-        b.await_pause()
-        b.kill()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(b.client.sync)
+            b.await_pause()
+            b.kill()
         b.start().client.sync()
     else:
         hear(postgres, a, b)
@@ -185,6 +202,21 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, is
     assert_erased(fleet)
     assert holding(home, "zebra") == []
     assert kept(b) == {"notes/m.md": "green tea\n", "notes/new.md": "a bicycle\n"}
+
+
+def test_a_task_that_keeps_saving_there_holds_nothing_up(fleet, postgres, hosts):
+    a, b = hosts
+    lease = b.client.mount("coder")
+    a.client.erase("coder", path="notes")
+    new, file = f"{lease.path}/notes/saving", f"{lease.path}/notes/m.md"
+    steps = [("write_text", new, "bicycle {n}\n"), ("rename", new, file)]
+    b.probe("play", "look again for late writes", steps, True)
+    b.probe("play", "push", [("append", file, "bell {n}\n")], True)
+    hear(postgres, a, b)
+    b.probe("rest")
+    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
+    assert "bicycle" in b.files("coder")["notes/m.md"]
+    assert len(b.conflicts("coder")) < 3
 
 
 def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, hosts):
@@ -247,6 +279,7 @@ def test_a_pause_of_the_machine_makes_no_shared_file_look_new(fleet, postgres, h
 
 def test_what_is_old_is_no_newer_for_being_resolved_or_approved(fleet, postgres, hosts):
     a, b = hosts
+    b.restart(limits__events=1)
     with b.client.mount("coder", b.home(), mode="copy") as lease:
         b.seed("coder", {"notes/m.json": '{"pet": "cat"}'})
         tree(Path(lease.path), {"notes/m.json": '{"pet": "zebra foal"}'})

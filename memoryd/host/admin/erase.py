@@ -25,7 +25,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.errors import CannotErase, HubUnavailable, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.store.erase.plan import Selection
+from memoryd.store.erase.plan import Selection, Timing
 
 _MOST_NAMED = 50
 _UNCUT = (
@@ -112,11 +112,12 @@ class Eraser:
         name: StoreName,
         selection: Selection,
         erasure: digest.Erasure,
+        timing: Timing | None,
         spares: Spares,
         before: Callable[[Family], None],
     ) -> None:
         """Apply another host's erasure. No lease holds that back, and its error names no file."""
-        planned = self._planner.planned(name, selection, erasure, spares=spares)
+        planned = self._planner.planned(name, selection, erasure, timing=timing, spares=spares)
         with self._space.reserve(), planned as family:
             before(family)
             # Before, since a later try can't tell them. The steps may find more.

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from memoryd import fs
+from memoryd.fs.modes import writable
 from memoryd.fs.shrink import shrink
 from memoryd.host.mounts import homes
 from memoryd.host.mounts.copies.erased import Sieve
@@ -47,10 +48,11 @@ class InHome(TasksTree):
     @contextmanager
     def new_aside(self, folder: fs.Folder) -> Iterator[fs.Folder]:
         top = homes.being_erased(self.lease.id)
-        with folder.child(path := f"{top}/{os.urandom(4).hex()}", create=True) as aside:
-            yield aside
-        fs.remove_tree(folder, path)
-        fs.sync_paths(folder, ["" if folder.rmdir(top) else top])
+        with writable(folder, ""):
+            with folder.child(path := f"{top}/{os.urandom(4).hex()}", create=True) as aside:
+                yield aside
+            fs.remove_tree(folder, path)
+            fs.sync_paths(folder, ["" if folder.rmdir(top) else top])
 
     @contextmanager
     def open(self) -> Iterator[fs.Folder]:
@@ -129,7 +131,7 @@ class LeftAside(InHome):
 
     @contextmanager
     def changing(self) -> Iterator[fs.Folder]:
-        with self.open() as home:
+        with self.open() as home, writable(home, ""):
             yield home
             if not self.scan(home).files:
                 fs.remove_tree(home, homes.being_erased(self.lease.id))

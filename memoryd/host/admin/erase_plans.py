@@ -29,7 +29,7 @@ from memoryd.model.errors import StoreBusy
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
 from memoryd.store.erase.files import LiveFiles
-from memoryd.store.erase.plan import MOST_LINES, Location, Plan, Selection, Showing
+from memoryd.store.erase.plan import MOST_LINES, Location, Plan, Selection, Showing, Timing
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
@@ -192,6 +192,7 @@ class Planner:
         selection: Selection,
         foreign: digest.Erasure | None = None,
         *,
+        timing: Timing | None = None,
         compacts: bool = True,
         spares: Spares = spares_none,
     ) -> Iterator[Family]:
@@ -202,7 +203,7 @@ class Planner:
             plans = [
                 plan
                 for locked in members
-                for plan in self._plans(locked, selection, foreign, Showing())
+                for plan in self._plans(locked, selection, foreign, Showing(), timing)
             ]
             has_match = selection.everything or any(plan.erased for plan in plans)
             for plan in plans:
@@ -229,6 +230,7 @@ class Planner:
         selection: Selection,
         foreign: digest.Erasure | None,
         showing: Showing,
+        timing: Timing | None = None,
     ) -> Iterator[Plan]:
         """Homes come after the folder, so that what is saved from one meets files that are cut."""
         runtime = self._snapshots.editors.of(locked.find() or locked.at()).runtime
@@ -239,6 +241,7 @@ class Planner:
             selection,
             runtime,
             foreign=foreign,
+            timing=timing,
             warn_writers=warn,
             showing=showing,
         )

@@ -66,8 +66,7 @@ class Review:
                 result, warnings = merging.result, merging.warnings
             self._holds.count(store)
             info = describe.info(db, str(store.name), table.find(db, row.id))
-        fields = _fields(row) | {"written": row.at}  # Its own time is now that of the approval.
-        report(self._context, Event.CHANGE_APPROVED, store.name, result, **fields)
+        report(self._context, Event.CHANGE_APPROVED, store.name, result, **_fields(row))
         return api.Decided(info, result, warnings)
 
     def reject(self, request: api.Reject) -> api.Decided:

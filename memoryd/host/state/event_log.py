@@ -79,20 +79,6 @@ class EventLog:
             (name for (name,) in self._catalog.read(sql, store, after, before, *labels)), None
         )
 
-    def leases_of(self, store: str) -> list[tuple[float, float]]:
-        """When each began, or 0, and when it ended, or infinity."""
-        sql = """SELECT max(iif(event = ?2, at, 0)), max(iif(event = ?3, at, 0)) FROM events
-                 WHERE store = ?1 AND event IN (?2, ?3) GROUP BY json_extract(details, '$.lease')"""
-        rows = self._catalog.read(sql, store, Event.MOUNTED.label, Event.LEASE_ENDED.label)
-        return [(began, ended or math.inf) for began, ended in rows]
-
-    def approvals(self) -> dict[str, float]:
-        """The changes that were approved, each with when it was last written."""
-        sql = """SELECT json_extract(details, '$.change'), json_extract(details, '$.written')
-                 FROM events WHERE event = ? AND json_extract(details, '$.written') NOT NULL
-                 ORDER BY id DESC"""
-        return dict(map(tuple, self._catalog.read(sql, Event.CHANGE_APPROVED.label)))
-
     def has_changed_hands(self, store: str, since: float) -> bool:
         """Whether a rename has since given this name to a store, or taken it from one."""
         sql = """SELECT 1 FROM events WHERE event = ? AND at >= ?

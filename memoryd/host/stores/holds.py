@@ -44,6 +44,8 @@ class Holds:
         yield
         self._index.use(store)
         now = self.of_actor(store, actor)
+        if now != before:
+            self._context.hub.changed(store)
         if now and now != before and not (lease and lease.is_screened):
             by = {"lease": lease.id, "task": lease.task} if lease else {"task": actor.task}
             self._context.emit(Event.CHANGE_HELD, store.name, change=now, **by)

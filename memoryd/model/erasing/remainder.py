@@ -56,7 +56,7 @@ class OldWords:
     def _split(self, text: bytes) -> Iterator[tuple[bytes, Words | None]]:
         """Each line with its words, or with None if it is an old one that says something."""
         for line, bare in zip(text.splitlines(keepends=True), lines_of(text), strict=False):
-            is_old = bare in self._raw and _WORD.search(_decoded(bare))
+            is_old = bare in self._raw and has_words(bare)
             yield line, None if is_old else _words(bare)
 
     def remainder(self, text: bytes, former: Iterable[bytes]) -> bytes:
@@ -89,6 +89,10 @@ class OldWords:
     def _in_runs(self, stream: Words) -> set[int]:
         starts = (at for at, run in enumerate(_runs(stream, _RUN)) if hash(run) in self._runs)
         return {at for start in starts for at in range(start, start + _RUN)}
+
+
+def has_words(line: bytes) -> bool:
+    return bool(_WORD.search(_decoded(line)))
 
 
 def _in_any(stream: Words, lines: set[Words]) -> set[int]:

@@ -39,7 +39,7 @@ class Reversal:
         self._db = self._history.db
         if self._task in upgrade.unproven_tasks(self._db):
             self.warnings.append("Some of what it wrote before an upgrade isn't known, and stays.")
-        if table.partly_erased(self._db) & {row.seq for row in self._rows}:
+        if any(table.is_partly_erased(self._db, row) for row in self._rows):
             self.warnings.append("An erasure took part of its history, and that part isn't undone.")
         if self._task:
             self._name_lines_out_of_reach(self._task)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from memoryd.model.changes import Actor, State
 from memoryd.model.errors import NotFound
 from memoryd.store.database import Database
-from memoryd.store.records import notes
 
 _COLUMNS = "seq, id, source, cause, state, at, caller, host, version, listed, shown, tasks, reverts"
+_WRITTEN, _PARTLY_ERASED = "written:", "partly_erased:"
+"""With a change's `seq`, the keys of its notes."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,12 @@ def decide(db: Database, row: ChangeRow, state: State, now: float) -> None:
     """Its age counts from now, however long it was held."""
     with db.write() as sql:
         sql.execute("UPDATE changes SET state = ?, at = ? WHERE seq = ?", (state, now, row.seq))
+        sql.execute("INSERT OR IGNORE INTO notes VALUES (?, ?)", (_WRITTEN + str(row.seq), row.at))
+
+
+def written_at(db: Database, row: ChangeRow) -> float:
+    """When its task last wrote, even if it was decided on later."""
+    return float(_note(db, _WRITTEN, row) or row.at)
 
 
 def set_reverts(db: Database, row: ChangeRow, ids: Collection[str]) -> None:
@@ -166,16 +173,23 @@ def decided_before(db: Database, time: float) -> list[ChangeRow]:
 
 
 def remove(db: Database, row: ChangeRow) -> None:
+    keys = [(kind + str(row.seq),) for kind in (_WRITTEN, _PARTLY_ERASED)]
     with db.write() as sql:
         sql.execute("DELETE FROM changes WHERE seq = ?", (row.seq,))
+        sql.executemany("DELETE FROM notes WHERE key = ?", keys)
 
 
-def partly_erased(db: Database) -> set[int]:
-    """The changes from which an erasure has taken more than the steps at an erased path."""
-    return set(json.loads(notes.get(db, "partly_erased") or "[]"))
+def is_partly_erased(db: Database, row: ChangeRow) -> bool:
+    """Whether an erasure has taken more from it than the steps at an erased path."""
+    return _note(db, _PARTLY_ERASED, row) is not None
 
 
 def mark_partly_erased(db: Database, seqs: Collection[int]) -> None:
-    if seqs:
-        existing = {row.seq for row in select(db)}
-        notes.put(db, "partly_erased", json.dumps(sorted(existing & {*partly_erased(db), *seqs})))
+    with db.write() as sql:
+        keys = [(_PARTLY_ERASED + str(seq),) for seq in seqs]
+        sql.executemany("INSERT OR IGNORE INTO notes VALUES (?, 1)", keys)
+
+
+def _note(db: Database, kind: str, row: ChangeRow) -> float | None:
+    value: float | None = db.value("SELECT value FROM notes WHERE key = ?", kind + str(row.seq))
+    return value

@@ -84,11 +84,11 @@ class DisplacedFiles(Location):
         with displaced.open_folder(self.store) as folder:
             if may_have_writer(folder, row.name):
                 plan.warn_writers(None)
-        if plan.keep_late:
+        if plan.late:
             with self.store.staging() as staged:
                 staged.write(row.path, self._chunks(row), sync=False)
                 if staged.digest(row.path) != row.collected.digest:
-                    plan.keep_late(staged, None)
+                    plan.late.keep(staged, None)
         displaced.discard(self.store, db, row)
 
     def _is_live(self, row: Displaced) -> bool:

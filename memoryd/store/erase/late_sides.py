@@ -2,20 +2,22 @@
 
 import os
 import posixpath
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from memoryd import fs
+from memoryd.fs.modes import add_mode
 from memoryd.model import groups
 from memoryd.model.erasing import composed
 from memoryd.store import blobs
 from memoryd.store.changes import files, table
 from memoryd.store.database import Database
-from memoryd.store.erase.past import Timing, text_in
-from memoryd.store.erase.plan import Plan
+from memoryd.store.erase.past import last_early, text_in
+from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.files import pending_writes, places, read
+from memoryd.store.history import versions
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import Bases
 from memoryd.store.merge.conflicts import Origin
@@ -81,11 +83,12 @@ class Sides:
         def header(name: str) -> bytes:
             return read.header_of(folder)(going[name].path) if name in going else b""
 
+        standing = self._standing(folder, going, source) if tree else set()
         for names in groups.grouped(going, header).values():
             group = {name: going[name] for name in names}
             if self.settled.issuperset(map(_mark, group.values())):
                 continue
-            time = origin.now or max(self._arrival(folder, each) for each in group.values())
+            time = origin.now or max(_arrival(folder, each, standing) for each in group.values())
             is_late = self._timing.may_be_late(time)
             is_steady = all(map(read.has_reliable_stamp, group.values()))
             if is_late and not (source and self._is_merged(folder, group, source)):
@@ -103,25 +106,29 @@ class Sides:
         is_taken = (is_within and plan.takes(path)) or plan.is_old_name(source, path)
         return bool(is_taken) and places.is_memory(plan.runtime, path)
 
-    def _arrival(self, folder: fs.Folder, entry: fs.Entry) -> float:
-        """When the file last changed, or may have come to its path with a folder that was moved.
-
-        Such a move shows only in the ctime of that folder, and in the mtime of its new parent.
-        """
-        times = [entry.stat.st_ctime]
-        for path in places.parents(entry.path):
-            moved, parent = folder.stat(path), folder.stat(posixpath.dirname(path))
-            if moved and parent:
-                times.append(min(moved.st_ctime, parent.st_mtime))
-        return max(times)
+    def _standing(
+        self, folder: fs.Folder, entries: Mapping[str, fs.Entry], copy: str | None
+    ) -> set[str]:
+        """The folders that weren't moved since, as a file shows that is known to have stayed."""
+        if copy:
+            return _above(e for n, e in entries.items() if self._is_merged(folder, {n: e}, copy))
+        db, last = self._db, last_early(self._db, self._timing)
+        late = {row.seq for row in table.select(db) if self._timing.may_be_late(row.at)}
+        gone = {e.before.blob for e in files.steps(db) if e.change in late and e.before}
+        now = [row for row in versions.every(db) if row.path in entries and not row.until]
+        old = (entries[row.path] for row in now if row.since <= last)
+        stayed = (each for each in old if not self._timing.may_be_late(each.stat.st_ctime))
+        arrived = (entries[row.path] for row in now if row.since > last and row.blob in gone)
+        return _above(stayed) - _above(arrived)
 
     def _is_merged(self, folder: fs.Folder, group: Mapping[str, fs.Entry], copy: str) -> bool:
         """Whether it has nothing that the store hasn't had."""
         bases = Bases(self._db, copy).among(group)
-        return bases.keys() == group.keys() and all(
-            (seen := read.see(folder, entry.path)) and seen.digest == bases[name].digest
-            for name, entry in group.items()
-        )
+        with suppress(OSError):
+            return bases.keys() == group.keys() and all(
+                folder.digest(entry.path) == bases[name].digest for name, entry in group.items()
+            )
+        return False
 
     def _add_held(self) -> None:
         for row in (each for each in table.held(self._db) if self._timing.may_be_late(each.at)):
@@ -154,6 +161,23 @@ def by_path(folder: fs.Folder) -> dict[str, fs.Entry]:
     return {entry.path: entry for entry in Scan.of(folder).files}
 
 
+def _above(entries: Iterable[fs.Entry]) -> set[str]:
+    return {parent for entry in entries for parent in places.parents(entry.path)}
+
+
+def _arrival(folder: fs.Folder, entry: fs.Entry, standing: set[str]) -> float:
+    """When the file last changed, or may have come to its path with a folder that was moved.
+
+    Such a move shows only in the ctime of that folder, and in the mtime of its new parent.
+    """
+    times = [entry.stat.st_ctime]
+    for path in set(places.parents(entry.path)) - standing:
+        moved, parent = folder.stat(path), folder.stat(posixpath.dirname(path))
+        if moved and parent:
+            times.append(min(moved.st_ctime, parent.st_mtime))
+    return max(times)
+
+
 def _mark(entry: fs.Entry) -> str:
     """It outlasts a rename, and says nothing of the name or the content."""
     return f"{entry.stat.st_ino}:{entry.stat.st_size}:{entry.stat.st_mtime_ns}"
@@ -168,6 +192,9 @@ def _copy(
         database = groups.family_of(path)  # Its log may have appeared since we looked.
         return names.get(path) or names[database] + path.removeprefix(database)
 
+    for path in names:
+        with suppress(OSError):  # It is about to go, so its mode no longer matters.
+            add_mode(folder, path, 0o400)
     try:
         read.transfer(folder, names, staged, rename, sift)
     except fs.Changed:  # A database that stays locked mustn't hold the erasure up.

@@ -5,21 +5,21 @@ live: it becomes a conflict, which no task sees and no other host gets.
 """
 
 import json
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 from operator import attrgetter
 
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
-from memoryd.model.erasing.remainder import OldWords
+from memoryd.model.changes import lines_of
+from memoryd.model.erasing.remainder import OldWords, has_words
 from memoryd.model.names import StoreName
 from memoryd.store.database import Database
 from memoryd.store.erase.late_sides import Sides, Version, by_path
-from memoryd.store.erase.past import ErasedPast, Timing
-from memoryd.store.erase.plan import Plan
+from memoryd.store.erase.past import ErasedPast, text_in
+from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.conflicts import Origin
@@ -65,13 +65,13 @@ class Keeper:
                         if plan is plans[0]:
                             sides.add_stored()
                         found += sides.found
-                        plan.keep_late = partial(self._look_again, store, plan)
+                        plan.late = _OfPlan(self, store, plan)
             self._keep(staging, found)
         for name, (store, _) in self._family.items():
             with store.database() as db:
                 _note(db, self._erasure, settled[name])
 
-    def _look_again(
+    def look_again(
         self, store: Store, plan: Plan, folder: fs.Folder, tree: TasksTree | None
     ) -> None:
         with store.staging() as staging:
@@ -80,6 +80,12 @@ class Keeper:
                 origin = Origin(tree.task if tree else None, 0)
                 sides.add_files(folder, by_path(folder), origin, tree)
             self._keep(staging, sides.found)
+
+    def holds_old(self, name: StoreName, path: str, chunks: Iterable[bytes]) -> bool:
+        self._read_history()
+        if (text := text_in(chunks)) is None:
+            return groups.family_of(path) in self._pasts[name].families
+        return any(map(has_words, self._old_lines.intersection(lines_of(text))))
 
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))
@@ -119,6 +125,19 @@ class Keeper:
                         kept[conflict.id] = conflict
             if new := [conflict for id, conflict in kept.items() if id not in known]:
                 self._tell(store, new)
+
+
+@dataclass
+class _OfPlan:
+    _keeper: Keeper
+    _store: Store
+    _plan: Plan
+
+    def keep(self, folder: fs.Folder, tree: TasksTree | None) -> None:
+        self._keeper.look_again(self._store, self._plan, folder, tree)
+
+    def holds_old(self, path: str, chunks: Iterable[bytes]) -> bool:
+        return self._keeper.holds_old(self._store.name, path, chunks)
 
 
 def forget(store: Store, erasure: str) -> None:

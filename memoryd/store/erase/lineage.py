@@ -23,7 +23,8 @@ from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
-from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.erase.past import last_early
+from memoryd.store.erase.plan import Location, Plan, Timing
 from memoryd.store.erase.tree import inode
 from memoryd.store.files import read
 from memoryd.store.history import versions
@@ -73,6 +74,7 @@ class _Life:
     rows: list[VersionRow] = field(default_factory=list)
     is_open: bool = True
     """Whether nothing shows that it has ended."""
+    last_change: int = 0
 
 
 class _Search:
@@ -90,8 +92,13 @@ class _Search:
         self._found: set[_Life] = set()
         self._judged: set[int] = set()
         self._possible: set[tuple[str, str]] = set()
+        self._spared: set[str] = set()
+        """The digests of files that came to the path only after another host had erased it."""
 
     def run(self, renamed: Mapping[str, str]) -> None:
+        if self._plan.foreign and self._plan.timing:
+            self._spared = self._elsewhere_at_the_time(self._plan.foreign, self._plan.timing)
+            self._same.digests -= self._spared
         if self._plan.foreign:
             self._take_foreign(self._plan.foreign, renamed)
         heirs = [(blobs.find(self._db, digest), _NOW) for digest in self._same.digests]
@@ -127,7 +134,9 @@ class _Search:
 
     def _note(self, path: str, blob: int) -> None:
         known = self._erased[path]
-        if blob not in known and self._same.add(path, blobs.raw_chunks(self._db, blob)):
+        if blob in known or (self._spared and self._file(blob).digest in self._spared):
+            return
+        if self._same.add(path, blobs.raw_chunks(self._db, blob)):
             known.add(blob)
             if path not in self._taken:
                 self._same.former.setdefault(path, set()).add(self._file(blob).digest)
@@ -168,6 +177,31 @@ class _Search:
                 self._note(old, lost[old])
             elif new[path] in self._erased[path]:
                 self._possible.add((old, self._file(lost[old]).digest))
+
+    def _elsewhere_at_the_time(self, erasure: Erasure, timing: Timing) -> set[str]:
+        """The contents of files that have left other paths since, and were never the erased one."""
+        last = last_early(self._db, timing)
+        early = {row.seq for row in table.select(self._db) if not timing.may_be_late(row.at)}
+        rows = (row for life in self._lives if life.path in self._taken for row in life.rows)
+        steps = (e for e in self._steps if e.path in self._taken and e.change in early)
+        old = {row.blob for row in rows if row.since <= last}
+        old |= {each.blob for step in steps for each in (step.before, step.after) if each}
+        marks = {*erasure.former, *erasure.later, *erasure.had.values()}
+
+        def was_erased(path: str, blob: int) -> bool:
+            named = (erasure.former_mark(each, self._file(blob).digest) for each in (path, ""))
+            return blob in old or not marks.isdisjoint(named)
+
+        def has_ended_early(life: _Life) -> bool:
+            return (life.rows[-1].until or _NOW) <= last if life.rows else life.last_change in early
+
+        return {
+            self._file(blob).digest
+            for life in self._lives
+            if not (life.path in self._taken or life.is_open or has_ended_early(life))
+            if not any(was_erased(life.path, each) for each in life.blobs)
+            for blob in life.blobs
+        }
 
     def _take_foreign(self, erasure: Erasure, renamed: Mapping[str, str]) -> None:
         """This host may not have heard of the rename, and then the file is live by its old name.
@@ -229,7 +263,7 @@ class _Search:
             for path, base in bases.all().items():
                 now = base.moved_to or path
                 file = successors.File(base.digest, partial(bases.raw_text, path))
-                if not self._plan.takes(path) and (
+                if not (self._plan.takes(path) or base.digest in self._spared) and (
                     self._plan.takes(now)
                     or (base.digest in same.former.get(path, ()) and not self._is_live(path, file))
                     or (now not in same.live and self._is_like(now, file))
@@ -262,7 +296,7 @@ def _in_changes(steps: Iterable[Step]) -> list[_Life]:
         if not (lives and step.before):
             lives.append(_Life(step.path))
         lives[-1].blobs += [each.blob for each in (step.before, step.after) if each]
-        lives[-1].is_open = step.after is not None
+        lives[-1].is_open, lives[-1].last_change = step.after is not None, step.change
     return [life for lives in by_path.values() for life in lives]
 
 

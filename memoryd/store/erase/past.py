@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Protocol
 
 from memoryd.model import groups
 from memoryd.model.changes import lines_of
@@ -10,26 +9,13 @@ from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
-from memoryd.store.erase.plan import Plan
+from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Scan, Store
 
 _MOST_TEXT = 64_000_000
-
-
-class Timing(Protocol):
-    """How this host's dates stand to the erasure."""
-
-    def may_be_late(self, date: float) -> bool:
-        """Whether it may lie after it."""
-
-    def is_late(self, date: float) -> bool:
-        """Whether it surely does."""
-
-    def held_early(self) -> set[str]:
-        """The ids of the changes that were written before it, whenever they were approved."""
 
 
 class ErasedPast:
@@ -45,9 +31,8 @@ class ErasedPast:
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
-        self._former = _known_names(plan)
         self._snapshots = snapshots.every(db)
-        self._last = max((e.seq for e in self._snapshots if self._is_early(e.at)), default=0)
+        self._last = last_early(db, timing)
         self._add_snapshots()
         self._add_changes()
         self._add_conflicts(store)
@@ -57,8 +42,7 @@ class ErasedPast:
         return not self._timing.may_be_late(date)
 
     def _goes(self, path: str) -> bool:
-        """Of its earlier names only the erasing host's count. A file may have come here late."""
-        return self._plan.takes(path) or path in self._former
+        return self._plan.takes(path) or path in self._plan.same.former
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
         self.families.add(groups.family_of(path))
@@ -94,8 +78,11 @@ class ErasedPast:
         rows = {row.seq: row for row in table.select(self._db)}
         early = {seq for seq, row in rows.items() if self._is_early(row.at)}
         old = [e for seq in early for e in files.held(self._db, seq).items() if self._goes(e[0])]
-        held = self._timing.held_early() if rows.keys() - early else set()
-        brought = {seq for seq, row in rows.items() if row.cause == "sync" or row.id in held}
+        brought = {
+            seq
+            for seq, row in rows.items()
+            if row.cause == "sync" or self._is_early(table.written_at(self._db, row))
+        }
         seen = set()
         for step in (each for each in files.steps(self._db) if self._goes(each.path)):
             if step.path not in seen or step.change in early:
@@ -151,14 +138,25 @@ class ErasedPast:
             for line in set(self._lines_of(step.before)).difference(self._lines_of(step.after))
         }
 
+    def _new_contents(self) -> set[str | None]:
+        """The digests of what came after it, by snapshots or by the changes that outlast those."""
+        db, erasure, times = self._db, self._plan.foreign, {e.seq: e.at for e in self._snapshots}
+        new = [
+            row.blob
+            for row in versions.every(db)
+            if self._goes(row.path) and self._timing.is_late(times.get(row.since, 0))
+        ]
+        # A change may have begun earlier, so the erasing host mustn't have had the file.
+        had = erasure.had if erasure else {}
+        for row in (each for each in table.select(db) if self._timing.is_late(each.at)):
+            steps = (e for e in files.steps(db, row.seq) if self._goes(e.path))
+            unseen = (e for e in steps if erasure and erasure.former_mark(e.path) not in had)
+            new += (step.after.blob for step in unseen if step.after)
+        return {blobs.digest(db, blob) for blob in new}
+
     def _add_bases(self, late: set[bytes]) -> None:
         """What the hub had is old, unless this host surely wrote it after the erasure."""
-        bases, times = Bases(self._db, HUB), {e.seq: e.at for e in self._snapshots}
-        surely_new = {
-            blobs.digest(self._db, row.blob)
-            for row in versions.every(self._db)
-            if self._goes(row.path) and self._timing.is_late(times.get(row.since, 0))
-        }
+        bases, surely_new = Bases(self._db, HUB), self._new_contents()
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
             text = bases.raw_text(path)
             if text is None and base.digest in surely_new:  # Its lines have no authors to tell by.
@@ -173,15 +171,9 @@ class ErasedPast:
                 self._add_last(path, base.digest, None)
 
 
-def _known_names(plan: Plan) -> set[str]:
-    """The other names under which the erasing host had the file, or its very content."""
-    erasure, same = plan.foreign, plan.same
-    marks = set(erasure.former) if erasure else set()
-    return same.new_names | {
-        path
-        for path, digests in same.former.items()
-        if erasure and any(erasure.former_mark(path, each) in marks for each in digests)
-    }
+def last_early(db: Database, timing: Timing) -> int:
+    """The `seq` of the newest snapshot that is surely older than the erasure, or 0."""
+    return next((e.seq for e in snapshots.every(db) if not timing.may_be_late(e.at)), 0)
 
 
 def text_in(chunks: Iterable[bytes]) -> bytes | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self
 
 from memoryd import fs
 from memoryd.model.api.admin import Erase, Erasure, MatchingLine
@@ -135,6 +135,26 @@ class Showing:
     sensitive: bool = False
 
 
+class Timing(Protocol):
+    """How this host's dates stand to another host's erasure."""
+
+    def may_be_late(self, date: float) -> bool:
+        """Whether it may lie after it."""
+
+    def is_late(self, date: float) -> bool:
+        """Whether it surely does."""
+
+
+class LateWrites(Protocol):
+    """What a step asks of `late_writes`."""
+
+    def keep(self, folder: fs.Folder, tree: "TasksTree | None") -> None:
+        """Keep what is new in these files, which are about to go. No task can reach them."""
+
+    def holds_old(self, path: str, chunks: Iterable[bytes]) -> bool:
+        """Whether a file that a task has just made seems to have erased content."""
+
+
 @dataclass
 class Plan:
     """What an erasure would do to one store. Making it changes nothing; a dry run stops there."""
@@ -171,8 +191,9 @@ class Plan:
     """The other host's erasure that it applies, if it does."""
     trees: list["TasksTree"] = field(default_factory=list)
     """Those with a match, whose tasks' writes are meant for the store."""
-    keep_late: Callable[[fs.Folder, "TasksTree | None"], None] | None = None
-    """For another host's erasure of a path: shown each folder of files that are about to go."""
+    timing: Timing | None = None
+    late: LateWrites | None = None
+    """With `timing`, for another host's erasure of a path. It is set before the first step."""
     doubted: set[str] = field(default_factory=set)
     """The paths that stay, and may be the erased file's."""
     warn_writers: Callable[[str | None], None] = lambda lease: None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -80,8 +81,8 @@ class History(Location):
                     versions.set_blob(db, row, blobs.add(db, [cut.content]))
                 else:
                     versions.remove(db, row)
-                    if row.until and (group := whole[row.path]):
-                        broken.append((range(row.since, row.until), group))
+                    if group := whole[row.path]:
+                        broken.append((range(row.since, row.until or sys.maxsize), group))
             for seq, gaps in self._gaps().items():
                 # Or a restore would bring back a database without its log.
                 now = {group: _INCOMPLETE for seqs, group in broken if seq in seqs} | gaps
@@ -92,10 +93,8 @@ class History(Location):
 
 
 def _whole_of(path: str, header: groups.Header) -> str | None:
-    """The database or the repository that is of no use without this file."""
+    """The database or the repository that may be of no use without this file."""
     group = groups.group_of(path, header)
-    if groups.in_git(path):
-        return group if groups.is_git_object(path) else None
     return group if group != path or groups.is_database(header(path)) else None
 
 

@@ -1,12 +1,12 @@
 """A tree in which tasks write: a store's live files, or a home's."""
 
+import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 
 from memoryd import fs
-from memoryd.fs.modes import add_mode
 from memoryd.model.groups import Header
-from memoryd.store.erase.plan import Plan
+from memoryd.store.erase.plan import LateWrites, Plan
 from memoryd.store.erase.tree import Tree
 from memoryd.store.files import edit, read
 from memoryd.store.files.scans import Scans
@@ -21,6 +21,7 @@ class TasksTree(Tree):
 
     is_saved = True
     """Whether what is written here is meant to reach the store."""
+    _emptied_ns: int | None = None
 
     @property
     def task(self) -> str | None:
@@ -42,24 +43,33 @@ class TasksTree(Tree):
     def remove_all(
         self, plan: Plan, folder: fs.Folder, scans: Scans, taken: Sequence[fs.Entry]
     ) -> None:
-        files = [e for e in taken if e.is_file and self.name(e.path) not in plan.same.new_names]
-        if not (plan.keep_late and self.is_saved):
+        if not (plan.late and self.is_saved):
             super().remove_all(plan, folder, scans, taken)
             return
-        folders = [entry.path for entry in taken if entry.is_folder]
-        for path in folders:
-            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                add_mode(folder, path, 0o700)
+        taken = [entry for entry in taken if not self._is_fresh(plan.late, folder, entry)]
+        self._emptied_ns = self._emptied_ns or time.time_ns()
+        files = [e for e in taken if e.is_file and self.name(e.path) not in plan.same.new_names]
         if files:
             with self.new_aside(folder) as aside:
                 for entry in files:
                     with scans.unless_gone(entry):
                         folder.move(entry.path, aside, self.name(entry.path))
                 edit.sync_parents(aside, [self.name(entry.path) for entry in files])
-                plan.keep_late(aside, self)
+                plan.late.keep(aside, self)
         moved = set(files)
         rest = [entry for entry in taken if not (entry.is_folder or entry in moved)]
         super().remove_all(plan, folder, scans, rest)
-        for path in reversed(folders):  # One that has a new file stays for the next pass.
-            with suppress(NotADirectoryError):
-                folder.rmdir(path)
+        for entry in (each for each in reversed(taken) if each.is_folder):
+            with suppress(NotADirectoryError):  # One that has a new file stays.
+                folder.rmdir(entry.path)
+
+    def _is_fresh(self, late: LateWrites, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """What a task makes once the path was emptied comes after the erasure, and stays.
+
+        But it may be saving what it had read just before.
+        """
+        with suppress(OSError):
+            if self._emptied_ns and folder.birth_ns(entry.path) >= self._emptied_ns:
+                name = self.name(entry.path)
+                return not (entry.is_file and late.holds_old(name, folder.chunks(entry.path)))
+        return False

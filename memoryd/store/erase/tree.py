@@ -1,11 +1,13 @@
 """Searching and cutting a folder of files, whether a store's or a home's."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from itertools import takewhile
 
 from memoryd import fs
+from memoryd.fs.modes import writable
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
 from memoryd.model.errors import StoreBusy
@@ -190,7 +192,10 @@ class Tree:
                 taken = self._taken(plan, folder, scan)
                 for entry in taken:
                     self.before_removing(plan, folder, entry.path)
-                self.remove_all(plan, folder, scans, list(taken))
+                with ExitStack() as stack:
+                    for parent in sorted({posixpath.dirname(entry.path) for entry in taken}):
+                        stack.enter_context(writable(folder, parent))
+                    self.remove_all(plan, folder, scans, list(taken))
                 for entry in taken:
                     touched.append(entry.path)
                     scans.forget(entry)

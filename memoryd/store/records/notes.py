@@ -15,7 +15,6 @@ Key = Literal[
     "scratch_due",
     "settled_files",
     "exact_authors",
-    "partly_erased",
 ]
 
 

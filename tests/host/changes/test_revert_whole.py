@@ -4,6 +4,8 @@ import os
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.host.mounts.test_copies import copy
 from tests.support import needs
 from tests.support.databases import leave_in_log, rows_of
@@ -92,3 +94,19 @@ def test_an_erasure_hides_no_later_branch_from_a_revert(daemon):
     daemon.client.erase("coder", path=".git/credentials")
     assert daemon.client.revert("coder", task="t").paths == ["second.md"]
     assert log(files) == ["second", "first"]
+
+
+@needs.program("git")
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": ".git/packed-refs"}])
+def test_no_repository_comes_back_without_the_refs_that_an_erasure_took(daemon, what):
+    files = store_with_a_commit(daemon)
+    with daemon.client.mount("coder"):
+        git(files, "branch", "-m", "zebra" if "text" in what else "other")
+        git(files, "pack-refs", "--all")
+    before = daemon.client.log("coder").snapshots[0].id
+    with daemon.client.mount("coder"):
+        git(files, "branch", "-m", "last")
+        git(files, "reflog", "expire", "--expire=now", "--all")
+    daemon.client.erase("coder", **what)
+    assert ".git isn't covered" in daemon.client.restore("coder", before).warnings[0]
+    assert log(files) == ["first"]
