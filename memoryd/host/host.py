@@ -54,7 +54,7 @@ from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Dates
 from memoryd.host.state.disk import RESERVE, Space
 from memoryd.host.state.event_log import EventLog
-from memoryd.host.state.hub_port import QUEUED_FOR, HubPort
+from memoryd.host.state.hub_port import QUEUED_FOR, WATCH, HubPort
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.locks import Locks
 from memoryd.host.state.pending import PendingRequests
@@ -227,8 +227,9 @@ class Host:
 
         if hub:
             context.hub = hub(context, root, stores, index, leases, snapshots, keeper, eraser)
-        elif context.catalog.note(QUEUED_FOR):  # Nothing is queued from here on.
-            context.catalog.set_note(QUEUED_FOR, None, durable=True)
+        else:  # Nothing is queued or watched from here on.
+            for key in filter(context.catalog.note, (QUEUED_FOR, WATCH)):
+                context.catalog.set_note(key, None, durable=True)
 
     def close(self) -> None:
         self.context.dates.look()

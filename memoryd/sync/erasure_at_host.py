@@ -72,7 +72,7 @@ class Erasures:
         self._write(store, now)
 
     def note_shared(self, store: Store) -> None:
-        """Before it takes in anything from another host."""
+        """Before it takes in anything that may be another host's."""
         if (was := self.scrubbed(store)).is_own:
             self._write(store, replace(was, is_own=False))
 

@@ -89,11 +89,7 @@ class Order:
     def _filling_of(self, name: StoreName) -> Period | None:
         """For a whole erasure, a store's age counts from its first write, if that is known."""
         if self._is_whole and name not in self._filled:
-            filled = self._first_writes.of(name)
-            if filled and name.kind == "conversation":
-                # One whose task ran during the erasure goes, as it would on the erasing host.
-                filled = Period(filled.earliest, filled.earliest)
-            self._filled[name] = filled
+            self._filled[name] = self._first_writes.of(name)
         return self._filled.get(name)
 
     def _find_making(self, name: StoreName, before: float = math.inf) -> Period:

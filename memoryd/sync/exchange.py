@@ -103,7 +103,7 @@ class Exchange:
             raise HubUnavailable("the store keeps changing at the hub. It is tried again later.")
         if pushed:
             self._context.emit(Event.PUSHED, name, items=pushed)
-        return SyncedStore(str(name), pulled, pushed, conflicts, warnings)
+        return SyncedStore(str(name), pulled, pushed, conflicts, list(dict.fromkeys(warnings)))
 
     def _deliver_erasures(self, name: StoreName) -> None:
         for erasure in self._erasures.waiting(name):
@@ -165,7 +165,7 @@ class Exchange:
                 snapshots.take(store, "sync", store.scan(), operation=True)
 
             with self.replica(store) as replica:
-                if fetched.has_others_items(replica.position):
+                if self._erasures.scrubbed(store).is_own and replica.lacks_any(fetched.items):
                     self._erasures.note_shared(store)
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):
@@ -182,10 +182,10 @@ class Exchange:
                     return None
                 if not (items := replica.prepare(Spool(self._context.state_dir))):
                     self._index.mark_sent(name)
-                    warnings += (
-                        f"{path} in {name} stays on this host, as history doesn't cover it: {why}."
-                        for path, why in replica.unshared().items()
-                    )
+                warnings += (
+                    f"{path} in {name} stays on this host, as history doesn't cover it: {why}."
+                    for path, why in replica.unshared().items()
+                )
                 return merged, replica.position, items
 
     @contextmanager

@@ -1,100 +1,129 @@
 """Noting when a store first held anything, so that a whole erasure from before then can spare it.
 
 It is noted as it happens, and outside the database, since all that could tell later may be thinned,
-rewritten or lost. A store's file `filled` is empty while the store is. Then it gets the earliest
-and the latest date of the first write. With zeros, or with no file, the store was never seen empty.
+rewritten or lost. Nor do the dates in a store's content tell, which an import or a move keeps.
 """
 
+import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Period
 from memoryd.host.state.faults import FAULTS
+from memoryd.host.state.hub_port import WATCH
+from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.registry import Stores
+from memoryd.model import api
 from memoryd.model.names import StoreName
 from memoryd.model.records.layers import StoreSettings
 from memoryd.store.changes import table
+from memoryd.store.files import places
 from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
-from memoryd.store.records.table import Records
+from memoryd.store.records.table import Records, has_ever_had_any
 from memoryd.store.store import FILLED, Store
 
-_NEVER_EMPTY = b"0 0"
+
+@dataclass(frozen=True)
+class _Note:
+    """What a store's file `filled` holds. With no dates, the store was never seen empty."""
+
+    empty_at: float | None = None
+    """While it is empty, when that was first seen in the `watch`."""
+    watch: str | None = None
+    earliest: float | None = None
+    latest: float | None = None
 
 
-@dataclass
 class FirstWrites:
     """Keeps each store's file `filled`."""
 
-    _context: Context
-    _stores: Stores
-    _leases: Leases
+    def __init__(self, context: Context, stores: Stores, leases: Leases) -> None:
+        self._context, self._stores, self._leases = context, stores, leases
+        self._watch = context.catalog.note(WATCH)
+        if self._watch is None:
+            self._watch = os.urandom(8).hex()
+            with suppress(*FAULTS):  # Then the next start begins another.
+                context.catalog.set_note(WATCH, self._watch)
 
     def look(self, store: Store) -> None:
-        """After each change, under the store's lock. If it fails, the next look makes up for it."""
-        with suppress(*FAULTS):
-            if not (noted := _read(store)) and (now := self._to_note(store, noted)) != noted:
-                with store.staging() as staged, store.folder() as folder:
-                    staged.write(FILLED, [now])
-                    staged.publish(FILLED, folder, FILLED, replace=True)
+        """Call it under the store's lock, before a change is acknowledged."""
+        if (now := self._updated(store, noted := _read(store))) != noted:
+            with store.staging() as staged, store.folder() as folder:
+                staged.write(FILLED, [json.dumps(vars(now)).encode()])
+                staged.publish(FILLED, folder, FILLED, replace=True)
 
     def of(self, name: StoreName) -> Period | None:
-        """When its first write was, as the date now stands. None if that isn't known.
-
-        A task that may have written in its home counts from its start.
-        """
+        """When its first write was, as the date now stands. None if that isn't known."""
         with self._stores.lock(name) as locked:
-            if (store := locked.find()) is None or (noted := _read(store)) is None:
+            if (store := locked.find()) is None:
                 return None
-            noted = noted or self._to_note(store, noted)
-            dates = [min(starts)] * 2 if (starts := self._starts(store)) else []
-        with suppress(ValueError):
-            earliest, latest = map(float, noted.split() or dates)
-            if latest:
-                when = self._context.dates.when
-                return Period(when(earliest).earliest, when(latest).latest)
-        return None
+            note = self._updated(store, _read(store))
+            if note.empty_at and (starts := [each.started for each in self._writers(store)]):
+                note = _Note(earliest=min(starts), latest=min(starts))
+        if note.earliest is None or note.latest is None:
+            return None
+        when = self._context.dates.when
+        return Period(when(note.earliest).earliest, when(note.latest).latest)
 
-    def _starts(self, store: Store) -> list[float]:
-        leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
-        return [each.started for each in leases if each.access.writes]
-
-    def _to_note(self, store: Store, noted: bytes | None) -> bytes:
+    def _updated(self, store: Store, noted: _Note | None) -> _Note:
+        if noted and noted.empty_at is None:
+            return noted
         self._context.dates.look()
         now = self._context.clock.now()
-        since = min(self._starts(store), default=now)
-        if (date := min(_dates_in(store, since, now), default=None)) is None:
-            return b""
-        return _NEVER_EMPTY if noted is None else f"{min(since, date)} {date}".encode()
+        is_unbroken = noted is not None and noted.watch == self._watch
+        if (date := min(_dates_in(store, now), default=None)) is None:
+            return noted if noted and is_unbroken else _Note(now, self._watch)
+        if noted is None or noted.empty_at is None:
+            return _Note()
+        writers = [each for each in self._writers(store) if self._may_have_written(each)]
+        since = min((each.started for each in writers), default=now)
+        latest = max(date, noted.empty_at)
+        if store.name.kind == "conversation":
+            # One whose task ran during an erasure goes, as it would on the erasing host.
+            latest = min([latest, *(e.started for e in writers if self._leases.is_live(e))])
+        return _Note(earliest=min(since, latest) if is_unbroken else noted.empty_at, latest=latest)
+
+    def _writers(self, store: Store) -> list[Lease]:
+        leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
+        return [e for e in leases if e.access.writes and not self._leases.standing(e).was_erased]
+
+    def _may_have_written(self, lease: Lease) -> bool:
+        """The store was empty, so any file in a home is its task's. A home may be away."""
+        if lease.access.in_place and self._leases.is_live(lease):
+            return True
+        with suppress(OSError):
+            if (home := lease.open_home()) is None:
+                return not lease.access.in_place
+            with home:
+                return bool(places.scan(home, lease.runtime).files)
+        return True
 
 
-def _read(store: Store) -> bytes | None:
+def _read(store: Store) -> _Note | None:
     with suppress(FileNotFoundError), store.folder() as folder:
-        return folder.read(FILLED)
+        try:
+            return api.load(_Note, json.loads(folder.read(FILLED)))
+        except (ValueError, TypeError, AttributeError):
+            return _Note()
     return None
 
 
-def _dates_in(store: Store, since: float, now: float) -> Iterator[float]:
-    """Dates by which it held something. An mtime from before its tasks began may be any file's."""
-    with store.files() as files:
-        for entry in store.scan().files:
-            yield entry.stat.st_ctime
-            with suppress(OSError):
-                times = entry.stat.st_mtime, files.birth_ns(entry.path) / 1e9
-                yield from (each for each in times if each >= since)
-    if conflicts.ids(store) or store.damaged_databases():
+def _dates_in(store: Store, now: float) -> Iterator[float]:
+    """Dates by which it surely held something. A file may have come with its folder."""
+    scan = store.scan()
+    ctimes = {entry.path: entry.stat.st_ctime for entry in scan.entries}
+    for entry in scan.files:
+        yield min(now, max(ctimes[path] for path in (entry.path, *places.parents(entry.path))))
+    if scan.unreadable or conflicts.ids(store) or store.damaged_databases():
         yield now
     if store.has_database():
         with store.database() as db:
             yield from (each.at for each in snapshots.every(db)[-1:])
-            yield from (each.at for each in table.select(db)[-1:])
-            first = "SELECT json_extract(data, '$.updated') FROM records ORDER BY seq LIMIT 1"
-            if updated := db.value(first):
-                yield datetime.fromisoformat(updated).timestamp()
-            has_had_records = db.value("SELECT seq FROM sqlite_sequence WHERE name = 'records'")
-            if has_had_records or Records(db, now).settings != StoreSettings():
+            yield from (table.written_at(db, each) for each in table.select(db)[-1:])
+            if has_ever_had_any(db) or Records(db, now).settings != StoreSettings():
                 yield now

@@ -33,7 +33,6 @@ Choice = Literal["erase", "keep"]
 class _Paths:
     """What the erasures of paths that come in one sync must know of each other."""
 
-    are_several: bool
     old_lines: set[bytes] = field(default_factory=set)
     sorted_out: set[str] = field(default_factory=set)
     """The erasures whose late writes are kept. The others still need history."""
@@ -63,7 +62,10 @@ class ForeignErasures:
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
-        paths = _Paths(are_several=sum(each.scope == "path" for each in fetched.erasures) > 1)
+        paths = _Paths()
+        if len(of_paths := [each for each in fetched.erasures if each.scope == "path"]) > 1:
+            for erasure in of_paths:
+                self._add_old_lines(name, Order(self._context, self._first_writes, erasure), paths)
         stuck, do_paths_wait = None, False
         for erasure in sorted(fetched.erasures, key=_turn):
             if (done := self._scrubbed(name)) is None:
@@ -163,17 +165,27 @@ class ForeignErasures:
             if store := locked.find():
                 self._erasures.note(store, [erasure.id])
 
+    def _add_old_lines(self, name: StoreName, order: Order, paths: _Paths) -> None:
+        """Before any is applied, since a task may have moved one path's lines to another."""
+        with suppress(*FAULTS):  # Applying it meets the same, and says so.
+            for each in Selection.behind(order.erasure, self._eraser.contents(name, spares_none)):
+                with self._eraser.planned_here(name, each, order.erasure, order) as family:
+                    self._keeper(family, order, paths).read_history()
+
     def _keep_late_writes(self, family: Family, order: Order, paths: _Paths) -> None:
-        """The family's locks are held until its erasure ends."""
-        members = {}
+        has_homes = any(tree.source for plan in family.plans for tree in plan.trees)
         with naming_no_file():
-            for name in dict.fromkeys(plan.store for plan in family.plans if plan.erased):
-                with self._stores.lock(name) as locked:
-                    if store := locked.find():
-                        members[name] = store, [e for e in family.plans if e.store == name]
-            keeper = Keeper(order.erasure.id, order, members, self._tell_of, paths.old_lines)
-            has_homes = any(tree.source for plan in family.plans for tree in plan.trees)
-            keeper.begin(reads_history=paths.are_several or has_homes or bool(family.holders))
+            keeper = self._keeper(family, order, paths)
+            keeper.begin(reads_history=has_homes or bool(family.holders))
+
+    def _keeper(self, family: Family, order: Order, paths: _Paths) -> Keeper:
+        """It can be used for as long as the family's locks are held."""
+        members = {}
+        for name in dict.fromkeys(plan.store for plan in family.plans if plan.erased):
+            with self._stores.lock(name) as locked:
+                if store := locked.find():
+                    members[name] = store, [each for each in family.plans if each.store == name]
+        return Keeper(order.erasure.id, order, members, self._tell_of, paths.old_lines)
 
     def _tell_of(self, store: Store, kept: list[Conflict]) -> None:
         self._index.update(store, store.scan())

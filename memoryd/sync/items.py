@@ -78,7 +78,7 @@ class Scrubbed:
     began_empty: bool = False
     """Whether it was made only for its conversations' sake, and is yet to catch up."""
     is_own: bool = False
-    """Whether it has met the hub, and is known to have had nothing from another host."""
+    """Whether it has met the hub, and is known to have had nothing from it that it lacked."""
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,3 @@ class Fetched:
     whole: bool = False
     """Whether `items` are all that the hub has, and not only the changes."""
     items: list[Item] = field(default_factory=list)
-
-    def has_others_items(self, position: Position) -> bool:
-        """A push that wasn't known to have landed comes back to its own host."""
-        is_all_ours = self.related and self.head == position.head + self.landed
-        return not is_all_ours and any(each.data for each in self.items)

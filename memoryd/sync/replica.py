@@ -124,6 +124,20 @@ class Replica:
             self._move(head=fetched.head, owed=self.position.start if self._put_off else None)
         return result
 
+    def lacks_any(self, items: Sequence[Item]) -> bool:
+        """Whether the hub has sent anything but what this copy holds, or has sent there."""
+        if not (sent := [each for each in items if each.data is not None]):
+            return False
+        files = [(path, each.digest) for path, each in self._bases.all().items()]
+        files += [(path, e.digest) for path, e in self._history.tree(self._history.head()).items()]
+        known: set[object] = {(FILE, os.fsencode(path), digest) for path, digest in files}
+        known |= {(each.kind, each.key, each.digest) for each in hub_queues.outgoing(self._db)}
+        return any(
+            (each.kind, each.key, each.digest()) not in known
+            and (each.kind == FILE or each.digest() != self._shared(each.key.decode()))
+            for each in sent
+        )
+
     def _had(self) -> set[tuple[str, bytes]]:
         files = {(FILE, os.fsencode(path)) for path in self._bases.all()}
         return files | {(RECORD, id.encode()) for id in hub_queues.shared_ids(self._db)}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import CannotErase
+from memoryd import CannotErase, MemorydError
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -298,14 +298,18 @@ def erase_unheard(postgres, a, *names):
 @pytest.mark.parametrize("is_pushed", [False, True])
 def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres, is_pushed):
     a, b = fleet.host(), fleet.host(history__keep_last=1)
-    names = "coder", "imported", "read", "running"
+    names = "coder", "imported", "moved", "read", "running"
     for name in *names, CHAT:
         b.seed(name, {})
     leases = b.client.mount("read", b.home(), mode="readonly"), b.client.mount("running")
+    b.client.store("other").facts.add("a bicycle")
+    b.command("export", "other", archive := b.root / "other.tar")
+    tree(folder := b.home(), {"i.md": "a bicycle\n"})
     b.client.sync()
     erase_unheard(postgres, a, *names, "new")
-    tree(folder := b.home(), {"i.md": "a bicycle\n"})
-    b.command("import", "imported", folder)
+    b.command("import", "imported", archive)
+    with b.client.mount("moved") as lease:
+        folder.rename(f"{lease.path}/older")
     for name in *names, "new", CHAT:
         for text in "tea\n", "more tea\n", "green tea\n":
             b.seed(name, {"m.md": text})
@@ -316,6 +320,7 @@ def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres,
     postgres.start()
     if is_pushed:
         b.start().client.sync()
+        b.client.erase("moved", text="black coffee")
         b.stop()
     a.start().client.sync()
 
@@ -332,7 +337,8 @@ def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres,
 def test_a_store_that_had_anything_is_not_spared_for_having_lost_the_traces(fleet, postgres):
     a, b = fleet.host(), fleet.host()
     names = "held", "forgotten", "damaged", "fetched", "coder"
-    a.seed("fetched", old := {"m.md": "zebra\n"})
+    old = {"m.md": "zebra\n"}
+    a.seed("fetched", {"zebra.md": ""})
     a.client.sync()
     for name in *names, CHAT:
         b.seed(name, {})
@@ -357,3 +363,22 @@ def test_a_store_that_had_anything_is_not_spared_for_having_lost_the_traces(flee
     a.start().client.sync()
     b.start().client.sync()
     assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
+
+
+def test_a_first_write_that_went_unnoted_is_not_taken_for_a_later_one(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    b.seed("coder", {})
+    b.client.sync()
+    b.probe("refuse", "write a file", "ENOSPC", 1)
+    with pytest.raises(MemorydError, match=r"(?i)space|full"):
+        b.client.store("coder").facts.add("zebra")
+    assert list(b.client.store("coder").facts.all()) == []
+
+    del b.env["MEMORYD_HUB__URL"]
+    fact = b.restart().client.store("coder").facts.add("zebra")
+    a.seed("coder", {"a.md": "zebra\n"})
+    a.client.erase("coder")
+    b.client.store("coder").facts.update(fact.id, text="zebra and tea")
+    with pytest.raises(CannotErase, match="--unsure"):
+        b.restart(hub__url=fleet.url).client.sync()
+    assert "zebra" not in fleet.dump()

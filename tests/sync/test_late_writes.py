@@ -130,6 +130,29 @@ def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, hosts, is_pushe
     assert "+with a bell" in b.client.show_change("coder", held.id).diff
 
 
+def test_a_long_tasks_moves_go_by_their_own_times(fleet, postgres, hosts):
+    a, b = hosts
+    b.restart(history__keep_last=1).seed("coder", {"early.md": UNSENT, "late.md": "a bicycle\n"})
+    with b.client.mount("coder") as lease:
+        top = Path(lease.path)
+        (top / "early.md").rename(top / "notes/early.md")
+        tree(top, {"late.md": "a bicycle\nwith a bell\n"})
+        b.client.diff("coder")
+        a.client.erase("coder", path="notes")
+        (top / "late.md").rename(top / "notes/late.md")
+        (top / "notes/m.md").rename(top / "out.md")
+        tree(top, {"out.md": f"{OLD}green tea\n", "notes/early.md": f"{UNSENT}sleeps late\n"})
+        b.client.diff("coder")
+        (top / "out.md").rename(top / "notes/m.md")
+    meet(fleet, postgres, b, a)
+    assert_erased(fleet)
+    assert kept(b) == {
+        "notes/early.md": "sleeps late\n",
+        "notes/late.md": "a bicycle\nwith a bell\n",
+        "notes/m.md": "green tea\n",
+    }
+
+
 def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, hosts):
     a, b = hosts
     b.restart(probe=[("skip", ["notice writes"])])
@@ -376,12 +399,12 @@ def test_a_text_reaches_a_newer_conversation_although_the_store_goes_too(fleet, 
 
 def test_what_one_erasure_took_is_old_for_the_next(fleet, postgres, hosts):
     a, b = hosts
-    for path in "notes", "notes/m.md":
+    for path in "notes", "notes/m.md", "other":
         a.client.erase("coder", path=path)
-    b.seed("coder", {"notes/new.md": f"{OLD}green tea\n"})
+    b.seed("coder", dict.fromkeys(paths := ("notes/new.md", "other/m.md"), f"{OLD}green tea\n"))
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
-    assert kept(b) == {"notes/new.md": "green tea\n"}
+    assert kept(b) == dict.fromkeys(paths, "green tea\n")
 
 
 def test_a_line_is_kept_in_a_file_that_was_once_binary(fleet, postgres, hosts):

@@ -7,7 +7,7 @@ same plan.
 
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -131,6 +131,12 @@ class Eraser:
             finally:
                 for plan, known in zip(family.plans, told, strict=True):
                     self.report_unsure(plan.store, plan.doubted - known)
+
+    def planned_here(
+        self, name: StoreName, selection: Selection, erasure: digest.Erasure, timing: Timing
+    ) -> AbstractContextManager[Family]:
+        """The plans that `erase_here` would make, to be read and never applied."""
+        return self._planner.planned(name, selection, erasure, timing=timing)
 
     def report_unsure(self, name: StoreName, paths: Collection[str]) -> None:
         """Tell of files that may be an erased one, where there may be no reply to name them."""

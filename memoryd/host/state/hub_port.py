@@ -11,6 +11,8 @@ from memoryd.store.store import Store
 
 QUEUED_FOR = "hub_queue"
 """The catalog's note of the hub that its queue is for. Any other may lack any store's changes."""
+WATCH = "hub_watch"
+"""Its note of an id for the time through which a hub has been told of every change."""
 
 
 class HubPort(Protocol):

@@ -31,7 +31,7 @@ class Author:
 
 def number(db: Database, author: Author) -> int:
     values = json.dumps(author.changes), json.dumps(author.tasks), author.host, author.at
-    if author.host is None and notes.get(db, "exact_authors") is not None:
+    if author.host is None and are_timed_exactly(db):
         # A long task has many rows, so this goes by the newest ones and not by the index.
         find = f"""SELECT id FROM authors WHERE +changes = ? AND tasks = ? AND host IS ? AND at = ?
                    AND id > (SELECT max(id) FROM authors) - {_RECENT}"""
@@ -49,8 +49,12 @@ def time_exactly(db: Database) -> None:
 
     With a hub, that tells which came after another host's erasure, whatever history has thinned.
     """
-    if notes.get(db, "exact_authors") is None:
+    if not are_timed_exactly(db):
         notes.put(db, "exact_authors", str(db.value("SELECT coalesce(max(id), 0) FROM authors")))
+
+
+def are_timed_exactly(db: Database) -> bool:
+    return notes.get(db, "exact_authors") is not None
 
 
 def periods_here(db: Database, numbers: Collection[int]) -> dict[int, tuple[float, float]]:

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from memoryd.model.changes import Actor, State
 from memoryd.model.errors import NotFound
 from memoryd.store.database import Database
+from memoryd.store.records import notes
 
 _COLUMNS = "seq, id, source, cause, state, at, caller, host, version, listed, shown, tasks, reverts"
-_WRITTEN, _PARTLY_ERASED = "written:", "partly_erased:"
-"""With a change's `seq`, the keys of its notes."""
 
 
 @dataclass(frozen=True)
@@ -120,12 +119,12 @@ def decide(db: Database, row: ChangeRow, state: State, now: float) -> None:
     """Its age counts from now, however long it was held."""
     with db.write() as sql:
         sql.execute("UPDATE changes SET state = ?, at = ? WHERE seq = ?", (state, now, row.seq))
-        sql.execute("INSERT OR IGNORE INTO notes VALUES (?, ?)", (_WRITTEN + str(row.seq), row.at))
+        notes.put_for_rows(db, "written", [row.seq], written_at(db, row))
 
 
 def written_at(db: Database, row: ChangeRow) -> float:
     """When its task last wrote, even if it was decided on later."""
-    return float(_note(db, _WRITTEN, row) or row.at)
+    return notes.of_row(db, "written", row.seq) or row.at
 
 
 def set_reverts(db: Database, row: ChangeRow, ids: Collection[str]) -> None:
@@ -173,23 +172,16 @@ def decided_before(db: Database, time: float) -> list[ChangeRow]:
 
 
 def remove(db: Database, row: ChangeRow) -> None:
-    keys = [(kind + str(row.seq),) for kind in (_WRITTEN, _PARTLY_ERASED)]
     with db.write() as sql:
         sql.execute("DELETE FROM changes WHERE seq = ?", (row.seq,))
-        sql.executemany("DELETE FROM notes WHERE key = ?", keys)
+        notes.remove_for_rows(db, "written", [row.seq])
+        notes.remove_for_rows(db, "partly_erased", [row.seq])
 
 
 def is_partly_erased(db: Database, row: ChangeRow) -> bool:
     """Whether an erasure has taken more from it than the steps at an erased path."""
-    return _note(db, _PARTLY_ERASED, row) is not None
+    return notes.of_row(db, "partly_erased", row.seq) is not None
 
 
 def mark_partly_erased(db: Database, seqs: Collection[int]) -> None:
-    with db.write() as sql:
-        keys = [(_PARTLY_ERASED + str(seq),) for seq in seqs]
-        sql.executemany("INSERT OR IGNORE INTO notes VALUES (?, 1)", keys)
-
-
-def _note(db: Database, kind: str, row: ChangeRow) -> float | None:
-    value: float | None = db.value("SELECT value FROM notes WHERE key = ?", kind + str(row.seq))
-    return value
+    notes.put_for_rows(db, "partly_erased", seqs, 1)

@@ -134,8 +134,9 @@ class Tracker:
         if (key := tuple(actors)) not in self._touched:
             self._touched[key] = [table.touch(db, actor, self._now, tasks) for actor in actors]
         rows = self._touched[key]
+        date = self._now if step.before is None and authors.are_timed_exactly(db) else None
         for row in rows:
-            files.add(db, row.seq, step)
+            files.add(db, row.seq, step, date)
         old, new = (
             changes.lines_of(files.text_of(db, e) or b"") for e in (step.before, step.after)
         )

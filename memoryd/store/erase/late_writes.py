@@ -53,7 +53,7 @@ class Keeper:
         if not self._family:
             return
         if reads_history:
-            self._read_history()
+            self.read_history()
         with next(iter(self._family.values()))[0].staging() as staging:
             found, settled = [], {}
             for name, (store, plans) in self._family.items():
@@ -82,7 +82,7 @@ class Keeper:
             self._keep(staging, sides.found)
 
     def holds_old(self, name: StoreName, path: str, chunks: Iterable[bytes]) -> bool:
-        self._read_history()
+        self.read_history()
         if (text := text_in(chunks)) is None:
             return groups.family_of(path) in self._pasts[name].families
         return any(map(has_words, self._old_lines.intersection(lines_of(text))))
@@ -90,7 +90,7 @@ class Keeper:
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))
 
-    def _read_history(self) -> None:
+    def read_history(self) -> None:
         """One store's old content is old in the others too, which may have been forked from it."""
         for name, (store, plans) in self._family.items():
             if name not in self._pasts:
@@ -101,7 +101,7 @@ class Keeper:
     def _keep(self, staging: fs.Folder, found: Sequence[Version]) -> None:
         if not found:
             return
-        self._read_history()
+        self.read_history()
         digests = {digest for past in self._pasts.values() for digest in past.digests}
         words = OldWords(
             self._old_lines,

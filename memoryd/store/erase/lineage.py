@@ -2,15 +2,14 @@
 
 Nothing records a rename as such. History shows one as a name that ends with the content with which
 another has begun. A change shows one as a file that goes and a like one that comes, which is judged
-as a merge judges it. A *life* is the unbroken run of contents that a name has had, from when a file
-was made there until it went.
+as a merge judges it.
 """
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
 
@@ -23,12 +22,12 @@ from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
-from memoryd.store.erase.past import last_early
-from memoryd.store.erase.plan import Location, Plan, Timing
+from memoryd.store.erase.lives import Life, as_file, in_changes, in_history
+from memoryd.store.erase.newcomers import Newcomers
+from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.tree import inode
 from memoryd.store.files import read
 from memoryd.store.history import versions
-from memoryd.store.history.versions import VersionRow
 from memoryd.store.merge import successors
 from memoryd.store.merge.bases import HUB, Bases, small_text, sources
 from memoryd.store.store import Scan, Store
@@ -65,18 +64,6 @@ class Lineage(Location):
                     _Search(db, plan, folder).run(plainly_renamed(self.store, db, plan, folder))
 
 
-@dataclass(eq=False)
-class _Life:
-    """As history knows it, or the changes, which outlast the thinning of snapshots."""
-
-    path: str
-    blobs: list[int] = field(default_factory=list)
-    rows: list[VersionRow] = field(default_factory=list)
-    is_open: bool = True
-    """Whether nothing shows that it has ended."""
-    last_change: int = 0
-
-
 class _Search:
     """Finds all that is the erased file's, by following each find further back."""
 
@@ -84,12 +71,12 @@ class _Search:
         self._db, self._plan, self._same, self._live = db, plan, plan.same, live
         self._steps = [step for step in files.steps(db) if not in_git(step.path)]
         rows = [row for row in versions.every(db) if not in_git(row.path)]
-        self._lives = [*_in_history(rows), *_in_changes(self._steps)]
+        self._lives = [*in_history(rows), *in_changes(self._steps)]
         header, paths = versions.header(db), {life.path for life in self._lives}
         self._taken = {path for path in paths if plan.takes(path, header)}
         self._erased: dict[str, set[int]] = defaultdict(set)
         """The blobs that are the erased file's, under each of its names."""
-        self._found: set[_Life] = set()
+        self._found: set[Life] = set()
         self._judged: set[int] = set()
         self._possible: set[tuple[str, str]] = set()
         self._spared: set[str] = set()
@@ -97,7 +84,9 @@ class _Search:
 
     def run(self, renamed: Mapping[str, str]) -> None:
         if self._plan.foreign and self._plan.timing:
-            self._spared = self._elsewhere_at_the_time(self._plan.foreign, self._plan.timing)
+            self._spared = Newcomers(self._db, self._plan.foreign, self._plan.timing).digests(
+                self._lives, self._taken
+            )
             self._same.digests -= self._spared
         if self._plan.foreign:
             self._take_foreign(self._plan.foreign, renamed)
@@ -116,17 +105,17 @@ class _Search:
         self._report(equal.union(*self._erased.values()))
         self._find_in_sources()
 
-    def _others(self) -> list[_Life]:
+    def _others(self) -> list[Life]:
         return [life for life in self._lives if life not in self._found]
 
-    def _goes_on(self, life: _Life) -> bool:
+    def _goes_on(self, life: Life) -> bool:
         return life.is_open and life.path in self._same.live
 
-    def _is_the_files(self, life: _Life, heirs: list[tuple[int | None, int]]) -> bool:
+    def _is_the_files(self, life: Life, heirs: list[tuple[int | None, int]]) -> bool:
         is_known = not self._erased[life.path].isdisjoint(life.blobs)
         return not self._goes_on(life) and (is_known or _was_renamed(life, heirs))
 
-    def _take(self, life: _Life) -> None:
+    def _take(self, life: Life) -> None:
         self._found.add(life)
         self._same.versions.update(life.rows)
         for blob in life.blobs:
@@ -142,8 +131,7 @@ class _Search:
                 self._same.former.setdefault(path, set()).add(self._file(blob).digest)
 
     def _file(self, blob: int) -> successors.File:
-        text = partial(files.text_of, self._db, files.File(blob, 0))
-        return successors.File(blobs.digest(self._db, blob) or "", text)
+        return as_file(self._db, blob)
 
     def _is_like(self, path: str, file: successors.File) -> bool:
         newest_first = sorted(self._erased[path], reverse=True)
@@ -177,31 +165,6 @@ class _Search:
                 self._note(old, lost[old])
             elif new[path] in self._erased[path]:
                 self._possible.add((old, self._file(lost[old]).digest))
-
-    def _elsewhere_at_the_time(self, erasure: Erasure, timing: Timing) -> set[str]:
-        """The contents of files that have left other paths since, and were never the erased one."""
-        last = last_early(self._db, timing)
-        early = {row.seq for row in table.select(self._db) if not timing.may_be_late(row.at)}
-        rows = (row for life in self._lives if life.path in self._taken for row in life.rows)
-        steps = (e for e in self._steps if e.path in self._taken and e.change in early)
-        old = {row.blob for row in rows if row.since <= last}
-        old |= {each.blob for step in steps for each in (step.before, step.after) if each}
-        marks = {*erasure.former, *erasure.later, *erasure.had.values()}
-
-        def was_erased(path: str, blob: int) -> bool:
-            named = (erasure.former_mark(each, self._file(blob).digest) for each in (path, ""))
-            return blob in old or not marks.isdisjoint(named)
-
-        def has_ended_early(life: _Life) -> bool:
-            return (life.rows[-1].until or _NOW) <= last if life.rows else life.last_change in early
-
-        return {
-            self._file(blob).digest
-            for life in self._lives
-            if not (life.path in self._taken or life.is_open or has_ended_early(life))
-            if not any(was_erased(life.path, each) for each in life.blobs)
-            for blob in life.blobs
-        }
 
     def _take_foreign(self, erasure: Erasure, renamed: Mapping[str, str]) -> None:
         """This host may not have heard of the rename, and then the file is live by its old name.
@@ -249,7 +212,7 @@ class _Search:
             if self._plan.may_be_copy(path) and not self._plan.takes(path):
                 self._plan.doubt(f"a held or rejected {path}", path)
 
-    def _is_taken_whole(self, life: _Life, erased: Collection[int | None]) -> bool:
+    def _is_taken_whole(self, life: Life, erased: Collection[int | None]) -> bool:
         if life.rows:
             return self._same.versions.issuperset(life.rows)
         return all(blob in erased for blob in life.blobs)
@@ -277,30 +240,7 @@ class _Search:
         return True
 
 
-def _in_history(rows: Iterable[VersionRow]) -> list[_Life]:
-    by_path: dict[str, list[_Life]] = defaultdict(list)
-    for row in sorted(rows, key=lambda row: row.since):
-        lives = by_path[row.path]
-        if not (lives and lives[-1].rows[-1].until == row.since):
-            lives.append(_Life(row.path))
-        lives[-1].rows.append(row)
-        lives[-1].blobs.append(row.blob)
-        lives[-1].is_open = row.until is None
-    return [life for lives in by_path.values() for life in lives]
-
-
-def _in_changes(steps: Iterable[Step]) -> list[_Life]:
-    by_path: dict[str, list[_Life]] = defaultdict(list)
-    for step in steps:
-        lives = by_path[step.path]
-        if not (lives and step.before):
-            lives.append(_Life(step.path))
-        lives[-1].blobs += [each.blob for each in (step.before, step.after) if each]
-        lives[-1].is_open, lives[-1].last_change = step.after is not None, step.change
-    return [life for lives in by_path.values() for life in lives]
-
-
-def _was_renamed(life: _Life, heirs: list[tuple[int | None, int]]) -> bool:
+def _was_renamed(life: Life, heirs: list[tuple[int | None, int]]) -> bool:
     """Whether it ended with a content that appeared elsewhere while it had it.
 
     Each heir is a blob, with the snapshot in which it appeared.

@@ -113,14 +113,17 @@ class ErasedPast:
     def _add_blame(self) -> set[bytes]:
         """Returns the lines that this host put there after the erasure."""
         late, timing, moved = set(), self._timing, self._taken_from_elsewhere()
+        making = (step for step in files.steps(self._db) if step.before is None)
+        dates = {e.path: files.made_at(self._db, e) for e in making if self._goes(e.path)}
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
             numbers = authors.of_lines(self._db, path)
             own = authors.periods_here(self._db, numbers)
             maybe = {n for n, (_, last) in own.items() if timing.may_be_late(last)}
             # Of an hour that began before the erasure, only snapshots show the old lines.
             new = {n for n in maybe if timing.is_late(own[n][0]) or self._is_early(own[n][0])}
+            is_new_here = timing.is_late(dates.get(path) or 0)
             for line, number in zip(self._lines_of(file), numbers, strict=False):
-                if number in new or line in moved:
+                if is_new_here or number in new or line in moved:
                     late.add(line)
                 elif number not in maybe and groups.family_of(path) in self.families:
                     self.lines.add(line)

@@ -218,7 +218,9 @@ class Tree:
         except PermissionError:
             plan.stuck.append(f"{folder.join(entry.path)} can't be read")
             return False
-        if entry.stat.st_size > MOST_CUT or not self.rewrite(plan, folder, entry):
+        with writable(folder, posixpath.dirname(entry.path)):
+            if entry.stat.st_size <= MOST_CUT and self.rewrite(plan, folder, entry):
+                return True
             if plan.runtime.ignores(name):
                 folder.unlink(entry.path)
             elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):

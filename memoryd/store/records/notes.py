@@ -1,5 +1,6 @@
 """The table of notes: single values that belong to a whole store, such as its settings."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from memoryd.store.database import Database
@@ -16,6 +17,8 @@ Key = Literal[
     "settled_files",
     "exact_authors",
 ]
+RowKey = Literal["written", "partly_erased", "made"]
+"""Of the few rows of another table that need one more number, each under `KEY:ROW`."""
 
 
 def get(db: Database, key: Key) -> str | None:
@@ -31,3 +34,18 @@ def put(db: Database, key: Key, value: str) -> None:
 def remove(db: Database, key: Key) -> None:
     with db.write() as sql:
         sql.execute("DELETE FROM notes WHERE key = ?", (key,))
+
+
+def of_row(db: Database, key: RowKey, row: int) -> float | None:
+    value: float | None = db.value("SELECT value FROM notes WHERE key = ?", f"{key}:{row}")
+    return value
+
+
+def put_for_rows(db: Database, key: RowKey, rows: Iterable[int], value: float) -> None:
+    with db.write() as sql:
+        sql.executemany("REPLACE INTO notes VALUES (?, ?)", [(f"{key}:{n}", value) for n in rows])
+
+
+def remove_for_rows(db: Database, key: RowKey, rows: Iterable[int]) -> None:
+    with db.write() as sql:
+        sql.executemany("DELETE FROM notes WHERE key = ?", [(f"{key}:{n}",) for n in rows])

@@ -58,6 +58,10 @@ def page_after(db: Database, row: int) -> Page:
     return [records.from_json(data) for _, data in rows], rows[-1][0] if rows else row
 
 
+def has_ever_had_any(db: Database) -> bool:
+    return bool(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'records'"))
+
+
 class Records:
     """A store's records and its settings, as of one moment.
 

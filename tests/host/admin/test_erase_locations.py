@@ -206,3 +206,12 @@ def test_a_file_in_another_encoding_is_named_unless_the_text_is_ascii(daemon):
     said = " ".join(daemon.client.erase("coder", text="Иван").not_reached)
     assert "a.md" in said and "b.md" not in said
     assert "a.md" not in " ".join(daemon.client.erase("coder", text="Ivan").not_reached)
+
+
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "closed/m.md"}])
+def test_a_folder_that_its_agent_has_made_read_only_holds_nothing_up(daemon, what):
+    daemon.seed("coder", {"closed/m.md": "zebra\n", "closed/other.md": "tea\n"})
+    (folder := daemon.folder("coder") / "files/closed").chmod(0o500)
+    daemon.client.erase("coder", **what)
+    assert holding(daemon.state, "zebra") == []
+    assert folder.stat().st_mode & 0o777 == 0o500

@@ -1,0 +1,71 @@
+"""Telling the files that were moved to a path only after another host had erased it.
+
+Under their earlier names they were never the erased file. So their history there stays, and so do
+the edits that other tasks have yet to merge into them.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from memoryd.model.erasing.digest import Erasure
+from memoryd.store.changes import files, table
+from memoryd.store.database import Database
+from memoryd.store.erase.lives import Life, as_file
+from memoryd.store.erase.past import last_early
+from memoryd.store.erase.plan import Timing
+from memoryd.store.merge import successors
+
+
+class Newcomers:
+    """Judges one store's lives by one erasure's time."""
+
+    def __init__(self, db: Database, erasure: Erasure, timing: Timing) -> None:
+        self._db, self._erasure, self._timing = db, erasure, timing
+        self._last = last_early(db, timing)
+        self._early = {row.seq for row in table.select(db) if not timing.may_be_late(row.at)}
+
+    def digests(self, lives: Sequence[Life], taken: Collection[str]) -> set[str]:
+        """Of all that has left other paths since, and was never at the `taken` ones before."""
+        there = [life for life in lives if life.path in taken and self._began_early(life)]
+        old = {blob for life in there for blob in self._early_blobs(life)}
+        latest = {(self._early_blobs(life) or life.blobs)[-1] for life in there}
+        # A long task may have moved a file there in time, and its old name have gone later.
+        came = {life.blobs[0] for life in there if life.steps and not self._early_blobs(life)}
+        found: set[str] = set()
+        for life in lives:
+            if life.path in taken or life.is_open or self._ended_early(life):
+                continue
+            was_moved_out = not self._began_early(life) and self._is_like(life.blobs[0], latest)
+            if not (was_moved_out or self._is_like(life.blobs[-1], came) or self._is_named(life)):
+                found.update(as_file(self._db, blob).digest for blob in set(life.blobs) - old)
+        had = set(self._erasure.had.values())
+        return {each for each in found if self._erasure.former_mark("", each) not in had}
+
+    def _began_early(self, life: Life) -> bool:
+        if life.rows:
+            return life.rows[0].since <= self._last
+        first = life.steps[0]
+        if first.before or first.change in self._early:
+            return True
+        made = files.made_at(self._db, first)
+        return made is not None and not self._timing.may_be_late(made)
+
+    def _ended_early(self, life: Life) -> bool:
+        if life.rows:
+            return (life.rows[-1].until or 0) <= self._last
+        return life.steps[-1].change in self._early
+
+    def _early_blobs(self, life: Life) -> list[int]:
+        sides = [step.before for step in life.steps[:1]]
+        sides += [step.after for step in life.steps if step.change in self._early]
+        in_history = [row.blob for row in life.rows if row.since <= self._last]
+        return in_history + [each.blob for each in sides if each]
+
+    def _is_like(self, blob: int, others: Iterable[int]) -> bool:
+        file = as_file(self._db, blob)
+        return any(e == blob or successors.are_alike(as_file(self._db, e), file) for e in others)
+
+    def _is_named(self, life: Life) -> bool:
+        """Whether the erasure itself says that the file had this name."""
+        digests = (as_file(self._db, blob).digest for blob in life.blobs)
+        marks = {self._erasure.former_mark(life.path, each) for each in digests}
+        return not marks.isdisjoint([*self._erasure.former, *self._erasure.later])
