@@ -64,7 +64,7 @@ class FirstWrites:
                 return None
             note = self._updated(store, _read(store))
             if note.empty_at and (starts := [each.started for each in self._writers(store)]):
-                note = _Note(earliest=min(starts), latest=min(starts))
+                note = _Note(earliest=(start := self._oldest(starts)), latest=start)
         if note.earliest is None or note.latest is None:
             return None
         when = self._context.dates.when
@@ -76,17 +76,22 @@ class FirstWrites:
         self._context.dates.look()
         now = self._context.clock.now()
         is_unbroken = noted is not None and noted.watch == self._watch
-        if (date := min(_dates_in(store, now), default=None)) is None:
+        if not (dates := list(_dates_in(store, now))):
             return noted if noted and is_unbroken else _Note(now, self._watch)
         if noted is None or noted.empty_at is None:
             return _Note()
+        latest = self._oldest(dates)
         writers = [each for each in self._writers(store) if self._may_have_written(each)]
-        since = min((each.started for each in writers), default=now)
-        latest = max(date, noted.empty_at)
         if store.name.kind == "conversation":
             # One whose task ran during an erasure goes, as it would on the erasing host.
-            latest = min([latest, *(e.started for e in writers if self._leases.is_live(e))])
-        return _Note(earliest=min(since, latest) if is_unbroken else noted.empty_at, latest=latest)
+            running = [each.started for each in writers if self._leases.is_live(each)]
+            latest = self._oldest([latest, *running])
+        earliest = self._oldest([latest, *(each.started for each in writers)])
+        return _Note(earliest=earliest if is_unbroken else noted.empty_at, latest=latest)
+
+    def _oldest(self, dates: list[float]) -> float:
+        """The date may have been set back between two of them."""
+        return min(set(dates), key=lambda date: self._context.dates.when(date).latest)
 
     def _writers(self, store: Store) -> list[Lease]:
         leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)

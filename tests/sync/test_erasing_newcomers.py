@@ -382,3 +382,16 @@ def test_a_first_write_that_went_unnoted_is_not_taken_for_a_later_one(fleet, pos
     with pytest.raises(CannotErase, match="--unsure"):
         b.restart(hub__url=fleet.url).client.sync()
     assert "zebra" not in fleet.dump()
+
+
+def test_a_date_that_was_set_back_makes_no_first_write_look_older(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    b.seed("coder", {})
+    b.client.sync()
+    b.let_pass(-DAY, date_only=True)
+    erase_unheard(postgres, a, "coder")
+    b.client.store("coder").facts.add("tea")
+    postgres.start()
+    a.start().client.sync()
+    b.restart().client.sync()
+    assert [each.text for each in b.client.store("coder").facts.all()] == ["tea"]
