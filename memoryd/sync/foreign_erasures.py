@@ -65,7 +65,7 @@ class ForeignErasures:
         paths = _Paths()
         if len(of_paths := [each for each in fetched.erasures if each.scope == "path"]) > 1:
             for erasure in of_paths:
-                self._add_old_lines(name, Order(self._context, self._first_writes, erasure), paths)
+                self._add_old_lines(name, self._order(erasure), paths)
         stuck, do_paths_wait = None, False
         for erasure in sorted(fetched.erasures, key=_turn):
             if (done := self._scrubbed(name)) is None:
@@ -74,9 +74,7 @@ class ForeignErasures:
             if erasure.id in done.ids or (is_path and do_paths_wait):
                 continue
             try:
-                self._apply_one(
-                    name, done, Order(self._context, self._first_writes, erasure), paths
-                )
+                self._apply_one(name, done, self._order(erasure), paths)
             except FAULTS as error:
                 stuck = error
                 do_paths_wait |= is_path and erasure.id not in paths.sorted_out
@@ -85,6 +83,9 @@ class ForeignErasures:
         with self._stores.lock(name) as locked:
             if store := locked.find():
                 self._erasures.catch_up(store, fetched)
+
+    def _order(self, erasure: Erasure) -> Order:
+        return Order(self._context, self._first_writes, erasure)
 
     def _scrubbed(self, name: StoreName) -> Scrubbed | None:
         with self._stores.lock(name) as locked:
@@ -143,7 +144,6 @@ class ForeignErasures:
 
     def _erase(self, name: StoreName, order: Order, spares: Spares, paths: _Paths | None) -> None:
         """Without `paths`, someone has decided that all is older than the erasure."""
-
         timing = order if paths and order.erasure.scope == "path" else None
 
         def before(family: Family) -> None:

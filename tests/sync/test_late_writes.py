@@ -190,8 +190,9 @@ def test_a_text_that_a_copy_saves_again_is_in_no_conflict(fleet, postgres, hosts
     lease = b.client.mount("coder", b.home(), mode="copy")
     b.client.erase("coder", text="ten stripes", force=True)
     a.client.erase("coder", path="notes")
-    tree(Path(lease.path), {"notes/m.md": f"{OLD}green tea\n"})
+    tree(Path(lease.path), {"notes/m.md": f"{OLD}green tea\n", "notes/new.bin": f"{OLD}\0"})
     hear(postgres, a, b)
+    assert "what was erased before" in " ".join(lease.release().warnings)
     assert_erased(fleet)
     assert kept(b) == {"notes/m.md": "green tea\n"}
 

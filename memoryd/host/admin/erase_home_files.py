@@ -4,7 +4,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from memoryd import fs
 from memoryd.fs.modes import writable
@@ -31,6 +31,8 @@ class InHome(TasksTree):
     is_saved: bool = True
     sieve: Callable[[Header, str], Sieve] | None = None
     """Makes the one of its copy."""
+    refused: dict[str, str] = field(default_factory=dict)
+    """The files that the sieve would not let into the store, even as a conflict."""
     paddings: dict[str, list[int]] = field(default_factory=dict)
     """The lengths of the lines of spaces that cuts have left, by path in the store."""
 
@@ -43,7 +45,9 @@ class InHome(TasksTree):
         return self.lease.task
 
     def sift(self, header: Header, scratch: fs.Folder) -> read.Sift:
-        return self.sieve(header, scratch.path).sift if self.sieve else read.as_it_is
+        if self.sieve is None:
+            return read.as_it_is
+        return replace(self.sieve(header, scratch.path), held=self.refused).sift
 
     @contextmanager
     def new_aside(self, folder: fs.Folder) -> Iterator[fs.Folder]:

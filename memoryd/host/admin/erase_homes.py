@@ -137,6 +137,7 @@ class Homes(Location):
         if not tree.plan(plan):
             return
         if tree.place == "copies":
+            plan.steps.insert(steps, partial(self._warn_of_refused, tree))
             plan.steps.append(partial(self._follow_cuts, tree, self._is_untouched(tree)))
         elif tree.place == "homes" and len(plan.stuck) == stuck:
             if self._parts.leases.is_live(tree.lease):
@@ -221,6 +222,15 @@ class Homes(Location):
             with tree.open() as home:
                 return copy.fingerprint == fingerprint(tree.lease, home)
         return False
+
+    def _warn_of_refused(self, tree: InHome) -> None:
+        if tree.refused:
+            outcome = self._parts.leases.standing(tree.lease).outcome
+            outcome.warn(
+                f"Another host erased a path in {tree.lease.store}. A file that the task had there "
+                "isn't kept, since it may have held what was erased before."
+            )
+            self._parts.leases.keep_outcome(tree.lease, outcome)
 
     def _follow_cuts(self, tree: InHome, was_untouched: bool) -> None:
         """Know the copy by its files as they are now, and keep their padding out of the store."""
