@@ -116,6 +116,8 @@ class Order:
         source = StoreName.parse(making.source)
         if source == name or not f"{source}/".startswith(f"{self.erasure.store}/"):
             return Period(0, made.latest)
+        if filled and source.kind == "conversation":
+            return filled
         earliest, latest = self._find_making(source, making.id)
         # A newer profile may have had older memory from the hub.
         return Period(earliest if source.kind == "conversation" else 0, min(latest, made.latest))

@@ -6,10 +6,11 @@ rewritten or lost. Nor do the dates in a store's content tell, which an import o
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from memoryd import fs
 from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Period
 from memoryd.host.state.faults import FAULTS
@@ -80,8 +81,12 @@ class FirstWrites:
             return noted if noted and is_unbroken else _Note(now, self._watch)
         if noted is None or noted.empty_at is None:
             return _Note()
+        writers = []
+        for lease in self._writers(store):
+            if (written := self._dates_by(lease, store, now)) is not None:
+                writers.append(lease)
+                dates += written
         latest = self._oldest(dates)
-        writers = [each for each in self._writers(store) if self._may_have_written(each)]
         if store.name.kind == "conversation":
             # One whose task ran during an erasure goes, as it would on the erasing host.
             running = [each.started for each in writers if self._leases.is_live(each)]
@@ -97,16 +102,21 @@ class FirstWrites:
         leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
         return [e for e in leases if e.access.writes and not self._leases.standing(e).was_erased]
 
-    def _may_have_written(self, lease: Lease) -> bool:
-        """The store was empty, so any file in a home is its task's. A home may be away."""
-        if lease.access.in_place and self._leases.is_live(lease):
-            return True
+    def _dates_by(self, lease: Lease, store: Store, now: float) -> list[float] | None:
+        """Of what its task may have written. None if it has surely written nothing.
+
+        The store was empty, so any file in a home is its task's. A home may be away.
+        """
+        if lease.access.in_place and self._leases.is_live(lease) and (files := store.scan().files):
+            with store.files() as folder:
+                return list(_file_dates(folder, files, now, lease.started))
         with suppress(OSError):
             if (home := lease.open_home()) is None:
-                return not lease.access.in_place
+                return None if lease.access.in_place else []
             with home:
-                return bool(places.scan(home, lease.runtime).files)
-        return True
+                found = places.scan(home, lease.runtime).files.values()
+                return list(_file_dates(home, found, now, lease.started)) or None
+        return []
 
 
 def _read(store: Store) -> _Note | None:
@@ -119,11 +129,9 @@ def _read(store: Store) -> _Note | None:
 
 
 def _dates_in(store: Store, now: float) -> Iterator[float]:
-    """Dates by which it surely held something. A file may have come with its folder."""
-    scan = store.scan()
-    ctimes = {entry.path: entry.stat.st_ctime for entry in scan.entries}
-    for entry in scan.files:
-        yield min(now, max(ctimes[path] for path in (entry.path, *places.parents(entry.path))))
+    """Dates by which it surely held something."""
+    with store.files() as folder:
+        yield from _file_dates(folder, (scan := store.scan()).files, now, now)
     if scan.unreadable or conflicts.ids(store) or store.damaged_databases():
         yield now
     if store.has_database():
@@ -132,3 +140,17 @@ def _dates_in(store: Store, now: float) -> Iterator[float]:
             yield from (table.written_at(db, each) for each in table.select(db)[-1:])
             if has_ever_had_any(db) or Records(db, now).settings != StoreSettings():
                 yield now
+
+
+def _file_dates(
+    folder: fs.Folder, entries: Iterable[fs.Entry], now: float, since: float
+) -> Iterator[float]:
+    """A file may have come with its folder. Its birth counts only `since` its task began."""
+    for entry in entries:
+        date = entry.stat.st_ctime
+        with suppress(OSError):
+            above = filter(None, map(folder.stat, places.parents(entry.path)))
+            date = max([date, *(each.st_ctime for each in above)])
+            if (born := folder.birth_ns(entry.path) / 1e9) >= since:
+                date = min(date, born)
+        yield min(date, now)

@@ -298,22 +298,26 @@ def erase_unheard(postgres, a, *names):
 @pytest.mark.parametrize("is_pushed", [False, True])
 def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres, is_pushed):
     a, b = fleet.host(), fleet.host(history__keep_last=1)
-    names = "coder", "imported", "moved", "read", "running"
+    names = "coder", "imported", "moved", "read", "running", "idle"
     for name in *names, CHAT:
         b.seed(name, {})
     leases = b.client.mount("read", b.home(), mode="readonly"), b.client.mount("running")
+    idle = b.client.mount("idle")
     b.client.store("other").facts.add("a bicycle")
     b.command("export", "other", archive := b.root / "other.tar")
     tree(folder := b.home(), {"i.md": "a bicycle\n"})
     b.client.sync()
     erase_unheard(postgres, a, *names, "new")
     b.command("import", "imported", archive)
+    b.client.store("idle").facts.add("tea")
+    idle.release()
     with b.client.mount("moved") as lease:
         folder.rename(f"{lease.path}/older")
     for name in *names, "new", CHAT:
         for text in "tea\n", "more tea\n", "green tea\n":
             b.seed(name, {"m.md": text})
     b.client.fork(CHAT, fork := f"{CHAT}2")
+    b.client.erase(CHAT)
     for lease in leases:
         lease.release()
     b.stop()
@@ -328,7 +332,7 @@ def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres,
         b.start().client.sync()
     b.client.sync("running", unsure="keep")
     b.client.sync()
-    assert b.files(CHAT) == b.files(fork) == {"m.md": "green tea\n"}
+    assert b.files(fork) == {"m.md": "green tea\n"}
     for name in *names, "new":
         a.client.sync(name)
         assert a.files(name)["m.md"] == "green tea\n"
@@ -336,7 +340,7 @@ def test_a_store_that_was_empty_until_a_whole_erasure_is_spared(fleet, postgres,
 
 def test_a_store_that_had_anything_is_not_spared_for_having_lost_the_traces(fleet, postgres):
     a, b = fleet.host(), fleet.host()
-    names = "held", "forgotten", "damaged", "fetched", "coder"
+    names = "held", "forgotten", "damaged", "fetched", "copied", "coder"
     old = {"m.md": "zebra\n"}
     a.seed("fetched", {"zebra.md": ""})
     a.client.sync()
@@ -347,7 +351,10 @@ def test_a_store_that_had_anything_is_not_spared_for_having_lost_the_traces(flee
     fact = b.client.store("forgotten").facts.add("zebra")
     tree(Path((chat := b.client.mount(CHAT)).path), old)
     b.client.sync()
+    b.probe("skip", "notice writes")
+    tree(Path((copy := b.client.mount("copied", b.home(), mode="copy")).path), old)
     erase_unheard(postgres, a, *names)
+    copy.release()
     b.client.approve("held", b.client.changes("held").changes[0].id)
     b.client.store("forgotten").facts.forget(fact.id)
     Path(chat.path, "saved").write_text("zebra\ntea\n")

@@ -28,7 +28,7 @@ from memoryd.store.changes import held
 from memoryd.store.changes.foreign import Crediting
 from memoryd.store.records import receive, revisions
 from memoryd.store.records.table import Records
-from memoryd.store.store import Store
+from memoryd.store.store import FILLED, Store
 
 
 @dataclass
@@ -138,6 +138,8 @@ class Exports:
                     self._copy_records(store, staged)
                 if runtime := store.runtime_name():
                     staged.write("store/runtime", [runtime.encode()])
+                if source.kind == new.kind == "conversation" and source.parts[:2] == new.parts[:2]:
+                    _copy_age(store, staged)
                 with locked[new].changing():
                     forked = locked[new].create(staged)
                     self._snapshots.snapshot_if_changed(forked, "fork")
@@ -147,6 +149,13 @@ class Exports:
             self._context.emit(Event.FORKED, source, new=str(new))
             warnings += _held_warnings(store) + store.damage_warnings() + behind
             return api.Forked(**vars(self._inventory.describe(forked)), warnings=warnings)
+
+
+def _copy_age(store: Store, staged: fs.Folder) -> None:
+    """So that another host's erasure can tell it even once the source has gone."""
+    with store.folder() as folder:
+        if folder.is_file(FILLED):
+            staged.write(f"store/{FILLED}", [folder.read(FILLED)])
 
 
 def _held_warnings(store: Store) -> list[str]:
