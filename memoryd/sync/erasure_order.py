@@ -109,7 +109,9 @@ class Order:
             return filled or named  # Most are old, and the events are slow to search.
         if (making := events.making_of(str(name), before)) is None:
             return filled or named
-        made = filled or dates.when(making.date)
+        made = dates.when(making.date)
+        if filled:
+            made = Period(max(made.earliest, filled.earliest), max(made.latest, filled.latest))
         if not (is_conversation and making.source):
             return made
         # A fork within the family is as old as its source. Any other copy may be of any age.

@@ -65,11 +65,13 @@ class FirstWrites:
                 return None
             note = self._updated(store, _read(store))
             if note.empty_at and (starts := [each.started for each in self._writers(store)]):
-                note = _Note(earliest=(start := self._oldest(starts)), latest=start)
+                note = _Note(None, self._watch, start := self._oldest(starts), start)
         if note.earliest is None or note.latest is None:
             return None
         when = self._context.dates.when
-        return Period(when(note.earliest).earliest, when(note.latest).latest)
+        # One from a backup may be by another host's clock, and so never spares a store unasked.
+        earliest = when(note.earliest).earliest if note.watch == self._watch else 0
+        return Period(earliest, when(note.latest).latest)
 
     def _updated(self, store: Store, noted: _Note | None) -> _Note:
         if noted and noted.empty_at is None:
@@ -92,7 +94,7 @@ class FirstWrites:
             running = [each.started for each in writers if self._leases.is_live(each)]
             latest = self._oldest([latest, *running])
         earliest = self._oldest([latest, *(each.started for each in writers)])
-        return _Note(earliest=earliest if is_unbroken else noted.empty_at, latest=latest)
+        return _Note(None, self._watch, earliest if is_unbroken else noted.empty_at, latest)
 
     def _oldest(self, dates: list[float]) -> float:
         """The date may have been set back between two of them."""

@@ -17,7 +17,7 @@ from memoryd.model.names import StoreName
 from memoryd.store.changes import held
 from memoryd.store.database import Database
 from memoryd.store.records.table import Records
-from memoryd.store.store import FILLED, Store
+from memoryd.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,6 @@ class LockedStore:
         """Publish a whole store from a backup, at the same path. Returns its size."""
         with self._moves.owner_lock(self.name), self.changing():
             self._index.check_case(self.name)
-            staged.unlink(f"{path}/{FILLED}")  # Its dates may be by another host's clock.
             staged.publish(path, self._root, path)
             store = self.at(trashed=path.startswith("trash/"))
             self._index.update(store, scan := store.scan())
