@@ -339,7 +339,9 @@ class Hub:
         elif not self._index.backlog()[0]:
             erasure_order.note_all_clear(self._context, asked)
         for id, text in news:
-            self._index.mark_unsent(name := StoreName.parse(text))
+            name = StoreName.parse(text)
+            with suppress(*FAULTS):  # A full disk mustn't hold it up. Each start polls for all.
+                self._index.mark_unsent(name)
             self._unscrubbed.add(name)  # A sync that began before the erasure may clear that mark.
             self._queue.ask(name)
             self._seen_erasure = id

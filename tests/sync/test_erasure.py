@@ -370,3 +370,12 @@ def test_a_file_that_dodges_the_search_for_another_hosts_erasure_keeps_it_due(fl
 
     assert holding(notes, "zebra") == []
     lease.release()
+
+
+def test_a_catalog_with_no_room_holds_up_no_other_hosts_erasure(hosts):
+    a, b, _ = hosts
+    b.client.sync()
+    a.client.erase("coder")
+    b.probe("refuse", "mark a store unsent", "ENOSPC")
+    b.client.sync()
+    assert holding(b.state, SECRET) == []
