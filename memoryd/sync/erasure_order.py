@@ -56,9 +56,12 @@ class Order:
 
     def may_have_been_empty(self, name: StoreName) -> bool:
         """At the time of a whole store's erasure."""
+        return self._is_whole and (self.may_hold_only_newer(name) or self.is_newer(name))
+
+    def may_hold_only_newer(self, name: StoreName) -> bool:
+        """Than a whole store's erasure, counting what it has had from the hub."""
         filled = self._filling_of(name)
-        may_be_later = filled is not None and filled.latest > self._start
-        return self._is_whole and (may_be_later or self.is_newer(name))
+        return filled is not None and filled.latest > self._start
 
     def is_late(self, date: float) -> bool:
         return self._context.dates.when(date).earliest > self._end()

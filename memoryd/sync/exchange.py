@@ -23,6 +23,7 @@ from memoryd.store.store import Store
 from memoryd.sync import erasure_order
 from memoryd.sync.connections import Connections, Db
 from memoryd.sync.erasure_at_host import Erasures
+from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.items import FILE, Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
@@ -45,6 +46,7 @@ class Exchange:
     _snapshots: Snapshots
     _keeper: RecordKeeper
     _erasures: Erasures
+    _first_writes: FirstWrites
     _foreign: ForeignErasures
     _connections: Connections
     _remote: Remote
@@ -165,7 +167,10 @@ class Exchange:
                 snapshots.take(store, "sync", store.scan(), operation=True)
 
             with self.replica(store) as replica:
-                if self._erasures.scrubbed(store).is_own and replica.lacks_any(fetched.items):
+                is_own = self._erasures.scrubbed(store).is_own
+                is_any = any(each.data is not None for each in fetched.items)
+                if is_any and (not is_own or replica.lacks_any(fetched.items)):
+                    self._first_writes.take_in(store, fetched.items, is_first=is_own)
                     self._erasures.note_shared(store)
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):

@@ -6,7 +6,7 @@ rewritten or lost. Nor do the dates in a store's content tell, which an import o
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -27,11 +27,12 @@ from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Records, has_ever_had_any
 from memoryd.store.store import FILLED, Store
+from memoryd.sync.items import Item
 
 
 @dataclass(frozen=True)
 class _Note:
-    """What a store's file `filled` holds. With no dates, the store was never seen empty."""
+    """What a store's file `filled` holds. With no dates, nothing shows the store's age."""
 
     empty_at: float | None = None
     """While it is empty, when that was first seen in the `watch`."""
@@ -54,9 +55,16 @@ class FirstWrites:
     def look(self, store: Store) -> None:
         """Call it under the store's lock, before a change is acknowledged."""
         if (now := self._updated(store, noted := _read(store))) != noted:
-            with store.staging() as staged, store.folder() as folder:
-                staged.write(FILLED, [json.dumps(vars(now)).encode()])
-                staged.publish(FILLED, folder, FILLED, replace=True)
+            _write(store, now)
+
+    def take_in(self, store: Store, items: Sequence[Item], *, is_first: bool) -> None:
+        """Before the store gets these from the hub. It is then as old as the oldest of them."""
+        noted = _read(store) or _Note()
+        own = self._context.clock.now() if noted.empty_at else noted.latest
+        if own := own or (store.named_at() if is_first else None):
+            latest = min([own, *(each.oldest_date() for each in items if each.data is not None)])
+            if latest != noted.latest:
+                _write(store, _Note(None, self._watch, 0, latest) if latest else _Note())
 
     def of(self, name: StoreName) -> Period | None:
         """When its first write was, as the date now stands. None if that isn't known."""
@@ -128,6 +136,12 @@ def _read(store: Store) -> _Note | None:
         except (ValueError, TypeError, AttributeError):
             return _Note()
     return None
+
+
+def _write(store: Store, note: _Note) -> None:
+    with store.staging() as staged, store.folder() as folder:
+        staged.write(FILLED, [json.dumps(vars(note)).encode()])
+        staged.publish(FILLED, folder, FILLED, replace=True)
 
 
 def _dates_in(store: Store, now: float) -> Iterator[float]:

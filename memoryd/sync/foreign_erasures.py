@@ -100,7 +100,9 @@ class ForeignErasures:
         is_spared = is_apart and (
             (done.began_empty and not self._eraser.holds_anything(name)) or order.is_newer(name)
         )
-        is_due = not is_spared and (not is_apart or order.is_older(name))
+        # Other hosts' dates are enough for a doubt, but not to spare a store.
+        is_old = order.is_older(name) if is_apart else not order.may_hold_only_newer(name)
+        is_due = is_old and not is_spared
         is_unsure = not (is_spared or is_due) and self._matches(name, order.erasure)
         if is_due or (is_unsure and self._choices.get(name) == "erase"):
             # An agent may have taken a text from the store into a newer conversation.

@@ -3,7 +3,10 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 
+from memoryd.model import credits, records
+from memoryd.model.changes import lines_of
 from memoryd.model.erasing.digest import Erasure
 from memoryd.sync.spool import Spooled
 
@@ -41,6 +44,17 @@ class Item:
 
     def chunks(self) -> Iterable[bytes]:
         return self.data.chunks() if isinstance(self.data, Spooled) else [self.data or b""]
+
+    def oldest_date(self) -> float:
+        """When its oldest part was written, by its writer's clock. It is 0 if that isn't known."""
+        if self.kind == RECORD and self.content:
+            return datetime.fromisoformat(
+                records.from_json(self.content.decode()).created
+            ).timestamp()
+        if self.kind != FILE or not self.authors:
+            return 0
+        known = credits.decode(self.authors, len(lines_of(self.content or b"")))
+        return min((each.at if each else 0 for each in known), default=0)
 
     def digest(self) -> str | None:
         found = hashlib.sha256()

@@ -126,8 +126,7 @@ class Replica:
 
     def lacks_any(self, items: Sequence[Item]) -> bool:
         """Whether the hub has sent anything but what this copy holds, or has sent there."""
-        if not (sent := [each for each in items if each.data is not None]):
-            return False
+        sent = (each for each in items if each.data is not None)
         files: list[tuple[str, str | None]]
         files = [(path, each.digest) for path, each in self._bases.all().items()]
         files += [(path, e.digest) for path, e in self._history.tree(self._history.head()).items()]

@@ -103,6 +103,7 @@ class Hub:
             snapshots,
             keeper,
             self._erasures,
+            self._first_writes,
             self._foreign,
             self._connections,
             self._remote,

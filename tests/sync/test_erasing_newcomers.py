@@ -402,3 +402,28 @@ def test_a_date_that_was_set_back_makes_no_first_write_look_older(fleet, postgre
     a.start().client.sync()
     b.restart().client.sync()
     assert [each.text for each in b.client.store("coder").facts.all()] == ["tea"]
+
+
+def test_hosts_that_have_shared_only_newer_memory_are_asked(fleet, postgres):
+    a, b, c = fleet.host(), fleet.host(), fleet.host()
+    a.seed("older", {"a.md": "zebra\n"})
+    a.client.sync()
+    erase_unheard(postgres, a, "older", "coder")
+    postgres.start()
+    b.restart().client.store("coder").facts.add("a bicycle")
+    b.seed("coder", {"b.md": "tea\n"})
+    b.client.sync("older")
+    b.client.sync()
+    c.restart().seed("coder", {"c.md": "more tea\n"})
+    for host in c, b:
+        host.client.sync()
+        host.stop()
+    a.start().client.sync()
+    for host in b, c:
+        with pytest.raises(CannotErase, match="sync coder/default --unsure"):
+            host.start().client.sync()
+        host.client.sync("coder", unsure="keep")
+    fleet.sync()
+    a.client.sync("coder")
+    assert a.files("coder") == {"b.md": "tea\n", "c.md": "more tea\n"}
+    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
