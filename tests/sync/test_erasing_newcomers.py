@@ -11,7 +11,7 @@ from tests.support.daemon import DAY
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
-pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
+pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 CHAT = "coder/default/chat"
 
 

@@ -13,7 +13,7 @@ from tests.support import postgres
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
-pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
+pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 OLD = "the zebra has ten stripes\n"
 UNSENT = "a second zebra came by\n"
 
