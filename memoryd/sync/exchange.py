@@ -167,11 +167,8 @@ class Exchange:
                 snapshots.take(store, "sync", store.scan(), operation=True)
 
             with self.replica(store) as replica:
-                is_own = self._erasures.scrubbed(store).is_own
-                is_any = any(each.data is not None for each in fetched.items)
-                if is_any and (not is_own or replica.lacks_any(fetched.items)):
-                    self._first_writes.take_in(store, fetched.items, is_first=is_own)
-                    self._erasures.note_shared(store)
+                if any(each.data is not None for each in fetched.items):
+                    self._note_intake(store, replica, fetched.items)
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):
                         merged = replica.take_pull(fetched, take_snapshot)
@@ -192,6 +189,13 @@ class Exchange:
                     for path, why in replica.unshared().items()
                 )
                 return merged, replica.position, items
+
+    def _note_intake(self, store: Store, replica: Replica, items: list[Item]) -> None:
+        """Before the store takes them in, unless they are only its own that have come back."""
+        is_own = self._erasures.scrubbed(store).is_own
+        if not is_own or replica.lacks_any(items):
+            self._first_writes.take_in(store, items, is_first=is_own)
+            self._erasures.note_shared(store)
 
     @contextmanager
     def _marked_as_merging(self, name: StoreName) -> Iterator[None]:
