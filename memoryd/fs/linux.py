@@ -86,6 +86,10 @@ def is_overlay(fd: int) -> bool:
     return _filesystem(fd) == _OVERLAYFS
 
 
+def is_networked(fd: int) -> bool:
+    return _filesystem(fd) in _NETWORKED
+
+
 def _filesystem(fd: int) -> int:
     buffer = ctypes.create_string_buffer(256)
     return 0 if _libc.fstatfs(fd, buffer) < 0 else int(struct.unpack_from("L", buffer)[0])
@@ -101,7 +105,7 @@ def has_writer(fd: int) -> bool | None:
         fcntl.fcntl(fd, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except BlockingIOError:  # A network filesystem also says this when it has no delegation.
-        return None if _filesystem(fd) in _NETWORKED else True
+        return None if is_networked(fd) else True
     except OSError:
         return None
     fcntl.fcntl(fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)

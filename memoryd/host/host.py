@@ -26,6 +26,7 @@ from memoryd.host.changes.read import ChangeReader
 from memoryd.host.changes.revert import Reverter
 from memoryd.host.changes.review import Review
 from memoryd.host.mounts.begin import Mounter
+from memoryd.host.mounts.being_erased import BeingErased
 from memoryd.host.mounts.checks.quick_checks import QuickChecks
 from memoryd.host.mounts.checks.secret_checks import SecretChecks
 from memoryd.host.mounts.copies.erased import ErasureFilter
@@ -146,6 +147,7 @@ class Host:
             task_files,
             secrets,
             checks,
+            BeingErased(context, index, copies, erased),
         )
         self.writes = Writes(stores, index, leases, snapshots, mounts, modes)
         self.clearer = clearer = Clearer(

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from operator import attrgetter
 
 from memoryd.model import changes
 
@@ -72,17 +71,6 @@ def moved(old: Sequence[bytes], credits: Credits, new: Sequence[bytes]) -> Credi
 
 def _who(credit: Credit | None) -> tuple[tuple[str, ...], str | None] | None:
     return (credit.tasks, credit.host) if credit else None
-
-
-def coarsened(credits: Credits, seconds: float) -> Credits:
-    """With one time for what an author wrote within so long, which makes the encoded form small."""
-    latest: dict[object, Credit] = {}
-    shared: dict[Credit | None, Credit | None] = {None: None}
-    for each in sorted(set(filter(None, credits)), key=attrgetter("at")):
-        if each.at - latest.setdefault(_who(each), each).at >= seconds:
-            latest[_who(each)] = each
-        shared[each] = latest[_who(each)]
-    return [shared[each] for each in credits]
 
 
 def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:

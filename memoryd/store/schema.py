@@ -303,7 +303,18 @@ _FORMAT_2 = """
     INSERT INTO notes SELECT 'words_due', seq FROM records ORDER BY seq DESC LIMIT 1;
     """
 
-MIGRATIONS = (_FORMAT_1, _FORMAT_2)
+_FORMAT_3 = """
+    -- For a hub: what came to a path, and by when.
+    CREATE TABLE sightings (
+        upto INTEGER PRIMARY KEY,            -- the size of this row and all before it
+        path BLOB NOT NULL,
+        at REAL NOT NULL,
+        keys BLOB NOT NULL                   -- 8 bytes for each line, or for a whole binary file
+    );
+    DELETE FROM notes WHERE key = 'exact_authors' OR key GLOB 'made:*'
+    """
+
+MIGRATIONS = (_FORMAT_1, _FORMAT_2, _FORMAT_3)
 """`MIGRATIONS[n]` takes format n to format n + 1. One that has been released never changes."""
 
 

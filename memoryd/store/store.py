@@ -202,9 +202,13 @@ class Store(Location):
 
     def set_runtime_name(self, name: str) -> None:
         if name != self.runtime_name():
-            with self.staging() as staged, self.folder() as folder:
-                staged.write("runtime", [name.encode()])
-                staged.publish("runtime", folder, "runtime", replace=True)
+            self.write_file("runtime", name.encode())
+
+    def write_file(self, name: str, content: bytes) -> None:
+        """One of the small ones beside `files/`, whole and durably."""
+        with self.staging() as staged, self.folder() as folder:
+            staged.write(name, [content])
+            staged.publish(name, folder, name, replace=True)
 
 
 @contextmanager

@@ -9,7 +9,6 @@ from memoryd.model import changes, credits
 from memoryd.model.changes import Actor
 from memoryd.model.erasing import inside
 from memoryd.store.changes import table
-from memoryd.store.changes.authors import ONE_TIME
 from memoryd.store.changes.foreign import Crediting
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -26,8 +25,7 @@ def signed(db: Database, items: Sequence[Item]) -> list[Item]:
     def authors(item: Item) -> str | None:
         if item.kind != FILE or not item.data:
             return None
-        exact = crediting.of(os.fsdecode(item.key), host)
-        return credits.encode(credits.coarsened(exact, ONE_TIME))
+        return credits.encode(crediting.of(os.fsdecode(item.key), host))
 
     return [replace(item, host=host, authors=authors(item)) for item in items]
 

@@ -77,9 +77,7 @@ class Erasures:
             self._write(store, replace(was, is_own=False))
 
     def _write(self, store: Store, scrubbed: Scrubbed) -> None:
-        with store.staging() as staged, store.folder() as folder:
-            staged.write("hub", [json.dumps(vars(scrubbed)).encode()])
-            staged.publish("hub", folder, "hub", replace=True)
+        store.write_file("hub", json.dumps(vars(scrubbed)).encode())
 
     def make_for_conversations(self, locked: LockedStore) -> Store:
         """Make a profile's store, which keeps the note of its conversations' erasures."""

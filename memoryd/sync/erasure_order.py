@@ -60,8 +60,10 @@ class Order:
 
     def may_hold_only_newer(self, name: StoreName) -> bool:
         """Than a whole store's erasure, counting what it has had from the hub."""
-        filled = self._filling_of(name)
-        return filled is not None and filled.latest > self._start
+        if filled := self._filling_of(name):
+            return filled.latest > self._start
+        trace = self._first_writes.oldest_trace(name) if self._is_whole else None
+        return trace is not None and self.may_be_late(trace)
 
     def is_late(self, date: float) -> bool:
         return self._context.dates.when(date).earliest > self._end()

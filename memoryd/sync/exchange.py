@@ -188,7 +188,7 @@ class Exchange:
                     f"{path} in {name} stays on this host, as history doesn't cover it: {why}."
                     for path, why in replica.unshared().items()
                 )
-                return merged, replica.position, items
+                return merged, replica.position, self._first_writes.dated(store, items)
 
     def _note_intake(self, store: Store, replica: Replica, items: list[Item]) -> None:
         """Before the store takes them in, unless they are only its own that have come back."""

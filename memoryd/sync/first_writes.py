@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memoryd import fs
 from memoryd.host.state.context import Context
@@ -21,11 +21,11 @@ from memoryd.host.stores.registry import Stores
 from memoryd.model import api
 from memoryd.model.names import StoreName
 from memoryd.model.records.layers import StoreSettings
-from memoryd.store.changes import table
+from memoryd.store.changes import authors, table
 from memoryd.store.files import places
 from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
-from memoryd.store.records.table import Records, has_ever_had_any
+from memoryd.store.records.table import Records, first_created, has_ever_had_any
 from memoryd.store.store import FILLED, Store
 from memoryd.sync.items import Item
 
@@ -57,14 +57,36 @@ class FirstWrites:
         if (now := self._updated(store, noted := _read(store))) != noted:
             _write(store, now)
 
+    def dated(self, store: Store, items: Sequence[Item]) -> list[Item]:
+        """For a push. Nothing in a store is older than its first write, whatever date it bears."""
+        first = (_read(store) or _Note()).latest or store.named_at()
+        first = self._context.dates.when(first).latest
+        return [
+            e if e.data is None else replace(e, since=max(first, e.oldest_date())) for e in items
+        ]
+
     def take_in(self, store: Store, items: Sequence[Item], *, is_first: bool) -> None:
-        """Before the store gets these from the hub. It is then as old as the oldest of them."""
-        noted = _read(store) or _Note()
-        own = self._context.clock.now() if noted.empty_at else noted.latest
+        """Before the store gets these from the hub. It is then as old as the oldest of them.
+
+        One that a host on release 0.1 has sent may bear no date, and then counts from now.
+        """
+        noted, now = _read(store) or _Note(), self._context.clock.now()
+        own = now if noted.empty_at else noted.latest
         if own := own or (store.named_at() if is_first else None):
-            latest = min([own, *(each.oldest_date() for each in items if each.data is not None)])
-            if latest != noted.latest:
-                _write(store, _Note(None, self._watch, 0, latest) if latest else _Note())
+            theirs = (e.since or e.oldest_date() or now for e in items if e.data is not None)
+            if (latest := self._oldest([own, min(theirs, default=now)])) != noted.latest:
+                _write(store, _Note(None, self._watch, 0, latest))
+
+    def oldest_trace(self, name: StoreName) -> float | None:
+        """For one with no known first write: a date by which it held something, if it ever has."""
+        with self._stores.lock(name) as locked:
+            if (store := locked.find()) is None:
+                return None
+            dates = list(_dates_in(store, self._context.clock.now()))
+            if store.has_database():
+                with store.database() as db:
+                    dates += filter(None, [first_created(db), authors.oldest_date(db)])
+        return self._oldest(dates) if dates else None
 
     def of(self, name: StoreName) -> Period | None:
         """When its first write was, as the date now stands. None if that isn't known."""
@@ -139,9 +161,7 @@ def _read(store: Store) -> _Note | None:
 
 
 def _write(store: Store, note: _Note) -> None:
-    with store.staging() as staged, store.folder() as folder:
-        staged.write(FILLED, [json.dumps(vars(note)).encode()])
-        staged.publish(FILLED, folder, FILLED, replace=True)
+    store.write_file(FILLED, json.dumps(vars(note)).encode())
 
 
 def _dates_in(store: Store, now: float) -> Iterator[float]:

@@ -18,7 +18,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store.erase import late_writes
-from memoryd.store.erase.late_writes import Keeper
+from memoryd.store.erase.late_writes import Keeper, OldContent
 from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
 from memoryd.sync.erasure_at_host import Erasures
@@ -33,7 +33,7 @@ Choice = Literal["erase", "keep"]
 class _Paths:
     """What the erasures of paths that come in one sync must know of each other."""
 
-    old_lines: set[bytes] = field(default_factory=set)
+    old: OldContent = field(default_factory=OldContent)
     sorted_out: set[str] = field(default_factory=set)
     """The erasures whose late writes are kept. The others still need history."""
 
@@ -101,7 +101,7 @@ class ForeignErasures:
             (done.began_empty and not self._eraser.holds_anything(name)) or order.is_newer(name)
         )
         # Other hosts' dates are enough for a doubt, but not to spare a store.
-        is_old = order.is_older(name) if is_apart else not order.may_hold_only_newer(name)
+        is_old = not order.may_hold_only_newer(name) and (not is_apart or order.is_older(name))
         is_due = is_old and not is_spared
         is_unsure = not (is_spared or is_due) and self._matches(name, order.erasure)
         if is_due or (is_unsure and self._choices.get(name) == "erase"):
@@ -187,7 +187,9 @@ class ForeignErasures:
             with self._stores.lock(name) as locked:
                 if store := locked.find():
                     members[name] = store, [each for each in family.plans if each.store == name]
-        return Keeper(order.erasure.id, order, members, self._tell_of, paths.old_lines)
+        return Keeper(
+            order.erasure.id, order, members, self._tell_of, self._context.clock.now, paths.old
+        )
 
     def _tell_of(self, store: Store, kept: list[Conflict]) -> None:
         self._index.update(store, store.scan())

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from memoryd.model import credits, records
@@ -32,6 +32,8 @@ class Item:
     """The one that pushed it. A host on release 0.1 gives neither this nor the authors."""
     authors: str | None = None
     """Of a file's lines, as `model.credits` encodes them."""
+    since: float | None = None
+    """When its oldest part was written. On a host that is by the host's own clock."""
 
     @property
     def content(self) -> bytes | None:
@@ -45,8 +47,12 @@ class Item:
     def chunks(self) -> Iterable[bytes]:
         return self.data.chunks() if isinstance(self.data, Spooled) else [self.data or b""]
 
+    def shifted(self, seconds: float) -> "Item":
+        """For a clock that is so far ahead."""
+        return self if self.since is None else replace(self, since=self.since + seconds)
+
     def oldest_date(self) -> float:
-        """When its oldest part was written, by its writer's clock. It is 0 if that isn't known."""
+        """The same as its content tells, by its writers' clocks. It is 0 if that isn't known."""
         if self.kind == RECORD and self.content:
             return datetime.fromisoformat(
                 records.from_json(self.content.decode()).created

@@ -24,13 +24,14 @@ TOMBSTONES = 10_000
 
 _COLUMNS = f"""kind, key, CASE WHEN length(content) <= {CHUNK} THEN content END,
     length(content), mode,
-    CASE signed WHEN head THEN host END, CASE signed WHEN head THEN authors END"""
+    CASE signed WHEN head THEN host END, CASE signed WHEN head THEN authors END,
+    CASE signed WHEN head THEN since END"""
 _PUT = """
-    INSERT INTO memoryd.items VALUES (%s, %s, %s, %s, %s, %s, {}, %s, %s, %s, %s, %s)
+    INSERT INTO memoryd.items VALUES (%s, %s, %s, %s, %s, %s, {}, %s, %s, %s, %s, %s, %s)
     ON CONFLICT (store, kind, sha256(key)) DO UPDATE SET head = excluded.head,
         place = excluded.place, content = excluded.content, mode = excluded.mode,
         expires = excluded.expires, signed = excluded.signed, host = excluded.host,
-        authors = excluded.authors"""
+        authors = excluded.authors, since = excluded.since"""
 _JOINED = "(SELECT string_agg(data, '' ORDER BY number) FROM pg_temp.parts WHERE item = %s)"
 
 
@@ -95,6 +96,8 @@ class Remote:
         landed = bool(related and position.push and db.execute(sql, asked).fetchone())
         since, files_since = (0, 0) if whole else (position.head, position.start)
         items = self._changes(db, row, since, files_since) if files_since < row.head else []
+        if items and (lead := self._lead(db)):
+            items = [each.shifted(-lead) for each in items]
         return replace(found, related=related, landed=landed, whole=whole, items=items)
 
     def _changes(self, db: Db, row: _Row, since: int, files_since: int) -> list[Item]:
@@ -112,11 +115,11 @@ class Remote:
             rows = cursor.stream(sql.encode(), {"id": row.id, "since": since, "files": files_since})
             # Or after a failure here it would keep the connection's lock.
             with closing(cast("Generator[Any, None, None]", rows)):
-                for kind, key, content, size, mode, host, authors, *_ in rows:
+                for kind, key, content, size, mode, host, authors, written, *_ in rows:
                     if size and content is None:
                         large[len(items)] = size
                     data = None if content is None else spool.keep([content])
-                    items.append(Item(kind, key, data, mode, host=host, authors=authors))
+                    items.append(Item(kind, key, data, mode, None, host, authors, written))
         for place, size in large.items():
             items[place] = replace(
                 items[place], data=spool.keep(_parts(db, row, items[place], size))
@@ -145,7 +148,8 @@ class Remote:
         expected = at.incarnation, at.head, generation
         if not row or (row.incarnation, row.head, row.generation) != expected:
             return False
-        self._put(db, row, items)
+        lead = self._lead(db)
+        self._put(db, row, [each.shifted(lead) for each in items])
         db.execute(
             "UPDATE memoryd.stores SET used = now(), runtime = coalesce(%s, runtime) WHERE id = %s",
             (runtime, row.id),
@@ -161,7 +165,7 @@ class Remote:
         def values(order: int, item: Item, content: object) -> tuple[Any, ...]:
             family = os.fsencode(family_of(os.fsdecode(item.key))) if item.kind == FILE else None
             where = row.id, item.kind, item.key, family, row.head + 1, order
-            signature = row.head + 1, item.host, item.authors
+            signature = row.head + 1, item.host, item.authors, item.since
             return *where, content, item.mode, item.expires, *signature
 
         with db.cursor() as cursor:

@@ -56,6 +56,10 @@ MIGRATIONS = (
         ADD host text,                          -- the one that pushed it
         ADD authors text                        -- JSON: tasks, hosts and times, by runs of lines
     """,
+    """
+    -- By the hub's clock, when its oldest part was written. It too counts only while signed.
+    ALTER TABLE memoryd.items ADD since float8
+    """,
 )
 """`MIGRATIONS[n]` takes format n to format n + 1. One that has been released never changes."""
 

@@ -36,7 +36,6 @@ def test_a_text_with_two_authors_gets_neither_once_the_lines_have_moved():
     assert credits.moved(lines, [A, A, B], [b"new", b"own", b"same"]) == [None, A, None]
 
 
-def test_one_authors_lines_share_a_time_for_a_while():
-    soon, later = Credit(A.tasks, A.host, 9), Credit(A.tasks, A.host, 12)
-    assert credits.coarsened([soon, None, B, A, later], 10) == [A, None, B, A, later]
+def test_a_text_that_one_author_wrote_twice_keeps_that_author():
+    later = Credit(A.tasks, A.host, 12)
     assert credits.moved([b"same", b"same"], [A, later], [b"same"]) == [A]

@@ -14,7 +14,7 @@ from functools import partial
 
 from memoryd.host.admin import erase_leftovers
 from memoryd.host.admin.erase_home_files import HandedOver, InHome, LeftAside, in_store
-from memoryd.host.mounts import homes
+from memoryd.host.mounts import being_erased, homes
 from memoryd.host.mounts.copies.erased import ErasureFilter, Sieve
 from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
@@ -136,6 +136,10 @@ class Homes(Location):
         steps, stuck, reported = len(plan.steps), len(plan.stuck), len(plan.erased)
         if not tree.plan(plan):
             return
+        paths = [each.path for each in plan.erased[reported:] if each.path]
+        what = f"{', '.join(paths[:5]) or 'files'} in {tree.lease.home}"
+        if plan.timing and tree.place != "copies":  # Only history can tell its old lines.
+            plan.first_steps.append(partial(_or_stuck, plan, what, plan.steps[steps:]))
         if tree.place == "copies":
             plan.steps.insert(steps, partial(self._warn_of_refused, tree))
             plan.steps.append(partial(self._follow_cuts, tree, self._is_untouched(tree)))
@@ -143,8 +147,6 @@ class Homes(Location):
             if self._parts.leases.is_live(tree.lease):
                 plan.ended.append(tree.lease.id)
             plan.steps.append(partial(self._save_and_end, tree.lease))
-        paths = [each.path for each in plan.erased[reported:] if each.path]
-        what = f"{', '.join(paths[:5]) or 'files'} in {tree.lease.home}"
         plan.steps[steps:] = [partial(_or_stuck, plan, what, plan.steps[steps:])]
         if tree.place == "copies" and plan.same.former:  # While the store still knows those names.
             plan.first_steps.append(plan.steps.pop())
@@ -226,10 +228,7 @@ class Homes(Location):
     def _warn_of_refused(self, tree: InHome) -> None:
         if tree.refused:
             outcome = self._parts.leases.standing(tree.lease).outcome
-            outcome.warn(
-                f"Another host erased a path in {tree.lease.store}. A file that the task had there "
-                "isn't kept, since it may have held what was erased before."
-            )
+            outcome.warn(being_erased.refusal(tree.lease.store))
             self._parts.leases.keep_outcome(tree.lease, outcome)
 
     def _follow_cuts(self, tree: InHome, was_untouched: bool) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.host.mounts import homes
+from memoryd.host.mounts.being_erased import BeingErased
 from memoryd.host.mounts.checks import losses, quick_checks
 from memoryd.host.mounts.checks.secret_checks import SecretChecks
 from memoryd.host.mounts.copies.table import CopyTable
@@ -59,6 +60,7 @@ class Mounts:
     _task_files: TaskFiles
     _secrets: SecretChecks
     _checks: quick_checks.QuickChecks
+    _being_erased: BeingErased
 
     @contextmanager
     def visiting(self, lease: Lease, successors: Sequence[Lease] = ()) -> Iterator[Visit]:
@@ -196,7 +198,7 @@ class Mounts:
             mode.discard(visit, provenance)
             if visit.home:
                 self._task_files.remove(lease, visit.home)
-                homes.clear_being_erased(lease, visit.home, Outcome())
+                fs.remove_tree(visit.home, homes.being_erased(lease.id))
             outcome = Outcome(warnings=[ENDED_BY_ERASURE] if lease.access.writes else [])
             self._leases.end(visit.lease, ERASED, outcome, claims_home=True)
         if provenance is not Provenance.UNCERTAIN:
@@ -213,6 +215,8 @@ class Mounts:
         if visit.claims_home:
             outcome.unsaved.clear()  # What still stays is found again.
         with self._space.reserve():
+            if visit.home:
+                self._being_erased.clear(visit, visit.home)
             if provenance is Provenance.UNCERTAIN and not ending.is_final:
                 why = "changed while the daemon was down, and waits for its lease to be released."
                 outcome.leave(lease.home or "", why)
@@ -245,7 +249,6 @@ class Mounts:
         """Take our files out, and name what the task saved where its store doesn't reach."""
         lease = visit.lease
         self._task_files.remove(lease, home)
-        homes.clear_being_erased(lease, home, visit.outcome)
         if visit.claims_home and lease.access.writes and not visit.was_erased:
             known = self._context.settings.every_runtime
             for each in quick_checks.stray_memory(known, lease, home):

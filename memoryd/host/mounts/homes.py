@@ -12,7 +12,7 @@ from memoryd.model.errors import UNSEEN_HOME, HomeBusy, InvalidHome
 from memoryd.model.groups import sidecar_names
 from memoryd.model.runtimes import Place
 from memoryd.store.files import edit
-from memoryd.store.store import Location, Scan, Store
+from memoryd.store.store import Location, Store
 
 
 def open_home(path: str | os.PathLike[str], state_dir: str) -> fs.Folder:
@@ -65,18 +65,6 @@ def own_files(id: str) -> str:
 def being_erased(id: str) -> str:
     """Where a lease's files lie for a moment while another host's erasure takes them."""
     return hidden(f"erasing-{id}")
-
-
-def clear_being_erased(lease: Lease, home: fs.Folder, outcome: Outcome) -> None:
-    """Destroy what such an erasure has left there, if it was cut off and hasn't been repeated."""
-    if home.is_folder(path := being_erased(lease.id)):
-        with home.child(path) as folder:
-            if Scan.of(folder).files:
-                outcome.warn(
-                    f"Another host's erasure of a path in {lease.store} was cut off. "
-                    "What the task wrote at that path while it ran may not be kept."
-                )
-        fs.remove_tree(home, path)
 
 
 def look(home: fs.Folder, place: Place) -> str:

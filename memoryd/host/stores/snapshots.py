@@ -18,10 +18,11 @@ from memoryd.host.stores.index import Index, Indexed
 from memoryd.model import groups
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
-from memoryd.store.changes import authors, table, upgrade
+from memoryd.store.changes import sightings, table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import abandoned, places, read
+from memoryd.store.files.arrivals import Arrivals
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
@@ -205,8 +206,6 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                if self._context.settings.hub.url:
-                    authors.time_exactly(db)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -215,9 +214,13 @@ class Snapshots:
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 tree = history.tree(head, scan.scope)
-                Tracker(db, cause.now, scan.scope).advance(tree, writers, taken[0])
+                arrival = None
+                if self._context.settings.hub.url:
+                    arrival = Arrivals(files, cause.now, last.at if last else 0).of
+                Tracker(db, cause.now, scan.scope, arrival).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
+                    sightings.thin_if_due(store, db)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken

@@ -1,7 +1,6 @@
 """The tables `blame` and `authors`: who wrote each line of the newest snapshot."""
 
 import json
-import math
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,14 +8,12 @@ from dataclasses import dataclass
 from memoryd.model import changes
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
-from memoryd.store.records import notes
 
 ELSEWHERE = ""
 """The host of a line that a pull brought, until it is known where that line was written."""
 
 ONE_TIME = 3600
-"""For this many seconds, a change's lines share one row and its time. But see `time_exactly`."""
-_RECENT = 100
+"""For this many seconds, a change's lines share one row and its time."""
 
 
 @dataclass(frozen=True)
@@ -31,46 +28,23 @@ class Author:
 
 def number(db: Database, author: Author) -> int:
     values = json.dumps(author.changes), json.dumps(author.tasks), author.host, author.at
-    if author.host is None and are_timed_exactly(db):
-        # A long task has many rows, so this goes by the newest ones and not by the index.
-        find = f"""SELECT id FROM authors WHERE +changes = ? AND tasks = ? AND host IS ? AND at = ?
-                   AND id > (SELECT max(id) FROM authors) - {_RECENT}"""
-    else:
-        find = f"""SELECT id FROM authors
-                   WHERE changes = ? AND tasks = ? AND host IS ? AND abs(at - ?) < {ONE_TIME}"""
+    find = """SELECT id FROM authors
+              WHERE changes = ? AND tasks = ? AND host IS ? AND abs(at - ?) < ?"""
     with db.write() as sql:
-        if found := db.value(find, *values):
+        if found := db.value(find, *values, ONE_TIME):
             return int(found)
         return sql.execute("INSERT INTO authors VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0
-
-
-def time_exactly(db: Database) -> None:
-    """From now on, give each line that is written here the time of its own snapshot.
-
-    With a hub, that tells which came after another host's erasure, whatever history has thinned.
-    """
-    if not are_timed_exactly(db):
-        notes.put(db, "exact_authors", str(db.value("SELECT coalesce(max(id), 0) FROM authors")))
-
-
-def are_timed_exactly(db: Database) -> bool:
-    return notes.get(db, "exact_authors") is not None
-
-
-def periods_here(db: Database, numbers: Collection[int]) -> dict[int, tuple[float, float]]:
-    """For those of this host: from when until when their lines may have been written."""
-    last_inexact = float(notes.get(db, "exact_authors") or math.inf)
-    return {
-        id: (each.at, each.at + (ONE_TIME if id <= last_inexact else 0))
-        for id, each in by_number(db, numbers).items()
-        if each.host is None
-    }
 
 
 def by_number(db: Database, numbers: Collection[int]) -> dict[int, Author]:
     sql = "SELECT * FROM authors WHERE id IN (SELECT value FROM json_each(?))"
     rows = db.read(sql, json.dumps(list(set(numbers))))
     return {id: Author(json.loads(a), json.loads(b), host, at) for id, a, b, host, at in rows}
+
+
+def oldest_date(db: Database) -> float | None:
+    date: float | None = db.value("SELECT min(at) FROM authors")
+    return date
 
 
 def tracked(db: Database, among: Collection[str] | None = None) -> dict[str, File | None]:

@@ -10,7 +10,6 @@ from memoryd.model import groups
 from memoryd.store import blobs
 from memoryd.store.changes import table
 from memoryd.store.database import Database
-from memoryd.store.records import notes
 
 _COLUMNS = "id, change, path, before, before_mode, after, after_mode"
 
@@ -96,34 +95,19 @@ def last_live(db: Database, path: str) -> bytes | None:
     return b"" if table.cause_of(db, step.change) == "revert" else text_of(db, step.before)
 
 
-def add(db: Database, change: int, step: Step, now: float | None = None) -> None:
-    """A step that follows the change's last one at that path joins it, and leaves no trace.
-
-    With `now`, one that makes a file is dated. See `made_at`.
-    """
+def add(db: Database, change: int, step: Step) -> None:
+    """A step that follows the change's last one at that path joins it, and leaves no trace."""
     earlier = _steps(db, "change = ? AND path = ?", change, os.fsencode(step.path))
     before = step.before
     with db.write() as sql:
         if earlier and earlier[-1].after == step.before and not _is_built_on(db, earlier[-1]):
-            before, now = earlier[-1].before, made_at(db, earlier[-1])
+            before = earlier[-1].before
             remove(db, earlier[-1])
         if before != step.after:
-            added = sql.execute(
+            sql.execute(
                 "INSERT INTO changed_files VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 (change, os.fsencode(step.path), *_columns(before), *_columns(step.after)),
             )
-            if before is None and now:
-                notes.put_for_rows(db, "made", [added.lastrowid or 0], now)
-
-
-def made_at(db: Database, step: Step) -> float | None:
-    """When the file that it makes first stood at its path, however long its change went on."""
-    return None if step.before else notes.of_row(db, "made", step.id)
-
-
-def forget_dates(db: Database, change: int) -> None:
-    """Before the change goes, with its steps."""
-    notes.remove_for_rows(db, "made", (each.id for each in steps(db, change) if not each.before))
 
 
 def _is_built_on(db: Database, step: Step) -> bool:
@@ -155,8 +139,6 @@ def rewrite(db: Database, step: Step) -> None:
 def remove(db: Database, step: Step) -> None:
     with db.write() as sql:
         sql.execute("DELETE FROM changed_files WHERE id = ?", (step.id,))
-        if step.before is None:
-            notes.remove_for_rows(db, "made", [step.id])
 
 
 # Held

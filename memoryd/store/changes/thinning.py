@@ -6,7 +6,7 @@ from functools import partial
 
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, table
+from memoryd.store.changes import authors, table
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
@@ -44,5 +44,4 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
 
 def _remove(db: Database, row: ChangeRow) -> None:
     Bases(db, row.id).clear()
-    files.forget_dates(db, row.seq)
     table.remove(db, row)

@@ -4,16 +4,17 @@ For each path, the daemon's own writes are known exactly. Whatever else differs 
 of the tasks that work in place, or with none of those by hand.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 
 from memoryd.model import changes, groups
 from memoryd.model.changes import UNKNOWN, Actor
-from memoryd.store.changes import authors, files, table, unsent
+from memoryd.store.changes import authors, files, sightings, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.sightings import Sighting
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -53,6 +54,8 @@ class Tracker:
     _now: float
     _scope: Collection[str] | None = None
     """The paths that the snapshot looked at, unless it looked at all."""
+    _arrival: Callable[[str], float] | None = None
+    """By when a path had what the snapshot found there. With it, `sightings` are noted."""
     _touched: dict[tuple[Actor, ...], list[ChangeRow]] = field(default_factory=dict)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
@@ -134,9 +137,8 @@ class Tracker:
         if (key := tuple(actors)) not in self._touched:
             self._touched[key] = [table.touch(db, actor, self._now, tasks) for actor in actors]
         rows = self._touched[key]
-        date = self._now if step.before is None and authors.are_timed_exactly(db) else None
         for row in rows:
-            files.add(db, row.seq, step, date)
+            files.add(db, row.seq, step)
         old, new = (
             changes.lines_of(files.text_of(db, e) or b"") for e in (step.before, step.after)
         )
@@ -155,6 +157,13 @@ class Tracker:
             authors.set_lines(
                 db, step.path, step.after, changes.filled(carried, new, known, number)
             )
+            if self._arrival:
+                is_pulled = bool(actors) and actors[0].cause == "sync"
+                date = sightings.FROM_THE_HUB if is_pulled else self._arrival(step.path)
+                keys = sightings.keys_of_lines(added)
+                if not new:
+                    keys = sightings.keys_of_blob(db, step.after.blob)
+                sightings.add(db, Sighting(step.path, date, keys))
         else:
             authors.forget(db, step.path)
             if rows:

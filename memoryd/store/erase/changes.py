@@ -10,7 +10,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
 from memoryd.model.formats import Cut
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, table, unsent
+from memoryd.store.changes import authors, files, records, sightings, table, unsent
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.database import Database
@@ -32,7 +32,7 @@ class Changes(Location):
         f"store.db/{name}"
         for name in (
             *("changes", "changed_files", "changed_records", "held_files"),
-            *("own_writes", "blame", "unsent_paths"),
+            *("own_writes", "blame", "unsent_paths", "sightings"),
         )
     )
     store: Store
@@ -43,7 +43,7 @@ class Changes(Location):
         with self.store.database() as db:
             found = [(s.path, each) for s in files.steps(db) for each in (s.before, s.after)]
             found += [*authors.tracked(db).items(), *self._held(db)]
-            found += [(path, None) for path in unsent.paths(db)]
+            found += [(path, None) for path in unsent.paths(db) | sightings.paths(db)]
             noted = {(w.path, e) for w in own_writes.every(db) for e in (w.before, w.after)}
         return noted | {(path, file.blob if file else None) for path, file in found}
 
@@ -104,7 +104,8 @@ class Changes(Location):
             plan.with_history.append(partial(self._remove_files, plan, named, matching))
         if doomed:
             plan.with_history.append(partial(self._remove_records, plan, doomed))
-        plan.with_history.append(self._forget_erased_lines)
+        earlier = plan.same.former.keys() - plan.same.live
+        plan.with_history.append(partial(self._forget_erased_lines, named | earlier))
 
     def _is_renamed(self, db: Database, plan: Plan, path: str, blob: int) -> bool:
         """Whether it is the erased file's content, and not that of a live file with this name."""
@@ -187,9 +188,10 @@ class Changes(Location):
                 carried = changes.carry_over(old, numbers, new)[0] if numbers else []
                 authors.set_lines(db, path, left, [each or changes.UNKNOWN for each in carried])
 
-    def _forget_erased_lines(self) -> None:
+    def _forget_erased_lines(self, paths: set[str]) -> None:
         """A short line could be guessed from its key, which may outlast every copy of the line."""
         with self.store.database() as db, db.write():
+            sightings.thin(self.store, db, paths)
             for seq, known in table.every_known(db):
                 texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
                 keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}

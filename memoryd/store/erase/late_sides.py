@@ -1,7 +1,6 @@
 """Finding the versions that another host's erasure would take, and that may be newer than it."""
 
 import os
-import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -17,8 +16,9 @@ from memoryd.store.erase.past import last_early, text_in
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.files import pending_writes, places, read
+from memoryd.store.files.arrivals import Arrivals
 from memoryd.store.history import versions
-from memoryd.store.merge import conflicts
+from memoryd.store.merge import conflicts, losing_sides
 from memoryd.store.merge.bases import Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Scan, Store
@@ -48,6 +48,7 @@ class Sides:
     _plan: Plan
     _timing: Timing
     _staging: fs.Folder
+    _now: float
     settled: set[str]
     """The files that need no more looks, as long as they stay as they are. It adds to these."""
     found: list[Version] = field(default_factory=list)
@@ -83,12 +84,13 @@ class Sides:
         def header(name: str) -> bytes:
             return read.header_of(folder)(going[name].path) if name in going else b""
 
-        standing = self._standing(folder, going, source) if tree else set()
+        standing = self._standing(going, source) if tree else set()
+        arrivals = Arrivals(folder, self._now, _standing=standing)
         for names in groups.grouped(going, header).values():
             group = {name: going[name] for name in names}
-            if self.settled.issuperset(map(_mark, group.values())):
+            if self.settled.issuperset(map(mark_of, group.values())):
                 continue
-            time = origin.now or max(_arrival(folder, each, standing) for each in group.values())
+            time = origin.now or max(arrivals.of(each.path) for each in group.values())
             is_late = self._timing.may_be_late(time)
             is_steady = all(map(read.has_reliable_stamp, group.values()))
             if is_late and not (source and self._is_merged(folder, group, source)):
@@ -96,7 +98,7 @@ class Sides:
                     sift = tree.sift(header, staged) if tree else read.as_it_is
                     _copy(folder, group, staged, sift)
             if is_steady or not is_late:
-                self.settled.update(map(_mark, group.values()))
+                self.settled.update(map(mark_of, group.values()))
 
     def _goes(self, path: str, source: str | None = None) -> bool:
         """Not its backups, nor temporary files."""
@@ -106,12 +108,11 @@ class Sides:
         is_taken = (is_within and plan.takes(path)) or plan.is_old_name(source, path)
         return bool(is_taken) and places.is_memory(plan.runtime, path)
 
-    def _standing(
-        self, folder: fs.Folder, entries: Mapping[str, fs.Entry], copy: str | None
-    ) -> set[str]:
+    def _standing(self, entries: Mapping[str, fs.Entry], copy: str | None) -> set[str]:
         """The folders that weren't moved since, as a file shows that is known to have stayed."""
         if copy:
-            return _above(e for n, e in entries.items() if self._is_merged(folder, {n: e}, copy))
+            bases = Bases(self._db, copy).among(entries)
+            return _above(entries[n] for n, base in bases.items() if base.is_of(entries[n]))
         db, last = self._db, last_early(self._db, self._timing)
         late = {row.seq for row in table.select(db) if self._timing.may_be_late(row.at)}
         gone = {e.before.blob for e in files.steps(db) if e.change in late and e.before}
@@ -131,8 +132,14 @@ class Sides:
         return False
 
     def _add_held(self) -> None:
-        for row in (each for each in table.held(self._db) if self._timing.may_be_late(each.at)):
-            with self._adding(Origin(next(iter(row.tasks), None), row.at)) as staged:
+        """One that was rejected has lost already, but it could still have been approved."""
+        for row in *table.held(self._db), *table.select(self._db, state="rejected"):
+            origin = Origin(next(iter(row.tasks), None), table.written_at(self._db, row))
+            if not self._timing.may_be_late(origin.now):
+                continue
+            if row.state == "rejected":
+                origin = replace(origin, decision=losing_sides.named(self._now, row.id))
+            with self._adding(origin) as staged:
                 for path, file in files.held(self._db, row.seq).items():
                     if file and self._goes(path, row.id):
                         content = blobs.raw_chunks(self._db, file.blob)
@@ -143,7 +150,7 @@ class Sides:
         for write in pending_writes.every(self._db):
             actor = write.actor
             if self._goes(write.path) and not (actor and actor.cause == "sync"):
-                origin = Origin(actor.task if actor else None, os.fstat(self._staging.fd).st_mtime)
+                origin = Origin(actor.task if actor else None, self._now)
                 with self._adding(origin) as staged:
                     staged.write(write.path, [write.after], mode=write.mode | 0o400)
 
@@ -165,20 +172,7 @@ def _above(entries: Iterable[fs.Entry]) -> set[str]:
     return {parent for entry in entries for parent in places.parents(entry.path)}
 
 
-def _arrival(folder: fs.Folder, entry: fs.Entry, standing: set[str]) -> float:
-    """When the file last changed, or may have come to its path with a folder that was moved.
-
-    Such a move shows only in the ctime of that folder, and in the mtime of its new parent.
-    """
-    times = [entry.stat.st_ctime]
-    for path in set(places.parents(entry.path)) - standing:
-        moved, parent = folder.stat(path), folder.stat(posixpath.dirname(path))
-        if moved and parent:
-            times.append(min(moved.st_ctime, parent.st_mtime))
-    return max(times)
-
-
-def _mark(entry: fs.Entry) -> str:
+def mark_of(entry: fs.Entry) -> str:
     """It outlasts a rename, and says nothing of the name or the content."""
     return f"{entry.stat.st_ino}:{entry.stat.st_size}:{entry.stat.st_mtime_ns}"
 

@@ -13,20 +13,30 @@ from operator import attrgetter
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
-from memoryd.model.changes import lines_of
+from memoryd.model.changes import key_of, lines_of
 from memoryd.model.erasing.remainder import OldWords, has_words
 from memoryd.model.names import StoreName
+from memoryd.store.changes import sightings
 from memoryd.store.database import Database
-from memoryd.store.erase.late_sides import Sides, Version, by_path
+from memoryd.store.erase.late_sides import Sides, Version, by_path, mark_of
 from memoryd.store.erase.past import ErasedPast, text_in
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
+from memoryd.store.files import read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.records import notes
 from memoryd.store.store import Store
 
 REASON = "another host erased that path, and this may be newer, or may say again what was erased"
+
+
+@dataclass
+class OldContent:
+    """What stood at erased paths in time. See `ErasedPast`."""
+
+    lines: set[bytes] = field(default_factory=set)
+    keys: set[str] = field(default_factory=set)
 
 
 @dataclass
@@ -44,8 +54,9 @@ class Keeper:
     _family: Mapping[StoreName, tuple[Store, Sequence[Plan]]]
     """Each store with its plans, of which that of its own folder comes first."""
     _tell: Callable[[Store, list[Conflict]], None]
-    _old_lines: set[bytes]
-    """It adds the family's, so erasures that are applied in a row can share them."""
+    _now: Callable[[], float]
+    _old: OldContent
+    """It adds the family's, so erasures that are applied in a row can share it."""
     _pasts: dict[StoreName, ErasedPast] = field(default_factory=dict)
 
     def begin(self, *, reads_history: bool) -> None:
@@ -60,7 +71,9 @@ class Keeper:
                 with store.database() as db:
                     settled[name] = self._settled(db)
                     for plan in plans:
-                        sides = Sides(store, db, plan, self._timing, staging, settled[name])
+                        sides = Sides(
+                            store, db, plan, self._timing, staging, self._now(), settled[name]
+                        )
                         sides.add_trees()
                         if plan is plans[0]:
                             sides.add_stored()
@@ -76,16 +89,28 @@ class Keeper:
     ) -> None:
         with store.staging() as staging:
             with store.database() as db:
-                sides = Sides(store, db, plan, self._timing, staging, self._settled(db))
+                sides = Sides(
+                    store, db, plan, self._timing, staging, self._now(), self._settled(db)
+                )
                 origin = Origin(tree.task if tree else None, 0)
                 sides.add_files(folder, by_path(folder), origin, tree)
             self._keep(staging, sides.found)
 
-    def holds_old(self, name: StoreName, path: str, chunks: Iterable[bytes]) -> bool:
+    def holds_old(self, name: StoreName, path: str, folder: fs.Folder, entry: fs.Entry) -> bool:
         self.read_history()
-        if (text := text_in(chunks)) is None:
-            return groups.family_of(path) in self._pasts[name].families
-        return any(map(has_words, self._old_lines.intersection(lines_of(text))))
+        past = self._pasts[name]
+        if (text := text_in(folder.chunks(entry.path))) is None:
+            is_copy = sightings.key_of_whole(folder.digest(entry.path)) in self._old.keys
+            return is_copy or groups.family_of(path) in past.families
+        new = self._old_words(lambda: [text]).remainder(text, past.latest.get(path, ()))
+        return has_words(text) and new != text
+
+    def _old_words(self, texts: Callable[[], Iterable[bytes]]) -> OldWords:
+        """As far as some texts have any. They may be too many to hold at once."""
+        lines = (line for text in texts() for line in lines_of(text))
+        self._old.lines.update(line for line in lines if key_of(line) in self._old.keys)
+        in_order = (each for past in self._pasts.values() for each in past.latest.values())
+        return OldWords(self._old.lines, in_order, texts())
 
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))
@@ -96,25 +121,21 @@ class Keeper:
             if name not in self._pasts:
                 with store.database() as db:
                     self._pasts[name] = ErasedPast(store, db, plans[0], self._timing)
-                self._old_lines.update(self._pasts[name].lines)
+                self._old.lines |= self._pasts[name].lines
+                self._old.keys |= self._pasts[name].keys
 
     def _keep(self, staging: fs.Folder, found: Sequence[Version]) -> None:
         if not found:
             return
         self.read_history()
-        digests = {digest for past in self._pasts.values() for digest in past.digests}
-        words = OldWords(
-            self._old_lines,
-            (lines for past in self._pasts.values() for lines in past.latest.values()),
-            (each.text(staging) or b"" for each in found),
-        )
+        words = self._old_words(lambda: (each.text(staging) or b"" for each in found))
         for name, versions in groupby(found, attrgetter("store.name")):
             store, past = self._family[name][0], self._pasts[name]
             known, kept = set(conflicts.ids(store)), {}
             for each in versions:
                 with staging.child(each.folder) as staged:
                     if (text := each.text(staging)) is None:
-                        is_new = _is_unrelated(staged, each, past, digests)
+                        is_new = _is_unrelated(staged, each, past, self._old.keys)
                     else:
                         is_new = _cut_to_new_words(staged, each.group, text, past, words)
                     side = staged, each.group, each.paths, REASON, each.origin
@@ -136,8 +157,24 @@ class _OfPlan:
     def keep(self, folder: fs.Folder, tree: TasksTree | None) -> None:
         self._keeper.look_again(self._store, self._plan, folder, tree)
 
-    def holds_old(self, path: str, chunks: Iterable[bytes]) -> bool:
-        return self._keeper.holds_old(self._store.name, path, chunks)
+    def holds_old(self, path: str, folder: fs.Folder, entry: fs.Entry) -> bool:
+        return self._keeper.holds_old(self._store.name, path, folder, entry)
+
+
+def keep_unsettled(
+    store: Store, aside: fs.Folder, staged: fs.Folder, sift: read.Sift, origin: Origin
+) -> list[Conflict]:
+    """Make conflicts of the files that no try has dealt with. The next one takes what is old."""
+    with store.database() as db:
+        settled = {mark for marks in _noted(db).values() for mark in marks}
+    entries = by_path(aside)
+    new = {groups.family_of(path) for path, e in entries.items() if mark_of(e) not in settled}
+    paths = (path for path in entries if groups.family_of(path) in new)
+    copied = read.transfer(aside, paths, staged, sift=sift).copied
+    return [
+        conflicts.keep(store, staged, group, members, REASON, origin)
+        for group, members in groups.grouped(copied, read.header_of(staged)).items()
+    ]
 
 
 def forget(store: Store, erasure: str) -> None:
@@ -157,14 +194,12 @@ def _note(db: Database, erasure: str, settled: set[str]) -> None:
         notes.put(db, "settled_files", json.dumps(after))
 
 
-def _is_unrelated(
-    staged: fs.Folder, version: Version, past: ErasedPast, old: Set[str | None]
-) -> bool:
+def _is_unrelated(staged: fs.Folder, version: Version, past: ErasedPast, old: Set[str]) -> bool:
     """For what can't be cut: whether it has a new name, and is no copy of anything old."""
     if groups.family_of(version.group) in past.families:
         return False
     telling = list(filter(groups.is_git_object, version.paths)) or version.paths
-    return not all(staged.digest(path) in old for path in telling)
+    return not all(sightings.key_of_whole(staged.digest(path)) in old for path in telling)
 
 
 def _cut_to_new_words(

@@ -18,7 +18,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import in_git
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, table
+from memoryd.store.changes import authors, files, sightings, table
 from memoryd.store.changes.files import Step
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
@@ -72,7 +72,10 @@ class _Search:
         self._steps = [step for step in files.steps(db) if not in_git(step.path)]
         rows = [row for row in versions.every(db) if not in_git(row.path)]
         self._lives = [*in_history(rows), *in_changes(self._steps)]
-        header, paths = versions.header(db), {life.path for life in self._lives}
+        header, paths = (
+            versions.header(db),
+            {life.path for life in self._lives} | sightings.paths(db),
+        )
         self._taken = {path for path in paths if plan.takes(path, header)}
         self._erased: dict[str, set[int]] = defaultdict(set)
         """The blobs that are the erased file's, under each of its names."""
@@ -83,11 +86,12 @@ class _Search:
         """The digests of files that came to the path only after another host had erased it."""
 
     def run(self, renamed: Mapping[str, str]) -> None:
+        leavers = []
         if self._plan.foreign and self._plan.timing:
-            self._spared = Newcomers(self._db, self._plan.foreign, self._plan.timing).digests(
-                self._lives, self._taken
-            )
+            moves = Newcomers(self._db, self._plan.foreign, self._plan.timing, self._taken)
+            self._spared = moves.digests(self._lives)
             self._same.digests -= self._spared
+            leavers = moves.leavers()
         if self._plan.foreign:
             self._take_foreign(self._plan.foreign, renamed)
         heirs = [(blobs.find(self._db, digest), _NOW) for digest in self._same.digests]
@@ -103,6 +107,8 @@ class _Search:
                 break
             heirs = []
         self._report(equal.union(*self._erased.values()))
+        for path in self._same.live.intersection(leavers):
+            self._plan.doubt(self._live.join(path), path)
         self._find_in_sources()
 
     def _others(self) -> list[Life]:

@@ -7,47 +7,61 @@ the edits that other tasks have yet to merge into them.
 from collections.abc import Collection, Iterable, Sequence
 
 from memoryd.model.erasing.digest import Erasure
-from memoryd.store.changes import files, table
+from memoryd.store.changes import authors, sightings, table
 from memoryd.store.database import Database
 from memoryd.store.erase.lives import Life, as_file
 from memoryd.store.erase.past import last_early
 from memoryd.store.erase.plan import Timing
+from memoryd.store.erase.sighted import Sighted
 from memoryd.store.merge import successors
 
 
 class Newcomers:
     """Judges one store's lives by one erasure's time."""
 
-    def __init__(self, db: Database, erasure: Erasure, timing: Timing) -> None:
-        self._db, self._erasure, self._timing = db, erasure, timing
+    def __init__(
+        self, db: Database, erasure: Erasure, timing: Timing, taken: Collection[str]
+    ) -> None:
+        self._db, self._erasure, self._taken = db, erasure, taken
+        self._sighted = Sighted(db, timing, taken.__contains__)
         self._last = last_early(db, timing)
         self._early = {row.seq for row in table.select(db) if not timing.may_be_late(row.at)}
 
-    def digests(self, lives: Sequence[Life], taken: Collection[str]) -> set[str]:
-        """Of all that has left other paths since, and was never at the `taken` ones before."""
+    def digests(self, lives: Sequence[Life]) -> set[str]:
+        """Of all that has left other paths since, and was never at the taken ones before."""
+        taken = self._taken
         there = [life for life in lives if life.path in taken and self._began_early(life)]
         old = {blob for life in there for blob in self._early_blobs(life)}
         latest = {(self._early_blobs(life) or life.blobs)[-1] for life in there}
-        # A long task may have moved a file there in time, and its old name have gone later.
-        came = {life.blobs[0] for life in there if life.steps and not self._early_blobs(life)}
         found: set[str] = set()
         for life in lives:
             if life.path in taken or life.is_open or self._ended_early(life):
                 continue
             was_moved_out = not self._began_early(life) and self._is_like(life.blobs[0], latest)
-            if not (was_moved_out or self._is_like(life.blobs[-1], came) or self._is_named(life)):
+            if not (was_moved_out or self._came_in_time(life) or self._is_named(life)):
                 found.update(as_file(self._db, blob).digest for blob in set(life.blobs) - old)
         had = set(self._erasure.had.values())
         return {each for each in found if self._erasure.former_mark("", each) not in had}
+
+    def leavers(self) -> list[str]:
+        """The live files that seem to have left the taken paths since."""
+        return [
+            path
+            for path, file in authors.tracked(self._db).items()
+            if file and path in self._sighted.new_elsewhere
+            if self._sighted.left_since(path, sightings.keys_of_blob(self._db, file.blob))
+        ]
+
+    def _came_in_time(self, life: Life) -> bool:
+        """A long task may have moved a file there in time, and its old name have gone later."""
+        keys = sightings.keys_of_blob(self._db, life.blobs[-1])
+        return self._sighted.came_in_time(life.path, keys)
 
     def _began_early(self, life: Life) -> bool:
         if life.rows:
             return life.rows[0].since <= self._last
         first = life.steps[0]
-        if first.before or first.change in self._early:
-            return True
-        made = files.made_at(self._db, first)
-        return made is not None and not self._timing.may_be_late(made)
+        return first.before is not None or first.change in self._early
 
     def _ended_early(self, life: Life) -> bool:
         if life.rows:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from memoryd.model import groups
-from memoryd.model.changes import lines_of
+from memoryd.model.changes import key_of, lines_of
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, table
+from memoryd.store.changes import authors, files, sightings, table
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Plan, Timing
+from memoryd.store.erase.sighted import Sighted
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
@@ -27,7 +28,9 @@ class ErasedPast:
         """Those that had any old content."""
         self.opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
-        self.digests: set[str | None] = set()
+        self._sighted = Sighted(db, timing, self._goes)
+        self.keys = set(self._sighted.old)
+        """Of whole contents, and of lines whose text history may no longer have."""
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
@@ -36,6 +39,7 @@ class ErasedPast:
         self._add_snapshots()
         self._add_changes()
         self._add_conflicts(store)
+        self._add_sighted()
         self._add_bases(self._add_blame())
 
     def _is_early(self, date: float) -> bool:
@@ -46,7 +50,7 @@ class ErasedPast:
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
         self.families.add(groups.family_of(path))
-        self.digests.add(digest)
+        self.keys.add(sightings.key_of_whole(digest))
         self.lines.update(lines_of(text or b""))
 
     def _add_last(self, path: str, digest: str | None, text: bytes | None) -> None:
@@ -77,12 +81,12 @@ class ErasedPast:
     def _add_changes(self) -> None:
         rows = {row.seq: row for row in table.select(self._db)}
         early = {seq for seq, row in rows.items() if self._is_early(row.at)}
-        old = [e for seq in early for e in files.held(self._db, seq).items() if self._goes(e[0])]
         brought = {
             seq
             for seq, row in rows.items()
             if row.cause == "sync" or self._is_early(table.written_at(self._db, row))
         }
+        old = [e for seq in brought for e in files.held(self._db, seq).items() if self._goes(e[0])]
         seen = set()
         for step in (each for each in files.steps(self._db) if self._goes(each.path)):
             if step.path not in seen or step.change in early:
@@ -110,21 +114,34 @@ class ErasedPast:
                         for path in (e.path for e in Scan.of(kept).files if self._goes(e.path)):
                             self._add(path, kept.digest(path), text_in(kept.chunks(path)))
 
-    def _add_blame(self) -> set[bytes]:
-        """Returns the lines that this host put there after the erasure."""
-        late, timing, moved = set(), self._timing, self._taken_from_elsewhere()
-        making = (step for step in files.steps(self._db) if step.before is None)
-        dates = {e.path: files.made_at(self._db, e) for e in making if self._goes(e.path)}
+    def _add_sighted(self) -> None:
+        """A later version may have the text of an old line, which a task has edited since."""
+        self.families.update(map(groups.family_of, self._sighted.early))
+        later = (e for e in versions.every(self._db) if e.since > self._last and self._goes(e.path))
+        for path, blob in dict.fromkeys((row.path, row.blob) for row in later):
+            lines = lines_of(self._text(blob) or b"")
+            old = [e for e in lines if e not in self.lines and key_of(e) in self._sighted.old]
+            self.latest[path] += old
+            self.lines.update(old)
+
+    def _add_blame(self) -> dict[str, set[str]]:
+        """Returns by path the keys of the lines that this host put there after the erasure.
+
+        Authors tell of those that came while no hub was set, and so have no sighting.
+        """
+        late, timing, moved = self._sighted.late, self._timing, self._taken_from_elsewhere()
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
             numbers = authors.of_lines(self._db, path)
-            own = authors.periods_here(self._db, numbers)
-            maybe = {n for n, (_, last) in own.items() if timing.may_be_late(last)}
+            known = authors.by_number(self._db, numbers)
+            own = {n: each.at for n, each in known.items() if each.host is None}
+            maybe = {n for n, at in own.items() if timing.may_be_late(at + authors.ONE_TIME)}
             # Of an hour that began before the erasure, only snapshots show the old lines.
-            new = {n for n in maybe if timing.is_late(own[n][0]) or self._is_early(own[n][0])}
-            is_new_here = timing.is_late(dates.get(path) or 0)
+            new = {n for n in maybe if timing.is_late(own[n]) or self._is_early(own[n])}
             for line, number in zip(self._lines_of(file), numbers, strict=False):
-                if is_new_here or number in new or line in moved:
-                    late.add(line)
+                if self._sighted.has(key := key_of(line)):
+                    continue
+                if number in new or line in moved:
+                    late[path].add(key)
                 elif number not in maybe and groups.family_of(path) in self.families:
                     self.lines.add(line)
         return late
@@ -157,7 +174,7 @@ class ErasedPast:
             new += (step.after.blob for step in unseen if step.after)
         return {blobs.digest(db, blob) for blob in new}
 
-    def _add_bases(self, late: set[bytes]) -> None:
+    def _add_bases(self, late: dict[str, set[str]]) -> None:
         """What the hub had is old, unless this host surely wrote it after the erasure."""
         bases, surely_new = Bases(self._db, HUB), self._new_contents()
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
@@ -166,7 +183,8 @@ class ErasedPast:
                 continue
             text = text or self._text(blobs.find(self._db, base.digest))
             if text is not None:
-                self.latest[path] += (old := [e for e in lines_of(text) if e not in late])
+                new = late[path] - self._sighted.old
+                self.latest[path] += (old := [e for e in lines_of(text) if key_of(e) not in new])
                 self.lines.update(old)
             elif path in self.latest:  # A snapshot has told what it last was.
                 self._add(path, base.digest, None)

@@ -151,8 +151,8 @@ class LateWrites(Protocol):
     def keep(self, folder: fs.Folder, tree: "TasksTree | None") -> None:
         """Keep what is new in these files, which are about to go. No task can reach them."""
 
-    def holds_old(self, path: str, chunks: Iterable[bytes]) -> bool:
-        """Whether a file that a task has just made seems to have erased content."""
+    def holds_old(self, path: str, folder: fs.Folder, entry: fs.Entry) -> bool:
+        """Whether a file that a task has just made for that path seems to have erased content."""
 
 
 @dataclass

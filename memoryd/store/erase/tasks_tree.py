@@ -71,5 +71,5 @@ class TasksTree(Tree):
         with suppress(OSError):
             if self._emptied_ns and folder.birth_ns(entry.path) >= self._emptied_ns:
                 name = self.name(entry.path)
-                return not (entry.is_file and late.holds_old(name, folder.chunks(entry.path)))
+                return not (entry.is_file and late.holds_old(name, folder, entry))
         return False

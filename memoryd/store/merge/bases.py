@@ -18,6 +18,8 @@ HUB = "hub"
 REPLACING = "replacing"
 """The stamp of a database's base while the store may have a mix of the old files and the new."""
 
+_UNTRUSTED = "?"
+"""Before a stamp that is too fresh to show that the content is the same."""
 _FEW = 100
 _COLUMNS = "digest, mode, stamp, is_new, moved_to"
 
@@ -34,6 +36,10 @@ class Base:
     """Whether the copy's task made it, so that it may be another file's new name."""
     moved_to: str | None = None
     """The store's name for it, if it was renamed there."""
+
+    def is_of(self, entry: fs.Entry) -> bool:
+        """Whether that is the very file, and has been neither moved nor copied there since."""
+        return (self.stamp or "").removeprefix(_UNTRUSTED) == read.stamp(entry)
 
 
 @dataclass
@@ -120,7 +126,8 @@ class Bases:
     def record(self, folder: fs.Folder, source_path: str, path: str) -> None:
         """Make a file that nothing is changing the base."""
         found = folder.stat(source_path)
-        base = Base(folder.digest(source_path), found.st_mode & 0o777 if found else 0o600)
+        stamp = found and _UNTRUSTED + read.stamp(fs.Entry(source_path, found))
+        base = Base(folder.digest(source_path), found.st_mode & 0o777 if found else 0o600, stamp)
         self.set(path, base, None if in_git(path) else small_text(folder, source_path))
 
     def changed(self, folder: fs.Folder, entries: Mapping[str, fs.Entry]) -> Changed:

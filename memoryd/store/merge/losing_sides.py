@@ -35,11 +35,16 @@ class Moment:
 
 def begin(store: Store, now: Moment, label: str) -> str:
     """A new place for losing sides, as a path below the store's folder."""
-    path = f"{FOLDER}/{int(now.date)}-{label}-{os.urandom(2).hex()}"
+    path = beside(named(now.date, label))
     if now.boot:
         with store.folder() as folder:
             folder.write(f"{path}/uptime", [f"{now.boot} {now.uptime}".encode()], sync=False)
     return path
+
+
+def named(date: float, label: str) -> str:
+    """How the places for one decision's sides begin."""
+    return f"{FOLDER}/{int(date)}-{label}"
 
 
 def beside(path: str) -> str:

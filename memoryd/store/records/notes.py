@@ -15,9 +15,9 @@ Key = Literal[
     "words_due",
     "scratch_due",
     "settled_files",
-    "exact_authors",
+    "sightings_size",
 ]
-RowKey = Literal["written", "partly_erased", "made"]
+RowKey = Literal["written", "partly_erased"]
 """Of the few rows of another table that need one more number, each under `KEY:ROW`."""
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ def page_after(db: Database, row: int) -> Page:
 
 def has_ever_had_any(db: Database) -> bool:
     return bool(db.value("SELECT seq FROM sqlite_sequence WHERE name = 'records'"))
+
+
+def first_created(db: Database) -> float | None:
+    created = db.value("SELECT min(json_extract(data, '$.created')) FROM records")
+    return datetime.fromisoformat(created).timestamp() if created else None
 
 
 class Records:

@@ -30,10 +30,12 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
+from memoryd.store.changes import sightings
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.files import edit, pending_writes, places, read, repositories
+from memoryd.store.files.arrivals import Arrivals
 from memoryd.store.merge.bases import Bases, Changed, small_text
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -174,6 +176,9 @@ class CopyMerger:
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
                 found.unreadable |= _changing_repositories(home, lease.runtime, found, paths)
             bases = Bases(db, copy.id)
+            if home and self._context.settings.hub.url:
+                arrivals = Arrivals(home, origin.now, lease.started)
+                _note_sightings(bases, staged, transferred.copied, arrivals)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
             ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
             cut_off = sorter.cut_off(ready, ending) if ending else set()
@@ -237,6 +242,19 @@ def _narrowly(
             if known <= found.files.keys() and not is_taken:
                 return found
     return None
+
+
+def _note_sightings(
+    bases: Bases, staged: fs.Folder, copied: Mapping[str, fs.Entry], arrivals: Arrivals
+) -> None:
+    """By the home's own times, since the merge may come much later, or be held."""
+    with bases.db.write(durable=False):
+        for path, entry in copied.items():
+            seen, base = read.Seen.of(staged, path), bases.get(path)
+            if not (base and base.digest == seen.digest):
+                keys = sightings.keys_of(seen.digest, seen.text)
+                keys -= sightings.keys_of(None, bases.text(path) or b"")
+                sightings.add(bases.db, sightings.Sighting(path, arrivals.of(entry.path), keys))
 
 
 def _packed_refs(

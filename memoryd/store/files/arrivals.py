@@ -1,0 +1,44 @@
+"""By when a file's present content stood at its path, as the filesystem's own times tell."""
+
+import math
+import posixpath
+from collections.abc import Set
+from contextlib import suppress
+from dataclasses import dataclass
+
+from memoryd import fs
+from memoryd.fs import linux
+from memoryd.store.files import places, read
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """Dates the files of one tree. A date may be too late, but is never too early."""
+
+    _folder: fs.Folder
+    _now: float
+    _since: float = 0
+    """None of the files can have come before this, so an earlier time is another clock's."""
+    _standing: Set[str] = frozenset()
+    """The folders that are known not to have been moved."""
+
+    def of(self, path: str) -> float:
+        """Ask only once the file has been read."""
+        date = math.inf
+        with suppress(OSError):
+            if not linux.is_networked(self._folder.fd) and (found := self._folder.stat(path)):
+                moves = map(self._last_move, set(places.parents(path)) - self._standing)
+                date = max([_rounded_up(found.st_ctime_ns), *moves])
+        return date if self._since <= date <= self._now else self._now
+
+    def _last_move(self, path: str) -> float:
+        """That shows only in the folder's own ctime, and in the mtime of its new parent."""
+        moved, parent = self._folder.stat(path), self._folder.stat(posixpath.dirname(path))
+        if not (moved and parent):
+            return math.inf
+        return _rounded_up(min(moved.st_ctime_ns, parent.st_mtime_ns))
+
+
+def _rounded_up(time_ns: int) -> float:
+    """Some filesystems keep only whole seconds."""
+    return (time_ns + (0 if time_ns % 10**9 else read.tick_of(time_ns))) / 1e9
