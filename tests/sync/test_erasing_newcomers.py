@@ -407,14 +407,18 @@ def test_a_date_that_was_set_back_makes_no_first_write_look_older(fleet, postgre
 def test_hosts_that_have_shared_only_newer_memory_are_asked(fleet, postgres):
     a, b, c = fleet.host(), fleet.host(), fleet.host()
     a.seed("older", {"a.md": "zebra\n"})
+    a.seed("binary", {"a.bin": "zebra\0"})
     a.client.sync()
-    erase_unheard(postgres, a, "older", "coder")
+    erase_unheard(postgres, a, "older", "binary", "coder")
     postgres.start()
-    b.restart().client.store("coder").facts.add("a bicycle")
-    b.seed("coder", {"b.md": "tea\n"})
+    b.restart().let_pass(-DAY, date_only=True)
+    b.client.store("coder").facts.add("a bicycle")
+    b.seed("coder", {"b.md": "tea\n", "b.bin": "tea\0"})
+    b.client.store("coder").configure(bounds={"working": 7})
     b.client.sync("older")
     b.client.sync()
     c.restart().seed("coder", {"c.md": "more tea\n"})
+    c.client.sync("binary")
     for host in c, b:
         host.client.sync()
         host.stop()
@@ -425,5 +429,23 @@ def test_hosts_that_have_shared_only_newer_memory_are_asked(fleet, postgres):
         host.client.sync("coder", unsure="keep")
     fleet.sync()
     a.client.sync("coder")
-    assert a.files("coder") == {"b.md": "tea\n", "c.md": "more tea\n"}
-    assert holding(b.state, "zebra") == [] and "zebra" not in fleet.dump()
+    assert a.files("coder") == {"b.md": "tea\n", "b.bin": "tea\0", "c.md": "more tea\n"}
+    assert (
+        holding(b.state, "zebra") == holding(c.state, "zebra") == [] and "zebra" not in fleet.dump()
+    )
+
+
+def test_a_store_that_was_never_seen_empty_goes_by_what_it_holds(fleet, postgres):
+    a, b = fleet.host(), fleet.stopped_host()
+    del b.env["MEMORYD_HUB__URL"]
+    b.start().seed("coder", {})
+    b.client.store("older").facts.add("zebra")
+    erase_unheard(postgres, a, "older", "coder")
+    b.seed("coder", new := {"m.md": "tea\n"})
+    postgres.start()
+    a.start().client.sync()
+    with pytest.raises(CannotErase, match="sync coder/default --unsure"):
+        b.restart(hub__url=fleet.url).client.sync()
+    b.client.sync("coder", unsure="keep")
+    b.client.sync()
+    assert b.files("coder") == new and holding(b.state, "zebra") == []

@@ -1,10 +1,12 @@
 """A host writes at a path that another has erased, before it hears of that."""
 
 import os
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -153,6 +155,63 @@ def test_a_long_tasks_moves_go_by_their_own_times(fleet, postgres, hosts):
     }
 
 
+def test_what_a_long_task_only_passed_through_is_dated_too(fleet, postgres, hosts):
+    a, b = hosts
+    b.restart(history__keep_last=1).seed("coder", {"early.md": UNSENT, "late.md": "a bicycle\n"})
+    with b.client.mount("coder") as lease:
+        top = Path(lease.path)
+        (top / "early.md").rename(top / "notes/early.md")
+        tree(top, {"late.md": "a bicycle\nwith a bell\n"})
+        tree(top / "notes", {"x.bin": "zebra\0foal", "cut.md": "zebra foal\n", "y.md": "okapi\n"})
+        b.client.diff("coder")
+        a.client.erase("coder", path="notes")
+        moves = {"late.md": "notes/m.md", "notes/y.md": "out.md"}
+        moves |= {f"notes/{name}": f"notes/then-{name}" for name in ("early.md", "x.bin")}
+        for old, new in moves.items():
+            (top / old).rename(top / new)
+        tree(top / "notes", {"cut.md": "", "pasted.md": "green tea\nzebra foal\n"})
+    hear(postgres, a, b)
+    assert [each["paths"] for each in b.log("erasure.unsure")] == [["out.md"]]
+    b.client.erase("coder", path="out.md")
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.md": "a bicycle\nwith a bell\n", "notes/pasted.md": "green tea\n"}
+    assert holding(b.state, "x.bin") == []
+
+
+def test_a_write_that_is_found_late_goes_by_its_files_time(fleet, postgres, hosts):
+    a, b = hosts
+    b.seed("coder", {"drafts/d.md": "a zebra in a draft\n"})
+    b.restart(probe=[("skip", ["notice writes"])])
+    modes = "review", "copy", "link"
+    leases = {mode: b.client.mount("coder", b.home(), mode=mode) for mode in modes}
+    for mode, lease in leases.items():
+        tree(Path(lease.path), {f"notes/{mode}.md": f"zebra by {mode}\n"})
+    os.rename(f"{leases['copy'].path}/drafts", f"{leases['copy'].path}/notes/drafts")
+    a.client.erase("coder", path="notes")
+    b.restart()
+    eventually(lambda: b.client.changes("coder", state="held").changes and b.log("store.merged"))
+    for mode, lease in leases.items():
+        tree(Path(lease.path), {f"notes/{mode}.md": f"zebra by {mode}\ngreen tea\n"})
+        lease.release()
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {f"notes/{mode}.md": "green tea\n" for mode in modes}
+
+
+def test_a_folder_that_took_the_place_of_its_like_is_new(fleet, postgres, hosts):
+    a, b = hosts
+    b.restart(probe=[("skip", ["notice writes"])])
+    top = Path(b.client.mount("coder", b.home(), mode="copy").path)
+    tree(top / "draft", {"m.md": OLD, "new.md": "green tea\n"})
+    a.client.erase("coder", path="notes")
+    shutil.rmtree(top / "notes")
+    (top / "draft").rename(top / "notes")
+    hear(postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
 def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, hosts):
     a, b = hosts
     b.restart(probe=[("skip", ["notice writes"])])
@@ -197,9 +256,11 @@ def test_a_text_that_a_copy_saves_again_is_in_no_conflict(fleet, postgres, hosts
     assert kept(b) == {"notes/m.md": "green tea\n"}
 
 
-@pytest.mark.parametrize("is_killed", [False, True])
-@pytest.mark.parametrize("mode", ["link", "copy"])
-def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, is_killed):
+@pytest.mark.parametrize(
+    ("mode", "kill"),
+    [*product(["link", "copy"], [None, "and a retry"]), ("copy", "and a release")],
+)
+def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, kill):
     a, b = hosts
     b.restart(probe=[("skip", ["notice writes"])])
     lease = b.client.mount("coder", home := b.home(), mode=mode)
@@ -210,15 +271,22 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, is
         ("append", f"{lease.path}/notes/new.md", "a bicycle\n"),
     ]
     b.probe("play", "keep late writes", steps, True)
-    if is_killed:
+    if kill:
         b.probe("pause", "look again for late writes", False, 1 if mode == "link" else 2)
         postgres.start()
         a.restart().client.sync()
         with ThreadPoolExecutor() as pool:
-            pool.submit(b.client.sync)
+            pool.submit(b.impatient.sync)
             b.await_pause()
             b.kill()
-        b.start().client.sync()
+        if kill == "and a release":
+            postgres.stop()
+            b.start()
+            assert "conflicts show" in " ".join(lease.release().warnings)
+            assert holding(b.state, "zebra") == holding(home, "zebra") == []
+            meet(fleet, postgres, a, b)
+        else:
+            b.start().client.sync()
     else:
         hear(postgres, a, b)
     assert [name for name in os.listdir(home) if "erasing" in name] == []
@@ -226,6 +294,23 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, is
     assert_erased(fleet)
     assert holding(home, "zebra") == []
     assert kept(b) == {"notes/m.md": "green tea\n", "notes/new.md": "a bicycle\n"}
+
+
+def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, postgres, hosts):
+    a, b = hosts
+    top = Path(b.client.mount("coder").path)
+    a.client.erase("coder", path="notes")
+    b.probe("pause", "look again for late writes", True, 1)
+    postgres.start()
+    a.restart().client.sync()
+    with ThreadPoolExecutor() as pool:
+        synced = pool.submit(b.client.sync)
+        b.await_pause()
+        tree(top / "notes", {"m.md": f"{OLD.rstrip()} and a mane\n", "other.bin": "zebra\0"})
+        b.probe("resume")
+        synced.result()
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.md": "(erased) and a mane\n"}
 
 
 def test_a_task_that_keeps_saving_there_holds_nothing_up(fleet, postgres, hosts):
@@ -252,6 +337,8 @@ def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, hosts):
             tree(Path(lease.path), {f"notes/{name}": f'{{"pet": "dog of {winner}"}}'})
         (conflict,) = b.client.conflicts("coder").conflicts
         b.client.resolve_conflict("coder", conflict.id, keep=winner)
+    b.seed("coder", {"notes/m.md": f"{OLD}was rejected\n"}, mode="review")
+    b.client.reject("coder", b.client.changes("coder", state="held").changes[0].id)
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {
@@ -260,6 +347,7 @@ def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, hosts):
     }
     lost = b.folder("coder") / "conflicts/resolved"
     assert holding(lost, "dog of store") and holding(lost, "cat of conflict")
+    assert holding(lost, "was rejected")
 
 
 def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, hosts):

@@ -1,0 +1,44 @@
+"""With a hub, a store notes by when each line stood at each path."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from memoryd.model.changes import key_of
+from tests.support.files import holding
+
+
+@pytest.fixture
+def cut_off(stopped, tmp_path):
+    return stopped.start(hub__url=f"postgresql:///memoryd?host={tmp_path}")
+
+
+def noted(daemon):
+    with closing(sqlite3.connect(daemon.folder("coder") / "store.db")) as db:
+        return b"".join(keys for (keys,) in db.execute("SELECT keys FROM sightings"))
+
+
+def key(line):
+    return bytes.fromhex(key_of(line.encode()))
+
+
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "zebra.md"}])
+def test_an_erasure_leaves_no_key_and_no_name(cut_off, what):
+    cut_off.seed("coder", {"zebra.md": "a zebra\n", "m.md": "tea\n"}, mode="copy")
+    assert key("a zebra") in noted(cut_off)
+    with cut_off.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/zebra.md")
+    cut_off.client.erase("coder", **what)
+    assert noted(cut_off) == key("tea")
+    assert holding(cut_off.state, "zebra") == []
+
+
+def test_the_keys_of_lines_that_have_gone_do_not_pile_up(cut_off):
+    for round in range(8):
+        lines = "".join(f"{round} {number}\n" for number in range(10_000))
+        cut_off.seed("coder", {"m.md": f"tea\n{lines}"})
+    keys = noted(cut_off)
+    assert key("tea") in keys and key("7 0") in keys and key("0 0") not in keys
+    assert len(keys) < 300_000
