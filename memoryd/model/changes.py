@@ -14,6 +14,7 @@ State = Literal["live", "held", "rejected", "reverted"]
 
 UNKNOWN = 0
 """The number that stands for no author."""
+_MOST_TEXT = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,16 @@ class Actor:
     @classmethod
     def from_json(cls, text: str) -> Self:
         return cls(**json.loads(text))
+
+
+def text_in(chunks: Iterable[bytes]) -> bytes | None:
+    """None if it is binary, or too large to take apart."""
+    text = bytearray()
+    for chunk in chunks:
+        text += chunk
+        if b"\0" in chunk or len(text) > _MOST_TEXT:
+            return None
+    return bytes(text)
 
 
 def lines_of(content: bytes) -> list[bytes]:

@@ -458,9 +458,12 @@ def test_a_fork_makes_nothing_new(fleet, postgres, hosts):
 
 def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, hosts):
     a, b = hosts
-    b.seed("coder", {"notes/log": (large := f"zebra {'stripe ' * 100}\n" * 7000)})
-    a.client.erase("coder", path="notes")
-    b.seed("coder", {"notes/log": f"{large}green tea\n"})
+    large = f"zebra {'stripe ' * 100}\n" * 7000
+    with b.restart(history__keep_last=1).client.mount("coder") as lease:
+        tree(Path(lease.path), {"notes/log": large})
+        b.client.diff("coder")
+        a.client.erase("coder", path="notes")
+        tree(Path(lease.path), {"notes/log": f"{large}green tea\n"})
     meet(fleet, postgres, b, a)
     assert_erased(fleet)
     assert kept(b) == {"notes/log": "green tea\n"}

@@ -6,17 +6,16 @@ first author. So this is noted as it happens, and for as long as the line is any
 It holds keys, and no content.
 """
 
-import hashlib
 import os
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from memoryd import fs
 from memoryd.model import changes
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File
 from memoryd.store.database import Database
-from memoryd.store.files.read import Seen
 from memoryd.store.merge import conflicts
 from memoryd.store.records import notes
 from memoryd.store.store import Scan, Store
@@ -41,16 +40,27 @@ def keys_of_lines(lines: Iterable[bytes]) -> set[str]:
 
 
 def key_of_whole(digest: str | None) -> str:
-    return (digest or hashlib.sha256().hexdigest())[: 2 * _KEY_SIZE]
+    """A blob that is damaged has no digest."""
+    return (digest or "").ljust(2 * _KEY_SIZE, "0")[: 2 * _KEY_SIZE]
 
 
-def keys_of(digest: str | None, text: bytes | None) -> set[str]:
-    """Those of its lines, or with no text that of the whole content."""
-    return {key_of_whole(digest)} if text is None else keys_of_lines(changes.lines_of(text))
+def keys_of_blob(db: Database, blob: int, before: int | None = None) -> set[str]:
+    """Of the lines that it has and `before` hasn't, or if it is binary of the whole."""
+    if (text := changes.text_in(blobs.raw_chunks(db, blob))) is None:
+        return {key_of_whole(blobs.digest(db, blob))}
+    return _keys_of_text(db, text, before)
 
 
-def keys_of_blob(db: Database, blob: int) -> set[str]:
-    return keys_of(blobs.digest(db, blob), blobs.text(db, blob))
+def keys_of_file(db: Database, folder: fs.Folder, path: str, before: int | None = None) -> set[str]:
+    """The same for one that isn't stored."""
+    if (text := changes.text_in(folder.chunks(path))) is None:
+        return {key_of_whole(folder.digest(path))}
+    return _keys_of_text(db, text, before)
+
+
+def _keys_of_text(db: Database, text: bytes, before: int | None) -> set[str]:
+    had = changes.text_in(blobs.raw_chunks(db, before)) if before else None
+    return keys_of_lines(set(changes.lines_of(text)).difference(changes.lines_of(had or b"")))
 
 
 def add(db: Database, sighting: Sighting) -> None:
@@ -111,5 +121,4 @@ def _present(store: Store, db: Database) -> Iterator[set[str]]:
     with store.folder() as top:
         for _, content in conflicts.content_folders(top):
             with top.child(content) as kept:
-                for seen in (Seen.of(kept, entry.path) for entry in Scan.of(kept).files):
-                    yield keys_of(seen.digest, seen.text)
+                yield from (keys_of_file(db, kept, each.path) for each in Scan.of(kept).files)

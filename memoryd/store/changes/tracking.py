@@ -157,13 +157,6 @@ class Tracker:
             authors.set_lines(
                 db, step.path, step.after, changes.filled(carried, new, known, number)
             )
-            if self._arrival:
-                is_pulled = bool(actors) and actors[0].cause == "sync"
-                date = sightings.FROM_THE_HUB if is_pulled else self._arrival(step.path)
-                keys = sightings.keys_of_lines(added)
-                if not new:
-                    keys = sightings.keys_of_blob(db, step.after.blob)
-                sightings.add(db, Sighting(step.path, date, keys))
         else:
             authors.forget(db, step.path)
             if rows:
@@ -171,6 +164,23 @@ class Tracker:
         if gone:
             for row in rows:
                 table.set_known(db, row.seq, table.known(db, row.seq) | gone)
+        self._note_sighting(step, actors, added if new else None)
+
+    def _note_sighting(
+        self, step: Step, actors: Sequence[Actor], added: list[bytes] | None
+    ) -> None:
+        """`added` is None if the file's lines have no authors, and so weren't compared."""
+        if not (self._arrival and step.after):
+            return
+        if added is None:
+            keys = sightings.keys_of_blob(
+                self._db, step.after.blob, step.before and step.before.blob
+            )
+        else:
+            keys = sightings.keys_of_lines(added)
+        is_pulled = bool(actors) and actors[0].cause == "sync"
+        date = sightings.FROM_THE_HUB if is_pulled else self._arrival(step.path)
+        sightings.add(self._db, Sighting(step.path, date, keys))
 
     def _known(self, path: str, rows: Sequence[ChangeRow], added: list[bytes]) -> dict[str, int]:
         """The authors of the lines that these changes may only be moving or bringing back."""

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 from memoryd import fs
 from memoryd.fs.modes import add_mode
 from memoryd.model import groups
+from memoryd.model.changes import text_in
 from memoryd.model.erasing import composed
 from memoryd.store import blobs
 from memoryd.store.changes import files, table
 from memoryd.store.database import Database
-from memoryd.store.erase.past import last_early, text_in
+from memoryd.store.erase.past import last_early
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.files import pending_writes, places, read

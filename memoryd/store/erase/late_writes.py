@@ -13,13 +13,13 @@ from operator import attrgetter
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
-from memoryd.model.changes import key_of, lines_of
+from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing.remainder import OldWords, has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes import sightings
 from memoryd.store.database import Database
 from memoryd.store.erase.late_sides import Sides, Version, by_path, mark_of
-from memoryd.store.erase.past import ErasedPast, text_in
+from memoryd.store.erase.past import ErasedPast
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.files import read

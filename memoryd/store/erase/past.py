@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from memoryd.model import groups
-from memoryd.model.changes import key_of, lines_of
+from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, sightings, table
 from memoryd.store.changes.files import File
@@ -15,8 +15,6 @@ from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Scan, Store
-
-_MOST_TEXT = 64_000_000
 
 
 class ErasedPast:
@@ -195,13 +193,3 @@ class ErasedPast:
 def last_early(db: Database, timing: Timing) -> int:
     """The `seq` of the newest snapshot that is surely older than the erasure, or 0."""
     return next((e.seq for e in snapshots.every(db) if not timing.may_be_late(e.at)), 0)
-
-
-def text_in(chunks: Iterable[bytes]) -> bytes | None:
-    """None if it is binary, or too large to take apart."""
-    text = bytearray()
-    for chunk in chunks:
-        text += chunk
-        if b"\0" in chunk or len(text) > _MOST_TEXT:
-            return None
-    return bytes(text)

@@ -30,6 +30,7 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
+from memoryd.store import blobs
 from memoryd.store.changes import sightings
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
@@ -178,7 +179,8 @@ class CopyMerger:
             bases = Bases(db, copy.id)
             if home and self._context.settings.hub.url:
                 arrivals = Arrivals(home, origin.now, lease.started)
-                _note_sightings(bases, staged, transferred.copied, arrivals)
+                news = {p: transferred.copied[p] for p in changed if p in transferred.copied}
+                _note_sightings(bases, staged, news, arrivals)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
             ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
             cut_off = sorter.cut_off(ready, ending) if ending else set()
@@ -248,13 +250,11 @@ def _note_sightings(
     bases: Bases, staged: fs.Folder, copied: Mapping[str, fs.Entry], arrivals: Arrivals
 ) -> None:
     """By the home's own times, since the merge may come much later, or be held."""
-    with bases.db.write(durable=False):
+    with (db := bases.db).write(durable=False):
         for path, entry in copied.items():
-            seen, base = read.Seen.of(staged, path), bases.get(path)
-            if not (base and base.digest == seen.digest):
-                keys = sightings.keys_of(seen.digest, seen.text)
-                keys -= sightings.keys_of(None, bases.text(path) or b"")
-                sightings.add(bases.db, sightings.Sighting(path, arrivals.of(entry.path), keys))
+            before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
+            keys = sightings.keys_of_file(db, staged, path, before)
+            sightings.add(db, sightings.Sighting(path, arrivals.of(entry.path), keys))
 
 
 def _packed_refs(
