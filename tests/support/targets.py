@@ -65,7 +65,7 @@ TARGETS = {
     "write at the hub": "memoryd.sync.remote:Remote._put",
     "credit pulled lines": "memoryd.sync.authorship:Senders.credit_lines",
     "close a push": "memoryd.sync.replica:Replica.close_push",
-    "tend the hub": "memoryd.sync.service:Hub._tick",
+    "tend the hub": "memoryd.sync.background:Background._tick",
     "rebuild the index": "memoryd.host.stores.registry:Stores.rebuild",
     "sync a file": "os:fsync",
     "send a reply": "memoryd.daemon.rpc.connection:Connection._send",
