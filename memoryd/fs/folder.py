@@ -116,16 +116,17 @@ class Folder:
         """Tells this folder, or what is at a path, from a later one that may reuse its inode."""
         if not path:
             return linux.identity(self.fd)
-        with self._handle(path) as handle:
+        with self.handle(path) as handle:
             return linux.identity(handle)
 
     def birth_ns(self, path: str) -> int:
         """When the file was made, or last written where the filesystem doesn't say."""
-        with self._handle(path) as handle:
+        with self.handle(path) as handle:
             return linux.birth_ns(handle) or os.fstat(handle).st_mtime_ns
 
     @contextmanager
-    def _handle(self, path: str) -> Iterator[int]:
+    def handle(self, path: str) -> Iterator[int]:
+        """A descriptor that only names what is there, and so needs no access to it."""
         with self.reach(path) as (fd, name):
             handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=fd)
         try:

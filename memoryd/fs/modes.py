@@ -9,7 +9,7 @@ from memoryd.fs.folder import Folder
 
 
 def add_mode(folder: Folder, path: str, bits: int) -> None:
-    with _handle(folder, path) as handle:
+    with folder.handle(path) as handle:
         _add(handle, bits)
 
 
@@ -21,20 +21,10 @@ def writable(folder: Folder, path: str) -> Iterator[None]:
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             found = folder.stat(path)
             if found and found.st_mode & 0o700 != 0o700:
-                handle = stack.enter_context(_handle(folder, path))
+                handle = stack.enter_context(folder.handle(path))
                 if _add(handle, 0o700):
                     stack.callback(os.chmod, _link(handle), stat.S_IMODE(found.st_mode))
         yield
-
-
-@contextmanager
-def _handle(folder: Folder, path: str) -> Iterator[int]:
-    with folder.reach(path) as (fd, name):
-        handle = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=fd)
-    try:
-        yield handle
-    finally:
-        os.close(handle)
 
 
 def _add(handle: int, bits: int) -> bool:

@@ -126,16 +126,19 @@ class Replica:
 
     def lacks_any(self, items: Sequence[Item]) -> bool:
         """Whether the hub has sent anything but what this copy holds, or has sent there."""
-        sent = (each for each in items if each.data is not None)
-        files: list[tuple[str, str | None]]
-        files = [(path, each.digest) for path, each in self._bases.all().items()]
-        files += [(path, e.digest) for path, e in self._history.tree(self._history.head()).items()]
-        known: set[object] = {(FILE, os.fsencode(path), digest) for path, digest in files}
-        known |= {(each.kind, each.key, each.digest) for each in hub_queues.outgoing(self._db)}
+        bases, live = self._bases.all(), self._history.tree(self._history.head())
+        pushed = {(each.kind, each.key): each.digest for each in hub_queues.outgoing(self._db)}
+
+        def own_digests(item: Item) -> list[str | None]:
+            if item.kind != FILE:
+                return [self._shared(item.key.decode())]
+            path = os.fsdecode(item.key)
+            return [side[path].digest for side in (bases, live) if path in side]
+
         return any(
-            (each.kind, each.key, each.digest()) not in known
-            and (each.kind == FILE or each.digest() != self._shared(each.key.decode()))
-            for each in sent
+            each.digest() not in (pushed.get((each.kind, each.key)), *own_digests(each))
+            for each in items
+            if each.data is not None
         )
 
     def _had(self) -> set[tuple[str, bytes]]:

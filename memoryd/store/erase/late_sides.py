@@ -182,16 +182,11 @@ def _copy(
     folder: fs.Folder, group: Mapping[str, fs.Entry], staged: fs.Folder, sift: read.Sift
 ) -> None:
     names = {each.path: name for name, each in group.items()}
-
-    def rename(path: str) -> str:
-        database = groups.family_of(path)  # Its log may have appeared since we looked.
-        return names.get(path) or names[database] + path.removeprefix(database)
-
     for path in names:
         with suppress(OSError):  # It is about to go, so its mode no longer matters.
             add_mode(folder, path, 0o400)
     try:
-        read.transfer(folder, names, staged, rename, sift)
+        read.transfer(folder, names, staged, read.renaming(names), sift)
     except fs.Changed:  # A database that stays locked mustn't hold the erasure up.
         for path in filter(folder.is_file, names):
             staged.unlink(names[path])

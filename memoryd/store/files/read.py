@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -158,6 +158,16 @@ Sift = Callable[[str, Iterable[bytes]], AbstractContextManager[Iterable[bytes] |
 
 def as_it_is(path: str, chunks: Iterable[bytes]) -> AbstractContextManager[Iterable[bytes]]:
     return nullcontext(chunks)
+
+
+def renaming(names: Mapping[str, str]) -> Callable[[str], str]:
+    """For `transfer`: each path's new one, also that of a log that has appeared since."""
+
+    def rename(path: str) -> str:
+        database = groups.family_of(path)
+        return names.get(path) or names[database] + path.removeprefix(database)
+
+    return rename
 
 
 def transfer(

@@ -153,10 +153,7 @@ class CopyMerger:
         """Merge the files that were touched, each with its whole group."""
         families = set(map(family_of, [*changed, *gone]))
         paths = {e.path: path for path, e in found.files.items() if family_of(path) in families}
-
-        def in_store(path: str) -> str:
-            database = family_of(path)  # Its log may have appeared since we looked.
-            return paths.get(path) or paths[database] + path.removeprefix(database)
+        in_store = read.renaming(paths)
 
         def header(path: str) -> bytes:
             entry = found.files.get(path)
