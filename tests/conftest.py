@@ -48,6 +48,8 @@ SLOW = (
 )
 """What `make test-fast` leaves out, besides fault sweeps and the tests that are marked slow."""
 
+pytest.register_assert_rewrite("tests.sync.unheard")
+
 
 def pytest_itemcollected(item):
     calls_sweep = "sweep" in item.function.__code__.co_names

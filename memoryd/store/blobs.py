@@ -121,6 +121,15 @@ def parts(db: Database, blob: int) -> list[Part]:
     return list(pieces.as_runs(pieces.ids_of(db, blob), PIECES_IN_A_PART))
 
 
+def every_part(db: Database) -> list[Part]:
+    """All that is stored, once each and in no order."""
+    return [*(row for (row,) in db.read("SELECT rowid FROM chunks")), *pieces.every(db)]
+
+
+def every_digest(db: Database) -> list[str]:
+    return [digest for (digest,) in db.read("SELECT digest FROM blobs WHERE digest NOT NULL")]
+
+
 def read_part(db: Database, part: Part) -> bytes:
     """Nothing, if it has gone meanwhile."""
     if isinstance(part, pieces.Run):

@@ -53,6 +53,11 @@ def ids_of(db: Database, blob: int) -> list[int]:
     return [id for first, last in runs_of(db, blob) for id in range(first, last + 1)]
 
 
+def every(db: Database) -> list[Run]:
+    """Each alone, since neighbours needn't follow each other in any blob."""
+    return [Run(id, id) for (id,) in db.read("SELECT id FROM pieces")]
+
+
 def set_runs(db: Database, blob: int, runs: Iterable[Run]) -> None:
     with db.write() as sql:
         sql.execute("DELETE FROM piece_runs WHERE blob = ?", (blob,))

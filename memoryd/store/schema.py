@@ -307,6 +307,7 @@ _FORMAT_3 = """
     -- For a hub: what came to a path, and by when.
     CREATE TABLE sightings (
         upto INTEGER PRIMARY KEY,            -- the size of this row and all before it
+        kind TEXT NOT NULL,
         path BLOB NOT NULL,
         at REAL NOT NULL,
         keys BLOB NOT NULL                   -- 8 bytes for each line, or for a whole binary file

@@ -39,6 +39,8 @@ class _Note:
     watch: str | None = None
     earliest: float | None = None
     latest: float | None = None
+    older_by: float = 0
+    """How long before `latest` another host had written something that it has taken in."""
 
 
 class FirstWrites:
@@ -59,8 +61,8 @@ class FirstWrites:
 
     def dated(self, store: Store, items: Sequence[Item]) -> list[Item]:
         """For a push. Nothing in a store is older than its first write, whatever date it bears."""
-        first = (_read(store) or _Note()).latest or store.named_at()
-        first = self._context.dates.when(first).latest
+        noted = _read(store) or _Note()
+        first = self._by_today(noted.latest or store.named_at()) - noted.older_by
         return [
             e if e.data is None else replace(e, since=max(first, e.oldest_date())) for e in items
         ]
@@ -73,9 +75,15 @@ class FirstWrites:
         noted, now = _read(store) or _Note(), self._context.clock.now()
         own = now if noted.empty_at else noted.latest
         if own := own or (store.named_at() if is_first else None):
-            theirs = (e.since or e.oldest_date() or now for e in items if e.data is not None)
-            if (latest := self._oldest([own, min(theirs, default=now)])) != noted.latest:
-                _write(store, _Note(None, self._watch, 0, latest))
+            dates = (e.since or e.oldest_date() or now for e in items if e.data is not None)
+            # Theirs are by today's date, so they mustn't follow the steps that ours has taken.
+            if (theirs := min(dates, default=now)) < self._by_today(own) - noted.older_by:
+                _write(store, _Note(None, self._watch, 0, now, now - theirs))
+            elif own != noted.latest:
+                _write(store, _Note(None, self._watch, 0, own))
+
+    def _by_today(self, date: float) -> float:
+        return self._context.dates.when(date).latest
 
     def oldest_trace(self, name: StoreName) -> float | None:
         """For one with no known first write: a date by which it held something, if it ever has."""
@@ -101,7 +109,7 @@ class FirstWrites:
         when = self._context.dates.when
         # One from a backup may be by another host's clock, and so never spares a store unasked.
         earliest = when(note.earliest).earliest if note.watch == self._watch else 0
-        return Period(earliest, when(note.latest).latest)
+        return Period(earliest, self._by_today(note.latest) - note.older_by)
 
     def _updated(self, store: Store, noted: _Note | None) -> _Note:
         if noted and noted.empty_at is None:
@@ -128,7 +136,7 @@ class FirstWrites:
 
     def _oldest(self, dates: list[float]) -> float:
         """The date may have been set back between two of them."""
-        return min(set(dates), key=lambda date: self._context.dates.when(date).latest)
+        return min(set(dates), key=self._by_today)
 
     def _writers(self, store: Store) -> list[Lease]:
         leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)

@@ -36,9 +36,10 @@ def test_an_erasure_leaves_no_key_and_no_name(cut_off, what):
 
 
 def test_the_keys_of_lines_that_have_gone_do_not_pile_up(cut_off):
+    cut_off.restart(history__max_size="200kB")
     for round in range(8):
         lines = "".join(f"{round} {number}\n" for number in range(10_000))
         cut_off.seed("coder", {"m.md": f"tea\n{lines}"})
     keys = noted(cut_off)
     assert key("tea") in keys and key("7 0") in keys and key("0 0") not in keys
-    assert len(keys) < 300_000
+    assert len(keys) < 8 * 8 * 10_000 / 2

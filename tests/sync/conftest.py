@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.daemon import Daemon
 from tests.support.postgres import Postgres
+from tests.sync.unheard import OLD
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +62,15 @@ def fleet(tmp_path, postgres):
         daemon.kill()
     for daemon in fleet.hosts:
         assert [each for each in daemon.log("daemon.fault") if "traceback" in each] == []
+
+
+@pytest.fixture
+def unaware(fleet, postgres):
+    """Both have the erased folder, and the hub is down."""
+    a, b = fleet.host(), fleet.host()
+    old = {"m.md": OLD, "m.json": '{"pet": "zebra", "legs": "four"}', "m.bin": "zebra\0"}
+    a.seed("coder", {f"notes/{name}": text for name, text in old.items()})
+    a.client.sync()
+    b.client.sync("coder")
+    postgres.stop()
+    return a, b

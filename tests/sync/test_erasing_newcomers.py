@@ -417,7 +417,9 @@ def test_hosts_that_have_shared_only_newer_memory_are_asked(fleet, postgres):
     b.client.store("coder").configure(bounds={"working": 7})
     b.client.sync("older")
     b.client.sync()
-    c.restart().seed("coder", {"c.md": "more tea\n"})
+    c.restart().let_pass(-30, date_only=True)
+    c.client.store("coder").facts.add("a bell")
+    c.seed("coder", {"c.md": "more tea\n"})
     c.client.sync("binary")
     for host in c, b:
         host.client.sync()

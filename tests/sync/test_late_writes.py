@@ -1,7 +1,6 @@
 """A host writes at a path that another has erased, before it hears of that."""
 
 import os
-import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,59 +13,14 @@ import pytest
 from tests.support import postgres
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
+from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
-OLD = "the zebra has ten stripes\n"
-UNSENT = "a second zebra came by\n"
-
-
-@pytest.fixture
-def hosts(fleet, postgres):
-    """Both have the erased folder, and the hub is down."""
-    a, b = fleet.host(), fleet.host()
-    old = {"m.md": OLD, "m.json": '{"pet": "zebra", "legs": "four"}', "m.bin": "zebra\0"}
-    a.seed("coder", {f"notes/{name}": text for name, text in old.items()})
-    a.client.sync()
-    b.client.sync("coder")
-    postgres.stop()
-    return a, b
-
-
-def meet(fleet, postgres, *hosts):
-    for host in hosts:
-        host.stop()
-    postgres.start()
-    for host in hosts:
-        host.start().client.sync()
-    fleet.sync()
-
-
-def hear(postgres, a, b):
-    """Without a restart, which would merge what the second host's homes hold."""
-    postgres.start()
-    a.restart().client.sync()
-    b.client.sync()
-
-
-def kept(daemon):
-    """What the conflicts hold."""
-    return {
-        path: Path(daemon.client.show_conflict("coder", each.id).folder, path).read_text()
-        for each in daemon.client.conflicts("coder").conflicts
-        for path in each.files
-    }
-
-
-def assert_erased(fleet):
-    assert [holding(each.state, "zebra") for each in fleet.hosts] == [[], []]
-    assert [each.files("coder") for each in fleet.hosts] == [{}, {}]
-    assert "zebra" not in fleet.dump() and "green tea" not in fleet.dump()
-    assert fleet.hosts[1].client.check(read_data=True).problems == []
 
 
 @pytest.mark.parametrize("mode", ["link", "copy", "review"])
-def test_only_what_is_new_is_kept(fleet, postgres, hosts, mode):
-    a, b = hosts
+def test_only_what_is_new_is_kept(fleet, postgres, unaware, mode):
+    a, b = unaware
     b.seed("coder", {"notes/m.md": OLD + UNSENT, "notes/early.md": "zebra foal\n"})
     a.client.erase("coder", path="notes")
     written = {
@@ -92,9 +46,9 @@ def test_only_what_is_new_is_kept(fleet, postgres, hosts, mode):
 
 @pytest.mark.parametrize("is_pushed", [False, True])
 def test_one_task_writes_before_and_after_while_history_is_thinned(
-    fleet, postgres, hosts, is_pushed
+    fleet, postgres, unaware, is_pushed
 ):
-    a, b = hosts
+    a, b = unaware
     b.restart(history__keep_last=1)
     late = ""
     binary = {"notes/new.bin": "tea\0"}
@@ -112,8 +66,8 @@ def test_one_task_writes_before_and_after_while_history_is_thinned(
 
 
 @pytest.mark.parametrize("is_pushed", [False, True])
-def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, hosts, is_pushed):
-    a, b = hosts
+def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, unaware, is_pushed):
+    a, b = unaware
     drafts = {"folder/a.md": "green tea\n", "folder/b.bin": "tea\0", "one.md": "a bicycle\n"}
     b.seed("coder", drafts | {"lines.md": "sleeps late\n"})
     b.seed("coder", {"one.md": "a bicycle\nwith a bell\n"}, mode="review")
@@ -132,88 +86,8 @@ def test_what_is_moved_there_afterwards_is_kept(fleet, postgres, hosts, is_pushe
     assert "+with a bell" in b.client.show_change("coder", held.id).diff
 
 
-def test_a_long_tasks_moves_go_by_their_own_times(fleet, postgres, hosts):
-    a, b = hosts
-    b.restart(history__keep_last=1).seed("coder", {"early.md": UNSENT, "late.md": "a bicycle\n"})
-    with b.client.mount("coder") as lease:
-        top = Path(lease.path)
-        (top / "early.md").rename(top / "notes/early.md")
-        tree(top, {"late.md": "a bicycle\nwith a bell\n"})
-        b.client.diff("coder")
-        a.client.erase("coder", path="notes")
-        (top / "late.md").rename(top / "notes/late.md")
-        (top / "notes/m.md").rename(top / "out.md")
-        tree(top, {"out.md": f"{OLD}green tea\n", "notes/early.md": f"{UNSENT}sleeps late\n"})
-        b.client.diff("coder")
-        (top / "out.md").rename(top / "notes/m.md")
-    meet(fleet, postgres, b, a)
-    assert_erased(fleet)
-    assert kept(b) == {
-        "notes/early.md": "sleeps late\n",
-        "notes/late.md": "a bicycle\nwith a bell\n",
-        "notes/m.md": "green tea\n",
-    }
-
-
-def test_what_a_long_task_only_passed_through_is_dated_too(fleet, postgres, hosts):
-    a, b = hosts
-    b.restart(history__keep_last=1).seed("coder", {"early.md": UNSENT, "late.md": "a bicycle\n"})
-    with b.client.mount("coder") as lease:
-        top = Path(lease.path)
-        (top / "early.md").rename(top / "notes/early.md")
-        tree(top, {"late.md": "a bicycle\nwith a bell\n"})
-        tree(top / "notes", {"x.bin": "zebra\0foal", "cut.md": "zebra foal\n", "y.md": "okapi\n"})
-        b.client.diff("coder")
-        a.client.erase("coder", path="notes")
-        moves = {"late.md": "notes/m.md", "notes/y.md": "out.md"}
-        moves |= {f"notes/{name}": f"notes/then-{name}" for name in ("early.md", "x.bin")}
-        for old, new in moves.items():
-            (top / old).rename(top / new)
-        tree(top / "notes", {"cut.md": "", "pasted.md": "green tea\nzebra foal\n"})
-    hear(postgres, a, b)
-    assert [each["paths"] for each in b.log("erasure.unsure")] == [["out.md"]]
-    b.client.erase("coder", path="out.md")
-    fleet.sync()
-    assert_erased(fleet)
-    assert kept(b) == {"notes/m.md": "a bicycle\nwith a bell\n", "notes/pasted.md": "green tea\n"}
-    assert holding(b.state, "x.bin") == []
-
-
-def test_a_write_that_is_found_late_goes_by_its_files_time(fleet, postgres, hosts):
-    a, b = hosts
-    b.seed("coder", {"drafts/d.md": "a zebra in a draft\n"})
-    b.restart(probe=[("skip", ["notice writes"])])
-    modes = "review", "copy", "link"
-    leases = {mode: b.client.mount("coder", b.home(), mode=mode) for mode in modes}
-    for mode, lease in leases.items():
-        tree(Path(lease.path), {f"notes/{mode}.md": f"zebra by {mode}\n"})
-    os.rename(f"{leases['copy'].path}/drafts", f"{leases['copy'].path}/notes/drafts")
-    a.client.erase("coder", path="notes")
-    b.restart()
-    eventually(lambda: b.client.changes("coder", state="held").changes and b.log("store.merged"))
-    for mode, lease in leases.items():
-        tree(Path(lease.path), {f"notes/{mode}.md": f"zebra by {mode}\ngreen tea\n"})
-        lease.release()
-    meet(fleet, postgres, a, b)
-    assert_erased(fleet)
-    assert kept(b) == {f"notes/{mode}.md": "green tea\n" for mode in modes}
-
-
-def test_a_folder_that_took_the_place_of_its_like_is_new(fleet, postgres, hosts):
-    a, b = hosts
-    b.restart(probe=[("skip", ["notice writes"])])
-    top = Path(b.client.mount("coder", b.home(), mode="copy").path)
-    tree(top / "draft", {"m.md": OLD, "new.md": "green tea\n"})
-    a.client.erase("coder", path="notes")
-    shutil.rmtree(top / "notes")
-    (top / "draft").rename(top / "notes")
-    hear(postgres, a, b)
-    assert_erased(fleet)
-    assert kept(b) == {"notes/new.md": "green tea\n"}
-
-
-def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, hosts):
-    a, b = hosts
+def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, unaware):
+    a, b = unaware
     b.restart(probe=[("skip", ["notice writes"])])
     modes = "copy", "review", "link", "readonly"
     leases = {mode: b.client.mount("coder", b.home(), mode=mode, task=mode) for mode in modes}
@@ -243,8 +117,8 @@ def test_what_homes_have_not_saved_yet_goes_by_its_files_time(fleet, postgres, h
     assert all(each.id in warnings[each.task] for each in listed)
 
 
-def test_a_text_that_a_copy_saves_again_is_in_no_conflict(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_text_that_a_copy_saves_again_is_in_no_conflict(fleet, postgres, unaware):
+    a, b = unaware
     b.restart(probe=[("skip", ["notice writes"])])
     lease = b.client.mount("coder", b.home(), mode="copy")
     b.client.erase("coder", text="ten stripes", force=True)
@@ -260,14 +134,15 @@ def test_a_text_that_a_copy_saves_again_is_in_no_conflict(fleet, postgres, hosts
     ("mode", "kill"),
     [*product(["link", "copy"], [None, "and a retry"]), ("copy", "and a release")],
 )
-def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, kill):
-    a, b = hosts
+def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, unaware, mode, kill):
+    a, b = unaware
     b.restart(probe=[("skip", ["notice writes"])])
     lease = b.client.mount("coder", home := b.home(), mode=mode)
     tree(Path(lease.path), {"notes/early.md": UNSENT})
     a.client.erase("coder", path="notes")
     steps = [
         ("append", f"{lease.path}/notes/m.md", "green tea\n"),
+        ("append", f"{lease.path}/notes/early.md", "a bell\n"),
         ("append", f"{lease.path}/notes/new.md", "a bicycle\n"),
     ]
     b.probe("play", "keep late writes", steps, True)
@@ -293,11 +168,11 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, hosts, mode, ki
     lease.release()
     assert_erased(fleet)
     assert holding(home, "zebra") == []
-    assert kept(b) == {"notes/m.md": "green tea\n", "notes/new.md": "a bicycle\n"}
+    assert kept(b) == {path.removeprefix(f"{lease.path}/"): line for _, path, line in steps}
 
 
-def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, postgres, hosts):
-    a, b = hosts
+def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, postgres, unaware):
+    a, b = unaware
     top = Path(b.client.mount("coder").path)
     a.client.erase("coder", path="notes")
     b.probe("pause", "look again for late writes", True, 1)
@@ -313,8 +188,8 @@ def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, p
     assert kept(b) == {"notes/m.md": "(erased) and a mane\n"}
 
 
-def test_a_task_that_keeps_saving_there_holds_nothing_up(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_task_that_keeps_saving_there_holds_nothing_up(fleet, postgres, unaware):
+    a, b = unaware
     lease = b.client.mount("coder")
     a.client.erase("coder", path="notes")
     new, file = f"{lease.path}/notes/saving", f"{lease.path}/notes/m.md"
@@ -328,8 +203,8 @@ def test_a_task_that_keeps_saving_there_holds_nothing_up(fleet, postgres, hosts)
     assert len(b.conflicts("coder")) < 3
 
 
-def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, unaware):
+    a, b = unaware
     a.client.erase("coder", path="notes")
     for name, winner in ("m.json", "store"), ("n.json", "conflict"):
         with b.client.mount("coder", b.home(), mode="copy") as lease:
@@ -350,8 +225,8 @@ def test_a_side_that_has_lost_is_kept_as_that(fleet, postgres, hosts):
     assert holding(lost, "was rejected")
 
 
-def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, hosts):
-    a, b = hosts
+def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, unaware):
+    a, b = unaware
     b.stop()
     tree(b.folder("coder") / "files", {"notes/m.md": OLD + UNSENT})
     a.client.erase("coder", path="notes")
@@ -361,8 +236,8 @@ def test_what_no_snapshot_had_yet_goes_by_its_files_time(fleet, postgres, hosts)
 
 
 @pytest.mark.parametrize("fails_once", [False, True])
-def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts, fails_once):
-    a, b = hosts
+def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, unaware, fails_once):
+    a, b = unaware
     for lines in "zebra foal\n", "zebra foal\ngreen tea\n":
         a.client.erase("coder", path="notes")
         b.seed("coder", {"notes/new.md": lines})
@@ -377,8 +252,8 @@ def test_a_second_erasure_takes_what_came_before_it(fleet, postgres, hosts, fail
     assert kept(b) == {"notes/new.md": "green tea\n"}
 
 
-def test_a_pause_of_the_machine_makes_no_shared_file_look_new(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_pause_of_the_machine_makes_no_shared_file_look_new(fleet, postgres, unaware):
+    a, b = unaware
     b.seed("coder", {"notes/own.md": "zebra foal\n", "notes/own.bin": "zebra\0foal"})
     meet(fleet, postgres, b, a)
     b.stop()
@@ -389,8 +264,8 @@ def test_a_pause_of_the_machine_makes_no_shared_file_look_new(fleet, postgres, h
     assert kept(b) == {}
 
 
-def test_what_is_old_is_no_newer_for_being_resolved_or_approved(fleet, postgres, hosts):
-    a, b = hosts
+def test_what_is_old_is_no_newer_for_being_resolved_or_approved(fleet, postgres, unaware):
+    a, b = unaware
     b.restart(limits__events=1)
     with b.client.mount("coder", b.home(), mode="copy") as lease:
         b.seed("coder", {"notes/m.json": '{"pet": "cat"}'})
@@ -420,8 +295,8 @@ def test_an_erasure_with_no_time_keeps_what_came_since_the_last_poll(fleet, post
     assert [(e["store"], e["paths"]) for e in b.log("erasure.unsure")] == [(chat, ["."])]
 
 
-def test_a_line_under_the_files_earlier_name_is_kept(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_line_under_the_files_earlier_name_is_kept(fleet, postgres, unaware):
+    a, b = unaware
     with a.client.mount("coder") as lease:
         os.rename(f"{lease.path}/notes/m.md", f"{lease.path}/renamed.md")
     for path in "renamed.md", "notes/m.json", "notes/m.bin":
@@ -432,8 +307,8 @@ def test_a_line_under_the_files_earlier_name_is_kept(fleet, postgres, hosts):
     assert kept(b) == {"notes/m.md": "green tea\n"}
 
 
-def test_a_kill_loses_nothing_that_was_kept(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_kill_loses_nothing_that_was_kept(fleet, postgres, unaware):
+    a, b = unaware
     a.client.erase("coder", path="notes")
     b.seed("coder", {"notes/m.md": f"{OLD}green tea\n"})
     b.stop()
@@ -448,16 +323,16 @@ def test_a_kill_loses_nothing_that_was_kept(fleet, postgres, hosts):
     assert kept(b) == {"notes/m.md": "green tea\n"} | later
 
 
-def test_a_fork_makes_nothing_new(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_fork_makes_nothing_new(fleet, postgres, unaware):
+    a, b = unaware
     a.client.erase("coder", path="notes")
     b.client.fork("coder", "coder/default/chat")
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
 
 
-def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, unaware):
+    a, b = unaware
     large = f"zebra {'stripe ' * 100}\n" * 7000
     with b.restart(history__keep_last=1).client.mount("coder") as lease:
         tree(Path(lease.path), {"notes/log": large})
@@ -469,8 +344,8 @@ def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, hosts):
     assert kept(b) == {"notes/log": "green tea\n"}
 
 
-def test_a_locked_database_holds_nothing_up(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_locked_database_holds_nothing_up(fleet, postgres, unaware):
+    a, b = unaware
     a.client.erase("coder", path="notes")
     with b.client.mount("coder") as lease, closing(sqlite3.connect(f"{lease.path}/notes/x")) as db:
         db.executescript("PRAGMA locking_mode = EXCLUSIVE; CREATE TABLE bicycles (x)")
@@ -479,8 +354,8 @@ def test_a_locked_database_holds_nothing_up(fleet, postgres, hosts):
     assert [each.path for each in b.client.conflicts("coder").conflicts] == ["notes/x"]
 
 
-def test_a_text_reaches_a_newer_conversation_although_the_store_goes_too(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_text_reaches_a_newer_conversation_although_the_store_goes_too(fleet, postgres, unaware):
+    a, b = unaware
     a.client.erase("coder", text="zebra has")
     a.client.erase("coder")
     b.seed(chat := "coder/default/chat", {"m.md": f"{OLD}bicycle\n"})
@@ -489,8 +364,8 @@ def test_a_text_reaches_a_newer_conversation_although_the_store_goes_too(fleet, 
     assert b.files(chat) == {"m.md": "bicycle\n"}
 
 
-def test_what_one_erasure_took_is_old_for_the_next(fleet, postgres, hosts):
-    a, b = hosts
+def test_what_one_erasure_took_is_old_for_the_next(fleet, postgres, unaware):
+    a, b = unaware
     for path in "notes", "notes/m.md", "other":
         a.client.erase("coder", path=path)
     b.seed("coder", dict.fromkeys(paths := ("notes/new.md", "other/m.md"), f"{OLD}green tea\n"))
@@ -499,8 +374,8 @@ def test_what_one_erasure_took_is_old_for_the_next(fleet, postgres, hosts):
     assert kept(b) == dict.fromkeys(paths, "green tea\n")
 
 
-def test_a_line_is_kept_in_a_file_that_was_once_binary(fleet, postgres, hosts):
-    a, b = hosts
+def test_a_line_is_kept_in_a_file_that_was_once_binary(fleet, postgres, unaware):
+    a, b = unaware
     b.seed("coder", {"notes/m.bin": UNSENT})
     a.client.erase("coder", path="notes")
     b.seed("coder", {"notes/m.bin": f"{UNSENT}green tea\n"})

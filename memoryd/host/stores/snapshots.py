@@ -22,7 +22,7 @@ from memoryd.store.changes import sightings, table, upgrade
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import abandoned, places, read
-from memoryd.store.files.arrivals import Arrivals
+from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
@@ -206,6 +206,11 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
+                arrival = None
+                if self._context.settings.hub.url:
+                    arrival = _begin_sightings(history, files, scan, cause.now).of
+                else:
+                    sightings.pause(db)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -214,9 +219,6 @@ class Snapshots:
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 tree = history.tree(head, scan.scope)
-                arrival = None
-                if self._context.settings.hub.url:
-                    arrival = Arrivals(files, cause.now, last.at if last else 0).of
                 Tracker(db, cause.now, scan.scope, arrival).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
@@ -224,6 +226,15 @@ class Snapshots:
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken
+
+
+def _begin_sightings(history: History, files: fs.Folder, scan: Scan, now: float) -> Arrivals:
+    """Before a snapshot, which forgets by which stamps the last one knew the files."""
+    last = history.head()
+    sightings.resume(history.db, last.at if last else now)
+    stamps = {path: version.stamp for path, version in history.tree(last, scan.scope).items()}
+    stayed = (each for each in scan.files if stamps.get(each.path) == read.stamp(each))
+    return Arrivals(files, now, last.at if last else 0, above(stayed))
 
 
 def _sync_all(store: Store, scan: Scan) -> None:

@@ -24,7 +24,7 @@ from memoryd.model.records.formats import episodic, jsonl, rex
 from memoryd.model.records.layers import LAYERS, StoreSettings
 from memoryd.model.units import counted, quoted
 from memoryd.store import schema
-from memoryd.store.changes import held
+from memoryd.store.changes import held, sightings
 from memoryd.store.changes.foreign import Crediting
 from memoryd.store.records import receive, revisions
 from memoryd.store.records.table import Records
@@ -113,6 +113,8 @@ class Exports:
             source, copy = Crediting(history.db), Crediting(db)
             for path in source.tracked:
                 copy.adopt(path, source.lines(path), source.of(path))
+            if forked.name.kind == "conversation" and forked.name.parts[:2] == store.name.parts[:2]:
+                sightings.inherit(forked, db, history.db)
 
     def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)

@@ -95,6 +95,13 @@ def has_words(line: bytes) -> bool:
     return bool(_WORD.search(_decoded(line)))
 
 
+def added_words(line: bytes, before: Iterable[bytes]) -> list[bytes]:
+    """Each run of its words that none of those lines had, as a line of its own."""
+    had = {word for each in before for word in _words(each)}
+    runs = (run for is_old, run in groupby(_words(line), had.__contains__) if not is_old)
+    return [" ".join(run).encode(errors="surrogateescape") for run in runs]
+
+
 def _in_any(stream: Words, lines: set[Words]) -> set[int]:
     """The places at which the stream has one of these lines whole."""
     sizes, found = defaultdict(set), set[int]()

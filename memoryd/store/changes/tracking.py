@@ -164,23 +164,8 @@ class Tracker:
         if gone:
             for row in rows:
                 table.set_known(db, row.seq, table.known(db, row.seq) | gone)
-        self._note_sighting(step, actors, added if new else None)
-
-    def _note_sighting(
-        self, step: Step, actors: Sequence[Actor], added: list[bytes] | None
-    ) -> None:
-        """`added` is None if the file's lines have no authors, and so weren't compared."""
-        if not (self._arrival and step.after):
-            return
-        if added is None:
-            keys = sightings.keys_of_blob(
-                self._db, step.after.blob, step.before and step.before.blob
-            )
-        else:
-            keys = sightings.keys_of_lines(added)
-        is_pulled = bool(actors) and actors[0].cause == "sync"
-        date = sightings.FROM_THE_HUB if is_pulled else self._arrival(step.path)
-        sightings.add(self._db, Sighting(step.path, date, keys))
+        if self._arrival:
+            sightings.add(db, _sighting(db, step, self._arrival(step.path), added if new else None))
 
     def _known(self, path: str, rows: Sequence[ChangeRow], added: list[bytes]) -> dict[str, int]:
         """The authors of the lines that these changes may only be moving or bringing back."""
@@ -213,6 +198,17 @@ class Tracker:
                     for line, n in zip(lines, numbers, strict=True)
                 ]
                 authors.set_lines(db, path, tracked[path], numbers)
+
+
+def _sighting(db: Database, step: Step, date: float, added: list[bytes] | None) -> Sighting:
+    """`added` is None if the file's lines have no authors, and so weren't compared."""
+    if step.after is None:
+        return Sighting("went", step.path, date)
+    if added is None:
+        keys = sightings.keys_of_blob(db, step.after.blob, step.before and step.before.blob)
+    else:
+        keys = sightings.keys_of_lines(added)
+    return Sighting("came", step.path, date, keys)
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:

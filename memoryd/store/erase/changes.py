@@ -104,8 +104,9 @@ class Changes(Location):
             plan.with_history.append(partial(self._remove_files, plan, named, matching))
         if doomed:
             plan.with_history.append(partial(self._remove_records, plan, doomed))
+        plan.with_history.append(self._forget_erased_lines)
         earlier = plan.same.former.keys() - plan.same.live
-        plan.with_history.append(partial(self._forget_erased_lines, named | earlier))
+        plan.after_tables.append(partial(self._thin_sightings, named | earlier))
 
     def _is_renamed(self, db: Database, plan: Plan, path: str, blob: int) -> bool:
         """Whether it is the erased file's content, and not that of a live file with this name."""
@@ -188,15 +189,20 @@ class Changes(Location):
                 carried = changes.carry_over(old, numbers, new)[0] if numbers else []
                 authors.set_lines(db, path, left, [each or changes.UNKNOWN for each in carried])
 
-    def _forget_erased_lines(self, paths: set[str]) -> None:
+    def _forget_erased_lines(self) -> None:
         """A short line could be guessed from its key, which may outlast every copy of the line."""
         with self.store.database() as db, db.write():
-            sightings.thin(self.store, db, paths)
             for seq, known in table.every_known(db):
                 texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
                 keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
                 if known.keys() - keys:
                     table.set_known(db, seq, {k: n for k, n in known.items() if k in keys})
+
+    def _thin_sightings(self, erased: set[str]) -> None:
+        """For the same reason, once no other table has the lines."""
+        with self.store.database() as db:
+            blobs.drop_unused(db)
+            sightings.thin(self.store, db, erased)
 
     def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
         """As among the live records, a match in an excerpt takes only the excerpt."""

@@ -11,13 +11,13 @@ from memoryd.model import groups
 from memoryd.model.changes import text_in
 from memoryd.model.erasing import composed
 from memoryd.store import blobs
-from memoryd.store.changes import files, table
+from memoryd.store.changes import files, sightings, table
 from memoryd.store.database import Database
 from memoryd.store.erase.past import last_early
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.files import pending_writes, places, read
-from memoryd.store.files.arrivals import Arrivals
+from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.history import versions
 from memoryd.store.merge import conflicts, losing_sides
 from memoryd.store.merge.bases import Bases
@@ -53,6 +53,8 @@ class Sides:
     settled: set[str]
     """The files that need no more looks, as long as they stay as they are. It adds to these."""
     found: list[Version] = field(default_factory=list)
+    early: set[str] = field(default_factory=set)
+    """The keys of what homes had there in time, which the store may never have seen."""
 
     def add_trees(self) -> None:
         for tree in self._plan.trees:
@@ -94,12 +96,22 @@ class Sides:
             time = origin.now or max(arrivals.of(each.path) for each in group.values())
             is_late = self._timing.may_be_late(time)
             is_steady = all(map(read.has_reliable_stamp, group.values()))
-            if is_late and not (source and self._is_merged(folder, group, source)):
+            is_merged = source and self._is_merged(folder, group, source)
+            if source and not (is_late or is_merged):
+                self._add_early(folder, group.values())
+            if is_late and not is_merged:
                 with self._adding(replace(origin, now=time)) as staged:
                     sift = tree.sift(header, staged) if tree else read.as_it_is
                     _copy(folder, group, staged, sift)
             if is_steady or not is_late:
                 self.settled.update(map(mark_of, group.values()))
+
+    def _add_early(self, folder: fs.Folder, entries: Iterable[fs.Entry]) -> None:
+        for entry in entries:
+            with suppress(OSError):
+                keys = sightings.keys_of_file(self._db, folder, entry.path)
+                if entry.is_current(folder):
+                    self.early |= keys
 
     def _goes(self, path: str, source: str | None = None) -> bool:
         """Not its backups, nor temporary files."""
@@ -113,7 +125,7 @@ class Sides:
         """The folders that weren't moved since, as a file shows that is known to have stayed."""
         if copy:
             bases = Bases(self._db, copy).among(entries)
-            return _above(entries[n] for n, base in bases.items() if base.is_of(entries[n]))
+            return above(entries[n] for n, base in bases.items() if base.is_of(entries[n]))
         db, last = self._db, last_early(self._db, self._timing)
         late = {row.seq for row in table.select(db) if self._timing.may_be_late(row.at)}
         gone = {e.before.blob for e in files.steps(db) if e.change in late and e.before}
@@ -121,7 +133,7 @@ class Sides:
         old = (entries[row.path] for row in now if row.since <= last)
         stayed = (each for each in old if not self._timing.may_be_late(each.stat.st_ctime))
         arrived = (entries[row.path] for row in now if row.since > last and row.blob in gone)
-        return _above(stayed) - _above(arrived)
+        return above(stayed) - above(arrived)
 
     def _is_merged(self, folder: fs.Folder, group: Mapping[str, fs.Entry], copy: str) -> bool:
         """Whether it has nothing that the store hasn't had."""
@@ -167,10 +179,6 @@ class Sides:
 
 def by_path(folder: fs.Folder) -> dict[str, fs.Entry]:
     return {entry.path: entry for entry in Scan.of(folder).files}
-
-
-def _above(entries: Iterable[fs.Entry]) -> set[str]:
-    return {parent for entry in entries for parent in places.parents(entry.path)}
 
 
 def mark_of(entry: fs.Entry) -> str:

@@ -78,6 +78,7 @@ class Keeper:
                         if plan is plans[0]:
                             sides.add_stored()
                         found += sides.found
+                        self._old.keys |= sides.early
                         plan.late = _OfPlan(self, store, plan)
             self._keep(staging, found)
         for name, (store, _) in self._family.items():

@@ -45,12 +45,18 @@ class Newcomers:
 
     def leavers(self) -> list[str]:
         """The live files that seem to have left the taken paths since."""
-        return [
-            path
-            for path, file in authors.tracked(self._db).items()
-            if file and path in self._sighted.new_elsewhere
-            if self._sighted.left_since(path, sightings.keys_of_blob(self._db, file.blob))
-        ]
+        db, arrivals = self._db, self._sighted.arrivals
+        live = {path: file.blob for path, file in authors.tracked(db).items() if file}
+        left = set(self._sighted.old)
+        for path in live.keys() & self._taken:
+            left -= sightings.keys_of_blob(db, live[path])
+        found = []
+        for path in live.keys() & arrivals.keys():
+            if moved := arrivals[path] & left:
+                keys = sightings.keys_of_blob(db, live[path])
+                if 2 * len(keys & moved) > len(keys):
+                    found.append(path)
+        return found
 
     def _came_in_time(self, life: Life) -> bool:
         """A long task may have moved a file there in time, and its old name have gone later."""

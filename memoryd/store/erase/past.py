@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of, text_in
+from memoryd.model.erasing.remainder import added_words
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, sightings, table
 from memoryd.store.changes.files import File
@@ -18,12 +19,12 @@ from memoryd.store.store import Scan, Store
 
 
 class ErasedPast:
-    """One store's old content there. All that came from another host counts as old."""
+    """One store's old content there. What another host wrote counts as old."""
 
     def __init__(self, store: Store, db: Database, plan: Plan, timing: Timing) -> None:
         self._db, self._plan, self._timing = db, plan, timing
         self.families: set[str] = set()
-        """Those that had any old content."""
+        """Those that had old content, and aren't known to have gone in time."""
         self.opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
         self._sighted = Sighted(db, timing, self._goes)
@@ -39,6 +40,7 @@ class ErasedPast:
         self._add_conflicts(store)
         self._add_sighted()
         self._add_bases(self._add_blame())
+        self._drop_gone_files()
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
@@ -85,23 +87,28 @@ class ErasedPast:
             if row.cause == "sync" or self._is_early(table.written_at(self._db, row))
         }
         old = [e for seq in brought for e in files.held(self._db, seq).items() if self._goes(e[0])]
-        seen = set()
         for step in (each for each in files.steps(self._db) if self._goes(each.path)):
-            if step.path not in seen or step.change in early:
-                old.append((step.path, step.before))
-            seen.add(step.path)
             if step.change in early:
-                old.append((step.path, step.after))
+                old += (step.path, step.before), (step.path, step.after)
             elif step.after and step.change in brought:
                 self._add_brought(step.path, step.before, step.after)
         self._add_blobs((path, file.blob) for path, file in old if file)
 
     def _add_brought(self, path: str, before: File | None, after: File) -> None:
-        if (text := self._text(after.blob)) is not None:
-            had = set(self._lines_of(before))
-            self.latest[path] += (brought := [line for line in lines_of(text) if line not in had])
-            text = b"\n".join(brought)
-        self._add_last(path, blobs.digest(self._db, after.blob), text)
+        """By a merge, whose result may also have what this host wrote afterwards."""
+        digest, sighted = blobs.digest(self._db, after.blob), self._sighted
+        if (text := self._text(after.blob)) is None:
+            if not sighted.may_be_new(sightings.key_of_whole(digest)):
+                self._add_last(path, digest, None)
+            return
+        had, brought = set(self._lines_of(before)), []
+        for line in (each for each in lines_of(text) if each not in had):
+            if not sighted.may_be_new(key := key_of(line)):
+                brought.append(line)
+            elif before and sighted.is_from_a_merge(key):
+                brought += added_words(line, had)
+        self.latest[path] += brought
+        self._add_last(path, digest, b"\n".join(brought))
 
     def _add_conflicts(self, store: Store) -> None:
         """Also those that were decided, whose side may have gone live since."""
@@ -114,33 +121,44 @@ class ErasedPast:
 
     def _add_sighted(self) -> None:
         """A later version may have the text of an old line, which a task has edited since."""
-        self.families.update(map(groups.family_of, self._sighted.early))
-        later = (e for e in versions.every(self._db) if e.since > self._last and self._goes(e.path))
-        for path, blob in dict.fromkeys((row.path, row.blob) for row in later):
+        db, sighted = self._db, self._sighted
+        self.families.update(map(groups.family_of, sighted.has_file))
+        later = [(row.path, row.blob) for row in versions.every(db) if row.since > self._last]
+        later += [(step.path, step.before.blob) for step in files.steps(db) if step.before]
+        for path, blob in dict.fromkeys(each for each in later if self._goes(each[0])):
             lines = lines_of(self._text(blob) or b"")
-            old = [e for e in lines if e not in self.lines and key_of(e) in self._sighted.old]
+            old = [e for e in lines if e not in self.lines and key_of(e) in sighted.old]
             self.latest[path] += old
             self.lines.update(old)
 
-    def _add_blame(self) -> dict[str, set[str]]:
-        """Returns by path the keys of the lines that this host put there after the erasure.
+    def _drop_gone_files(self) -> None:
+        """What has been made under such a name since is no later version of them."""
+        has_file = self._sighted.has_file
+        standing = [path for path in has_file if has_file[path]]
+        standing += (gap for each in self._snapshots for gap in each.not_covered)
+        gone = set(map(groups.family_of, has_file)) - set(map(groups.family_of, standing))
+        self.families -= gone
+        self.opaque -= gone
 
-        Authors tell of those that came while no hub was set, and so have no sighting.
+    def _add_blame(self) -> set[str]:
+        """Returns the keys of what this host put there after the erasure.
+
+        Authors tell of the lines that came while no hub was set, and so weren't seen to come.
         """
-        late, timing, moved = self._sighted.late, self._timing, self._taken_from_elsewhere()
+        late, timing, moved = set(self._sighted.new), self._timing, self._taken_from_elsewhere()
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
             numbers = authors.of_lines(self._db, path)
             known = authors.by_number(self._db, numbers)
             own = {n: each.at for n, each in known.items() if each.host is None}
-            maybe = {n for n, at in own.items() if timing.may_be_late(at + authors.ONE_TIME)}
+            early = {n for n, at in own.items() if self._is_early(at + authors.ONE_TIME)}
             # Of an hour that began before the erasure, only snapshots show the old lines.
-            new = {n for n in maybe if timing.is_late(own[n]) or self._is_early(own[n])}
+            new = {n for n, at in own.items() if timing.is_late(at) or self._is_early(at)} - early
             for line, number in zip(self._lines_of(file), numbers, strict=False):
-                if self._sighted.has(key := key_of(line)):
+                if (key := key_of(line)) in self._sighted.old or self._sighted.may_be_new(key):
                     continue
                 if number in new or line in moved:
-                    late[path].add(key)
-                elif number not in maybe and groups.family_of(path) in self.families:
+                    late.add(key)
+                elif number in early and groups.family_of(path) in self.families:
                     self.lines.add(line)
         return late
 
@@ -172,7 +190,7 @@ class ErasedPast:
             new += (step.after.blob for step in unseen if step.after)
         return {blobs.digest(db, blob) for blob in new}
 
-    def _add_bases(self, late: dict[str, set[str]]) -> None:
+    def _add_bases(self, late: set[str]) -> None:
         """What the hub had is old, unless this host surely wrote it after the erasure."""
         bases, surely_new = Bases(self._db, HUB), self._new_contents()
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
@@ -181,8 +199,7 @@ class ErasedPast:
                 continue
             text = text or self._text(blobs.find(self._db, base.digest))
             if text is not None:
-                new = late[path] - self._sighted.old
-                self.latest[path] += (old := [e for e in lines_of(text) if key_of(e) not in new])
+                self.latest[path] += (old := [e for e in lines_of(text) if key_of(e) not in late])
                 self.lines.update(old)
             elif path in self.latest:  # A snapshot has told what it last was.
                 self._add(path, base.digest, None)

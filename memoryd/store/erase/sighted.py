@@ -4,39 +4,80 @@ from collections import defaultdict
 from collections.abc import Callable, Set
 
 from memoryd.store.changes import sightings
+from memoryd.store.changes.sightings import Sighting
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Timing
 
 
 class Sighted:
-    """The keys of what has stood at the erased paths, and of what has stood elsewhere."""
+    """The keys of what has stood at the erased paths, and of what has stood elsewhere.
+
+    What the hub sent there is old, since its writer keeps it if it isn't. But a line that this host
+    put there afterwards may come back from the hub under another name, and stays this host's.
+    """
 
     def __init__(self, db: Database, timing: Timing, goes: Callable[[str], bool]) -> None:
-        self.early: dict[str, set[str]] = defaultdict(set)
-        """By erased path, what surely stood there in time."""
-        self.late: dict[str, set[str]] = defaultdict(set)
-        """What surely came there afterwards, whether or not it had been there before."""
+        self._timing = timing
+        self.old: set[str] = set()
+        """What surely stood there in time."""
+        self.new: set[str] = set()
+        """What this host surely put there only afterwards."""
+        self.has_file: dict[str, bool] = {}
+        """For each erased path that had one by then: whether it still did."""
+        self.arrivals: dict[str, set[str]] = defaultdict(set)
+        """By other path, what may have come there afterwards."""
+        self._came: set[str] = set()
+        self._sent: set[str] = set()
+        self._stood: set[str] = set()
         self._elsewhere: dict[str, set[str]] = defaultdict(set)
-        self.new_elsewhere: dict[str, set[str]] = defaultdict(set)
-        self._perhaps_late: set[str] = set()
-        for path, at, keys in sightings.every(db):
-            is_early = at == sightings.FROM_THE_HUB or not timing.may_be_late(at)
-            if not goes(path):
-                self._elsewhere[path] |= keys
-                if not is_early:
-                    self.new_elsewhere[path] |= keys
-            elif is_early:
-                self.early[path] |= keys
+        self._anywhere_else: set[str] = set()
+        self._own_elsewhere: set[str] = set()
+        for each in sightings.every(db):
+            if goes(each.path):
+                self._add(each)
             else:
-                self._perhaps_late |= keys
-                if timing.is_late(at):
-                    self.late[path] |= keys
-        self.old = {key for keys in self.early.values() for key in keys}
-        self._perhaps_late -= self.old
+                self._add_elsewhere(each)
+        self._came -= self.old
+        self.new -= self.old | self._stood
 
-    def has(self, key: str) -> bool:
-        """At any erased path, at any time."""
-        return key in self.old or key in self._perhaps_late
+    def _add(self, seen: Sighting) -> None:
+        if seen.kind == "sent":
+            self._sent |= seen.keys
+            self._add_old(seen.path, seen.keys - self._came - self._own_elsewhere)
+        elif self._timing.may_be_late(seen.at):
+            self._add_late(seen)
+        elif seen.kind == "went":
+            self.has_file[seen.path] = False
+        else:
+            self._add_old(seen.path, seen.keys)
+
+    def _add_old(self, path: str, keys: Set[str]) -> None:
+        self.old |= keys
+        if keys:
+            self.has_file[path] = True
+
+    def _add_late(self, seen: Sighting) -> None:
+        if seen.kind == "stood":
+            self._stood |= seen.keys
+            return
+        self._came |= seen.keys
+        if self._timing.is_late(seen.at):
+            self.new |= seen.keys
+
+    def _add_elsewhere(self, seen: Sighting) -> None:
+        if seen.kind == "came" and self._timing.may_be_late(seen.at):
+            self.arrivals[seen.path] |= seen.keys
+            self._own_elsewhere |= seen.keys - self._anywhere_else
+        self._elsewhere[seen.path] |= seen.keys
+        self._anywhere_else |= seen.keys
+
+    def may_be_new(self, key: str) -> bool:
+        """Whether it was seen to come there, and never in time."""
+        return key in self._came
+
+    def is_from_a_merge(self, key: str) -> bool:
+        """Of a line that a merge has brought: whether neither side had it."""
+        return key in self._came and key not in self._sent and key not in self._anywhere_else
 
     def came_in_time(self, path: str, keys: Set[str]) -> bool:
         """Whether the file that had these keys at another path was moved to an erased one in time.
@@ -44,8 +85,4 @@ class Sighted:
         It wasn't if any of its lines got there only afterwards.
         """
         is_mostly_old = 2 * len(keys & self.old) > len(keys)
-        return is_mostly_old and self._perhaps_late.isdisjoint(keys | self._elsewhere[path])
-
-    def left_since(self, path: str, keys: Set[str]) -> bool:
-        """Whether the file that has these keys seems to have been moved out afterwards."""
-        return 2 * len(keys & self.old & self.new_elsewhere[path]) > len(keys)
+        return is_mostly_old and self._came.isdisjoint(keys | self._elsewhere[path])

@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -32,11 +32,16 @@ class Arrivals:
         return date if self._since <= date <= self._now else self._now
 
     def _last_move(self, path: str) -> float:
-        """That shows only in the folder's own ctime, and in the mtime of its new parent."""
+        """That shows only in the folder's own ctime, and in that of its new parent."""
         moved, parent = self._folder.stat(path), self._folder.stat(posixpath.dirname(path))
         if not (moved and parent):
             return math.inf
-        return _rounded_up(min(moved.st_ctime_ns, parent.st_mtime_ns))
+        return _rounded_up(min(moved.st_ctime_ns, parent.st_ctime_ns))
+
+
+def above(entries: Iterable[fs.Entry]) -> set[str]:
+    """The folders that these lie in, and which stand if the files have stayed."""
+    return {parent for entry in entries for parent in places.parents(entry.path)}
 
 
 def _rounded_up(time_ns: int) -> float:

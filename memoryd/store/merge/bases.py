@@ -49,6 +49,8 @@ class Changed:
     paths: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     """The cause, for each that may have changed but can't be read."""
+    stayed: list[fs.Entry] = field(default_factory=list)
+    """Those that are the very files of the last look."""
 
 
 def small_text(folder: fs.Folder, path: str) -> bytes | None:
@@ -134,7 +136,9 @@ class Bases:
         """Those of the source's files that differ from their base. It reads only what may."""
         known, result, stamps = self.among(entries if len(entries) < _FEW else None), Changed(), []
         for path, entry in entries.items():
-            if (base := known.get(path)) and base.stamp == read.stamp(entry):
+            if (base := known.get(path)) and base.is_of(entry):
+                result.stayed.append(entry)
+            if base and base.stamp == read.stamp(entry):
                 continue
             try:
                 has_writer = folder.has_writer(entry.path)

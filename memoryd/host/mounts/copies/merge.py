@@ -30,13 +30,12 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
-from memoryd.store import blobs
 from memoryd.store.changes import sightings
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.files import edit, pending_writes, places, read, repositories
-from memoryd.store.files.arrivals import Arrivals
+from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.merge.bases import Bases, Changed, small_text
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -116,9 +115,7 @@ class CopyMerger:
                 found.scope,
             )
             actor = lease.actor if is_tasks else command("migration")
-            done = self._apply(
-                locked, copy, home, found, changed.paths, gone, options, ending, actor
-            )
+            done = self._apply(locked, copy, home, found, changed, gone, options, ending, actor)
             held, found.is_resting = done.sieve.held, done.is_resting
             found.is_snapped = done.is_snapped
             outcome.add(done.merging.result)
@@ -144,14 +141,14 @@ class CopyMerger:
         copy: Copy,
         home: fs.Folder | None,
         found: places.Found,
-        changed: list[str],
+        changed: Changed,
         gone: list[str],
         options: MergeOptions,
         ending: Ending | None,
         actor: Actor,
     ) -> _Applied:
         """Merge the files that were touched, each with its whole group."""
-        families = set(map(family_of, [*changed, *gone]))
+        families = set(map(family_of, [*changed.paths, *gone]))
         paths = {e.path: path for path, e in found.files.items() if family_of(path) in families}
         in_store = read.renaming(paths)
 
@@ -175,9 +172,10 @@ class CopyMerger:
                 found.unreadable |= _changing_repositories(home, lease.runtime, found, paths)
             bases = Bases(db, copy.id)
             if home and self._context.settings.hub.url:
-                arrivals = Arrivals(home, origin.now, lease.started)
-                news = {p: transferred.copied[p] for p in changed if p in transferred.copied}
-                _note_sightings(bases, staged, news, arrivals)
+                arrivals = Arrivals(home, origin.now, lease.started, above(changed.stayed))
+                new = transferred.copied.keys() & changed.paths
+                dates = {path: arrivals.of(transferred.copied[path].path) for path in new}
+                sightings.add_staged("came", bases, staged, dates)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
             ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
             cut_off = sorter.cut_off(ready, ending) if ending else set()
@@ -241,17 +239,6 @@ def _narrowly(
             if known <= found.files.keys() and not is_taken:
                 return found
     return None
-
-
-def _note_sightings(
-    bases: Bases, staged: fs.Folder, copied: Mapping[str, fs.Entry], arrivals: Arrivals
-) -> None:
-    """By the home's own times, since the merge may come much later, or be held."""
-    with (db := bases.db).write(durable=False):
-        for path, entry in copied.items():
-            before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
-            keys = sightings.keys_of_file(db, staged, path, before)
-            sightings.add(db, sightings.Sighting(path, arrivals.of(entry.path), keys))
 
 
 def _packed_refs(

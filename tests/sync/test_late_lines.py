@@ -1,0 +1,175 @@
+"""Which lines stood at a path by the time that another host erased it."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import postgres
+from tests.support.files import holding, tree
+from tests.support.waiting import eventually
+from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
+CHAT = "coder/default/chat"
+
+
+def test_a_long_tasks_moves_go_by_their_own_times(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(history__keep_last=1).seed("coder", {"early.md": UNSENT, "late.md": "a bicycle\n"})
+    with b.client.mount("coder") as lease:
+        top = Path(lease.path)
+        (top / "early.md").rename(top / "notes/early.md")
+        tree(top, {"late.md": "a bicycle\nwith a bell\n"})
+        b.client.diff("coder")
+        a.client.erase("coder", path="notes")
+        (top / "late.md").rename(top / "notes/late.md")
+        (top / "notes/m.md").rename(top / "out.md")
+        tree(top, {"out.md": f"{OLD}green tea\n", "notes/early.md": f"{UNSENT}sleeps late\n"})
+        b.client.diff("coder")
+        (top / "out.md").rename(top / "notes/m.md")
+    meet(fleet, postgres, b, a)
+    assert_erased(fleet)
+    assert kept(b) == {
+        "notes/early.md": "sleeps late\n",
+        "notes/late.md": "a bicycle\nwith a bell\n",
+        "notes/m.md": "green tea\n",
+    }
+
+
+def test_what_a_long_task_only_passed_through_is_dated_too(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(history__keep_last=1).seed("coder", {"early.md": UNSENT, "late.md": "a bicycle\n"})
+    with b.client.mount("coder") as lease:
+        top = Path(lease.path)
+        (top / "early.md").rename(top / "notes/early.md")
+        tree(top, {"late.md": "a bicycle\nwith a bell\n"})
+        tree(top / "notes", {"x.bin": "zebra\0foal", "cut.md": "zebra foal\n", "y.md": "okapi\n"})
+        b.client.diff("coder")
+        a.client.erase("coder", path="notes")
+        moves = {"late.md": "notes/m.md", "notes/y.md": "out.md"}
+        moves |= {f"notes/{name}": f"notes/then-{name}" for name in ("early.md", "x.bin")}
+        for old, new in moves.items():
+            (top / old).rename(top / new)
+        tree(top / "notes", {"cut.md": "", "pasted.md": "green tea\nzebra foal\n"})
+    hear(postgres, a, b)
+    assert [each["paths"] for each in b.log("erasure.unsure")] == [["out.md"]]
+    b.client.erase("coder", path="out.md")
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.md": "a bicycle\nwith a bell\n", "notes/pasted.md": "green tea\n"}
+    assert holding(b.state, "x.bin") == []
+
+
+def test_a_write_that_is_found_late_goes_by_its_files_time(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed("coder", {"drafts/d.md": "a zebra in a draft\n"})
+    b.restart(probe=[("skip", ["notice writes"])])
+    modes = "review", "copy", "link"
+    leases = {mode: b.client.mount("coder", b.home(), mode=mode) for mode in modes}
+    for mode, lease in leases.items():
+        tree(Path(lease.path), {f"notes/{mode}.md": f"zebra by {mode}\n"})
+    os.rename(f"{leases['copy'].path}/drafts", f"{leases['copy'].path}/notes/drafts")
+    a.client.erase("coder", path="notes")
+    for name in "notes/passing.tmp", "passing.tmp":
+        Path(leases["review"].path, name).touch()
+        Path(leases["review"].path, name).unlink()
+    b.restart()
+    eventually(lambda: b.client.changes("coder", state="held").changes and b.log("store.merged"))
+    for mode, lease in leases.items():
+        tree(Path(lease.path), {f"notes/{mode}.md": f"zebra by {mode}\ngreen tea\n"})
+        lease.release()
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {f"notes/{mode}.md": "green tea\n" for mode in modes}
+
+
+def test_a_folder_that_took_the_place_of_its_like_is_new(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(probe=[("skip", ["notice writes"])])
+    top = Path(b.client.mount("coder", b.home(), mode="copy").path)
+    tree(top / "draft", {"m.md": OLD, "new.md": "green tea\n"})
+    a.client.erase("coder", path="notes")
+    before = top.stat()
+    shutil.rmtree(top / "notes")
+    (top / "draft").rename(top / "notes")
+    os.utime(top, ns=(before.st_atime_ns, before.st_mtime_ns))
+    hear(postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+def test_what_comes_back_from_the_hub_is_still_this_hosts(fleet, postgres):
+    a, b, c = fleet.host(), fleet.host(), fleet.host()
+    body = "".join(f"zebra number {number}\n" for number in range(5))
+    a.seed("coder", {"draft.md": body, "notes/m.json": json.dumps({"pet": "zebra"})})
+    a.client.sync()
+    b.client.sync("coder")
+    with a.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/draft.md", f"{lease.path}/notes/m.md")
+        tree(Path(lease.path), {"notes/m.json": json.dumps({"pet": "zebra", "foal": "zebras"})})
+    a.client.sync()
+    postgres.stop()
+    a.client.erase("coder", path="notes")
+    a.stop()
+    late = {"notes/m.json": json.dumps({"pet": "zebra", "drink": "tea"}), "notes/x.md": "a bell\n"}
+    b.seed("coder", late | {"draft.md": f"{body}green tea\n"})
+    postgres.start()
+    b.restart().client.sync()
+    with c.restart().client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/x.md", f"{lease.path}/notes/y.md")
+    for host in c, b, a.start():
+        host.client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert '"drink": "tea"' in (sides := kept(b)).pop("notes/m.json")
+    assert sides == {"notes/m.md": "green tea\n", "notes/y.md": "a bell\n"}
+
+
+def test_a_fork_knows_its_sources_dates(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed(gone := f"{CHAT}2", {"notes/own.md": UNSENT})
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/new.md": "green tea\n"})
+    b.client.fork("coder", CHAT)
+    b.client.fork(gone, f"{CHAT}3")
+    b.client.erase(gone)
+    b.seed(CHAT, edited := {"notes/new.md": "green tea\na bell\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"} and b.conflicts(CHAT) == [edited]
+
+
+def test_an_erasure_in_between_changes_no_lines_age(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(probe=[("skip", ["notice writes"])])
+    with b.client.mount("coder") as lease:
+        tree(Path(lease.path), {"notes/early.md": UNSENT})
+        a.client.erase("coder", path="notes")
+    values = {"pet": "zebra", "legs": "four", "drink": "tea", "pin": "4711"}
+    b.seed("coder", {"notes/m.json": json.dumps(values)})
+    with b.client.mount("coder", task="tidy") as lease:
+        os.unlink(f"{lease.path}/notes/early.md")
+    b.client.erase("coder", text="4711")
+    b.client.revert("coder", task="tidy")
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert '"drink": "tea"' in kept(b)["notes/m.json"]
+
+
+def test_what_came_with_no_hub_is_old_and_a_name_that_was_free_is_new(fleet, postgres, unaware):
+    a, b = unaware
+    with b.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/notes/m.bin")
+    del b.env["MEMORYD_HUB__URL"]
+    b.restart(history__keep_last=1, history__keep_changes="0.01s")
+    b.seed("coder", {"notes/early.md": UNSENT})
+    b.restart(hub__url=fleet.url)
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\n", "notes/m.bin": "tea\0"})
+    b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\na bell\n"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/early.md": "green tea\na bell\n", "notes/m.bin": "tea\0"}
