@@ -84,6 +84,8 @@ def add_staged(kind: Kind, bases: Bases, staged: fs.Folder, dates: Mapping[str, 
     with (db := bases.db).write(durable=False):
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
+            if base and not before and base.digest == staged.digest(path):
+                continue  # It is no news, and an erasure may have taken its text.
             add(db, Sighting(kind, path, date, keys_of_file(db, staged, path, before)))
 
 
