@@ -50,7 +50,7 @@ OWNERS = {
         "revisions": "store/records/revisions.py",
         "search": "store/records/word_index.py",
         "shared": "store/records/hub_queues.py",
-        "sightings": "store/changes/sightings.py",
+        "sightings": "store/changes/sightings/table.py",
         "snapshots": "store/history/snapshots.py",
         "texts": "store/records/passages.py",
         "unsent_paths": "store/changes/unsent.py",

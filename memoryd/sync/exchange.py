@@ -192,9 +192,8 @@ class Exchange:
 
     def _note_intake(self, store: Store, replica: Replica, items: list[Item]) -> None:
         """Before the store takes them in, unless they are only its own that have come back."""
-        is_own = self._erasures.scrubbed(store).is_own
-        if not is_own or replica.lacks_any(items):
-            self._first_writes.take_in(store, items, is_first=is_own)
+        if not self._erasures.scrubbed(store).is_own or replica.lacks_any(items):
+            self._first_writes.take_in(store, items)
             self._erasures.note_shared(store)
 
     @contextmanager

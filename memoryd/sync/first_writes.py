@@ -61,26 +61,34 @@ class FirstWrites:
 
     def dated(self, store: Store, items: Sequence[Item]) -> list[Item]:
         """For a push. Nothing in a store is older than its first write, whatever date it bears."""
-        noted = _read(store) or _Note()
-        first = self._by_today(noted.latest or store.named_at()) - noted.older_by
+        first = self._age(self._settled(store))
         return [
             e if e.data is None else replace(e, since=max(first, e.oldest_date())) for e in items
         ]
 
-    def take_in(self, store: Store, items: Sequence[Item], *, is_first: bool) -> None:
+    def take_in(self, store: Store, items: Sequence[Item]) -> None:
         """Before the store gets these from the hub. It is then as old as the oldest of them.
 
         One that a host on release 0.1 has sent may bear no date, and then counts from now.
         """
-        noted, now = _read(store) or _Note(), self._context.clock.now()
-        own = now if noted.empty_at else noted.latest
-        if own := own or (store.named_at() if is_first else None):
-            dates = (e.since or e.oldest_date() or now for e in items if e.data is not None)
-            # Theirs are by today's date, so they mustn't follow the steps that ours has taken.
-            if (theirs := min(dates, default=now)) < self._by_today(own) - noted.older_by:
-                _write(store, _Note(None, self._watch, 0, now, now - theirs))
-            elif own != noted.latest:
-                _write(store, _Note(None, self._watch, 0, own))
+        noted, now = self._settled(store), self._context.clock.now()
+        dates = (e.since or e.oldest_date() or now for e in items if e.data is not None)
+        # Theirs are by today's date, so they mustn't follow the steps that ours has taken.
+        if (theirs := min(dates, default=now)) < self._age(noted) or noted.empty_at:
+            _write(store, _Note(None, self._watch, 0, now, max(now - theirs, 0)))
+
+    def _settled(self, store: Store) -> _Note:
+        """For one that is synced. If its first write went unnoted, its oldest trace stands in."""
+        note = self._updated(store, noted := _read(store))
+        if note == _Note() and (trace := self._oldest_trace(store)):
+            note = _Note(None, self._watch, 0, trace)
+        if note != noted:
+            _write(store, note)
+        return note
+
+    def _age(self, note: _Note) -> float:
+        """By today's date, the latest that its first write can have been."""
+        return self._by_today(note.latest or self._context.clock.now()) - note.older_by
 
     def _by_today(self, date: float) -> float:
         return self._context.dates.when(date).latest
@@ -88,12 +96,13 @@ class FirstWrites:
     def oldest_trace(self, name: StoreName) -> float | None:
         """For one with no known first write: a date by which it held something, if it ever has."""
         with self._stores.lock(name) as locked:
-            if (store := locked.find()) is None:
-                return None
-            dates = list(_dates_in(store, self._context.clock.now()))
-            if store.has_database():
-                with store.database() as db:
-                    dates += filter(None, [first_created(db), authors.oldest_date(db)])
+            return self._oldest_trace(store) if (store := locked.find()) else None
+
+    def _oldest_trace(self, store: Store) -> float | None:
+        dates = list(_dates_in(store, self._context.clock.now()))
+        if store.has_database():
+            with store.database() as db:
+                dates += filter(None, [first_created(db), authors.oldest_date(db)])
         return self._oldest(dates) if dates else None
 
     def of(self, name: StoreName) -> Period | None:
@@ -109,7 +118,7 @@ class FirstWrites:
         when = self._context.dates.when
         # One from a backup may be by another host's clock, and so never spares a store unasked.
         earliest = when(note.earliest).earliest if note.watch == self._watch else 0
-        return Period(earliest, self._by_today(note.latest) - note.older_by)
+        return Period(earliest, self._age(note))
 
     def _updated(self, store: Store, noted: _Note | None) -> _Note:
         if noted and noted.empty_at is None:

@@ -20,10 +20,11 @@ from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
-from memoryd.store.changes import sightings, unsent
+from memoryd.store.changes import unsent
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
+from memoryd.store.changes.sightings import noting
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -164,7 +165,7 @@ class Replica:
                 item = sent[path]
                 staged.write(path, item.chunks(), mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
-            sightings.add_staged("sent", self._bases, staged, dict.fromkeys(changed, 0))
+            noting.note_staged("sent", self._bases, staged, dict.fromkeys(changed, 0))
             with self._target.changing() as files:
                 options = MergeOptions(
                     last=True,

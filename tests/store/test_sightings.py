@@ -3,11 +3,12 @@
 import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from memoryd.model.changes import key_of
-from tests.support.files import holding
+from tests.support.files import holding, tree
 
 
 @pytest.fixture
@@ -43,3 +44,14 @@ def test_the_keys_of_lines_that_have_gone_do_not_pile_up(cut_off):
     keys = noted(cut_off)
     assert key("tea") in keys and key("7 0") in keys and key("0 0") not in keys
     assert len(keys) < 8 * 8 * 10_000 / 2
+
+
+def test_a_conflict_that_cannot_be_read_stops_no_snapshot(cut_off):
+    with cut_off.client.mount("coder", cut_off.home(), mode="copy") as lease:
+        cut_off.seed("coder", {"m.bin": "one\0"})
+        tree(Path(lease.path), {"m.bin": "two\0"})
+    (side,) = cut_off.folder("coder").glob("conflicts/*/files/m.bin")
+    side.chmod(0)
+    with cut_off.client.mount("coder") as lease:
+        tree(Path(lease.path), {"m.md": "".join(f"{number}\n" for number in range(40_000))})
+    assert cut_off.log("snapshot.failed") == [] and key("0") in noted(cut_off)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import CannotErase, MemorydError
+from memoryd import CannotErase, MemorydError, NoSuchStore
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -451,3 +451,28 @@ def test_a_store_that_was_never_seen_empty_goes_by_what_it_holds(fleet, postgres
     b.client.sync("coder", unsure="keep")
     b.client.sync()
     assert b.files("coder") == new and holding(b.state, "zebra") == []
+
+
+def test_a_store_of_unknown_age_is_dated_when_it_first_syncs(fleet, postgres):
+    a, b, c = fleet.host(), fleet.host(), fleet.stopped_host()
+    del c.env["MEMORYD_HUB__URL"]
+    c.start().seed("coder", {})
+    c.seed("older", {"m.bin": "zebra\0"})
+    c.restart(hub__url=fleet.url).client.sync("older")
+    erase_unheard(postgres, a, "older", "coder")
+    del c.env["MEMORYD_HUB__URL"]
+    c.stop()
+    for file in *c.folder("older").glob("store.db*"), *c.folder("coder").glob("filled"):
+        file.unlink()
+    c.start().seed("older", {"m.bin": "zebra\0, edited"})
+    c.seed("coder", {"c.bin": "a bell\0"})
+    postgres.start()
+    c.restart(hub__url=fleet.url).client.sync("coder")
+    b.restart().seed("coder", {"b.md": "tea\n"})
+    b.client.sync()
+    a.start().client.sync()
+    with pytest.raises(CannotErase, match="sync coder/default --unsure"):
+        b.client.sync("coder")
+    with pytest.raises(NoSuchStore):
+        c.client.sync("older")
+    assert holding(c.state, "zebra") == [] and b.files("coder")["b.md"] == "tea\n"

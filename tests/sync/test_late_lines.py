@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import postgres
+from tests.support import postgres, release
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
@@ -104,17 +104,18 @@ def test_a_folder_that_took_the_place_of_its_like_is_new(fleet, postgres, unawar
 def test_what_comes_back_from_the_hub_is_still_this_hosts(fleet, postgres):
     a, b, c = fleet.host(), fleet.host(), fleet.host()
     body = "".join(f"zebra number {number}\n" for number in range(5))
-    a.seed("coder", {"draft.md": body, "notes/m.json": json.dumps({"pet": "zebra"})})
+    pet = {"pet": "zebra", "legs": 3, "home": "savanna"}
+    a.seed("coder", {"draft.md": body, "notes/m.json": json.dumps(pet)})
     a.client.sync()
     b.client.sync("coder")
     with a.client.mount("coder") as lease:
         os.rename(f"{lease.path}/draft.md", f"{lease.path}/notes/m.md")
-        tree(Path(lease.path), {"notes/m.json": json.dumps({"pet": "zebra", "foal": "zebras"})})
+        tree(Path(lease.path), {"notes/m.json": json.dumps(pet | {"legs": 4, "foal": "zebras"})})
     a.client.sync()
     postgres.stop()
     a.client.erase("coder", path="notes")
     a.stop()
-    late = {"notes/m.json": json.dumps({"pet": "zebra", "drink": "tea"}), "notes/x.md": "a bell\n"}
+    late = {"notes/m.json": json.dumps(pet | {"drink": "tea"}), "notes/x.md": "a bell\n"}
     b.seed("coder", late | {"draft.md": f"{body}green tea\n"})
     postgres.start()
     b.restart().client.sync()
@@ -130,8 +131,9 @@ def test_what_comes_back_from_the_hub_is_still_this_hosts(fleet, postgres):
 
 def test_a_fork_knows_its_sources_dates(fleet, postgres, unaware):
     a, b = unaware
-    b.seed(gone := f"{CHAT}2", {"notes/own.md": UNSENT})
+    b.seed(gone := f"{CHAT}2", {"notes/own.md": UNSENT, "notes/own.bin": "zebra\0foal"})
     a.client.erase("coder", path="notes")
+    b.seed(gone, {"notes/own.bin": "zebra\0foal, edited"})
     b.seed("coder", {"notes/new.md": "green tea\n"})
     b.client.fork("coder", CHAT)
     b.client.fork(gone, f"{CHAT}3")
@@ -145,8 +147,9 @@ def test_a_fork_knows_its_sources_dates(fleet, postgres, unaware):
 def test_an_erasure_in_between_changes_no_lines_age(fleet, postgres, unaware):
     a, b = unaware
     b.restart(probe=[("skip", ["notice writes"])])
+    early = json.dumps({"seen": "one more zebra", "pin": "4711"})
     with b.client.mount("coder") as lease:
-        tree(Path(lease.path), {"notes/early.md": UNSENT})
+        tree(Path(lease.path), {"notes/early.md": UNSENT, "notes/early.json": early})
         a.client.erase("coder", path="notes")
     values = {"pet": "zebra", "legs": "four", "drink": "tea", "pin": "4711"}
     b.seed("coder", {"notes/m.json": json.dumps(values)})
@@ -173,3 +176,64 @@ def test_what_came_with_no_hub_is_old_and_a_name_that_was_free_is_new(fleet, pos
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/early.md": "green tea\na bell\n", "notes/m.bin": "tea\0"}
+
+
+def test_a_binary_file_that_was_deleted_in_time_may_still_be_edited(fleet, postgres, unaware):
+    a, b = unaware
+    names = "in time", "later", "copied"
+    b.seed("coder", {f"notes/{name}": f"zebra\0{name}" for name in names} | {"pin.md": "4711\n"})
+    copy = b.client.mount("coder", b.home(), mode="copy")
+    for name in names:
+        with b.client.mount("coder", task=name) as lease:
+            os.unlink(f"{lease.path}/notes/{name}")
+    b.client.revert("coder", task="in time")
+    b.client.erase("coder", path="pin.md", force=True)
+    a.client.erase("coder", path="notes")
+    b.client.revert("coder", task="later")
+    b.seed("coder", {f"notes/{name}": f"zebra\0{name}, edited" for name in names[:2]})
+    tree(Path(copy.path), {"notes/copied": "zebra\0copied, edited"})
+    copy.release()
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+
+
+@pytest.mark.parametrize("gap", ["no hub", "a backup"])
+def test_a_line_that_was_pushed_stays_new_over_a_gap(fleet, postgres, unaware, gap):
+    a, b = unaware
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart().client.backup(backup := fleet.root / "all.tar")
+    b.seed("coder", new := {"notes/new.md": "green tea\n"})
+    b.client.sync()
+    b.stop()
+    if gap == "no hub":
+        del b.env["MEMORYD_HUB__URL"]
+        b.start().seed("coder", {"other.md": "one\n"})
+        with b.restart(hub__url=fleet.url).client.mount("coder") as lease:
+            os.unlink(f"{lease.path}/other.md")
+    else:
+        shutil.rmtree(b.state)
+        b.start().client.restore_backup(backup)
+    b.client.sync()
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b) == new
+
+
+@release.needed
+def test_what_the_first_release_wrote_goes_by_its_history(fleet, postgres):
+    a, b = fleet.host(), fleet.stopped_host()
+    a.seed("coder", {"notes/m.md": OLD})
+    a.client.sync()
+    postgres.stop()
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    with release.running(b):
+        b.seed("coder", new := {"notes/new.md": "green tea\n"})
+        b.client.sync()
+    meet(fleet, postgres, a.start(), b.start())
+    assert_erased(fleet)
+    assert kept(b) == new

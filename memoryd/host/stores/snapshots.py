@@ -18,7 +18,9 @@ from memoryd.host.stores.index import Index, Indexed
 from memoryd.model import groups
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
-from memoryd.store.changes import sightings, table, upgrade
+from memoryd.store.changes import table, upgrade
+from memoryd.store.changes.sightings import noting, thinning
+from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import abandoned, places, read
@@ -210,7 +212,7 @@ class Snapshots:
                 if self._context.settings.hub.url:
                     arrival = _begin_sightings(history, files, scan, cause.now).of
                 else:
-                    sightings.pause(db)
+                    sightings.mark_gap(db)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -222,7 +224,7 @@ class Snapshots:
                 Tracker(db, cause.now, scan.scope, arrival).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
-                    sightings.thin_if_due(store, db)
+                    thinning.thin_if_due(store, db)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken
@@ -231,7 +233,10 @@ class Snapshots:
 def _begin_sightings(history: History, files: fs.Folder, scan: Scan, now: float) -> Arrivals:
     """Before a snapshot, which forgets by which stamps the last one knew the files."""
     last = history.head()
-    sightings.resume(history.db, last.at if last else now)
+    if sightings.thinned_size(history.db) is None:
+        then = Arrivals(files, last.at if last else now)
+        earlier = {path: version.stamp for path, version in history.tree(last).items()}
+        noting.catch_up(history.db, lambda path: then.as_it_was(path, earlier.get(path)))
     stamps = {path: version.stamp for path, version in history.tree(last, scan.scope).items()}
     stayed = (each for each in scan.files if stamps.get(each.path) == read.stamp(each))
     return Arrivals(files, now, last.at if last else 0, above(stayed))

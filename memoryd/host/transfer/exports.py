@@ -24,8 +24,9 @@ from memoryd.model.records.formats import episodic, jsonl, rex
 from memoryd.model.records.layers import LAYERS, StoreSettings
 from memoryd.model.units import counted, quoted
 from memoryd.store import schema
-from memoryd.store.changes import held, sightings
+from memoryd.store.changes import held
 from memoryd.store.changes.foreign import Crediting
+from memoryd.store.changes.sightings import thinning
 from memoryd.store.records import receive, revisions
 from memoryd.store.records.table import Records
 from memoryd.store.store import FILLED, Store
@@ -114,7 +115,7 @@ class Exports:
             for path in source.tracked:
                 copy.adopt(path, source.lines(path), source.of(path))
             if forked.name.kind == "conversation" and forked.name.parts[:2] == store.name.parts[:2]:
-                sightings.inherit(forked, db, history.db)
+                thinning.inherit(forked, db, history.db)
 
     def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)

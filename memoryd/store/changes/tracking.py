@@ -11,10 +11,10 @@ from operator import attrgetter
 
 from memoryd.model import changes, groups
 from memoryd.model.changes import UNKNOWN, Actor
-from memoryd.store.changes import authors, files, sightings, table, unsent
+from memoryd.store.changes import authors, files, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
-from memoryd.store.changes.sightings import Sighting
+from memoryd.store.changes.sightings import noting
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -165,7 +165,7 @@ class Tracker:
             for row in rows:
                 table.set_known(db, row.seq, table.known(db, row.seq) | gone)
         if self._arrival:
-            sightings.add(db, _sighting(db, step, self._arrival(step.path), added if new else None))
+            noting.note_step(db, step, self._arrival(step.path), added if new else None)
 
     def _known(self, path: str, rows: Sequence[ChangeRow], added: list[bytes]) -> dict[str, int]:
         """The authors of the lines that these changes may only be moving or bringing back."""
@@ -198,17 +198,6 @@ class Tracker:
                     for line, n in zip(lines, numbers, strict=True)
                 ]
                 authors.set_lines(db, path, tracked[path], numbers)
-
-
-def _sighting(db: Database, step: Step, date: float, added: list[bytes] | None) -> Sighting:
-    """`added` is None if the file's lines have no authors, and so weren't compared."""
-    if step.after is None:
-        return Sighting("went", step.path, date)
-    if added is None:
-        keys = sightings.keys_of_blob(db, step.after.blob, step.before and step.before.blob)
-    else:
-        keys = sightings.keys_of_lines(added)
-    return Sighting("came", step.path, date, keys)
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:

@@ -10,9 +10,11 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.text import said_in
 from memoryd.model.formats import Cut
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, sightings, table, unsent
+from memoryd.store.changes import authors, files, records, table, unsent
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
+from memoryd.store.changes.sightings import keys, thinning
+from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.erase.records import search_record
@@ -38,6 +40,7 @@ class Changes(Location):
     store: Store
     _cuts: dict[tuple[str, int], int | None] = field(default_factory=dict)
     """What each blob with a match has become under a path, or None if it had to go whole."""
+    _rewritten: list[thinning.Rewritten] = field(default_factory=list)
 
     def _versions(self) -> set[tuple[str, int | None]]:
         with self.store.database() as db:
@@ -188,21 +191,24 @@ class Changes(Location):
                 numbers = authors.of_lines(db, path)
                 carried = changes.carry_over(old, numbers, new)[0] if numbers else []
                 authors.set_lines(db, path, left, [each or changes.UNKNOWN for each in carried])
+                if rest := keys.of_lines(set(new) - set(old)):
+                    gone = keys.of_lines(set(old) - set(new))
+                    self._rewritten.append(thinning.Rewritten(gone, rest))
 
     def _forget_erased_lines(self) -> None:
         """A short line could be guessed from its key, which may outlast every copy of the line."""
         with self.store.database() as db, db.write():
             for seq, known in table.every_known(db):
                 texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
-                keys = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
-                if known.keys() - keys:
-                    table.set_known(db, seq, {k: n for k, n in known.items() if k in keys})
+                left = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
+                if known.keys() - left:
+                    table.set_known(db, seq, {k: n for k, n in known.items() if k in left})
 
     def _thin_sightings(self, erased: set[str]) -> None:
         """For the same reason, once no other table has the lines."""
         with self.store.database() as db:
             blobs.drop_unused(db)
-            sightings.thin(self.store, db, erased)
+            thinning.thin(self.store, db, erased, self._rewritten)
 
     def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
         """As among the live records, a match in an excerpt takes only the excerpt."""

@@ -11,7 +11,8 @@ from memoryd.model import groups
 from memoryd.model.changes import text_in
 from memoryd.model.erasing import composed
 from memoryd.store import blobs
-from memoryd.store.changes import files, sightings, table
+from memoryd.store.changes import files, table
+from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.erase.past import last_early
 from memoryd.store.erase.plan import Plan, Timing
@@ -109,9 +110,9 @@ class Sides:
     def _add_early(self, folder: fs.Folder, entries: Iterable[fs.Entry]) -> None:
         for entry in entries:
             with suppress(OSError):
-                keys = sightings.keys_of_file(self._db, folder, entry.path)
+                found = keys.of_file(self._db, folder, entry.path)
                 if entry.is_current(folder):
-                    self.early |= keys
+                    self.early |= found
 
     def _goes(self, path: str, source: str | None = None) -> bool:
         """Not its backups, nor temporary files."""

@@ -16,7 +16,7 @@ from memoryd.model.api.host import Conflict
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing.remainder import OldWords, has_words
 from memoryd.model.names import StoreName
-from memoryd.store.changes import sightings
+from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.erase.late_sides import Sides, Version, by_path, mark_of
 from memoryd.store.erase.past import ErasedPast
@@ -101,15 +101,17 @@ class Keeper:
         self.read_history()
         past = self._pasts[name]
         if (text := text_in(folder.chunks(entry.path))) is None:
-            is_copy = sightings.key_of_whole(folder.digest(entry.path)) in self._old.keys
+            is_copy = keys.of_whole(folder.digest(entry.path)) in self._old.keys
             return is_copy or groups.family_of(path) in past.families
         new = self._old_words(lambda: [text]).remainder(text, past.latest.get(path, ()))
         return has_words(text) and new != text
 
     def _old_words(self, texts: Callable[[], Iterable[bytes]]) -> OldWords:
         """As far as some texts have any. They may be too many to hold at once."""
-        lines = (line for text in texts() for line in lines_of(text))
-        self._old.lines.update(line for line in lines if key_of(line) in self._old.keys)
+        old = self._old
+        for text in texts():
+            old.lines.update(lines_of(keys.known_start(text, old.keys)))
+            old.lines.update(line for line in lines_of(text) if key_of(line) in old.keys)
         in_order = (each for past in self._pasts.values() for each in past.latest.values())
         return OldWords(self._old.lines, in_order, texts())
 
@@ -200,7 +202,7 @@ def _is_unrelated(staged: fs.Folder, version: Version, past: ErasedPast, old: Se
     if groups.family_of(version.group) in past.families:
         return False
     telling = list(filter(groups.is_git_object, version.paths)) or version.paths
-    return not all(sightings.key_of_whole(staged.digest(path)) in old for path in telling)
+    return not all(keys.of_whole(staged.digest(path)) in old for path in telling)
 
 
 def _cut_to_new_words(

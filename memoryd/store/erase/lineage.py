@@ -18,8 +18,9 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import in_git
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, sightings, table
+from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
+from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
 from memoryd.store.erase.lives import Life, as_file, in_changes, in_history

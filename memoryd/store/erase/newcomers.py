@@ -7,7 +7,8 @@ the edits that other tasks have yet to merge into them.
 from collections.abc import Collection, Iterable, Sequence
 
 from memoryd.model.erasing.digest import Erasure
-from memoryd.store.changes import authors, sightings, table
+from memoryd.store.changes import authors, table
+from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.erase.lives import Life, as_file
 from memoryd.store.erase.past import last_early
@@ -49,19 +50,18 @@ class Newcomers:
         live = {path: file.blob for path, file in authors.tracked(db).items() if file}
         left = set(self._sighted.old)
         for path in live.keys() & self._taken:
-            left -= sightings.keys_of_blob(db, live[path])
+            left -= keys.of_blob(db, live[path])
         found = []
         for path in live.keys() & arrivals.keys():
             if moved := arrivals[path] & left:
-                keys = sightings.keys_of_blob(db, live[path])
-                if 2 * len(keys & moved) > len(keys):
+                own = keys.of_blob(db, live[path])
+                if 2 * len(own & moved) > len(own):
                     found.append(path)
         return found
 
     def _came_in_time(self, life: Life) -> bool:
         """A long task may have moved a file there in time, and its old name have gone later."""
-        keys = sightings.keys_of_blob(self._db, life.blobs[-1])
-        return self._sighted.came_in_time(life.path, keys)
+        return self._sighted.came_in_time(life.path, keys.of_blob(self._db, life.blobs[-1]))
 
     def _began_early(self, life: Life) -> bool:
         if life.rows:

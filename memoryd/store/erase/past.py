@@ -5,16 +5,18 @@ from collections.abc import Iterable
 
 from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of, text_in
-from memoryd.model.erasing.remainder import added_words
+from memoryd.model.erasing.remainder import OldWords, added_words
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, sightings, table
+from memoryd.store.changes import files, table
 from memoryd.store.changes.files import File
+from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
+from memoryd.store.erase.dated_lines import DatedLines
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.sighted import Sighted
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
-from memoryd.store.merge.bases import HUB, Bases
+from memoryd.store.merge.bases import HUB, Bases, sources
 from memoryd.store.store import Scan, Store
 
 
@@ -27,19 +29,23 @@ class ErasedPast:
         """Those that had old content, and aren't known to have gone in time."""
         self.opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
-        self._sighted = Sighted(db, timing, self._goes)
+        dated = DatedLines(db, timing, self._goes)
+        self._sighted = Sighted(db, timing, self._goes, keys.of_lines(dated.returned()))
         self.keys = set(self._sighted.old)
         """Of whole contents, and of lines whose text history may no longer have."""
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
+        self._merged: list[tuple[str, bytes, bytes]] = []
         self._snapshots = snapshots.every(db)
         self._last = last_early(db, timing)
         self._add_snapshots()
         self._add_changes()
         self._add_conflicts(store)
         self._add_sighted()
-        self._add_bases(self._add_blame())
+        self._add_unsighted(dated)
+        self._add_bases(self._sighted.new | (keys.of_lines(dated.late()) - self._sighted.old))
+        self._add_merged()
         self._drop_gone_files()
 
     def _is_early(self, date: float) -> bool:
@@ -50,7 +56,7 @@ class ErasedPast:
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
         self.families.add(groups.family_of(path))
-        self.keys.add(sightings.key_of_whole(digest))
+        self.keys.add(keys.of_whole(digest))
         self.lines.update(lines_of(text or b""))
 
     def _add_last(self, path: str, digest: str | None, text: bytes | None) -> None:
@@ -98,7 +104,7 @@ class ErasedPast:
         """By a merge, whose result may also have what this host wrote afterwards."""
         digest, sighted = blobs.digest(self._db, after.blob), self._sighted
         if (text := self._text(after.blob)) is None:
-            if not sighted.may_be_new(sightings.key_of_whole(digest)):
+            if not sighted.may_be_new(keys.of_whole(digest)):
                 self._add_last(path, digest, None)
             return
         had, brought = set(self._lines_of(before)), []
@@ -106,7 +112,7 @@ class ErasedPast:
             if not sighted.may_be_new(key := key_of(line)):
                 brought.append(line)
             elif before and sighted.is_from_a_merge(key):
-                brought += added_words(line, had)
+                self._merged.append((path, self._text(before.blob) or b"", line))
         self.latest[path] += brought
         self._add_last(path, digest, b"\n".join(brought))
 
@@ -136,43 +142,26 @@ class ErasedPast:
         has_file = self._sighted.has_file
         standing = [path for path in has_file if has_file[path]]
         standing += (gap for each in self._snapshots for gap in each.not_covered)
+        copies = (Bases(self._db, each).all() for each in sources(self._db) if each != HUB)
+        bases = (each for copy in copies for each in copy.items())
+        standing += (path for path, base in bases if keys.of_whole(base.digest) in self.keys)
         gone = set(map(groups.family_of, has_file)) - set(map(groups.family_of, standing))
         self.families -= gone
         self.opaque -= gone
 
-    def _add_blame(self) -> set[str]:
-        """Returns the keys of what this host put there after the erasure.
+    def _add_unsighted(self, dated: DatedLines) -> None:
+        for path, line in dated.early():
+            is_moved = self._sighted.may_be_new(key_of(line))
+            if groups.family_of(path) in self.families and not is_moved:
+                self.lines.add(line)
 
-        Authors tell of the lines that came while no hub was set, and so weren't seen to come.
-        """
-        late, timing, moved = set(self._sighted.new), self._timing, self._taken_from_elsewhere()
-        for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
-            numbers = authors.of_lines(self._db, path)
-            known = authors.by_number(self._db, numbers)
-            own = {n: each.at for n, each in known.items() if each.host is None}
-            early = {n for n, at in own.items() if self._is_early(at + authors.ONE_TIME)}
-            # Of an hour that began before the erasure, only snapshots show the old lines.
-            new = {n for n, at in own.items() if timing.is_late(at) or self._is_early(at)} - early
-            for line, number in zip(self._lines_of(file), numbers, strict=False):
-                if (key := key_of(line)) in self._sighted.old or self._sighted.may_be_new(key):
-                    continue
-                if number in new or line in moved:
-                    late.add(key)
-                elif number in early and groups.family_of(path) in self.families:
-                    self.lines.add(line)
-        return late
-
-    def _taken_from_elsewhere(self) -> set[bytes]:
-        """The lines that have left other files since. One that was moved keeps its author."""
-        rows = (row for row in table.select(self._db) if row.cause != "sync")
-        return {
-            line
-            for row in rows
-            if not self._is_early(row.at)
-            for step in files.steps(self._db, row.seq)
-            if step.before and not self._goes(step.path)
-            for line in set(self._lines_of(step.before)).difference(self._lines_of(step.after))
-        }
+    def _add_merged(self) -> None:
+        """Of a line that a merge made from both sides', all is old but what this host had added."""
+        for path, before, line in self._merged:
+            words = OldWords(self.lines, [self.latest[path]], [before])
+            old = added_words(line, lines_of(words.remainder(before, self.latest[path])))
+            self.latest[path] += old
+            self.lines.update(old)
 
     def _new_contents(self) -> set[str | None]:
         """The digests of what came after it, by snapshots or by the changes that outlast those."""

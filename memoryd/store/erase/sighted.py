@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Set
 
-from memoryd.store.changes import sightings
-from memoryd.store.changes.sightings import Sighting
+from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Timing
 
@@ -16,18 +16,22 @@ class Sighted:
     put there afterwards may come back from the hub under another name, and stays this host's.
     """
 
-    def __init__(self, db: Database, timing: Timing, goes: Callable[[str], bool]) -> None:
+    def __init__(
+        self, db: Database, timing: Timing, goes: Callable[[str], bool], own: Set[str] = frozenset()
+    ) -> None:
+        """`own` is what this host is known to have written afterwards, even with no sighting."""
         self._timing = timing
         self.old: set[str] = set()
         """What surely stood there in time."""
-        self.new: set[str] = set()
+        self.new = set(own)
         """What this host surely put there only afterwards."""
         self.has_file: dict[str, bool] = {}
-        """For each erased path that had one by then: whether it still did."""
+        """For each erased path that had one by then: whether it still did, or has it again."""
         self.arrivals: dict[str, set[str]] = defaultdict(set)
         """By other path, what may have come there afterwards."""
-        self._came: set[str] = set()
+        self._came = set(own)
         self._sent: set[str] = set()
+        self._revived: set[str] = set()
         self._stood: set[str] = set()
         self._elsewhere: dict[str, set[str]] = defaultdict(set)
         self._anywhere_else: set[str] = set()
@@ -37,13 +41,15 @@ class Sighted:
                 self._add(each)
             else:
                 self._add_elsewhere(each)
+        self.has_file |= dict.fromkeys(self._revived & self.has_file.keys(), True)
         self._came -= self.old
         self.new -= self.old | self._stood
 
     def _add(self, seen: Sighting) -> None:
         if seen.kind == "sent":
             self._sent |= seen.keys
-            self._add_old(seen.path, seen.keys - self._came - self._own_elsewhere)
+            if theirs := seen.keys - self._came - self._own_elsewhere:
+                self._add_old(seen.path, theirs)
         elif self._timing.may_be_late(seen.at):
             self._add_late(seen)
         elif seen.kind == "went":
@@ -53,12 +59,13 @@ class Sighted:
 
     def _add_old(self, path: str, keys: Set[str]) -> None:
         self.old |= keys
-        if keys:
-            self.has_file[path] = True
+        self.has_file[path] = True
 
     def _add_late(self, seen: Sighting) -> None:
+        if not self.old.isdisjoint(seen.keys):  # It has been brought back, or a copy still had it.
+            self._revived.add(seen.path)
         if seen.kind == "stood":
-            self._stood |= seen.keys
+            self._stood |= seen.keys - self._came
             return
         self._came |= seen.keys
         if self._timing.is_late(seen.at):

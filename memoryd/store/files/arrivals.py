@@ -24,11 +24,21 @@ class Arrivals:
 
     def of(self, path: str) -> float:
         """Ask only once the file has been read."""
+        with suppress(OSError):
+            if found := self._folder.stat(path):
+                return self._with_folders(path, found.st_ctime_ns)
+        return self._now
+
+    def as_it_was(self, path: str, stamp: str | None) -> float:
+        """The same for what the file held when it had that stamp."""
+        return self._with_folders(path, read.ctime_ns_of(stamp)) if stamp else self._now
+
+    def _with_folders(self, path: str, ctime_ns: int) -> float:
         date = math.inf
         with suppress(OSError):
-            if not linux.is_networked(self._folder.fd) and (found := self._folder.stat(path)):
+            if not linux.is_networked(self._folder.fd):
                 moves = map(self._last_move, set(places.parents(path)) - self._standing)
-                date = max([_rounded_up(found.st_ctime_ns), *moves])
+                date = max([_rounded_up(ctime_ns), *moves])
         return date if self._since <= date <= self._now else self._now
 
     def _last_move(self, path: str) -> float:

@@ -237,6 +237,10 @@ def stamp(entry: fs.Entry) -> str:
     return ":".join(map(str, entry.version))
 
 
+def ctime_ns_of(stamp: str) -> int:
+    return int(stamp.rpartition(":")[2])
+
+
 def versions(entries: Iterable[fs.Entry]) -> set[tuple[str, object]]:
     """For comparing two listings."""
     return {(entry.path, entry.version) for entry in entries}

@@ -30,10 +30,10 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
-from memoryd.store.changes import sightings
 from memoryd.store.changes.files import last_live
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
+from memoryd.store.changes.sightings import noting
 from memoryd.store.files import edit, pending_writes, places, read, repositories
 from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.merge.bases import Bases, Changed, small_text
@@ -175,7 +175,7 @@ class CopyMerger:
                 arrivals = Arrivals(home, origin.now, lease.started, above(changed.stayed))
                 new = transferred.copied.keys() & changed.paths
                 dates = {path: arrivals.of(transferred.copied[path].path) for path in new}
-                sightings.add_staged("came", bases, staged, dates)
+                noting.note_staged("came", bases, staged, dates)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
             ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
             cut_off = sorter.cut_off(ready, ending) if ending else set()

@@ -1,0 +1,117 @@
+"""Keeping only the first sightings of what a store still has."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from contextlib import suppress
+from itertools import chain
+from typing import NamedTuple
+
+from memoryd.model import changes
+from memoryd.store import blobs
+from memoryd.store.changes import authors
+from memoryd.store.changes.sightings import keys, table
+from memoryd.store.changes.sightings.table import Sighting
+from memoryd.store.database import Database
+from memoryd.store.merge import conflicts
+from memoryd.store.store import Scan, Store
+
+_LEAST_THINNED = 256 * 1024
+
+
+class Rewritten(NamedTuple):
+    """The keys of the lines that an erasure took from one file, and of what it left of them."""
+
+    gone: Set[str]
+    left: Set[str]
+
+
+def thin_if_due(store: Store, db: Database) -> None:
+    """It may read all of history, so it waits until the table has doubled."""
+    if (size := table.size(db)) > _LEAST_THINNED:
+        thinned = table.thinned_size(db)
+        if thinned is not None and size > 2 * thinned:
+            thin(store, db)
+
+
+def inherit(fork: Store, db: Database, source: Database) -> None:
+    """A fork's lines are as old as its source's."""
+    if table.thinned_size(source) is not None:
+        table.replace_all(db, table.every(source))
+        thin(fork, db)
+
+
+def thin(
+    store: Store, db: Database, erased: Collection[str] = (), cuts: Sequence[Rewritten] = ()
+) -> None:
+    """None is kept at the `erased` paths."""
+    if not table.size(db):
+        return
+    missing, last_gone = set[str](), {}
+    for number, each in enumerate(table.every(db)):
+        missing |= each.keys
+        if each.kind == "went":
+            last_gone[each.path] = number
+    for found in chain(_in_live_files(db), _in_conflicts(store, db), _in_history(db)):
+        missing -= found
+        if not missing:
+            break
+    staying = (
+        each
+        for number, each in enumerate(table.every(db))
+        if each.path not in erased and (each.kind != "went" or last_gone[each.path] == number)
+    )
+    with db.write():
+        table.replace_all(db, _firsts(_after(cuts, staying), missing, authors.tracked(db).keys()))
+        if table.thinned_size(db) is not None:
+            table.mark_whole(db)
+
+
+def _after(cuts: Sequence[Rewritten], found: Iterable[Sighting]) -> Iterator[Sighting]:
+    """What a cut has left stood at a path by the time that all that it took did."""
+    seen: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for each in found:
+        left: set[str] = set()
+        for number, cut in enumerate(cuts):
+            if taken := cut.gone & each.keys:
+                seen[number, each.path] |= taken
+                if seen[number, each.path] == cut.gone:
+                    left |= cut.left
+        yield each._replace(keys=each.keys | left) if left else each
+
+
+def _firsts(found: Iterable[Sighting], missing: Set[str], live: Set[str]) -> Iterator[Sighting]:
+    """A live file's first one stays even with no keys, since it tells since when that is there.
+
+    A date may be earlier than the one before it, since each is only a bound.
+    """
+    firsts: dict[str, dict[str, float]] = {}
+    for each in found:
+        if each.kind == "went":
+            if firsts.pop(each.path, None) is not None:
+                yield each
+            continue
+        first = firsts.get(each.path, {})
+        new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
+        if new or (each.path in live and each.path not in firsts):
+            firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
+            yield each._replace(keys=new)
+
+
+def _in_live_files(db: Database) -> Iterator[set[str]]:
+    return (keys.of_blob(db, file.blob) for file in authors.tracked(db).values() if file)
+
+
+def _in_conflicts(store: Store, db: Database) -> Iterator[set[str]]:
+    """One that can't be read only loses its dates."""
+    with suppress(OSError), store.folder() as top:
+        for _, content in conflicts.content_folders(top):
+            with suppress(OSError), top.child(content) as kept:
+                yield from (keys.of_file(db, kept, each.path) for each in Scan.of(kept).files)
+
+
+def _in_history(db: Database) -> Iterator[set[str]]:
+    """And in held changes. What versions share is read once, so a very long line may be missed."""
+    yield set(map(keys.of_whole, blobs.every_digest(db)))
+    for part in blobs.every_part(db):
+        if b"\0" not in (content := blobs.read_part(db, part)):
+            yield keys.of_lines(changes.lines_of(content))
