@@ -331,10 +331,9 @@ def test_a_fork_makes_nothing_new(fleet, postgres, unaware):
     assert_erased(fleet)
 
 
-@pytest.mark.parametrize(("words", "lines"), [(100, 7000), (1, 100_001)])
-def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, unaware, words, lines):
+def test_a_line_at_the_end_of_a_large_text_is_kept(fleet, postgres, unaware):
     a, b = unaware
-    large = f"zebra {'stripe ' * words}\n" * lines
+    large = f"zebra {'stripe ' * 100}\n" * 7000
     with b.restart(history__keep_last=1).client.mount("coder") as lease:
         tree(Path(lease.path), {"notes/log": large})
         b.client.diff("coder")

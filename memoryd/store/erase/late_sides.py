@@ -110,7 +110,7 @@ class Sides:
     def _add_early(self, folder: fs.Folder, entries: Iterable[fs.Entry]) -> None:
         for entry in entries:
             with suppress(OSError):
-                found = keys.of_file(self._db, folder, entry.path)
+                found = keys.joined(keys.of_file(self._db, folder, entry.path))
                 if entry.is_current(folder):
                     self.early |= found
 

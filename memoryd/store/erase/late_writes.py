@@ -110,7 +110,6 @@ class Keeper:
         """As far as some texts have any. They may be too many to hold at once."""
         old = self._old
         for text in texts():
-            old.lines.update(lines_of(keys.known_start(text, old.keys)))
             old.lines.update(line for line in lines_of(text) if key_of(line) in old.keys)
         in_order = (each for past in self._pasts.values() for each in past.latest.values())
         return OldWords(self._old.lines, in_order, texts())

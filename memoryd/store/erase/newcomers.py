@@ -46,22 +46,25 @@ class Newcomers:
 
     def leavers(self) -> list[str]:
         """The live files that seem to have left the taken paths since."""
-        db, arrivals = self._db, self._sighted.arrivals
-        live = {path: file.blob for path, file in authors.tracked(db).items() if file}
+        arrivals = self._sighted.arrivals
+        live = {path: file.blob for path, file in authors.tracked(self._db).items() if file}
         left = set(self._sighted.old)
         for path in live.keys() & self._taken:
-            left -= keys.of_blob(db, live[path])
+            left -= self._keys(live[path])
         found = []
         for path in live.keys() & arrivals.keys():
             if moved := arrivals[path] & left:
-                own = keys.of_blob(db, live[path])
+                own = self._keys(live[path])
                 if 2 * len(own & moved) > len(own):
                     found.append(path)
         return found
 
     def _came_in_time(self, life: Life) -> bool:
         """A long task may have moved a file there in time, and its old name have gone later."""
-        return self._sighted.came_in_time(life.path, keys.of_blob(self._db, life.blobs[-1]))
+        return self._sighted.came_in_time(life.path, self._keys(life.blobs[-1]))
+
+    def _keys(self, blob: int) -> set[str]:
+        return keys.joined(keys.of_blob(self._db, blob))
 
     def _began_early(self, life: Life) -> bool:
         if life.rows:

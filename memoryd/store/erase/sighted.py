@@ -10,7 +10,7 @@ from memoryd.store.erase.plan import Timing
 
 
 class Sighted:
-    """The keys of what has stood at the erased paths, and of what has stood elsewhere.
+    """The keys of what has stood at the erased paths, and where else that has stood.
 
     What the hub sent there is old, since its writer keeps it if it isn't. But a line that this host
     put there afterwards may come back from the hub under another name, and stays this host's.
@@ -36,11 +36,12 @@ class Sighted:
         self._elsewhere: dict[str, set[str]] = defaultdict(set)
         self._anywhere_else: set[str] = set()
         self._own_elsewhere: set[str] = set()
+        there = {key for each in sightings.every(db) if goes(each.path) for key in each.keys}
         for each in sightings.every(db):
             if goes(each.path):
                 self._add(each)
             else:
-                self._add_elsewhere(each)
+                self._add_elsewhere(each._replace(keys=each.keys & there))
         self.has_file |= dict.fromkeys(self._revived & self.has_file.keys(), True)
         self._came -= self.old
         self.new -= self.old | self._stood

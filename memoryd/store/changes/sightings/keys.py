@@ -1,7 +1,9 @@
-"""The keys by which sightings know content: one for each line, or one for a whole file."""
+"""The keys by which sightings know content: one for each line, or one for a whole binary file.
 
-import hashlib
-from collections.abc import Collection, Set
+A file's keys come in batches, since it may have millions of lines.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 
 from memoryd import fs
 from memoryd.model import changes
@@ -9,11 +11,11 @@ from memoryd.store import blobs
 from memoryd.store.database import Database
 
 SIZE = 8
-MOST_LINES = 100_000
-"""More at once get only their file's key, so that a sighting's time and memory are bounded."""
+_BATCH = 20_000
+Batches = Iterator[set[str]]
 
 
-def of_lines(lines: Collection[bytes]) -> set[str]:
+def of_lines(lines: Iterable[bytes]) -> set[str]:
     return {changes.key_of(line) for line in lines if line.strip()}
 
 
@@ -22,37 +24,33 @@ def of_whole(digest: str | None) -> str:
     return (digest or "").ljust(2 * SIZE, "0")[: 2 * SIZE]
 
 
-def of_blob(db: Database, blob: int, before: int | None = None) -> set[str]:
-    """Of the lines that it has and `before` hasn't, or else of the whole."""
-    lines = _added(db, changes.text_in(blobs.raw_chunks(db, blob)), before)
-    return {of_whole(blobs.digest(db, blob))} if lines is None else of_lines(lines)
+def in_batches(lines: Sequence[bytes]) -> Batches:
+    batches = (of_lines(lines[start : start + _BATCH]) for start in range(0, len(lines), _BATCH))
+    return filter(None, batches)
 
 
-def of_file(db: Database, folder: fs.Folder, path: str, before: int | None = None) -> set[str]:
+def of_blob(db: Database, blob: int, before: int | None = None) -> Batches:
+    """Of what it has and `before` hasn't."""
+    if (text := changes.text_in(blobs.raw_chunks(db, blob))) is None:
+        return iter([{of_whole(blobs.digest(db, blob))}])
+    return in_batches(_added(db, text, before))
+
+
+def of_file(db: Database, folder: fs.Folder, path: str, before: int | None = None) -> Batches:
     """The same for one that isn't stored."""
-    lines = _added(db, changes.text_in(folder.chunks(path)), before)
-    return {of_whole(folder.digest(path))} if lines is None else of_lines(lines)
+    if (text := changes.text_in(folder.chunks(path))) is None:
+        return iter([{of_whole(folder.digest(path))}])
+    return in_batches(_added(db, text, before))
 
 
-def _added(db: Database, text: bytes | None, before: int | None) -> set[bytes] | None:
-    if text is None:
-        return None
+def joined(batches: Batches) -> set[str]:
+    return {key for batch in batches for key in batch}
+
+
+def _added(db: Database, text: bytes, before: int | None) -> list[bytes]:
     had = (changes.text_in(blobs.raw_chunks(db, before)) if before else None) or b""
-    if text.startswith(had):
+    if text.startswith(had):  # A large file is mostly appended to.
         start = had.rfind(b"\n") + 1
         text, had = text[start:], had[start:]
-    if text.count(b"\n") > MOST_LINES:
-        return None
-    return set(changes.lines_of(text)).difference(changes.lines_of(had))
-
-
-def known_start(text: bytes, keys: Set[str]) -> bytes:
-    """The most of a long text that was once a whole file with one of these keys."""
-    digest, size, known = hashlib.sha256(), 0, 0
-    if text.count(b"\n") > MOST_LINES:
-        for line in text.splitlines(keepends=True):
-            digest.update(line)
-            size += len(line)
-            if of_whole(digest.hexdigest()) in keys:
-                known = size
-    return text[:known]
+    old = set(changes.lines_of(had))
+    return [line for line in changes.lines_of(text) if line not in old]

@@ -17,12 +17,12 @@ def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) 
     if step.after is None:
         table.add(db, Sighting("went", step.path, date))
         return
-    if added is None or len(added) > keys.MOST_LINES:
+    if added is None:
         new = keys.of_blob(db, step.after.blob, step.before and step.before.blob)
     else:
-        new = keys.of_lines(added)
-    if new:
-        table.add(db, Sighting("came", step.path, date, new))
+        new = keys.in_batches(added)
+    for batch in new:
+        table.add(db, Sighting("came", step.path, date, batch))
 
 
 def note_staged(kind: Kind, bases: Bases, staged: fs.Folder, dates: Mapping[str, float]) -> None:
@@ -35,13 +35,14 @@ def note_staged(kind: Kind, bases: Bases, staged: fs.Folder, dates: Mapping[str,
             if base and kind == "came" and bases.raw_text(path) is None:
                 # It may be an edit of a binary file that the store has lost since.
                 table.add(db, Sighting("stood", path, date, {keys.of_whole(base.digest)}))
-            if new := keys.of_file(db, staged, path, before):
-                table.add(db, Sighting(kind, path, date, new))
+            for batch in keys.of_file(db, staged, path, before):
+                table.add(db, Sighting(kind, path, date, batch))
 
 
 def catch_up(db: Database, stood_by: Callable[[str], float]) -> None:
     """After a gap, begin with what the last snapshot had."""
     for path, file in authors.tracked(db).items():
         if file:
-            table.add(db, Sighting("stood", path, stood_by(path), keys.of_blob(db, file.blob)))
+            for batch in keys.of_blob(db, file.blob):
+                table.add(db, Sighting("stood", path, stood_by(path), batch))
     table.mark_whole(db)

@@ -51,6 +51,12 @@ def every(db: Database) -> Iterator[Sighting]:
     )
 
 
+def last_gone(db: Database) -> dict[str, float]:
+    """For each path from which a file has gone, the date of the last time."""
+    rows = db.read("SELECT path, at FROM sightings WHERE kind = 'went' ORDER BY upto")
+    return {os.fsdecode(path): at for path, at in rows}
+
+
 def size(db: Database) -> int:
     return int(db.value("SELECT max(upto) FROM sightings") or 0)
 

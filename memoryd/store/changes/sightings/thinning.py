@@ -46,24 +46,26 @@ def thin(
     """None is kept at the `erased` paths."""
     if not table.size(db):
         return
-    missing, last_gone = set[str](), {}
-    for number, each in enumerate(table.every(db)):
-        missing |= each.keys
-        if each.kind == "went":
-            last_gone[each.path] = number
-    for found in chain(_in_live_files(db), _in_conflicts(store, db), _in_history(db)):
-        missing -= found
-        if not missing:
-            break
+    missing, last_gone = _missing(store, db), table.last_gone(db)
     staying = (
         each
-        for number, each in enumerate(table.every(db))
-        if each.path not in erased and (each.kind != "went" or last_gone[each.path] == number)
+        for each in table.every(db)
+        if each.path not in erased and (each.kind != "went" or each.at == last_gone[each.path])
     )
     with db.write():
         table.replace_all(db, _firsts(_after(cuts, staying), missing, authors.tracked(db).keys()))
         if table.thinned_size(db) is not None:
             table.mark_whole(db)
+
+
+def _missing(store: Store, db: Database) -> set[str]:
+    """The keys of what the store no longer has."""
+    missing = {key for each in table.every(db) for key in each.keys}
+    for found in chain(_in_live_files(db), _in_conflicts(store, db), _in_history(db)):
+        missing.difference_update(found)
+        if not missing:
+            break
+    return missing
 
 
 def _after(cuts: Sequence[Rewritten], found: Iterable[Sighting]) -> Iterator[Sighting]:
@@ -97,19 +99,21 @@ def _firsts(found: Iterable[Sighting], missing: Set[str], live: Set[str]) -> Ite
             yield each._replace(keys=new)
 
 
-def _in_live_files(db: Database) -> Iterator[set[str]]:
-    return (keys.of_blob(db, file.blob) for file in authors.tracked(db).values() if file)
+def _in_live_files(db: Database) -> keys.Batches:
+    for file in filter(None, authors.tracked(db).values()):
+        yield from keys.of_blob(db, file.blob)
 
 
-def _in_conflicts(store: Store, db: Database) -> Iterator[set[str]]:
+def _in_conflicts(store: Store, db: Database) -> keys.Batches:
     """One that can't be read only loses its dates."""
     with suppress(OSError), store.folder() as top:
         for _, content in conflicts.content_folders(top):
             with suppress(OSError), top.child(content) as kept:
-                yield from (keys.of_file(db, kept, each.path) for each in Scan.of(kept).files)
+                for entry in Scan.of(kept).files:
+                    yield from keys.of_file(db, kept, entry.path)
 
 
-def _in_history(db: Database) -> Iterator[set[str]]:
+def _in_history(db: Database) -> keys.Batches:
     """And in held changes. What versions share is read once, so a very long line may be missed."""
     yield set(map(keys.of_whole, blobs.every_digest(db)))
     for part in blobs.every_part(db):
