@@ -165,7 +165,9 @@ class Replica:
                 item = sent[path]
                 staged.write(path, item.chunks(), mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
-            noting.note_staged("sent", self._bases, staged, dict.fromkeys(changed, 0))
+            noting.note_staged(
+                "sent", self._bases, staged, dict.fromkeys(changed, self._origin.now)
+            )
             with self._target.changing() as files:
                 options = MergeOptions(
                     last=True,

@@ -121,8 +121,9 @@ def test_what_comes_back_from_the_hub_is_still_this_hosts(fleet, postgres):
     b.restart().client.sync()
     with c.restart().client.mount("coder") as lease:
         os.rename(f"{lease.path}/notes/x.md", f"{lease.path}/notes/y.md")
-    for host in c, b, a.start():
+    for host in c, b:
         host.client.sync()
+    a.start().client.sync()
     fleet.sync()
     assert_erased(fleet)
     assert '"drink": "tea"' in (sides := kept(b)).pop("notes/m.json")
@@ -237,3 +238,28 @@ def test_what_the_first_release_wrote_goes_by_its_history(fleet, postgres):
     meet(fleet, postgres, a.start(), b.start())
     assert_erased(fleet)
     assert kept(b) == new
+
+
+def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, unaware):
+    (a, b), pet = unaware, {"pet": "zebra", "legs": "four"}
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart().seed("coder", {"notes/new.md": "we drink green tea\n", "notes/new.bin": "tea\0"})
+    with b.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
+    b.seed("coder", {"notes/n.bin": "zebra\0, edited"})
+    b.seed("coder", {"notes/m.json": json.dumps(pet | {"drink": "coffee"})})
+    b.client.sync()
+    edits = {"new.md": "we drink green tea with lemon\n", "new.bin": "tea\0and lemon"}
+    edits["m.json"] = json.dumps(pet | {"drink": "coffee", "ride": "bicycle"})
+    (c := fleet.host()).seed("coder", {f"notes/{name}": text for name, text in edits.items()})
+    for host in c, b:
+        host.client.sync()
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert '"drink": "coffee"' in (of_b := kept(b)).pop("notes/m.json")
+    assert of_b == {"notes/new.md": "we drink green tea (erased)\n"}
+    assert '"ride": "bicycle"' in (of_c := kept(c)).pop("notes/m.json")
+    assert of_c == {"notes/new.md": "(erased) with lemon\n", "notes/new.bin": edits["new.bin"]}

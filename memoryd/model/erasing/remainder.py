@@ -95,11 +95,21 @@ def has_words(line: bytes) -> bool:
     return bool(_WORD.search(_decoded(line)))
 
 
-def added_words(line: bytes, before: Iterable[bytes]) -> list[bytes]:
-    """Each run of its words that none of those lines had, as a line of its own."""
-    had = {word for each in before for word in _words(each)}
-    runs = (run for is_old, run in groupby(_words(line), had.__contains__) if not is_old)
-    return [" ".join(run).encode(errors="surrogateescape") for run in runs]
+def sharing_words(lines: Iterable[bytes], others: Iterable[bytes]) -> list[bytes]:
+    """Those of the lines that have any word of the others."""
+    theirs = _every_word(others)
+    return [line for line in lines if theirs and not theirs.isdisjoint(_words(line))]
+
+
+def added_words(lines: Iterable[bytes], others: Iterable[bytes]) -> list[bytes]:
+    """Each run of their words that none of the others has, as a line of its own."""
+    theirs = _every_word(others)
+    groups = (group for line in lines for group in groupby(_words(line), theirs.__contains__))
+    return [" ".join(run).encode(errors="surrogateescape") for is_had, run in groups if not is_had]
+
+
+def _every_word(lines: Iterable[bytes]) -> set[str]:
+    return {word for line in lines for word in _words(line)}
 
 
 def _in_any(stream: Words, lines: set[Words]) -> set[int]:

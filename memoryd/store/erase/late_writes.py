@@ -37,6 +37,7 @@ class OldContent:
 
     lines: set[bytes] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)
+    mixed: set[bytes] = field(default_factory=set)
 
 
 @dataclass
@@ -122,7 +123,9 @@ class Keeper:
         for name, (store, plans) in self._family.items():
             if name not in self._pasts:
                 with store.database() as db:
-                    self._pasts[name] = ErasedPast(store, db, plans[0], self._timing)
+                    self._pasts[name] = ErasedPast(
+                        store, db, plans[0], self._timing, self._old.mixed
+                    )
                 self._old.lines |= self._pasts[name].lines
                 self._old.keys |= self._pasts[name].keys
 

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse
 
 from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of, text_in
-from memoryd.model.erasing.remainder import OldWords, added_words
+from memoryd.model.erasing.remainder import OldWords, added_words, sharing_words
 from memoryd.store import blobs
 from memoryd.store.changes import files, table
 from memoryd.store.changes.files import File
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.erase.dated_lines import DatedLines
+from memoryd.store.erase.old_files import old_families
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.sighted import Sighted
 from memoryd.store.history import snapshots, versions
@@ -23,10 +25,13 @@ from memoryd.store.store import Scan, Store
 class ErasedPast:
     """One store's old content there. What another host wrote counts as old."""
 
-    def __init__(self, store: Store, db: Database, plan: Plan, timing: Timing) -> None:
+    def __init__(
+        self, store: Store, db: Database, plan: Plan, timing: Timing, mixed: set[bytes]
+    ) -> None:
+        """It adds to `mixed` the lines in which a pull joined this host's later words to others."""
         self._db, self._plan, self._timing = db, plan, timing
         self.families: set[str] = set()
-        """Those that had old content, and aren't known to have gone in time."""
+        """Those whose files were there at the time, or were made from such."""
         self.opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
         dated = DatedLines(db, timing, self._goes)
@@ -36,7 +41,9 @@ class ErasedPast:
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
-        self._merged: list[tuple[str, bytes, bytes]] = []
+        self._mixed = mixed
+        self._edits: list[tuple[str, list[bytes], list[bytes]]] = []
+        """For each such pull: the path, this host's lines there, and the mixed ones."""
         self._snapshots = snapshots.every(db)
         self._last = last_early(db, timing)
         self._add_snapshots()
@@ -45,8 +52,8 @@ class ErasedPast:
         self._add_sighted()
         self._add_unsighted(dated)
         self._add_bases(self._sighted.new | (keys.of_lines(dated.late()) - self._sighted.old))
-        self._add_merged()
-        self._drop_gone_files()
+        self._split_mixed()
+        self._settle_families()
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
@@ -107,12 +114,13 @@ class ErasedPast:
             if not sighted.may_be_new(keys.of_whole(digest)):
                 self._add_last(path, digest, None)
             return
-        had, brought = set(self._lines_of(before)), []
-        for line in (each for each in lines_of(text) if each not in had):
-            if not sighted.may_be_new(key := key_of(line)):
-                brought.append(line)
-            elif before and sighted.is_from_a_merge(key):
-                self._merged.append((path, self._text(before.blob) or b"", line))
+        had, lines = self._lines_of(before), lines_of(text)
+        own = [line for line in had if line in self._mixed or sighted.may_be_new(key_of(line))]
+        added = list(filterfalse(set(had).__contains__, lines))
+        if mixed := sharing_words(added, set(own).difference(lines)):
+            self._mixed.update(mixed)
+            self._edits.append((path, own, mixed))
+        brought = [line for line in added if not sighted.may_be_new(key_of(line))]
         self.latest[path] += brought
         self._add_last(path, digest, b"\n".join(brought))
 
@@ -128,7 +136,6 @@ class ErasedPast:
     def _add_sighted(self) -> None:
         """A later version may have the text of an old line, which a task has edited since."""
         db, sighted = self._db, self._sighted
-        self.families.update(map(groups.family_of, sighted.has_file))
         later = [(row.path, row.blob) for row in versions.every(db) if row.since > self._last]
         later += [(step.path, step.before.blob) for step in files.steps(db) if step.before]
         for path, blob in dict.fromkeys(each for each in later if self._goes(each[0])):
@@ -137,31 +144,35 @@ class ErasedPast:
             self.latest[path] += old
             self.lines.update(old)
 
-    def _drop_gone_files(self) -> None:
-        """What has been made under such a name since is no later version of them."""
-        has_file = self._sighted.has_file
-        standing = [path for path in has_file if has_file[path]]
-        standing += (gap for each in self._snapshots for gap in each.not_covered)
-        copies = (Bases(self._db, each).all() for each in sources(self._db) if each != HUB)
-        bases = (each for copy in copies for each in copy.items())
-        standing += (path for path, base in bases if keys.of_whole(base.digest) in self.keys)
-        gone = set(map(groups.family_of, has_file)) - set(map(groups.family_of, standing))
-        self.families -= gone
-        self.opaque -= gone
-
     def _add_unsighted(self, dated: DatedLines) -> None:
         for path, line in dated.early():
             is_moved = self._sighted.may_be_new(key_of(line))
             if groups.family_of(path) in self.families and not is_moved:
                 self.lines.add(line)
 
-    def _add_merged(self) -> None:
-        """Of a line that a merge made from both sides', all is old but what this host had added."""
-        for path, before, line in self._merged:
-            words = OldWords(self.lines, [self.latest[path]], [before])
-            old = added_words(line, lines_of(words.remainder(before, self.latest[path])))
+    def _split_mixed(self) -> None:
+        """All of such a line is old but for the words that this host had added."""
+        self.lines -= self._mixed
+        self.keys -= keys.of_lines(self._mixed)
+        for lines in self.latest.values():
+            lines[:] = (each for each in lines if each not in self._mixed)
+        for path, own, mixed in self._edits:
+            words = OldWords(self.lines, [self.latest[path]], [before := b"\n".join(own)])
+            old = added_words(mixed, lines_of(words.remainder(before, self.latest[path])))
             self.latest[path] += old
             self.lines.update(old)
+
+    def _settle_families(self) -> None:
+        """Sightings overrule history, but for what they can't have seen."""
+        known = old_families(self._db, self._plan.foreign, self._timing, self._goes)
+        unseen = [gap for each in self._snapshots for gap in each.not_covered]
+        copies = (Bases(self._db, each).all() for each in sources(self._db) if each != HUB)
+        bases = (each for copy in copies for each in copy.items())
+        unseen += (path for path, base in bases if keys.of_whole(base.digest) in self.keys)
+        free = {family for family in known if not known[family]}
+        free -= set(map(groups.family_of, unseen))
+        self.families = self.families - free | {family for family in known if known[family]}
+        self.opaque -= free
 
     def _new_contents(self) -> set[str | None]:
         """The digests of what came after it, by snapshots or by the changes that outlast those."""

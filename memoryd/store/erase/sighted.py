@@ -25,13 +25,9 @@ class Sighted:
         """What surely stood there in time."""
         self.new = set(own)
         """What this host surely put there only afterwards."""
-        self.has_file: dict[str, bool] = {}
-        """For each erased path that had one by then: whether it still did, or has it again."""
         self.arrivals: dict[str, set[str]] = defaultdict(set)
         """By other path, what may have come there afterwards."""
         self._came = set(own)
-        self._sent: set[str] = set()
-        self._revived: set[str] = set()
         self._stood: set[str] = set()
         self._elsewhere: dict[str, set[str]] = defaultdict(set)
         self._anywhere_else: set[str] = set()
@@ -42,29 +38,18 @@ class Sighted:
                 self._add(each)
             else:
                 self._add_elsewhere(each._replace(keys=each.keys & there))
-        self.has_file |= dict.fromkeys(self._revived & self.has_file.keys(), True)
         self._came -= self.old
         self.new -= self.old | self._stood
 
     def _add(self, seen: Sighting) -> None:
         if seen.kind == "sent":
-            self._sent |= seen.keys
-            if theirs := seen.keys - self._came - self._own_elsewhere:
-                self._add_old(seen.path, theirs)
+            self.old |= seen.keys - self._came - self._own_elsewhere
         elif self._timing.may_be_late(seen.at):
             self._add_late(seen)
-        elif seen.kind == "went":
-            self.has_file[seen.path] = False
         else:
-            self._add_old(seen.path, seen.keys)
-
-    def _add_old(self, path: str, keys: Set[str]) -> None:
-        self.old |= keys
-        self.has_file[path] = True
+            self.old |= seen.keys
 
     def _add_late(self, seen: Sighting) -> None:
-        if not self.old.isdisjoint(seen.keys):  # It has been brought back, or a copy still had it.
-            self._revived.add(seen.path)
         if seen.kind == "stood":
             self._stood |= seen.keys - self._came
             return
@@ -82,10 +67,6 @@ class Sighted:
     def may_be_new(self, key: str) -> bool:
         """Whether it was seen to come there, and never in time."""
         return key in self._came
-
-    def is_from_a_merge(self, key: str) -> bool:
-        """Of a line that a merge has brought: whether neither side had it."""
-        return key in self._came and key not in self._sent and key not in self._anywhere_else
 
     def came_in_time(self, path: str, keys: Set[str]) -> bool:
         """Whether the file that had these keys at another path was moved to an erased one in time.
