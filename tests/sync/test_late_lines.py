@@ -245,15 +245,18 @@ def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, 
     a.client.erase("coder", path="notes")
     a.stop()
     postgres.start()
+    (c := fleet.host()).client.sync("coder")
     b.restart().seed("coder", {"notes/new.md": "we drink green tea\n", "notes/new.bin": "tea\0"})
     with b.client.mount("coder") as lease:
         os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
     b.seed("coder", {"notes/n.bin": "zebra\0, edited"})
     b.seed("coder", {"notes/m.json": json.dumps(pet | {"drink": "coffee"})})
+    b.seed("coder", {"notes/m.md": OLD.replace("ten", "eleven")})
     b.client.sync()
     edits = {"new.md": "we drink green tea with lemon\n", "new.bin": "tea\0and lemon"}
+    edits["m.md"] = OLD
     edits["m.json"] = json.dumps(pet | {"drink": "coffee", "ride": "bicycle"})
-    (c := fleet.host()).seed("coder", {f"notes/{name}": text for name, text in edits.items()})
+    c.seed("coder", {f"notes/{name}": text for name, text in edits.items()})
     for host in c, b:
         host.client.sync()
     a.start().client.sync()

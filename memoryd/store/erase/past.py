@@ -117,7 +117,10 @@ class ErasedPast:
         had, lines = self._lines_of(before), lines_of(text)
         own = [line for line in had if line in self._mixed or sighted.may_be_new(key_of(line))]
         added = list(filterfalse(set(had).__contains__, lines))
-        if mixed := sharing_words(added, set(own).difference(lines)):
+        unknown = (
+            e for e in added if e not in self.lines and key_of(e) not in sighted.seen_in_time
+        )
+        if mixed := sharing_words(unknown, set(own).difference(lines)):
             self._mixed.update(mixed)
             self._edits.append((path, own, mixed))
         brought = [line for line in added if not sighted.may_be_new(key_of(line))]

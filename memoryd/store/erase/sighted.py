@@ -22,7 +22,8 @@ class Sighted:
         """`own` is what this host is known to have written afterwards, even with no sighting."""
         self._timing = timing
         self.old: set[str] = set()
-        """What surely stood there in time."""
+        self.seen_in_time: set[str] = set()
+        """The part of that which is old by its date, and not only for coming from the hub."""
         self.new = set(own)
         """What this host surely put there only afterwards."""
         self.arrivals: dict[str, set[str]] = defaultdict(set)
@@ -42,12 +43,13 @@ class Sighted:
         self.new -= self.old | self._stood
 
     def _add(self, seen: Sighting) -> None:
-        if seen.kind == "sent":
-            self.old |= seen.keys - self._came - self._own_elsewhere
-        elif self._timing.may_be_late(seen.at):
-            self._add_late(seen)
-        else:
+        if not self._timing.may_be_late(seen.at):
+            self.seen_in_time |= seen.keys
             self.old |= seen.keys
+        elif seen.kind == "sent":
+            self.old |= seen.keys - self._came - self._own_elsewhere
+        else:
+            self._add_late(seen)
 
     def _add_late(self, seen: Sighting) -> None:
         if seen.kind == "stood":
