@@ -169,9 +169,10 @@ def test_what_came_with_no_hub_is_old_and_a_name_that_was_free_is_new(fleet, pos
         os.unlink(f"{lease.path}/notes/m.bin")
     del b.env["MEMORYD_HUB__URL"]
     b.restart(history__keep_last=1, history__keep_changes="0.01s")
-    b.seed("coder", {"notes/early.md": UNSENT})
+    b.seed("coder", {"notes/early.md": UNSENT, "notes/early.bin": "blank\0"})
     b.restart(hub__url=fleet.url)
     a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/m.bin": "blank\0"})
     b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\n", "notes/m.bin": "tea\0"})
     b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\na bell\n"})
     meet(fleet, postgres, a, b)
@@ -266,3 +267,28 @@ def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, 
     assert of_b == {"notes/new.md": "we drink green tea (erased)\n"}
     assert '"ride": "bicycle"' in (of_c := kept(c)).pop("notes/m.json")
     assert of_c == {"notes/new.md": "(erased) with lemon\n", "notes/new.bin": edits["new.bin"]}
+
+
+@pytest.mark.parametrize("how", ["renamed", "forgotten"])
+def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unaware, how):
+    a, b = unaware
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart(history__keep_last=1, history__keep_changes="0.01s" if how == "forgotten" else "1d")
+    b.seed("coder", {"notes/new.md": "we drink green tea\n", "pin.md": "4711\n"})
+    b.client.sync()
+    with (c := fleet.host()).client.mount("coder") as lease:
+        file = Path(lease.path, "notes/new.md")
+        if how == "renamed":
+            file = file.rename(file.with_name("drinks.md"))
+        file.write_text("we drink green tea with lemon\n")
+    for host in c, b:
+        host.client.sync()
+    for text in "one\n", "two\n":
+        b.seed("coder", {"pin.md": text})
+    b.client.erase("coder", path="pin.md")
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b)[f"notes/{file.name}"].startswith("we drink green tea")

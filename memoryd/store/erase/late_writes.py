@@ -37,7 +37,7 @@ class OldContent:
 
     lines: set[bytes] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)
-    mixed: set[bytes] = field(default_factory=set)
+    mixed: set[str] = field(default_factory=set)
 
 
 @dataclass

@@ -3,7 +3,8 @@
 A binary file can't be cut, so a later version of an old one goes whole, and any other is kept.
 """
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Set
 
 from memoryd.model import groups
 from memoryd.model.erasing.digest import Erasure
@@ -17,20 +18,32 @@ def old_families(
 ) -> dict[str, bool]:
     """For each one of which anything is known: whether its file is old, or was made from one."""
     is_old: dict[str, bool] = {}
-    from_old: set[str] = set()
     unknown: set[str] = set()
-    for kind, path, at, keys in (each for each in sightings.every(db) if goes(each.path)):
+    old_keys: dict[str, set[str]] = defaultdict(set)
+    last: dict[str, Set[str]] = {}
+    # Only a move passes age on. New files may begin alike, as databases and repositories do.
+    moved: set[str] = set()
+    for kind, path, at, keys in sightings.every(db):
+        if kind == "lost" or not goes(path):
+            continue
         # What the hub sent only afterwards may be new, unless the erasing host had it.
         was_had = kind == "sent" and erasure and erasure.former_mark(path) in erasure.had
+        is_telling = not groups.in_git(path)
         if was_had or not timing.may_be_late(at):
             is_old[path] = kind != "went"
-        elif not from_old.isdisjoint(keys):  # It was moved, brought back, or still in a copy.
-            is_old[path] = True
+        elif kind == "went" and is_telling and is_old.get(path):
+            moved |= (gone := last.get(path, set()))
+            # A copy's new name comes before its old one goes.
+            is_old |= {each: True for each in last if not gone.isdisjoint(last[each])}
+        elif not (old_keys[path].isdisjoint(keys) and moved.isdisjoint(keys)):
+            is_old[path] = is_old.get(path, False) or is_telling or groups.is_git_object(path)
         elif kind == "stood":
             unknown.add(path)
         elif path not in unknown:
             is_old.setdefault(path, False)
         if is_old.get(path):
-            from_old |= keys
+            old_keys[path] |= keys
+        if keys and is_telling:
+            last[path] = keys
     families = dict.fromkeys(map(groups.family_of, is_old), False)
     return families | {groups.family_of(path): True for path in is_old if is_old[path]}

@@ -2,17 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import filterfalse
+from itertools import filterfalse, groupby
+from operator import attrgetter
 
 from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of, text_in
-from memoryd.model.erasing.remainder import OldWords, added_words, sharing_words
 from memoryd.store import blobs
-from memoryd.store.changes import files, table
-from memoryd.store.changes.files import File
+from memoryd.store.changes import authors, files, table
+from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.erase.dated_lines import DatedLines
+from memoryd.store.erase.mixed_lines import MixedLines
 from memoryd.store.erase.old_files import old_families
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.sighted import Sighted
@@ -26,9 +27,9 @@ class ErasedPast:
     """One store's old content there. What another host wrote counts as old."""
 
     def __init__(
-        self, store: Store, db: Database, plan: Plan, timing: Timing, mixed: set[bytes]
+        self, store: Store, db: Database, plan: Plan, timing: Timing, mixed: set[str]
     ) -> None:
-        """It adds to `mixed` the lines in which a pull joined this host's later words to others."""
+        """For `mixed`, see `MixedLines`."""
         self._db, self._plan, self._timing = db, plan, timing
         self.families: set[str] = set()
         """Those whose files were there at the time, or were made from such."""
@@ -41,9 +42,7 @@ class ErasedPast:
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
-        self._mixed = mixed
-        self._edits: list[tuple[str, list[bytes], list[bytes]]] = []
-        """For each such pull: the path, this host's lines there, and the mixed ones."""
+        self._mixed = MixedLines(self._sighted, mixed)
         self._snapshots = snapshots.every(db)
         self._last = last_early(db, timing)
         self._add_snapshots()
@@ -100,32 +99,29 @@ class ErasedPast:
             if row.cause == "sync" or self._is_early(table.written_at(self._db, row))
         }
         old = [e for seq in brought for e in files.held(self._db, seq).items() if self._goes(e[0])]
-        for step in (each for each in files.steps(self._db) if self._goes(each.path)):
-            if step.change in early:
-                old += (step.path, step.before), (step.path, step.after)
-            elif step.after and step.change in brought:
-                self._add_brought(step.path, step.before, step.after)
+        steps = [step for step in files.steps(self._db) if self._goes(step.path)]
+        for step in (each for each in steps if each.change in early):
+            old += (step.path, step.before), (step.path, step.after)
         self._add_blobs((path, file.blob) for path, file in old if file)
+        later = (step for step in steps if step.change in brought and step.change not in early)
+        for _, run in groupby(later, attrgetter("change")):
+            self._add_merge(list(run))
 
-    def _add_brought(self, path: str, before: File | None, after: File) -> None:
-        """By a merge, whose result may also have what this host wrote afterwards."""
-        digest, sighted = blobs.digest(self._db, after.blob), self._sighted
-        if (text := self._text(after.blob)) is None:
-            if not sighted.may_be_new(keys.of_whole(digest)):
+    def _add_merge(self, steps: list[Step]) -> None:
+        """Its result may also have what this host wrote afterwards."""
+        edits = [(e.path, self._lines_of(e.before), self._lines_of(e.after)) for e in steps]
+        self._mixed.add_pull(edits, self.lines)
+        for step, (path, before, after) in zip(steps, edits, strict=True):
+            if step.after is None:
+                continue
+            digest, is_new = blobs.digest(self._db, step.after.blob), self._sighted.may_be_new
+            if after or self._text(step.after.blob) is not None:
+                added = filterfalse(set(before).__contains__, after)
+                self.latest[path] += (old := [line for line in added if not is_new(key_of(line))])
+                self._add_last(path, digest, b"\n".join(old))
+            elif not is_new(key := keys.of_whole(digest)):
+                self._mixed.pulled.add(key)
                 self._add_last(path, digest, None)
-            return
-        had, lines = self._lines_of(before), lines_of(text)
-        own = [line for line in had if line in self._mixed or sighted.may_be_new(key_of(line))]
-        added = list(filterfalse(set(had).__contains__, lines))
-        unknown = (
-            e for e in added if e not in self.lines and key_of(e) not in sighted.seen_in_time
-        )
-        if mixed := sharing_words(unknown, set(own).difference(lines)):
-            self._mixed.update(mixed)
-            self._edits.append((path, own, mixed))
-        brought = [line for line in added if not sighted.may_be_new(key_of(line))]
-        self.latest[path] += brought
-        self._add_last(path, digest, b"\n".join(brought))
 
     def _add_conflicts(self, store: Store) -> None:
         """Also those that were decided, whose side may have gone live since."""
@@ -154,16 +150,14 @@ class ErasedPast:
                 self.lines.add(line)
 
     def _split_mixed(self) -> None:
-        """All of such a line is old but for the words that this host had added."""
-        self.lines -= self._mixed
-        self.keys -= keys.of_lines(self._mixed)
-        for lines in self.latest.values():
-            lines[:] = (each for each in lines if each not in self._mixed)
-        for path, own, mixed in self._edits:
-            words = OldWords(self.lines, [self.latest[path]], [before := b"\n".join(own)])
-            old = added_words(mixed, lines_of(words.remainder(before, self.latest[path])))
-            self.latest[path] += old
-            self.lines.update(old)
+        mixed, tracked = self._mixed, authors.tracked(self._db)
+        live = (file.blob for path, file in tracked.items() if file and self._goes(path))
+        mixed.add_forgotten_pulls({k for e in live for k in keys.joined(keys.of_blob(self._db, e))})
+        self.keys -= mixed.found
+        self.lines = set(mixed.without(self.lines))
+        for path, lines in self.latest.items():
+            self.latest[path] = mixed.without(lines)
+        mixed.add_old_words(self.lines, self.latest)
 
     def _settle_families(self) -> None:
         """Sightings overrule history, but for what they can't have seen."""

@@ -22,6 +22,7 @@ class Sighted:
         """`own` is what this host is known to have written afterwards, even with no sighting."""
         self._timing = timing
         self.old: set[str] = set()
+        """What stood there in time, or came from the hub."""
         self.seen_in_time: set[str] = set()
         """The part of that which is old by its date, and not only for coming from the hub."""
         self.new = set(own)
@@ -29,6 +30,7 @@ class Sighted:
         self.arrivals: dict[str, set[str]] = defaultdict(set)
         """By other path, what may have come there afterwards."""
         self._came = set(own)
+        self._since: list[Sighting] = []
         self._stood: set[str] = set()
         self._elsewhere: dict[str, set[str]] = defaultdict(set)
         self._anywhere_else: set[str] = set()
@@ -48,6 +50,7 @@ class Sighted:
             self.old |= seen.keys
         elif seen.kind == "sent":
             self.old |= seen.keys - self._came - self._own_elsewhere
+            self._since.append(seen)
         else:
             self._add_late(seen)
 
@@ -55,6 +58,8 @@ class Sighted:
         if seen.kind == "stood":
             self._stood |= seen.keys - self._came
             return
+        if seen.kind in ("came", "lost"):
+            self._since.append(seen)
         self._came |= seen.keys
         if self._timing.is_late(seen.at):
             self.new |= seen.keys
@@ -69,6 +74,16 @@ class Sighted:
     def may_be_new(self, key: str) -> bool:
         """Whether it was seen to come there, and never in time."""
         return key in self._came
+
+    def sent_since_losing_any(self, live: Set[str]) -> set[str]:
+        """What the hub sent after this host had put a line there that is no longer `live`."""
+        found, has_lost = set[str](), False
+        for seen in self._since:
+            if seen.kind != "sent":
+                has_lost = has_lost or seen.kind == "lost" or not seen.keys - self.old <= live
+            elif has_lost:
+                found |= seen.keys - self.seen_in_time
+        return found
 
     def came_in_time(self, path: str, keys: Set[str]) -> bool:
         """Whether the file that had these keys at another path was moved to an erased one in time.

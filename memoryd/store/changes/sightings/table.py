@@ -8,9 +8,10 @@ from memoryd.store.changes.sightings.keys import SIZE
 from memoryd.store.database import Database
 from memoryd.store.records import notes
 
-Kind = Literal["came", "sent", "stood", "went"]
+Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
-and may be of any age. Or the file went."""
+and may be of any age. Or the file went. Or lines came whose keys were thinned out, and which a
+later pull may have edited."""
 _ROW_SIZE = 24
 
 

@@ -1,7 +1,7 @@
 """Keeping only the first sightings of what a store still has."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -46,12 +46,9 @@ def thin(
     """None is kept at the `erased` paths."""
     if not table.size(db):
         return
-    missing, last_gone = _missing(store, db), table.last_gone(db)
-    staying = (
-        each
-        for each in table.every(db)
-        if each.path not in erased and (each.kind != "went" or each.at == last_gone[each.path])
-    )
+    missing = _missing(store, db)
+    found = _staying(table.every(db), _losses(db, missing), table.last_gone(db))
+    staying = (each for each in found if each.path not in erased)
     with db.write():
         table.replace_all(db, _firsts(_after(cuts, staying), missing, authors.tracked(db).keys()))
         if table.thinned_size(db) is not None:
@@ -81,6 +78,30 @@ def _after(cuts: Sequence[Rewritten], found: Iterable[Sighting]) -> Iterator[Sig
         yield each._replace(keys=each.keys | left) if left else each
 
 
+def _losses(db: Database, missing: Set[str]) -> set[int]:
+    """The places of those that are to stay as `lost`: for each path, the last before a pull."""
+    found, waiting, theirs = set[int](), dict[str, int](), set[str]()
+    for place, (kind, path, _, seen) in enumerate(table.every(db)):
+        if kind == "sent":
+            theirs |= seen & missing
+            if not seen <= missing:
+                found.update(waiting.values())
+                waiting.clear()
+        elif kind == "lost" or (kind == "came" and (seen & missing) - theirs):
+            waiting[path] = place
+    return found
+
+
+def _staying(
+    found: Iterable[Sighting], losses: Set[int], last_gone: Mapping[str, float]
+) -> Iterator[Sighting]:
+    for place, each in enumerate(found):
+        if place in losses:
+            yield Sighting("lost", each.path, each.at)
+        if each.kind != "lost" and (each.kind != "went" or each.at == last_gone[each.path]):
+            yield each
+
+
 def _firsts(found: Iterable[Sighting], missing: Set[str], live: Set[str]) -> Iterator[Sighting]:
     """A live file's first one stays even with no keys, since it tells since when that is there.
 
@@ -88,15 +109,14 @@ def _firsts(found: Iterable[Sighting], missing: Set[str], live: Set[str]) -> Ite
     """
     firsts: dict[str, dict[str, float]] = {}
     for each in found:
-        if each.kind == "went":
-            if firsts.pop(each.path, None) is not None:
-                yield each
-            continue
-        first = firsts.get(each.path, {})
-        new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
-        if new or (each.path in live and each.path not in firsts):
-            firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
-            yield each._replace(keys=new)
+        if each.kind == "lost" or (each.kind == "went" and firsts.pop(each.path, None) is not None):
+            yield each
+        elif each.kind != "went":
+            first = firsts.get(each.path, {})
+            new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
+            if new or (each.path in live and each.path not in firsts):
+                firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
+                yield each._replace(keys=new)
 
 
 def _in_live_files(db: Database) -> keys.Batches:

@@ -1,0 +1,61 @@
+"""The lines in which a pull joined this host's later words to another host's.
+
+What the hub sends counts as old, since its writer keeps what is new in it. But a host that has
+edited one of our lines takes our words for old in turn, so only we can keep those.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+
+from memoryd.model.changes import key_of, lines_of
+from memoryd.model.erasing.remainder import OldWords, added_words, sharing_words
+from memoryd.store.changes.sightings import keys
+from memoryd.store.erase.sighted import Sighted
+
+Edit = tuple[str, list[bytes], list[bytes]]
+"""A path, with its lines before and after a pull."""
+
+
+@dataclass
+class MixedLines:
+    """Finds them in one store's pulls, and tells which of their words are old."""
+
+    _sighted: Sighted
+    found: set[str]
+    """Their keys. It adds to these, since a fork has its source's lines but not its pulls."""
+    _replaced: set[bytes] = field(default_factory=set)
+    pulled: set[str] = field(default_factory=set)
+    """The keys of all that the pulls which are still on record have brought."""
+    _edits: list[Edit] = field(default_factory=list)
+    """Each with this host's lines, and the mixed ones."""
+
+    def add_pull(self, edits: Sequence[Edit], old: Set[bytes]) -> None:
+        """A line may have been edited on its way to another file, and that take two pulls."""
+        own = {line for _, before, _ in edits for line in before if self._is_own(line)}
+        self._replaced |= own.difference(*(after for _, _, after in edits))
+        for path, before, after in edits:
+            added = set(after).difference(before)
+            self.pulled |= keys.of_lines(added)
+            unknown = (e for e in added - old if key_of(e) not in self._sighted.seen_in_time)
+            if mixed := sharing_words(unknown, self._replaced):
+                self.found |= keys.of_lines(mixed)
+                self._edits.append((path, [*own, *self._replaced], mixed))
+
+    def add_forgotten_pulls(self, live: Set[str]) -> None:
+        """With its change gone, all that a pull brought in place of a later line may be mixed."""
+        self.found |= self._sighted.sent_since_losing_any(live) - self.pulled
+
+    def _is_own(self, line: bytes) -> bool:
+        return (key := key_of(line)) in self.found or self._sighted.may_be_new(key)
+
+    def without(self, lines: Iterable[bytes]) -> list[bytes]:
+        return [line for line in lines if not (self.found and key_of(line) in self.found)]
+
+    def add_old_words(self, old: set[bytes], latest: Mapping[str, list[bytes]]) -> None:
+        """They are all but those that this host had added. Each run is added as a line."""
+        for path, own, mixed in self._edits:
+            former = [line for lines in latest.values() for line in lines]
+            words = OldWords(old, latest.values(), [text := b"\n".join(own)])
+            runs = added_words(mixed, lines_of(words.remainder(text, former)))
+            latest[path].extend(runs)
+            old.update(runs)
