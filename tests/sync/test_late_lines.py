@@ -174,10 +174,15 @@ def test_what_came_with_no_hub_is_old_and_a_name_that_was_free_is_new(fleet, pos
     a.client.erase("coder", path="notes")
     b.seed("coder", {"notes/m.bin": "blank\0"})
     b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\n", "notes/m.bin": "tea\0"})
-    b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\na bell\n"})
+    b.seed("coder", {"notes/early.md": f"{UNSENT.rstrip()} train\ngreen tea\na bell\n"})
+    for text in "one\n", "":
+        b.seed("coder", {"notes/other.md": text})
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
-    assert kept(b) == {"notes/early.md": "green tea\na bell\n", "notes/m.bin": "tea\0"}
+    assert kept(b) == {
+        "notes/early.md": "(erased) train\ngreen tea\na bell\n",
+        "notes/m.bin": "tea\0",
+    }
 
 
 def test_a_binary_file_that_was_deleted_in_time_may_still_be_edited(fleet, postgres, unaware):

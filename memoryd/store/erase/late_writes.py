@@ -13,7 +13,7 @@ from operator import attrgetter
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
-from memoryd.model.changes import key_of, lines_of, text_in
+from memoryd.model.changes import lines_of, text_in
 from memoryd.model.erasing.remainder import OldWords, has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes.sightings import keys
@@ -111,7 +111,8 @@ class Keeper:
         """As far as some texts have any. They may be too many to hold at once."""
         old = self._old
         for text in texts():
-            old.lines.update(line for line in lines_of(text) if key_of(line) in old.keys)
+            for line in set(lines_of(text)) - old.lines:
+                old.lines.update(keys.known_forms(line, old.keys))
         in_order = (each for past in self._pasts.values() for each in past.latest.values())
         return OldWords(self._old.lines, in_order, texts())
 

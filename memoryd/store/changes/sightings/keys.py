@@ -3,7 +3,8 @@
 A file's keys come in batches, since it may have millions of lines.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence, Set
 
 from memoryd import fs
 from memoryd.model import changes
@@ -12,6 +13,8 @@ from memoryd.store.database import Database
 
 SIZE = 8
 _BATCH = 20_000
+_LONGEST_TRIED = 20_000
+_END = re.compile(rb"(?<=\S)[\s,.;:]")
 Batches = Iterator[set[str]]
 
 
@@ -45,6 +48,18 @@ def of_file(db: Database, folder: fs.Folder, path: str, before: int | None = Non
 
 def joined(batches: Batches) -> set[str]:
     return {key for batch in batches for key in batch}
+
+
+def known_forms(line: bytes, known: Set[str]) -> Iterator[bytes]:
+    """What it may have been before something was added at its end, if that has a known key.
+
+    In JSON, that may be inside the last bracket, and a line may have gained or lost a comma.
+    """
+    forms = [line, line + b","]
+    if len(line) <= _LONGEST_TRIED:
+        starts = [line[: end.start()] for end in _END.finditer(line)]
+        forms += *starts, *(start + line[-1:] for start in starts if line.endswith((b"}", b"]")))
+    return (form for form in forms if changes.key_of(form) in known)
 
 
 def _added(db: Database, text: bytes, before: int | None) -> list[bytes]:
