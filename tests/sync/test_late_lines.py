@@ -297,3 +297,22 @@ def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unawar
     fleet.sync()
     assert_erased(fleet)
     assert kept(b)[f"notes/{file.name}"].startswith("we drink green tea")
+
+
+def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unaware):
+    a, b = unaware
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart().seed("coder", {"notes/new.md": "one more zebra\n"})
+    b.client.sync()
+    (c := fleet.host()).seed("coder", {"notes/new.md": (line := "one more zebra ran off\n")})
+    for host in c, b:
+        host.client.sync()
+        host.stop()
+    postgres.stop()
+    a.start().client.erase("coder", path="notes")
+    b.start().seed("coder", {"notes/new.md": f"{line}green tea\n"})
+    meet(fleet, postgres, a, b, c.start())
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"}

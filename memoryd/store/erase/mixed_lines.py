@@ -46,10 +46,14 @@ class MixedLines:
         self.found |= self._sighted.sent_since_losing_any(live) - self.pulled
 
     def _is_own(self, line: bytes) -> bool:
-        return (key := key_of(line)) in self.found or self._sighted.may_be_new(key)
+        return self.is_mixed(key := key_of(line)) or self._sighted.may_be_new(key)
+
+    def is_mixed(self, key: str) -> bool:
+        """One that was found for an earlier erasure may be wholly old for this one."""
+        return key in self.found and key not in self._sighted.seen_in_time
 
     def without(self, lines: Iterable[bytes]) -> list[bytes]:
-        return [line for line in lines if not (self.found and key_of(line) in self.found)]
+        return [line for line in lines if not (self.found and self.is_mixed(key_of(line)))]
 
     def add_old_words(self, old: set[bytes], latest: Mapping[str, list[bytes]]) -> None:
         """They are all but those that this host had added. Each run is added as a line."""

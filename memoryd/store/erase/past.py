@@ -153,7 +153,7 @@ class ErasedPast:
         mixed, tracked = self._mixed, authors.tracked(self._db)
         live = (file.blob for path, file in tracked.items() if file and self._goes(path))
         mixed.add_forgotten_pulls({k for e in live for k in keys.joined(keys.of_blob(self._db, e))})
-        self.keys -= mixed.found
+        self.keys -= {key for key in mixed.found if mixed.is_mixed(key)}
         self.lines = set(mixed.without(self.lines))
         for path, lines in self.latest.items():
             self.latest[path] = mixed.without(lines)
