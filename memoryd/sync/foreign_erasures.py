@@ -10,11 +10,11 @@ from memoryd.host.admin.erase_plans import Family, Spares, spares_none
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores.index import Index
+from memoryd.host.stores.merge_report import report_kept
 from memoryd.host.stores.registry import Stores
 from memoryd.model.api.host import Conflict
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import CannotErase
-from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store.erase import late_writes
@@ -193,9 +193,7 @@ class ForeignErasures:
 
     def _tell_of(self, store: Store, kept: list[Conflict]) -> None:
         self._index.update(store, store.scan())
-        for each in kept:
-            fields = {"conflict": each.id, "reason": each.reason}
-            self._context.emit(Event.CONFLICT_KEPT, store.name, **fields)
+        report_kept(self._context, store.name, kept)
 
     def _forget_late_writes(self, names: Iterable[StoreName], erasure: Erasure) -> None:
         for name in names:

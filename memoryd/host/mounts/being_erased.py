@@ -9,7 +9,7 @@ from memoryd.host.mounts.copies.lifecycle import Copies
 from memoryd.host.mounts.modes.base import Visit
 from memoryd.host.state.context import Context
 from memoryd.host.stores.index import Index
-from memoryd.model.events import Event
+from memoryd.host.stores.merge_report import report_kept
 from memoryd.store.erase import late_writes
 from memoryd.store.files import read
 from memoryd.store.merge.conflicts import Origin
@@ -46,9 +46,7 @@ class BeingErased:
             kept = late_writes.keep_unsettled(store, aside, staged, sift, origin)
         if sieve and sieve.held:
             visit.outcome.warn(refusal(lease.store))
-        for each in kept:
-            fields = {"conflict": each.id, "reason": each.reason}
-            self._context.emit(Event.CONFLICT_KEPT, store.name, **fields)
+        report_kept(self._context, store.name, kept)
 
 
 def refusal(store: str) -> str:

@@ -11,9 +11,9 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
+from memoryd.host.stores.merge_report import report_kept
 from memoryd.model import runtimes
 from memoryd.model.changes import Actor
-from memoryd.model.events import Event
 from memoryd.model.units import quoted, show_time
 from memoryd.store.changes import table
 from memoryd.store.erase import late_writes
@@ -96,10 +96,7 @@ class Editors:
             self.on_displaced(str(store.name))
         if done.result.conflicts:
             self._index.update(store, store.scan())
-        for each in done.result.conflicts:
-            self._context.emit(
-                Event.CONFLICT_KEPT, store.name, conflict=each.id, reason=each.reason
-            )
+        report_kept(self._context, store.name, done.result.conflicts)
         return done.warnings
 
 

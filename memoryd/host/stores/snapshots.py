@@ -27,7 +27,7 @@ from memoryd.store.files import abandoned, places, read
 from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
-from memoryd.store.history.snapshots import Cause
+from memoryd.store.history.snapshots import Cause, SnapshotRow
 from memoryd.store.store import Scan, Store
 
 
@@ -210,7 +210,7 @@ class Snapshots:
             with db.write():
                 arrival = None
                 if self._context.settings.hub.url:
-                    arrival = _begin_sightings(history, files, scan, cause.now).of
+                    arrival = _begin_sightings(history, last, files, scan, cause.now).of
                 else:
                     sightings.mark_gap(db)
                 wanted = replace(scan, entries=entries)
@@ -230,9 +230,10 @@ class Snapshots:
         return taken
 
 
-def _begin_sightings(history: History, files: fs.Folder, scan: Scan, now: float) -> Arrivals:
+def _begin_sightings(
+    history: History, last: SnapshotRow | None, files: fs.Folder, scan: Scan, now: float
+) -> Arrivals:
     """Before a snapshot, which forgets by which stamps the last one knew the files."""
-    last = history.head()
     if sightings.thinned_size(history.db) is None:
         then = Arrivals(files, last.at if last else now)
         earlier = {path: version.stamp for path, version in history.tree(last).items()}

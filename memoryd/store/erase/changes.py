@@ -207,8 +207,9 @@ class Changes(Location):
     def _thin_sightings(self, erased: set[str]) -> None:
         """For the same reason, once no other table has the lines."""
         with self.store.database() as db:
-            blobs.drop_unused(db)
-            thinning.thin(self.store, db, erased, self._rewritten)
+            if sightings.size(db):
+                blobs.drop_unused(db)
+                thinning.thin(self.store, db, erased, self._rewritten)
 
     def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
         """As among the live records, a match in an excerpt takes only the excerpt."""

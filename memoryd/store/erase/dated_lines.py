@@ -6,6 +6,7 @@ They came while no hub was set, under release 0.1, or before the store was resto
 import socket
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from operator import attrgetter
 
 from memoryd.model.changes import lines_of
@@ -27,14 +28,13 @@ class DatedLines:
 
     def early(self) -> Iterator[tuple[str, bytes]]:
         """With their paths, the live ones that this host wrote in time and hasn't moved since."""
-        moved = self._taken_from_elsewhere()
         for path, line, author in self._live():
-            if author.host is None and self._is_early(author) and line not in moved:
+            if author.host is None and self._is_early(author) and line not in self._moved:
                 yield path, line
 
     def late(self) -> set[bytes]:
         """Those that this host may have put there afterwards."""
-        found = self._taken_from_elsewhere() | self._first_in_late_snapshots()
+        found = self._moved | self._first_in_late_snapshots()
         for _, line, author in self._live():
             # Of an hour that began before the erasure, only snapshots show the old lines.
             is_sure = self._timing.is_late(author.at) or not self._timing.may_be_late(author.at)
@@ -61,7 +61,8 @@ class DatedLines:
             pairs = zip(self._lines_of(file), numbers, strict=False)
             yield from ((path, line, known[number]) for line, number in pairs if number in known)
 
-    def _taken_from_elsewhere(self) -> set[bytes]:
+    @cached_property
+    def _moved(self) -> set[bytes]:
         """The lines that have left other files since. One that was moved keeps its author."""
         rows = (row for row in table.select(self._db) if row.cause != "sync")
         return {

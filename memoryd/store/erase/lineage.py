@@ -73,10 +73,8 @@ class _Search:
         self._steps = [step for step in files.steps(db) if not in_git(step.path)]
         rows = [row for row in versions.every(db) if not in_git(row.path)]
         self._lives = [*in_history(rows), *in_changes(self._steps)]
-        header, paths = (
-            versions.header(db),
-            {life.path for life in self._lives} | sightings.paths(db),
-        )
+        header = versions.header(db)
+        paths = {life.path for life in self._lives} | sightings.paths(db)
         self._taken = {path for path in paths if plan.takes(path, header)}
         self._erased: dict[str, set[int]] = defaultdict(set)
         """The blobs that are the erased file's, under each of its names."""
