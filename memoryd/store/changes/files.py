@@ -86,13 +86,40 @@ def last_live(db: Database, path: str) -> bytes | None:
 
     That is nothing if a revert removed it, or if only a change that was never approved made it.
     """
-    key = os.fsencode(path)
-    last = _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", key)
-    if not last or last[0].after:  # It was never live, or its deletion has expired.
-        rejected = (row.seq for row in table.select(db, state="rejected"))
-        return b"" if any(path in held(db, seq) for seq in rejected) else None
-    (step,) = last
+    if (step := _last_step(db, path)) is None:
+        return b"" if _rejected_makers(db, path) else None
+    if step.after:  # The change that made it has deleted it again, which leaves no step.
+        return text_of(db, step.after)
     return b"" if table.cause_of(db, step.change) == "revert" else text_of(db, step.before)
+
+
+def telling_last_live(db: Database) -> set[int]:
+    """The changes that `last_live` needs, for the texts that have gone and a source still has."""
+    rows = db.read(
+        """SELECT coalesce(moved_to, path) FROM bases WHERE coalesce(blob, text) IS NOT NULL
+           EXCEPT SELECT path FROM blame"""
+    )
+    found: set[int] = set()
+    for path in (os.fsdecode(path) for (path,) in rows):
+        step = _last_step(db, path)
+        found.update([step.change] if step else _rejected_makers(db, path))
+    return found
+
+
+def _last_step(db: Database, path: str) -> Step | None:
+    last = _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", os.fsencode(path))
+    return last[0] if last else None
+
+
+def _rejected_makers(db: Database, path: str) -> list[int]:
+    """The rejected changes that would have made that file."""
+    rows = db.read(
+        """SELECT seq FROM changes JOIN held_files ON change = seq
+           WHERE state = 'rejected' AND path = ?1
+           AND id NOT IN (SELECT source FROM bases WHERE path = ?1)""",
+        os.fsencode(path),
+    )
+    return [seq for (seq,) in rows]
 
 
 def add(db: Database, change: int, step: Step) -> None:

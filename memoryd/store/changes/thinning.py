@@ -6,7 +6,7 @@ from functools import partial
 
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
-from memoryd.store.changes import authors, table
+from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
@@ -14,11 +14,11 @@ from memoryd.store.merge.bases import Bases
 
 
 def thin(history: History, live: Collection[str], policy: HistorySettings, now: float) -> None:
-    """A held change stays, and so do a running task's and the newest."""
+    """A held change stays, and so do the newest and those that a merge may yet need."""
     db = history.db
     if policy.keep_changes:
         oldest = now - policy.keep_changes
-        expired = [row for row in table.decided_before(db, oldest) if row.source not in live]
+        expired = _unneeded(db, table.decided_before(db, oldest), live)
         for row in expired:
             _remove(db, row)
         if expired:
@@ -30,7 +30,8 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
     blobs.drop_unused(db)
     if blobs.total_size(db) <= policy.max_size:
         return
-    rows = [row for row in table.decided_before(db, float("inf"))[:-1] if row.source not in live]
+    decided = table.decided_before(db, float("inf"))
+    rows = _unneeded(db, [row for row in decided if row.at < decided[-1].at], live)
     removals: list[list[tuple[float, Callable[[], None]]]] = [
         [(row.at, partial(_remove, db, row)) for row in rows],
         [(at, partial(history.drop, [seq])) for seq, at in optional],
@@ -40,6 +41,13 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
         blobs.drop_unused(db)
         if blobs.total_size(db) <= policy.max_size:
             break
+
+
+def _unneeded(db: Database, rows: list[ChangeRow], live: Collection[str]) -> list[ChangeRow]:
+    """An edit of a file that has gone must not bring back the lines that were reverted."""
+    ended = [row for row in rows if row.source not in live]
+    telling = files.telling_last_live(db) if ended else set()
+    return [row for row in ended if row.seq not in telling]
 
 
 def _remove(db: Database, row: ChangeRow) -> None:

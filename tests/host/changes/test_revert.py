@@ -8,6 +8,7 @@ import pytest
 from memoryd import Client, InvalidArgument, NotFound
 from tests.support.daemon import DAY
 from tests.support.files import holding
+from tests.support.waiting import eventually
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
@@ -163,6 +164,60 @@ def test_an_edit_of_a_file_that_a_revert_removed_brings_back_only_the_edit(daemo
         assert "wrong" not in daemon.client.show_change("coder", held).diff
         daemon.client.approve("coder", held)
     assert tasks.blame() == [("- right", "running")]
+
+
+@pytest.mark.parametrize("mode", ["copy", "review"])
+@pytest.mark.parametrize("by", ["age", "size"])
+def test_what_was_reverted_stays_out_however_late_the_edit_comes(daemon, tasks, mode, by):
+    daemon.restart(history__max_size="1" if by == "size" else "1GB")
+    tasks.adds("bad", "- wrong")
+    running = tasks.begin("running", mode)
+    daemon.client.revert("coder", task="bad")
+    daemon.let_pass(91 * DAY if by == "age" else 1)
+    for number in range(3):
+        tasks.writes("other", {"other.md": f"{number}\n"})
+    tasks.append(running, "- right")
+    if held := running.release().held:
+        daemon.client.approve("coder", held)
+    assert tasks.lines() == ["- right"]
+    tasks.writes("other", {"other.md": "last\n"})
+    assert "revert" not in {each.cause for each in daemon.client.changes("coder").changes}
+
+
+def test_an_approval_that_brings_a_file_back_is_shown_though_history_is_full(daemon, tasks):
+    daemon.restart(history__max_size="1")
+    tasks.adds("first", "- first")
+    held = tasks.adds("reviewed", "- second", "review").held
+    tasks.writes("tidy", {"MEMORY.md": None, "other.md": "other\n"})
+    assert daemon.client.approve("coder", held).change.state == "live"
+    assert tasks.lines() == ["- first", "- second"]
+
+
+def test_what_was_rejected_stays_out_however_late_the_rest_is_approved(daemon, tasks):
+    tasks.writes("other", {"other.md": "first\n"})
+    tasks.append(running := tasks.begin("running", "review"), "- wrong")
+    (first,) = eventually(lambda: daemon.client.changes("coder", state="held").changes)
+    daemon.client.reject("coder", first.id)
+    tasks.append(running, "- right")
+    held = running.release().held
+    daemon.let_pass(91 * DAY)
+    tasks.writes("other", {"other.md": "second\n"})
+    daemon.client.approve("coder", held)
+    assert tasks.lines() == ["- right"]
+
+
+def test_what_was_reverted_stays_out_of_a_file_whose_maker_deleted_it(daemon, tasks):
+    tasks.append(maker := tasks.begin("maker"), "- first")
+    eventually(tasks.lines)
+    tasks.adds("bad", "- wrong")
+    running = tasks.begin("running")
+    daemon.client.revert("coder", task="bad")
+    Path(maker.path, "MEMORY.md").unlink()
+    maker.release()
+    assert tasks.lines() == []
+    tasks.append(running, "- right")
+    running.release()
+    assert tasks.lines() == ["- first", "- right"]
 
 
 def test_a_deleted_file_that_an_edit_brings_back_has_its_old_authors(daemon, tasks):
