@@ -37,12 +37,13 @@ class Erasures:
             staged.publish(name, self._root, f"{FOLDER}/{name}")
 
     def waiting(self, name: StoreName | None = None) -> list[Erasure]:
+        """Oldest first."""
         found = []
         with suppress(FileNotFoundError), self._root.child(FOLDER) as folder:
             for file in (each for each in folder.names() if not name or each.startswith(name.key)):
                 with suppress(FileNotFoundError):
                     found.append(api.load(Erasure, json.loads(folder.read(file))))
-        return found
+        return sorted(found, key=lambda erasure: erasure.time or 0)
 
     def delivered(self, erasure: Erasure) -> None:
         self._root.unlink(f"{FOLDER}/{StoreName.parse(erasure.store).key}-{erasure.id}")

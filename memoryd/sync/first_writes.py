@@ -6,11 +6,10 @@ rewritten or lost. Nor do the dates in a store's content tell, which an import o
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from memoryd import fs
 from memoryd.host.state.context import Context
 from memoryd.host.state.dates import Period
 from memoryd.host.state.faults import FAULTS
@@ -23,6 +22,7 @@ from memoryd.model.names import StoreName
 from memoryd.model.records.layers import StoreSettings
 from memoryd.store.changes import authors, table
 from memoryd.store.files import places
+from memoryd.store.files.arrivals import Arrivals
 from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Records, first_created, has_ever_had_any
@@ -158,13 +158,15 @@ class FirstWrites:
         """
         if lease.access.in_place and self._leases.is_live(lease) and (files := store.scan().files):
             with store.files() as folder:
-                return list(_file_dates(folder, files, now, lease.started))
+                arrivals = Arrivals(folder, now, lease.started)
+                return [arrivals.of_any(each.path) for each in files]
         with suppress(OSError):
             if (home := lease.open_home()) is None:
                 return None if lease.access.in_place else []
             with home:
                 found = places.scan(home, lease.runtime).files.values()
-                return list(_file_dates(home, found, now, lease.started)) or None
+                arrivals = Arrivals(home, now, lease.started)
+                return [arrivals.of_any(each.path) for each in found] or None
         return []
 
 
@@ -184,7 +186,8 @@ def _write(store: Store, note: _Note) -> None:
 def _dates_in(store: Store, now: float) -> Iterator[float]:
     """Dates by which it surely held something."""
     with store.files() as folder:
-        yield from _file_dates(folder, (scan := store.scan()).files, now, now)
+        arrivals, scan = Arrivals(folder, now), store.scan()
+        yield from (arrivals.of(each.path) for each in scan.files)
     if scan.unreadable or conflicts.ids(store) or store.damaged_databases():
         yield now
     if store.has_database():
@@ -193,17 +196,3 @@ def _dates_in(store: Store, now: float) -> Iterator[float]:
             yield from (table.written_at(db, each) for each in table.select(db)[-1:])
             if has_ever_had_any(db) or Records(db, now).settings != StoreSettings():
                 yield now
-
-
-def _file_dates(
-    folder: fs.Folder, entries: Iterable[fs.Entry], now: float, since: float
-) -> Iterator[float]:
-    """A file may have come with its folder. Its birth counts only `since` its task began."""
-    for entry in entries:
-        date = entry.stat.st_ctime
-        with suppress(OSError):
-            above = filter(None, map(folder.stat, places.parents(entry.path)))
-            date = max([date, *(each.st_ctime for each in above)])
-            if (born := folder.birth_ns(entry.path) / 1e9) >= since:
-                date = min(date, born)
-        yield min(date, now)

@@ -117,6 +117,9 @@ class Probes:
     def name_host(self, name):
         socket.gethostname = lambda: name
 
+    def put_files_on_a_server(self):
+        linux.is_networked = lambda fd: True
+
     def reboot(self):
         class Rebooted(Clock):
             def __init__(self):

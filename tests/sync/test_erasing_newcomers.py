@@ -391,6 +391,19 @@ def test_a_first_write_that_went_unnoted_is_not_taken_for_a_later_one(fleet, pos
     assert "zebra" not in fleet.dump()
 
 
+def test_a_file_servers_clock_makes_no_first_write_look_older(fleet, postgres):
+    a, b = fleet.host(), fleet.host(probe=[("put_files_on_a_server", [])])
+    b.seed("coder", {})
+    b.client.sync()
+    erase_unheard(postgres, a, "coder")
+    b.let_pass(DAY)  # The files' times stay behind.
+    b.seed("coder", new := {"m.md": "tea\n"}, mode="copy")
+    postgres.start()
+    a.start().client.sync()
+    b.client.sync()
+    assert b.files("coder") == new
+
+
 def test_a_date_that_was_set_back_makes_no_first_write_look_older(fleet, postgres):
     a, b = fleet.host(), fleet.host()
     b.seed("coder", {})

@@ -29,6 +29,17 @@ class Arrivals:
                 return self._with_folders(path, found.st_ctime_ns)
         return self._now
 
+    def of_any(self, path: str) -> float:
+        """By when the tree had that file at all, whatever it held and wherever it was.
+
+        One that was born too early may have been brought from elsewhere.
+        """
+        with suppress(OSError):
+            born = _rounded_up(self._folder.birth_ns(path))
+            if self._since and born >= self._since and not linux.is_networked(self._folder.fd):
+                return min(born, self.of(path))
+        return self.of(path)
+
     def as_it_was(self, path: str, stamp: str | None) -> float:
         """The same for what the file held when it had that stamp."""
         return self._with_folders(path, read.ctime_ns_of(stamp)) if stamp else self._now
