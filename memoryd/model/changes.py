@@ -3,7 +3,7 @@
 import hashlib
 import json
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, Self
@@ -14,6 +14,7 @@ State = Literal["live", "held", "rejected", "reverted"]
 
 UNKNOWN = 0
 """The number that stands for no author."""
+_KEY_SIZE = 8
 _MOST_TEXT = 64_000_000
 
 
@@ -71,7 +72,17 @@ def shared_lines(old: bytes, new: bytes) -> bytes:
 
 
 def key_of(line: bytes) -> str:
-    return hashlib.blake2b(line, digest_size=8).hexdigest()
+    return hashlib.blake2b(line, digest_size=_KEY_SIZE).hexdigest()
+
+
+def keys_of_starts(line: bytes, ends: Iterable[int], ending: bytes) -> Iterator[tuple[int, str]]:
+    """For each end in turn, the key of the line up to there with the ending. It reads it once."""
+    so_far, start = hashlib.blake2b(digest_size=_KEY_SIZE), 0
+    for end in ends:
+        so_far.update(line[start:end])
+        whole, start = so_far.copy(), end
+        whole.update(ending)
+        yield end, whole.hexdigest()
 
 
 def carry_over(

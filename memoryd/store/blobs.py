@@ -126,6 +126,12 @@ def every_part(db: Database) -> list[Part]:
     return [*(row for (row,) in db.read("SELECT rowid FROM chunks")), *pieces.every(db)]
 
 
+def with_a_line_in_two_parts(db: Database) -> set[int]:
+    """Those that may be texts, and of which `every_part` may not have each line whole."""
+    of_format_1 = {blob for (blob,) in db.read("SELECT blob FROM chunks WHERE number = 1")}
+    return of_format_1 | pieces.cut_inside_a_line(db)
+
+
 def every_digest(db: Database) -> list[str]:
     return [digest for (digest,) in db.read("SELECT digest FROM blobs WHERE digest NOT NULL")]
 

@@ -5,6 +5,7 @@ it shares with an earlier blob, and one for each that is new.
 """
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -56,6 +57,20 @@ def ids_of(db: Database, blob: int) -> list[int]:
 def every(db: Database) -> list[Run]:
     """Each alone, since neighbours needn't follow each other in any blob."""
     return [Run(id, id) for (id,) in db.read("SELECT id FROM pieces")]
+
+
+def cut_inside_a_line(db: Database) -> set[int]:
+    """The blobs in which a piece of text with no line end is followed by another."""
+    unended = """SELECT id FROM pieces WHERE substr(CAST(data AS BLOB), -1) != x'0a'
+                 AND NOT instr(CAST(data AS BLOB), x'00') ORDER BY id"""
+    followed = """SELECT blob, first, last - (number = max(number) OVER (PARTITION BY blob))
+                  FROM piece_runs"""
+    ids = [id for (id,) in db.read(unended)]
+    return {
+        blob
+        for blob, first, last in db.read(followed)
+        if bisect_left(ids, first) < bisect_right(ids, last)
+    }
 
 
 def set_runs(db: Database, blob: int, runs: Iterable[Run]) -> None:

@@ -55,3 +55,12 @@ def test_a_conflict_that_cannot_be_read_stops_no_snapshot(cut_off):
     with cut_off.client.mount("coder") as lease:
         tree(Path(lease.path), {"m.md": "".join(f"{number}\n" for number in range(40_000))})
     assert cut_off.log("snapshot.failed") == [] and key("0") in noted(cut_off)
+
+
+def test_a_file_that_comes_and_goes_is_not_noted_each_time(cut_off):
+    for _ in range(6):
+        cut_off.seed("coder", {"m.md": "tea\n", "pin.md": "4711\n"})
+        with cut_off.client.mount("coder") as lease:
+            os.unlink(f"{lease.path}/m.md")
+    cut_off.client.erase("coder", path="pin.md")
+    assert noted(cut_off) == key("tea") * 2

@@ -316,3 +316,60 @@ def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unawar
     meet(fleet, postgres, a, b, c.start())
     assert_erased(fleet)
     assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+def test_a_word_that_another_host_added_stays_in_other_lines(fleet, postgres, unaware):
+    a, b = unaware
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart().seed("coder", {"notes/new.md": "we drink green tea\n"})
+    b.client.sync()
+    (c := fleet.host()).seed("coder", {"notes/new.md": (line := "we never drink green tea\n")})
+    for host in c, b:
+        host.client.sync()
+    b.seed("coder", {"notes/new.md": f"{line}never ride at night\n"})
+    a.start().client.sync()
+    b.client.sync()
+    assert kept(b) == {"notes/new.md": "we (erased) drink green tea\nnever ride at night\n"}
+
+
+def test_thinning_forgets_neither_a_free_name_nor_a_long_line(fleet, postgres, unaware):
+    a, b = unaware
+    long = " ".join(f"zebra{number}" for number in range(9_000))
+    b.restart(history__keep_last=1).seed("coder", {"pin.md": "4711\n"})
+    with b.client.mount("coder") as lease:
+        top = Path(lease.path)
+        (top / "notes/m.bin").unlink()
+        tree(top, {"notes/passing.md": f"{long}\n"})
+        b.client.diff("coder")
+        (top / "notes/passing.md").unlink()
+    b.seed("coder", {"elsewhere.md": f"{long}\n"})
+    with b.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/elsewhere.md")
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/m.bin": "coffee\0"})
+    with b.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/notes/m.bin")
+    b.seed("coder", {"notes/m.bin": "tea\0"})
+    b.client.erase("coder", path="pin.md")
+    b.seed("coder", {"notes/back.md": f"{long}\ngreen tea\n"})
+    meet(fleet, postgres, a, b)
+    assert kept(b) == {"notes/m.bin": "tea\0", "notes/back.md": "green tea\n"}
+
+
+def test_json_that_has_grown_loses_its_old_values_and_can_still_be_cut(fleet, postgres, unaware):
+    a, b = unaware
+    old = [f"zebra number {number}" for number in range(3_000)]
+    b.restart(history__keep_last=1, history__keep_changes="0.01s")
+    b.seed("coder", {"notes/big.json": json.dumps({"facts": old})})
+    a.client.erase("coder", path="notes")
+    a.client.erase("coder", text="pin 4711")
+    b.seed("coder", {"notes/big.json": json.dumps({"facts": [*old, "green tea", "pin 4711"]})})
+    for text in "one\n", "two\n", "":
+        b.seed("coder", {"notes/other.md": text})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert json.loads(kept(b)["notes/big.json"]) == {
+        "(erased)": ["(erased)"] * 3_000 + ["green tea"]
+    }

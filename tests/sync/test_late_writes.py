@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import postgres
+from memoryd import CannotErase
+from tests.support import needs, postgres
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
@@ -156,6 +157,7 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, unaware, mode, 
             b.kill()
         if kill == "and a release":
             postgres.stop()
+            next(home.glob(".*erasing*/*/notes/new.md")).chmod(0o200)
             b.start()
             assert "conflicts show" in " ".join(lease.release().warnings)
             assert holding(b.state, "zebra") == holding(home, "zebra") == []
@@ -169,6 +171,41 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, unaware, mode, 
     assert_erased(fleet)
     assert holding(home, "zebra") == []
     assert kept(b) == {path.removeprefix(f"{lease.path}/"): line for _, path, line in steps}
+
+
+@needs.root
+@pytest.mark.parametrize("kill", [False, True])
+def test_a_late_file_of_another_user_is_not_dropped_unread(fleet, postgres, unaware, kill):
+    a, b = unaware
+    b.restart(probe=[("skip", ["notice writes"])])
+    lease = b.client.mount("coder", home := b.home(), mode="copy")
+    a.client.erase("coder", path="notes")
+    file = Path(lease.path, "notes/new.md")
+    if kill:
+        b.probe("play", "keep late writes", [("append", str(file), "green tea\n")], True)
+        b.probe("pause", "look again for late writes", False, 2)
+        postgres.start()
+        a.restart().client.sync()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(b.impatient.sync)
+            b.await_pause()
+            b.kill()
+        (file,) = home.glob(".*erasing*/*/notes/new.md")
+    file.write_text("green tea\n")
+    file.chmod(0o600)
+    os.chown(file, 65534, 65534)
+    if kill:
+        postgres.stop()
+        b.start()
+        assert "can't be read" in " ".join(lease.release().warnings)
+        assert holding(home, "zebra") == [] and file.read_text() == "green tea\n"
+    else:
+        with pytest.raises(CannotErase, match="may be newer but can't be read"):
+            hear(postgres, a, b)
+        file.chmod(0o644)
+        b.client.sync()
+        assert_erased(fleet)
+        assert kept(b) == {"notes/new.md": "green tea\n"}
 
 
 def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, postgres, unaware):

@@ -25,6 +25,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.errors import CannotErase, HubUnavailable, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.erase.late_sides import Unreadable
 from memoryd.store.erase.plan import Selection, Timing
 
 _MOST_NAMED = 50
@@ -186,6 +187,8 @@ def naming_no_file() -> Iterator[None]:
     """Around an erasure whose failure is logged, since its error could name what was to go."""
     try:
         yield
+    except Unreadable:
+        raise
     except FAULTS as error:
         kind = type(explain(error)).__name__
         raise CannotErase(f"an erasure failed with {kind}. Run it again to see why.") from None

@@ -13,7 +13,9 @@ from memoryd.host.stores.merge_report import report_kept
 from memoryd.store.erase import late_writes
 from memoryd.store.files import read
 from memoryd.store.merge.conflicts import Origin
-from memoryd.store.store import Store
+from memoryd.store.store import Scan, Store
+
+_UNREAD = "has a file that can't be read, from a path that another host has erased. It isn't kept."
 
 
 @dataclass
@@ -34,7 +36,11 @@ class BeingErased:
                 for name in filter(folder.is_folder, folder.names()):
                     with folder.child(name) as aside:
                         self._keep(visit, store, aside)
+                is_kept = not Scan.of(folder).files
             self._index.update(store, store.scan())
+            if not is_kept:
+                visit.outcome.leave(home.join(top), _UNREAD)
+                return
         fs.remove_tree(home, top)
 
     def _keep(self, visit: Visit, store: Store, aside: fs.Folder) -> None:

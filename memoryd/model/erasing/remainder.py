@@ -4,10 +4,12 @@ It goes by words, so that wrapping, quoting or indenting makes nothing new. A li
 old keeps its other words, since nobody can tell whether those matter.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
-from itertools import accumulate, chain, groupby
+from contextlib import suppress
+from itertools import accumulate, chain, groupby, islice
 
 from memoryd.model.changes import lines_of
 from memoryd.model.erasing import BLANK, composed
@@ -20,17 +22,24 @@ _MARKS = "\u0300-\u036f\u3099\u309a"
 _WORD = re.compile(rf"[{_UNSPACED}][{_MARKS}]*|(?:[^\W_{_UNSPACED}][{_MARKS}]*)+")
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
 _CHARACTER = re.compile(f"{_ESCAPE.pattern}|.", re.DOTALL)
+_JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
 Words = tuple[str, ...]
+PartlyOld = dict[Words, list[int]]
+"""Runs of words, each with the places of those that are old in that company only."""
 
 
 class OldWords:
     """The erased lines, and those of their runs of words that some new texts have too."""
 
     def __init__(
-        self, lines: Set[bytes], in_order: Iterable[Sequence[bytes]], new: Iterable[bytes]
+        self,
+        lines: Set[bytes],
+        in_order: Iterable[Sequence[bytes]],
+        new: Iterable[bytes],
+        partly: PartlyOld,
     ) -> None:
         """Lines that are also given `in_order` have runs that go on past a line's end."""
-        self._raw = lines
+        self._raw, self._partly = lines, partly
         self._lines: set[Words] = set()
         self._runs: set[int] = set()
         self._wanted: set[int] = set()
@@ -66,6 +75,7 @@ class OldWords:
         # A short line counts as part of a longer one only if that may be an edit of it.
         replaced = set(map(_words, set(former) - set(lines_of(text)))) - {()}
         quoted = _in_any(stream, replaced | {e for e in self._lines if len(e) >= _RUN})
+        quoted |= self._in_partly_old(stream)
         in_runs = self._in_runs(stream)
         kept: list[bytes] = []
         has_lost = False
@@ -79,12 +89,17 @@ class OldWords:
             elif all(old) or words in self._lines or hash(words) in self._runs:
                 has_lost = True
             elif 2 * sum(old) >= len(old) or not quoted.isdisjoint(places):
-                kept.append(_blanked(line, old))
+                kept.append(_blanked_json(line, old) if _is_json(line) else _blanked(line, old))
             else:
                 kept.append(line)
         left = b"".join(kept)
         new = (line for line in lines_of(left) if line not in self._raw)
         return left if any(_words(e) or len(e.strip()) > _MOST_BRACKETS for e in new) else b""
+
+    def _in_partly_old(self, stream: Words) -> set[int]:
+        sizes = set(map(len, self._partly))
+        runs = (each for size in sizes for each in enumerate(_runs(stream, size)))
+        return {start + at for start, run in runs for at in self._partly.get(run, ())}
 
     def _in_runs(self, stream: Words) -> set[int]:
         starts = (at for at, run in enumerate(_runs(stream, _RUN)) if hash(run) in self._runs)
@@ -101,11 +116,14 @@ def sharing_words(lines: Iterable[bytes], others: Iterable[bytes]) -> list[bytes
     return [line for line in lines if theirs and not theirs.isdisjoint(_words(line))]
 
 
-def added_words(lines: Iterable[bytes], others: Iterable[bytes]) -> list[bytes]:
-    """Each run of their words that none of the others has, as a line of its own."""
-    theirs = _every_word(others)
-    groups = (group for line in lines for group in groupby(_words(line), theirs.__contains__))
-    return [" ".join(run).encode(errors="surrogateescape") for is_had, run in groups if not is_had]
+def added_words(lines: Iterable[bytes], others: Iterable[bytes]) -> PartlyOld:
+    """Their words that none of the others has. Alone, such a word may be anybody's."""
+    theirs, found = _every_word(others), PartlyOld()
+    for words in map(_words, lines):
+        for run in _runs(words, min(len(words), _RUN)):
+            if added := [at for at, word in enumerate(run) if word not in theirs]:
+                found[run] = added
+    return found
 
 
 def _every_word(lines: Iterable[bytes]) -> set[str]:
@@ -149,3 +167,23 @@ def _blanked(line: bytes, old: Sequence[bool]) -> bytes:
         parts += *characters[end : run[0].start()], BLANK
         end = run[-1].end()
     return "".join(parts + characters[end:]).encode(errors="surrogateescape")
+
+
+def _is_json(line: bytes) -> bool:
+    with suppress(ValueError, RecursionError):
+        return isinstance(json.loads(line), dict | list)
+    return False
+
+
+def _blanked_json(line: bytes, old: Sequence[bool]) -> bytes:
+    """Value by value, since no text could later be erased from JSON that doesn't parse."""
+    flags = iter(old)
+
+    def blanked(token: re.Match[bytes]) -> bytes:
+        if not any(own := list(islice(flags, len(_words(token[0]))))):
+            return token[0]
+        # A word may begin with the letter of an escape.
+        left = re.sub(rb"(\\\\)|\\(?=\()", rb"\1", _blanked(token[0], own))
+        return left if left.startswith(b'"') else b'"%s"' % left
+
+    return _JSON_TOKEN.sub(blanked, line)

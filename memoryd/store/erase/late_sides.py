@@ -10,6 +10,7 @@ from memoryd.fs.modes import add_mode
 from memoryd.model import groups
 from memoryd.model.changes import text_in
 from memoryd.model.erasing import composed
+from memoryd.model.errors import CannotErase
 from memoryd.store import blobs
 from memoryd.store.changes import files, table
 from memoryd.store.changes.sightings import keys
@@ -24,6 +25,10 @@ from memoryd.store.merge import conflicts, losing_sides
 from memoryd.store.merge.bases import Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Scan, Store
+
+
+class Unreadable(CannotErase):
+    """A late version is another user's, and can't be kept. The message doesn't name it."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +108,7 @@ class Sides:
             if is_late and not is_merged:
                 with self._adding(replace(origin, now=time)) as staged:
                     sift = tree.sift(header, staged) if tree else read.as_it_is
-                    _copy(folder, group, staged, sift)
+                    copy_group(folder, group, staged, sift)
             if is_steady or not is_late:
                 self.settled.update(map(mark_of, group.values()))
 
@@ -187,15 +192,20 @@ def mark_of(entry: fs.Entry) -> str:
     return f"{entry.stat.st_ino}:{entry.stat.st_size}:{entry.stat.st_mtime_ns}"
 
 
-def _copy(
+def copy_group(
     folder: fs.Folder, group: Mapping[str, fs.Entry], staged: fs.Folder, sift: read.Sift
 ) -> None:
+    """Of files that are about to go, by their paths in the store. It may raise `Unreadable`."""
     names = {each.path: name for name, each in group.items()}
     for path in names:
-        with suppress(OSError):  # It is about to go, so its mode no longer matters.
+        with suppress(OSError):
             add_mode(folder, path, 0o400)
     try:
-        read.transfer(folder, names, staged, read.renaming(names), sift)
+        if read.transfer(folder, names, staged, read.renaming(names), sift).unreadable:
+            raise Unreadable(
+                f"another host has erased a path, and a file there in {folder.path} may be newer "
+                "but can't be read. Let the daemon read it, or erase it with --path."
+            )
     except fs.Changed:  # A database that stays locked mustn't hold the erasure up.
         for path in filter(folder.is_file, names):
             staged.unlink(names[path])

@@ -6,6 +6,7 @@ live: it becomes a conflict, which no task sees and no other host gets.
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
@@ -14,11 +15,11 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
 from memoryd.model.changes import lines_of, text_in
-from memoryd.model.erasing.remainder import OldWords, has_words
+from memoryd.model.erasing.remainder import OldWords, PartlyOld, has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
-from memoryd.store.erase.late_sides import Sides, Version, by_path, mark_of
+from memoryd.store.erase.late_sides import Sides, Unreadable, Version, by_path, copy_group, mark_of
 from memoryd.store.erase.past import ErasedPast
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
@@ -38,6 +39,7 @@ class OldContent:
     lines: set[bytes] = field(default_factory=set)
     keys: set[str] = field(default_factory=set)
     mixed: set[str] = field(default_factory=set)
+    partly: PartlyOld = field(default_factory=dict)
 
 
 @dataclass
@@ -114,7 +116,7 @@ class Keeper:
             for line in set(lines_of(text)) - old.lines:
                 old.lines.update(keys.known_forms(line, old.keys))
         in_order = (each for past in self._pasts.values() for each in past.latest.values())
-        return OldWords(self._old.lines, in_order, texts())
+        return OldWords(old.lines, in_order, texts(), old.partly)
 
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))
@@ -129,6 +131,7 @@ class Keeper:
                     )
                 self._old.lines |= self._pasts[name].lines
                 self._old.keys |= self._pasts[name].keys
+                self._old.partly |= self._pasts[name].partly
 
     def _keep(self, staging: fs.Folder, found: Sequence[Version]) -> None:
         if not found:
@@ -170,17 +173,22 @@ class _OfPlan:
 def keep_unsettled(
     store: Store, aside: fs.Folder, staged: fs.Folder, sift: read.Sift, origin: Origin
 ) -> list[Conflict]:
-    """Make conflicts of the files that no try has dealt with. The next one takes what is old."""
+    """Make conflicts of the files that no try has dealt with. The next one takes what is old.
+
+    Each file is then removed, unless it can't be read.
+    """
     with store.database() as db:
         settled = {mark for marks in _noted(db).values() for mark in marks}
-    entries = by_path(aside)
-    new = {groups.family_of(path) for path, e in entries.items() if mark_of(e) not in settled}
-    paths = (path for path in entries if groups.family_of(path) in new)
-    copied = read.transfer(aside, paths, staged, sift=sift).copied
-    return [
-        conflicts.keep(store, staged, group, members, REASON, origin)
-        for group, members in groups.grouped(copied, read.header_of(staged)).items()
-    ]
+    entries, kept = by_path(aside), []
+    for group, paths in groups.grouped(entries, read.header_of(aside)).items():
+        with suppress(Unreadable):
+            if not settled.issuperset(mark_of(entries[path]) for path in paths):
+                copy_group(aside, {path: entries[path] for path in paths}, staged, sift)
+            if copied := list(filter(staged.is_file, paths)):
+                kept.append(conflicts.keep(store, staged, group, copied, REASON, origin))
+            for path in paths:
+                aside.unlink(path)
+    return kept
 
 
 def forget(store: Store, erasure: str) -> None:

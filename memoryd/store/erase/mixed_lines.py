@@ -6,9 +6,10 @@ edited one of our lines takes our words for old in turn, so only we can keep tho
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from memoryd.model.changes import key_of, lines_of
-from memoryd.model.erasing.remainder import OldWords, added_words, sharing_words
+from memoryd.model.erasing.remainder import OldWords, PartlyOld, added_words, sharing_words
 from memoryd.store.changes.sightings import keys
 from memoryd.store.erase.sighted import Sighted
 
@@ -55,11 +56,18 @@ class MixedLines:
     def without(self, lines: Iterable[bytes]) -> list[bytes]:
         return [line for line in lines if not (self.found and self.is_mixed(key_of(line)))]
 
-    def add_old_words(self, old: set[bytes], latest: Mapping[str, list[bytes]]) -> None:
-        """They are all but those that this host had added. Each run is added as a line."""
+    def old_words(self, old: set[bytes], latest: Mapping[str, list[bytes]]) -> PartlyOld:
+        """They are all but those that this host had added.
+
+        A line that has none of those is wholly old, and is added to the others.
+        """
+        partly = PartlyOld()
         for path, own, mixed in self._edits:
             former = [line for lines in latest.values() for line in lines]
-            words = OldWords(old, latest.values(), [text := b"\n".join(own)])
-            runs = added_words(mixed, lines_of(words.remainder(text, former)))
-            latest[path].extend(runs)
-            old.update(runs)
+            words = OldWords(old, latest.values(), [text := b"\n".join(own)], partly)
+            ours = lines_of(words.remainder(text, former))
+            shared = sharing_words(mixed, ours)
+            partly |= added_words(shared, ours)
+            latest[path].extend(theirs := list(filterfalse(set(shared).__contains__, mixed)))
+            old.update(theirs)
+        return partly

@@ -51,7 +51,8 @@ class ErasedPast:
         self._add_sighted()
         self._add_unsighted(dated)
         self._add_bases(self._sighted.new | (keys.of_lines(dated.late()) - self._sighted.old))
-        self._split_mixed()
+        self._take_out_mixed()
+        self.partly = self._mixed.old_words(self.lines, self.latest)
         self._settle_families()
 
     def _is_early(self, date: float) -> bool:
@@ -149,7 +150,7 @@ class ErasedPast:
             if groups.family_of(path) in self.families and not is_moved:
                 self.lines.add(line)
 
-    def _split_mixed(self) -> None:
+    def _take_out_mixed(self) -> None:
         mixed, tracked = self._mixed, authors.tracked(self._db)
         live = (file.blob for path, file in tracked.items() if file and self._goes(path))
         mixed.add_forgotten_pulls({k for e in live for k in keys.joined(keys.of_blob(self._db, e))})
@@ -157,7 +158,6 @@ class ErasedPast:
         self.lines = set(mixed.without(self.lines))
         for path, lines in self.latest.items():
             self.latest[path] = mixed.without(lines)
-        mixed.add_old_words(self.lines, self.latest)
 
     def _settle_families(self) -> None:
         """Sightings overrule history, but for what they can't have seen."""

@@ -2,7 +2,7 @@
 
 import pytest
 
-from memoryd.model.erasing.remainder import OldWords
+from memoryd.model.erasing.remainder import OldWords, added_words
 
 OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the mat\n"
 
@@ -28,20 +28,31 @@ OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the 
         (
             '{"a": "zebra"}',
             r'{"a": "zebra", "b": "\ud83d\ude00"}',
-            r'{"(erased)", "b": "\ud83d\ude00"}',
+            r'{"(erased)": "(erased)", "b": "\ud83d\ude00"}',
         ),
+        (
+            r'{"a": ["x\nzebra", "\\y", -4.5, true]}',
+            r'{"a": ["x\nzebra", "\\y", -4.5, true], "b": 1}',
+            r'{"(erased)": ["(erased)", "\\(erased)", "-(erased)", "(erased)"], "b": 1}',
+        ),
+        ("nzebra\n", r'["tea\nzebra"]', '["tea(erased)"]'),
         (OLD, "+++ 😀\n", "+++ 😀\n"),
         ("门的密码是四四七一\n", "门的密码是四四七一已确认\n", "(erased)已确认\n"),
     ],
 )
 def test_no_old_line_stays_and_no_new_word_goes(old, text, left):
     lines = old.encode().splitlines()
-    assert (
-        OldWords(set(lines), [lines], [text.encode()]).remainder(text.encode(), lines)
-        == left.encode()
-    )
+    words = OldWords(set(lines), [lines], [text.encode()], {})
+    assert words.remainder(text.encode(), lines) == left.encode()
 
 
 def test_a_line_of_another_file_is_not_taken_for_replaced():
     lines, new = OLD.encode().splitlines(), b"User likes zebras no longer\n"
-    assert OldWords(set(lines), [lines], [new]).remainder(new, []) == new
+    assert OldWords(set(lines), [lines], [new], {}).remainder(new, []) == new
+
+
+def test_what_another_host_added_to_a_line_goes_only_beside_its_neighbours():
+    partly = added_words([b"we never drink green tea"], [b"we drink green tea"])
+    new = b"we never\ndrink green tea, mostly\nnever ride at night\nnever\n"
+    left = b"we (erased)\ndrink green tea, mostly\nnever ride at night\nnever\n"
+    assert OldWords(set(), [], [new], partly).remainder(new, []) == left

@@ -13,7 +13,7 @@ from memoryd.store.database import Database
 
 SIZE = 8
 _BATCH = 20_000
-_LONGEST_TRIED = 20_000
+_MOST_BRACKETS = 4
 _END = re.compile(rb"(?<=\S)[\s,.;:]")
 Batches = Iterator[set[str]]
 
@@ -53,13 +53,15 @@ def joined(batches: Batches) -> set[str]:
 def known_forms(line: bytes, known: Set[str]) -> Iterator[bytes]:
     """What it may have been before something was added at its end, if that has a known key.
 
-    In JSON, that may be inside the last bracket, and a line may have gained or lost a comma.
+    In JSON, that may be inside the last brackets, and a line may have gained or lost a comma.
     """
-    forms = [line, line + b","]
-    if len(line) <= _LONGEST_TRIED:
-        starts = [line[: end.start()] for end in _END.finditer(line)]
-        forms += *starts, *(start + line[-1:] for start in starts if line.endswith((b"}", b"]")))
-    return (form for form in forms if changes.key_of(form) in known)
+    yield from (form for form in (line, line + b",") if changes.key_of(form) in known)
+    brackets = line[len(line.rstrip(b"]}")) :][-_MOST_BRACKETS:]
+    for ending in (brackets[start:] for start in range(len(brackets) + 1)):
+        ends = (match.start() for match in _END.finditer(line))
+        for end, key in changes.keys_of_starts(line, ends, ending):
+            if key in known:
+                yield line[:end] + ending
 
 
 def _added(db: Database, text: bytes, before: int | None) -> list[bytes]:

@@ -1,6 +1,7 @@
 """The table `sightings`."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Set
 from typing import Literal, NamedTuple
 
@@ -52,10 +53,10 @@ def every(db: Database) -> Iterator[Sighting]:
     )
 
 
-def last_gone(db: Database) -> dict[str, float]:
-    """For each path from which a file has gone, the date of the last time."""
-    rows = db.read("SELECT path, at FROM sightings WHERE kind = 'went' ORDER BY upto")
-    return {os.fsdecode(path): at for path, at in rows}
+def times_gone(db: Database) -> Counter[str]:
+    """How often a file has gone from each path."""
+    rows = db.read("SELECT path FROM sightings WHERE kind = 'went'")
+    return Counter(os.fsdecode(path) for (path,) in rows)
 
 
 def size(db: Database) -> int:

@@ -1,7 +1,7 @@
 """Keeping only the first sightings of what a store still has."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
@@ -47,10 +47,11 @@ def thin(
     if not table.size(db):
         return
     missing = _missing(store, db)
-    found = _staying(table.every(db), _losses(db, missing), table.last_gone(db))
-    staying = (each for each in found if each.path not in erased)
+    found = _with_losses(table.every(db), _losses(db, missing))
+    staying = _after(cuts, (each for each in found if each.path not in erased))
+    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db))
     with db.write():
-        table.replace_all(db, _firsts(_after(cuts, staying), missing, authors.tracked(db).keys()))
+        table.replace_all(db, firsts)
         if table.thinned_size(db) is not None:
             table.mark_whole(db)
 
@@ -92,30 +93,40 @@ def _losses(db: Database, missing: Set[str]) -> set[int]:
     return found
 
 
-def _staying(
-    found: Iterable[Sighting], losses: Set[int], last_gone: Mapping[str, float]
-) -> Iterator[Sighting]:
+def _with_losses(found: Iterable[Sighting], losses: Set[int]) -> Iterator[Sighting]:
     for place, each in enumerate(found):
         if place in losses:
             yield Sighting("lost", each.path, each.at)
-        if each.kind != "lost" and (each.kind != "went" or each.at == last_gone[each.path]):
+        if each.kind != "lost":
             yield each
 
 
-def _firsts(found: Iterable[Sighting], missing: Set[str], live: Set[str]) -> Iterator[Sighting]:
+def _firsts(
+    found: Iterable[Sighting], missing: Set[str], live: Set[str], times_gone: Counter[str]
+) -> Iterator[Sighting]:
     """A live file's first one stays even with no keys, since it tells since when that is there.
 
-    A date may be earlier than the one before it, since each is only a bound.
+    A date may be earlier than the one before it, since each is only a bound. A file that comes and
+    goes with nothing new leaves no trace, unless it is the last to have gone or is still there.
     """
     firsts: dict[str, dict[str, float]] = {}
+    standing: set[str] = set()
     for each in found:
-        if each.kind == "lost" or (each.kind == "went" and firsts.pop(each.path, None) is not None):
+        if each.kind == "lost":
             yield each
-        elif each.kind != "went":
+        elif each.kind == "went":
+            if each.path in standing:
+                standing.remove(each.path)
+                yield each
+            times_gone[each.path] -= 1
+            if times_gone[each.path] <= 1:
+                firsts.pop(each.path, None)
+        else:
             first = firsts.get(each.path, {})
             new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
             if new or (each.path in live and each.path not in firsts):
                 firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
+                standing.add(each.path)
                 yield each._replace(keys=new)
 
 
@@ -134,8 +145,10 @@ def _in_conflicts(store: Store, db: Database) -> keys.Batches:
 
 
 def _in_history(db: Database) -> keys.Batches:
-    """And in held changes. What versions share is read once, so a very long line may be missed."""
+    """And in held changes. What versions share is read once, unless it is part of a line."""
     yield set(map(keys.of_whole, blobs.every_digest(db)))
     for part in blobs.every_part(db):
         if b"\0" not in (content := blobs.read_part(db, part)):
             yield keys.of_lines(changes.lines_of(content))
+    for blob in blobs.with_a_line_in_two_parts(db):
+        yield from keys.of_blob(db, blob)
