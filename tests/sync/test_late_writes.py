@@ -39,7 +39,7 @@ def test_only_what_is_new_is_kept(fleet, postgres, unaware, mode):
     assert_erased(fleet)
     new = {f"notes/{name}": written[name] for name in ("new.md", "new.bin")}
     new["notes/m.md"] = "(erased) and a mane\nlikes green tea\n"
-    new["notes/m.json"] = '{"(erased)", "tail": "one"}'
+    new["notes/m.json"] = '{"(erased)": "(erased)", "(erased)": "(erased)", "tail": "one"}'
     assert kept(b) == new and len(b.log("conflict.kept")) == 4
     b.client.erase("coder", path="notes")
     assert holding(b.state, "green tea") == []

@@ -333,7 +333,7 @@ def test_a_tasks_socket_reads_what_other_hosts_wrote(pair):
 def test_a_deletion_waits_for_the_hub_longer_than_history_lasts(fleet, postgres, mode):
     a = fleet.host(history__keep_last=2, history__keep_changes="1h", history__max_size="1B")
     b = fleet.host()
-    a.seed("coder", {"gone": "x\n", "emptied": "x\n"})
+    a.seed("coder", {"gone": "x\0", "emptied": "x\n"})  # A text's deletion wouldn't expire.
     drained(a)
     b.client.sync("coder")
     postgres.stop()
