@@ -9,6 +9,7 @@ from collections.abc import Callable, Set
 from memoryd.model import groups
 from memoryd.model.erasing.digest import Erasure
 from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Timing
 
@@ -17,33 +18,55 @@ def old_families(
     db: Database, erasure: Erasure | None, timing: Timing, goes: Callable[[str], bool]
 ) -> dict[str, bool]:
     """For each one of which anything is known: whether its file is old, or was made from one."""
-    is_old: dict[str, bool] = {}
-    unknown: set[str] = set()
-    old_keys: dict[str, set[str]] = defaultdict(set)
-    last: dict[str, Set[str]] = {}
-    # Only a move passes age on. New files may begin alike, as databases and repositories do.
-    moved: set[str] = set()
-    for kind, path, at, keys in sightings.every(db):
-        if kind == "lost" or not goes(path):
-            continue
-        # What the hub sent only afterwards may be new, unless the erasing host had it.
-        was_had = kind == "sent" and erasure and erasure.former_mark(path) in erasure.had
-        is_telling = not groups.in_git(path)
-        if was_had or not timing.may_be_late(at):
-            is_old[path] = kind != "went"
-        elif kind == "went" and is_telling and is_old.get(path):
-            moved |= (gone := last.get(path, set()))
-            # A copy's new name comes before its old one goes.
-            is_old |= {each: True for each in last if not gone.isdisjoint(last[each])}
-        elif not (old_keys[path].isdisjoint(keys) and moved.isdisjoint(keys)):
-            is_old[path] = is_old.get(path, False) or is_telling or groups.is_git_object(path)
+    ages = _Ages()
+    for seen in sightings.every(db):
+        if seen.kind != "lost" and goes(seen.path):
+            # What the hub sent only afterwards may be new, unless the erasing host had it.
+            was_had = erasure is not None and erasure.former_mark(seen.path) in erasure.had
+            is_early = not timing.may_be_late(seen.at) or (seen.kind == "sent" and was_had)
+            ages.follow(seen, is_early=is_early)
+    old = {groups.family_of(path) for path, is_old in ages.is_old.items() if is_old}
+    return {family: family in old for family in map(groups.family_of, ages.is_old)}
+
+
+class _Ages:
+    """Follows the files through their sightings, in the order in which those were noted.
+
+    Only a move passes age on to another name. New files may begin alike, as databases do, and
+    repositories do in all but their objects.
+    """
+
+    def __init__(self) -> None:
+        self.is_old: dict[str, bool] = {}
+        self._unknown: set[str] = set()
+        """The paths whose files stood there before the noting began."""
+        self._old_keys: dict[str, set[str]] = defaultdict(set)
+        self._last_keys: dict[str, Set[str]] = {}
+        self._moved: set[str] = set()
+        """The keys of the old files that have since left their names."""
+
+    def follow(self, seen: Sighting, *, is_early: bool) -> None:
+        kind, path, _, keys = seen
+        is_in_git = groups.in_git(path)
+        if is_early:
+            self.is_old[path] = kind != "went"
+        elif kind == "went" and self.is_old.get(path) and not is_in_git:
+            self._follow_move(self._last_keys.get(path, set()))
+        elif keys & self._old_keys[path] or keys & self._moved:
+            is_telling = not is_in_git or groups.is_git_object(path)
+            self.is_old[path] = self.is_old.get(path, False) or is_telling
         elif kind == "stood":
-            unknown.add(path)
-        elif path not in unknown:
-            is_old.setdefault(path, False)
-        if is_old.get(path):
-            old_keys[path] |= keys
-        if keys and is_telling:
-            last[path] = keys
-    families = dict.fromkeys(map(groups.family_of, is_old), False)
-    return families | {groups.family_of(path): True for path in is_old if is_old[path]}
+            self._unknown.add(path)
+        elif path not in self._unknown:
+            self.is_old.setdefault(path, False)
+        if self.is_old.get(path):
+            self._old_keys[path] |= keys
+        if keys and not is_in_git:
+            self._last_keys[path] = keys
+
+    def _follow_move(self, keys: Set[str]) -> None:
+        """A copy's new name comes before its old one goes."""
+        self._moved |= keys
+        for path, last in self._last_keys.items():
+            if not keys.isdisjoint(last):
+                self.is_old[path] = True
