@@ -11,6 +11,8 @@ from memoryd.model.erasing.digest import Erasure
 from memoryd.sync.spool import Spooled
 
 FILE, RECORD, SETTINGS = "f", "r", "s"
+REVERTED = 1
+"""The mode of a text's tombstone, if none of its lines is to outlast another host's edit."""
 
 
 def digest_of(content: bytes | None) -> str | None:

@@ -6,7 +6,7 @@ is sent, and becomes the new base only once it is known to have landed.
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
@@ -15,16 +15,17 @@ from memoryd import fs
 from memoryd.model import api, merge, records
 from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record
+from memoryd.model.changes import Actor
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
-from memoryd.store.changes import unsent
-from memoryd.store.changes.files import last_live
+from memoryd.store.changes import comeback, unsent
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.table import new_id
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -35,7 +36,7 @@ from memoryd.store.records import hub_queues, notes, receive
 from memoryd.store.records.hub_queues import Outgoing
 from memoryd.store.records.table import EVEN_EXPIRED, Records
 from memoryd.sync.authorship import Senders, signed
-from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, digest_of
+from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position, digest_of
 from memoryd.sync.spool import Spool
 from memoryd.sync.store_settings import SharedSettings
 
@@ -159,6 +160,14 @@ class Replica:
         gone = [path for path, item in sent.items() if item.data is None and path in known]
         if not (sent or pending_writes.exist(self._db)):
             return Migration()
+        options = MergeOptions(
+            last=True,
+            deletions=True,
+            related=related,
+            comeback=comeback.of_live,
+            credible_renames=credible_renames,
+        )
+        emptied = self._empty({e: sent[e].host for e in gone if sent[e].mode == REVERTED}, options)
         with self._target.store.staging() as staged:
             changed = [path for path, item in sent.items() if item.data is not None]
             for path in changed:
@@ -169,17 +178,31 @@ class Replica:
                 "sent", self._bases, staged, dict.fromkeys(changed, self._origin.now)
             )
             with self._target.changing() as files:
-                options = MergeOptions(
-                    last=True,
-                    deletions=True,
-                    related=related,
-                    last_live=last_live,
-                    credible_renames=credible_renames,
-                )
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
         self.warnings += merging.warnings
         self._put_off += merging.put_off
+        merging.result.merged.extend(e for e in emptied.merged if e not in merging.result.removed)
+        merging.result.conflicts.extend(emptied.conflicts)
+        return merging.result
+
+    def _empty(self, reverted: Mapping[str, str | None], options: MergeOptions) -> Migration:
+        """Take the hub's lines out of these files, before their deletion meets any edit here.
+
+        Each is given with its sender. This is a change of its own, or the deletion would seem to
+        have taken those lines.
+        """
+        if not reverted:
+            return Migration()
+        hosts = set(reverted.values())
+        actor = Actor(new_id(), "sync", host=hosts.pop() if len(hosts) == 1 else None)
+        editor = replace(self._target, actor=actor)
+        with editor.store.staging() as staged, editor.changing() as files:
+            texts = [path for path in reverted if self._bases.text(path) and files.is_file(path)]
+            for path, base in self._bases.among(texts).items():
+                staged.write(path, [], mode=base.mode | 0o400)
+            merging = Merge(editor, files, self._bases, self._origin, options)
+            merging.apply(staged, texts, [])
         return merging.result
 
     def _shared(self, id: str) -> str | None:
@@ -310,7 +333,7 @@ class Replica:
         items = [
             Item(FILE, os.fsencode(path), spool.keep(blobs.chunks(self._db, now.blob)), now.mode)
             if now
-            else Item(FILE, os.fsencode(path), None)
+            else self._tombstone(path)
             for path, now in self._file_changes()
         ]
         differing = {os.fsdecode(each.key) for each in items}
@@ -321,6 +344,10 @@ class Replica:
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return signed(self._db, items)
+
+    def _tombstone(self, path: str) -> Item:
+        is_reverted = comeback.is_all_reverted(self._db, self._target.runtime, path)
+        return Item(FILE, os.fsencode(path), None, REVERTED if is_reverted else 0)
 
     def close_push(self, *, landed: bool, head: int) -> None:
         """If the push that is written down has landed, it becomes the base."""

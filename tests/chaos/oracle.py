@@ -53,7 +53,8 @@ class Line:
 
     @property
     def text(self):
-        return f"- {self.id} belongs to {self.owner}\n"
+        """With more words in common, two files could pass for one that was renamed."""
+        return f"- {self.id} of {self.owner}\n"
 
     def __str__(self):
         return f"{self.id} ({self.owner}, {self.path or 'a record'}, {self.origin})"

@@ -1,6 +1,7 @@
 """Authors and changes across the hub."""
 
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -194,3 +195,22 @@ def test_a_deletion_that_the_first_release_had_not_sent_is_sent_after_the_upgrad
     postgres.start()
     sync(old.daemon.start(), b := host(fleet, "b"))
     assert old.daemon.files("coder") == b.daemon.files("coder") == {"stays": "x"}
+
+
+def test_a_file_that_a_revert_removed_stays_out_of_other_hosts_edits(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", dict.fromkeys(["copied.md", "edited.md", "left.md"], "- wrong\n"), task="bad")
+    a.client.sync()
+    running = b.client.mount("coder", b.home(), mode="copy")
+    postgres.stop()
+    a.client.revert("coder", task="bad")
+    b.seed("coder", {"edited.md": "- wrong\n- right\n"})
+    b.stop()
+    postgres.start()
+    a.restart().client.sync()
+    b.start().client.sync()
+    Path(running.path, "copied.md").write_text("- wrong\n- right\n")
+    running.release()
+    fleet.sync()
+    right = dict.fromkeys(["copied.md", "edited.md"], "- right\n")
+    assert a.files("coder") == b.files("coder") == right and b.conflicts("coder") == []

@@ -84,7 +84,8 @@ class Timeline:
                 "this task ran before an upgrade, and not all that it wrote is known. "
                 "See `memoryd log`, and compare the snapshots around it."
             )
-        return api.Difference(old, new, *describe.file_diffs(history, rows[::-1]), tasks, warnings)
+        diffs = describe.file_diffs(history, self._snapshots.editors.of(store).runtime, rows[::-1])
+        return api.Difference(old, new, *diffs, tasks, warnings)
 
     def cat(self, request: api.Cat) -> api.FilePart:
         if request.offset < 0:

@@ -102,7 +102,8 @@ class ChangeReader:
             self._current(request.store) as store,
             self.finding(store, request.id) as (history, row),
         ):
-            db, diff = history.db, describe.file_diffs(history, [row])[1]
+            db, runtime = history.db, self._snapshots.editors.of(store).runtime
+            diff = describe.file_diffs(history, runtime, [row])[1]
             stored = Records(db, self._context.clock.now())
             diff += describe.record_diffs(stored, changed_records.steps(db, row.seq))
             if row.state in ("held", "rejected"):

@@ -65,7 +65,9 @@ class Review:
                         held.make_live(editor, stored, row, merging)
                 result, warnings = merging.result, merging.warnings
             self._holds.count(store)
-            info = describe.info(db, str(store.name), table.find(db, row.id))
+            # If history is full, it may be thinned out already.
+            live = table.get(db, row.id) or replace(row, state="live")
+            info = describe.info(db, str(store.name), live)
         report(self._context, Event.CHANGE_APPROVED, store.name, result, **_fields(row))
         return api.Decided(info, result, warnings)
 

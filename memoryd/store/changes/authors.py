@@ -80,6 +80,18 @@ def lines_by(db: Database, task: str, besides: Collection[str]) -> dict[str, int
     return {os.fsdecode(path): count for path, count in rows}
 
 
+def paths_with_lines_of(db: Database, ids: Collection[str]) -> list[str]:
+    """Those that have lines which one of these changes may have written."""
+    rows = db.read(
+        """SELECT DISTINCT blame.path FROM blame, json_each(runs) AS run
+           WHERE json_extract(run.value, '$[0]') IN (
+               SELECT authors.id FROM authors, json_each(changes) AS change
+               WHERE change.value IN (SELECT value FROM json_each(?)))""",
+        json.dumps(list(ids)),
+    )
+    return [os.fsdecode(path) for (path,) in rows]
+
+
 def set_lines(db: Database, path: str, file: File | None, numbers: Sequence[int]) -> None:
     with db.write() as sql:
         values = os.fsencode(path), *(file or (None, 0)), changes.packed(numbers)

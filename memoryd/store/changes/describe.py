@@ -12,9 +12,10 @@ from memoryd.model.api.changes import BlamedLine, ChangeInfo
 from memoryd.model.api.history import Change
 from memoryd.model.api.records import Record
 from memoryd.model.merge import diffs
+from memoryd.model.runtimes import Runtime
 from memoryd.model.units import show_time
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, held, records
+from memoryd.store.changes import authors, comeback, files, held, records
 from memoryd.store.changes.files import File
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.changes.table import ChangeRow
@@ -53,11 +54,13 @@ def info(db: Database, store: str, row: ChangeRow) -> ChangeInfo:
     )
 
 
-def file_diffs(history: History, rows: Sequence[ChangeRow]) -> tuple[list[Change], str]:
+def file_diffs(
+    history: History, runtime: Runtime, rows: Sequence[ChangeRow]
+) -> tuple[list[Change], str]:
     """Of these changes, oldest first."""
     ends: dict[str, tuple[bool, bool]] = {}
     text = ""
-    for path, old, new, modes in (each for row in rows for each in _sides(history, row)):
+    for path, old, new, modes in (each for row in rows for each in _sides(history, runtime, row)):
         ends[path] = ends[path][0] if path in ends else old is not None, new is not None
         diff = diffs.unified(path, _readable(path, old), _readable(path, new), "a", "b")
         # A long file is left out by name, so that it hides no other.
@@ -87,7 +90,7 @@ def _mode_note(path: str, old: int | None, new: int | None) -> str:
     return f"The new file {path!r} is executable\n" if old is None and new and new & 0o111 else ""
 
 
-def _sides(history: History, row: ChangeRow) -> Iterator[_Sides]:
+def _sides(history: History, runtime: Runtime, row: ChangeRow) -> Iterator[_Sides]:
     db = history.db
 
     def content(file: File | None) -> bytes | None:
@@ -100,12 +103,13 @@ def _sides(history: History, row: ChangeRow) -> Iterator[_Sides]:
         return
     bases, live = Bases(db, row.id), authors.tracked(db)
     for path, file in sorted(held.differing(db, row).items()):
-        # Where the store has no such file, approving adds all of it that wasn't taken back.
-        has_base = bases.get(path) is not None and (path in live or file is None)
-        text, new = bases.text(path), content(file)
-        if text and new and not has_base and (last := files.last_live(db, path)) is not None:
-            new = changes.without_lines(new, {*changes.lines_of(text)} - {*changes.lines_of(last)})
-        base = bases.get(path) if has_base else None
+        base, text, new = bases.get(path), bases.text(path), content(file)
+        if file and path not in live:  # Approving adds all of it that wasn't taken back.
+            if base and text and new:
+                back = comeback.of_held(db, runtime, path, base, text)
+                merged, clash = formats.merge(runtime, path, text, back, new)
+                new = new if clash else merged
+            base = None
         if base and text is None:
             text = history.preview(blobs.find(db, base.digest)) or _NOT_TEXT
         yield _Sides(path, text if base else None, new, (base.mode if base else None, _mode(file)))

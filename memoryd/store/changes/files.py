@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from memoryd.model import groups
 from memoryd.store import blobs
-from memoryd.store.changes import table
 from memoryd.store.database import Database
 
 _COLUMNS = "id, change, path, before, before_mode, after, after_mode"
@@ -81,45 +80,14 @@ def has_path(db: Database, change: int, path: str) -> bool:
     return bool(_steps(db, "change = ? AND path = ?", change, os.fsencode(path)))
 
 
-def last_live(db: Database, path: str) -> bytes | None:
-    """What a file that has gone held last, if that is known and is text.
-
-    That is nothing if a revert removed it, or if only a change that was never approved made it.
-    """
-    if (step := _last_step(db, path)) is None:
-        return b"" if _rejected_makers(db, path) else None
-    if step.after:  # The change that made it has deleted it again, which leaves no step.
-        return text_of(db, step.after)
-    return b"" if table.cause_of(db, step.change) == "revert" else text_of(db, step.before)
-
-
-def telling_last_live(db: Database) -> set[int]:
-    """The changes that `last_live` needs, for the texts that have gone and a source still has."""
-    rows = db.read(
-        """SELECT coalesce(moved_to, path) FROM bases WHERE coalesce(blob, text) IS NOT NULL
-           EXCEPT SELECT path FROM blame"""
-    )
-    found: set[int] = set()
-    for path in (os.fsdecode(path) for (path,) in rows):
-        step = _last_step(db, path)
-        found.update([step.change] if step else _rejected_makers(db, path))
-    return found
-
-
-def _last_step(db: Database, path: str) -> Step | None:
+def last_step(db: Database, path: str) -> Step | None:
     last = _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", os.fsencode(path))
     return last[0] if last else None
 
 
-def _rejected_makers(db: Database, path: str) -> list[int]:
-    """The rejected changes that would have made that file."""
-    rows = db.read(
-        """SELECT seq FROM changes JOIN held_files ON change = seq
-           WHERE state = 'rejected' AND path = ?1
-           AND id NOT IN (SELECT source FROM bases WHERE path = ?1)""",
-        os.fsencode(path),
-    )
-    return [seq for (seq,) in rows]
+def reverted_steps(db: Database, path: str) -> list[Step]:
+    clause = "path = ? AND change IN (SELECT seq FROM changes WHERE state = 'reverted')"
+    return _steps(db, clause, os.fsencode(path))
 
 
 def add(db: Database, change: int, step: Step) -> None:
@@ -127,7 +95,7 @@ def add(db: Database, change: int, step: Step) -> None:
     earlier = _steps(db, "change = ? AND path = ?", change, os.fsencode(step.path))
     before = step.before
     with db.write() as sql:
-        if earlier and earlier[-1].after == step.before and not _is_built_on(db, earlier[-1]):
+        if earlier and _may_join(db, earlier[-1], step):
             before = earlier[-1].before
             remove(db, earlier[-1])
         if before != step.after:
@@ -135,6 +103,17 @@ def add(db: Database, change: int, step: Step) -> None:
                 "INSERT INTO changed_files VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 (change, os.fsencode(step.path), *_columns(before), *_columns(step.after)),
             )
+
+
+def _may_join(db: Database, earlier: Step, step: Step) -> bool:
+    """A text that came and went stays on record while a source that had it may bring it back."""
+    if earlier.after != step.before or _is_built_on(db, earlier):
+        return False
+    if earlier.before or step.after:
+        return True
+    sql = """SELECT 1 FROM bases
+             WHERE coalesce(moved_to, path) = ? AND coalesce(blob, text) IS NOT NULL"""
+    return not db.value(sql, os.fsencode(step.path))
 
 
 def _is_built_on(db: Database, step: Step) -> bool:

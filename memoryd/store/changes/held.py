@@ -13,7 +13,7 @@ from memoryd.model import groups
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor
 from memoryd.store import blobs
-from memoryd.store.changes import files, records, table
+from memoryd.store.changes import comeback, files, records, table
 from memoryd.store.changes.files import File
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.changes.table import ChangeRow
@@ -142,7 +142,7 @@ def merge_files(editor: edit.Editor, db: Database, row: ChangeRow, origin: Origi
             options = MergeOptions(
                 last=True,
                 deletions=True,
-                last_live=files.last_live,
+                comeback=comeback.of_held,
                 credible_renames=credible_renames,
             )
             merging = Merge(editor, live, bases, origin, options)

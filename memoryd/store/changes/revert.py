@@ -1,8 +1,8 @@
 """Working out a revert: each step of a change is taken backwards, and merged into what is live."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.runtimes import Runtime
@@ -53,6 +53,7 @@ class Reversal:
         # A file seems to go when the store gets a runtime that ignores it.
         for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
             by_path.setdefault(step.path, []).append(step)
+        self._follow_moves(by_path)
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
         header = self._header
@@ -92,6 +93,47 @@ class Reversal:
                 f"has {counted(count, 'line')} of that task from a change that has expired, was "
                 "reverted before or is another host's, which stays as it is",
             )
+
+    def _follow_moves(self, by_path: dict[str, list[Step]]) -> None:
+        """Blame shows where the lines went. A renamed file's steps go to its new name."""
+        moved: dict[str, set[bytes]] = {}
+        for path in authors.paths_with_lines_of(self._db, [row.id for row in self._rows]):
+            lines = self._own_lines(path) - self._written(by_path.get(path, ()))
+            if lines and not self._runtime.ignores(path):
+                moved[path] = lines
+        for old in [path for path in by_path if moved and path not in self.after]:
+            lines = self._written(by_path[old])
+            heirs = [path for path in moved if moved[path] <= lines and path not in by_path]
+            if len(heirs) == 1:
+                by_path[heirs[0]] = [replace(step, path=heirs[0]) for step in by_path.pop(old)]
+                del moved[heirs[0]]
+        for path, lines in moved.items():
+            found = (author for line, author in self._authored(path) if line in lines)
+            ids = {id for author in found if author for id in author.changes}
+            self.unfinished.update(row.seq for row in self._rows if row.id in ids)
+            self._warn(path, f"keeps {counted(len(lines), 'line')} that later work moved there")
+
+    def _written(self, steps: Iterable[Step]) -> set[bytes]:
+        texts = (files.text_of(self._db, step.after) or b"" for step in steps)
+        return {line for text in texts for line in changes.lines_of(text)}
+
+    def _authored(self, path: str) -> list[tuple[bytes, Author | None]]:
+        """The live lines that aren't blank."""
+        lines = changes.lines_of(files.text_of(self._db, self._now(path)) or b"")
+        numbers = authors.of_lines(self._db, path)
+        found = authors.by_number(self._db, numbers)
+        pairs = zip(lines, numbers, strict=False)
+        return [(line, found.get(number)) for line, number in pairs if line.strip()]
+
+    def _own_lines(self, path: str) -> set[bytes]:
+        """The live lines of which a copy is certainly the changes' own."""
+        ids = {row.id for row in self._rows}
+        return {
+            line
+            for line, author in self._authored(path)
+            if author and not ids.isdisjoint(author.changes)
+            if self._task is None or author.tasks == [self._task]
+        }
 
     def _is_damaged(self, step: Step) -> bool:
         return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)
@@ -134,18 +176,8 @@ class Reversal:
         """The live lines of which no copy is certainly the changes' own."""
         if not any(row.tasks for row in self._rows):
             return {}  # A command's lines keep the authors that they came with.
-        lines = changes.lines_of(files.text_of(self._db, self._now(path)) or b"")
-        numbers = authors.of_lines(self._db, path)
-        found, ids = authors.by_number(self._db, numbers), {row.id for row in self._rows}
-
-        def is_own(author: Author | None) -> bool:
-            if author is None or ids.isdisjoint(author.changes):
-                return False
-            return self._task is None or author.tasks == [self._task]
-
-        pairs = [(line, found.get(n)) for line, n in zip(lines, numbers, strict=False)]
-        own = {line for line, author in pairs if is_own(author)}
-        return {line: author for line, author in pairs if line.strip() and line not in own}
+        own = self._own_lines(path)
+        return {line: author for line, author in self._authored(path) if line not in own}
 
     def _undo(self, step: Step, others: dict[bytes, Author | None]) -> None:
         path, now = step.path, self._now(step.path)

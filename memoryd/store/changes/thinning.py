@@ -6,7 +6,7 @@ from functools import partial
 
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, table
+from memoryd.store.changes import authors, comeback, table
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
@@ -46,8 +46,8 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
 def _unneeded(db: Database, rows: list[ChangeRow], live: Collection[str]) -> list[ChangeRow]:
     """An edit of a file that has gone must not bring back the lines that were reverted."""
     ended = [row for row in rows if row.source not in live]
-    telling = files.telling_last_live(db) if ended else set()
-    return [row for row in ended if row.seq not in telling]
+    needed = comeback.needed_changes(db) if ended else set()
+    return [row for row in ended if row.seq not in needed]
 
 
 def _remove(db: Database, row: ChangeRow) -> None:

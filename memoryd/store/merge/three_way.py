@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.model.changes import Actor, lines_of, without_lines
+from memoryd.model.changes import Actor
+from memoryd.model.runtimes import Runtime
 from memoryd.store.database import Database
 from memoryd.store.files import edit, pending_writes, places, read, swap
 from memoryd.store.files.guard import as_seen
@@ -24,6 +25,8 @@ from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.clashes import Clashes
 from memoryd.store.merge.pending import Writer
 from memoryd.store.merge.renames import CredibleRenames, Renames
+
+Comeback = Callable[[Database, Runtime, str, Base, bytes], bytes]
 
 _TORN_DOWN = whole.Refusal("it is no longer a database, and the task didn't end well")
 
@@ -41,8 +44,8 @@ class MergeOptions:
     """False if the source's base was lost, so that nothing is known of the two sides' past."""
     missing: Collection[str] = ()
     """The files that the source lacks, whether or not that counts as deleting them."""
-    last_live: Callable[[Database, str], bytes | None] = lambda db, path: None
-    """What a file held before it went from the store. An edit brings back no more than that."""
+    comeback: Comeback = lambda db, runtime, path, base, text: text
+    """How much of a base an edit brings back, if its file has gone from the store."""
     credible_renames: CredibleRenames = lambda db, renames: set(renames)
     """Of renames that content suggests in the store, the old names that its record bears out."""
     scope: Collection[str] | None = None
@@ -150,6 +153,9 @@ class Merge:
         elif not self._files.is_file(path):
             if ours == path and self._files.is_file(theirs):
                 self._warn(path, f"had been deleted there, and is back as {theirs}")
+                if text := self._bases.text(path):
+                    back = self._comeback(path, self._known[path], text)
+                    self._renames.leave_out(theirs, text, back, self._writer)
         elif not self._files.is_file(theirs):
             self._warn(path, f"isn't deleted, since its new name {theirs} isn't there")
         else:
@@ -216,7 +222,7 @@ class Merge:
         elif theirs is not None and not seen:
             after = theirs
             if old and (base := self._bases.text(source)):
-                back = self._what_comes_back(path, base)
+                back = self._comeback(path, old, base)
                 after, reason = formats.merge(self._editor.runtime, path, base, back, theirs)
         elif theirs is not None and ours is not None:
             base = self._bases.text(past) if old else b"" if self._options.related else None
@@ -257,15 +263,8 @@ class Merge:
                 write = PendingWrite(path, mode, ours, after, actor=self._editor.actor)
                 pending_writes.add(self._bases.db, write)
 
-    def _what_comes_back(self, path: str, base: bytes) -> bytes:
-        """The source's base, less the lines that were reverted or were never live."""
-        if (last := self._options.last_live(self._bases.db, path)) is None:
-            return base
-        if not (unwanted := set(lines_of(base)) - set(lines_of(last))):
-            return base
-        has_free_lines = formats.format_of(self._editor.runtime, path, base).has_free_lines
-        has_others = bool(set(lines_of(last)) - set(lines_of(base)))
-        return without_lines(base, unwanted) if has_free_lines and has_others else last
+    def _comeback(self, path: str, base: Base, text: bytes) -> bytes:
+        return self._options.comeback(self._bases.db, self._editor.runtime, path, base, text)
 
     def _group(
         self, staged: fs.Folder, group: str, present: Sequence[str], gone: Sequence[str]

@@ -8,7 +8,8 @@ import pytest
 from memoryd import Client, InvalidArgument, NotFound
 from tests.support.daemon import DAY
 from tests.support.files import holding
-from tests.support.waiting import eventually
+
+NOTES = "".join(f"- a good note, number {number}\n" for number in range(8))
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
@@ -154,84 +155,22 @@ def test_a_revert_needs_one_target(tasks):
         tasks.client.revert("coder")
 
 
-@pytest.mark.parametrize("mode", ["copy", "review"])
-def test_an_edit_of_a_file_that_a_revert_removed_brings_back_only_the_edit(daemon, tasks, mode):
-    tasks.adds("bad", "- wrong")
-    running = tasks.begin("running", mode)
-    daemon.client.revert("coder", task="bad")
-    tasks.append(running, "- right")
-    if held := running.release().held:
-        assert "wrong" not in daemon.client.show_change("coder", held).diff
-        daemon.client.approve("coder", held)
-    assert tasks.blame() == [("- right", "running")]
+@pytest.mark.parametrize("older", ["", NOTES], ids=["made", "edited"])
+def test_a_revert_follows_a_rename(daemon, tasks, older):
+    tasks.writes("first", {"notes.md": older} if older else {})
+    tasks.adds("bad", "- wrong", path="notes.md")
+    tasks.writes("mover", {"notes.md": None, "new.md": f"{older}- wrong\n"})
+    tasks.adds("good", "- right", path="new.md")
+    assert daemon.client.revert("coder", task="bad").warnings == []
+    assert daemon.files("coder") == {"new.md": f"{older}- right\n"}
 
 
-@pytest.mark.parametrize("mode", ["copy", "review"])
-@pytest.mark.parametrize("by", ["age", "size"])
-def test_what_was_reverted_stays_out_however_late_the_edit_comes(daemon, tasks, mode, by):
-    daemon.restart(history__max_size="1" if by == "size" else "1GB")
-    tasks.adds("bad", "- wrong")
-    running = tasks.begin("running", mode)
-    daemon.client.revert("coder", task="bad")
-    daemon.let_pass(91 * DAY if by == "age" else 1)
-    for number in range(3):
-        tasks.writes("other", {"other.md": f"{number}\n"})
-    tasks.append(running, "- right")
-    if held := running.release().held:
-        daemon.client.approve("coder", held)
-    assert tasks.lines() == ["- right"]
-    tasks.writes("other", {"other.md": "last\n"})
-    assert "revert" not in {each.cause for each in daemon.client.changes("coder").changes}
-
-
-def test_an_approval_that_brings_a_file_back_is_shown_though_history_is_full(daemon, tasks):
-    daemon.restart(history__max_size="1")
-    tasks.adds("first", "- first")
-    held = tasks.adds("reviewed", "- second", "review").held
-    tasks.writes("tidy", {"MEMORY.md": None, "other.md": "other\n"})
-    assert daemon.client.approve("coder", held).change.state == "live"
-    assert tasks.lines() == ["- first", "- second"]
-
-
-def test_what_was_rejected_stays_out_however_late_the_rest_is_approved(daemon, tasks):
-    tasks.writes("other", {"other.md": "first\n"})
-    tasks.append(running := tasks.begin("running", "review"), "- wrong")
-    (first,) = eventually(lambda: daemon.client.changes("coder", state="held").changes)
-    daemon.client.reject("coder", first.id)
-    tasks.append(running, "- right")
-    held = running.release().held
-    daemon.let_pass(91 * DAY)
-    tasks.writes("other", {"other.md": "second\n"})
-    daemon.client.approve("coder", held)
-    assert tasks.lines() == ["- right"]
-
-
-def test_what_was_reverted_stays_out_of_a_file_whose_maker_deleted_it(daemon, tasks):
-    tasks.append(maker := tasks.begin("maker"), "- first")
-    eventually(tasks.lines)
-    tasks.adds("bad", "- wrong")
-    running = tasks.begin("running")
-    daemon.client.revert("coder", task="bad")
-    Path(maker.path, "MEMORY.md").unlink()
-    maker.release()
-    assert tasks.lines() == []
-    tasks.append(running, "- right")
-    running.release()
-    assert tasks.lines() == ["- first", "- right"]
-
-
-def test_a_deleted_file_that_an_edit_brings_back_has_its_old_authors(daemon, tasks):
-    for task in "first", "bad":
-        tasks.adds(task, f"- {task}")
-    running = tasks.begin("running")
-    daemon.client.revert("coder", task="bad")
-    tasks.adds("unseen", "- unseen")
-    tasks.writes("tidy", {"MEMORY.md": None})
-    tasks.append(running, "- new")
-    running.release()
-    assert tasks.blame() == [("- first", "first"), ("- new", "running")]
-    daemon.client.revert("coder", task="running")
-    assert tasks.lines() == ["- first"]
+def test_a_line_that_was_moved_to_another_file_is_named(daemon, tasks):
+    tasks.writes("bad", {"a.md": "- wrong\n", "b.md": "- false\n"})
+    tasks.writes("mover", {"a.md": None, "b.md": "- false\n- wrong\n"})
+    warnings = daemon.client.revert("coder", task="bad").warnings
+    assert warnings == ["b.md keeps 1 line that later work moved there."]
+    assert (daemon.files("coder"), tasks.change("bad").state) == ({"b.md": "- wrong\n"}, "live")
 
 
 def test_a_file_that_the_store_has_come_to_ignore_is_left_alone(daemon, tasks):

@@ -30,7 +30,7 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
-from memoryd.store.changes.files import last_live
+from memoryd.store.changes import comeback
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.changes.sightings import noting
@@ -110,7 +110,7 @@ class CopyMerger:
                 deletions,
                 has_base,
                 missing,
-                last_live,
+                comeback.of_live,
                 credible_renames,
                 found.scope,
             )
