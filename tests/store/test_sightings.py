@@ -58,9 +58,10 @@ def test_a_conflict_that_cannot_be_read_stops_no_snapshot(cut_off):
 
 
 def test_a_file_that_comes_and_goes_is_not_noted_each_time(cut_off):
+    lines = "".join(f"{number}\n" for number in range(1000))
     for _ in range(6):
-        cut_off.seed("coder", {"m.md": "tea\n", "pin.md": "4711\n"})
+        cut_off.seed("coder", {"m.md": f"tea\n{lines}", "pin.md": "4711\n"})
         with cut_off.client.mount("coder") as lease:
             os.unlink(f"{lease.path}/m.md")
     cut_off.client.erase("coder", path="pin.md")
-    assert noted(cut_off) == key("tea") * 2
+    assert noted(cut_off).count(key("tea")) == 2

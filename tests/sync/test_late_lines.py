@@ -373,3 +373,47 @@ def test_json_that_has_grown_loses_its_old_values_and_can_still_be_cut(fleet, po
     assert json.loads(kept(b)["notes/big.json"]) == {
         "(erased)": ["(erased)"] * 3_000 + ["green tea"]
     }
+
+
+def test_a_short_history_changes_the_age_of_no_live_file(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(history__keep_last=1, history__keep_changes="0.01s")
+
+    def rewrite(name, text):
+        with b.client.mount("coder") as lease:
+            os.unlink(f"{lease.path}/{name}")
+        b.seed("coder", {name: text})
+
+    b.seed("coder", {"notes/again.bin": "zebra\0again", "pin.md": "4711\n"})
+    rewrite("notes/again.bin", "zebra\0again")
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    with b.restart().client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
+    edited = {"notes/n.bin": "zebra\0edited", "notes/again.bin": "zebra\0again, edited"}
+    b.seed("coder", edited | {"notes/m.md": f"{OLD.rstrip()} and a mane\n", "notes/new": "tea\0"})
+    for _ in range(2):
+        rewrite("notes/again.bin", edited["notes/again.bin"])
+    b.client.sync()
+    for text in "one\n", "two\n":
+        b.seed("coder", {"pin.md": text})
+    b.client.erase("coder", path="pin.md")
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.md": "(erased) and a mane\n", "notes/new": "tea\0"}
+
+
+def test_a_binary_file_that_won_a_conflict_takes_its_age_along(fleet, postgres, unaware):
+    a, b = unaware
+    for host in a, b:
+        host.seed("coder", {"notes/m.bin": f"zebra\0by {host.root.name}"})
+    meet(fleet, postgres, a, b)
+    postgres.stop()
+    a.client.erase("coder", path="notes")
+    with b.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
+    b.seed("coder", {"notes/n.bin": "zebra\0edited"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)

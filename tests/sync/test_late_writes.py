@@ -419,3 +419,19 @@ def test_a_line_is_kept_in_a_file_that_was_once_binary(fleet, postgres, unaware)
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/m.bin": "green tea\n"}
+
+
+def test_a_text_can_be_erased_from_data_that_has_lost_its_old_lines(fleet, postgres, unaware):
+    a, b = unaware
+    texts = {
+        "notes/r.json": '{"memories": [\n {"text": "a zebra"}%s\n]}\n',
+        "notes/r.yaml": "pets:\n  - a zebra\nhome:\n  of: zebra\n%s",
+    }
+    b.seed("coder", {path: text % "" for path, text in texts.items()})
+    a.client.erase("coder", path="notes")
+    a.client.erase("coder", text="4711")
+    new = ',\n {"id": 2, "text": "pin 4711", "tag": "door"}', "  codes: [pin 4711, door]\n"
+    b.seed("coder", {path: texts[path] % each for path, each in zip(texts, new, strict=True)})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert [("door" in text, "pin" in text) for text in kept(b).values()] == [(True, False)] * 2

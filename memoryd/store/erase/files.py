@@ -9,6 +9,9 @@ from memoryd import fs
 from memoryd.model import records
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
+from memoryd.model.formats import remnant
+from memoryd.model.formats.base import Cut
+from memoryd.model.groups import in_git
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.records import search_record
 from memoryd.store.erase.tasks_tree import TasksTree
@@ -108,6 +111,8 @@ class _Kept(Tree):
     place = "conflicts"
     store: Store
     path: str
+    is_remnant: bool
+    """Whether another host's erasure took lines out of it, so that it may no longer parse."""
 
     @contextmanager
     def open(self) -> Iterator[fs.Folder]:
@@ -119,6 +124,12 @@ class _Kept(Tree):
 
     def before_removing(self, plan: Plan, folder: fs.Folder, path: str) -> None:
         """No task writes here."""
+
+    def left_of(self, plan: Plan, name: str, content: bytes) -> Cut | None:
+        cut, text = plan.cut(name, content), plan.selection.text
+        if cut is None and text and self.is_remnant and not in_git(name):
+            return remnant.cut(content, text)
+        return cut
 
     def plan_entry(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         if not (plan.selection.text and (kept := _records_in(folder, entry))):
@@ -135,7 +146,7 @@ class _Kept(Tree):
                 folder.unlink(entry.path)
                 return True
             content = "".join(f"{records.to_json(each)}\n" for each in left if each).encode()
-        elif cut := plan.cut(entry.path, folder.read(entry.path)):
+        elif cut := self.left_of(plan, entry.path, folder.read(entry.path)):
             content = cut.content
         else:
             return False
@@ -165,7 +176,10 @@ class Conflicts(Location):
     def _sides(self) -> list[tuple[str, _Kept]]:
         with self.store.folder() as top:
             folders = conflicts.content_folders(top, bases=True)
-        return [(holder, _Kept(self.store, content)) for holder, content in folders]
+        return [
+            (holder, _Kept(self.store, content, bool(conflicts.erasure_of(self.store, holder))))
+            for holder, content in folders
+        ]
 
     def contents(self) -> Iterator[Content]:
         for _, side in self._sides():

@@ -51,7 +51,7 @@ class _Ages:
         if is_early:
             self.is_old[path] = kind != "went"
         elif kind == "went" and self.is_old.get(path) and not is_in_git:
-            self._follow_move(self._last_keys.get(path, set()))
+            self._follow_move(keys)
         elif keys & self._old_keys[path] or keys & self._moved:
             is_telling = not is_in_git or groups.is_git_object(path)
             self.is_old[path] = self.is_old.get(path, False) or is_telling
@@ -61,7 +61,9 @@ class _Ages:
             self.is_old.setdefault(path, False)
         if self.is_old.get(path):
             self._old_keys[path] |= keys
-        if keys and not is_in_git:
+        if kind == "went":
+            self._last_keys.pop(path, None)
+        elif keys and not is_in_git:
             self._last_keys[path] = keys
 
     def _follow_move(self, keys: Set[str]) -> None:

@@ -192,7 +192,8 @@ class ErasedPast:
         bases, surely_new = Bases(self._db, HUB), self._new_contents()
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
             text = bases.raw_text(path)
-            if text is None and base.digest in surely_new:  # Its lines have no authors to tell by.
+            is_new = base.digest in surely_new or keys.of_whole(base.digest) in late
+            if text is None and is_new:  # It has no lines, with authors to tell by.
                 continue
             text = text or self._text(blobs.find(self._db, base.digest))
             if text is not None:

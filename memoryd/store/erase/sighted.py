@@ -36,7 +36,7 @@ class Sighted:
         self._anywhere_else: set[str] = set()
         self._own_elsewhere: set[str] = set()
         there = {key for each in sightings.every(db) if goes(each.path) for key in each.keys}
-        for each in sightings.every(db):
+        for each in (each for each in sightings.every(db) if each.kind != "went"):
             if goes(each.path):
                 self._add(each)
             else:
@@ -58,8 +58,7 @@ class Sighted:
         if seen.kind == "stood":
             self._stood |= seen.keys - self._came
             return
-        if seen.kind in ("came", "lost"):
-            self._since.append(seen)
+        self._since.append(seen)
         self._came |= seen.keys
         if self._timing.is_late(seen.at):
             self.new |= seen.keys

@@ -12,6 +12,7 @@ from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
 from memoryd.model.errors import StoreBusy
 from memoryd.model.formats import format_of
+from memoryd.model.formats.base import Cut
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
 from memoryd.store.erase.plan import MOST_CUT, Plan
@@ -57,6 +58,10 @@ class Tree:
     def rewrite(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Cut the text out of a file as it is now. Returns whether that could be done."""
         raise NotImplementedError
+
+    def left_of(self, plan: Plan, name: str, content: bytes) -> Cut | None:
+        """A file without the text. None if that can't be taken out."""
+        return plan.cut(name, content)
 
     def contents(self) -> Iterator[Content]:
         """What can't be read or won't keep still raises, since it may hold a match."""
@@ -177,7 +182,7 @@ class Tree:
         if entry.stat.st_size > MOST_CUT:
             cut, why = None, "is too large to cut"
         else:
-            cut = plan.cut(name, content := b"".join(chunks()))
+            cut = self.left_of(plan, name, content := b"".join(chunks()))
             why = format_of(plan.runtime, name, content).why_not_cut
         if cut is None and not plan.runtime.ignores(name):
             plan.stuck.append(f"{shown} holds it, and {why}")

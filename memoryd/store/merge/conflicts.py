@@ -163,7 +163,13 @@ def origin_of(store: Store, holder: str) -> Origin:
 
 def outlasts(store: Store, holder: str, erasure: Erasure | None) -> bool:
     """Whether a conflict, open or decided, came after that erasure."""
-    return erasure is not None and _about(store, holder).get("erasure") == erasure.id
+    return erasure is not None and erasure_of(store, holder) == erasure.id
+
+
+def erasure_of(store: Store, holder: str) -> str | None:
+    """The id of another host's erasure, if that made the conflict."""
+    found = _about(store, holder).get("erasure")
+    return found if isinstance(found, str) else None
 
 
 def _about(store: Store, holder: str) -> dict[str, Any]:

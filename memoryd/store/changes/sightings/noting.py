@@ -15,7 +15,8 @@ from memoryd.store.merge.bases import Bases
 def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) -> None:
     """`added` is None if the file's lines have no authors, and so weren't compared."""
     if step.after is None:
-        table.add(db, Sighting("went", step.path, date))
+        digest = blobs.digest(db, step.before.blob) if step.before else None
+        table.add(db, Sighting("went", step.path, date, {keys.of_whole(digest)}))
         return
     if added is None:
         new = keys.of_blob(db, step.after.blob, step.before and step.before.blob)

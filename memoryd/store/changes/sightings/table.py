@@ -11,8 +11,8 @@ from memoryd.store.records import notes
 
 Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
-and may be of any age. Or the file went. Or lines came whose keys were thinned out, and which a
-later pull may have edited."""
+and may be of any age. Or the file went, with the key of all that it held. Or lines came whose keys
+were thinned out, and which a later pull may have edited."""
 _ROW_SIZE = 24
 
 

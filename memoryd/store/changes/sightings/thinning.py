@@ -16,6 +16,7 @@ from memoryd.store.merge import conflicts
 from memoryd.store.store import Scan, Store
 
 _LEAST_THINNED = 256 * 1024
+_MOST_REPEATED = 1000
 
 
 class Rewritten(NamedTuple):
@@ -57,9 +58,10 @@ def thin(
 
 
 def _missing(store: Store, db: Database) -> set[str]:
-    """The keys of what the store no longer has."""
-    missing = {key for each in table.every(db) for key in each.keys}
-    for found in chain(_in_live_files(db), _in_conflicts(store, db), _in_history(db)):
+    """The keys of what the store no longer has, and of which nothing that it has was made."""
+    missing = {key for each in table.every(db) for key in each.keys} - _moved(db)
+    held = _in_live_files(db), _in_conflicts(store, db), _in_history(db)
+    for found in chain(*held, _lengthened(db, missing)):
         missing.difference_update(found)
         if not missing:
             break
@@ -106,8 +108,8 @@ def _firsts(
 ) -> Iterator[Sighting]:
     """A live file's first one stays even with no keys, since it tells since when that is there.
 
-    A date may be earlier than the one before it, since each is only a bound. A file that comes and
-    goes with nothing new leaves no trace, unless it is the last to have gone or is still there.
+    A date may be earlier than the one before it, since each is only a bound. Of a file that keeps
+    coming and going with nothing new, only the last times stay: two, or more if it has few keys.
     """
     firsts: dict[str, dict[str, float]] = {}
     standing: set[str] = set()
@@ -117,9 +119,10 @@ def _firsts(
         elif each.kind == "went":
             if each.path in standing:
                 standing.remove(each.path)
-                yield each
+                yield each._replace(keys=each.keys - missing)
             times_gone[each.path] -= 1
-            if times_gone[each.path] <= 1:
+            repeats = times_gone[each.path] * (1 + len(firsts.get(each.path, ())))
+            if times_gone[each.path] <= 1 or repeats <= _MOST_REPEATED:
                 firsts.pop(each.path, None)
         else:
             first = firsts.get(each.path, {})
@@ -128,6 +131,28 @@ def _firsts(
                 firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
                 standing.add(each.path)
                 yield each._replace(keys=new)
+
+
+def _moved(db: Database) -> set[str]:
+    """Those of the binary files that went from one path, and came to another that is live."""
+    live = authors.tracked(db)
+    went: dict[str, set[str]] = defaultdict(set)
+    came: dict[str, set[str]] = defaultdict(set)
+    for each in table.every(db):
+        if len(each.keys) == 1:
+            (key,) = each.keys
+            if each.kind == "went":
+                went[key].add(each.path)
+            elif each.path in live:
+                came[key].add(each.path)
+    return {key for key in went if came[key] and len(went[key] | came[key]) > 1}
+
+
+def _lengthened(db: Database, missing: Set[str]) -> keys.Batches:
+    """Those of the lines that live on with something added at their end."""
+    for file in filter(None, authors.tracked(db).values()):
+        lines = changes.lines_of(changes.text_in(blobs.raw_chunks(db, file.blob)) or b"")
+        yield keys.of_lines(form for line in lines for form in keys.known_forms(line, missing))
 
 
 def _in_live_files(db: Database) -> keys.Batches:
