@@ -389,8 +389,11 @@ def test_a_short_history_changes_the_age_of_no_live_file(fleet, postgres, unawar
     a.client.erase("coder", path="notes")
     a.stop()
     postgres.start()
-    with b.restart().client.mount("coder") as lease:
-        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
+    b.restart()
+    for old, new in "ml", "ln":
+        b.seed("coder", {f"notes/{old}.bin": f"zebra\0as {old}"})
+        with b.client.mount("coder") as lease:
+            os.rename(f"{lease.path}/notes/{old}.bin", f"{lease.path}/notes/{new}.bin")
     edited = {"notes/n.bin": "zebra\0edited", "notes/again.bin": "zebra\0again, edited"}
     b.seed("coder", edited | {"notes/m.md": f"{OLD.rstrip()} and a mane\n", "notes/new": "tea\0"})
     for _ in range(2):

@@ -47,10 +47,11 @@ def thin(
     """None is kept at the `erased` paths."""
     if not table.size(db):
         return
-    missing = _missing(store, db)
+    names, moved = _lineage(db)
+    missing = _missing(store, db) - moved
     found = _with_losses(table.every(db), _losses(db, missing))
     staying = _after(cuts, (each for each in found if each.path not in erased))
-    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db))
+    firsts = _firsts(staying, missing, names, table.times_gone(db))
     with db.write():
         table.replace_all(db, firsts)
         if table.thinned_size(db) is not None:
@@ -58,8 +59,8 @@ def thin(
 
 
 def _missing(store: Store, db: Database) -> set[str]:
-    """The keys of what the store no longer has, and of which nothing that it has was made."""
-    missing = {key for each in table.every(db) for key in each.keys} - _moved(db)
+    """The keys of what the store no longer has, even as the start of a line."""
+    missing = {key for each in table.every(db) for key in each.keys}
     held = _in_live_files(db), _in_conflicts(store, db), _in_history(db)
     for found in chain(*held, _lengthened(db, missing)):
         missing.difference_update(found)
@@ -104,9 +105,9 @@ def _with_losses(found: Iterable[Sighting], losses: Set[int]) -> Iterator[Sighti
 
 
 def _firsts(
-    found: Iterable[Sighting], missing: Set[str], live: Set[str], times_gone: Counter[str]
+    found: Iterable[Sighting], missing: Set[str], names: Set[str], times_gone: Counter[str]
 ) -> Iterator[Sighting]:
-    """A live file's first one stays even with no keys, since it tells since when that is there.
+    """At those `names` the first stays even with no keys, to tell since when a file is there.
 
     A date may be earlier than the one before it, since each is only a bound. Of a file that keeps
     coming and going with nothing new, only the last times stay: two, or more if it has few keys.
@@ -127,25 +128,29 @@ def _firsts(
         else:
             first = firsts.get(each.path, {})
             new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
-            if new or (each.path in live and each.path not in firsts):
+            if new or (each.path in names and each.path not in firsts):
                 firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
                 standing.add(each.path)
                 yield each._replace(keys=new)
 
 
-def _moved(db: Database) -> set[str]:
-    """Those of the binary files that went from one path, and came to another that is live."""
-    live = authors.tracked(db)
-    went: dict[str, set[str]] = defaultdict(set)
-    came: dict[str, set[str]] = defaultdict(set)
-    for each in table.every(db):
-        if len(each.keys) == 1:
-            (key,) = each.keys
-            if each.kind == "went":
-                went[key].add(each.path)
-            elif each.path in live:
-                came[key].add(each.path)
-    return {key for key in went if came[key] and len(went[key] | came[key]) > 1}
+def _lineage(db: Database) -> tuple[set[str], set[str]]:
+    """The live files' names, also a binary one's earlier ones, and its keys as it left those."""
+    left: dict[str, set[str]] = defaultdict(set)
+    arrived: dict[str, set[str]] = defaultdict(set)
+    for each in (each for each in table.every(db) if len(each.keys) == 1):
+        if each.kind == "went":
+            left[min(each.keys)].add(each.path)
+        else:
+            arrived[each.path] |= each.keys
+    names, moved = set(unfollowed := list(authors.tracked(db))), set()
+    while unfollowed:
+        for key in arrived[path := unfollowed.pop()]:
+            if earlier := left[key] - {path}:
+                moved.add(key)
+                unfollowed += earlier - names
+                names |= earlier
+    return names, moved
 
 
 def _lengthened(db: Database, missing: Set[str]) -> keys.Batches:
