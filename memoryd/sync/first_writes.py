@@ -27,7 +27,8 @@ from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Records, first_created, has_ever_had_any
 from memoryd.store.store import FILLED, Store
-from memoryd.sync.items import Item
+from memoryd.sync import binary_ages
+from memoryd.sync.items import FILE, Item
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,13 @@ class FirstWrites:
     def dated(self, store: Store, items: Sequence[Item]) -> list[Item]:
         """For a push. Nothing in a store is older than its first write, whatever date it bears."""
         first = self._age(self._settled(store))
-        return [
-            e if e.data is None else replace(e, since=max(first, e.oldest_date())) for e in items
-        ]
+        ages = binary_ages.of_own(store, items, self._context.dates, self._context.clock.now())
+
+        def since(item: Item) -> float:
+            own = ages.get(os.fsdecode(item.key)) if item.kind == FILE else None
+            return max(first, own or item.oldest_date())
+
+        return [each if each.data is None else replace(each, since=since(each)) for each in items]
 
     def take_in(self, store: Store, items: Sequence[Item]) -> None:
         """Before the store gets these from the hub. It is then as old as the oldest of them.

@@ -88,8 +88,10 @@ class Replica:
 
     # Pulling
 
-    def take_pull(self, fetched: Fetched, take_snapshot: Callable[[], object]) -> Migration:
-        """Each step is safe to repeat, and the position moves last."""
+    def take_pull(
+        self, fetched: Fetched, ages: Mapping[str, float], take_snapshot: Callable[[], object]
+    ) -> Migration:
+        """Each step is safe to repeat, and the position moves last. See `binary_ages`."""
         if not fetched.related:
             self._start_over(fetched.incarnation)
         elif self.position.push:
@@ -101,7 +103,7 @@ class Replica:
         first = self.position.head == 0 and not self._bases.all()
         senders = Senders(self._db, items)
         self._target = replace(self._target, actor=senders.of_merge())
-        result = self._take_files([each for each in items if each.kind == FILE], related=not first)
+        result = self._take_files([e for e in items if e.kind == FILE], ages, related=not first)
         senders.share_out()
         if result != Migration():  # What we push must be a snapshot of the merged files.
             take_snapshot()
@@ -154,7 +156,9 @@ class Replica:
             self._bases.clear()
             self._move(replica=os.urandom(8).hex(), incarnation=incarnation, head=0, push=None)
 
-    def _take_files(self, items: Sequence[Item], *, related: bool) -> Migration:
+    def _take_files(
+        self, items: Sequence[Item], ages: Mapping[str, float], *, related: bool
+    ) -> Migration:
         known = self._bases.all()
         sent = {inside(os.fsdecode(item.key)): item for item in items}
         gone = [path for path, item in sent.items() if item.data is None and path in known]
@@ -174,9 +178,8 @@ class Replica:
                 item = sent[path]
                 staged.write(path, item.chunks(), mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
-            noting.note_staged(
-                "sent", self._bases, staged, dict.fromkeys(changed, self._origin.now)
-            )
+            dates = {path: ages.get(path, self._origin.now) for path in changed}
+            noting.note_staged("sent", self._bases, staged, dates)
             with self._target.changing() as files:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)

@@ -49,6 +49,7 @@ class Daemon:
         self.impatient = Client(self.socket, retry_seconds=0)
         self.process = None
         self.privileged = False
+        self.host_name = socket.gethostname()
         self._ahead = [0, 0]
         self._homes = 0
 
@@ -61,7 +62,7 @@ class Daemon:
             "cwd": self.root,
             "umask": umask,
             "privileged": self.privileged,
-            "probes": [("advance", self._ahead), *probe],
+            "probes": [("advance", self._ahead), ("name_host", [self.host_name]), *probe],
         }
         self.process = _processes.Process(
             target=probes.main, args=(control, signals, self.env, self.log_path, options)

@@ -24,6 +24,7 @@ class Fleet:
     def stopped_host(self):
         (root := self.root / f"host-{len(self.hosts)}").mkdir()
         self.hosts.append(daemon := Daemon(root))
+        daemon.host_name = root.name
         daemon.env |= {"MEMORYD_HUB__URL": self.url, "MEMORYD_HUB__TIMEOUT": "20s"}
         return daemon
 

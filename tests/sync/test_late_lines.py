@@ -274,13 +274,13 @@ def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, 
     assert of_c == {"notes/new.md": "(erased) with lemon\n", "notes/new.bin": edits["new.bin"]}
 
 
-@pytest.mark.parametrize("how", ["renamed", "forgotten"])
+@pytest.mark.parametrize("how", ["renamed", "forgotten", "forgotten, and again"])
 def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unaware, how):
     a, b = unaware
     a.client.erase("coder", path="notes")
     a.stop()
     postgres.start()
-    b.restart(history__keep_last=1, history__keep_changes="0.01s" if how == "forgotten" else "1d")
+    b.restart(history__keep_last=1, history__keep_changes="1d" if how == "renamed" else "0.01s")
     b.seed("coder", {"notes/new.md": "we drink green tea\n", "pin.md": "4711\n"})
     b.client.sync()
     with (c := fleet.host()).client.mount("coder") as lease:
@@ -293,6 +293,11 @@ def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unawar
     for text in "one\n", "two\n":
         b.seed("coder", {"pin.md": text})
     b.client.erase("coder", path="pin.md")
+    if "again" in how:
+        b.restart(history__keep_changes="1d")
+        c.seed("coder", {"notes/new.md": "we drink green tea with lemon and ice\n"})
+        for host in c, b:
+            host.client.sync()
     a.start().client.sync()
     fleet.sync()
     assert_erased(fleet)
@@ -420,3 +425,24 @@ def test_a_binary_file_that_won_a_conflict_takes_its_age_along(fleet, postgres, 
     b.seed("coder", {"notes/n.bin": "zebra\0edited"})
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
+
+
+@pytest.mark.parametrize("step", [0, 60])
+def test_a_binary_file_brings_its_age_to_another_host(fleet, postgres, unaware, step):
+    (a, b), c = unaware, fleet.host()
+    b.seed("coder", {"notes/early.bin": "zebra\0foal"})
+    a.client.erase("coder", path="notes")
+    a.stop()
+    b.seed("coder", {"notes/early.bin": "zebra\0foal, edited", "notes/new.bin": "tea\0"})
+    for seconds, date_only in (step, False), (-step, True):
+        c.let_pass(seconds, date_only=date_only)
+        c.seed("other", {"m.md": f"{seconds}\n"})
+    postgres.start()
+    b.restart().client.sync()
+    late = {"notes/new.bin": "tea\0hot", "notes/new.md": "green tea\n"}
+    c.restart().seed("coder", late | {"notes/early.bin": "zebra\0again"})
+    a.start().client.sync()
+    fleet.sync()
+    assert late.items() <= kept(c).items()
+    if not step:
+        assert_erased(fleet)

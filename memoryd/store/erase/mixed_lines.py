@@ -27,24 +27,35 @@ class MixedLines:
     _replaced: set[bytes] = field(default_factory=set)
     pulled: set[str] = field(default_factory=set)
     """The keys of all that the pulls which are still on record have brought."""
+    _pulls: list[tuple[Sequence[Edit], set[bytes]]] = field(default_factory=list)
+    """Each with the lines that it added, and whose age isn't known."""
     _edits: list[Edit] = field(default_factory=list)
     """Each with this host's lines, and the mixed ones."""
 
     def add_pull(self, edits: Sequence[Edit], old: Set[bytes]) -> None:
+        """Oldest first. `old` are the lines that are known to be so without it."""
+        added = {line for _, before, after in edits for line in set(after).difference(before)}
+        self.pulled |= keys.of_lines(added)
+        in_time = self._sighted.seen_in_time
+        self._pulls.append((edits, {line for line in added - old if key_of(line) not in in_time}))
+
+    def find(self, live: Set[str]) -> None:
+        """With its change gone, all that a pull brought in place of a later line may be mixed.
+
+        Those come first, since a pull that is still on record may have edited them again.
+        """
+        self.found |= self._sighted.sent_since_losing_any(live) - self.pulled
+        for edits, unknown in self._pulls:
+            self._find_in(edits, unknown)
+
+    def _find_in(self, edits: Sequence[Edit], unknown: Set[bytes]) -> None:
         """A line may have been edited on its way to another file, and that take two pulls."""
         own = {line for _, before, _ in edits for line in before if self._is_own(line)}
         self._replaced |= own.difference(*(after for _, _, after in edits))
         for path, before, after in edits:
-            added = set(after).difference(before)
-            self.pulled |= keys.of_lines(added)
-            unknown = (e for e in added - old if key_of(e) not in self._sighted.seen_in_time)
-            if mixed := sharing_words(unknown, self._replaced):
+            if mixed := sharing_words(set(after).difference(before) & unknown, self._replaced):
                 self.found |= keys.of_lines(mixed)
                 self._edits.append((path, [*own, *self._replaced], mixed))
-
-    def add_forgotten_pulls(self, live: Set[str]) -> None:
-        """With its change gone, all that a pull brought in place of a later line may be mixed."""
-        self.found |= self._sighted.sent_since_losing_any(live) - self.pulled
 
     def _is_own(self, line: bytes) -> bool:
         return self.is_mixed(key := key_of(line)) or self._sighted.may_be_new(key)

@@ -31,6 +31,7 @@ class ErasedPast:
     ) -> None:
         """For `mixed`, see `MixedLines`."""
         self._db, self._plan, self._timing = db, plan, timing
+        self._had = set(plan.foreign.had.values() if plan.foreign else ())
         self.families: set[str] = set()
         """Those whose files were there at the time, or were made from such."""
         self.opaque: set[str] = set()
@@ -61,6 +62,11 @@ class ErasedPast:
     def _goes(self, path: str) -> bool:
         return self._plan.takes(path) or path in self._plan.same.former
 
+    def _was_had(self, digest: str | None) -> bool:
+        """What the erasing host had is old, even where this host's dates leave a doubt."""
+        erasure = self._plan.foreign
+        return bool(erasure and digest and erasure.former_mark("", digest) in self._had)
+
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
         self.families.add(groups.family_of(path))
         self.keys.add(keys.of_whole(digest))
@@ -85,6 +91,10 @@ class ErasedPast:
     def _add_snapshots(self) -> None:
         rows = [e for e in versions.every(self._db) if e.since <= self._last and self._goes(e.path)]
         self._add_blobs((row.path, row.blob) for row in rows)
+        later = (e for e in versions.every(self._db) if e.since > self._last and self._goes(e.path))
+        self._add_blobs(
+            (e.path, e.blob) for e in later if self._was_had(blobs.digest(self._db, e.blob))
+        )
         for row in (each for each in rows if each.until is None or each.until > self._last):
             self._add_last(row.path, blobs.digest(self._db, row.blob), text := self._text(row.blob))
             self.latest[row.path] += lines_of(text or b"")
@@ -153,7 +163,7 @@ class ErasedPast:
     def _take_out_mixed(self) -> None:
         mixed, tracked = self._mixed, authors.tracked(self._db)
         live = (file.blob for path, file in tracked.items() if file and self._goes(path))
-        mixed.add_forgotten_pulls({k for e in live for k in keys.joined(keys.of_blob(self._db, e))})
+        mixed.find({k for e in live for k in keys.joined(keys.of_blob(self._db, e))})
         self.keys -= {key for key in mixed.found if mixed.is_mixed(key)}
         self.lines = set(mixed.without(self.lines))
         for path, lines in self.latest.items():
@@ -187,11 +197,11 @@ class ErasedPast:
             new += (step.after.blob for step in unseen if step.after)
         return {blobs.digest(db, blob) for blob in new}
 
-    def _add_bases(self, late: set[str]) -> None:
-        """What the hub had is old, unless this host surely wrote it after the erasure."""
+    def _add_bases(self, own: set[str]) -> None:
+        """What the hub had is old, unless this host may have written it after the erasure."""
         bases, surely_new = Bases(self._db, HUB), self._new_contents()
         for path, base in (each for each in bases.all().items() if self._goes(each[0])):
-            text = bases.raw_text(path)
+            text, late = bases.raw_text(path), set() if self._was_had(base.digest) else own
             is_new = base.digest in surely_new or keys.of_whole(base.digest) in late
             if text is None and is_new:  # It has no lines, with authors to tell by.
                 continue

@@ -25,8 +25,6 @@ class Sighted:
         """What stood there in time, or came from the hub."""
         self.seen_in_time: set[str] = set()
         """The part of that which is old by its date, and not only for coming from the hub."""
-        self.new = set(own)
-        """What this host surely put there only afterwards."""
         self.arrivals: dict[str, set[str]] = defaultdict(set)
         """By other path, what may have come there afterwards."""
         self._came = set(own)
@@ -42,7 +40,8 @@ class Sighted:
             else:
                 self._add_elsewhere(each._replace(keys=each.keys & there))
         self._came -= self.old
-        self.new -= self.old | self._stood
+        self.new = self._came - self._stood
+        """What this host may have put there only afterwards."""
 
     def _add(self, seen: Sighting) -> None:
         if not self._timing.may_be_late(seen.at):
@@ -60,8 +59,6 @@ class Sighted:
             return
         self._since.append(seen)
         self._came |= seen.keys
-        if self._timing.is_late(seen.at):
-            self.new |= seen.keys
 
     def _add_elsewhere(self, seen: Sighting) -> None:
         if seen.kind == "came" and self._timing.may_be_late(seen.at):

@@ -59,6 +59,18 @@ def times_gone(db: Database) -> Counter[str]:
     return Counter(os.fsdecode(path) for (path,) in rows)
 
 
+def standing_since(db: Database) -> dict[str, float]:
+    """For each path, by when the file came that is there now."""
+    found: dict[str, float] = {}
+    for kind, name, at in db.read("SELECT kind, path, at FROM sightings ORDER BY upto"):
+        path = os.fsdecode(name)
+        if kind == "went":
+            found.pop(path, None)
+        elif kind != "lost":
+            found[path] = min(at, found.get(path, at))
+    return found
+
+
 def size(db: Database) -> int:
     return int(db.value("SELECT max(upto) FROM sightings") or 0)
 
