@@ -86,7 +86,11 @@ def last_step(db: Database, path: str) -> Step | None:
 
 
 def reverted_steps(db: Database, path: str) -> list[Step]:
-    clause = "path = ? AND change IN (SELECT seq FROM changes WHERE state = 'reverted')"
+    """Those whose revert did nothing at that path, as it does if the file has been deleted."""
+    clause = """path = ?1 AND change IN (
+        SELECT seq FROM changes WHERE state = 'reverted' AND id NOT IN (
+            SELECT undone.value FROM changes, json_each(reverts) AS undone
+            WHERE seq IN (SELECT change FROM changed_files WHERE path = ?1)))"""
     return _steps(db, clause, os.fsencode(path))
 
 

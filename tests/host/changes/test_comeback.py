@@ -110,6 +110,18 @@ def test_what_is_reverted_while_its_file_is_deleted_stays_out(daemon, tasks):
     assert tasks.lines() == ["- first", "- right"]
 
 
+def test_a_line_that_was_learned_again_after_its_revert_comes_back(daemon, tasks):
+    for task in "first", "bad":
+        tasks.adds(task, f"- {task}")
+    daemon.client.revert("coder", task="bad")
+    tasks.adds("sure", "- bad")
+    running = tasks.begin("running")
+    tasks.writes("tidy", {"MEMORY.md": None, "other.md": "other\n"})
+    tasks.append(running, "- new")
+    running.release()
+    assert tasks.lines() == ["- first", "- bad", "- new"]
+
+
 @pytest.mark.parametrize("later", ["", "- later\n"])
 def test_a_rename_brings_back_nothing_that_was_reverted(daemon, tasks, later):
     tasks.writes("bad", {"notes.md": (wrong := "".join(f"- wrong {n}\n" for n in range(5)))})
