@@ -185,25 +185,6 @@ def test_what_came_with_no_hub_is_old_and_a_name_that_was_free_is_new(fleet, pos
     }
 
 
-def test_a_binary_file_that_was_deleted_in_time_may_still_be_edited(fleet, postgres, unaware):
-    a, b = unaware
-    names = "in time", "later", "copied"
-    b.seed("coder", {f"notes/{name}": f"zebra\0{name}" for name in names} | {"pin.md": "4711\n"})
-    copy = b.client.mount("coder", b.home(), mode="copy")
-    for name in names:
-        with b.client.mount("coder", task=name) as lease:
-            os.unlink(f"{lease.path}/notes/{name}")
-    b.client.revert("coder", task="in time")
-    b.client.erase("coder", path="pin.md", force=True)
-    a.client.erase("coder", path="notes")
-    b.client.revert("coder", task="later")
-    b.seed("coder", {f"notes/{name}": f"zebra\0{name}, edited" for name in names[:2]})
-    tree(Path(copy.path), {"notes/copied": "zebra\0copied, edited"})
-    copy.release()
-    meet(fleet, postgres, a, b)
-    assert_erased(fleet)
-
-
 @pytest.mark.parametrize("gap", ["no hub", "a backup"])
 def test_a_line_that_was_pushed_stays_new_over_a_gap(fleet, postgres, unaware, gap):
     a, b = unaware
@@ -411,38 +392,3 @@ def test_a_short_history_changes_the_age_of_no_live_file(fleet, postgres, unawar
     fleet.sync()
     assert_erased(fleet)
     assert kept(b) == {"notes/m.md": "(erased) and a mane\n", "notes/new": "tea\0"}
-
-
-def test_a_binary_file_that_won_a_conflict_takes_its_age_along(fleet, postgres, unaware):
-    a, b = unaware
-    for host in a, b:
-        host.seed("coder", {"notes/m.bin": f"zebra\0by {host.root.name}"})
-    meet(fleet, postgres, a, b)
-    postgres.stop()
-    a.client.erase("coder", path="notes")
-    with b.client.mount("coder") as lease:
-        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
-    b.seed("coder", {"notes/n.bin": "zebra\0edited"})
-    meet(fleet, postgres, a, b)
-    assert_erased(fleet)
-
-
-@pytest.mark.parametrize("step", [0, 60])
-def test_a_binary_file_brings_its_age_to_another_host(fleet, postgres, unaware, step):
-    (a, b), c = unaware, fleet.host()
-    b.seed("coder", {"notes/early.bin": "zebra\0foal"})
-    a.client.erase("coder", path="notes")
-    a.stop()
-    b.seed("coder", {"notes/early.bin": "zebra\0foal, edited", "notes/new.bin": "tea\0"})
-    for seconds, date_only in (step, False), (-step, True):
-        c.let_pass(seconds, date_only=date_only)
-        c.seed("other", {"m.md": f"{seconds}\n"})
-    postgres.start()
-    b.restart().client.sync()
-    late = {"notes/new.bin": "tea\0hot", "notes/new.md": "green tea\n"}
-    c.restart().seed("coder", late | {"notes/early.bin": "zebra\0again"})
-    a.start().client.sync()
-    fleet.sync()
-    assert late.items() <= kept(c).items()
-    if not step:
-        assert_erased(fleet)

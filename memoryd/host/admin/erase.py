@@ -30,7 +30,8 @@ from memoryd.store.erase.plan import Selection, Timing
 
 _MOST_NAMED = 50
 _UNCUT = (
-    "another host's erasure has a match here that can't be cut out. Erase that file with --path."
+    "another host's erasure has a match here that can't be cut out. Edit that file, or erase it "
+    "with --path."
 )
 _UNFINISHED = (
     "another host's erasure isn't finished here, since a task keeps moving files, or one in its "

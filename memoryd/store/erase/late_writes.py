@@ -213,7 +213,7 @@ def _is_unrelated(staged: fs.Folder, version: Version, past: ErasedPast, old: Se
     if groups.family_of(version.group) in past.families:
         return False
     telling = list(filter(groups.is_git_object, version.paths)) or version.paths
-    return not all(keys.of_whole(staged.digest(path)) in old for path in telling)
+    return not all(keys.is_known(staged, path, old) for path in telling)
 
 
 def _cut_to_new_words(

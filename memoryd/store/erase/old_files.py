@@ -40,6 +40,8 @@ class _Ages:
         self.is_old: dict[str, bool] = {}
         self._unknown: set[str] = set()
         """The paths whose files stood there before the noting began."""
+        self._own: set[str] = set()
+        """The families in which a new file was made here."""
         self._old_keys: dict[str, set[str]] = defaultdict(set)
         self._last_keys: dict[str, Set[str]] = {}
         self._moved: set[str] = set()
@@ -48,10 +50,13 @@ class _Ages:
     def follow(self, seen: Sighting, *, is_early: bool) -> None:
         kind, path, _, keys = seen
         is_in_git = groups.in_git(path)
+        if kind == "sent" and is_early and groups.family_of(path) in self._own:
+            return  # It only has the same name.
         if is_early:
             self.is_old[path] = kind != "went"
-        elif kind == "went" and self.is_old.get(path) and not is_in_git:
-            self._follow_move(keys)
+        elif kind == "went":
+            if self.is_old.get(path) and not is_in_git:
+                self._follow_move(keys)
         elif keys & self._old_keys[path] or keys & self._moved:
             is_telling = not is_in_git or groups.is_git_object(path)
             self.is_old[path] = self.is_old.get(path, False) or is_telling
@@ -59,11 +64,14 @@ class _Ages:
             self._unknown.add(path)
         elif path not in self._unknown:
             self.is_old.setdefault(path, False)
-        if self.is_old.get(path):
-            self._old_keys[path] |= keys
+            if kind == "came" and not self.is_old[path]:
+                self._own.add(groups.family_of(path))
         if kind == "went":
             self._last_keys.pop(path, None)
-        elif keys and not is_in_git:
+            return
+        if self.is_old.get(path):
+            self._old_keys[path] |= keys
+        if keys and not is_in_git:
             self._last_keys[path] = keys
 
     def _follow_move(self, keys: Set[str]) -> None:

@@ -46,6 +46,14 @@ def of_file(db: Database, folder: fs.Folder, path: str, before: int | None = Non
     return in_batches(_added(db, text, before))
 
 
+def is_known(folder: fs.Folder, path: str, known: Set[str]) -> bool:
+    """As a whole or by all of its lines, since a small git object may pass for a text."""
+    if of_whole(folder.digest(path)) in known:
+        return True
+    text = changes.text_in(folder.chunks(path))
+    return text is not None and of_lines(changes.lines_of(text)) <= known
+
+
 def joined(batches: Batches) -> set[str]:
     return {key for batch in batches for key in batch}
 

@@ -146,7 +146,7 @@ def _lineage(db: Database) -> tuple[set[str], set[str]]:
     names, moved = set(unfollowed := list(authors.tracked(db))), set()
     while unfollowed:
         for key in arrived[path := unfollowed.pop()]:
-            if earlier := left[key] - {path}:
+            if key not in moved and (earlier := left[key] - {path}):
                 moved.add(key)
                 unfollowed += earlier - names
                 names |= earlier
@@ -154,10 +154,22 @@ def _lineage(db: Database) -> tuple[set[str], set[str]]:
 
 
 def _lengthened(db: Database, missing: Set[str]) -> keys.Batches:
-    """Those of the lines that live on with something added at their end."""
+    """Those of the lines that live on with something added at their end.
+
+    Trying each start of a line is slow, so only those are tried that came after one that has gone.
+    """
+    paths, later = set[str](), set[str]()
+    for each in table.every(db):
+        if each.path in paths:
+            later |= each.keys - missing
+        elif not missing.isdisjoint(each.keys):
+            paths.add(each.path)
+    if not later:
+        return
     for file in filter(None, authors.tracked(db).values()):
         lines = changes.lines_of(changes.text_in(blobs.raw_chunks(db, file.blob)) or b"")
-        yield keys.of_lines(form for line in lines for form in keys.known_forms(line, missing))
+        tried = (line for line in lines if changes.key_of(line) in later)
+        yield keys.of_lines(form for line in tried for form in keys.known_forms(line, missing))
 
 
 def _in_live_files(db: Database) -> keys.Batches:
