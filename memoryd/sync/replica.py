@@ -15,7 +15,6 @@ from memoryd import fs
 from memoryd.model import api, merge, records
 from memoryd.model.api.host import Migration
 from memoryd.model.api.records import Record
-from memoryd.model.changes import Actor
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
 from memoryd.model.records.layers import LAYERS
@@ -25,7 +24,6 @@ from memoryd.store.changes import comeback, unsent
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.changes.sightings import noting
-from memoryd.store.changes.table import new_id
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -35,6 +33,7 @@ from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.records import hub_queues, notes, receive
 from memoryd.store.records.hub_queues import Outgoing
 from memoryd.store.records.table import EVEN_EXPIRED, Records
+from memoryd.sync import reverted_files
 from memoryd.sync.authorship import Senders, signed
 from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position, digest_of
 from memoryd.sync.spool import Spool
@@ -171,7 +170,8 @@ class Replica:
             comeback=comeback.of_live,
             credible_renames=credible_renames,
         )
-        emptied = self._empty({e: sent[e].host for e in gone if sent[e].mode == REVERTED}, options)
+        reverted = {path: sent[path].host for path in gone if sent[path].mode == REVERTED}
+        emptied = reverted_files.empty(self._target, self._bases, reverted, self._origin)
         with self._target.store.staging() as staged:
             changed = [path for path, item in sent.items() if item.data is not None]
             for path in changed:
@@ -187,25 +187,6 @@ class Replica:
         self._put_off += merging.put_off
         merging.result.merged.extend(e for e in emptied.merged if e not in merging.result.removed)
         merging.result.conflicts.extend(emptied.conflicts)
-        return merging.result
-
-    def _empty(self, reverted: Mapping[str, str | None], options: MergeOptions) -> Migration:
-        """Take the hub's lines out of these files, before their deletion meets any edit here.
-
-        Each is given with its sender. This is a change of its own, or the deletion would seem to
-        have taken those lines.
-        """
-        if not reverted:
-            return Migration()
-        hosts = set(reverted.values())
-        actor = Actor(new_id(), "sync", host=hosts.pop() if len(hosts) == 1 else None)
-        editor = replace(self._target, actor=actor)
-        with editor.store.staging() as staged, editor.changing() as files:
-            texts = [path for path in reverted if self._bases.text(path) and files.is_file(path)]
-            for path, base in self._bases.among(texts).items():
-                staged.write(path, [], mode=base.mode | 0o400)
-            merging = Merge(editor, files, self._bases, self._origin, options)
-            merging.apply(staged, texts, [])
         return merging.result
 
     def _shared(self, id: str) -> str | None:
@@ -333,11 +314,13 @@ class Replica:
         return head.not_covered if (head := self._history.head()) else {}
 
     def prepare(self, spool: Spool) -> list[Item]:
+        changes = list(self._file_changes())
+        reverted = comeback.all_reverted(self._bases, [path for path, now in changes if not now])
         items = [
             Item(FILE, os.fsencode(path), spool.keep(blobs.chunks(self._db, now.blob)), now.mode)
             if now
-            else self._tombstone(path)
-            for path, now in self._file_changes()
+            else Item(FILE, os.fsencode(path), None, REVERTED if path in reverted else 0)
+            for path, now in changes
         ]
         differing = {os.fsdecode(each.key) for each in items}
         items += self._record_changes()
@@ -347,10 +330,6 @@ class Replica:
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return signed(self._db, items)
-
-    def _tombstone(self, path: str) -> Item:
-        is_reverted = comeback.is_all_reverted(self._db, self._target.runtime, path)
-        return Item(FILE, os.fsencode(path), None, REVERTED if is_reverted else 0)
 
     def close_push(self, *, landed: bool, head: int) -> None:
         """If the push that is written down has landed, it becomes the base."""

@@ -214,3 +214,21 @@ def test_a_file_that_a_revert_removed_stays_out_of_other_hosts_edits(fleet, post
     fleet.sync()
     right = dict.fromkeys(["copied.md", "edited.md"], "- right\n")
     assert a.files("coder") == b.files("coder") == right and b.conflicts("coder") == []
+
+
+def test_an_edit_follows_a_rename_that_was_reverted_on_another_host(fleet, postgres):
+    a, b = Tasks(fleet.host()), Tasks(fleet.host())
+    a.writes("first", {"a.md": (text := "one\ntwo\nthree\nfour\n"), "c.md": "five\n"})
+    a.writes("mover", {"a.md": None, "b.md": text, "made.md": "six\n"})
+    a.client.sync()
+    b.client.sync("coder")
+    postgres.stop()
+    a.client.revert("coder", task="mover")
+    b.writes("editor", {"b.md": (text := text.replace("two\n", ""))})
+    b.daemon.stop()
+    postgres.start()
+    a.daemon.restart().client.sync()
+    b.daemon.start().client.sync()
+    assert b.daemon.files("coder") == {"a.md": text, "c.md": "five\n"}
+    b.client.revert("coder", b.client.changes("coder").changes[0].id)
+    assert b.daemon.files("coder")["made.md"] == "six\n"

@@ -1,12 +1,14 @@
 """The tables `changed_files` and `held_files`: what each change did, or would do, to files."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from memoryd.model import groups
+from memoryd.model.changes import lines_of
 from memoryd.store import blobs
 from memoryd.store.database import Database
 
@@ -36,6 +38,12 @@ def text_of(db: Database, file: File | None) -> bytes | None:
     if file is None:
         return b""
     return blobs.text(db, file.blob)
+
+
+def added_lines(db: Database, step: Step) -> set[bytes]:
+    """Those that it has more of afterwards, unless they are blank."""
+    before, after = (Counter(lines_of(text_of(db, e) or b"")) for e in (step.before, step.after))
+    return {line for line in after - before if line.strip()}
 
 
 def _file(blob: int | None, mode: int) -> File | None:
@@ -80,18 +88,16 @@ def has_path(db: Database, change: int, path: str) -> bool:
     return bool(_steps(db, "change = ? AND path = ?", change, os.fsencode(path)))
 
 
-def last_step(db: Database, path: str) -> Step | None:
-    last = _steps(db, "id = (SELECT max(id) FROM changed_files WHERE path = ?)", os.fsencode(path))
-    return last[0] if last else None
+def deletion(db: Database, path: str) -> Step | None:
+    """The step in which a file has gone, unless there is a later one."""
+    clause = "id = (SELECT max(id) FROM changed_files WHERE path = ?) AND after IS NULL"
+    return next(iter(_steps(db, clause, os.fsencode(path))), None)
 
 
-def reverted_steps(db: Database, path: str) -> list[Step]:
-    """Those whose revert did nothing at that path, as it does if the file has been deleted."""
-    clause = """path = ?1 AND change IN (
-        SELECT seq FROM changes WHERE state = 'reverted' AND id NOT IN (
-            SELECT undone.value FROM changes, json_each(reverts) AS undone
-            WHERE seq IN (SELECT change FROM changed_files WHERE path = ?1)))"""
-    return _steps(db, clause, os.fsencode(path))
+def deletions(db: Database) -> dict[str, Step]:
+    """The same for every path."""
+    clause = "id IN (SELECT max(id) FROM changed_files GROUP BY path) AND after IS NULL"
+    return {step.path: step for step in _steps(db, clause)}
 
 
 def add(db: Database, change: int, step: Step) -> None:

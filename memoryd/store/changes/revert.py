@@ -1,14 +1,14 @@
 """Working out a revert: each step of a change is taken backwards, and merged into what is live."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, table, upgrade, whole_revert
+from memoryd.store.changes import authors, files, records, renames, table, upgrade, whole_revert
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
@@ -49,11 +49,7 @@ class Reversal:
         self._gaps = head.not_covered if head else {}
         steps = [step for row in self._rows for step in files.steps(self._db, row.seq)]
         steps.sort(key=lambda step: step.id)
-        by_path: dict[str, list[Step]] = {}
-        # A file seems to go when the store gets a runtime that ignores it.
-        for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
-            by_path.setdefault(step.path, []).append(step)
-        self._follow_moves(by_path)
+        self._name_moved_lines(by_path := self._by_path(steps))
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
         header = self._header
@@ -94,28 +90,31 @@ class Reversal:
                 "reverted before or is another host's, which stays as it is",
             )
 
-    def _follow_moves(self, by_path: dict[str, list[Step]]) -> None:
-        """Blame shows where the lines went. A renamed file's steps go to its new name."""
-        moved: dict[str, set[bytes]] = {}
-        for path in authors.paths_with_lines_of(self._db, [row.id for row in self._rows]):
-            lines = self._own_lines(path) - self._written(by_path.get(path, ()))
-            if lines and not self._runtime.ignores(path):
-                moved[path] = lines
-        for old in [path for path in by_path if moved and path not in self.after]:
-            lines = self._written(by_path[old])
-            heirs = [path for path in moved if moved[path] <= lines and path not in by_path]
-            if len(heirs) == 1:
-                by_path[heirs[0]] = [replace(step, path=heirs[0]) for step in by_path.pop(old)]
-                del moved[heirs[0]]
-        for path, lines in moved.items():
-            found = (author for line, author in self._authored(path) if line in lines)
-            ids = {id for author in found if author for id in author.changes}
-            self.unfinished.update(row.seq for row in self._rows if row.id in ids)
-            self._warn(path, f"keeps {counted(len(lines), 'line')} that later work moved there")
+    def _by_path(self, steps: Sequence[Step]) -> dict[str, list[Step]]:
+        """Newest first. The steps of a text that later work renamed go to its new name."""
+        own = {row.seq for row in self._rows}
+        gone = {e.path for e in steps if e.path not in self.after and not groups.in_git(e.path)}
+        names = renames.new_names(self._db, gone, own)
+        found: dict[str, list[Step]] = {}
+        # A file seems to go when the store gets a runtime that ignores it.
+        for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
+            name = names.get(step.path)
+            if name in self.after and files.text_of(self._db, self._now(name)) is not None:
+                found.setdefault(name, []).append(replace(step, path=name))
+            else:
+                found.setdefault(step.path, []).append(step)
+        return found
 
-    def _written(self, steps: Iterable[Step]) -> set[bytes]:
-        texts = (files.text_of(self._db, step.after) or b"" for step in steps)
-        return {line for text in texts for line in changes.lines_of(text)}
+    def _name_moved_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
+        """Blame shows those that have gone to other files."""
+        for path in authors.paths_with_lines_of(self._db, [row.id for row in self._rows]):
+            added = (files.added_lines(self._db, step) for step in by_path.get(path, ()))
+            moved = self._own_lines(path).difference(*added)
+            if moved and not self._runtime.ignores(path):
+                found = (author for line, author in self._authored(path) if line in moved)
+                ids = {id for author in found if author for id in author.changes}
+                self.unfinished.update(row.seq for row in self._rows if row.id in ids)
+                self._warn(path, f"keeps {counted(len(moved), 'line')} that later work moved there")
 
     def _authored(self, path: str) -> list[tuple[bytes, Author | None]]:
         """The live lines that aren't blank."""

@@ -89,6 +89,11 @@ class Bases:
         rows = self.db.read(sql, self.source, os.fsencode(path))
         return _base(rows[0]) if rows else None
 
+    def is_shared(self, path: str) -> bool:
+        """Whether another source has the store's file too."""
+        sql = "SELECT 1 FROM bases WHERE source != ? AND coalesce(moved_to, path) = ?"
+        return bool(self.db.value(sql, self.source, os.fsencode(path)))
+
     def text(self, path: str) -> bytes | None:
         """None if it can't be merged, or is damaged. A merge then does without it."""
         blob, text = self._content(path)

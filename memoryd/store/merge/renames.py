@@ -179,20 +179,6 @@ class Renames:
                 pending_writes.add(db, write)
         writer.apply_pending_writes()
 
-    def leave_out(self, new: str, before: bytes, back: bytes, writer: Writer) -> None:
-        """Take from the store's new file what isn't to come `back` of the old one, which has gone.
-
-        A line that the source has changed since is its own, and stays.
-        """
-        renamed, found = read.see(self._files, new), self._files.stat(new)
-        if renamed and renamed.text and found:
-            after, _ = formats.merge(self._editor.runtime, new, before, renamed.text, back)
-            if after != renamed.text:
-                mode, actor = found.st_mode & 0o777, self._editor.actor
-                write = PendingWrite(new, mode, renamed.text, after, actor=actor)
-                pending_writes.add(self._bases.db, write)
-                writer.apply_pending_writes()
-
 
 def _text(folder: fs.Folder, path: str) -> bytes | None:
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):

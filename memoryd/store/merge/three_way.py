@@ -153,9 +153,6 @@ class Merge:
         elif not self._files.is_file(path):
             if ours == path and self._files.is_file(theirs):
                 self._warn(path, f"had been deleted there, and is back as {theirs}")
-                if text := self._bases.text(path):
-                    back = self._comeback(path, self._known[path], text)
-                    self._renames.leave_out(theirs, text, back, self._writer)
         elif not self._files.is_file(theirs):
             self._warn(path, f"isn't deleted, since its new name {theirs} isn't there")
         else:
@@ -222,7 +219,7 @@ class Merge:
         elif theirs is not None and not seen:
             after = theirs
             if old and (base := self._bases.text(source)):
-                back = self._comeback(path, old, base)
+                back = self._options.comeback(self._bases.db, self._editor.runtime, path, old, base)
                 after, reason = formats.merge(self._editor.runtime, path, base, back, theirs)
         elif theirs is not None and ours is not None:
             base = self._bases.text(past) if old else b"" if self._options.related else None
@@ -262,9 +259,6 @@ class Merge:
             if after is not None and not (after == ours and current and mode == current.st_mode):
                 write = PendingWrite(path, mode, ours, after, actor=self._editor.actor)
                 pending_writes.add(self._bases.db, write)
-
-    def _comeback(self, path: str, base: Base, text: bytes) -> bytes:
-        return self._options.comeback(self._bases.db, self._editor.runtime, path, base, text)
 
     def _group(
         self, staged: fs.Folder, group: str, present: Sequence[str], gone: Sequence[str]

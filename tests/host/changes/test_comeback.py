@@ -122,17 +122,6 @@ def test_a_line_that_was_learned_again_after_its_revert_comes_back(daemon, tasks
     assert tasks.lines() == ["- first", "- bad", "- new"]
 
 
-@pytest.mark.parametrize("later", ["", "- later\n"])
-def test_a_rename_brings_back_nothing_that_was_reverted(daemon, tasks, later):
-    tasks.writes("bad", {"notes.md": (wrong := "".join(f"- wrong {n}\n" for n in range(5)))})
-    running = tasks.begin("running")
-    daemon.client.revert("coder", task="bad")
-    Path(running.path, "notes.md").rename(new := Path(running.path, "new.md"))
-    new.write_text(wrong + later)
-    running.release()
-    assert daemon.files("coder") == {"new.md": later}
-
-
 def test_an_approval_brings_back_no_other_file_of_that_name(daemon, tasks):
     tasks.writes("old", {"m.json": '{\n "old": 1\n}\n', "other.md": "other\n"})
     tasks.writes("tidy", {"m.json": None})

@@ -165,6 +165,24 @@ def test_a_revert_follows_a_rename(daemon, tasks, older):
     assert daemon.files("coder") == {"new.md": f"{older}- right\n"}
 
 
+def test_a_revert_takes_what_a_task_wrote_before_and_after_renames(daemon, tasks):
+    tasks.writes("first", {"a.md": NOTES})
+    for old, new in ("a.md", "b.md"), ("b.md", "c.md"):
+        tasks.adds("bad", f"- wrong in {old}", path=old)
+        tasks.writes("mover", {old: None, new: daemon.files("coder")[old]})
+    assert daemon.client.revert("coder", task="bad").warnings == []
+    assert daemon.files("coder") == {"c.md": NOTES}
+
+
+@pytest.mark.parametrize("is_made", [False, True])
+def test_a_file_that_only_got_a_line_is_not_taken_for_a_new_name(daemon, tasks, is_made):
+    tasks.writes("good", {"todo.md": "- stale\n"} | ({} if is_made else {"main.md": NOTES}))
+    tasks.writes("bad", {"todo.md": "- wrong\n"})
+    tasks.writes("mover", {"todo.md": None, "main.md": f"{NOTES}- wrong\n"})
+    assert "main.md keeps 1 line" in " ".join(daemon.client.revert("coder", task="bad").warnings)
+    assert daemon.files("coder") == {"main.md": f"{NOTES}- wrong\n"}
+
+
 def test_a_line_that_was_moved_to_another_file_is_named(daemon, tasks):
     tasks.writes("bad", {"a.md": "- wrong\n", "b.md": "- false\n"})
     tasks.writes("mover", {"a.md": None, "b.md": "- false\n- wrong\n"})
