@@ -170,8 +170,7 @@ class Replica:
             comeback=comeback.of_live,
             credible_renames=credible_renames,
         )
-        reverted = {path: sent[path].host for path in gone if sent[path].mode == REVERTED}
-        emptied = reverted_files.empty(self._target, self._bases, reverted, self._origin)
+        emptied = reverted_files.empty(self._target, self._bases, sent, self._origin)
         with self._target.store.staging() as staged:
             changed = [path for path, item in sent.items() if item.data is not None]
             for path in changed:

@@ -109,3 +109,15 @@ def test_a_binary_file_brings_its_age_to_another_host(fleet, postgres, unaware, 
     assert late.items() <= kept(c).items()
     if not step:
         assert_erased(fleet)
+
+
+def test_a_repository_takes_its_age_along(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed("coder", {f"notes/r/.git/objects/00/{n}": f"zebra\0{n}" for n in range(2)})
+    a.client.erase("coder", path="notes")
+    with b.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/r", f"{lease.path}/notes/s")
+    b.seed("coder", {f"notes/{name}/.git/objects/00/2": "tea\0" for name in "st"})
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert list(kept(b)) == ["notes/t/.git/objects/00/2"]

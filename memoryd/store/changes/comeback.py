@@ -5,15 +5,14 @@ never live. Its edit brings back no more than the file last held.
 """
 
 import os
-from collections import defaultdict
 from collections.abc import Collection
-from operator import attrgetter
 
 from memoryd.model import formats
 from memoryd.model.changes import lines_of, without_lines
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import files, table
 from memoryd.store.changes.files import Step
+from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Base, Bases
 
@@ -37,18 +36,13 @@ def of_held(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) 
 
 
 def all_reverted(bases: Bases, gone: Collection[str]) -> set[str]:
-    """Those that a revert removed with all of their bases' lines, and didn't move elsewhere."""
+    """Those of the texts that a revert has removed with all the lines of their bases."""
     db, found = bases.db, set()
-    last = files.deletions(db) if gone else {}
-    by_change: dict[int, list[Step]] = defaultdict(list)
-    for step in (last[path] for path in gone if path in last):
-        by_change[step.change].append(step)
-    for change in (each for each in by_change if table.cause_of(db, each) == "revert"):
-        moved = {line for step in files.steps(db, change) for line in files.added_lines(db, step)}
-        for step in by_change[change]:
-            lines = set(lines_of(bases.text(step.path) or b""))
+    deletions = files.deletions(db) if gone else {}
+    for step in (deletions[path] for path in gone if path in deletions):
+        if table.numbered(db, step.change).cause == "revert" and (text := bases.text(step.path)):
             had = lines_of(files.text_of(db, step.before) or b"")
-            if lines and lines.issubset(had) and lines.isdisjoint(moved):
+            if set(lines_of(text)).issubset(had):
                 found.add(step.path)
     return found
 
@@ -61,34 +55,34 @@ def needed_changes(db: Database) -> set[int]:
     )
     if not (gone := {os.fsdecode(path) for (path,) in rows}):
         return set()
-    steps = *files.deletions(db).values(), *_not_undone(db)
-    return {step.change for step in steps if step.path in gone}
+    found = {step.change for step in files.deletions(db).values() if step.path in gone}
+    for revert, step in _reverted_steps(db):
+        if step.path in gone:
+            found |= {revert.seq, step.change}
+    return found
 
 
 def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
     """Less what has been reverted since the file went."""
     if (deletion := files.deletion(db, path)) is None:
         return None
-    if table.cause_of(db, deletion.change) == "revert":
+    remover = table.numbered(db, deletion.change)
+    if remover.cause == "revert":
         return b""
     if (last := files.text_of(db, deletion.before)) is None:
         return None
-    for step in (each for each in _not_undone(db) if each.path == path):
-        before, after = (files.text_of(db, each) or b"" for each in (step.before, step.after))
-        last, _ = formats.merge(runtime, path, after, last, before)
+    for revert, step in _reverted_steps(db):
+        if step.path == path and revert.at > remover.at:
+            before, after = (files.text_of(db, e) or b"" for e in (step.before, step.after))
+            last, _ = formats.merge(runtime, path, after, last, before)
     return last
 
 
-def _not_undone(db: Database) -> list[Step]:
-    """Newest first, the reverted steps whose revert did nothing at their paths."""
+def _reverted_steps(db: Database) -> list[tuple[ChangeRow, Step]]:
+    """Newest first, each with the revert that took it back."""
     if not (reverted := table.select(db, state="reverted")):
         return []
-    undone = {
-        (id, step.path)
-        for row in table.select(db)
-        for id in row.reverts
-        for step in files.steps(db, row.seq)
-    }
-    steps = ((row.id, step) for row in reverted for step in files.steps(db, row.seq))
-    left = (step for id, step in steps if (id, step.path) not in undone)
-    return sorted(left, key=attrgetter("id"), reverse=True)
+    reverts = {id: row for row in table.select(db, state="live") for id in row.reverts}
+    rows = (row for row in reverted if row.id in reverts)
+    found = ((reverts[row.id], step) for row in rows for step in files.steps(db, row.seq))
+    return sorted(found, key=lambda each: -each[1].id)

@@ -1,13 +1,10 @@
 """What the store's changes show about whether a file was renamed there."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from functools import cache, partial
+from collections.abc import Mapping
 
-from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.database import Database
-from memoryd.store.merge import successors
 
 
 def credible_renames(db: Database, renames: Mapping[str, str]) -> set[str]:
@@ -39,32 +36,3 @@ def credible_renames(db: Database, renames: Mapping[str, str]) -> set[str]:
         for old, new in renames.items()
         if new not in recorded or (old in remover and new in heirs[remover[old]])
     }
-
-
-def new_names(db: Database, gone: Collection[str], besides: Collection[int]) -> dict[str, str]:
-    """For each file whose remover made one like it, its name after all such renames.
-
-    The changes `besides` aren't followed.
-    """
-    deletions = files.deletions(db) if gone else {}
-
-    @cache
-    def renamed_by(change: int) -> dict[str, str]:
-        steps = [] if change in besides else files.steps(db, change)
-        lost = {e.path: as_file(db, e.before.blob) for e in steps if e.before and not e.after}
-        made = {e.path: as_file(db, e.after.blob) for e in steps if e.after and not e.before}
-        return successors.find(lost, made, {}).sure
-
-    found = {}
-    for path in gone:
-        name, seen = path, set[str]()
-        while name in deletions and name not in seen:
-            seen.add(name)
-            name = renamed_by(deletions[name].change).get(name, name)
-        if name not in seen and name != path:
-            found[path] = name
-    return found
-
-
-def as_file(db: Database, blob: int) -> successors.File:
-    return successors.File(blobs.digest(db, blob) or "", partial(blobs.text, db, blob))

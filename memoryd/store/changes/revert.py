@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, renames, table, upgrade, whole_revert
+from memoryd.store.changes import authors, files, records, table, upgrade, whole_revert
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
@@ -36,7 +36,7 @@ class Reversal:
     """The changes that stay live, since some of them may be another task's and is left."""
 
     def __post_init__(self) -> None:
-        self._db = self._history.db
+        self._db, self._ids = self._history.db, {row.id for row in self._rows}
         if self._task in upgrade.unproven_tasks(self._db):
             self.warnings.append("Some of what it wrote before an upgrade isn't known, and stays.")
         if any(table.is_partly_erased(self._db, row) for row in self._rows):
@@ -49,7 +49,11 @@ class Reversal:
         self._gaps = head.not_covered if head else {}
         steps = [step for row in self._rows for step in files.steps(self._db, row.seq)]
         steps.sort(key=lambda step: step.id)
-        self._name_moved_lines(by_path := self._by_path(steps))
+        by_path: dict[str, list[Step]] = {}
+        # A file seems to go when the store gets a runtime that ignores it.
+        for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
+            by_path.setdefault(step.path, []).append(step)
+        self._name_moved_lines(by_path)
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
         header = self._header
@@ -63,6 +67,8 @@ class Reversal:
                 self._whole(group, [step for path in paths for step in by_path[path]])
             else:
                 self._file(group, by_path[group])
+        if len(self._rows) > 1:
+            self._name_returned_lines()
 
     def plan(self) -> Restoration:
         written = [p for p, each in self.after.items() if not each.is_like(self.before.get(p))]
@@ -83,38 +89,40 @@ class Reversal:
             self.warnings.append(warning)
 
     def _name_lines_out_of_reach(self, task: str) -> None:
-        for path, count in authors.lines_by(self._db, task, [e.id for e in self._rows]).items():
+        for path, count in authors.lines_by(self._db, task, self._ids).items():
             self._warn(
                 path,
                 f"has {counted(count, 'line')} of that task from a change that has expired, was "
                 "reverted before or is another host's, which stays as it is",
             )
 
-    def _by_path(self, steps: Sequence[Step]) -> dict[str, list[Step]]:
-        """Newest first. The steps of a text that later work renamed go to its new name."""
-        own = {row.seq for row in self._rows}
-        gone = {e.path for e in steps if e.path not in self.after and not groups.in_git(e.path)}
-        names = renames.new_names(self._db, gone, own)
-        found: dict[str, list[Step]] = {}
-        # A file seems to go when the store gets a runtime that ignores it.
-        for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
-            name = names.get(step.path)
-            if name in self.after and files.text_of(self._db, self._now(name)) is not None:
-                found.setdefault(name, []).append(replace(step, path=name))
-            else:
-                found.setdefault(step.path, []).append(step)
-        return found
-
     def _name_moved_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
-        """Blame shows those that have gone to other files."""
-        for path in authors.paths_with_lines_of(self._db, [row.id for row in self._rows]):
+        """Blame shows those that are in other files now. Where their steps would go is a guess."""
+        for path in authors.paths_with_lines_of(self._db, self._ids):
             added = (files.added_lines(self._db, step) for step in by_path.get(path, ()))
             moved = self._own_lines(path).difference(*added)
-            if moved and not self._runtime.ignores(path):
-                found = (author for line, author in self._authored(path) if line in moved)
-                ids = {id for author in found if author for id in author.changes}
-                self.unfinished.update(row.seq for row in self._rows if row.id in ids)
-                self._warn(path, f"keeps {counted(len(moved), 'line')} that later work moved there")
+            self._leave(path, [author for line, author in self._authored(path) if line in moved])
+
+    def _name_returned_lines(self) -> None:
+        """If a later one of the changes removed such a line there, undoing that brings it back."""
+        known = {k: n for row in self._rows for k, n in table.known(self._db, row.seq).items()}
+        found = authors.by_number(self._db, known.values())
+        for path in self.plan().written:
+            old = self.before.get(path)
+            step = Step(path, File(old.blob, old.mode) if old else None, self._now(path))
+            numbers = (known.get(changes.key_of(e), 0) for e in files.added_lines(self._db, step))
+            self._leave(path, list(filter(self._is_own, map(found.get, numbers))))
+
+    def _leave(self, path: str, lines: Sequence[Author | None]) -> None:
+        if lines and not self._runtime.ignores(path):
+            ids = {id for author in lines if author for id in author.changes}
+            self.unfinished.update(row.seq for row in self._rows if row.id in ids)
+            self._warn(path, f"keeps {counted(len(lines), 'line')} that later work moved there")
+
+    def _is_own(self, author: Author | None) -> bool:
+        if author is None or self._ids.isdisjoint(author.changes):
+            return False
+        return self._task is None or author.tasks == [self._task]
 
     def _authored(self, path: str) -> list[tuple[bytes, Author | None]]:
         """The live lines that aren't blank."""
@@ -126,13 +134,7 @@ class Reversal:
 
     def _own_lines(self, path: str) -> set[bytes]:
         """The live lines of which a copy is certainly the changes' own."""
-        ids = {row.id for row in self._rows}
-        return {
-            line
-            for line, author in self._authored(path)
-            if author and not ids.isdisjoint(author.changes)
-            if self._task is None or author.tasks == [self._task]
-        }
+        return {line for line, author in self._authored(path) if self._is_own(author)}
 
     def _is_damaged(self, step: Step) -> bool:
         return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)
@@ -213,10 +215,9 @@ class Reversal:
         """Those of the step's lines that stay. One that it only moved here goes with the move."""
         moved = table.known(self._db, step.change) if lines else {}
         spared = {line for line in lines if changes.key_of(line) not in moved}
-        ids = {row.id for row in self._rows}
-        if unsure := [a for e in spared if (a := others[e]) and ids.intersection(a.changes)]:
+        if unsure := [a for e in spared if (a := others[e]) and self._ids.intersection(a.changes)]:
             self.unfinished.add(step.change)
-            id = min(ids.intersection(unsure[0].changes))
+            id = min(self._ids.intersection(unsure[0].changes))
             self._warn(
                 step.path,
                 f"keeps {counted(len(unsure), 'line')} that another task may have written. "

@@ -62,8 +62,8 @@ def get(db: Database, id: str) -> ChangeRow | None:
     return next(iter(_rows(db, "id = ?", id)), None)
 
 
-def cause_of(db: Database, seq: int) -> str:
-    return str(db.value("SELECT cause FROM changes WHERE seq = ?", seq))
+def numbered(db: Database, seq: int) -> ChangeRow:
+    return _rows(db, "seq = ?", seq)[0]
 
 
 def find(db: Database, start: str) -> ChangeRow:
@@ -100,7 +100,7 @@ def touch(
                 "UPDATE changes SET at = ?, tasks = ?, version = version + 1 WHERE seq = ?",
                 (now, names, row.seq),
             )
-            return _rows(db, "seq = ?", row.seq)[0]
+            return numbered(db, row.seq)
         id = new_id() if actor.cause == "task" else actor.source
         sql.execute(
             """INSERT INTO changes (id, source, cause, state, at, caller, host, tasks)

@@ -20,11 +20,10 @@ from memoryd.model.groups import in_git
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
-from memoryd.store.changes.renames import as_file
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
-from memoryd.store.erase.lives import Life, in_changes, in_history
+from memoryd.store.erase.lives import Life, as_file, in_changes, in_history
 from memoryd.store.erase.newcomers import Newcomers
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.tree import inode

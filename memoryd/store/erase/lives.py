@@ -4,9 +4,14 @@ until it went."""
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
+from memoryd.store import blobs
+from memoryd.store.changes import files
 from memoryd.store.changes.files import Step
+from memoryd.store.database import Database
 from memoryd.store.history.versions import VersionRow
+from memoryd.store.merge import successors
 
 
 @dataclass(eq=False)
@@ -43,3 +48,8 @@ def in_changes(steps: Iterable[Step]) -> list[Life]:
         lives[-1].blobs += [each.blob for each in (step.before, step.after) if each]
         lives[-1].is_open = step.after is not None
     return [life for lives in by_path.values() for life in lives]
+
+
+def as_file(db: Database, blob: int) -> successors.File:
+    text = partial(files.text_of, db, files.File(blob, 0))
+    return successors.File(blobs.digest(db, blob) or "", text)

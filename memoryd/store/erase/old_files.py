@@ -26,6 +26,7 @@ def old_families(
             is_early = not timing.may_be_late(seen.at) or (seen.kind == "sent" and was_had)
             ages.follow(seen, is_early=is_early)
     old = {groups.family_of(path) for path, is_old in ages.is_old.items() if is_old}
+    old |= _moved_repositories(ages)
     return {family: family in old for family in map(groups.family_of, ages.is_old)}
 
 
@@ -38,6 +39,8 @@ class _Ages:
 
     def __init__(self) -> None:
         self.is_old: dict[str, bool] = {}
+        self.gone: set[str] = set()
+        """The paths that a file has left."""
         self._unknown: set[str] = set()
         """The paths whose files stood there before the noting began."""
         self._own: set[str] = set()
@@ -68,6 +71,8 @@ class _Ages:
                 self._own.add(groups.family_of(path))
         if kind == "went":
             self._last_keys.pop(path, None)
+            self._own.discard(path)
+            self.gone.add(path)
             return
         if self.is_old.get(path):
             self._old_keys[path] |= keys
@@ -80,3 +85,18 @@ class _Ages:
         for path, last in self._last_keys.items():
             if not keys.isdisjoint(last):
                 self.is_old[path] = True
+
+
+def _moved_repositories(ages: _Ages) -> set[str]:
+    """Those that have all the old objects that have left another. One alone may be any file's."""
+    objects: dict[str, set[str]] = defaultdict(set)
+    old: dict[str, set[str]] = defaultdict(set)
+    for path in filter(groups.is_git_object, ages.is_old):
+        name = path.removeprefix(family := groups.family_of(path))
+        objects[family].add(name)
+        if ages.is_old[path]:
+            old[family].add(name)
+    moved = [
+        e for git, e in old.items() if len(e) > 1 and all(git + name in ages.gone for name in e)
+    ]
+    return {family for family in objects if any(each <= objects[family] for each in moved)}

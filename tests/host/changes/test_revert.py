@@ -9,8 +9,6 @@ from memoryd import Client, InvalidArgument, NotFound
 from tests.support.daemon import DAY
 from tests.support.files import holding
 
-NOTES = "".join(f"- a good note, number {number}\n" for number in range(8))
-
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
 @pytest.mark.parametrize("wiped", ["", None], ids=["emptied", "deleted"])
@@ -155,32 +153,18 @@ def test_a_revert_needs_one_target(tasks):
         tasks.client.revert("coder")
 
 
-@pytest.mark.parametrize("older", ["", NOTES], ids=["made", "edited"])
-def test_a_revert_follows_a_rename(daemon, tasks, older):
-    tasks.writes("first", {"notes.md": older} if older else {})
-    tasks.adds("bad", "- wrong", path="notes.md")
-    tasks.writes("mover", {"notes.md": None, "new.md": f"{older}- wrong\n"})
-    tasks.adds("good", "- right", path="new.md")
-    assert daemon.client.revert("coder", task="bad").warnings == []
-    assert daemon.files("coder") == {"new.md": f"{older}- right\n"}
-
-
-def test_a_revert_takes_what_a_task_wrote_before_and_after_renames(daemon, tasks):
-    tasks.writes("first", {"a.md": NOTES})
-    for old, new in ("a.md", "b.md"), ("b.md", "c.md"):
-        tasks.adds("bad", f"- wrong in {old}", path=old)
-        tasks.writes("mover", {old: None, new: daemon.files("coder")[old]})
-    assert daemon.client.revert("coder", task="bad").warnings == []
-    assert daemon.files("coder") == {"c.md": NOTES}
-
-
-@pytest.mark.parametrize("is_made", [False, True])
-def test_a_file_that_only_got_a_line_is_not_taken_for_a_new_name(daemon, tasks, is_made):
-    tasks.writes("good", {"todo.md": "- stale\n"} | ({} if is_made else {"main.md": NOTES}))
-    tasks.writes("bad", {"todo.md": "- wrong\n"})
-    tasks.writes("mover", {"todo.md": None, "main.md": f"{NOTES}- wrong\n"})
-    assert "main.md keeps 1 line" in " ".join(daemon.client.revert("coder", task="bad").warnings)
-    assert daemon.files("coder") == {"main.md": f"{NOTES}- wrong\n"}
+@pytest.mark.parametrize("then", [None, "writes there", "renames it"])
+def test_a_line_in_a_file_that_was_renamed_is_named(daemon, tasks, then):
+    tasks.writes("bad", {"a.md": "- wrong\n"})
+    tasks.writes("mover", {"a.md": None, "b.md": "- wrong\n"})
+    if then == "writes there":
+        tasks.adds("bad", "- false", path="b.md")
+    elif then:
+        tasks.writes("bad", {"b.md": None, "c.md": "- wrong\n"})
+    warnings = daemon.client.revert("coder", task="bad").warnings
+    assert "b.md keeps 1 line that later work moved there." in warnings
+    assert daemon.files("coder") == {"b.md": "- wrong\n"}
+    assert daemon.client.changes("coder", task="bad").changes[-1].state == "live"
 
 
 def test_a_line_that_was_moved_to_another_file_is_named(daemon, tasks):
