@@ -111,13 +111,18 @@ def test_a_binary_file_brings_its_age_to_another_host(fleet, postgres, unaware, 
         assert_erased(fleet)
 
 
-def test_a_repository_takes_its_age_along(fleet, postgres, unaware):
+def test_a_repository_with_a_commit_takes_its_age_along(fleet, postgres, unaware):
     a, b = unaware
-    b.seed("coder", {f"notes/r/.git/objects/00/{n}": f"zebra\0{n}" for n in range(2)})
+    b.seed("coder", {f"notes/r/.git/{e}": "zebra\0" for e in ("HEAD", "objects/00/1", "refs/a")})
+    b.seed("coder", {f"notes/q/.git/{e}": "common\0" for e in ("HEAD", "objects/01/1")})
     a.client.erase("coder", path="notes")
     with b.client.mount("coder") as lease:
-        os.rename(f"{lease.path}/notes/r", f"{lease.path}/notes/s")
+        objects = Path(lease.path, "notes/r/.git/objects")
+        (objects / "00").rename(objects / "pack")
+    with b.client.mount("coder") as lease:
+        for old, new in "rs", "qt":
+            os.rename(f"{lease.path}/notes/{old}", f"{lease.path}/notes/{new}")
     b.seed("coder", {f"notes/{name}/.git/objects/00/2": "tea\0" for name in "st"})
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
-    assert list(kept(b)) == ["notes/t/.git/objects/00/2"]
+    assert [each.path for each in b.client.conflicts("coder").conflicts] == ["notes/t/.git"]

@@ -18,15 +18,17 @@ def old_families(
     db: Database, erasure: Erasure | None, timing: Timing, goes: Callable[[str], bool]
 ) -> dict[str, bool]:
     """For each one of which anything is known: whether its file is old, or was made from one."""
-    ages = _Ages()
+    ages, repositories = _Ages(), _Repositories()
     for seen in sightings.every(db):
         if seen.kind != "lost" and goes(seen.path):
             # What the hub sent only afterwards may be new, unless the erasing host had it.
             was_had = erasure is not None and erasure.former_mark(seen.path) in erasure.had
             is_early = not timing.may_be_late(seen.at) or (seen.kind == "sent" and was_had)
             ages.follow(seen, is_early=is_early)
+            if groups.in_git(seen.path):
+                repositories.follow(seen, is_early=is_early)
     old = {groups.family_of(path) for path, is_old in ages.is_old.items() if is_old}
-    old |= _moved_repositories(ages)
+    old = repositories.with_new_names(old)
     return {family: family in old for family in map(groups.family_of, ages.is_old)}
 
 
@@ -39,8 +41,6 @@ class _Ages:
 
     def __init__(self) -> None:
         self.is_old: dict[str, bool] = {}
-        self.gone: set[str] = set()
-        """The paths that a file has left."""
         self._unknown: set[str] = set()
         """The paths whose files stood there before the noting began."""
         self._own: set[str] = set()
@@ -71,8 +71,6 @@ class _Ages:
                 self._own.add(groups.family_of(path))
         if kind == "went":
             self._last_keys.pop(path, None)
-            self._own.discard(path)
-            self.gone.add(path)
             return
         if self.is_old.get(path):
             self._old_keys[path] |= keys
@@ -87,16 +85,35 @@ class _Ages:
                 self.is_old[path] = True
 
 
-def _moved_repositories(ages: _Ages) -> set[str]:
-    """Those that have all the old objects that have left another. One alone may be any file's."""
-    objects: dict[str, set[str]] = defaultdict(set)
-    old: dict[str, set[str]] = defaultdict(set)
-    for path in filter(groups.is_git_object, ages.is_old):
-        name = path.removeprefix(family := groups.family_of(path))
-        objects[family].add(name)
-        if ages.is_old[path]:
-            old[family].add(name)
-    moved = [
-        e for git, e in old.items() if len(e) > 1 and all(git + name in ages.gone for name in e)
-    ]
-    return {family for family in objects if any(each <= objects[family] for each in moved)}
+class _Repositories:
+    """Follows repositories by the names of their objects, which a rename keeps."""
+
+    def __init__(self) -> None:
+        self._standing: dict[str, set[str]] = defaultdict(set)
+        self._ever: dict[str, set[str]] = defaultdict(set)
+        self._left: list[tuple[str, set[str]]] = []
+        """Each that has gone, with its last objects."""
+
+    def follow(self, seen: Sighting, *, is_early: bool) -> None:
+        name = seen.path.removeprefix(git := groups.family_of(seen.path))
+        standing = self._standing[git]
+        if seen.kind != "went":
+            standing.add(name)
+            self._ever[git].add(name)
+            return
+        # Of the files that go together, this one is noted before the objects and the refs.
+        if name == "/HEAD" and not is_early and _has_a_commit(standing):
+            self._left.append((git, {e for e in standing if groups.is_git_object(git + e)}))
+        standing.discard(name)
+
+    def with_new_names(self, old: Set[str]) -> set[str]:
+        found = set(old)
+        for git, objects in self._left:
+            if git in found and objects:
+                found.update(each for each, had in self._ever.items() if objects <= had)
+        return found
+
+
+def _has_a_commit(names: Set[str]) -> bool:
+    """Without one, any two repositories may have the same objects."""
+    return any(name.startswith(("/refs/", "/packed-refs")) for name in names)
