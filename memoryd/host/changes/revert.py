@@ -91,10 +91,11 @@ class Reverter:
                     revert.mark(db, done, is_reverted=True)
                     if done:
                         table.set_reverts(db, table.find(db, own), done)
-                with suppress(*FAULTS):  # The next look does both.
+                with suppress(*FAULTS):  # The next look takes the snapshot.
                     self._snapshots.editors.collect(store)
                     self._index.update(store, scan := store.scan())
                     self._snapshots.take(store, "revert", scan, operation=True)
+                    revert.reinstate_authors(db, [row for row in rows if row.id in done])
         reply = _reply(store, found, reversal, plan, len(steps), kept)
         counts = {"files": len(reply.paths), "records": reply.records}
         self._context.emit(Event.CHANGE_REVERTED, store.name, change=own, reverted=ids, **counts)

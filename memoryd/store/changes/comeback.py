@@ -8,9 +8,9 @@ import os
 from collections.abc import Collection
 
 from memoryd.model import formats
-from memoryd.model.changes import lines_of, without_lines
+from memoryd.model.changes import key_of, lines_of, without_lines
 from memoryd.model.runtimes import Runtime
-from memoryd.store.changes import files, table
+from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
@@ -74,8 +74,16 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
     for revert, step in _reverted_steps(db):
         if step.path == path and revert.at > remover.at:
             before, after = (files.text_of(db, e) or b"" for e in (step.before, step.after))
+            after = without_lines(after, _written_again(db, step, remover))
             last, _ = formats.merge(runtime, path, after, last, before)
     return last
+
+
+def _written_again(db: Database, step: Step, remover: ChangeRow) -> set[bytes]:
+    """Those of the step's lines that were another change's by the time that the file went."""
+    known, id = table.known(db, remover.seq), table.numbered(db, step.change).id
+    own = {n for n, each in authors.by_number(db, known.values()).items() if id in each.changes}
+    return {line for line in files.added_lines(db, step) if known.get(key_of(line)) not in own}
 
 
 def _reverted_steps(db: Database) -> list[tuple[ChangeRow, Step]]:

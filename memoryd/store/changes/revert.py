@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from memoryd.model import changes, formats, groups
+from memoryd.model.erasing.remainder import has_words
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
@@ -68,7 +69,7 @@ class Reversal:
             else:
                 self._file(group, by_path[group])
         if len(self._rows) > 1:
-            self._name_returned_lines()
+            self._name_returned_lines(by_path)
 
     def plan(self) -> Restoration:
         written = [p for p, each in self.after.items() if not each.is_like(self.before.get(p))]
@@ -99,25 +100,24 @@ class Reversal:
     def _name_moved_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         """Blame shows those that are in other files now. Where their steps would go is a guess."""
         for path in authors.paths_with_lines_of(self._db, self._ids):
-            added = (files.added_lines(self._db, step) for step in by_path.get(path, ()))
-            moved = self._own_lines(path).difference(*added)
-            self._leave(path, [author for line, author in self._authored(path) if line in moved])
+            self._name_as_moved(path, self._own_lines(path), by_path.get(path, ()))
 
-    def _name_returned_lines(self) -> None:
+    def _name_returned_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         """If a later one of the changes removed such a line there, undoing that brings it back."""
         known = {k: n for row in self._rows for k, n in table.known(self._db, row.seq).items()}
         found = authors.by_number(self._db, known.values())
+        own = {key for key, number in known.items() if self._is_own(found.get(number))}
         for path in self.plan().written:
             old = self.before.get(path)
             step = Step(path, File(old.blob, old.mode) if old else None, self._now(path))
-            numbers = (known.get(changes.key_of(e), 0) for e in files.added_lines(self._db, step))
-            self._leave(path, list(filter(self._is_own, map(found.get, numbers))))
+            back = {e for e in files.added_lines(self._db, step) if changes.key_of(e) in own}
+            self._name_as_moved(path, back, by_path.get(path, ()))
 
-    def _leave(self, path: str, lines: Sequence[Author | None]) -> None:
-        if lines and not self._runtime.ignores(path):
-            ids = {id for author in lines if author for id in author.changes}
-            self.unfinished.update(row.seq for row in self._rows if row.id in ids)
-            self._warn(path, f"keeps {counted(len(lines), 'line')} that later work moved there")
+    def _name_as_moved(self, path: str, lines: set[bytes], steps: Sequence[Step]) -> None:
+        """Unless those steps wrote them there. A bracket belongs to no one file."""
+        moved = lines.difference(*(files.added_lines(self._db, step) for step in steps))
+        if (count := sum(map(has_words, moved))) and not self._runtime.ignores(path):
+            self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
 
     def _is_own(self, author: Author | None) -> bool:
         if author is None or self._ids.isdisjoint(author.changes):
@@ -255,3 +255,27 @@ def mark(db: Database, ids: Collection[str], *, is_reverted: bool) -> None:
     for row in filter(None, (table.get(db, id) for id in ids)):
         table.set_state(db, row, "reverted" if is_reverted else "live")
         mark(db, row.reverts, is_reverted=not is_reverted)
+
+
+def reinstate_authors(db: Database, rows: Sequence[ChangeRow]) -> None:
+    """A line that the reverted changes had removed and written again is its first author's."""
+    ids = {row.id for row in rows}
+
+    def own(numbers: Collection[int]) -> set[int]:
+        found = authors.by_number(db, numbers).items()
+        return {n for n, each in found if each.changes and ids.issuperset(each.changes)}
+
+    earlier: dict[str, int] = {}
+    for known in (table.known(db, row.seq) for row in rows):
+        theirs = set(known.values()) - own(known.values())
+        earlier |= {key: number for key, number in known.items() if number in theirs}
+    paths = authors.paths_with_lines_of(db, ids) if earlier else []
+    for path, file in authors.tracked(db, paths).items():
+        lines, numbers = (
+            changes.lines_of(files.text_of(db, file) or b""),
+            authors.of_lines(db, path),
+        )
+        if len(lines) == len(numbers):
+            again, pairs = own(numbers), zip(map(changes.key_of, lines), numbers, strict=True)
+            numbers = [earlier.get(key, n) if n in again else n for key, n in pairs]
+            authors.set_lines(db, path, file, numbers)

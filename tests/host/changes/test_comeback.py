@@ -110,13 +110,18 @@ def test_what_is_reverted_while_its_file_is_deleted_stays_out(daemon, tasks):
     assert tasks.lines() == ["- first", "- right"]
 
 
-def test_a_line_that_was_learned_again_after_its_revert_comes_back(daemon, tasks):
+@pytest.mark.parametrize("is_reverted_first", [True, False])
+def test_a_reverted_line_that_another_task_wrote_again_comes_back(daemon, tasks, is_reverted_first):
     for task in "first", "bad":
         tasks.adds(task, f"- {task}")
-    daemon.client.revert("coder", task="bad")
+    if is_reverted_first:
+        daemon.client.revert("coder", task="bad")
+    tasks.writes("doubter", {"MEMORY.md": "- first\n"})
     tasks.adds("sure", "- bad")
     running = tasks.begin("running")
     tasks.writes("tidy", {"MEMORY.md": None, "other.md": "other\n"})
+    if not is_reverted_first:
+        daemon.client.revert("coder", task="bad")
     tasks.append(running, "- new")
     running.release()
     assert tasks.lines() == ["- first", "- bad", "- new"]

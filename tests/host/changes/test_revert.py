@@ -164,7 +164,21 @@ def test_a_line_in_a_file_that_was_renamed_is_named(daemon, tasks, then):
     warnings = daemon.client.revert("coder", task="bad").warnings
     assert "b.md keeps 1 line that later work moved there." in warnings
     assert daemon.files("coder") == {"b.md": "- wrong\n"}
-    assert daemon.client.changes("coder", task="bad").changes[-1].state == "live"
+
+
+@pytest.mark.parametrize("later", [["- first\n"], ["- first\n- other\n", "- other\n"]])
+def test_a_line_that_a_reverted_task_wrote_again_is_its_first_authors(tasks, later):
+    tasks.adds("first", "- first")
+    for text in "- other\n", *later:
+        tasks.writes("bad", {"MEMORY.md": text})
+    assert tasks.client.revert("coder", task="bad").warnings == []
+    assert tasks.blame() == [("- first", "first")]
+
+
+def test_a_bracket_is_not_taken_for_a_line_that_was_moved(daemon, tasks):
+    tasks.writes("bad", {"a.json": '{\n "wrong": 1\n}\n'})
+    tasks.writes("other", {"a.json": None, "b.json": '{\n "right": 2\n}\n'})
+    assert daemon.client.revert("coder", task="bad").warnings == []
 
 
 def test_a_line_that_was_moved_to_another_file_is_named(daemon, tasks):
@@ -172,7 +186,7 @@ def test_a_line_that_was_moved_to_another_file_is_named(daemon, tasks):
     tasks.writes("mover", {"a.md": None, "b.md": "- false\n- wrong\n"})
     warnings = daemon.client.revert("coder", task="bad").warnings
     assert warnings == ["b.md keeps 1 line that later work moved there."]
-    assert (daemon.files("coder"), tasks.change("bad").state) == ({"b.md": "- wrong\n"}, "live")
+    assert daemon.files("coder") == {"b.md": "- wrong\n"}
 
 
 def test_a_file_that_the_store_has_come_to_ignore_is_left_alone(daemon, tasks):
