@@ -4,7 +4,6 @@ The source began with lines that may have been reverted or deleted since, or tha
 never live. Its edit brings back no more than the file last held.
 """
 
-import os
 from collections.abc import Collection
 
 from memoryd.model import formats
@@ -14,7 +13,7 @@ from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
-from memoryd.store.merge.bases import Base, Bases
+from memoryd.store.merge.bases import Base, Bases, texts
 
 
 def of_live(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) -> bytes:
@@ -49,11 +48,7 @@ def all_reverted(bases: Bases, gone: Collection[str]) -> set[str]:
 
 def needed_changes(db: Database) -> set[int]:
     """Those that tell it, for the texts that have gone and that a source still has."""
-    rows = db.read(
-        """SELECT coalesce(moved_to, path) FROM bases WHERE coalesce(blob, text) IS NOT NULL
-           EXCEPT SELECT path FROM blame"""
-    )
-    if not (gone := {os.fsdecode(path) for (path,) in rows}):
+    if not (gone := texts(db) - authors.tracked(db).keys()):
         return set()
     found = {step.change for step in files.deletions(db).values() if step.path in gone}
     for revert, step in _reverted_steps(db):

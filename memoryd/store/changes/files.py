@@ -11,6 +11,7 @@ from memoryd.model import groups
 from memoryd.model.changes import lines_of
 from memoryd.store import blobs
 from memoryd.store.database import Database
+from memoryd.store.merge.bases import has_text
 
 _COLUMNS = "id, change, path, before, before_mode, after, after_mode"
 
@@ -119,11 +120,7 @@ def _may_join(db: Database, earlier: Step, step: Step) -> bool:
     """A text that came and went stays on record while a source that had it may bring it back."""
     if earlier.after != step.before or _is_built_on(db, earlier):
         return False
-    if earlier.before or step.after:
-        return True
-    sql = """SELECT 1 FROM bases
-             WHERE coalesce(moved_to, path) = ? AND coalesce(blob, text) IS NOT NULL"""
-    return not db.value(sql, os.fsencode(step.path))
+    return bool(earlier.before or step.after) or not has_text(db, step.path)
 
 
 def _is_built_on(db: Database, step: Step) -> bool:

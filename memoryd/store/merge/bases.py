@@ -67,6 +67,18 @@ def sources(db: Database) -> list[str]:
     return [source for (source,) in db.read("SELECT DISTINCT source FROM bases")]
 
 
+def texts(db: Database) -> set[str]:
+    """The store's names for the texts that any source has."""
+    sql = "SELECT DISTINCT coalesce(moved_to, path) FROM bases WHERE coalesce(blob, text) NOT NULL"
+    return {os.fsdecode(path) for (path,) in db.read(sql)}
+
+
+def has_text(db: Database, path: str) -> bool:
+    """The same for one name."""
+    sql = "SELECT 1 FROM bases WHERE coalesce(moved_to, path) = ? AND coalesce(blob, text) NOT NULL"
+    return bool(db.value(sql, os.fsencode(path)))
+
+
 class Bases:
     """The bases of one source, which a three-way merge compares both sides with."""
 
