@@ -155,6 +155,7 @@ class Database:
         return sorted({row[0] for row in self.read("PRAGMA foreign_key_check")})
 
     def verify(self, *, thorough: bool = False) -> None:
+        self.read("PRAGMA shrink_memory")  # Or a page that is cached would hide its damage.
         verdict = self.value(f"PRAGMA {'integrity' if thorough else 'quick'}_check(1)")
         if verdict != "ok":
             raise Damaged(f"{self.path}: {verdict}")

@@ -10,7 +10,7 @@ from memoryd import CannotMigrate
 from tests.support.files import tree
 
 
-def damage(daemon, name):
+def damage(daemon, name, just_before=lambda: None):
     """Overwrite the first page of one table or index."""
     with closing(sqlite3.connect(path := daemon.state / "catalog.db")) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -18,6 +18,7 @@ def damage(daemon, name):
         (size,) = db.execute("PRAGMA page_size").fetchone()
         db.execute("PRAGMA user_version=" + str(db.execute("PRAGMA user_version").fetchone()[0]))
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # That write empties the daemon's cache.
+    just_before()
     with open(path, "r+b") as file:
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
@@ -32,6 +33,12 @@ def mend(daemon, how):
 
 
 each_way = pytest.mark.parametrize("how", ["repair", "restart"])
+
+
+def test_a_check_reads_the_disk_and_not_what_the_daemon_remembers(daemon):
+    daemon.seed("coder", {"a": "one\n"})
+    damage(daemon, "leases", just_before=daemon.client.check)
+    assert [each.problem for each in daemon.client.check().problems] == ["the catalog is damaged"]
 
 
 @each_way
