@@ -285,16 +285,25 @@ def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unawar
     assert kept(b)[f"notes/{file.name}"].startswith("we drink green tea")
 
 
-def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unaware):
+def edit_on_a_third_host(fleet, postgres, unaware, late, edited):
+    """After an erasure that neither has heard of, one host's line is edited by another."""
     a, b = unaware
     a.client.erase("coder", path="notes")
     a.stop()
     postgres.start()
-    b.restart().seed("coder", {"notes/new.md": "one more zebra\n"})
+    b.restart().seed("coder", {"notes/new.md": late})
     b.client.sync()
-    (c := fleet.host()).seed("coder", {"notes/new.md": (line := "one more zebra ran off\n")})
+    (c := fleet.host()).seed("coder", {"notes/new.md": edited})
     for host in c, b:
         host.client.sync()
+    return c
+
+
+def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unaware):
+    a, b = unaware
+    line = "one more zebra ran off\n"
+    c = edit_on_a_third_host(fleet, postgres, unaware, "one more zebra\n", line)
+    for host in c, b:
         host.stop()
     postgres.stop()
     a.start().client.erase("coder", path="notes")
@@ -306,14 +315,8 @@ def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unawar
 
 def test_a_word_that_another_host_added_stays_in_other_lines(fleet, postgres, unaware):
     a, b = unaware
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
-    b.restart().seed("coder", {"notes/new.md": "we drink green tea\n"})
-    b.client.sync()
-    (c := fleet.host()).seed("coder", {"notes/new.md": (line := "we never drink green tea\n")})
-    for host in c, b:
-        host.client.sync()
+    line = "we never drink green tea\n"
+    edit_on_a_third_host(fleet, postgres, unaware, "we drink green tea\n", line)
     b.seed("coder", {"notes/new.md": f"{line}never ride at night\n"})
     a.start().client.sync()
     b.client.sync()

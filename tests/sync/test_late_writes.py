@@ -19,6 +19,17 @@ from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
 
+def kill_with_files_set_aside(postgres, a, b, nth):
+    """The store's own files are the first to be set aside, and a copy's the second."""
+    b.probe("pause", "look again for late writes", False, nth)
+    postgres.start()
+    a.restart().client.sync()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(b.impatient.sync)
+        b.await_pause()
+        b.kill()
+
+
 @pytest.mark.parametrize("mode", ["link", "copy", "review"])
 def test_only_what_is_new_is_kept(fleet, postgres, unaware, mode):
     a, b = unaware
@@ -148,13 +159,7 @@ def test_a_write_while_the_erasure_runs_is_kept(fleet, postgres, unaware, mode, 
     ]
     b.probe("play", "keep late writes", steps, True)
     if kill:
-        b.probe("pause", "look again for late writes", False, 1 if mode == "link" else 2)
-        postgres.start()
-        a.restart().client.sync()
-        with ThreadPoolExecutor() as pool:
-            pool.submit(b.impatient.sync)
-            b.await_pause()
-            b.kill()
+        kill_with_files_set_aside(postgres, a, b, nth=1 if mode == "link" else 2)
         if kill == "and a release":
             postgres.stop()
             next(home.glob(".*erasing*/*/notes/new.md")).chmod(0o200)
@@ -183,13 +188,7 @@ def test_a_late_file_of_another_user_is_not_dropped_unread(fleet, postgres, unaw
     file = Path(lease.path, "notes/new.md")
     if kill:
         b.probe("play", "keep late writes", [("append", str(file), "green tea\n")], True)
-        b.probe("pause", "look again for late writes", False, 2)
-        postgres.start()
-        a.restart().client.sync()
-        with ThreadPoolExecutor() as pool:
-            pool.submit(b.impatient.sync)
-            b.await_pause()
-            b.kill()
+        kill_with_files_set_aside(postgres, a, b, nth=2)
         (file,) = home.glob(".*erasing*/*/notes/new.md")
     file.write_text("green tea\n")
     file.chmod(0o600)

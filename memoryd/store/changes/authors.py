@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from memoryd.model import changes
-from memoryd.store.changes.files import File
+from memoryd.store.changes.files import File, text_of
 from memoryd.store.database import Database
 
 ELSEWHERE = ""
@@ -62,6 +62,13 @@ def tracked(db: Database, among: Collection[str] | None = None) -> dict[str, Fil
 def of_lines(db: Database, path: str) -> list[int]:
     runs = db.value("SELECT runs FROM blame WHERE path = ?", os.fsencode(path))
     return changes.unpacked(runs or "[]")
+
+
+def with_lines(db: Database, path: str, file: File | None) -> list[tuple[bytes, Author | None]]:
+    """Each line of the file that the path has now, with its author."""
+    numbers = of_lines(db, path)
+    found, lines = by_number(db, numbers), changes.lines_of(text_of(db, file) or b"")
+    return [(line, found.get(number)) for line, number in zip(lines, numbers, strict=False)]
 
 
 def lines_by(db: Database, task: str, besides: Collection[str]) -> dict[str, int]:

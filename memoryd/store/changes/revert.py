@@ -100,7 +100,9 @@ class Reversal:
     def _name_moved_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         """Blame shows those that are in other files now. Where their steps would go is a guess."""
         for path in authors.paths_with_lines_of(self._db, self._ids):
-            self._name_as_moved(path, self._own_lines(path), by_path.get(path, ()))
+            pairs = authors.with_lines(self._db, path, self._now(path))
+            own = {line for line, author in pairs if self._is_own(author)}
+            self._name_as_moved(path, own, by_path.get(path, ()))
 
     def _name_returned_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         """If a later one of the changes removed such a line there, undoing that brings it back."""
@@ -123,18 +125,6 @@ class Reversal:
         if author is None or self._ids.isdisjoint(author.changes):
             return False
         return self._task is None or author.tasks == [self._task]
-
-    def _authored(self, path: str) -> list[tuple[bytes, Author | None]]:
-        """The live lines that aren't blank."""
-        lines = changes.lines_of(files.text_of(self._db, self._now(path)) or b"")
-        numbers = authors.of_lines(self._db, path)
-        found = authors.by_number(self._db, numbers)
-        pairs = zip(lines, numbers, strict=False)
-        return [(line, found.get(number)) for line, number in pairs if line.strip()]
-
-    def _own_lines(self, path: str) -> set[bytes]:
-        """The live lines of which a copy is certainly the changes' own."""
-        return {line for line, author in self._authored(path) if self._is_own(author)}
 
     def _is_damaged(self, step: Step) -> bool:
         return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)
@@ -177,8 +167,9 @@ class Reversal:
         """The live lines of which no copy is certainly the changes' own."""
         if not any(row.tasks for row in self._rows):
             return {}  # A command's lines keep the authors that they came with.
-        own = self._own_lines(path)
-        return {line: author for line, author in self._authored(path) if line not in own}
+        pairs = authors.with_lines(self._db, path, self._now(path))
+        own = {line for line, author in pairs if self._is_own(author)}
+        return {line: author for line, author in pairs if line.strip() and line not in own}
 
     def _undo(self, step: Step, others: dict[bytes, Author | None]) -> None:
         path, now = step.path, self._now(step.path)
@@ -271,10 +262,8 @@ def reinstate_authors(db: Database, rows: Sequence[ChangeRow]) -> None:
         earlier |= {key: number for key, number in known.items() if number in theirs}
     paths = authors.paths_with_lines_of(db, ids) if earlier else []
     for path, file in authors.tracked(db, paths).items():
-        lines, numbers = (
-            changes.lines_of(files.text_of(db, file) or b""),
-            authors.of_lines(db, path),
-        )
+        lines = changes.lines_of(files.text_of(db, file) or b"")
+        numbers = authors.of_lines(db, path)
         if len(lines) == len(numbers):
             again, pairs = own(numbers), zip(map(changes.key_of, lines), numbers, strict=True)
             numbers = [earlier.get(key, n) if n in again else n for key, n in pairs]

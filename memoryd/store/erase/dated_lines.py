@@ -56,10 +56,8 @@ class DatedLines:
 
     def _live(self) -> Iterator[tuple[str, bytes, Author]]:
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
-            numbers = authors.of_lines(self._db, path)
-            known = authors.by_number(self._db, numbers)
-            pairs = zip(self._lines_of(file), numbers, strict=False)
-            yield from ((path, line, known[number]) for line, number in pairs if number in known)
+            pairs = authors.with_lines(self._db, path, file)
+            yield from ((path, line, author) for line, author in pairs if author)
 
     @cached_property
     def _moved(self) -> set[bytes]:

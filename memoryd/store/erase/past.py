@@ -89,12 +89,11 @@ class ErasedPast:
         return None if blob is None else text_in(blobs.raw_chunks(self._db, blob))
 
     def _add_snapshots(self) -> None:
-        rows = [e for e in versions.every(self._db) if e.since <= self._last and self._goes(e.path)]
-        self._add_blobs((row.path, row.blob) for row in rows)
-        later = (e for e in versions.every(self._db) if e.since > self._last and self._goes(e.path))
-        self._add_blobs(
-            (e.path, e.blob) for e in later if self._was_had(blobs.digest(self._db, e.blob))
-        )
+        there = [row for row in versions.every(self._db) if self._goes(row.path)]
+        rows = [row for row in there if row.since <= self._last]
+        later = (row for row in there if row.since > self._last)
+        had = [row for row in later if self._was_had(blobs.digest(self._db, row.blob))]
+        self._add_blobs((row.path, row.blob) for row in rows + had)
         for row in (each for each in rows if each.until is None or each.until > self._last):
             self._add_last(row.path, blobs.digest(self._db, row.blob), text := self._text(row.blob))
             self.latest[row.path] += lines_of(text or b"")
