@@ -10,11 +10,23 @@ from tests.host.mounts.test_copies import copy
 from tests.support import needs
 from tests.support.databases import leave_in_log, rows_of
 from tests.support.git import commit, git, log, store_with_a_commit
+from tests.support.waiting import eventually
 
 
 def write(path, script):
     with closing(sqlite3.connect(path)) as db:
         db.executescript(f"PRAGMA journal_mode = WAL; {script}")
+
+
+def write_and_leave_no_log(path, script):
+    """SQLite leaves the log if it is closed while another, such as the daemon, is reading."""
+
+    def is_gone():
+        write(path, "SELECT 1 FROM sqlite_master")
+        return not os.path.exists(f"{path}-wal")
+
+    write(path, script)
+    eventually(is_gone)
 
 
 def by_task(daemon, task, writer, script):
@@ -49,7 +61,7 @@ def test_no_database_comes_back_without_the_log_that_an_erasure_took(daemon):
 
 def test_no_log_comes_back_without_its_database(daemon):
     live = by_task(daemon, "s", leave_in_log, "CREATE TABLE t (x)")
-    by_task(daemon, "t", write, "INSERT INTO t VALUES (1)")
+    by_task(daemon, "t", write_and_leave_no_log, "INSERT INTO t VALUES (1)")
     with daemon.client.mount("coder", task="u"):
         os.unlink(live)
     daemon.client.revert("coder", task="t")
