@@ -3,7 +3,8 @@
 import hashlib
 import json
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal, Self
@@ -11,6 +12,8 @@ from typing import Literal, Self
 from memoryd.model.merge import align
 
 State = Literal["live", "held", "rejected", "reverted"]
+Gone = dict[str, list[int]]
+"""By their keys, the authors of lines that went. Lines that are alike have one each, in order."""
 
 UNKNOWN = 0
 """The number that stands for no author."""
@@ -87,27 +90,54 @@ def keys_of_starts(line: bytes, ends: Iterable[int], ending: bytes) -> Iterator[
 
 def carry_over(
     old: Sequence[bytes], authors: Sequence[int], new: Sequence[bytes]
-) -> tuple[list[int | None], dict[str, int]]:
-    """The author of each line that stayed, and by their keys those of the lines that went."""
+) -> tuple[list[int | None], Gone]:
+    """The author of each line that stayed, and those of the lines that went."""
     carried: list[int | None] = []
-    gone: dict[str, int] = {}
+    gone: Gone = {}
     done = 0
     for edit in align.edits(old, new):
         carried += authors[done : edit.start]
         carried += [None] * (edit.new_end - edit.new_start)
-        gone |= {key_of(old[n]): authors[n] for n in range(edit.start, edit.end) if old[n].strip()}
+        for n in range(edit.start, edit.end):
+            if old[n].strip():
+                gone.setdefault(key_of(old[n]), []).append(authors[n])
         done = edit.end
     return [*carried, *authors[done:]], gone
 
 
+def together(earlier: Gone, later: Gone) -> Gone:
+    """Of lines that went at different times, it is only known who wrote any of them."""
+    found = earlier | later
+    for key in earlier.keys() & later.keys():
+        if not set(earlier[key]).issubset(later[key]):
+            found[key] = sorted({*earlier[key], *later[key]})
+    return found
+
+
 def filled(
-    carried: Sequence[int | None], lines: Sequence[bytes], known: Mapping[str, int], author: int
+    carried: Sequence[int | None], lines: Sequence[bytes], known: Gone, author: int
 ) -> list[int]:
-    """A new line is the author's, unless it has only been moved or brought back."""
-    return [
-        known.get(key_of(line), author) if each is None else each
-        for each, line in zip(carried, lines, strict=True)
-    ]
+    """A new line is the author's, unless it has only been moved or brought back.
+
+    Alike lines keep their authors if as many come as went. Otherwise each is its first author's.
+    """
+    keys = [key_of(line) for each, line in zip(carried, lines, strict=True) if each is None]
+    counts = Counter(key for key in keys if len(known.get(key, ())) > 1)
+    turns = {
+        key: iter(known[key] if count == len(known[key]) else [min(known[key])] * count)
+        for key, count in counts.items()
+    }
+    new = (next(turns[key]) if key in turns else known.get(key, [author])[0] for key in keys)
+    return [next(new) if each is None else each for each in carried]
+
+
+def given_back(
+    authors: Sequence[int], lines: Sequence[bytes], known: Gone, takers: Collection[int]
+) -> list[int]:
+    """The authors of the lines, once it is known that the `takers` only moved some of theirs."""
+    pairs = zip(authors, lines, strict=True)
+    carried = [None if each in takers and key_of(line) in known else each for each, line in pairs]
+    return filled(carried, lines, known, UNKNOWN)
 
 
 def packed(authors: Iterable[int]) -> str:

@@ -110,3 +110,21 @@ def test_revert(tmp_path, kind):
         assert_settled(daemon, "live")
 
     sweep(tmp_path, kind, lambda daemon: begin(daemon, "copy").release(), act, verify)
+
+
+@each_fault
+def test_revert_of_a_line_that_was_written_again(tmp_path, kind):
+    def prepare(daemon):
+        for task, text in ("first", "- old\n"), ("bad", "- bad\n"), ("bad", "- bad\n- old\n"):
+            daemon.seed("coder", {"MEMORY.md": text}, task=task)
+
+    def act(_, client, __):
+        client.revert("coder", task="bad")
+
+    def verify(daemon, _, __):
+        if any(each.state == "live" for each in daemon.client.changes("coder", task="bad").changes):
+            act(daemon, daemon.client, None)
+        lines = daemon.client.blame("coder").lines
+        assert [(each.text, each.tasks) for each in lines] == [("- old", ["first"])]
+
+    sweep(tmp_path, kind, prepare, act, verify)

@@ -17,7 +17,7 @@ from memoryd.model.errors import InvalidArgument, NotFound
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import counted
-from memoryd.store.changes import describe, revert, table
+from memoryd.store.changes import describe, reinstating, revert, table
 from memoryd.store.changes.revert import Reversal
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
@@ -91,11 +91,12 @@ class Reverter:
                     revert.mark(db, done, is_reverted=True)
                     if done:
                         table.set_reverts(db, table.find(db, own), done)
+                    # For the files that were written, the snapshot that finds them does it.
+                    reinstating.first_authors(db, done, besides=plan.paths)
                 with suppress(*FAULTS):  # The next look takes the snapshot.
                     self._snapshots.editors.collect(store)
                     self._index.update(store, scan := store.scan())
                     self._snapshots.take(store, "revert", scan, operation=True)
-                    revert.reinstate_authors(db, [row for row in rows if row.id in done])
         reply = _reply(store, found, reversal, plan, len(steps), kept)
         counts = {"files": len(reply.paths), "records": reply.records}
         self._context.emit(Event.CHANGE_REVERTED, store.name, change=own, reverted=ids, **counts)

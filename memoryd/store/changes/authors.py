@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from memoryd.model import changes
@@ -36,7 +36,7 @@ def number(db: Database, author: Author) -> int:
         return sql.execute("INSERT INTO authors VALUES (NULL, ?, ?, ?, ?)", values).lastrowid or 0
 
 
-def by_number(db: Database, numbers: Collection[int]) -> dict[int, Author]:
+def by_number(db: Database, numbers: Iterable[int]) -> dict[int, Author]:
     sql = "SELECT * FROM authors WHERE id IN (SELECT value FROM json_each(?))"
     rows = db.read(sql, json.dumps(list(set(numbers))))
     return {id: Author(json.loads(a), json.loads(b), host, at) for id, a, b, host, at in rows}

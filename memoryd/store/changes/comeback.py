@@ -5,6 +5,7 @@ never live. Its edit brings back no more than the file last held.
 """
 
 from collections.abc import Collection
+from itertools import chain
 
 from memoryd.model import formats
 from memoryd.model.changes import key_of, lines_of, without_lines
@@ -77,8 +78,10 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
 def _written_again(db: Database, step: Step, remover: ChangeRow) -> set[bytes]:
     """Those of the step's lines that were another change's by the time that the file went."""
     known, id = table.known(db, remover.seq), table.numbered(db, step.change).id
-    own = {n for n, each in authors.by_number(db, known.values()).items() if id in each.changes}
-    return {line for line in files.added_lines(db, step) if known.get(key_of(line)) not in own}
+    found = authors.by_number(db, chain(*known.values()))
+    own = {number for number, each in found.items() if id in each.changes}
+    only_own = {key for key, numbers in known.items() if own.issuperset(numbers)}
+    return {line for line in files.added_lines(db, step) if key_of(line) not in only_own}
 
 
 def _reverted_steps(db: Database) -> list[tuple[ChangeRow, Step]]:

@@ -1,8 +1,10 @@
 """Working out a revert: each step of a change is taken backwards, and merged into what is live."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import chain
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.erasing.remainder import has_words
@@ -106,14 +108,18 @@ class Reversal:
 
     def _name_returned_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         """If a later one of the changes removed such a line there, undoing that brings it back."""
-        known = {k: n for row in self._rows for k, n in table.known(self._db, row.seq).items()}
-        found = authors.by_number(self._db, known.values())
-        own = {key for key, number in known.items() if self._is_own(found.get(number))}
+        removed = self._authors_removed_by(row.seq for row in self._rows)
+        own = {key for key, each in removed.items() if all(map(self._is_own, each))}
         for path in self.plan().written:
             old = self.before.get(path)
             step = Step(path, File(old.blob, old.mode) if old else None, self._now(path))
             back = {e for e in files.added_lines(self._db, step) if changes.key_of(e) in own}
             self._name_as_moved(path, back, by_path.get(path, ()))
+
+    def _authors_removed_by(self, seqs: Iterable[int]) -> dict[str, list[Author | None]]:
+        known = reduce(changes.together, (table.known(self._db, seq) for seq in seqs))
+        found = authors.by_number(self._db, chain(*known.values()))
+        return {key: list(map(found.get, numbers)) for key, numbers in known.items()}
 
     def _name_as_moved(self, path: str, lines: set[bytes], steps: Sequence[Step]) -> None:
         """Unless those steps wrote them there. A bracket belongs to no one file."""
@@ -161,7 +167,10 @@ class Reversal:
             return
         others = self._others_lines(path)
         for step in steps:
+            live = self._now(path)
             self._undo(step, others)
+            if self._task and step is not steps[-1]:
+                self._count_in(Step(path, live, self._now(path), step.change), others)
 
     def _others_lines(self, path: str) -> dict[bytes, Author | None]:
         """The live lines of which no copy is certainly the changes' own."""
@@ -170,6 +179,19 @@ class Reversal:
         pairs = authors.with_lines(self._db, path, self._now(path))
         own = {line for line, author in pairs if self._is_own(author)}
         return {line: author for line, author in pairs if line.strip() and line not in own}
+
+    def _count_in(self, undoing: Step, others: dict[bytes, Author | None]) -> None:
+        """The lines that came back, which the task's earlier steps may have written too."""
+        if not (back := files.added_lines(self._db, undoing)):
+            return
+        removed = self._authors_removed_by([undoing.change])
+        live = set(changes.lines_of(files.text_of(self._db, undoing.before) or b""))
+        for line in back:
+            writers = removed.get(changes.key_of(line), [None])
+            if any(map(self._is_own, writers)):
+                others.pop(line, None)
+            elif writers[0] and line not in live:
+                others[line] = writers[0]
 
     def _undo(self, step: Step, others: dict[bytes, Author | None]) -> None:
         path, now = step.path, self._now(step.path)
@@ -246,25 +268,3 @@ def mark(db: Database, ids: Collection[str], *, is_reverted: bool) -> None:
     for row in filter(None, (table.get(db, id) for id in ids)):
         table.set_state(db, row, "reverted" if is_reverted else "live")
         mark(db, row.reverts, is_reverted=not is_reverted)
-
-
-def reinstate_authors(db: Database, rows: Sequence[ChangeRow]) -> None:
-    """A line that the reverted changes had removed and written again is its first author's."""
-    ids = {row.id for row in rows}
-
-    def own(numbers: Collection[int]) -> set[int]:
-        found = authors.by_number(db, numbers).items()
-        return {n for n, each in found if each.changes and ids.issuperset(each.changes)}
-
-    earlier: dict[str, int] = {}
-    for known in (table.known(db, row.seq) for row in rows):
-        theirs = set(known.values()) - own(known.values())
-        earlier |= {key: number for key, number in known.items() if number in theirs}
-    paths = authors.paths_with_lines_of(db, ids) if earlier else []
-    for path, file in authors.tracked(db, paths).items():
-        lines = changes.lines_of(files.text_of(db, file) or b"")
-        numbers = authors.of_lines(db, path)
-        if len(lines) == len(numbers):
-            again, pairs = own(numbers), zip(map(changes.key_of, lines), numbers, strict=True)
-            numbers = [earlier.get(key, n) if n in again else n for key, n in pairs]
-            authors.set_lines(db, path, file, numbers)

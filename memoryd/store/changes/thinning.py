@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Collection
 from functools import partial
+from itertools import chain
 
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
@@ -22,7 +23,7 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
         for row in expired:
             _remove(db, row)
         if expired:
-            known = {n for _, each in table.every_known(db) for n in each.values()}
+            known = {n for _, each in table.every_known(db) for n in chain(*each.values())}
             authors.drop_unused(db, oldest, known)
     optional = history.thin(live, policy)
     if not policy.max_size or db.size() <= policy.max_size:

@@ -6,12 +6,12 @@ of the tasks that work in place, or with none of those by hand.
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from operator import attrgetter
 
 from memoryd.model import changes, groups
-from memoryd.model.changes import UNKNOWN, Actor
-from memoryd.store.changes import authors, files, table, unsent
+from memoryd.model.changes import UNKNOWN, Actor, Gone
+from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import noting
@@ -57,11 +57,15 @@ class Tracker:
     _arrival: Callable[[str], float] | None = None
     """By when a path had what the snapshot found there. With it, `sightings` are noted."""
     _touched: dict[tuple[Actor, ...], list[ChangeRow]] = field(default_factory=dict)
+    _removed: dict[tuple[int, int], Gone] = field(default_factory=dict)
+    """For each file that this snapshot lacks, by its change and its blob, its lines' authors."""
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
         noted, scope = own_writes.every(self._db), self._scope
         self._advance(tree, writers, [e for e in noted if scope is None or e.path in scope], gaps)
+        for row in chain(*self._touched.values()):
+            reinstating.first_authors(self._db, row.reverts)
 
     def replay(self, tree: Mapping[str, Version], writers: Writers) -> None:
         """For an earlier snapshot, in which none of the noted writes is."""
@@ -147,7 +151,7 @@ class Tracker:
             numbers = [UNKNOWN] * len(old)
         carried, gone = changes.carry_over(old, numbers, new)
         added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
-        known = self._known(step.path, rows, added) | gone if added else {}
+        known = self._known(step, rows, added) | gone if added else {}
         number = UNKNOWN
         if rows and added:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
@@ -159,17 +163,21 @@ class Tracker:
             )
         else:
             authors.forget(db, step.path)
-            if rows:
-                self._follow_rename(rows[0], gone)
+            if rows and step.before:
+                file = rows[0].seq, step.before.blob
+                self._removed[file] = changes.together(self._removed.get(file, {}), gone)
+                self._follow_rename(rows[0], step.before, gone)
         if gone:
             for row in rows:
-                table.set_known(db, row.seq, table.known(db, row.seq) | gone)
+                table.set_known(db, row.seq, changes.together(table.known(db, row.seq), gone))
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
 
-    def _known(self, path: str, rows: Sequence[ChangeRow], added: list[bytes]) -> dict[str, int]:
+    def _known(self, step: Step, rows: Sequence[ChangeRow], added: list[bytes]) -> Gone:
         """The authors of the lines that these changes may only be moving or bringing back."""
-        db = self._db
+        db, path = self._db, step.path
+        if rows and step.after and (moved := self._removed.get((rows[0].seq, step.after.blob))):
+            return moved
         known = {key: n for row in rows for key, n in table.known(db, row.seq).items()}
         if rows and rows[0].cause in _BRING_BACK:
             wanted = {changes.key_of(line) for line in added if line.strip()} - known.keys()
@@ -181,23 +189,21 @@ class Tracker:
                     wanted -= found
         return known
 
-    def _follow_rename(self, row: ChangeRow, gone: Mapping[str, int]) -> None:
+    def _follow_rename(self, row: ChangeRow, old: File, gone: Gone) -> None:
         """A running copy's new name goes live before its old one goes."""
         db = self._db
         made = {step.path for step in files.steps(db, row.seq) if step.before is None}
-        tracked = authors.tracked(db) if made and gone else {}
-        for path in made & tracked.keys():
+        tracked = authors.tracked(db, made) if gone else {}
+        same = [path for path, file in tracked.items() if file and file.blob == old.blob]
+        for path in same or tracked:
             lines = changes.lines_of(files.text_of(db, tracked[path]) or b"")
             numbers = authors.of_lines(db, path)
             own = {
                 n for n, each in authors.by_number(db, numbers).items() if row.id in each.changes
             }
             if len(lines) == len(numbers):
-                numbers = [
-                    gone.get(changes.key_of(line), n) if n in own else n
-                    for line, n in zip(lines, numbers, strict=True)
-                ]
-                authors.set_lines(db, path, tracked[path], numbers)
+                moved = changes.given_back(numbers, lines, gone, own)
+                authors.set_lines(db, path, tracked[path], moved)
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:
