@@ -1,12 +1,16 @@
-"""The authors of a file's lines, in the form in which they go to another host or to a fork."""
+"""The authors and ages of a file's lines, as they go to another host or to a fork."""
 
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any, TypeVar
 
 from memoryd.model import changes
 
+T = TypeVar("T")
 _YEAR_9000 = 2.2e11
 
 
@@ -21,6 +25,8 @@ class Credit:
 
 Credits = Sequence[Credit | None]
 """One for each line, with None where nothing is known."""
+Ages = Sequence[float | None]
+"""For each line, so many seconds after its file's date it stood at that path, if that is known."""
 
 
 def encode(credits: Credits) -> str | None:
@@ -29,21 +35,47 @@ def encode(credits: Credits) -> str | None:
     if not authors:
         return None
     numbers = {each: number for number, each in enumerate([None, *authors])}
-    runs = [[numbers[each], len(list(run))] for each, run in groupby(credits)]
     listed = [[each.tasks, each.host, each.at] for each in authors]
-    return json.dumps({"authors": listed, "runs": runs}, separators=(",", ":"))
+    return _json({"authors": listed, "runs": _runs(numbers[each] for each in credits)})
+
+
+def with_ages(text: str | None, ages: Ages) -> str | None:
+    """They are rounded up to milliseconds."""
+    if all(each is None for each in ages):
+        return text
+    runs = _runs(None if each is None else math.ceil(each * 1000) for each in ages)
+    return _json(json.loads(text or "{}") | {"ages": runs})
+
+
+def _json(fields: dict[str, Any]) -> str:
+    return json.dumps(fields, separators=(",", ":"))
+
+
+def _runs(values: Iterable[int | None]) -> list[tuple[int | None, int]]:
+    return [(each, len(list(run))) for each, run in groupby(values)]
 
 
 def decode(text: str | None, count: int) -> Credits:
     """For that many lines. What is malformed, or is about other lines, gives no authors."""
-    try:
+    with suppress(ValueError, TypeError, KeyError):
         parsed = json.loads(text or "")
         authors = dict(enumerate([None, *map(_credit, parsed["authors"])]))
-        if all(n > 0 for _, n in parsed["runs"]) and sum(n for _, n in parsed["runs"]) == count:
-            return [authors[number] for number, n in parsed["runs"] for _ in range(n)]
-    except (ValueError, TypeError, KeyError):
-        pass
+        return _for_each_line(parsed["runs"], count, authors.__getitem__)
     return [None] * count
+
+
+def ages_in(text: str | None, count: int) -> Ages:
+    """The same for their ages."""
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        runs = json.loads(text or "")["ages"]
+        return _for_each_line(runs, count, lambda each: None if each is None else int(each) / 1000)
+    return [None] * count
+
+
+def _for_each_line(runs: Any, count: int, read: Callable[[Any], T]) -> list[T]:
+    if any(n <= 0 for _, n in runs) or sum(n for _, n in runs) != count:
+        raise ValueError("they are about other lines")
+    return [value for each, n in runs for value in [read(each)] * n]
 
 
 def _credit(fields: object) -> Credit:
@@ -75,5 +107,6 @@ def _who(credit: Credit | None) -> tuple[tuple[str, ...], str | None] | None:
 
 def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     """The encoded form, for what an erasure leaves of a file."""
-    old = changes.lines_of(before)
-    return encode(moved(old, decode(text, len(old)), changes.lines_of(after)))
+    old, new = changes.lines_of(before), changes.lines_of(after)
+    ages = dict(zip(old, ages_in(text, len(old)), strict=True))
+    return with_ages(encode(moved(old, decode(text, len(old)), new)), list(map(ages.get, new)))

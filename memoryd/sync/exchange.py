@@ -20,7 +20,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
-from memoryd.sync import binary_ages, erasure_order
+from memoryd.sync import ages, erasure_order
 from memoryd.sync.connections import Connections, Db
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.first_writes import FirstWrites
@@ -169,15 +169,15 @@ class Exchange:
             with self.replica(store) as replica:
                 if any(each.data is not None for each in fetched.items):
                     self._note_intake(store, replica, fetched.items)
+                now = self._context.clock.now()
+                ages_of = partial(ages.of_pulled, dates=self._context.dates, now=now)
                 if fetched.items or fetched.whole:
-                    now = self._context.clock.now()
-                    ages = binary_ages.of_pulled(fetched.items, self._context.dates, now)
                     with snapshots.around(store, "sync"):
-                        merged = replica.take_pull(fetched, ages, take_snapshot)
+                        merged = replica.take_pull(fetched, ages_of, take_snapshot)
                     with self._keeper.changing(store):
                         pass  # So that the index learns of the records, and their expiry.
                 else:
-                    replica.take_pull(fetched, {}, take_snapshot)
+                    replica.take_pull(fetched, ages_of, take_snapshot)
                 if fetched.items or merged.conflicts:
                     counts = {"items": len(fetched.items), "warnings": len(replica.warnings)}
                     report(self._context, Event.PULLED, name, merged, **counts)

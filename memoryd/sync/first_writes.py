@@ -27,7 +27,7 @@ from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Records, first_created, has_ever_had_any
 from memoryd.store.store import FILLED, Store
-from memoryd.sync import binary_ages
+from memoryd.sync import ages
 from memoryd.sync.items import FILE, Item
 
 
@@ -62,14 +62,15 @@ class FirstWrites:
 
     def dated(self, store: Store, items: Sequence[Item]) -> list[Item]:
         """For a push. Nothing in a store is older than its first write, whatever date it bears."""
-        first = self._age(self._settled(store))
-        ages = binary_ages.of_own(store, items, self._context.dates, self._context.clock.now())
+        first, dates = self._age(self._settled(store)), self._context.dates
+        binary = ages.of_binary_files(store, items, dates, self._context.clock.now())
 
         def since(item: Item) -> float:
-            own = ages.get(os.fsdecode(item.key)) if item.kind == FILE else None
+            own = binary.get(os.fsdecode(item.key)) if item.kind == FILE else None
             return max(first, own or item.oldest_date())
 
-        return [each if each.data is None else replace(each, since=since(each)) for each in items]
+        items = [each if each.data is None else replace(each, since=since(each)) for each in items]
+        return ages.with_those_of_lines(store, items, dates)
 
     def take_in(self, store: Store, items: Sequence[Item]) -> None:
         """Before the store gets these from the hub. It is then as old as the oldest of them.

@@ -41,6 +41,8 @@ from memoryd.sync.store_settings import SharedSettings
 
 _BATCH, _BATCH_BYTES = 5000, 8_000_000
 """The most records in one push."""
+AgesOf = Callable[[Item], Mapping[str, float]]
+"""See `ages.of_pulled`."""
 
 
 def _encoded(record: Record | None) -> bytes | None:
@@ -88,9 +90,9 @@ class Replica:
     # Pulling
 
     def take_pull(
-        self, fetched: Fetched, ages: Mapping[str, float], take_snapshot: Callable[[], object]
+        self, fetched: Fetched, ages: AgesOf, take_snapshot: Callable[[], object]
     ) -> Migration:
-        """Each step is safe to repeat, and the position moves last. See `binary_ages`."""
+        """Each step is safe to repeat, and the position moves last."""
         if not fetched.related:
             self._start_over(fetched.incarnation)
         elif self.position.push:
@@ -155,9 +157,7 @@ class Replica:
             self._bases.clear()
             self._move(replica=os.urandom(8).hex(), incarnation=incarnation, head=0, push=None)
 
-    def _take_files(
-        self, items: Sequence[Item], ages: Mapping[str, float], *, related: bool
-    ) -> Migration:
+    def _take_files(self, items: Sequence[Item], ages: AgesOf, *, related: bool) -> Migration:
         known = self._bases.all()
         sent = {inside(os.fsdecode(item.key)): item for item in items}
         gone = [path for path, item in sent.items() if item.data is None and path in known]
@@ -177,8 +177,8 @@ class Replica:
                 item = sent[path]
                 staged.write(path, item.chunks(), mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
-            dates = {path: ages.get(path, self._origin.now) for path in changed}
-            noting.note_staged("sent", self._bases, staged, dates)
+            dates = dict.fromkeys(changed, self._origin.now)
+            noting.note_staged("sent", self._bases, staged, dates, lambda path: ages(sent[path]))
             with self._target.changing() as files:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
@@ -326,6 +326,9 @@ class Replica:
         with self._db.write():
             unsent.remove(self._db, unsent.paths(self._db) - differing)
             self.settings.note_push()
+            noting.note_push(
+                self._bases, {path: now.blob if now else None for path, now in changes}
+            )
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return signed(self._db, items)

@@ -1,6 +1,7 @@
 """Which binary files stood at a path by the time that another host erased it."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,34 @@ def test_another_hosts_old_file_does_not_age_a_new_one_of_its_name(
     fleet.sync()
     assert_erased(fleet)
     assert kept(c) == new
+
+
+@pytest.mark.parametrize("fate", ["deleted", "moved"])
+@pytest.mark.parametrize("names", [["x"], [".git/HEAD", ".git/objects/00/1"]], ids=["file", "git"])
+def test_an_old_file_that_comes_to_a_name_which_a_new_one_has_left_stays_old(
+    fleet, postgres, unaware, fate, names
+):
+    (a, b), c = unaware, fleet.host()
+    b.seed("coder", {f"notes/r/{name}": "zebra\0foal" for name in names})
+    a.client.erase("coder", path="notes")
+    a.stop()
+    own = {name.replace("00/1", "00/2"): "tea\0" for name in names}
+    c.seed("coder", {f"notes/r/{name}": text for name, text in own.items()})
+    with c.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/r", f"{lease.path}/notes/s")
+        if fate == "deleted":
+            shutil.rmtree(f"{lease.path}/notes/s")
+    c.stop()
+    postgres.start()
+    b.restart().client.sync()
+    c.start().client.sync()
+    for number in "34":
+        c.seed("coder", {f"notes/r/{names[-1].replace('1', number)}": f"zebra\0foal {number}"})
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    moved = {f"notes/s/{name}": text for name, text in own.items()}
+    assert kept(c) == (moved if fate == "moved" else {})
 
 
 def test_a_binary_file_that_was_deleted_in_time_may_still_be_edited(fleet, postgres, unaware):

@@ -227,102 +227,6 @@ def test_what_the_first_release_wrote_goes_by_its_history(fleet, postgres):
     assert kept(b) == new
 
 
-def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, unaware):
-    (a, b), pet = unaware, {"pet": "zebra", "legs": "four"}
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
-    (c := fleet.host()).client.sync("coder")
-    b.restart().seed("coder", {"notes/new.md": "we drink green tea\n", "notes/new.bin": "tea\0"})
-    with b.client.mount("coder") as lease:
-        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
-    b.seed("coder", {"notes/n.bin": "zebra\0, edited"})
-    b.seed("coder", {"notes/m.json": json.dumps(pet | {"drink": "coffee"})})
-    b.seed("coder", {"notes/m.md": OLD.replace("ten", "eleven")})
-    b.client.sync()
-    edits = {"new.md": "we drink green tea with lemon\n", "new.bin": "tea\0and lemon"}
-    edits["m.md"] = OLD
-    edits["m.json"] = json.dumps(pet | {"drink": "coffee", "ride": "bicycle"})
-    c.seed("coder", {f"notes/{name}": text for name, text in edits.items()})
-    for host in c, b:
-        host.client.sync()
-    a.start().client.sync()
-    fleet.sync()
-    assert_erased(fleet)
-    assert '"drink": "coffee"' in (of_b := kept(b)).pop("notes/m.json")
-    assert of_b == {"notes/new.md": "we drink green tea (erased)\n"}
-    assert '"ride": "bicycle"' in (of_c := kept(c)).pop("notes/m.json")
-    assert of_c == {"notes/new.md": "(erased) with lemon\n", "notes/new.bin": edits["new.bin"]}
-
-
-@pytest.mark.parametrize("how", ["renamed", "forgotten", "forgotten, and again"])
-def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unaware, how):
-    a, b = unaware
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
-    b.restart(history__keep_last=1, history__keep_changes="1d" if how == "renamed" else "0.01s")
-    b.seed("coder", {"notes/new.md": "we drink green tea\n", "pin.md": "4711\n"})
-    b.client.sync()
-    with (c := fleet.host()).client.mount("coder") as lease:
-        file = Path(lease.path, "notes/new.md")
-        if how == "renamed":
-            file = file.rename(file.with_name("drinks.md"))
-        file.write_text("we drink green tea with lemon\n")
-    for host in c, b:
-        host.client.sync()
-    for text in "one\n", "two\n":
-        b.seed("coder", {"pin.md": text})
-    b.client.erase("coder", path="pin.md")
-    if "again" in how:
-        b.restart(history__keep_changes="1d")
-        c.seed("coder", {"notes/new.md": "we drink green tea with lemon and ice\n"})
-        for host in c, b:
-            host.client.sync()
-    a.start().client.sync()
-    fleet.sync()
-    assert_erased(fleet)
-    assert kept(b)[f"notes/{file.name}"].startswith("we drink green tea")
-
-
-def edit_on_a_third_host(fleet, postgres, unaware, late, edited):
-    """After an erasure that neither has heard of, one host's line is edited by another."""
-    a, b = unaware
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
-    b.restart().seed("coder", {"notes/new.md": late})
-    b.client.sync()
-    (c := fleet.host()).seed("coder", {"notes/new.md": edited})
-    for host in c, b:
-        host.client.sync()
-    return c
-
-
-def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unaware):
-    a, b = unaware
-    line = "one more zebra ran off\n"
-    c = edit_on_a_third_host(fleet, postgres, unaware, "one more zebra\n", line)
-    for host in c, b:
-        host.stop()
-    postgres.stop()
-    a.start().client.erase("coder", path="notes")
-    b.start().seed("coder", {"notes/new.md": f"{line}green tea\n"})
-    meet(fleet, postgres, a, b, c.start())
-    assert_erased(fleet)
-    assert kept(b) == {"notes/new.md": "green tea\n"}
-
-
-def test_a_word_that_another_host_added_stays_in_other_lines(fleet, postgres, unaware):
-    a, b = unaware
-    line = "we never drink green tea\n"
-    edit_on_a_third_host(fleet, postgres, unaware, "we drink green tea\n", line)
-    b.seed("coder", {"notes/new.md": f"{line}never ride at night\n"})
-    a.start().client.sync()
-    b.client.sync()
-    assert kept(b) == {"notes/new.md": "we (erased) drink green tea\nnever ride at night\n"}
-
-
 def test_thinning_forgets_neither_a_free_name_nor_a_long_line(fleet, postgres, unaware):
     a, b = unaware
     long = " ".join(f"zebra{number}" for number in range(9_000))
@@ -345,6 +249,41 @@ def test_thinning_forgets_neither_a_free_name_nor_a_long_line(fleet, postgres, u
     b.seed("coder", {"notes/back.md": f"{long}\ngreen tea\n"})
     meet(fleet, postgres, a, b)
     assert kept(b) == {"notes/m.bin": "tea\0", "notes/back.md": "green tea\n"}
+
+
+@pytest.mark.parametrize("name", ["a.md", "z.md"])
+def test_an_old_line_that_grew_on_its_way_to_another_file_is_known(fleet, postgres, unaware, name):
+    a, b = unaware
+    b.restart(history__keep_last=1, history__keep_changes="0.01s")
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/m.md": "", f"notes/{name}": f"{OLD.rstrip()} and a mane\n"})
+    a.stop()
+    postgres.start()
+    b.restart().client.sync()
+    for text in "one\n", "two\n":
+        b.seed("coder", {"pin.md": text})
+    b.client.erase("coder", path="pin.md")
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b) == {f"notes/{name}": "(erased) and a mane\n"}
+
+
+def test_lines_are_dated_while_a_host_runs_without_its_hub(fleet, postgres, unaware):
+    a, b = unaware
+    del b.env["MEMORYD_HUB__URL"]
+    b.restart(history__keep_last=1, history__keep_changes="0.01s")
+    b.seed("coder", {"notes/early.md": UNSENT})
+    with b.client.mount("coder", b.home(), mode="copy") as lease:
+        tree(Path(lease.path), {"notes/copy.md": "a zebra in a copy\n"})
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/early.md": f"{UNSENT}green tea\n"})
+    b.seed("coder", {"notes/copy.md": "a zebra in a copy\na bell\n"})
+    for text in "one\n", "":
+        b.seed("coder", {"notes/other.md": text})
+    meet(fleet, postgres, a, b.restart(hub__url=fleet.url))
+    assert_erased(fleet)
+    assert kept(b) == {"notes/early.md": "green tea\n", "notes/copy.md": "a bell\n"}
 
 
 def test_json_that_has_grown_loses_its_old_values_and_can_still_be_cut(fleet, postgres, unaware):

@@ -209,10 +209,8 @@ class Snapshots:
             db, last = history.db, history.head()
             with db.write():
                 arrival = None
-                if self._context.settings.hub.url:
+                if noting.is_on(db, has_hub=bool(self._context.settings.hub.url)):
                     arrival = _begin_sightings(history, last, files, scan, cause.now).of
-                else:
-                    sightings.mark_gap(db)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()

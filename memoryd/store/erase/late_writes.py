@@ -209,9 +209,10 @@ def _note(db: Database, erasure: str, settled: set[str]) -> None:
 
 
 def _is_unrelated(staged: fs.Folder, version: Version, past: ErasedPast, old: Set[str]) -> bool:
-    """For what can't be cut: whether it has a new name, and is no copy of anything old."""
-    if groups.family_of(version.group) in past.families:
+    """For what can't be cut: whether it has a new name, and is no copy or edit of anything old."""
+    if (family := groups.family_of(version.group)) in past.families:
         return False
+    old = old | past.edits[family] if family in past.edits else old
     telling = list(filter(groups.is_git_object, version.paths)) or version.paths
     return not all(keys.is_known(staged, path, old) for path in telling)
 

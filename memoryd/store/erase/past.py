@@ -12,6 +12,7 @@ from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
+from memoryd.store.erase import old_edits, withdrawn
 from memoryd.store.erase.dated_lines import DatedLines
 from memoryd.store.erase.mixed_lines import MixedLines
 from memoryd.store.erase.old_files import old_families
@@ -47,6 +48,8 @@ class ErasedPast:
         self._snapshots = snapshots.every(db)
         self._last = last_early(db, timing)
         self._add_snapshots()
+        if held := withdrawn.still_held(store, db, self._goes) & self._sighted.old:
+            mixed |= held - keys.of_lines(self.lines)
         self._add_changes()
         self._add_conflicts(store)
         self._add_sighted()
@@ -55,6 +58,7 @@ class ErasedPast:
         self._take_out_mixed()
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._settle_families()
+        self.edits = old_edits.by_family(db, self._goes, self._sighted.seen_in_time)
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)

@@ -1,5 +1,6 @@
-"""Noting what a snapshot, a copy or a pull shows."""
+"""Noting what a snapshot, a copy, a pull or a push shows."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 
 from memoryd import fs
@@ -10,6 +11,11 @@ from memoryd.store.changes.sightings import keys, table
 from memoryd.store.changes.sightings.table import Kind, Sighting
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Bases
+
+
+def is_on(db: Database, *, has_hub: bool) -> bool:
+    """Once begun it goes on, since a host that is run without its hub may get that back."""
+    return has_hub or table.thinned_size(db) is not None
 
 
 def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) -> None:
@@ -26,8 +32,17 @@ def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) 
         table.add(db, Sighting("came", step.path, date, batch))
 
 
-def note_staged(kind: Kind, bases: Bases, staged: fs.Folder, dates: Mapping[str, float]) -> None:
-    """A source's files as it has them, since a merge may come late, be held, or mix them."""
+def note_staged(
+    kind: Kind,
+    bases: Bases,
+    staged: fs.Folder,
+    dates: Mapping[str, float],
+    earlier: Callable[[str], Mapping[str, float]] = lambda _: {},
+) -> None:
+    """A source's files as it has them, since a merge may come late, be held, or mix them.
+
+    For a path, `earlier` has the keys that the source has had there for longer, with their dates.
+    """
     with (db := bases.db).write(durable=False):
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
@@ -36,12 +51,35 @@ def note_staged(kind: Kind, bases: Bases, staged: fs.Folder, dates: Mapping[str,
             if base and kind == "came" and bases.raw_text(path) is None:
                 # It may be an edit of a binary file that the store has lost since.
                 table.add(db, Sighting("stood", path, date, {keys.of_whole(base.digest)}))
+            known = earlier(path)
             for batch in keys.of_file(db, staged, path, before):
-                table.add(db, Sighting(kind, path, date, batch))
+                by_date = defaultdict(set)
+                for key in batch:
+                    by_date[known.get(key, date)].add(key)
+                for first in sorted(by_date):
+                    table.add(db, Sighting(kind, path, first, by_date[first]))
+
+
+def note_push(bases: Bases, pushed: Mapping[str, int | None]) -> None:
+    """What these blobs take off the hub, and don't put back at another path."""
+    db, known = bases.db, bases.among(pushed)
+    before = {path: blobs.find(db, base.digest) for path, base in known.items()}
+    gone = {
+        path: keys.joined(keys.of_blob(db, old, pushed[path]))
+        if old
+        else {keys.of_whole(known[path].digest)}
+        for path, old in before.items()
+    }
+    left = {key for each in gone.values() for key in each}
+    for path, blob in pushed.items():
+        if blob and left:
+            left.difference_update(*keys.of_blob(db, blob, before.get(path)))
+    for path, each in gone.items():
+        table.add_withdrawn(db, path, each & left)
 
 
 def catch_up(db: Database, stood_by: Callable[[str], float]) -> None:
-    """After a gap, begin with what the last snapshot had."""
+    """Begin with what the last snapshot had."""
     for path, file in authors.tracked(db).items():
         if file:
             for batch in keys.of_blob(db, file.blob):

@@ -1,8 +1,12 @@
 """The table `sightings`."""
 
+import json
+import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from memoryd.store.changes.sightings.keys import SIZE
@@ -13,6 +17,8 @@ Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
 and may be of any age. Or the file went, with the key of all that it held. Or lines came whose keys
 were thinned out, and which a later pull may have edited."""
+_WITHDRAWN = "withdrawn"
+"""The kind of a row that is no sighting: this host has taken those keys off the hub."""
 _ROW_SIZE = 24
 
 
@@ -26,7 +32,15 @@ class Sighting(NamedTuple):
 
 
 def add(db: Database, sighting: Sighting) -> None:
-    kind, path, at, keys = sighting
+    _add(db, *sighting)
+
+
+def add_withdrawn(db: Database, path: str, keys: Set[str]) -> None:
+    if keys:
+        _add(db, _WITHDRAWN, path, 0, keys)
+
+
+def _add(db: Database, kind: str, path: str, at: float, keys: Set[str]) -> None:
     name, packed = os.fsencode(path), bytes.fromhex("".join(keys))
     with db.write(durable=False) as sql:
         upto = size(db) + len(name) + len(packed) + _ROW_SIZE
@@ -46,7 +60,18 @@ def paths(db: Database) -> set[str]:
 
 def every(db: Database) -> Iterator[Sighting]:
     """In the order in which they were noted. All are read before it returns."""
-    rows = db.read("SELECT kind, path, at, keys FROM sightings ORDER BY upto")
+    return _read(db, "WHERE kind != ? ORDER BY upto", _WITHDRAWN)
+
+
+def withdrawn(db: Database) -> dict[str, set[str]]:
+    found: dict[str, set[str]] = {}
+    for each in _read(db, "WHERE kind = ?", _WITHDRAWN):
+        found.setdefault(each.path, set()).update(each.keys)
+    return found
+
+
+def _read(db: Database, clause: str, *arguments: object) -> Iterator[Sighting]:
+    rows = db.read(f"SELECT kind, path, at, keys FROM sightings {clause}", *arguments)
     return (
         Sighting(kind, os.fsdecode(path), at, set(keys.hex(" ", SIZE).split()))
         for kind, path, at, keys in rows
@@ -66,9 +91,25 @@ def standing_since(db: Database) -> dict[str, float]:
         path = os.fsdecode(name)
         if kind == "went":
             found.pop(path, None)
-        elif kind != "lost":
+        elif kind not in ("lost", _WITHDRAWN):
             found[path] = min(at, found.get(path, at))
     return found
+
+
+def lines_standing_since(
+    db: Database, among: Iterable[str]
+) -> Iterator[tuple[str, dict[str, float]]]:
+    """For each of those paths, by when each key came to the file that is there now."""
+    names = json.dumps([os.fsencode(path).hex().upper() for path in among])
+    clause = "WHERE kind != ? AND hex(path) IN (SELECT value FROM json_each(?)) ORDER BY path, upto"
+    for path, there in groupby(_read(db, clause, _WITHDRAWN, names), attrgetter("path")):
+        first: dict[str, float] = {}
+        for kind, _, at, keys in there:
+            if kind == "went":
+                first.clear()
+            else:
+                first |= {key: at for key in keys if at < first.get(key, math.inf)}
+        yield path, first
 
 
 def size(db: Database) -> int:
@@ -76,15 +117,10 @@ def size(db: Database) -> int:
 
 
 def thinned_size(db: Database) -> int | None:
-    """None if some snapshot has gone unnoted."""
+    """None until the noting has begun."""
     noted = notes.get(db, "sightings_size")
     return None if noted is None else int(noted)
 
 
 def mark_whole(db: Database) -> None:
     notes.put(db, "sightings_size", str(size(db)))
-
-
-def mark_gap(db: Database) -> None:
-    if thinned_size(db) is not None:
-        notes.remove(db, "sightings_size")

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from memoryd.model import changes
@@ -52,8 +52,12 @@ def thin(
     found = _with_losses(table.every(db), _losses(db, missing))
     staying = _after(cuts, (each for each in found if each.path not in erased))
     firsts = _firsts(staying, missing, names, table.times_gone(db))
+    withdrawn = {path: each for path, each in table.withdrawn(db).items() if path not in erased}
     with db.write():
         table.replace_all(db, firsts)
+        left = {key for each in table.every(db) for key in each.keys} if withdrawn else set()
+        for path, each in withdrawn.items():
+            table.add_withdrawn(db, path, each & left)
         if table.thinned_size(db) is not None:
             table.mark_whole(db)
 
@@ -158,13 +162,8 @@ def _lengthened(db: Database, missing: Set[str]) -> keys.Batches:
 
     Trying each start of a line is slow, so only those are tried that came after one that has gone.
     """
-    paths, later = set[str](), set[str]()
-    for each in table.every(db):
-        if each.path in paths:
-            later |= each.keys - missing
-        elif not missing.isdisjoint(each.keys):
-            paths.add(each.path)
-    if not later:
+    after = islice(dropwhile(lambda each: missing.isdisjoint(each.keys), table.every(db)), 1, None)
+    if not (later := {key for each in after for key in each.keys - missing}):
         return
     for file in filter(None, authors.tracked(db).values()):
         lines = changes.lines_of(changes.text_in(blobs.raw_chunks(db, file.blob)) or b"")

@@ -1,0 +1,181 @@
+"""What hosts write to each other at an erased path, before any of them has heard."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support import postgres
+from tests.sync.unheard import OLD, assert_erased, kept, meet
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
+
+
+def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, unaware):
+    (a, b), pet = unaware, {"pet": "zebra", "legs": "four"}
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    (c := fleet.host()).client.sync("coder")
+    b.restart().seed("coder", {"notes/new.md": "we drink green tea\n", "notes/new.bin": "tea\0"})
+    with b.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/m.bin", f"{lease.path}/notes/n.bin")
+    b.seed("coder", {"notes/n.bin": "zebra\0, edited"})
+    b.seed("coder", {"notes/m.json": json.dumps(pet | {"drink": "coffee"})})
+    b.seed("coder", {"notes/m.md": OLD.replace("ten", "eleven")})
+    b.client.sync()
+    edits = {"new.md": "we drink green tea with lemon\n", "new.bin": "tea\0and lemon"}
+    edits["m.md"] = OLD
+    edits["m.json"] = json.dumps(pet | {"drink": "coffee", "ride": "bicycle"})
+    c.seed("coder", {f"notes/{name}": text for name, text in edits.items()})
+    for host in c, b:
+        host.client.sync()
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert '"drink": "coffee"' in (of_b := kept(b)).pop("notes/m.json")
+    assert of_b == {"notes/new.md": "we drink green tea (erased)\n"}
+    assert '"ride": "bicycle"' in (of_c := kept(c)).pop("notes/m.json")
+    assert of_c == {"notes/new.md": "(erased) with lemon\n", "notes/new.bin": edits["new.bin"]}
+
+
+@pytest.mark.parametrize("how", ["renamed", "forgotten", "forgotten, and again"])
+def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unaware, how):
+    a, b = unaware
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart(history__keep_last=1, history__keep_changes="1d" if how == "renamed" else "0.01s")
+    b.seed("coder", {"notes/new.md": "we drink green tea\n", "pin.md": "4711\n"})
+    b.client.sync()
+    with (c := fleet.host()).client.mount("coder") as lease:
+        file = Path(lease.path, "notes/new.md")
+        if how == "renamed":
+            file = file.rename(file.with_name("drinks.md"))
+        file.write_text("we drink green tea with lemon\n")
+    for host in c, b:
+        host.client.sync()
+    for text in "one\n", "two\n":
+        b.seed("coder", {"pin.md": text})
+    b.client.erase("coder", path="pin.md")
+    if "again" in how:
+        b.restart(history__keep_changes="1d")
+        c.seed("coder", {"notes/new.md": "we drink green tea with lemon and ice\n"})
+        for host in c, b:
+            host.client.sync()
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b)[f"notes/{file.name}"].startswith("we drink green tea")
+
+
+def edit_on_a_third_host(fleet, postgres, unaware, late, edited):
+    """After an erasure that neither has heard of, one host's line is edited by another."""
+    a, b = unaware
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart().seed("coder", {"notes/new.md": late})
+    b.client.sync()
+    (c := fleet.host()).seed("coder", {"notes/new.md": edited})
+    for host in c, b:
+        host.client.sync()
+    return c
+
+
+def test_a_line_of_two_hosts_is_old_for_a_second_erasure(fleet, postgres, unaware):
+    a, b = unaware
+    line = "one more zebra ran off\n"
+    c = edit_on_a_third_host(fleet, postgres, unaware, "one more zebra\n", line)
+    for host in c, b:
+        host.stop()
+    postgres.stop()
+    a.start().client.erase("coder", path="notes")
+    b.start().seed("coder", {"notes/new.md": f"{line}green tea\n"})
+    meet(fleet, postgres, a, b, c.start())
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+def test_a_word_that_another_host_added_stays_in_other_lines(fleet, postgres, unaware):
+    a, b = unaware
+    line = "we never drink green tea\n"
+    edit_on_a_third_host(fleet, postgres, unaware, "we drink green tea\n", line)
+    b.seed("coder", {"notes/new.md": f"{line}never ride at night\n"})
+    a.start().client.sync()
+    b.client.sync()
+    assert kept(b) == {"notes/new.md": "we (erased) drink green tea\nnever ride at night\n"}
+
+
+@pytest.mark.parametrize("keep", ["1d", "0.01s"])
+@pytest.mark.parametrize("name", ["c.md", "todo.md"])
+@pytest.mark.parametrize("way", ["straight", "cut at the hub", "by a fourth host"])
+def test_an_old_line_that_comes_with_an_edit_of_a_new_one_goes(
+    fleet, postgres, unaware, keep, name, way
+):
+    (a, b), c = unaware, fleet.host()
+    postgres.start()
+    c.restart().client.sync("coder")
+    postgres.stop()
+    c.seed("coder", {f"notes/{name}": "- the zebra has a foal\n- pin 4711\n"})
+    c.stop()
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart(history__keep_last=1, history__keep_changes=keep)
+    b.seed("coder", {"notes/todo.md": "- brew the green tea\n"})
+    b.client.sync()
+    b.stop()
+    c.start().client.sync()
+    if way == "cut at the hub":
+        c.client.erase("coder", text="pin 4711")
+    c.client.sync()
+    with (editor := fleet.host() if "fourth" in way else c).client.mount("coder") as lease:
+        for file in Path(lease.path, "notes").glob("*.md"):
+            file.write_text(file.read_text().replace("green tea", "green tea at five") + "\n")
+    for host in editor, b.start():
+        host.client.sync()
+    for text in "one\n", "two\n", "":
+        b.seed("coder", {"notes/other.md": text})
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert list(kept(b)) == ["notes/todo.md"]
+    assert kept(b)["notes/todo.md"].lstrip().startswith("- brew the green tea")
+
+
+@pytest.mark.parametrize("keep", ["1d", "0.01s"])
+@pytest.mark.parametrize("end", ["", "\0"], ids=["text", "binary"])
+@pytest.mark.parametrize("how", ["a clash", "a decided clash", "put aside"])
+def test_a_write_that_another_host_took_off_the_hub_is_kept_there(
+    fleet, postgres, unaware, keep, end, how
+):
+    (a, b), c = unaware, fleet.host(history__keep_last=1, history__keep_changes=keep)
+    a.client.erase("coder", path="notes")
+    a.stop()
+    if "clash" in how:
+        c.seed("coder", {"notes/new": f"black coffee{end}\n"})
+    c.stop()
+    postgres.start()
+    b.restart().seed("coder", {"notes/new": (late := f"green tea{end}\n")})
+    b.client.sync()
+    with c.start().client.mount("coder") as lease:
+        if how == "put aside":
+            os.rename(f"{lease.path}/notes/new", aside := fleet.root / "aside")
+        for host in c, b:
+            host.client.sync()
+        assert late not in b.files("coder").values()
+        b.stop()
+        if how == "put aside":
+            aside.rename(f"{lease.path}/notes/new")
+    if how == "a decided clash":
+        (conflict,) = c.client.conflicts("coder").conflicts
+        c.client.resolve_conflict("coder", conflict.id, keep="conflict")
+    for text in "one\n", "two\n":
+        c.seed("coder", {"pin.md": text})
+    c.client.erase("coder", path="pin.md")
+    meet(fleet, postgres, c, a.start(), b.start())
+    assert_erased(fleet)
+    shown = (c.client.show_conflict("coder", e.id) for e in c.client.conflicts("coder").conflicts)
+    assert late in [Path(each.folder, "notes/new").read_text() for each in shown]
