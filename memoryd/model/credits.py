@@ -26,7 +26,7 @@ class Credit:
 Credits = Sequence[Credit | None]
 """One for each line, with None where nothing is known."""
 Ages = Sequence[float | None]
-"""For each line, so many seconds after its file's date it stood at that path, if that is known."""
+"""For each line, so many seconds after its file's date it stood at some place, if that is known."""
 
 
 def encode(credits: Credits) -> str | None:
@@ -39,11 +39,11 @@ def encode(credits: Credits) -> str | None:
     return _json({"authors": listed, "runs": _runs(numbers[each] for each in credits)})
 
 
-def with_ages(text: str | None, ages: Ages) -> str | None:
-    """They are rounded up to milliseconds."""
-    if all(each is None for each in ages):
+def with_ages(text: str | None, ages: Sequence[Ages]) -> str | None:
+    """At the file's path, and then in each folder upwards. They are rounded up to milliseconds."""
+    if all(age is None for each in ages for age in each):
         return text
-    runs = _runs(None if each is None else math.ceil(each * 1000) for each in ages)
+    runs = [_runs(age if age is None else math.ceil(age * 1000) for age in each) for each in ages]
     return _json(json.loads(text or "{}") | {"ages": runs})
 
 
@@ -64,12 +64,15 @@ def decode(text: str | None, count: int) -> Credits:
     return [None] * count
 
 
-def ages_in(text: str | None, count: int) -> Ages:
+def ages_in(text: str | None, count: int) -> list[Ages]:
     """The same for their ages."""
     with suppress(ValueError, TypeError, KeyError, OverflowError):
-        runs = json.loads(text or "")["ages"]
-        return _for_each_line(runs, count, lambda each: None if each is None else int(each) / 1000)
-    return [None] * count
+        return [_for_each_line(runs, count, _seconds) for runs in json.loads(text or "")["ages"]]
+    return []
+
+
+def _seconds(milliseconds: int | None) -> float | None:
+    return None if milliseconds is None else int(milliseconds) / 1000
 
 
 def _for_each_line(runs: Any, count: int, read: Callable[[Any], T]) -> list[T]:
@@ -108,5 +111,6 @@ def _who(credit: Credit | None) -> tuple[tuple[str, ...], str | None] | None:
 def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     """The encoded form, for what an erasure leaves of a file."""
     old, new = changes.lines_of(before), changes.lines_of(after)
-    ages = dict(zip(old, ages_in(text, len(old)), strict=True))
-    return with_ages(encode(moved(old, decode(text, len(old)), new)), list(map(ages.get, new)))
+    by_line = (dict(zip(old, each, strict=True)) for each in ages_in(text, len(old)))
+    ages = [list(map(each.get, new)) for each in by_line]
+    return with_ages(encode(moved(old, decode(text, len(old)), new)), ages)

@@ -2,18 +2,21 @@
 
 Another host may get it only after that path was erased. That host must know whether its own edit is
 of an old file or of a new one, and that an old line is no edit of one that it wrote afterwards.
-Each date may be too late, but is never too early.
+A line that was moved also has a date for each folder, since a whole folder may be erased. Each date
+may be too late, but is never too early.
 """
 
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 from memoryd.host.state.dates import Dates
 from memoryd.model import credits
 from memoryd.model.changes import key_of, lines_of, text_in
-from memoryd.store.changes.sightings import keys
+from memoryd.store.changes.sightings import first_dates, keys
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.store import Store
 from memoryd.sync.items import FILE, Item
@@ -36,29 +39,47 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE and each.data}
     if not files:
         return list(items)
-    by_today = cache(lambda date: dates.when(date).latest)
     with store.database() as db:
-        for path, first in sightings.lines_standing_since(db, files):
-            item = files[path]
-            if item.since and (lines := lines_of(text_in(item.chunks()) or b"")):
-                seen = (first.get(key_of(line)) for line in lines)
-                ages = [date and by_today(date) - item.since for date in seen]
-                files[path] = replace(item, authors=credits.with_ages(item.authors, ages))
+        firsts = first_dates.of_files(db, files)
+    by_today = cache(lambda date: dates.when(date).latest)
+    for path, item in files.items():
+        known = list(map(key_of, lines_of(text_in(item.chunks()) or b"")))
+        levels = _earlier_ones(known, [firsts[place] for place in first_dates.places_of(path)])
+        ages = [[date and by_today(date) - (item.since or 0) for date in each] for each in levels]
+        files[path] = replace(item, authors=credits.with_ages(item.authors, ages))
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
 
 
-def of_pulled(item: Item, dates: Dates, now: float) -> dict[str, float]:
-    """By the keys of its sightings.
+def _earlier_ones(
+    known: Sequence[str], firsts: Sequence[Mapping[str, float]]
+) -> Iterator[list[float | None]]:
+    """For each place in turn the dates of those keys, unless the place before tells as much."""
+    for below, here in pairwise([{}, *firsts]):
+        yield [
+            here[key] if here.get(key, math.inf) < below.get(key, math.inf) else None
+            for key in known
+        ]
+
+
+def of_pulled(item: Item, dates: Dates, now: float) -> list[dict[str, float]]:
+    """By the keys of its sightings: at its path, and then in each folder upwards.
 
     Without those that would seem earlier than they are, since this host's date was set back.
     """
     if not (since := item.since):
-        return {}
+        return []
     if (text := text_in(item.chunks())) is None:
-        found = {keys.of_whole(item.digest()): since}
+        known = [keys.of_whole(item.digest())]
+        levels: list[credits.Ages] = [[0.0]]
     else:
-        lines = lines_of(text)
-        pairs = zip(lines, credits.ages_in(item.authors, len(lines)), strict=True)
-        found = {key_of(line): since + age for line, age in pairs if age is not None}
-    sound = {date for date in set(found.values()) if 0 < date <= min(dates.when(date).latest, now)}
-    return {key: date for key, date in found.items() if date in sound}
+        known = list(map(key_of, lines_of(text)))
+        levels = credits.ages_in(item.authors, len(known))
+    is_sound = cache(lambda date: 0 < date <= min(dates.when(date).latest, now))
+    return [
+        {
+            key: since + age
+            for key, age in zip(known, ages, strict=True)
+            if age is not None and is_sound(since + age)
+        }
+        for ages in levels
+    ]

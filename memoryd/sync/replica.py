@@ -41,7 +41,7 @@ from memoryd.sync.store_settings import SharedSettings
 
 _BATCH, _BATCH_BYTES = 5000, 8_000_000
 """The most records in one push."""
-AgesOf = Callable[[Item], Mapping[str, float]]
+AgesOf = Callable[[Item], Sequence[Mapping[str, float]]]
 """See `ages.of_pulled`."""
 
 

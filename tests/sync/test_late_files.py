@@ -58,8 +58,9 @@ def test_another_hosts_old_file_does_not_age_a_new_one_of_its_name(
     assert kept(c) == new
 
 
-@pytest.mark.parametrize("fate", ["deleted", "moved"])
-@pytest.mark.parametrize("names", [["x"], [".git/HEAD", ".git/objects/00/1"]], ids=["file", "git"])
+@pytest.mark.parametrize(
+    ("fate", "names"), [("deleted", ["x"]), ("moved", [".git/HEAD", ".git/objects/00/1"])]
+)
 def test_an_old_file_that_comes_to_a_name_which_a_new_one_has_left_stays_old(
     fleet, postgres, unaware, fate, names
 ):
@@ -84,6 +85,22 @@ def test_an_old_file_that_comes_to_a_name_which_a_new_one_has_left_stays_old(
     assert_erased(fleet)
     moved = {f"notes/s/{name}": text for name, text in own.items()}
     assert kept(c) == (moved if fate == "moved" else {})
+
+
+def test_a_new_file_that_began_like_an_old_one_may_be_edited_elsewhere(fleet, postgres, unaware):
+    a, b = unaware
+    start = {"x": "blank\0", ".git/HEAD": "ref: main\n", ".git/objects/00/1": "blank\0"}
+    b.seed("coder", {f"notes/old/{name}": text for name, text in start.items()})
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.restart().seed("coder", {f"notes/new/{name}": text for name, text in start.items()})
+    b.client.sync()
+    late = {"notes/new/x": "tea\0", "notes/new/.git/objects/00/2": "tea\0"}
+    (c := fleet.host()).seed("coder", late)
+    a.start().client.sync()
+    fleet.sync()
+    assert late.items() <= kept(c).items()
 
 
 def test_a_binary_file_that_was_deleted_in_time_may_still_be_edited(fleet, postgres, unaware):

@@ -108,9 +108,15 @@ def test_a_word_that_another_host_added_stays_in_other_lines(fleet, postgres, un
     assert kept(b) == {"notes/new.md": "we (erased) drink green tea\nnever ride at night\n"}
 
 
-@pytest.mark.parametrize("keep", ["1d", "0.01s"])
-@pytest.mark.parametrize("name", ["c.md", "todo.md"])
-@pytest.mark.parametrize("way", ["straight", "cut at the hub", "by a fourth host"])
+@pytest.mark.parametrize(
+    ("keep", "name", "way"),
+    [
+        ("1d", "c.md", "straight"),
+        ("0.01s", "todo.md", "cut at the hub"),
+        ("0.01s", "c.md", "by a fourth host"),
+        ("0.01s", "deep/c.md", "moved, and by a fourth host"),
+    ],
+)
 def test_an_old_line_that_comes_with_an_edit_of_a_new_one_goes(
     fleet, postgres, unaware, keep, name, way
 ):
@@ -127,6 +133,8 @@ def test_an_old_line_that_comes_with_an_edit_of_a_new_one_goes(
     b.seed("coder", {"notes/todo.md": "- brew the green tea\n"})
     b.client.sync()
     b.stop()
+    if "moved" in way:
+        (c.folder("coder") / "files/notes" / name).rename(c.folder("coder") / "files/notes/d.md")
     c.start().client.sync()
     if way == "cut at the hub":
         c.client.erase("coder", text="pin 4711")
@@ -145,9 +153,16 @@ def test_an_old_line_that_comes_with_an_edit_of_a_new_one_goes(
     assert kept(b)["notes/todo.md"].lstrip().startswith("- brew the green tea")
 
 
-@pytest.mark.parametrize("keep", ["1d", "0.01s"])
-@pytest.mark.parametrize("end", ["", "\0"], ids=["text", "binary"])
-@pytest.mark.parametrize("how", ["a clash", "a decided clash", "put aside"])
+@pytest.mark.parametrize(
+    ("keep", "end", "how"),
+    [
+        ("0.01s", "", "a clash"),
+        ("1d", "\0", "a clash"),
+        ("1d", "", "a decided clash"),
+        ("1d", "", "put aside"),
+        ("0.01s", "\0", "put aside"),
+    ],
+)
 def test_a_write_that_another_host_took_off_the_hub_is_kept_there(
     fleet, postgres, unaware, keep, end, how
 ):

@@ -4,7 +4,7 @@ Sightings go by names, and so can't tell these versions from those of a new file
 earlier. A change's steps show which version each was made from.
 """
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 
 from memoryd.model import groups
 from memoryd.store import blobs
@@ -16,8 +16,10 @@ from memoryd.store.database import Database
 _EDITING = "task", "found"
 
 
-def by_family(db: Database, goes: Callable[[str], bool], old: Set[str]) -> dict[str, set[str]]:
-    """The keys of those versions, each as a whole. `old` are those of what stood there in time."""
+def by_family(
+    db: Database, goes: Callable[[str], bool], old: Mapping[str, Set[str]]
+) -> dict[str, set[str]]:
+    """The keys of those versions, each as a whole. `old` is what stood at each path in time."""
     causes = {row.seq: row.cause for row in table.select(db)}
     found: dict[str, set[str]] = {}
     standing: set[str] = set()
@@ -28,7 +30,7 @@ def by_family(db: Database, goes: Callable[[str], bool], old: Set[str]) -> dict[
             first_family.setdefault(file.blob, family if family in standing else "")
         if cause == "sync" and goes(step.path) and _is_main(step):
             is_free = step.before is None or family in standing
-            if is_free and _brings_old(db, step, old):
+            if is_free and _brings_old(db, step, old.get(step.path, set())):
                 standing.add(family)
             else:
                 standing.discard(family)

@@ -58,7 +58,7 @@ class ErasedPast:
         self._take_out_mixed()
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._settle_families()
-        self.edits = old_edits.by_family(db, self._goes, self._sighted.seen_in_time)
+        self.edits = old_edits.by_family(db, self._goes, self._sighted.sent_old)
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)

@@ -1,13 +1,14 @@
 """Noting what a snapshot, a copy, a pull or a push shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from memoryd import fs
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.sightings import keys, table
+from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Kind, Sighting
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Bases
@@ -37,11 +38,11 @@ def note_staged(
     bases: Bases,
     staged: fs.Folder,
     dates: Mapping[str, float],
-    earlier: Callable[[str], Mapping[str, float]] = lambda _: {},
+    earlier: Callable[[str], Sequence[Mapping[str, float]]] = lambda _: [],
 ) -> None:
     """A source's files as it has them, since a merge may come late, be held, or mix them.
 
-    For a path, `earlier` has the keys that the source has had there for longer, with their dates.
+    `earlier` gives the dates that the source has for a file's keys, for each of `places_of` it.
     """
     with (db := bases.db).write(durable=False):
         for path, date in dates.items():
@@ -51,13 +52,19 @@ def note_staged(
             if base and kind == "came" and bases.raw_text(path) is None:
                 # It may be an edit of a binary file that the store has lost since.
                 table.add(db, Sighting("stood", path, date, {keys.of_whole(base.digest)}))
-            known = earlier(path)
+            there, *above = earlier(path) or [{}]
             for batch in keys.of_file(db, staged, path, before):
-                by_date = defaultdict(set)
-                for key in batch:
-                    by_date[known.get(key, date)].add(key)
-                for first in sorted(by_date):
-                    table.add(db, Sighting(kind, path, first, by_date[first]))
+                _add_by_date(db, kind, path, {key: there.get(key, date) for key in batch})
+                for folder, known in zip(places_of(path)[1:], above, strict=False):
+                    _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
+
+
+def _add_by_date(db: Database, kind: Kind, path: str, dates: Mapping[str, float]) -> None:
+    by_date = defaultdict(set)
+    for key, date in dates.items():
+        by_date[date].add(key)
+    for date in sorted(by_date):
+        table.add(db, Sighting(kind, path, date, by_date[date]))
 
 
 def note_push(bases: Bases, pushed: Mapping[str, int | None]) -> None:

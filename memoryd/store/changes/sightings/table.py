@@ -1,12 +1,9 @@
 """The table `sightings`."""
 
 import json
-import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
-from itertools import groupby
-from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from memoryd.store.changes.sightings.keys import SIZE
@@ -23,7 +20,7 @@ _ROW_SIZE = 24
 
 
 class Sighting(NamedTuple):
-    """What was seen at a path, and by when."""
+    """What was seen at a path, and by when. A path that ends in a slash means somewhere in it."""
 
     kind: Kind
     path: str
@@ -96,20 +93,12 @@ def standing_since(db: Database) -> dict[str, float]:
     return found
 
 
-def lines_standing_since(
-    db: Database, among: Iterable[str]
-) -> Iterator[tuple[str, dict[str, float]]]:
-    """For each of those paths, by when each key came to the file that is there now."""
-    names = json.dumps([os.fsencode(path).hex().upper() for path in among])
-    clause = "WHERE kind != ? AND hex(path) IN (SELECT value FROM json_each(?)) ORDER BY path, upto"
-    for path, there in groupby(_read(db, clause, _WITHDRAWN, names), attrgetter("path")):
-        first: dict[str, float] = {}
-        for kind, _, at, keys in there:
-            if kind == "went":
-                first.clear()
-            else:
-                first |= {key: at for key in keys if at < first.get(key, math.inf)}
-        yield path, first
+def at_or_beside(db: Database, among: Iterable[str]) -> Iterator[Sighting]:
+    """In order, those at these paths and anywhere in their top folders."""
+    tops = {b"".join(os.fsencode(path).partition(b"/")[:2]).hex().upper() for path in among}
+    top = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0), length(path)))"
+    clause = f"WHERE kind != ? AND hex({top}) IN (SELECT value FROM json_each(?)) ORDER BY upto"
+    return _read(db, clause, _WITHDRAWN, json.dumps(list(tops)))
 
 
 def size(db: Database) -> int:

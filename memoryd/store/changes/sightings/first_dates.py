@@ -1,0 +1,35 @@
+"""By when the lines of some files first stood at their paths, and in the folders above those."""
+
+import math
+from collections.abc import Collection, Iterable
+
+from memoryd.model import groups
+from memoryd.store.changes.sightings import table
+from memoryd.store.changes.sightings.table import Sighting
+from memoryd.store.database import Database
+from memoryd.store.files import places
+
+
+def places_of(path: str) -> list[str]:
+    """From the file upwards, as sightings name them."""
+    return [path, *(f"{folder}/" for folder in places.parents(path))]
+
+
+def of_files(db: Database, paths: Collection[str]) -> dict[str, dict[str, float]]:
+    """By place and key. A folder has only the keys that were seen at more than one path."""
+    seen = list(table.at_or_beside(db, paths))
+    shared = _at_several_paths(seen)
+    found: dict[str, dict[str, float]] = {e: {} for path in paths for e in places_of(path)}
+    for kind, path, at, keys in seen:
+        if kind != "went":
+            for place in filter(found.__contains__, places_of(path)):
+                first, new = found[place], keys if place == path else keys & shared
+                first |= {key: at for key in new if at < first.get(key, math.inf)}
+        elif path in found and groups.in_git(path):
+            found[path].clear()  # A new repository has the same lines as an old one.
+    return found
+
+
+def _at_several_paths(seen: Iterable[Sighting]) -> set[str]:
+    first: dict[str, str] = {}
+    return {key for e in seen for key in e.keys if first.setdefault(key, e.path) != e.path}
