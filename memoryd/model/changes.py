@@ -105,12 +105,12 @@ def carry_over(
     return [*carried, *authors[done:]], gone
 
 
-def together(earlier: Gone, later: Gone) -> Gone:
-    """Of lines that went at different times, it is only known who wrote any of them."""
-    found = earlier | later
-    for key in earlier.keys() & later.keys():
-        if not set(earlier[key]).issubset(later[key]):
-            found[key] = sorted({*earlier[key], *later[key]})
+def together(parts: Iterable[Gone]) -> Gone:
+    """Of lines that went at different times or places, it is only known who wrote any of them."""
+    found: Gone = {}
+    for part in parts:
+        mixed = [key for key in found.keys() & part.keys() if {*found[key]} - {*part[key]}]
+        found |= part | {key: sorted({*found[key], *part[key]}) for key in mixed}
     return found
 
 

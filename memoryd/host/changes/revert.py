@@ -91,8 +91,8 @@ class Reverter:
                     revert.mark(db, done, is_reverted=True)
                     if done:
                         table.set_reverts(db, table.find(db, own), done)
-                    # For the files that were written, the snapshot that finds them does it.
-                    reinstating.first_authors(db, done, besides=plan.paths)
+                        # For the files that were written, the snapshot that finds them does it.
+                        reinstating.first_authors(db, table.find(db, own), besides=plan.paths)
                 with suppress(*FAULTS):  # The next look takes the snapshot.
                     self._snapshots.editors.collect(store)
                     self._index.update(store, scan := store.scan())

@@ -77,7 +77,7 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
 
 def _written_again(db: Database, step: Step, remover: ChangeRow) -> set[bytes]:
     """Those of the step's lines that were another change's by the time that the file went."""
-    known, id = table.known(db, remover.seq), table.numbered(db, step.change).id
+    known, id = table.known(db, remover.seq).at(step.path), table.numbered(db, step.change).id
     found = authors.by_number(db, chain(*known.values()))
     own = {number for number, each in found.items() if id in each.changes}
     only_own = {key for key, numbers in known.items() if own.issuperset(numbers)}

@@ -1,9 +1,9 @@
 """Working out a revert: each step of a change is taken backwards, and merged into what is live."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cache, partial
 from itertools import chain
 
 from memoryd.model import changes, formats, groups
@@ -16,6 +16,7 @@ from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.changes.table import ChangeRow
+from memoryd.store.changes.tally import Tally
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import Restoration
@@ -40,6 +41,9 @@ class Reversal:
 
     def __post_init__(self) -> None:
         self._db, self._ids = self._history.db, {row.id for row in self._rows}
+        self._removed = cache(partial(table.known, self._db))
+        # A command's lines keep the authors that they came with, so none of them is counted.
+        self._is_tasks = any(row.tasks for row in self._rows)
         if self._task in upgrade.unproven_tasks(self._db):
             self.warnings.append("Some of what it wrote before an upgrade isn't known, and stays.")
         if any(table.is_partly_erased(self._db, row) for row in self._rows):
@@ -70,8 +74,6 @@ class Reversal:
                 self._whole(group, [step for path in paths for step in by_path[path]])
             else:
                 self._file(group, by_path[group])
-        if len(self._rows) > 1:
-            self._name_returned_lines(by_path)
 
     def plan(self) -> Restoration:
         written = [p for p, each in self.after.items() if not each.is_like(self.before.get(p))]
@@ -99,32 +101,19 @@ class Reversal:
                 "reverted before or is another host's, which stays as it is",
             )
 
-    def _name_moved_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
+    def _name_moved_lines(self, undone: Collection[str]) -> None:
         """Blame shows those that are in other files now. Where their steps would go is a guess."""
         for path in authors.paths_with_lines_of(self._db, self._ids):
-            pairs = authors.with_lines(self._db, path, self._now(path))
-            own = {line for line, author in pairs if self._is_own(author)}
-            self._name_as_moved(path, own, by_path.get(path, ()))
+            if path not in undone and not self._runtime.ignores(path):
+                self._name_left(path, Tally(self._db, path, self._now(path), self._is_own))
 
-    def _name_returned_lines(self, by_path: Mapping[str, Sequence[Step]]) -> None:
-        """If a later one of the changes removed such a line there, undoing that brings it back."""
-        removed = self._authors_removed_by(row.seq for row in self._rows)
-        own = {key for key, each in removed.items() if all(map(self._is_own, each))}
-        for path in self.plan().written:
-            old = self.before.get(path)
-            step = Step(path, File(old.blob, old.mode) if old else None, self._now(path))
-            back = {e for e in files.added_lines(self._db, step) if changes.key_of(e) in own}
-            self._name_as_moved(path, back, by_path.get(path, ()))
-
-    def _authors_removed_by(self, seqs: Iterable[int]) -> dict[str, list[Author | None]]:
-        known = reduce(changes.together, (table.known(self._db, seq) for seq in seqs))
-        found = authors.by_number(self._db, chain(*known.values()))
-        return {key: list(map(found.get, numbers)) for key, numbers in known.items()}
-
-    def _name_as_moved(self, path: str, lines: set[bytes], steps: Sequence[Step]) -> None:
-        """Unless those steps wrote them there. A bracket belongs to no one file."""
-        moved = lines.difference(*(files.added_lines(self._db, step) for step in steps))
-        if (count := sum(map(has_words, moved))) and not self._runtime.ignores(path):
+    def _name_left(self, path: str, tally: Tally, steps: Sequence[Step] = ()) -> None:
+        """In a data file, a line that those steps wrote may only have gained a comma."""
+        lines = changes.lines_of(text := files.text_of(self._db, self._now(path)) or b"")
+        if steps and not formats.format_of(self._runtime, path, text).has_free_lines:
+            written = {line for step in steps for line in files.added_lines(self._db, step)}
+            lines = [line for line in lines if line not in written]
+        if count := tally.left(lines):
             self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
 
     def _is_own(self, author: Author | None) -> bool:
@@ -165,83 +154,68 @@ class Reversal:
         if any(files.text_of(self._db, each) is None for each in set(versions)):
             self._whole(path, steps)
             return
-        others = self._others_lines(path)
-        for step in steps:
-            live = self._now(path)
-            self._undo(step, others)
-            if self._task and step is not steps[-1]:
-                self._count_in(Step(path, live, self._now(path), step.change), others)
+        tally = Tally(self._db, path, self._now(path) if self._is_tasks else None, self._is_own)
+        were_merged = [self._undo(step, tally) for step in steps]
+        if all(were_merged):
+            self._name_left(path, tally, steps)
 
-    def _others_lines(self, path: str) -> dict[bytes, Author | None]:
-        """The live lines of which no copy is certainly the changes' own."""
-        if not any(row.tasks for row in self._rows):
-            return {}  # A command's lines keep the authors that they came with.
-        pairs = authors.with_lines(self._db, path, self._now(path))
-        own = {line for line, author in pairs if self._is_own(author)}
-        return {line: author for line, author in pairs if line.strip() and line not in own}
-
-    def _count_in(self, undoing: Step, others: dict[bytes, Author | None]) -> None:
-        """The lines that came back, which the task's earlier steps may have written too."""
-        if not (back := files.added_lines(self._db, undoing)):
-            return
-        removed = self._authors_removed_by([undoing.change])
-        live = set(changes.lines_of(files.text_of(self._db, undoing.before) or b""))
-        for line in back:
-            writers = removed.get(changes.key_of(line), [None])
-            if any(map(self._is_own, writers)):
-                others.pop(line, None)
-            elif writers[0] and line not in live:
-                others[line] = writers[0]
-
-    def _undo(self, step: Step, others: dict[bytes, Author | None]) -> None:
+    def _undo(self, step: Step, tally: Tally) -> bool:
+        """Returns False if it has said that some of the step stays."""
         path, now = step.path, self._now(step.path)
         before, after, live = (
             files.text_of(self._db, e) or b"" for e in (step.before, step.after, now)
         )
-        added = Counter(changes.lines_of(after)) - Counter(changes.lines_of(before))
-        if spared := self._spared(step, added.keys() & others.keys(), others):
-            if not formats.format_of(self._runtime, path, after).has_free_lines:
-                self._warn(path, "has lines that may be another's, and stays as it is")
-                return
-            after = _without(after, spared, added)
+        added, had = _counts(after) - _counts(before), _counts(live)
+        removed = self._removed(step.change)
+        spared = tally.spared(added, had, removed.anywhere)
+        if spared and formats.format_of(self._runtime, path, after).has_free_lines:
+            self._name_unsure(step, map(tally.others_of, spared))
+            after = _without(after, spared)
+        elif any(map(has_words, spared)):
+            self._name_unsure(step, map(tally.others_of, spared))
+            self._warn(path, "has lines that may be another's, and stays as it is")
+            return False
         if now is None and step.after:
             if step.before:
                 self._warn(path, "has been deleted since, and stays so")
-            return
+            return False
         # With the old side first, lines that come back stand before those that came later.
         result, reason = formats.merge(self._runtime, path, after, before, live)
         if reason:
             result, reason = formats.merge(self._runtime, path, after, live, before)
         if reason:
             self._warn(path, "clashes with later work, which stays as it is there")
-        elif later := {e for e in added.keys() - changes.lines_of(live) if e.strip()}:
+        elif later := {e for e in added.keys() - had.keys() if e.strip()}:
             self._warn(path, f"has {counted(len(later), 'line')} changed or removed since")
         mode = (step.before or now or step.after or File(0, 0o600)).mode
         if now and step.after and now.mode != step.after.mode:
             mode = now.mode
         is_gone = step.before is None and not result.strip()
         self._set(path, None if is_gone else File(blobs.put(self._db, result), mode))
+        if self._is_tasks:
+            tally.count_in(_counts(result) - had, removed.at(path))
+        return not reason
 
-    def _spared(
-        self, step: Step, lines: set[bytes], others: dict[bytes, Author | None]
-    ) -> set[bytes]:
-        """Those of the step's lines that stay. One that it only moved here goes with the move."""
-        moved = table.known(self._db, step.change) if lines else {}
-        spared = {line for line in lines if changes.key_of(line) not in moved}
-        if unsure := [a for e in spared if (a := others[e]) and self._ids.intersection(a.changes)]:
+    def _name_unsure(self, step: Step, spared: Iterable[list[Author]]) -> None:
+        """For each line that stays, `spared` has the authors of its copies."""
+        ids = (self._ids.intersection(chain(*(e.changes for e in each))) for each in spared)
+        if unsure := list(filter(None, ids)):
             self.unfinished.add(step.change)
-            id = min(self._ids.intersection(unsure[0].changes))
+            id = min(unsure[0])
             self._warn(
                 step.path,
                 f"keeps {counted(len(unsure), 'line')} that another task may have written. "
                 f"To remove those too, revert the change {id}",
             )
-        return spared
 
 
-def _without(content: bytes, spared: Collection[bytes], added: Counter[bytes]) -> bytes:
-    """As if the step had never added those lines."""
-    left, kept = Counter({line: added[line] for line in spared}), []
+def _counts(content: bytes) -> Counter[bytes]:
+    return Counter(changes.lines_of(content))
+
+
+def _without(content: bytes, left: Counter[bytes]) -> bytes:
+    """As if the step had never added so many of those lines."""
+    kept = []
     for line in reversed(content.splitlines(keepends=True)):
         bare = b"".join(changes.lines_of(line))
         if left[bare] > 0:

@@ -6,8 +6,9 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from memoryd.model.changes import Actor, Gone, State
+from memoryd.model.changes import Actor, State
 from memoryd.model.errors import NotFound
+from memoryd.store.changes.removed import Removed
 from memoryd.store.database import Database
 from memoryd.store.records import notes
 
@@ -142,30 +143,23 @@ def note_shown(db: Database, row: ChangeRow) -> None:
         sql.execute("UPDATE changes SET shown = version WHERE seq = ?", (row.seq,))
 
 
-def known(db: Database, seq: int) -> Gone:
-    """The authors of the lines that the change removed."""
-    return _gone(db.value("SELECT known FROM changes WHERE seq = ?", seq) or "{}")
+def known(db: Database, seq: int) -> Removed:
+    return Removed.from_json(db.value("SELECT known FROM changes WHERE seq = ?", seq))
 
 
-def _gone(text: str) -> Gone:
-    return {key: e if isinstance(e, list) else [e] for key, e in dict(json.loads(text)).items()}
-
-
-def every_known(db: Database) -> Iterator[tuple[int, Gone]]:
+def every_known(db: Database) -> Iterator[tuple[int, Removed]]:
     """The same for each change that has any, newest first. Those not asked for aren't read."""
     sql = """SELECT at, seq, known FROM changes WHERE (at, seq) < (?, ?) AND known NOT NULL
              ORDER BY at DESC, seq DESC LIMIT 100"""
     at, seq = math.inf, 0
     while rows := db.read(sql, at, seq):
-        yield from ((row["seq"], _gone(row["known"])) for row in rows)
+        yield from ((row["seq"], Removed.from_json(row["known"])) for row in rows)
         at, seq, _ = rows[-1]
 
 
-def set_known(db: Database, seq: int, gone: Gone) -> None:
-    short = {key: each if len(set(each)) > 1 else each[0] for key, each in gone.items()}
+def set_known(db: Database, seq: int, removed: Removed) -> None:
     with db.write() as sql:
-        text = json.dumps(short) if short else None
-        sql.execute("UPDATE changes SET known = ? WHERE seq = ?", (text, seq))
+        sql.execute("UPDATE changes SET known = ? WHERE seq = ?", (removed.as_json(), seq))
 
 
 def decided_before(db: Database, time: float) -> list[ChangeRow]:

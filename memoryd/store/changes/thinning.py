@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Callable, Collection
 from functools import partial
-from itertools import chain
 
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
@@ -23,7 +22,7 @@ def thin(history: History, live: Collection[str], policy: HistorySettings, now: 
         for row in expired:
             _remove(db, row)
         if expired:
-            known = {n for _, each in table.every_known(db) for n in chain(*each.values())}
+            known = {n for _, each in table.every_known(db) for n in each.authors()}
             authors.drop_unused(db, oldest, known)
     optional = history.thin(live, policy)
     if not policy.max_size or db.size() <= policy.max_size:

@@ -65,7 +65,7 @@ class Tracker:
         noted, scope = own_writes.every(self._db), self._scope
         self._advance(tree, writers, [e for e in noted if scope is None or e.path in scope], gaps)
         for row in chain(*self._touched.values()):
-            reinstating.first_authors(self._db, row.reverts)
+            reinstating.first_authors(self._db, row)
 
     def replay(self, tree: Mapping[str, Version], writers: Writers) -> None:
         """For an earlier snapshot, in which none of the noted writes is."""
@@ -165,11 +165,11 @@ class Tracker:
             authors.forget(db, step.path)
             if rows and step.before:
                 file = rows[0].seq, step.before.blob
-                self._removed[file] = changes.together(self._removed.get(file, {}), gone)
+                self._removed[file] = changes.together([self._removed.get(file, {}), gone])
                 self._follow_rename(rows[0], step.before, gone)
         if gone:
             for row in rows:
-                table.set_known(db, row.seq, changes.together(table.known(db, row.seq), gone))
+                table.set_known(db, row.seq, table.known(db, row.seq).adding(step.path, gone))
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
 
@@ -178,12 +178,15 @@ class Tracker:
         db, path = self._db, step.path
         if rows and step.after and (moved := self._removed.get((rows[0].seq, step.after.blob))):
             return moved
-        known = {key: n for row in rows for key, n in table.known(db, row.seq).items()}
+        known: Gone = {}
+        for own in (table.known(db, row.seq) for row in rows):
+            known |= own.anywhere | own.at(path)
         if rows and rows[0].cause in _BRING_BACK:
             wanted = {changes.key_of(line) for line in added if line.strip()} - known.keys()
-            for seq, removed in table.every_known(db):
+            for seq, each in table.every_known(db):
                 if not wanted:
                     break
+                removed = each.at(path)
                 if (found := wanted & removed.keys()) and files.has_path(db, seq, path):
                     known |= {key: removed[key] for key in found}
                     wanted -= found
@@ -193,9 +196,10 @@ class Tracker:
         """A running copy's new name goes live before its old one goes."""
         db = self._db
         made = {step.path for step in files.steps(db, row.seq) if step.before is None}
-        tracked = authors.tracked(db, made) if gone else {}
-        same = [path for path, file in tracked.items() if file and file.blob == old.blob]
-        for path in same or tracked:
+        tracked = authors.tracked(db) if made and gone else {}
+        # A copy of another file gets its authors when that one goes.
+        others = {file for path, file in tracked.items() if path not in made and file != old}
+        for path in (each for each in made & tracked.keys() if tracked[each] not in others):
             lines = changes.lines_of(files.text_of(db, tracked[path]) or b"")
             numbers = authors.of_lines(db, path)
             own = {

@@ -199,10 +199,11 @@ class Changes(Location):
         """A short line could be guessed from its key, which may outlast every copy of the line."""
         with self.store.database() as db, db.write():
             for seq, known in table.every_known(db):
-                texts = (files.text_of(db, step.before) or b"" for step in files.steps(db, seq))
+                steps = files.steps(db, seq)
+                texts = (files.text_of(db, step.before) or b"" for step in steps)
                 left = {changes.key_of(line) for text in texts for line in changes.lines_of(text)}
-                if known.keys() - left:
-                    table.set_known(db, seq, {k: n for k, n in known.items() if k in left})
+                if (kept := known.only({step.path for step in steps}, left)) != known:
+                    table.set_known(db, seq, kept)
 
     def _thin_sightings(self, erased: set[str]) -> None:
         """For the same reason, once no other table has the lines."""

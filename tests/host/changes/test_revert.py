@@ -7,8 +7,7 @@ import pytest
 
 from memoryd import Client, InvalidArgument, NotFound
 from tests.support.daemon import DAY
-from tests.support.files import holding, tree
-from tests.support.waiting import eventually
+from tests.support.files import holding
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
@@ -167,76 +166,6 @@ def test_a_line_in_a_file_that_was_renamed_is_named(daemon, tasks, then):
     assert daemon.files("coder") == {"b.md": "- wrong\n"}
 
 
-@pytest.mark.parametrize("later", [["- first\n"], ["- first\n- other\n", "- other\n"]])
-def test_a_line_that_a_reverted_task_wrote_again_is_its_first_authors(tasks, later):
-    tasks.adds("first", "- first")
-    for text in "- other\n", *later:
-        tasks.writes("bad", {"MEMORY.md": text})
-    assert tasks.client.revert("coder", task="bad").warnings == []
-    assert tasks.blame() == [("- first", "first")]
-
-
-@pytest.mark.parametrize(
-    "later", [["- z"], ["- first", "- x"], ["- x", "- first"], ["- first", "- first"], []]
-)
-def test_a_line_that_a_reverted_task_repeated_stands_once(tasks, later):
-    tasks.adds("first", "- first")
-    for lines in ["- first", "- x", "- first"], later:
-        tasks.writes("bad", {"MEMORY.md": "".join(f"{line}\n" for line in lines)})
-    assert tasks.client.revert("coder", task="bad").warnings == []
-    assert tasks.blame() == [("- first", "first")]
-
-
-@pytest.mark.parametrize("order", [("bad", "good"), ("good", "bad")])
-@pytest.mark.parametrize("name", ["a.md", "z.md"])
-def test_a_line_that_went_from_two_files_returns_as_the_other_tasks(daemon, tasks, order, name):
-    for task in order:
-        tasks.adds(task, "- same", path=name if task == "bad" else "m.md")
-    tasks.writes("bad", {name: None, "m.md": None, "other.md": "- other\n"})
-    assert tasks.client.revert("coder", task="bad").warnings == []
-    assert (daemon.files("coder"), tasks.blame("m.md")) == (
-        {"m.md": "- same\n"},
-        [("- same", "good")],
-    )
-
-
-def test_a_line_that_was_learned_again_and_removed_comes_back(tasks):
-    tasks.adds("first", "- start")
-    for task, remover in ("bad", "tidy"), ("good", "bad"):
-        tasks.adds(task, "- fact")
-        tasks.writes(remover, {"MEMORY.md": "- start\n"})
-    tasks.client.revert("coder", task="bad")
-    assert tasks.blame() == [("- start", "first"), ("- fact", "good")]
-
-
-@pytest.mark.parametrize("mode", ["copy", "link"])
-def test_lines_that_are_alike_keep_their_authors_through_a_rename_and_a_revert(daemon, tasks, mode):
-    for task in "abc":
-        tasks.adds(task, f"- {task}\n- done")
-    blame = tasks.blame()
-    tasks.writes("mover", {"MEMORY.md": None, "new.md": daemon.files("coder")["MEMORY.md"]}, mode)
-    assert tasks.blame("new.md") == blame
-    tasks.writes("wiper", {"new.md": "- wiped\n"}, mode)
-    tasks.client.revert("coder", task="wiper")
-    assert tasks.blame("new.md") == blame
-
-
-@pytest.mark.parametrize("mode", ["copy", "link"])
-@pytest.mark.parametrize("pauses", [False, True])
-def test_files_that_are_renamed_together_keep_their_own_authors(daemon, tasks, mode, pauses):
-    for task in "abc":
-        tasks.adds(task, f"# Notes\n- {task}", path=f"{task}.md")
-    with tasks.begin("mover", mode) as lease:
-        tree(Path(lease.path), {f"new/{e}": text for e, text in daemon.files("coder").items()})
-        if pauses:
-            eventually(lambda: len(daemon.files("coder")) == 6)
-            tasks.client.blame("coder")
-        for task in "abc":
-            Path(lease.path, f"{task}.md").unlink()
-    for task in "abc":
-        assert tasks.blame(f"new/{task}.md") == [("# Notes", task), (f"- {task}", task)]
-
-
 def test_a_bracket_is_not_taken_for_a_line_that_was_moved(daemon, tasks):
     tasks.writes("bad", {"a.json": '{\n "wrong": 1\n}\n'})
     tasks.writes("other", {"a.json": None, "b.json": '{\n "right": 2\n}\n'})
@@ -245,7 +174,7 @@ def test_a_bracket_is_not_taken_for_a_line_that_was_moved(daemon, tasks):
 
 def test_a_line_that_was_moved_to_another_file_is_named(daemon, tasks):
     tasks.writes("bad", {"a.md": "- wrong\n", "b.md": "- false\n"})
-    tasks.writes("mover", {"a.md": None, "b.md": "- false\n- wrong\n"})
+    tasks.writes("mover", {"a.md": None, "b.md": "- false\n- wrong\n"}, "link")
     warnings = daemon.client.revert("coder", task="bad").warnings
     assert warnings == ["b.md keeps 1 line that later work moved there."]
     assert daemon.files("coder") == {"b.md": "- wrong\n"}

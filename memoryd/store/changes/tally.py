@@ -1,0 +1,71 @@
+"""Whose each of a file's lines is, while a revert takes one step after another back.
+
+A merge goes by text and place, and can't tell a reverted task's line from another's that is alike.
+So they are counted, and no step takes out more than the reverted changes have there.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+
+from memoryd.model.changes import Gone, key_of
+from memoryd.model.erasing.remainder import has_words
+from memoryd.store.changes import authors
+from memoryd.store.changes.authors import Author
+from memoryd.store.changes.files import File
+from memoryd.store.database import Database
+
+Writers = dict[bytes, list[Author | None]]
+"""Lines, each with the author of every copy of it."""
+
+
+class Tally:
+    """Counts one file's lines, beginning with the live ones."""
+
+    def __init__(
+        self, db: Database, path: str, file: File | None, is_own: Callable[[Author | None], bool]
+    ) -> None:
+        self._db, self._is_own = db, is_own
+        self._others: Writers = defaultdict(list)
+        self._own: set[bytes] = set()
+        for line, author in authors.with_lines(db, path, file):
+            self._add(line, [author])
+
+    def _add(self, line: bytes, writers: Iterable[Author | None]) -> None:
+        for each in writers:
+            if self._is_own(each):
+                self._own.add(line)
+            elif line.strip():
+                self._others[line].append(each)
+
+    def _writers(self, lines: Iterable[bytes], gone: Gone) -> Writers:
+        numbers = {line: gone.get(key_of(line), []) for line in lines}
+        found = authors.by_number(self._db, (n for each in numbers.values() for n in each))
+        return {line: list(map(found.get, each)) for line, each in numbers.items()}
+
+    def spared(self, added: Counter[bytes], live: Counter[bytes], removed: Gone) -> Counter[bytes]:
+        """Those of a step's lines that stay. One that it only moved here goes with the move."""
+        found: Counter[bytes] = Counter()
+        shared = [line for line in added if self._others.get(line)]
+        for line, moved in self._writers(shared, removed).items():
+            others = self._others[line]
+            short = min(added[line], added[line] + len(others) - live[line])
+            for each in [each for each in others if each in moved][: max(short, 0)]:
+                others.remove(each)
+                short -= 1
+            if short > 0 and others:
+                found[line] = short
+        return found
+
+    def others_of(self, line: bytes) -> list[Author]:
+        return list(filter(None, self._others.get(line, ())))
+
+    def count_in(self, back: Counter[bytes], removed: Gone) -> None:
+        """Lines that have come back, with the authors of those that their step removed there."""
+        for line, writers in self._writers(back, removed).items():
+            others_first = sorted(writers, key=self._is_own)
+            self._add(line, (others_first * back[line])[: back[line]])
+
+    def left(self, lines: Iterable[bytes]) -> int:
+        """How many of the reverted changes' lines are among these. A bracket isn't counted."""
+        counts = Counter(line for line in lines if line in self._own and has_words(line))
+        return sum(max(n - len(self._others.get(line, ())), 0) for line, n in counts.items())

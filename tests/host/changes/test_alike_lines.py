@@ -1,0 +1,144 @@
+"""Blame and reverts, where several tasks have written the same line."""
+
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.support.files import tree
+from tests.support.waiting import eventually
+
+
+def text(words):
+    return None if words is None else "".join(f"- {each}\n" for each in words.split())
+
+
+def play(tasks, *steps):
+    for task, files in steps:
+        files = files if isinstance(files, dict) else {"MEMORY.md": files}
+        tasks.writes(task, {path: text(each) for path, each in files.items()})
+
+
+@pytest.mark.parametrize("later", [["- first\n"], ["- first\n- other\n", "- other\n"]])
+def test_a_line_that_a_reverted_task_wrote_again_is_its_first_authors(tasks, later):
+    tasks.adds("first", "- first")
+    for text in "- other\n", *later:
+        tasks.writes("bad", {"MEMORY.md": text})
+    assert tasks.client.revert("coder", task="bad").warnings == []
+    assert tasks.blame() == [("- first", "first")]
+
+
+@pytest.mark.parametrize(
+    "later", [["- z"], ["- first", "- x"], ["- x", "- first"], ["- first", "- first"], []]
+)
+def test_a_line_that_a_reverted_task_repeated_stands_once(tasks, later):
+    tasks.adds("first", "- first")
+    for lines in ["- first", "- x", "- first"], later:
+        tasks.writes("bad", {"MEMORY.md": "".join(f"{line}\n" for line in lines)})
+    assert tasks.client.revert("coder", task="bad").warnings == []
+    assert tasks.blame() == [("- first", "first")]
+
+
+@pytest.mark.parametrize("order", [("bad", "good"), ("good", "bad")])
+@pytest.mark.parametrize("name", ["a.md", "z.md"])
+def test_a_line_that_went_from_two_files_returns_as_the_other_tasks(daemon, tasks, order, name):
+    for task in order:
+        tasks.adds(task, "- same", path=name if task == "bad" else "m.md")
+    tasks.writes("bad", {name: None, "m.md": None, "other.md": "- other\n"})
+    assert tasks.client.revert("coder", task="bad").warnings == []
+    assert (daemon.files("coder"), tasks.blame("m.md")) == (
+        {"m.md": "- same\n"},
+        [("- same", "good")],
+    )
+
+
+def test_a_line_that_was_learned_again_and_removed_comes_back(tasks):
+    tasks.adds("first", "- start")
+    for task, remover in ("bad", "tidy"), ("good", "bad"):
+        tasks.adds(task, "- fact")
+        tasks.writes(remover, {"MEMORY.md": "- start\n"})
+    tasks.client.revert("coder", task="bad")
+    assert tasks.blame() == [("- start", "first"), ("- fact", "good")]
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+def test_lines_that_are_alike_keep_their_authors_through_a_rename_and_a_revert(daemon, tasks, mode):
+    for task in "abc":
+        tasks.adds(task, f"- {task}\n- done")
+    blame = tasks.blame()
+    tasks.writes("mover", {"MEMORY.md": None, "new.md": daemon.files("coder")["MEMORY.md"]}, mode)
+    assert tasks.blame("new.md") == blame
+    tasks.writes("wiper", {"new.md": "- wiped\n"}, mode)
+    tasks.client.revert("coder", task="wiper")
+    assert tasks.blame("new.md") == blame
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize("pauses", [False, True])
+def test_files_that_are_renamed_together_keep_their_own_authors(daemon, tasks, mode, pauses):
+    for task in "abc":
+        tasks.adds(task, f"# Notes\n- {task}", path=f"{task}.md")
+    with tasks.begin("mover", mode) as lease:
+        tree(Path(lease.path), {f"new/{e}": text for e, text in daemon.files("coder").items()})
+        if pauses:
+            eventually(lambda: len(daemon.files("coder")) == 6)
+            tasks.client.blame("coder")
+        for task in "abc":
+            Path(lease.path, f"{task}.md").unlink()
+    for task in "abc":
+        assert tasks.blame(f"new/{task}.md") == [("# Notes", task), (f"- {task}", task)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_revert_leaves_just_the_other_tasks_copies_of_a_line(tasks, seed):
+    chance = random.Random(seed)
+    for path in (f"{number}.md" for number in range(3)):
+        slots, owed, bad = dict.fromkeys("stu"), 0, f"bad {path}"
+        for task in "first", bad, *chance.choices([bad, bad, "good"], k=4):
+            for slot in chance.sample("stu", 0 if task == "first" else chance.choice([1, 2])):
+                owed += slots[slot] == "good" and task == bad
+                slots[slot] = None if slots[slot] else task
+            words = (f"{slot} {slot * 2} {'x' if writer else ''}" for slot, writer in slots.items())
+            play(tasks, (task, {path: " ".join(words)}))
+            # One step that takes a copy out and puts one in has only moved it.
+            authors = iter(each[1] for each in tasks.blame(path) if each[0] == "- x")
+            slots = {slot: writer and next(authors) for slot, writer in slots.items()}
+        warnings = tasks.client.revert("coder", task=bad).warnings
+        left = [each[1] for each in tasks.blame(path) if each[0] == "- x"]
+        assert ("good" in left) == bool(owed or "good" in slots.values())
+        assert bad not in left or warnings
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("bad", "x s t x"), ("bad", "s t"), ("good", "s t x")],
+        [("bad", "s t x"), ("bad", "s t"), ("good", "s t x"), ("bad", "s t x x")],
+        [("bad", "s t x"), ("tidy", "s t"), ("good", "s t x"), ("bad", "x s t x")],
+        [("bad", "s t x"), ("bad", "s x t"), ("good", "s x t x")],
+    ],
+)
+def test_a_copy_that_a_reverted_task_once_had_costs_no_other_tasks_line(tasks, steps):
+    play(tasks, ("first", "s t"), *steps)
+    tasks.client.revert("coder", task="bad")
+    assert sorted(tasks.blame()) == [("- s", "first"), ("- t", "first"), ("- x", "good")]
+
+
+@pytest.mark.parametrize("name", ["a.json", "z.json"])
+def test_files_that_come_back_together_keep_their_own_authors(daemon, tasks, name):
+    paths = {"good": "m.json", "bad": name}
+    for task, path in paths.items():
+        tasks.writes(task, {path: json.dumps({"same": 1, task: 1}, indent=1)})
+    tasks.writes("wiper", dict.fromkeys(paths.values()))
+    tasks.client.revert("coder", task="wiper")
+    for task, path in paths.items():
+        assert {each[1] for each in tasks.blame(path)} == {task}
+    assert tasks.client.revert("coder", task="bad").warnings == []
+    assert list(daemon.files("coder")) == ["m.json"]
+
+
+def test_a_line_that_was_moved_within_its_file_is_named(tasks):
+    play(tasks, ("first", "s t u"), ("bad", "s t u x"), ("tidy", "x s t u"))
+    warnings = tasks.client.revert("coder", task="bad").warnings
+    assert warnings == ["MEMORY.md keeps 1 line that later work moved there."]
