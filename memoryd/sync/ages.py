@@ -61,11 +61,8 @@ def _earlier_ones(
         ]
 
 
-def of_pulled(item: Item, dates: Dates, now: float) -> list[dict[str, float]]:
-    """By the keys of its sightings: at its path, and then in each folder upwards.
-
-    Without those that would seem earlier than they are, since this host's date was set back.
-    """
+def of_pulled(item: Item, dates: Dates) -> list[dict[str, float]]:
+    """By key, as this host's clock showed them: at its path, and then in each folder upwards."""
     if not (since := item.since):
         return []
     if (text := text_in(item.chunks())) is None:
@@ -74,12 +71,12 @@ def of_pulled(item: Item, dates: Dates, now: float) -> list[dict[str, float]]:
     else:
         known = list(map(key_of, lines_of(text)))
         levels = credits.ages_in(item.authors, len(known))
-    is_sound = cache(lambda date: 0 < date <= min(dates.when(date).latest, now))
+    as_shown = cache(dates.as_shown)
     return [
         {
-            key: since + age
+            key: date
             for key, age in zip(known, ages, strict=True)
-            if age is not None and is_sound(since + age)
+            if age is not None and (date := as_shown(since + age))
         }
         for ages in levels
     ]

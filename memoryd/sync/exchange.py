@@ -169,8 +169,7 @@ class Exchange:
             with self.replica(store) as replica:
                 if any(each.data is not None for each in fetched.items):
                     self._note_intake(store, replica, fetched.items)
-                now = self._context.clock.now()
-                ages_of = partial(ages.of_pulled, dates=self._context.dates, now=now)
+                ages_of = partial(ages.of_pulled, dates=self._context.dates)
                 if fetched.items or fetched.whole:
                     with snapshots.around(store, "sync"):
                         merged = replica.take_pull(fetched, ages_of, take_snapshot)

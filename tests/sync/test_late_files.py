@@ -103,6 +103,19 @@ def test_a_new_file_that_began_like_an_old_one_may_be_edited_elsewhere(fleet, po
     assert late.items() <= kept(c).items()
 
 
+def test_a_new_binary_file_may_take_the_name_of_an_old_text(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(history__keep_last=1, history__keep_changes="0.01s")
+    a.client.erase("coder", path="notes")
+    with b.client.mount("coder") as lease:
+        os.unlink(f"{lease.path}/notes/m.md")
+    b.seed("coder", (new := {"notes/m.md": "tea\0"}) | {"pin.md": "4711\n"})
+    b.client.erase("coder", path="pin.md")
+    meet(fleet, postgres, a, b)
+    assert_erased(fleet)
+    assert kept(b) == new
+
+
 def test_a_binary_file_that_was_deleted_in_time_may_still_be_edited(fleet, postgres, unaware):
     a, b = unaware
     names = "in time", "later", "copied"

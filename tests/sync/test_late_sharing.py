@@ -194,3 +194,33 @@ def test_a_write_that_another_host_took_off_the_hub_is_kept_there(
     assert_erased(fleet)
     shown = (c.client.show_conflict("coder", e.id) for e in c.client.conflicts("coder").conflicts)
     assert late in [Path(each.folder, "notes/new").read_text() for each in shown]
+
+
+def test_a_copy_of_a_new_line_stays_if_its_writer_has_deleted_it(fleet, postgres, unaware):
+    a, b = unaware
+    c = edit_on_a_third_host(fleet, postgres, unaware, *["we drink green tea\n"] * 2)
+    c.seed("coder", copy := {"notes/drinks.md": "we drink green tea\n"})
+    b.stop()
+    os.unlink(b.folder("coder") / "files/notes/new.md")
+    meet(fleet, postgres, a.start(), b, c)
+    assert_erased(fleet)
+    assert copy.items() <= kept(c).items()
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_an_old_file_that_lost_a_clash_goes_though_the_date_was_set(fleet, postgres, unaware, step):
+    (a, b), c = unaware, fleet.host()
+    b.seed("coder", {"notes/x": "a zebra has a foal\n", "notes/y": "zebra\0foal"})
+    a.client.erase("coder", path="notes")
+    a.stop()
+    c.seed("coder", new := {"notes/x": "green tea\n", "notes/y": "tea\0"})
+    c.let_pass(step, date_only=True)
+    c.seed("other", {"m.md": "one\n"})
+    c.stop()
+    postgres.start()
+    b.restart().client.sync()
+    c.start().client.sync()
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(c) == new

@@ -19,6 +19,7 @@ from memoryd.host.state.faults import FAULTS
 _NOTE = "dates"
 _LEAST_STEP = 0.1
 _MOST_STRETCHES = 100
+_ROUNDING = 1e-5
 
 
 class Period(NamedTuple):
@@ -88,6 +89,18 @@ class Dates:
             return Period(0, now)
         shifts = [each for n in places or range(len(ends)) for each in _shifts(stretches[n:])]
         return Period(date + min(shifts, default=0), min(date + max(shifts, default=0), now))
+
+    def as_shown(self, date: float) -> float | None:
+        """The other way: the reading that best stands for a moment which is given by today's date.
+
+        `when` never takes it for an earlier moment. None if there is no such reading.
+        """
+        if date <= self._clock.now() and self.when(date) == (date, date):
+            return date
+        stretches = self._stretches
+        readings = {date - _shifts(stretches[n:])[1] for n in range(len(stretches))}
+        latest = ((self.when(each).latest, each) for each in readings)
+        return min((e for e in latest if e[0] > date - _ROUNDING), default=(0, None))[1]
 
 
 def _shifts(stretches: list[_Stretch]) -> tuple[float, float]:

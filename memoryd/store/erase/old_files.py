@@ -9,6 +9,7 @@ from collections.abc import Callable, Set
 from memoryd.model import groups
 from memoryd.model.erasing.digest import Erasure
 from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.keys import A_TEXT
 from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Timing
@@ -58,7 +59,9 @@ class _Ages:
         if is_early:
             self.is_old[path] = kind != "went"
         elif kind == "went":
-            if self.is_old.get(path) and not is_in_git:
+            if A_TEXT in keys and not is_in_git:
+                self.is_old[path] = False  # Its lines are known wherever they turn up.
+            elif self.is_old.get(path) and not is_in_git:
                 self._follow_move(keys)
         elif keys & self._old_keys[path] or keys & self._moved:
             is_telling = not is_in_git or groups.is_git_object(path)

@@ -12,7 +12,7 @@ from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
-from memoryd.store.erase import old_edits, withdrawn
+from memoryd.store.erase import old_edits, only_here
 from memoryd.store.erase.dated_lines import DatedLines
 from memoryd.store.erase.mixed_lines import MixedLines
 from memoryd.store.erase.old_files import old_families
@@ -48,8 +48,7 @@ class ErasedPast:
         self._snapshots = snapshots.every(db)
         self._last = last_early(db, timing)
         self._add_snapshots()
-        if held := withdrawn.still_held(store, db, self._goes) & self._sighted.old:
-            mixed |= held - keys.of_lines(self.lines)
+        mixed |= self._only_here(store)
         self._add_changes()
         self._add_conflicts(store)
         self._add_sighted()
@@ -103,6 +102,15 @@ class ErasedPast:
             self.latest[row.path] += lines_of(text or b"")
         for gap in (gap for e in self._snapshots if e.seq == self._last for gap in e.not_covered):
             self._add_last(gap, None, None)
+
+    def _only_here(self, store: Store) -> set[str]:
+        """What the hub sent, may be new, and may be kept by no other host."""
+        db, sighted = self._db, self._sighted
+        if not (unsure := sighted.old - sighted.seen_in_time):
+            return set()
+        held = only_here.withdrawn(store, db, self._goes)
+        held |= only_here.copied(db, self._goes, self._timing)
+        return (held & unsure) - keys.of_lines(self.lines)
 
     def _add_changes(self) -> None:
         rows = {row.seq: row for row in table.select(self._db)}

@@ -52,9 +52,22 @@ def test_the_period_holds_the_true_moment(catalog, seed):
             case "read":
                 readings.append((machine.now(), machine.true_time))
         dates.look()
+        ago = draw.randint(0, 10 * HOUR)
+        if foreign := dates.as_shown(machine.now() - ago):
+            assert dates.when(foreign).latest >= machine.now() - ago
         for reading, true_time in readings:
             earliest, latest = dates.when(reading)
             assert earliest <= true_time + machine.error <= latest
+
+
+@pytest.mark.parametrize("ago", [5, 30, 2 * HOUR])
+def test_another_hosts_date_does_not_follow_a_step_that_came_before_it_was_heard(catalog, ago):
+    dates = Dates(machine := Machine(), catalog)
+    machine.true_time += 10
+    dates.look()
+    machine.error = HOUR
+    machine.true_time += 10
+    assert dates.when(dates.as_shown(machine.now() - ago)).latest == machine.now() - ago
 
 
 def test_a_date_that_was_never_set_leaves_no_doubt(catalog):

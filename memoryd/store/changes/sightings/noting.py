@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from memoryd import fs
 from memoryd.store import blobs
 from memoryd.store.changes import authors
-from memoryd.store.changes.files import Step
+from memoryd.store.changes.files import Step, text_of
 from memoryd.store.changes.sightings import keys, table
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Kind, Sighting
@@ -22,8 +22,10 @@ def is_on(db: Database, *, has_hub: bool) -> bool:
 def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) -> None:
     """`added` is None if the file's lines have no authors, and so weren't compared."""
     if step.after is None:
-        digest = blobs.digest(db, step.before.blob) if step.before else None
-        table.add(db, Sighting("went", step.path, date, {keys.of_whole(digest)}))
+        key = keys.A_TEXT
+        if step.before and text_of(db, step.before) is None:
+            key = keys.of_whole(blobs.digest(db, step.before.blob))
+        table.add(db, Sighting("went", step.path, date, {key}))
         return
     if added is None:
         new = keys.of_blob(db, step.after.blob, step.before and step.before.blob)

@@ -12,7 +12,7 @@ from memoryd.store.records import notes
 
 Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
-and may be of any age. Or the file went, with the key of all that it held. Or lines came whose keys
+and may be of any age. Or the file went, with its key if it was binary. Or lines came whose keys
 were thinned out, and which a later pull may have edited."""
 _WITHDRAWN = "withdrawn"
 """The kind of a row that is no sighting: this host has taken those keys off the hub."""

@@ -48,7 +48,7 @@ def thin(
     if not table.size(db):
         return
     names, moved = _lineage(db)
-    missing = _missing(store, db) - moved
+    missing = _missing(store, db, erased) - moved
     found = _with_losses(table.every(db), _losses(db, missing))
     staying = _after(cuts, (each for each in found if each.path not in erased))
     firsts = _firsts(staying, missing, names, table.times_gone(db))
@@ -62,11 +62,11 @@ def thin(
             table.mark_whole(db)
 
 
-def _missing(store: Store, db: Database) -> set[str]:
+def _missing(store: Store, db: Database, erased: Collection[str]) -> set[str]:
     """The keys of what the store no longer has, even as the start of a line."""
-    missing = {key for each in table.every(db) for key in each.keys}
+    missing = {key for each in table.every(db) for key in each.keys} - {keys.A_TEXT}
     held = _in_live_files(db), _in_conflicts(store, db), _in_history(db)
-    for found in chain(*held, _lengthened(db, missing)):
+    for found in chain(*held, _lengthened(db, missing, erased)):
         missing.difference_update(found)
         if not missing:
             break
@@ -157,12 +157,13 @@ def _lineage(db: Database) -> tuple[set[str], set[str]]:
     return names, moved
 
 
-def _lengthened(db: Database, missing: Set[str]) -> keys.Batches:
+def _lengthened(db: Database, missing: Set[str], erased: Collection[str]) -> keys.Batches:
     """Those of the lines that live on with something added at their end.
 
     Trying each start of a line is slow, so only those are tried that came after one that has gone.
     """
-    after = islice(dropwhile(lambda each: missing.isdisjoint(each.keys), table.every(db)), 1, None)
+    staying = (each for each in table.every(db) if each.path not in erased)
+    after = islice(dropwhile(lambda each: missing.isdisjoint(each.keys), staying), 1, None)
     if not (later := {key for each in after for key in each.keys - missing}):
         return
     for file in filter(None, authors.tracked(db).values()):
