@@ -224,3 +224,26 @@ def test_an_old_file_that_lost_a_clash_goes_though_the_date_was_set(fleet, postg
     fleet.sync()
     assert_erased(fleet)
     assert kept(c) == new
+
+
+def test_a_line_that_a_pull_made_of_two_old_ones_is_old(fleet, postgres, unaware):
+    (a, b), pet = unaware, {"pet": "zebra", "legs": "four"}
+    b.seed("coder", {"notes/m.json": json.dumps({"mane": "zebra hair"} | pet)})
+    for host in a, b:
+        host.stop()
+    postgres.start()
+    (c := fleet.host()).seed("coder", {"notes/m.json": json.dumps(pet | {"foal": "a zebra"})})
+    c.client.sync()
+    c.stop()
+    postgres.stop()
+    a.start().client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+    b.start().client.sync()
+    merged = json.loads(b.files("coder")["notes/m.json"])
+    b.seed("coder", {"notes/m.json": json.dumps(merged | {"drink": "green tea"})})
+    a.start().client.sync()
+    c.start()
+    fleet.sync()
+    assert_erased(fleet)
+    assert "foal" in merged and '"drink": "green tea"' in kept(b)["notes/m.json"]

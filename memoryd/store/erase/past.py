@@ -138,12 +138,23 @@ class ErasedPast:
                 continue
             digest, is_new = blobs.digest(self._db, step.after.blob), self._sighted.may_be_new
             if after or self._text(step.after.blob) is not None:
-                added = filterfalse(set(before).__contains__, after)
-                self.latest[path] += (old := [line for line in added if not is_new(key_of(line))])
+                added = list(filterfalse(set(before).__contains__, after))
+                joined = self._joined_from_old(step, set(before).difference(after), added)
+                old = [line for line in added if line in joined or not is_new(key_of(line))]
+                self.latest[path] += old
                 self._add_last(path, digest, b"\n".join(old))
             elif not is_new(key := keys.of_whole(digest)):
                 self._mixed.pulled.add(key)
                 self._add_last(path, digest, None)
+
+    def _joined_from_old(self, step: Step, replaced: set[bytes], added: list[bytes]) -> set[bytes]:
+        """The lines that a pull made of the hub's words and of old ones, as in compact JSON."""
+        is_old = all(e in self.lines or key_of(e) in self._sighted.old for e in replaced)
+        made = {line for line in added if self._sighted.may_be_new(key_of(line))}
+        if not (replaced and is_old and made):
+            return set()
+        moved = (self._lines_of(each.before) for each in files.steps(self._db, step.change))
+        return made.difference(*moved)
 
     def _add_conflicts(self, store: Store) -> None:
         """Also those that were decided, whose side may have gone live since."""
