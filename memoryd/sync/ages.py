@@ -2,8 +2,8 @@
 
 Another host may get it only after that path was erased. That host must know whether its own edit is
 of an old file or of a new one, and that an old line is no edit of one that it wrote afterwards.
-A line that was moved also has a date for each folder, since a whole folder may be erased. Each date
-may be too late, but is never too early.
+What was moved also has a date for each folder, since a whole folder may be erased. Each date may
+be too late, but is never too early.
 """
 
 import math
@@ -43,11 +43,20 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         firsts = first_dates.of_files(db, files)
     by_today = cache(lambda date: dates.when(date).latest)
     for path, item in files.items():
-        known = list(map(key_of, lines_of(text_in(item.chunks()) or b"")))
-        levels = _earlier_ones(known, [firsts[place] for place in first_dates.places_of(path)])
+        known, is_binary = _keys_of(item)
+        levels = list(_earlier_ones(known, [firsts[e] for e in first_dates.places_of(path)]))
+        if is_binary:
+            levels[0] = [None]  # Its `since` tells that.
         ages = [[date and by_today(date) - (item.since or 0) for date in each] for each in levels]
         files[path] = replace(item, authors=credits.with_ages(item.authors, ages))
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
+
+
+def _keys_of(item: Item) -> tuple[list[str], bool]:
+    """In order, and whether it is binary and so has only one."""
+    if (text := text_in(item.chunks())) is None:
+        return [keys.of_whole(item.digest())], True
+    return list(map(key_of, lines_of(text))), False
 
 
 def _earlier_ones(
@@ -65,12 +74,10 @@ def of_pulled(item: Item, dates: Dates) -> list[dict[str, float]]:
     """By key, as this host's clock showed them: at its path, and then in each folder upwards."""
     if not (since := item.since):
         return []
-    if (text := text_in(item.chunks())) is None:
-        known = [keys.of_whole(item.digest())]
-        levels: list[credits.Ages] = [[0.0]]
-    else:
-        known = list(map(key_of, lines_of(text)))
-        levels = credits.ages_in(item.authors, len(known))
+    known, is_binary = _keys_of(item)
+    levels = credits.ages_in(item.authors, len(known))
+    if is_binary:
+        levels[:1] = [[0.0]]
     as_shown = cache(dates.as_shown)
     return [
         {

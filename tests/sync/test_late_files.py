@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.files import tree
-from tests.sync.unheard import assert_erased, kept, meet
+from tests.sync.unheard import assert_erased, erase_and_leave, kept, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -91,9 +91,7 @@ def test_a_new_file_that_began_like_an_old_one_may_be_edited_elsewhere(fleet, po
     a, b = unaware
     start = {"x": "blank\0", ".git/HEAD": "ref: main\n", ".git/objects/00/1": "blank\0"}
     b.seed("coder", {f"notes/old/{name}": text for name, text in start.items()})
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     b.restart().seed("coder", {f"notes/new/{name}": text for name, text in start.items()})
     b.client.sync()
     late = {"notes/new/x": "tea\0", "notes/new/.git/objects/00/2": "tea\0"}

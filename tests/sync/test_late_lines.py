@@ -10,7 +10,7 @@ import pytest
 from tests.support import postgres, release
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
-from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
+from tests.sync.unheard import OLD, UNSENT, assert_erased, erase_and_leave, hear, kept, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 CHAT = "coder/default/chat"
@@ -188,9 +188,7 @@ def test_what_came_with_no_hub_is_old_and_a_name_that_was_free_is_new(fleet, pos
 @pytest.mark.parametrize("gap", ["no hub", "a backup"])
 def test_a_line_that_was_pushed_stays_new_over_a_gap(fleet, postgres, unaware, gap):
     a, b = unaware
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     b.restart().client.backup(backup := fleet.root / "all.tar")
     b.seed("coder", new := {"notes/new.md": "green tea\n"})
     b.client.sync()
@@ -216,9 +214,7 @@ def test_what_the_first_release_wrote_goes_by_its_history(fleet, postgres):
     a.seed("coder", {"notes/m.md": OLD})
     a.client.sync()
     postgres.stop()
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     with release.running(b):
         b.seed("coder", new := {"notes/new.md": "green tea\n"})
         b.client.sync()
@@ -314,9 +310,7 @@ def test_a_short_history_changes_the_age_of_no_live_file(fleet, postgres, unawar
 
     b.seed("coder", {"notes/again.bin": "zebra\0again", "pin.md": "4711\n"})
     rewrite("notes/again.bin", "zebra\0again")
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     b.restart()
     for old, new in "ml", "ln":
         b.seed("coder", {f"notes/{old}.bin": f"zebra\0as {old}"})

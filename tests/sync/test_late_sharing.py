@@ -7,16 +7,15 @@ from pathlib import Path
 import pytest
 
 from tests.support import postgres
-from tests.sync.unheard import OLD, assert_erased, kept, meet
+from tests.support.files import holding
+from tests.sync.unheard import OLD, assert_erased, erase_and_leave, kept, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
 
 def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, unaware):
     (a, b), pet = unaware, {"pet": "zebra", "legs": "four"}
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     (c := fleet.host()).client.sync("coder")
     b.restart().seed("coder", {"notes/new.md": "we drink green tea\n", "notes/new.bin": "tea\0"})
     with b.client.mount("coder") as lease:
@@ -43,9 +42,7 @@ def test_what_two_hosts_build_on_each_other_afterwards_is_kept(fleet, postgres, 
 @pytest.mark.parametrize("how", ["renamed", "forgotten", "forgotten, and again"])
 def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unaware, how):
     a, b = unaware
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     b.restart(history__keep_last=1, history__keep_changes="1d" if how == "renamed" else "0.01s")
     b.seed("coder", {"notes/new.md": "we drink green tea\n", "pin.md": "4711\n"})
     b.client.sync()
@@ -73,9 +70,7 @@ def test_a_line_that_another_host_edited_keeps_its_words(fleet, postgres, unawar
 def edit_on_a_third_host(fleet, postgres, unaware, late, edited):
     """After an erasure that neither has heard of, one host's line is edited by another."""
     a, b = unaware
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     b.restart().seed("coder", {"notes/new.md": late})
     b.client.sync()
     (c := fleet.host()).seed("coder", {"notes/new.md": edited})
@@ -126,9 +121,7 @@ def test_an_old_line_that_comes_with_an_edit_of_a_new_one_goes(
     postgres.stop()
     c.seed("coder", {f"notes/{name}": "- the zebra has a foal\n- pin 4711\n"})
     c.stop()
-    a.client.erase("coder", path="notes")
-    a.stop()
-    postgres.start()
+    erase_and_leave(postgres, a)
     b.restart(history__keep_last=1, history__keep_changes=keep)
     b.seed("coder", {"notes/todo.md": "- brew the green tea\n"})
     b.client.sync()
@@ -247,3 +240,50 @@ def test_a_line_that_a_pull_made_of_two_old_ones_is_old(fleet, postgres, unaware
     fleet.sync()
     assert_erased(fleet)
     assert "foal" in merged and '"drink": "green tea"' in kept(b)["notes/m.json"]
+
+
+@pytest.mark.parametrize("name", ["new.md", "m.md"])
+def test_a_new_line_that_another_host_put_in_an_old_ones_place_stays(
+    fleet, postgres, unaware, name
+):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", {f"notes/{name}": "we drink green tea\n", "pin.md": "4711\n"})
+    b.client.sync()
+    c = fleet.host(history__keep_last=1, history__keep_changes="0.01s")
+    for text in OLD, "we drink green tea\n":
+        c.seed("coder", {"notes/m.md": text})
+        for host in c, b:
+            host.client.sync()
+    c.stop()
+    b.client.erase("coder", path="pin.md")
+    a.start().client.sync()
+    b.client.sync()
+    assert kept(b)[f"notes/{name}"] == "we drink green tea\n"
+
+
+def test_a_copy_of_an_old_binary_file_that_another_host_moved_goes(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed("coder", {"notes/x": "zebra\0foal"})
+    erase_and_leave(postgres, a)
+    b.stop()
+    (b.folder("coder") / "files/notes/x").rename(b.folder("coder") / "files/notes/y")
+    b.start().client.sync()
+    (c := fleet.host()).seed("coder", {"notes/z": "zebra\0foal"})
+    a.start().client.sync()
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(c) == {}
+
+
+def test_a_folders_name_goes_with_its_last_file(fleet):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"zebra/a.md": "a line\n", "other.md": "a line\n"})
+    with a.client.mount("coder") as lease:
+        os.rename(f"{lease.path}/zebra/a.md", f"{lease.path}/zebra/b.md")
+    a.client.sync()
+    b.client.sync("coder")
+    for name in "ab":
+        a.client.erase("coder", path=f"zebra/{name}.md")
+    fleet.sync()
+    assert [each for each in holding(b.state, "zebra") if "store.db" in each.name] == []

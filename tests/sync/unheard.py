@@ -8,6 +8,13 @@ OLD = "the zebra has ten stripes\n"
 UNSENT = "a second zebra came by\n"
 
 
+def erase_and_leave(postgres, a):
+    """The hub comes back without the erasure."""
+    a.client.erase("coder", path="notes")
+    a.stop()
+    postgres.start()
+
+
 def meet(fleet, postgres, *hosts):
     for host in hosts:
         host.stop()

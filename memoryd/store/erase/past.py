@@ -150,7 +150,8 @@ class ErasedPast:
     def _joined_from_old(self, step: Step, replaced: set[bytes], added: list[bytes]) -> set[bytes]:
         """The lines that a pull made of the hub's words and of old ones, as in compact JSON."""
         is_old = all(e in self.lines or key_of(e) in self._sighted.old for e in replaced)
-        made = {line for line in added if self._sighted.may_be_new(key_of(line))}
+        unsent = (line for line in added if key_of(line) not in self._sighted.sent)
+        made = {line for line in unsent if self._sighted.may_be_new(key_of(line))}
         if not (replaced and is_old and made):
             return set()
         moved = (self._lines_of(each.before) for each in files.steps(self._db, step.change))

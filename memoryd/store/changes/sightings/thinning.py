@@ -10,6 +10,7 @@ from memoryd.model import changes
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.sightings import keys, table
+from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
 from memoryd.store.merge import conflicts
@@ -50,7 +51,7 @@ def thin(
     names, moved = _lineage(db)
     missing = _missing(store, db, erased) - moved
     found = _with_losses(table.every(db), _losses(db, missing))
-    staying = _after(cuts, (each for each in found if each.path not in erased))
+    staying = _after(cuts, _without(db, erased, found))
     firsts = _firsts(staying, missing, names, table.times_gone(db))
     withdrawn = {path: each for path, each in table.withdrawn(db).items() if path not in erased}
     with db.write():
@@ -71,6 +72,19 @@ def _missing(store: Store, db: Database, erased: Collection[str]) -> set[str]:
         if not missing:
             break
     return missing
+
+
+def _without(
+    db: Database, erased: Collection[str], found: Iterable[Sighting]
+) -> Iterator[Sighting]:
+    """A folder keeps only the keys that some file which stays has had in it."""
+    inside = {path: set[str]() for path in table.paths(db) if path.endswith("/")}
+    if inside:
+        for each in (e for e in table.every(db) if not (e.path in erased or e.path in inside)):
+            for folder in inside.keys() & places_of(each.path):
+                inside[folder] |= each.keys
+    staying = (each for each in found if each.path not in erased)
+    return (e._replace(keys=e.keys & inside[e.path]) if e.path in inside else e for e in staying)
 
 
 def _after(cuts: Sequence[Rewritten], found: Iterable[Sighting]) -> Iterator[Sighting]:
@@ -118,6 +132,7 @@ def _firsts(
     """
     firsts: dict[str, dict[str, float]] = {}
     standing: set[str] = set()
+    sent: dict[str, set[str]] = defaultdict(set)
     for each in found:
         if each.kind == "lost":
             yield each
@@ -132,8 +147,12 @@ def _firsts(
         else:
             first = firsts.get(each.path, {})
             new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
+            if each.kind == "sent":  # Or one that came back would seem to be made by a merge.
+                new |= each.keys - missing - sent[each.path]
+                sent[each.path] |= new
             if new or (each.path in names and each.path not in firsts):
-                firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
+                dates = {key: min(each.at, first.get(key, each.at)) for key in new}
+                firsts.setdefault(each.path, {}).update(dates)
                 standing.add(each.path)
                 yield each._replace(keys=new)
 
