@@ -105,12 +105,16 @@ def carry_over(
     return [*carried, *authors[done:]], gone
 
 
-def together(parts: Iterable[Gone]) -> Gone:
+def gather(found: Gone, more: Gone) -> None:
     """Of lines that went at different times or places, it is only known who wrote any of them."""
+    mixed = [key for key in more if key in found and not set(found[key]).issubset(more[key])]
+    found |= more | {key: sorted({*found[key], *more[key]}) for key in mixed}
+
+
+def together(parts: Iterable[Gone]) -> Gone:
     found: Gone = {}
     for part in parts:
-        mixed = [key for key in found.keys() & part.keys() if {*found[key]} - {*part[key]}]
-        found |= part | {key: sorted({*found[key], *part[key]}) for key in mixed}
+        gather(found, part)
     return found
 
 

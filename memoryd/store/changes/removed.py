@@ -14,7 +14,7 @@ from memoryd.model.changes import Gone
 _NO_PATH = ""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Removed:
     """One change's, as the column `changes.known` holds them."""
 
@@ -37,14 +37,15 @@ class Removed:
         return changes.together(self._by_path.values())
 
     def at(self, path: str) -> Gone:
-        return self._by_path.get(_NO_PATH, {}) | self._by_path.get(_mark(path), {})
+        there, unplaced = self._by_path.get(_mark(path), {}), self._by_path.get(_NO_PATH)
+        return unplaced | there if unplaced else there
 
     def authors(self) -> Iterator[int]:
         return chain.from_iterable(e for gone in self._by_path.values() for e in gone.values())
 
-    def adding(self, path: str, gone: Gone) -> "Removed":
-        there = changes.together([self._by_path.get(mark := _mark(path), {}), gone])
-        return Removed(self._by_path | {mark: there})
+    def add(self, path: str, gone: Gone) -> None:
+        changes.gather(self.anywhere, gone)
+        changes.gather(self._by_path.setdefault(_mark(path), {}), gone)
 
     def only(self, paths: Collection[str], keys: Collection[str]) -> "Removed":
         marks = {_NO_PATH, *map(_mark, paths)}

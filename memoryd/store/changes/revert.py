@@ -108,12 +108,13 @@ class Reversal:
                 self._name_left(path, Tally(self._db, path, self._now(path), self._is_own))
 
     def _name_left(self, path: str, tally: Tally, steps: Sequence[Step] = ()) -> None:
-        """In a data file, a line that those steps wrote may only have gained a comma."""
-        lines = changes.lines_of(text := files.text_of(self._db, self._now(path)) or b"")
-        if steps and not formats.format_of(self._runtime, path, text).has_free_lines:
-            written = {line for step in steps for line in files.added_lines(self._db, step)}
-            lines = [line for line in lines if line not in written]
-        if count := tally.left(lines):
+        """A line that those steps wrote may have been there before, or in data gained a comma."""
+        text = first = files.text_of(self._db, self._now(path)) or b""
+        if steps and formats.format_of(self._runtime, path, text).has_free_lines:
+            first = files.text_of(self._db, steps[-1].before) or b""
+        written = {line for step in steps for line in files.added_lines(self._db, step)}
+        expected = Counter(line for line in changes.lines_of(first) if line in written)
+        if count := tally.left(changes.lines_of(text), expected):
             self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
 
     def _is_own(self, author: Author | None) -> bool:
@@ -165,24 +166,21 @@ class Reversal:
         before, after, live = (
             files.text_of(self._db, e) or b"" for e in (step.before, step.after, now)
         )
-        added, had = _counts(after) - _counts(before), _counts(live)
-        removed = self._removed(step.change)
-        spared = tally.spared(added, had, removed.anywhere)
-        if spared and formats.format_of(self._runtime, path, after).has_free_lines:
-            self._name_unsure(step, map(tally.others_of, spared))
-            after = _without(after, spared)
-        elif any(map(has_words, spared)):
-            self._name_unsure(step, map(tally.others_of, spared))
-            self._warn(path, "has lines that may be another's, and stays as it is")
-            return False
         if now is None and step.after:
             if step.before:
                 self._warn(path, "has been deleted since, and stays so")
             return False
-        # With the old side first, lines that come back stand before those that came later.
-        result, reason = formats.merge(self._runtime, path, after, before, live)
-        if reason:
-            result, reason = formats.merge(self._runtime, path, after, live, before)
+        added, had = _counts(after) - _counts(before), _counts(live)
+        result, reason = self._merged(path, after, before, live)
+        removed, left = self._removed(step.change), _counts(result)
+        spared = tally.spared((had - left) & added, left, removed.anywhere)
+        is_free = formats.format_of(self._runtime, path, after).has_free_lines
+        self._name_unsure(step, (tally.others_of(e) for e in added if is_free or has_words(e)))
+        if spared and is_free:
+            result, reason = self._merged(path, _without(after, spared), before, live)
+        elif any(map(has_words, spared)):
+            self._warn(path, "has lines that may be another's, and stays as it is")
+            return False
         if reason:
             self._warn(path, "clashes with later work, which stays as it is there")
         elif later := {e for e in added.keys() - had.keys() if e.strip()}:
@@ -196,8 +194,17 @@ class Reversal:
             tally.count_in(_counts(result) - had, removed.at(path))
         return not reason
 
+    def _merged(
+        self, path: str, after: bytes, before: bytes, live: bytes
+    ) -> tuple[bytes, str | None]:
+        """With the old side first, lines that come back stand before those that came later."""
+        result, reason = formats.merge(self._runtime, path, after, before, live)
+        if reason:
+            return formats.merge(self._runtime, path, after, live, before)
+        return result, reason
+
     def _name_unsure(self, step: Step, spared: Iterable[list[Author]]) -> None:
-        """For each line that stays, `spared` has the authors of its copies."""
+        """For each of the step's lines, `spared` has the authors of the copies that stay."""
         ids = (self._ids.intersection(chain(*(e.changes for e in each))) for each in spared)
         if unsure := list(filter(None, ids)):
             self.unfinished.add(step.change)

@@ -42,19 +42,21 @@ class Tally:
         found = authors.by_number(self._db, (n for each in numbers.values() for n in each))
         return {line: list(map(found.get, each)) for line, each in numbers.items()}
 
-    def spared(self, added: Counter[bytes], live: Counter[bytes], removed: Gone) -> Counter[bytes]:
-        """Those of a step's lines that stay. One that it only moved here goes with the move."""
+    def spared(self, taken: Counter[bytes], left: Counter[bytes], removed: Gone) -> Counter[bytes]:
+        """Those of the lines that a merge has `taken` out which must stay.
+
+        One that the step's change had only moved here goes with the move.
+        """
         found: Counter[bytes] = Counter()
-        shared = [line for line in added if self._others.get(line)]
+        shared = [line for line in taken if len(self._others.get(line, ())) > left[line]]
         for line, moved in self._writers(shared, removed).items():
             others = self._others[line]
-            short = min(added[line], added[line] + len(others) - live[line])
-            for each in [each for each in others if each in moved][: max(short, 0)]:
+            short = min(taken[line], len(others) - left[line])
+            for each in [each for each in others if each in moved][:short]:
                 others.remove(each)
                 short -= 1
-            if short > 0 and others:
-                found[line] = short
-        return found
+            found[line] = short
+        return +found
 
     def others_of(self, line: bytes) -> list[Author]:
         return list(filter(None, self._others.get(line, ())))
@@ -65,7 +67,8 @@ class Tally:
             others_first = sorted(writers, key=self._is_own)
             self._add(line, (others_first * back[line])[: back[line]])
 
-    def left(self, lines: Iterable[bytes]) -> int:
-        """How many of the reverted changes' lines are among these. A bracket isn't counted."""
+    def left(self, lines: Iterable[bytes], expected: Counter[bytes]) -> int:
+        """How many of these are the reverted changes', and more than `expected`."""
         counts = Counter(line for line in lines if line in self._own and has_words(line))
-        return sum(max(n - len(self._others.get(line, ())), 0) for line, n in counts.items())
+        theirs = Counter({line: len(self._others.get(line, ())) for line in counts})
+        return (counts - (theirs | expected)).total()

@@ -6,7 +6,8 @@ of the tasks that work in place, or with none of those by hand.
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from functools import cache, partial
+from itertools import chain, groupby, tee
 from operator import attrgetter
 
 from memoryd.model import changes, groups
@@ -60,6 +61,12 @@ class Tracker:
     _removed: dict[tuple[int, int], Gone] = field(default_factory=dict)
     """For each file that this snapshot lacks, by its change and its blob, its lines' authors."""
 
+    def __post_init__(self) -> None:
+        # Each is read and written once, since one change may have thousands of files.
+        self._known_of = cache(partial(table.known, self._db))
+        self._unsaved: set[int] = set()
+        self._every_known = table.every_known(self._db)
+
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
         noted, scope = own_writes.every(self._db), self._scope
@@ -95,11 +102,13 @@ class Tracker:
             for step, actor in self._steps(path, old, new, writes):
                 if step.before == step.after:
                     continue
-                self.take(step, [actor] if actor else writers.of(path))
+                self._take(step, [actor] if actor else writers.of(path))
                 if actor or writers.is_attended:
                     unsent.add(db, path)
                 elif writers.nobody:
                     unsent.remove(db, [path])
+        while self._unsaved:
+            table.set_known(db, seq := self._unsaved.pop(), self._known_of(seq))
 
     def _forget_past(self, path: str, file: File | None) -> None:
         if file:
@@ -135,7 +144,7 @@ class Tracker:
         )
         return bool((after - before) & then or (before - after) - then or before == after)
 
-    def take(self, step: Step, actors: Sequence[Actor]) -> None:
+    def _take(self, step: Step, actors: Sequence[Actor]) -> None:
         """Give a step to the change of each actor who may have taken it. There may be none."""
         db, tasks = self._db, [each.task for each in actors if each.task]
         if (key := tuple(actors)) not in self._touched:
@@ -169,7 +178,8 @@ class Tracker:
                 self._follow_rename(rows[0], step.before, gone)
         if gone:
             for row in rows:
-                table.set_known(db, row.seq, table.known(db, row.seq).adding(step.path, gone))
+                self._known_of(row.seq).add(step.path, gone)
+                self._unsaved.add(row.seq)
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
 
@@ -179,11 +189,14 @@ class Tracker:
         if rows and step.after and (moved := self._removed.get((rows[0].seq, step.after.blob))):
             return moved
         known: Gone = {}
-        for own in (table.known(db, row.seq) for row in rows):
-            known |= own.anywhere | own.at(path)
+        wanted = {changes.key_of(line) for line in added if line.strip()}
+        for own in (self._known_of(row.seq) for row in rows):
+            for removed in own.anywhere, own.at(path):
+                known |= {key: removed[key] for key in wanted if key in removed}
         if rows and rows[0].cause in _BRING_BACK:
-            wanted = {changes.key_of(line) for line in added if line.strip()} - known.keys()
-            for seq, each in table.every_known(db):
+            wanted -= known.keys()
+            self._every_known, earlier = tee(self._every_known)
+            for seq, each in earlier:
                 if not wanted:
                     break
                 removed = each.at(path)

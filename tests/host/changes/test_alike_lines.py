@@ -142,3 +142,18 @@ def test_a_line_that_was_moved_within_its_file_is_named(tasks):
     play(tasks, ("first", "s t u"), ("bad", "s t u x"), ("tidy", "x s t u"))
     warnings = tasks.client.revert("coder", task="bad").warnings
     assert warnings == ["MEMORY.md keeps 1 line that later work moved there."]
+
+
+@pytest.mark.parametrize(
+    ("path", "write"),
+    [
+        ("m.json", lambda names: json.dumps([{"open": 1, "name": e} for e in names], indent=1)),
+        ("m.md", lambda names: "".join(f"## {e}\n```\n{e}\n```\n" for e in names)),
+    ],
+    ids=["json", "markdown"],
+)
+def test_an_entry_goes_though_another_of_its_task_has_gone_since(daemon, tasks, path, write):
+    for task, names in ("good", "ab"), ("bad", "abxy"), ("tidy", "aby"):
+        tasks.writes(task, {path: write(names)})
+    tasks.client.revert("coder", task="bad")
+    assert daemon.files("coder") == {path: write("ab")}
