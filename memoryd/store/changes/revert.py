@@ -108,13 +108,12 @@ class Reversal:
                 self._name_left(path, Tally(self._db, path, self._now(path), self._is_own))
 
     def _name_left(self, path: str, tally: Tally, steps: Sequence[Step] = ()) -> None:
-        """A line that those steps wrote may have been there before, or in data gained a comma."""
-        text = first = files.text_of(self._db, self._now(path)) or b""
-        if steps and formats.format_of(self._runtime, path, text).has_free_lines:
-            first = files.text_of(self._db, steps[-1].before) or b""
-        written = {line for step in steps for line in files.added_lines(self._db, step)}
-        expected = Counter(line for line in changes.lines_of(first) if line in written)
-        if count := tally.left(changes.lines_of(text), expected):
+        """In a data file, a line that those steps wrote may only have gained a comma."""
+        lines = changes.lines_of(text := files.text_of(self._db, self._now(path)) or b"")
+        if steps and not formats.format_of(self._runtime, path, text).has_free_lines:
+            written = {line for step in steps for line in files.added_lines(self._db, step)}
+            lines = [line for line in lines if line not in written]
+        if count := tally.left(lines):
             self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
 
     def _is_own(self, author: Author | None) -> bool:
@@ -173,25 +172,31 @@ class Reversal:
         added, had = _counts(after) - _counts(before), _counts(live)
         result, reason = self._merged(path, after, before, live)
         removed, left = self._removed(step.change), _counts(result)
-        spared = tally.spared((had - left) & added, left, removed.anywhere)
+        spared = tally.spared(taken := (had - left) & added, left, removed.anywhere)
         is_free = formats.format_of(self._runtime, path, after).has_free_lines
         self._name_unsure(step, (tally.others_of(e) for e in added if is_free or has_words(e)))
         if spared and is_free:
-            result, reason = self._merged(path, _without(after, spared), before, live)
+            # With the copies that have gone already, since it isn't known which those are.
+            staying = Counter({e: added[e] - taken[e] + spared[e] for e in spared})
+            result, reason = self._merged(path, _without(after, staying), before, live)
         elif any(map(has_words, spared)):
             self._warn(path, "has lines that may be another's, and stays as it is")
             return False
+        left = _counts(result)
         if reason:
             self._warn(path, "clashes with later work, which stays as it is there")
         elif later := {e for e in added.keys() - had.keys() if e.strip()}:
             self._warn(path, f"has {counted(len(later), 'line')} changed or removed since")
+        gone = (left.keys() - had.keys()).intersection(changes.lines_of(after))
+        if is_free and (count := sum(map(has_words, gone))):
+            self._warn(path, f"gets back {counted(count, 'line')} that later work had removed")
         mode = (step.before or now or step.after or File(0, 0o600)).mode
         if now and step.after and now.mode != step.after.mode:
             mode = now.mode
         is_gone = step.before is None and not result.strip()
         self._set(path, None if is_gone else File(blobs.put(self._db, result), mode))
         if self._is_tasks:
-            tally.count_in(_counts(result) - had, removed.at(path))
+            tally.count_in(left - had, removed.at(path))
         return not reason
 
     def _merged(

@@ -67,8 +67,7 @@ class Tally:
             others_first = sorted(writers, key=self._is_own)
             self._add(line, (others_first * back[line])[: back[line]])
 
-    def left(self, lines: Iterable[bytes], expected: Counter[bytes]) -> int:
-        """How many of these are the reverted changes', and more than `expected`."""
+    def left(self, lines: Iterable[bytes]) -> int:
+        """How many of the reverted changes' lines are among these. A bracket isn't counted."""
         counts = Counter(line for line in lines if line in self._own and has_words(line))
-        theirs = Counter({line: len(self._others.get(line, ())) for line in counts})
-        return (counts - (theirs | expected)).total()
+        return sum(max(n - len(self._others.get(line, ())), 0) for line, n in counts.items())

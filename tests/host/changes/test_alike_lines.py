@@ -117,6 +117,7 @@ def test_a_revert_leaves_just_the_other_tasks_copies_of_a_line(tasks, seed):
         [("bad", "s t x"), ("bad", "s t"), ("good", "s t x"), ("bad", "s t x x")],
         [("bad", "s t x"), ("tidy", "s t"), ("good", "s t x"), ("bad", "x s t x")],
         [("bad", "s t x"), ("bad", "s x t"), ("good", "s x t x")],
+        [("bad", "x s t x"), ("tidy", "s t"), ("good", "x s t")],
     ],
 )
 def test_a_copy_that_a_reverted_task_once_had_costs_no_other_tasks_line(tasks, steps):

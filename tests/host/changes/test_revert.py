@@ -166,6 +166,16 @@ def test_a_line_in_a_file_that_was_renamed_is_named(daemon, tasks, then):
     assert daemon.files("coder") == {"b.md": "- wrong\n"}
 
 
+def test_a_deleted_entry_that_comes_back_with_its_old_line_is_named(tasks):
+    rest = "§\nthe tests\nare slow"
+    for task, first in ("first", "the build\nis red\n"), ("bad", "the build\nis green\n"):
+        tasks.writes(task, {"MEMORY.md": first + rest})
+    tasks.writes("tidy", {"MEMORY.md": rest[2:]})
+    warnings = tasks.client.revert("coder", task="bad").warnings
+    assert "the build" in tasks.lines()
+    assert "MEMORY.md gets back 1 line that later work had removed." in warnings
+
+
 def test_a_bracket_is_not_taken_for_a_line_that_was_moved(daemon, tasks):
     tasks.writes("bad", {"a.json": '{\n "wrong": 1\n}\n'})
     tasks.writes("other", {"a.json": None, "b.json": '{\n "right": 2\n}\n'})
