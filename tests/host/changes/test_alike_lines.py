@@ -2,6 +2,8 @@
 
 import json
 import random
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -158,3 +160,15 @@ def test_an_entry_goes_though_another_of_its_task_has_gone_since(daemon, tasks, 
         tasks.writes(task, {path: write(names)})
     tasks.client.revert("coder", task="bad")
     assert daemon.files("coder") == {path: write("ab")}
+
+
+def test_authors_that_were_saved_without_their_paths_still_come_back(daemon, tasks):
+    play(tasks, ("first", "s t"), ("wiper", "w"))
+    daemon.stop()
+    with closing(sqlite3.connect(daemon.folder("coder") / "store.db")) as db, db:
+        ((seq, saved),) = db.execute("SELECT seq, known FROM changes WHERE known NOT NULL")
+        (by_line,) = json.loads(saved).values()
+        db.execute("UPDATE changes SET known = ? WHERE seq = ?", (json.dumps(by_line), seq))
+    daemon.start().client.revert("coder", task="wiper")
+    assert tasks.blame() == [("- s", "first"), ("- t", "first")]
+    assert daemon.client.check(read_data=True).problems == []
