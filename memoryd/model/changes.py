@@ -61,6 +61,10 @@ def lines_of(content: bytes) -> list[bytes]:
     return content.removeprefix(BOM_UTF8).splitlines()
 
 
+def line_counts(content: bytes) -> Counter[bytes]:
+    return Counter(lines_of(content))
+
+
 def without_lines(content: bytes, unwanted: Collection[bytes]) -> bytes:
     kept = (e for e in content.splitlines(keepends=True) if b"".join(lines_of(e)) not in unwanted)
     return b"".join(kept)
@@ -144,10 +148,14 @@ def given_back(
     return filled(carried, lines, known, UNKNOWN)
 
 
+def runs_of(values: Iterable[int | None]) -> list[tuple[int | None, int]]:
+    """Each value, with how many times it stands in a row."""
+    return [(each, len(list(run))) for each, run in groupby(values)]
+
+
 def packed(authors: Iterable[int]) -> str:
     """As runs: an author, and how many lines in a row are that author's."""
-    runs = [[each, len(list(run))] for each, run in groupby(authors)]
-    return json.dumps(runs, separators=(",", ":"))
+    return json.dumps(runs_of(authors), separators=(",", ":"))
 
 
 def unpacked(runs: str) -> list[int]:

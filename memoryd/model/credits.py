@@ -2,10 +2,9 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, TypeVar
 
 from memoryd.model import changes
@@ -36,23 +35,22 @@ def encode(credits: Credits) -> str | None:
         return None
     numbers = {each: number for number, each in enumerate([None, *authors])}
     listed = [[each.tasks, each.host, each.at] for each in authors]
-    return _json({"authors": listed, "runs": _runs(numbers[each] for each in credits)})
+    return _json({"authors": listed, "runs": changes.runs_of(numbers[each] for each in credits)})
 
 
 def with_ages(text: str | None, ages: Sequence[Ages]) -> str | None:
     """At the file's path, and then in each folder upwards. They are rounded up to milliseconds."""
     if all(age is None for each in ages for age in each):
         return text
-    runs = [_runs(age if age is None else math.ceil(age * 1000) for age in each) for each in ages]
+    runs = [
+        changes.runs_of(age if age is None else math.ceil(age * 1000) for age in each)
+        for each in ages
+    ]
     return _json(json.loads(text or "{}") | {"ages": runs})
 
 
 def _json(fields: dict[str, Any]) -> str:
     return json.dumps(fields, separators=(",", ":"))
-
-
-def _runs(values: Iterable[int | None]) -> list[tuple[int | None, int]]:
-    return [(each, len(list(run))) for each, run in groupby(values)]
 
 
 def decode(text: str | None, count: int) -> Credits:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.files import tree
-from tests.sync.unheard import assert_erased, erase_and_leave, kept, meet
+from tests.sync.unheard import assert_erased, erase_and_leave, kept, meet, return_in_turn
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -48,12 +48,7 @@ def test_another_hosts_old_file_does_not_age_a_new_one_of_its_name(
     a.client.erase("coder", path="notes")
     a.stop()
     c.seed("coder", new)
-    c.stop()
-    postgres.start()
-    b.restart().client.sync()
-    c.start().client.sync()
-    a.start().client.sync()
-    fleet.sync()
+    return_in_turn(fleet, postgres, a, b, c)
     assert_erased(fleet)
     assert kept(c) == new
 

@@ -10,7 +10,16 @@ import pytest
 from tests.support import postgres, release
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
-from tests.sync.unheard import OLD, UNSENT, assert_erased, erase_and_leave, hear, kept, meet
+from tests.sync.unheard import (
+    OLD,
+    UNSENT,
+    assert_erased,
+    erase_and_leave,
+    hear,
+    kept,
+    meet,
+    thin_and_hear,
+)
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 CHAT = "coder/default/chat"
@@ -256,11 +265,7 @@ def test_an_old_line_that_grew_on_its_way_to_another_file_is_known(fleet, postgr
     a.stop()
     postgres.start()
     b.restart().client.sync()
-    for text in "one\n", "two\n":
-        b.seed("coder", {"pin.md": text})
-    b.client.erase("coder", path="pin.md")
-    a.start().client.sync()
-    fleet.sync()
+    thin_and_hear(fleet, a, b)
     assert_erased(fleet)
     assert kept(b) == {f"notes/{name}": "(erased) and a mane\n"}
 
@@ -321,10 +326,6 @@ def test_a_short_history_changes_the_age_of_no_live_file(fleet, postgres, unawar
     for _ in range(2):
         rewrite("notes/again.bin", edited["notes/again.bin"])
     b.client.sync()
-    for text in "one\n", "two\n":
-        b.seed("coder", {"pin.md": text})
-    b.client.erase("coder", path="pin.md")
-    a.start().client.sync()
-    fleet.sync()
+    thin_and_hear(fleet, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/m.md": "(erased) and a mane\n", "notes/new": "tea\0"}

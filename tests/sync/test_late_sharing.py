@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.files import holding
-from tests.sync.unheard import OLD, assert_erased, erase_and_leave, kept, meet
+from tests.sync.unheard import OLD, assert_erased, erase_and_leave, kept, meet, return_in_turn
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -209,12 +209,7 @@ def test_an_old_file_that_lost_a_clash_goes_though_the_date_was_set(fleet, postg
     c.seed("coder", new := {"notes/x": "green tea\n", "notes/y": "tea\0"})
     c.let_pass(step, date_only=True)
     c.seed("other", {"m.md": "one\n"})
-    c.stop()
-    postgres.start()
-    b.restart().client.sync()
-    c.start().client.sync()
-    a.start().client.sync()
-    fleet.sync()
+    return_in_turn(fleet, postgres, a, b, c)
     assert_erased(fleet)
     assert kept(c) == new
 

@@ -24,6 +24,25 @@ def meet(fleet, postgres, *hosts):
     fleet.sync()
 
 
+def return_in_turn(fleet, postgres, a, b, c):
+    """The third host meets the second's files before either hears. The first is stopped."""
+    c.stop()
+    postgres.start()
+    b.restart().client.sync()
+    c.start().client.sync()
+    a.start().client.sync()
+    fleet.sync()
+
+
+def thin_and_hear(fleet, a, b):
+    """The second host's changes expire, and an erasure of its own thins its sightings."""
+    for text in "one\n", "two\n":
+        b.seed("coder", {"pin.md": text})
+    b.client.erase("coder", path="pin.md")
+    a.start().client.sync()
+    fleet.sync()
+
+
 def hear(postgres, a, b):
     """Without a restart, which would merge what the second host's homes hold."""
     postgres.start()

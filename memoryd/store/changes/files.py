@@ -1,14 +1,13 @@
 """The tables `changed_files` and `held_files`: what each change did, or would do, to files."""
 
 import os
-from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from memoryd.model import groups
-from memoryd.model.changes import lines_of
+from memoryd.model.changes import line_counts
 from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import has_text
@@ -43,7 +42,7 @@ def text_of(db: Database, file: File | None) -> bytes | None:
 
 def added_lines(db: Database, step: Step) -> set[bytes]:
     """Those that it has more of afterwards, unless they are blank."""
-    before, after = (Counter(lines_of(text_of(db, e) or b"")) for e in (step.before, step.after))
+    before, after = (line_counts(text_of(db, e) or b"") for e in (step.before, step.after))
     return {line for line in after - before if line.strip()}
 
 

@@ -30,8 +30,10 @@ def first_authors(db: Database, revert: ChangeRow, besides: Collection[str] = ()
     for path, file in authors.tracked(db, paths).items():
         # Of two lines that are alike, the revert may have taken out the other one.
         there = changes.together(each.at(path) for each in (*removed, by_revert))
+        if not (earlier := anywhere | of_others(there)):
+            continue
         lines = changes.lines_of(files.text_of(db, file) or b"")
         numbers = authors.of_lines(db, path)
         if len(lines) == len(numbers):
-            back = changes.given_back(numbers, lines, anywhere | of_others(there), own(numbers))
+            back = changes.given_back(numbers, lines, earlier, own(numbers))
             authors.set_lines(db, path, file, back)

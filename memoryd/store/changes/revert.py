@@ -7,6 +7,7 @@ from functools import cache, partial
 from itertools import chain
 
 from memoryd.model import changes, formats, groups
+from memoryd.model.changes import line_counts
 from memoryd.model.erasing.remainder import has_words
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
@@ -169,9 +170,9 @@ class Reversal:
             if step.before:
                 self._warn(path, "has been deleted since, and stays so")
             return False
-        added, had = _counts(after) - _counts(before), _counts(live)
+        added, had = line_counts(after) - line_counts(before), line_counts(live)
         result, reason = self._merged(path, after, before, live)
-        removed, left = self._removed(step.change), _counts(result)
+        removed, left = self._removed(step.change), line_counts(result)
         spared = tally.spared(taken := (had - left) & added, left, removed.anywhere)
         is_free = formats.format_of(self._runtime, path, after).has_free_lines
         self._name_unsure(step, (tally.others_of(e) for e in added if is_free or has_words(e)))
@@ -182,7 +183,7 @@ class Reversal:
         elif any(map(has_words, spared)):
             self._warn(path, "has lines that may be another's, and stays as it is")
             return False
-        left = _counts(result)
+        left = line_counts(result)
         if reason:
             self._warn(path, "clashes with later work, which stays as it is there")
         elif later := {e for e in added.keys() - had.keys() if e.strip()}:
@@ -219,10 +220,6 @@ class Reversal:
                 f"keeps {counted(len(unsure), 'line')} that another task may have written. "
                 f"To remove those too, revert the change {id}",
             )
-
-
-def _counts(content: bytes) -> Counter[bytes]:
-    return Counter(changes.lines_of(content))
 
 
 def _without(content: bytes, left: Counter[bytes]) -> bytes:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 
 from memoryd.model import groups
-from memoryd.model.changes import lines_of
+from memoryd.model.changes import line_counts
 from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes, places
@@ -71,5 +71,5 @@ def _has_more(db: Database, blob: int, path: str, *trees: Tree) -> bool:
         return True
     kept: Counter[bytes] = Counter()
     for other in others:
-        kept |= Counter(lines_of(blobs.text(db, other) or b""))
-    return bool(Counter(lines_of(text)) - kept)
+        kept |= line_counts(blobs.text(db, other) or b"")
+    return bool(line_counts(text) - kept)
