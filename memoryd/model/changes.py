@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from memoryd.model.merge import align
 
+T = TypeVar("T")
 State = Literal["live", "held", "rejected", "reverted"]
 Gone = dict[str, list[int]]
 """By their keys, the authors of lines that went. Lines that are alike have one each, in order."""
@@ -148,15 +149,15 @@ def given_back(
     return filled(carried, lines, known, UNKNOWN)
 
 
-def runs_of(values: Iterable[int | None]) -> list[tuple[int | None, int]]:
+def runs_of(values: Iterable[T]) -> list[tuple[T, int]]:
     """Each value, with how many times it stands in a row."""
     return [(each, len(list(run))) for each, run in groupby(values)]
 
 
-def packed(authors: Iterable[int]) -> str:
-    """As runs: an author, and how many lines in a row are that author's."""
-    return json.dumps(runs_of(authors), separators=(",", ":"))
+def packed(values: Iterable[float]) -> str:
+    """The authors of a file's lines, or the dates of a line's words, as runs in JSON."""
+    return json.dumps(runs_of(values), separators=(",", ":"))
 
 
-def unpacked(runs: str) -> list[int]:
-    return [author for author, count in json.loads(runs) for _ in range(count)]
+def unpacked(runs: str) -> list[Any]:
+    return [value for value, count in json.loads(runs) for _ in range(count)]

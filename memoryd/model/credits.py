@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from memoryd.model import changes
+from memoryd.model.erasing.words import words_of
 
 T = TypeVar("T")
 _YEAR_9000 = 2.2e11
@@ -26,6 +27,8 @@ Credits = Sequence[Credit | None]
 """One for each line, with None where nothing is known."""
 Ages = Sequence[float | None]
 """For each line, so many seconds after its file's date it stood at some place, if that is known."""
+WordAges = Mapping[int, Ages]
+"""The same for each word of the lines that were made from others, by those lines' places."""
 
 
 def encode(credits: Credits) -> str | None:
@@ -38,15 +41,18 @@ def encode(credits: Credits) -> str | None:
     return _json({"authors": listed, "runs": changes.runs_of(numbers[each] for each in credits)})
 
 
-def with_ages(text: str | None, ages: Sequence[Ages]) -> str | None:
-    """At the file's path, and then in each folder upwards. They are rounded up to milliseconds."""
-    if all(age is None for each in ages for age in each):
-        return text
-    runs = [
-        changes.runs_of(age if age is None else math.ceil(age * 1000) for age in each)
-        for each in ages
-    ]
-    return _json(json.loads(text or "{}") | {"ages": runs})
+def with_ages(text: str | None, ages: Sequence[Ages], words: Sequence[WordAges] = ()) -> str | None:
+    """At the file's path, and then in each folder upwards."""
+    more: dict[str, object] = {}
+    if any(age is not None for each in ages for age in each):
+        more["ages"] = list(map(_in_milliseconds, ages))
+    if any(words):
+        more["words"] = [[[n, _in_milliseconds(e)] for n, e in each.items()] for each in words]
+    return _json(json.loads(text or "{}") | more) if more else text
+
+
+def _in_milliseconds(ages: Ages) -> list[tuple[int | None, int]]:
+    return changes.runs_of(age if age is None else math.ceil(age * 1000) for age in ages)
 
 
 def _json(fields: dict[str, Any]) -> str:
@@ -58,14 +64,24 @@ def decode(text: str | None, count: int) -> Credits:
     with suppress(ValueError, TypeError, KeyError):
         parsed = json.loads(text or "")
         authors = dict(enumerate([None, *map(_credit, parsed["authors"])]))
-        return _for_each_line(parsed["runs"], count, authors.__getitem__)
+        return _for_each(parsed["runs"], count, authors.__getitem__)
     return [None] * count
 
 
 def ages_in(text: str | None, count: int) -> list[Ages]:
     """The same for their ages."""
     with suppress(ValueError, TypeError, KeyError, OverflowError):
-        return [_for_each_line(runs, count, _seconds) for runs in json.loads(text or "")["ages"]]
+        return [_for_each(runs, count, _seconds) for runs in json.loads(text or "")["ages"]]
+    return []
+
+
+def word_ages_in(text: str | None, lines: Sequence[bytes]) -> list[WordAges]:
+    """And for those of their words."""
+    with suppress(ValueError, TypeError, LookupError, OverflowError):
+        return [
+            {n: _for_each(runs, len(words_of(lines[n])), _seconds) for n, runs in each}
+            for each in json.loads(text or "")["words"]
+        ]
     return []
 
 
@@ -73,7 +89,7 @@ def _seconds(milliseconds: int | None) -> float | None:
     return None if milliseconds is None else int(milliseconds) / 1000
 
 
-def _for_each_line(runs: Any, count: int, read: Callable[[Any], T]) -> list[T]:
+def _for_each(runs: Any, count: int, read: Callable[[Any], T]) -> list[T]:
     if any(n <= 0 for _, n in runs) or sum(n for _, n in runs) != count:
         raise ValueError("they are about other lines")
     return [value for each, n in runs for value in [read(each)] * n]
@@ -111,4 +127,6 @@ def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     old, new = changes.lines_of(before), changes.lines_of(after)
     by_line = (dict(zip(old, each, strict=True)) for each in ages_in(text, len(old)))
     ages = [list(map(each.get, new)) for each in by_line]
-    return with_ages(encode(moved(old, decode(text, len(old)), new)), ages)
+    edited = ({old[n]: e for n, e in each.items()} for each in word_ages_in(text, old))
+    words = [{n: each[line] for n, line in enumerate(new) if line in each} for each in edited]
+    return with_ages(encode(moved(old, decode(text, len(old)), new)), ages, words)

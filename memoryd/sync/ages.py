@@ -2,13 +2,13 @@
 
 Another host may get it only after that path was erased. That host must know whether its own edit is
 of an old file or of a new one, and that an old line is no edit of one that it wrote afterwards.
-What was moved also has a date for each folder, since a whole folder may be erased. Each date may
-be too late, but is never too early.
+What was moved also has a date for each folder, since a whole folder may be erased, and what was
+edited has one for each word. Each date may be too late, but is never too early.
 """
 
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
@@ -16,8 +16,10 @@ from itertools import pairwise
 from memoryd.host.state.dates import Dates
 from memoryd.model import credits
 from memoryd.model.changes import key_of, lines_of, text_in
-from memoryd.store.changes.sightings import first_dates, keys
+from memoryd.model.credits import Ages
+from memoryd.store.changes.sightings import first_dates, keys, word_dates
 from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.noting import Earlier
 from memoryd.store.store import Store
 from memoryd.sync.items import FILE, Item
 
@@ -40,50 +42,63 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
     if not files:
         return list(items)
     with store.database() as db:
-        firsts = first_dates.of_files(db, files)
+        firsts, edited = first_dates.of_files(db, files), word_dates.Known(sightings.edited(db))
     by_today = cache(lambda date: dates.when(date).latest)
+
+    def ages_of(found: Iterable[float], item: Item) -> Ages:
+        return [None if e == math.inf else by_today(e) - (item.since or 0) for e in found]
+
     for path, item in files.items():
-        known, is_binary = _keys_of(item)
-        levels = list(_earlier_ones(known, [firsts[e] for e in first_dates.places_of(path)]))
-        if is_binary:
+        (known, lines), places = _keys_of(item), first_dates.places_of(path)
+        levels = [ages_of(each, item) for each in _earlier_ones(known, (firsts[e] for e in places))]
+        if lines is None:
             levels[0] = [None]  # Its `since` tells that.
-        ages = [[date and by_today(date) - (item.since or 0) for date in each] for each in levels]
-        files[path] = replace(item, authors=credits.with_ages(item.authors, ages))
+        words = [
+            {number: ages_of(found, item) for number, found in each.items()}
+            for each in edited.of_lines(known, places)
+        ]
+        files[path] = replace(item, authors=credits.with_ages(item.authors, levels, words))
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
 
 
-def _keys_of(item: Item) -> tuple[list[str], bool]:
-    """In order, and whether it is binary and so has only one."""
+def _keys_of(item: Item) -> tuple[list[str], list[bytes] | None]:
+    """In order, with its lines. A binary file has no lines, and one key."""
     if (text := text_in(item.chunks())) is None:
-        return [keys.of_whole(item.digest())], True
-    return list(map(key_of, lines_of(text))), False
+        return [keys.of_whole(item.digest())], None
+    return list(map(key_of, lines := lines_of(text))), lines
 
 
 def _earlier_ones(
-    known: Sequence[str], firsts: Sequence[Mapping[str, float]]
-) -> Iterator[list[float | None]]:
+    known: Sequence[str], firsts: Iterable[Mapping[str, float]]
+) -> Iterator[list[float]]:
     """For each place in turn the dates of those keys, unless the place before tells as much."""
     for below, here in pairwise([{}, *firsts]):
         yield [
-            here[key] if here.get(key, math.inf) < below.get(key, math.inf) else None
+            here[key] if here.get(key, math.inf) < below.get(key, math.inf) else math.inf
             for key in known
         ]
 
 
-def of_pulled(item: Item, dates: Dates) -> list[dict[str, float]]:
-    """By key, as this host's clock showed them: at its path, and then in each folder upwards."""
+def of_pulled(item: Item, dates: Dates) -> Earlier:
+    """As this host's clock showed them."""
     if not (since := item.since):
-        return []
-    known, is_binary = _keys_of(item)
+        return Earlier()
+    known, lines = _keys_of(item)
     levels = credits.ages_in(item.authors, len(known))
-    if is_binary:
+    if lines is None:
         levels[:1] = [[0.0]]
-    as_shown = cache(dates.as_shown)
-    return [
-        {
-            key: date
-            for key, age in zip(known, ages, strict=True)
-            if age is not None and (date := as_shown(since + age))
-        }
-        for ages in levels
-    ]
+
+    @cache
+    def date_of(age: float | None) -> float:
+        return math.inf if age is None else dates.as_shown(since + age) or math.inf
+
+    return Earlier(
+        [
+            {key: date for key, date in zip(known, map(date_of, e), strict=True) if date < math.inf}
+            for e in levels
+        ],
+        [
+            {known[number]: list(map(date_of, ages)) for number, ages in each.items()}
+            for each in credits.word_ages_in(item.authors, lines or [])
+        ],
+    )

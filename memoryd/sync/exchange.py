@@ -26,6 +26,7 @@ from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.items import FILE, Fetched, Item, Position, Scrubbed
+from memoryd.sync.late_at_hub import LateAtHub
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica
 from memoryd.sync.spool import Spool
@@ -48,6 +49,7 @@ class Exchange:
     _erasures: Erasures
     _first_writes: FirstWrites
     _foreign: ForeignErasures
+    _late_at_hub: LateAtHub
     _connections: Connections
     _remote: Remote
     _touched: set[StoreName] = field(default_factory=set)
@@ -115,8 +117,9 @@ class Exchange:
             self._erasures.delivered(erasure)
 
     def _erase_at_hub(self, erasure: Erasure, files: dict[str, str] | None, db: Db) -> None:
-        """What stays is told before the commit, since a later try finds nothing to compare."""
-        unsure = self._remote.erase(db, erasure, self._context.settings.every_runtime, files)
+        """What stays is kept or told before the commit, since a later try finds nothing."""
+        unsure, taken = self._remote.erase(db, erasure, self._context.settings.every_runtime, files)
+        self._late_at_hub.keep(erasure, taken)
         self._erasures.note_unsure(StoreName.parse(erasure.store), unsure)
 
     def _known_files(self, name: StoreName) -> dict[str, str] | None:

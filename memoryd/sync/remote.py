@@ -196,25 +196,29 @@ class Remote:
         erasure: Erasure,
         known: Mapping[str, Runtime],
         files: Mapping[str, str] | None,
-    ) -> list[str]:
+    ) -> tuple[list[str], list[Item]]:
         """Begin a new generation, and remove every match from the hub's own rows.
 
         With the `files` that this host knows of, an erased file also goes under a new name if it is
-        unchanged. Returns the files that may be it with a change.
+        unchanged. Returns the files that may be it with a change, and those that went with a path.
         """
         row, found = self._made(db, erasure.store), NewNames()
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
-            return []
+            return [], []
+        taken, lead = list[Item](), self._lead(db)
         if erasure.scope == "store":
             self._empty(db, row.id)
         else:
             items = self._changes(db, row, 0, 0)
             if files is not None:
                 found = new_names.among(erasure, items, files)
-            self._scrub(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
+            if erasure.scope == "path":
+                self._drop(db, row, taken := erasure_at_hub.at_path(erasure, items))
+            else:
+                self._cut(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             self._drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
         later = sorted(starmap(erasure.former_mark, found.same.items()))
-        body = json.dumps(replace(erasure.shifted(self._lead(db)), later=later), default=vars)
+        body = json.dumps(replace(erasure.shifted(lead), later=later), default=vars)
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(
@@ -222,7 +226,7 @@ class Remote:
             (erasure.id, row.id, row.generation + 1, body),
         )
         db.execute("UPDATE memoryd.stores SET generation = generation + 1 WHERE id = %s", [row.id])
-        return found.unsure
+        return found.unsure, [each.shifted(-lead) for each in taken]
 
     def _empty(self, db: Db, store: int) -> None:
         db.execute("DELETE FROM memoryd.items WHERE store = %s", [store])
@@ -231,14 +235,10 @@ class Remote:
                  WHERE id = %s"""
         db.execute(sql, [store])
 
-    def _scrub(
+    def _cut(
         self, db: Db, row: _Row, erasure: Erasure, items: Sequence[Item], runtime: Runtime
     ) -> None:
-        changed: list[Item] = []
-        if erasure.scope == "path":
-            named = erasure_at_hub.at_path(erasure, items)
-        else:
-            named, changed = erasure_at_hub.with_text(erasure, items, runtime)
+        named, changed = erasure_at_hub.with_text(erasure, items, runtime)
         self._drop(db, row, named)
         self._put(db, row, changed)
 

@@ -6,7 +6,7 @@ is sent, and becomes the new base only once it is known to have landed.
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
@@ -41,7 +41,7 @@ from memoryd.sync.store_settings import SharedSettings
 
 _BATCH, _BATCH_BYTES = 5000, 8_000_000
 """The most records in one push."""
-AgesOf = Callable[[Item], Sequence[Mapping[str, float]]]
+AgesOf = Callable[[Item], noting.Earlier]
 """See `ages.of_pulled`."""
 
 

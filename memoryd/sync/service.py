@@ -29,6 +29,7 @@ from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
 from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
+from memoryd.sync.late_at_hub import OVERDUE, LateAtHub
 from memoryd.sync.remote import Remote
 
 _SYNC_LIMIT = 600
@@ -71,6 +72,7 @@ class Hub:
             self._erasures,
             self._first_writes,
             self._foreign,
+            LateAtHub(context, stores, index, self._erasures, self._first_writes),
             self._connections,
             self._remote,
         )
@@ -110,6 +112,17 @@ class Hub:
                 self.changed(store)
                 return "it has changes that the hub lacks"
             return "it has files that can't be shared" if replica.unshared() else None
+
+    def keeps_in_trash(self, name: StoreName) -> bool:
+        if name.kind != "conversation":
+            row = self._index.row(name)
+            if row and self._context.clock.now() - row.used <= OVERDUE:
+                return True
+            if self._background.wait_briefly(self._background.ask(name)):
+                return True
+        with self._stores.lock(name) as locked:
+            store = locked.find()
+            return store is not None and conflicts.has_any_from_erasure(store)
 
     def fault_of(self, name: StoreName) -> str | None:
         return self._background.fault_of(name)

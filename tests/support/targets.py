@@ -7,6 +7,7 @@ TARGETS = {
     "answer a request": "memoryd.daemon.rpc.dispatch:Dispatcher._once",
     "bind a task's socket": "memoryd.daemon.rpc.task_sockets:TaskSockets._bind",
     "store a file": "memoryd.store.blobs:add",
+    "keep a conflict": "memoryd.store.merge.conflicts:keep",
     "list a folder": "memoryd.fs.folder:Folder.names",
     "watch for moves": "memoryd.fs.inotify:watch",
     "lock a folder": "memoryd.fs.folder:Folder.lock",

@@ -37,9 +37,17 @@ class Trash:
         if not self._context.settings.prune.retention:
             return Emptied([], 0)  # Whoever turns pruning off wants nothing more to go.
         due = [row for row in self._index.in_trash() if self._is_due(row)]
+        due = [row for row in due if not self._is_kept_for_hub(StoreName.parse(row.name))]
         if dry_run:
             return Emptied([row.name for row in due], sum(row.bytes for row in due))
         return self._destroy(due, self._is_due, "expired")
+
+    def _is_kept_for_hub(self, name: StoreName) -> bool:
+        try:
+            return self._context.hub.keeps_in_trash(name)
+        except FAULTS as error:
+            self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+            return True
 
     def _is_due(self, row: Indexed) -> bool:
         """Within one boot the time must really have passed: a jump of the date isn't enough."""

@@ -8,7 +8,7 @@ from itertools import chain
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.changes import line_counts
-from memoryd.model.erasing.remainder import has_words
+from memoryd.model.erasing.words import has_words
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs

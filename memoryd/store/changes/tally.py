@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from memoryd.model.changes import Gone, key_of
-from memoryd.model.erasing.remainder import has_words
+from memoryd.model.erasing.words import has_words
 from memoryd.store.changes import authors
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File

@@ -16,6 +16,7 @@ from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -66,6 +67,7 @@ class Tracker:
         self._known_of = cache(partial(table.known, self._db))
         self._unsaved: set[int] = set()
         self._every_known = table.every_known(self._db)
+        self._edits = Edits(self._db)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
@@ -109,6 +111,7 @@ class Tracker:
                     unsent.remove(db, [path])
         while self._unsaved:
             table.set_known(db, seq := self._unsaved.pop(), self._known_of(seq))
+        self._edits.note()
 
     def _forget_past(self, path: str, file: File | None) -> None:
         if file:
@@ -182,6 +185,7 @@ class Tracker:
                 self._unsaved.add(row.seq)
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
+            self._edits.add(step.path, old if gone else [], new if gone else added, actors)
 
     def _known(self, step: Step, rows: Sequence[ChangeRow], added: list[bytes]) -> Gone:
         """The authors of the lines that these changes may only be moving or bringing back."""

@@ -15,6 +15,7 @@ from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.changes.sightings import keys, thinning
 from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import MOST_CUT, Location, Plan
 from memoryd.store.erase.records import search_record
@@ -183,6 +184,7 @@ class Changes(Location):
                     files.hold(db, row.seq, path, left)
 
     def _cut_authors(self, db: Database, named: set[str]) -> None:
+        cuts = Edits(db)
         for path, file in authors.tracked(db).items():
             if path in named:
                 authors.forget(db, path)
@@ -194,6 +196,9 @@ class Changes(Location):
                 if rest := keys.of_lines(set(new) - set(old)):
                     gone = keys.of_lines(set(old) - set(new))
                     self._rewritten.append(thinning.Rewritten(gone, rest))
+                    cuts.add_made(path, old, new)
+        if sightings.size(db):
+            cuts.note()
 
     def _forget_erased_lines(self) -> None:
         """A short line could be guessed from its key, which may outlast every copy of the line."""

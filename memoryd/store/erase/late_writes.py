@@ -15,7 +15,8 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
 from memoryd.model.changes import lines_of, text_in
-from memoryd.model.erasing.remainder import OldWords, PartlyOld, has_words
+from memoryd.model.erasing.remainder import OldWords, PartlyOld
+from memoryd.model.erasing.words import has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
@@ -40,6 +41,7 @@ class OldContent:
     keys: set[str] = field(default_factory=set)
     mixed: set[str] = field(default_factory=set)
     partly: PartlyOld = field(default_factory=dict)
+    edited: dict[str, set[int]] = field(default_factory=dict)
 
 
 @dataclass
@@ -116,7 +118,7 @@ class Keeper:
             for line in set(lines_of(text)) - old.lines:
                 old.lines.update(keys.known_forms(line, old.keys))
         in_order = (each for past in self._pasts.values() for each in past.latest.values())
-        return OldWords(old.lines, in_order, texts(), old.partly)
+        return OldWords(old.lines, in_order, texts(), old.partly, old.edited)
 
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))
@@ -132,6 +134,8 @@ class Keeper:
                 self._old.lines |= self._pasts[name].lines
                 self._old.keys |= self._pasts[name].keys
                 self._old.partly |= self._pasts[name].partly
+                for key, places in self._pasts[name].edited:
+                    self._old.edited.setdefault(key, set()).update(places)
 
     def _keep(self, staging: fs.Folder, found: Sequence[Version]) -> None:
         if not found:

@@ -75,7 +75,7 @@ class MixedLines:
         partly = PartlyOld()
         for path, own, mixed in self._edits:
             former = [line for lines in latest.values() for line in lines]
-            words = OldWords(old, latest.values(), [text := b"\n".join(own)], partly)
+            words = OldWords(old, latest.values(), [text := b"\n".join(own)], partly, {})
             ours = lines_of(words.remainder(text, former))
             shared = sharing_words(mixed, ours)
             partly |= added_words(shared, ours)

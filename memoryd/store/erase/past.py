@@ -10,7 +10,7 @@ from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File, Step
-from memoryd.store.changes.sightings import keys
+from memoryd.store.changes.sightings import keys, word_dates
 from memoryd.store.database import Database
 from memoryd.store.erase import old_edits, only_here
 from memoryd.store.erase.dated_lines import DatedLines
@@ -58,6 +58,7 @@ class ErasedPast:
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._settle_families()
         self.edits = old_edits.by_family(db, self._goes, self._sighted.sent_old)
+        self.edited = word_dates.in_time(db, self._goes, self._is_early)
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
@@ -138,24 +139,13 @@ class ErasedPast:
                 continue
             digest, is_new = blobs.digest(self._db, step.after.blob), self._sighted.may_be_new
             if after or self._text(step.after.blob) is not None:
-                added = list(filterfalse(set(before).__contains__, after))
-                joined = self._joined_from_old(step, set(before).difference(after), added)
-                old = [line for line in added if line in joined or not is_new(key_of(line))]
+                added = filterfalse(set(before).__contains__, after)
+                old = [line for line in added if not is_new(key_of(line))]
                 self.latest[path] += old
                 self._add_last(path, digest, b"\n".join(old))
             elif not is_new(key := keys.of_whole(digest)):
                 self._mixed.pulled.add(key)
                 self._add_last(path, digest, None)
-
-    def _joined_from_old(self, step: Step, replaced: set[bytes], added: list[bytes]) -> set[bytes]:
-        """The lines that a pull made of the hub's words and of old ones, as in compact JSON."""
-        is_old = all(e in self.lines or key_of(e) in self._sighted.old for e in replaced)
-        unsent = (line for line in added if key_of(line) not in self._sighted.sent)
-        made = {line for line in unsent if self._sighted.may_be_new(key_of(line))}
-        if not (replaced and is_old and made):
-            return set()
-        moved = (self._lines_of(each.before) for each in files.steps(self._db, step.change))
-        return made.difference(*moved)
 
     def _add_conflicts(self, store: Store) -> None:
         """Also those that were decided, whose side may have gone live since."""

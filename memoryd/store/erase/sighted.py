@@ -27,8 +27,6 @@ class Sighted:
         """The part of that which is old by its date, and not only for coming from the hub."""
         self.sent_old: dict[str, set[str]] = defaultdict(set)
         """By path, what the hub sent there with a date that is in time."""
-        self.sent: set[str] = set()
-        """All that the hub sent there, even this host's own."""
         self.arrivals: dict[str, set[str]] = defaultdict(set)
         """By other path, what may have come there afterwards."""
         self._came = set(own)
@@ -48,8 +46,6 @@ class Sighted:
         """What this host may have put there only afterwards."""
 
     def _add(self, seen: Sighting) -> None:
-        if seen.kind == "sent":
-            self.sent |= seen.keys
         if not self._timing.may_be_late(seen.at):
             self.seen_in_time |= seen.keys
             self.old |= seen.keys

@@ -172,6 +172,10 @@ def erasure_of(store: Store, holder: str) -> str | None:
     return found if isinstance(found, str) else None
 
 
+def has_any_from_erasure(store: Store) -> bool:
+    return any(erasure_of(store, f"conflicts/{id}") for id in ids(store))
+
+
 def _about(store: Store, holder: str) -> dict[str, Any]:
     """Empty if it is missing or damaged."""
     with suppress(FileNotFoundError, ValueError, TypeError), store.folder() as top:

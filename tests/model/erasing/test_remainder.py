@@ -42,17 +42,17 @@ OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the 
 )
 def test_no_old_line_stays_and_no_new_word_goes(old, text, left):
     lines = old.encode().splitlines()
-    words = OldWords(set(lines), [lines], [text.encode()], {})
+    words = OldWords(set(lines), [lines], [text.encode()], {}, {})
     assert words.remainder(text.encode(), lines) == left.encode()
 
 
 def test_a_line_of_another_file_is_not_taken_for_replaced():
     lines, new = OLD.encode().splitlines(), b"User likes zebras no longer\n"
-    assert OldWords(set(lines), [lines], [new], {}).remainder(new, []) == new
+    assert OldWords(set(lines), [lines], [new], {}, {}).remainder(new, []) == new
 
 
 def test_what_another_host_added_to_a_line_goes_only_beside_its_neighbours():
     partly = added_words([b"we never drink green tea"], [b"we drink green tea"])
     new = b"we never\ndrink green tea, mostly\nnever ride at night\nnever\n"
     left = b"we (erased)\ndrink green tea, mostly\nnever ride at night\nnever\n"
-    assert OldWords(set(), [], [new], partly).remainder(new, []) == left
+    assert OldWords(set(), [], [new], partly, {}).remainder(new, []) == left

@@ -1,7 +1,9 @@
 """By when the lines of some files first stood at their paths, and in the folders above those."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Set
+from itertools import product
 
 from memoryd.model import groups
 from memoryd.store.changes.sightings import table
@@ -27,6 +29,15 @@ def of_files(db: Database, paths: Collection[str]) -> dict[str, dict[str, float]
                 first |= {key: at for key in new if at < first.get(key, math.inf)}
         elif path in found and groups.in_git(path):
             found[path].clear()  # A new repository has the same lines as an old one.
+    return found
+
+
+def of_keys(db: Database, paths: Collection[str], keys: Set[str]) -> dict[str, dict[str, float]]:
+    """The same for some keys, at every place in those files' top folders."""
+    found: dict[str, dict[str, float]] = defaultdict(dict)
+    for seen in (each for each in table.at_or_beside(db, paths) if each.kind != "went"):
+        for place, key in product(places_of(seen.path), seen.keys & keys):
+            found[place][key] = min(seen.at, found[place].get(key, math.inf))
     return found
 
 

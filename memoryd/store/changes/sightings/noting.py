@@ -2,16 +2,26 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from memoryd import fs
+from memoryd.model.erasing.descent import Dates
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.files import Step, text_of
-from memoryd.store.changes.sightings import keys, table
+from memoryd.store.changes.sightings import keys, table, word_dates
+from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Kind, Sighting
 from memoryd.store.database import Database
-from memoryd.store.merge.bases import Bases
+from memoryd.store.merge.bases import Bases, small_text
+
+
+class Earlier(NamedTuple):
+    """The dates that a source has for one file, by key, for each of `places_of` it."""
+
+    lines: Sequence[Mapping[str, float]] = ()
+    words: Sequence[Mapping[str, Dates]] = ()
 
 
 def is_on(db: Database, *, has_hub: bool) -> bool:
@@ -40,25 +50,31 @@ def note_staged(
     bases: Bases,
     staged: fs.Folder,
     dates: Mapping[str, float],
-    earlier: Callable[[str], Sequence[Mapping[str, float]]] = lambda _: [],
+    earlier_of: Callable[[str], Earlier] = lambda _: Earlier(),
 ) -> None:
-    """A source's files as it has them, since a merge may come late, be held, or mix them.
-
-    `earlier` gives the dates that the source has for a file's keys, for each of `places_of` it.
-    """
-    with (db := bases.db).write(durable=False):
+    """A source's files as it has them, since a merge may come late, be held, or mix them."""
+    edits = Edits(db := bases.db)
+    given: dict[tuple[str, str], Dates] = {}
+    with db.write(durable=False):
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
             if base and not before and base.digest == staged.digest(path):
                 continue  # It is no news, and an erasure may have taken its text.
-            if base and kind == "came" and bases.raw_text(path) is None:
+            if base and (had := bases.raw_text(path)) is not None:
+                edits.add_texts(path, had, small_text(staged, path) or b"")
+            elif base and kind == "came":
                 # It may be an edit of a binary file that the store has lost since.
                 table.add(db, Sighting("stood", path, date, {keys.of_whole(base.digest)}))
-            there, *above = earlier(path) or [{}]
+            earlier = earlier_of(path)
+            there, *above = earlier.lines or [{}]
             for batch in keys.of_file(db, staged, path, before):
                 _add_by_date(db, kind, path, {key: there.get(key, date) for key in batch})
                 for folder, known in zip(places_of(path)[1:], above, strict=False):
                     _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
+                for place, words in zip(places_of(path), earlier.words, strict=False):
+                    given |= {(place, key): words[key] for key in words.keys() & batch}
+        word_dates.add(db, given)
+        edits.note()
 
 
 def _add_by_date(db: Database, kind: Kind, path: str, dates: Mapping[str, float]) -> None:

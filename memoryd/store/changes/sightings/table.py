@@ -16,6 +16,9 @@ and may be of any age. Or the file went, with its key if it was binary. Or lines
 were thinned out, and which a later pull may have edited."""
 _WITHDRAWN = "withdrawn"
 """The kind of a row that is no sighting: this host has taken those keys off the hub."""
+_EDITED = "edited"
+"""Nor is this one. It has one line's key, and then the dates of that line's words."""
+_SEEN = f"kind NOT IN ('{_WITHDRAWN}', '{_EDITED}')"
 _ROW_SIZE = 24
 
 
@@ -28,17 +31,29 @@ class Sighting(NamedTuple):
     keys: Set[str] = frozenset()
 
 
-def add(db: Database, sighting: Sighting) -> None:
-    _add(db, *sighting)
+class EditedLine(NamedTuple):
+    """By when the words of one line stood at a path, as `changes.packed` gives their dates."""
+
+    path: str
+    key: str
+    dates: str
+
+
+def add(db: Database, seen: Sighting) -> None:
+    _add(db, seen.kind, seen.path, seen.at, bytes.fromhex("".join(seen.keys)))
 
 
 def add_withdrawn(db: Database, path: str, keys: Set[str]) -> None:
     if keys:
-        _add(db, _WITHDRAWN, path, 0, keys)
+        _add(db, _WITHDRAWN, path, 0, bytes.fromhex("".join(keys)))
 
 
-def _add(db: Database, kind: str, path: str, at: float, keys: Set[str]) -> None:
-    name, packed = os.fsencode(path), bytes.fromhex("".join(keys))
+def add_edited(db: Database, line: EditedLine) -> None:
+    _add(db, _EDITED, line.path, 0, bytes.fromhex(line.key) + line.dates.encode())
+
+
+def _add(db: Database, kind: str, path: str, at: float, packed: bytes) -> None:
+    name = os.fsencode(path)
     with db.write(durable=False) as sql:
         upto = size(db) + len(name) + len(packed) + _ROW_SIZE
         sql.execute("INSERT INTO sightings VALUES (?, ?, ?, ?, ?)", (upto, kind, name, at, packed))
@@ -57,7 +72,7 @@ def paths(db: Database) -> set[str]:
 
 def every(db: Database) -> Iterator[Sighting]:
     """In the order in which they were noted. All are read before it returns."""
-    return _read(db, "WHERE kind != ? ORDER BY upto", _WITHDRAWN)
+    return _read(db, f"WHERE {_SEEN} ORDER BY upto")
 
 
 def withdrawn(db: Database) -> dict[str, set[str]]:
@@ -65,6 +80,15 @@ def withdrawn(db: Database) -> dict[str, set[str]]:
     for each in _read(db, "WHERE kind = ?", _WITHDRAWN):
         found.setdefault(each.path, set()).update(each.keys)
     return found
+
+
+def edited(db: Database, keys: Iterable[str] | None = None) -> list[EditedLine]:
+    """The lines with those keys, or all."""
+    sql = f"""SELECT path, keys FROM sightings WHERE kind = ?1 AND
+              (?2 IS NULL OR lower(hex(substr(keys, 1, {SIZE}))) IN
+                  (SELECT value FROM json_each(?2)))"""
+    rows = db.read(sql, _EDITED, None if keys is None else json.dumps(list(keys)))
+    return [EditedLine(os.fsdecode(p), e[:SIZE].hex(), e[SIZE:].decode()) for p, e in rows]
 
 
 def _read(db: Database, clause: str, *arguments: object) -> Iterator[Sighting]:
@@ -84,11 +108,13 @@ def times_gone(db: Database) -> Counter[str]:
 def standing_since(db: Database) -> dict[str, float]:
     """For each path, by when the file came that is there now."""
     found: dict[str, float] = {}
-    for kind, name, at in db.read("SELECT kind, path, at FROM sightings ORDER BY upto"):
+    for kind, name, at in db.read(
+        f"SELECT kind, path, at FROM sightings WHERE {_SEEN} ORDER BY upto"
+    ):
         path = os.fsdecode(name)
         if kind == "went":
             found.pop(path, None)
-        elif kind not in ("lost", _WITHDRAWN):
+        elif kind != "lost":
             found[path] = min(at, found.get(path, at))
     return found
 
@@ -97,8 +123,8 @@ def at_or_beside(db: Database, among: Iterable[str]) -> Iterator[Sighting]:
     """In order, those at these paths and anywhere in their top folders."""
     tops = {b"".join(os.fsencode(path).partition(b"/")[:2]).hex().upper() for path in among}
     top = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0), length(path)))"
-    clause = f"WHERE kind != ? AND hex({top}) IN (SELECT value FROM json_each(?)) ORDER BY upto"
-    return _read(db, clause, _WITHDRAWN, json.dumps(list(tops)))
+    clause = f"WHERE {_SEEN} AND hex({top}) IN (SELECT value FROM json_each(?)) ORDER BY upto"
+    return _read(db, clause, json.dumps(list(tops)))
 
 
 def size(db: Database) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memoryd.model import changes
 from memoryd.store import blobs
 from memoryd.store.changes import authors
-from memoryd.store.changes.sightings import keys, table
+from memoryd.store.changes.sightings import keys, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
@@ -39,6 +39,7 @@ def inherit(fork: Store, db: Database, source: Database) -> None:
     """A fork's lines are as old as its source's."""
     if table.thinned_size(source) is not None:
         table.replace_all(db, table.every(source))
+        word_dates.keep_needed(db, table.edited(source))
         thin(fork, db)
 
 
@@ -54,8 +55,10 @@ def thin(
     staying = _after(cuts, _without(db, erased, found))
     firsts = _firsts(staying, missing, names, table.times_gone(db))
     withdrawn = {path: each for path, each in table.withdrawn(db).items() if path not in erased}
+    edited = [each for each in table.edited(db) if each.path not in erased]
     with db.write():
         table.replace_all(db, firsts)
+        word_dates.keep_needed(db, edited)
         left = {key for each in table.every(db) for key in each.keys} if withdrawn else set()
         for path, each in withdrawn.items():
             table.add_withdrawn(db, path, each & left)
@@ -132,7 +135,6 @@ def _firsts(
     """
     firsts: dict[str, dict[str, float]] = {}
     standing: set[str] = set()
-    sent: dict[str, set[str]] = defaultdict(set)
     for each in found:
         if each.kind == "lost":
             yield each
@@ -147,9 +149,6 @@ def _firsts(
         else:
             first = firsts.get(each.path, {})
             new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
-            if each.kind == "sent":  # Or one that came back would seem to be made by a merge.
-                new |= each.keys - missing - sent[each.path]
-                sent[each.path] |= new
             if new or (each.path in names and each.path not in firsts):
                 dates = {key: min(each.at, first.get(key, each.at)) for key in new}
                 firsts.setdefault(each.path, {}).update(dates)

@@ -1,0 +1,70 @@
+"""How old the words of an edited line are: as old as in the lines that it was made from.
+
+A line counts as made from others by the rule with which `remainder` blanks it. So this tells the
+same as their texts would, where nobody has those any more.
+"""
+
+import math
+from collections.abc import Iterator, Sequence, Set
+from itertools import accumulate, chain
+
+from memoryd.model.erasing.words import RUN, Words, in_any, runs
+
+Dates = list[float]
+"""For each word, by when it stood at some place. Infinity stands for no date."""
+
+
+def earliest(one: Dates, other: Dates) -> Dates:
+    """Dates that are for another number of words don't count."""
+    return list(map(min, one, other)) if len(one) == len(other) else one
+
+
+class Replaced:
+    """The lines that have left one place together, with the dates that their words have there."""
+
+    def __init__(self) -> None:
+        self._runs: dict[Words, Dates] = {}
+        self._lines: set[Words] = set()
+        self._latest: dict[str, float] = {}
+
+    def add(self, lines: Sequence[Words], dates: Sequence[Dates], *, is_same_file: bool) -> None:
+        """One file's, in order. A short line tells nothing about another file."""
+        stream, all_dates = tuple(chain(*lines)), list(chain(*dates))
+        for at, run in enumerate(runs(stream, RUN)):
+            self._add_run(run, all_dates[at : at + RUN])
+        for words, own in zip(lines, dates, strict=True):
+            if len(words) >= RUN:
+                self._lines.add(words)
+            elif words and is_same_file:
+                self._lines.add(words)
+                self._add_run(words, own)
+        for word, date in zip(stream, all_dates, strict=True):
+            self._latest[word] = max(date, self._latest.get(word, date))
+
+    def _add_run(self, run: Words, dates: Dates) -> None:
+        self._runs[run] = earliest(dates, self._runs.get(run, []))
+
+    def dates_of(self, lines: Sequence[Words], made: Set[Words]) -> Iterator[Dates]:
+        """For each of the lines that came to one file meanwhile.
+
+        Those that a merge or a cut has `made` have no words of their own, so each word counts.
+        """
+        stream = tuple(chain(*lines))
+        found, quoted = self._in_runs(stream), in_any(stream, self._lines)
+        for words, end in zip(lines, accumulate(map(len, lines)), strict=True):
+            dates = found[(start := end - len(words)) : end]
+            is_mostly_new = 2 * dates.count(math.inf) > len(words)
+            if words in made:
+                yield earliest(dates, [self._latest.get(word, math.inf) for word in words])
+            elif is_mostly_new and quoted.isdisjoint(range(start, end)):
+                yield [math.inf] * len(words)
+            else:
+                yield dates
+
+    def _in_runs(self, stream: Words) -> Dates:
+        found = [math.inf] * len(stream)
+        for size in set(map(len, self._runs)):
+            for at, run in enumerate(runs(stream, size)):
+                if dates := self._runs.get(run):
+                    found[at : at + size] = earliest(dates, found[at : at + size])
+        return found

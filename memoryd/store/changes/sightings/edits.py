@@ -1,0 +1,105 @@
+"""Working out `word_dates` for the lines that a snapshot, a source or an erasure has changed."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+
+from memoryd.model import groups
+from memoryd.model.changes import Actor, key_of, lines_of
+from memoryd.model.erasing.descent import Dates, Replaced, earliest
+from memoryd.model.erasing.words import words_of
+from memoryd.store.changes.sightings import first_dates, keys, table, word_dates
+from memoryd.store.changes.sightings.first_dates import places_of
+from memoryd.store.database import Database
+from memoryd.store.merge.bases import HUB, Bases
+
+_MOST_BYTES = 256_000
+"""Of the lines that are compared at one time, which costs some microseconds for each word."""
+
+
+class Edits:
+    """Gathers the lines that go and come at one time, since an edit may be in another file."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._gone: dict[str, list[bytes]] = defaultdict(list)
+        self._came: dict[str, list[bytes]] = defaultdict(list)
+        self._made: set[bytes] = set()
+        self._room = _MOST_BYTES
+
+    def add_texts(self, path: str, old: bytes, new: bytes) -> None:
+        if not (new.startswith(old) and old.endswith(b"\n")):
+            self.add(path, lines_of(old), lines_of(new))
+
+    def add(
+        self, path: str, old: Sequence[bytes], new: Sequence[bytes], actors: Sequence[Actor] = ()
+    ) -> None:
+        """A merge has also replaced those of its actor's lines that it joined to ours."""
+        gone, came = _lacking(old, new), _lacking(new, old)
+        theirs = self._lines_of(actors[0], path) if actors and gone and came else []
+        if joined := _lacking(theirs, [*old, *new]):
+            self._made.update(_lacking(came, theirs))
+        self._take(path, gone + joined, came)
+
+    def add_made(self, path: str, old: Sequence[bytes], new: Sequence[bytes]) -> None:
+        """For new lines that have no words but those of the old ones."""
+        self._made.update(came := _lacking(new, old))
+        self._take(path, _lacking(old, new), came)
+
+    def _lines_of(self, actor: Actor, path: str) -> list[bytes]:
+        bases = Bases(self._db, HUB if actor.cause == "sync" else actor.source)
+        return lines_of(bases.raw_text(path) or b"")
+
+    def _take(self, path: str, gone: list[bytes], came: list[bytes]) -> None:
+        size = sum(map(len, chain(gone, came)))
+        if size <= self._room and not groups.in_git(path):
+            self._room -= size
+            self._gone[path] += gone
+            self._came[path] += came
+
+    def note(self) -> None:
+        """Once the lines that went have their sightings."""
+        gone, came = (Counter(chain(*each.values())) for each in (self._gone, self._came))
+        replaced = {
+            path: [e for e in each if gone[e] > came[e]] for path, each in self._gone.items()
+        }
+        new = {path: [e for e in each if e not in gone] for path, each in self._came.items()}
+        if any(replaced.values()) and any(new.values()):
+            word_dates.add(self._db, dict(self._dates(replaced, new)))
+
+    def _dates(
+        self, replaced: Mapping[str, list[bytes]], new: Mapping[str, list[bytes]]
+    ) -> Iterator[tuple[tuple[str, str], Dates]]:
+        sources = self._by_place(replaced, [path for path in new if new[path]])
+        made = set(map(words_of, self._made))
+        for path, lines in new.items():
+            words = list(map(words_of, lines))
+            for place in filter(sources.__contains__, places_of(path)):
+                found = zip(lines, sources[place].dates_of(words, made), strict=True)
+                yield from (((place, key_of(line)), dates) for line, dates in found)
+
+    def _by_place(
+        self, replaced: Mapping[str, list[bytes]], paths: list[str]
+    ) -> dict[str, Replaced]:
+        """At the places of those paths."""
+        wanted = keys.of_lines(chain(*replaced.values()))
+        firsts = first_dates.of_keys(self._db, paths, wanted)
+        edited = word_dates.Known(table.edited(self._db, wanted))
+        places = {place for path in paths for place in places_of(path)}
+        found: dict[str, Replaced] = defaultdict(Replaced)
+        for path, lines in replaced.items():
+            words, known = list(map(words_of, lines)), list(map(key_of, lines))
+            for place in places.intersection(places_of(path)):
+                dates = [
+                    earliest([firsts[place].get(key, math.inf)] * len(each), edited.at(place, key))
+                    for key, each in zip(known, words, strict=True)
+                ]
+                found[place].add(words, dates, is_same_file=place == path)
+        return found
+
+
+def _lacking(lines: Sequence[bytes], others: Iterable[bytes]) -> list[bytes]:
+    """Those of the lines that aren't among the others."""
+    known = set(others) if lines else set()
+    return [line for line in lines if line not in known]

@@ -1,0 +1,81 @@
+"""By when the words of an edited line first stood at its path.
+
+A sighting knows a line by its key, which any edit changes. So an edited line is noted with the
+dates that its words had in the lines which it replaced. They outlast those lines' texts, and go
+with it to hosts that never had those.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, pairwise, product
+
+from memoryd.model.changes import packed, unpacked
+from memoryd.model.erasing.descent import Dates, earliest
+from memoryd.store.changes.sightings import table
+from memoryd.store.changes.sightings.first_dates import places_of
+from memoryd.store.changes.sightings.table import EditedLine
+from memoryd.store.database import Database
+
+
+class Known:
+    """Some noted lines. What stood at a path stood in each folder above it, too."""
+
+    def __init__(self, lines: Iterable[EditedLine]) -> None:
+        self._by_key: dict[str, list[EditedLine]] = defaultdict(list)
+        for line in lines:
+            self.add(line)
+
+    def add(self, line: EditedLine) -> None:
+        self._by_key[line.key].append(line)
+
+    def at(self, place: str, key: str) -> Dates:
+        """Empty if the line has none there."""
+        found: Dates = []
+        for line in self._by_key.get(key, ()):
+            if place in places_of(line.path):
+                found = earliest(unpacked(line.dates), found)
+        return found
+
+    def of_lines(self, known: Sequence[str], places: Sequence[str]) -> list[dict[int, Dates]]:
+        """For each place in turn and by a key's position, unless the place before tells as much."""
+        edited = [(number, key) for number, key in enumerate(known) if key in self._by_key]
+        found = [{number: self.at(place, key) for number, key in edited} for place in places]
+        return [
+            {number: dates for number, dates in here.items() if dates != below.get(number, [])}
+            for below, here in pairwise([{}, *found])
+        ]
+
+
+def add(db: Database, found: Mapping[tuple[str, str], Dates]) -> None:
+    """By place and key, from a file upwards. Those that tell nothing new are left out."""
+    if not (dated := {at: each for at, each in found.items() if set(each) - {math.inf}}):
+        return
+    known = Known(table.edited(db, (key for _, key in dated)))
+    for (place, key), dates in dated.items():
+        if earliest(dates, had := known.at(place, key)) != had:
+            table.add_edited(db, line := EditedLine(place, key, packed(dates)))
+            known.add(line)
+
+
+def keep_needed(db: Database, lines: Sequence[EditedLine]) -> None:
+    """Note again those of the lines that have sightings where they stood."""
+    if not (wanted := {line.key for line in lines}):
+        return
+    sighted = (product(places_of(each.path), each.keys & wanted) for each in table.every(db))
+    needed = set(chain.from_iterable(sighted))
+    for line in (each for each in lines if (each.path, each.key) in needed):
+        table.add_edited(db, line)
+
+
+def in_time(
+    db: Database, goes: Callable[[str], bool], is_early: Callable[[float], bool]
+) -> list[tuple[str, set[int]]]:
+    """The keys of the lines at the paths that go, each with the places of its early words."""
+    lines = (each for each in table.edited(db) if goes(each.path))
+    return [(each.key, early_words(unpacked(each.dates), is_early)) for each in lines]
+
+
+def early_words(dates: Dates, is_early: Callable[[float], bool]) -> set[int]:
+    early = set(filter(is_early, set(dates) - {math.inf}))
+    return {at for at, date in enumerate(dates) if date in early}

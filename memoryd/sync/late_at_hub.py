@@ -1,0 +1,108 @@
+"""Keeping other hosts' later writes that this host's erasure of a path takes off the hub.
+
+Their writers keep them as a rule, and can best tell what is old in them. But a host lets its copy
+of an idle store go, since the hub has it. So once an erasure is `OVERDUE`, its own host keeps them
+too, going by the ages that came with them.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from memoryd.host.state.context import Context
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.merge_report import report_kept
+from memoryd.host.stores.registry import Stores
+from memoryd.model import groups
+from memoryd.model.erasing import inside
+from memoryd.model.erasing.digest import Erasure
+from memoryd.model.names import StoreName
+from memoryd.model.runtimes import GENERIC, Runtime
+from memoryd.model.units import DAY
+from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.sightings.noting import Earlier
+from memoryd.store.files import read
+from memoryd.store.merge import conflicts
+from memoryd.store.merge.bases import HUB, Bases
+from memoryd.store.merge.conflicts import Origin
+from memoryd.sync import ages, erasure_at_hub
+from memoryd.sync.erasure_at_host import Erasures
+from memoryd.sync.erasure_order import Order, by_todays_date
+from memoryd.sync.first_writes import FirstWrites
+from memoryd.sync.items import Item
+from memoryd.sync.late_parts import LateParts
+
+OVERDUE = DAY
+"""No host lets a copy go that was used within this time."""
+_REASON = "another host wrote this after that path was erased, and it may say again what was erased"
+
+
+@dataclass
+class LateAtHub:
+    """Makes conflicts of those writes."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _erasures: Erasures
+    _first_writes: FirstWrites
+
+    def keep(self, erasure: Erasure, taken: Sequence[Item]) -> None:
+        """Before the hub commits. What this host has erased since goes from them too."""
+        if not taken or self._context.clock.now() - (erasure.time or 0) <= OVERDUE:
+            return
+        dates, name = self._context.dates, StoreName.parse(erasure.store)
+        files = {inside(os.fsdecode(each.key)): each for each in taken if each.data}
+        earlier = {path: ages.of_pulled(item, dates) for path, item in files.items()}
+        parts = LateParts(files, earlier)
+        with self._stores.lock(name) as locked:
+            waiting = [by_todays_date(each, dates) for each in self._erasures.waiting(name)]
+            if any(each.scope == "store" for each in waiting):
+                return
+            for each in (each for each in waiting if each.scope == "path"):
+                parts.mark_old(Order(self._context, self._first_writes, each))
+            late = parts.late(erasure)
+            for each in (each for each in waiting if each.scope == "text"):
+                late = self._without_text(locked, each, late)
+            if late:
+                self._save(locked, erasure, late, earlier)
+
+    def _without_text(
+        self, locked: LockedStore, erasure: Erasure, files: dict[str, Item]
+    ) -> dict[str, Item]:
+        name = (locked.find() or locked.at()).runtime_name()
+        runtime = self._context.settings.every_runtime.get(name or GENERIC, Runtime())
+        named, changed = erasure_at_hub.with_text(erasure, list(files.values()), runtime)
+        cut = {each.key: None for each in named} | {each.key: each.data for each in changed}
+        left = {path: replace(e, data=cut.get(e.key, e.data)) for path, e in files.items()}
+        return {path: item for path, item in left.items() if item.data}
+
+    def _save(
+        self,
+        locked: LockedStore,
+        erasure: Erasure,
+        files: Mapping[str, Item],
+        earlier: Mapping[str, Earlier],
+    ) -> None:
+        """With their dates, by which a third host's erasure will tell what it takes."""
+        store, now = locked.revive_or_create(), self._context.clock.now()
+        if self._erasures.scrubbed(store).generation is None:
+            self._erasures.note(store, [erasure.id], generation=0)
+        self._first_writes.take_in(store, list(files.values()))
+        self._erasures.note_shared(store)
+        known, origin = conflicts.ids(store), Origin(None, now, erasure=erasure.id)
+        with store.staging() as staged:
+            for path, item in files.items():
+                staged.write(path, item.chunks(), mode=item.mode | 0o400)
+            with store.database() as db:
+                dates = {path: _latest(earlier[path], now) for path in files}
+                noting.note_staged("came", Bases(db, HUB), staged, dates, earlier.__getitem__)
+            grouped = groups.grouped(files, read.header_of(staged))
+            kept = [conflicts.keep(store, staged, *e, _REASON, origin) for e in grouped.items()]
+        self._index.update(store, store.scan())
+        report_kept(self._context, store.name, (each for each in kept if each.id not in known))
+
+
+def _latest(earlier: Earlier, now: float) -> float:
+    return max((date for at_path in earlier.lines[:1] for date in at_path.values()), default=now)
