@@ -55,3 +55,22 @@ def test_an_age_comes_back_no_earlier_and_changes_no_author(ages):
 )
 def test_what_does_not_fit_the_lines_gives_no_ages(runs):
     assert credits.ages_in(f'{{"ages": [{runs}]}}', 2) == []
+
+
+LINES = [b"one", b"two old words", b"three"]
+
+
+def test_the_ages_of_words_stay_with_their_line_through_a_cut():
+    text = credits.with_ages(None, [], [{1: [None, 0.5, 0.5]}])
+    assert credits.word_ages_in(text, LINES) == [{1: [None, 0.5, 0.5]}]
+    cut = credits.after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
+    assert credits.word_ages_in(cut, LINES[1:]) == [{0: [None, 0.5, 0.5]}]
+    assert credits.after_cut(text, b"\n".join(LINES), b"one\n") is None
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["1", "[1]", "[3, [[1, 1]]]", '["1", [[1, 3]]]', "[1, [[1, 2]]]", "[1, [[NaN, 3]]]", "[1, 3]"],
+)
+def test_what_does_not_fit_the_words_gives_no_ages(line):
+    assert credits.word_ages_in(f'{{"words": [[{line}]]}}', LINES) == []
