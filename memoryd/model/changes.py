@@ -15,6 +15,8 @@ T = TypeVar("T")
 State = Literal["live", "held", "rejected", "reverted"]
 Gone = dict[str, list[int]]
 """By their keys, the authors of lines that went. Lines that are alike have one each, in order."""
+Authored = tuple[Sequence[bytes], Sequence[int]]
+"""A file's lines, and the author of each."""
 
 UNKNOWN = 0
 """The number that stands for no author."""
@@ -147,6 +149,27 @@ def given_back(
     pairs = zip(authors, lines, strict=True)
     carried = [None if each in takers and key_of(line) in known else each for each, line in pairs]
     return filled(carried, lines, known, UNKNOWN)
+
+
+def by_key(lines: Sequence[bytes], authors: Sequence[int]) -> Gone:
+    found: Gone = {}
+    for line, author in zip(lines, authors, strict=True):
+        if line.strip():
+            found.setdefault(key_of(line), []).append(author)
+    return found
+
+
+def reassigned(old: Authored, new: Authored) -> Gone:
+    """The former authors of the lines that are still there, but not as often or not by those."""
+    before, after = by_key(*old), by_key(*new)
+    return {key: each for key, each in before.items() if after.get(key, each) != each}
+
+
+def with_authors(lines: Sequence[bytes], authors: Sequence[int], known: Gone) -> list[int]:
+    """In place of those that it has, each line that is known gets the next of its key's."""
+    turns = {key: iter(each) for key, each in known.items()}
+    pairs = zip(map(key_of, lines), authors, strict=True)
+    return [next(turns[key]) if key in turns else each for key, each in pairs]
 
 
 def runs_of(values: Iterable[T]) -> list[tuple[T, int]]:

@@ -92,7 +92,7 @@ class Reverter:
                     if done:
                         table.set_reverts(db, table.find(db, own), done)
                         # For the files that were written, the snapshot that finds them does it.
-                        reinstating.first_authors(db, table.find(db, own), besides=plan.paths)
+                        reinstating.earlier_authors(db, table.find(db, own), besides=plan.paths)
                 with suppress(*FAULTS):  # The next look takes the snapshot.
                     self._snapshots.editors.collect(store)
                     self._index.update(store, scan := store.scan())

@@ -1,39 +1,74 @@
-"""Giving a line back to its first author, once those who wrote it again have been reverted."""
+"""Giving lines that a revert leaves back to the authors that they had before what it reverts."""
 
 from collections.abc import Collection, Iterable
 
 from memoryd.model import changes
-from memoryd.model.changes import Gone
+from memoryd.model.changes import Authored, Gone
 from memoryd.store.changes import authors, files, table
+from memoryd.store.changes.moves import BRING_BACK
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
 
-def first_authors(db: Database, revert: ChangeRow, besides: Collection[str] = ()) -> None:
-    """Of the lines that it or the reverted changes have removed, in all but some files."""
-    if not (ids := set(revert.reverts)):
-        return
+def earlier_authors(db: Database, revert: ChangeRow, besides: Collection[str] = ()) -> None:
+    """In all but some files."""
+    if revert.reverts:
+        _Reinstating(db, revert).in_files(besides)
 
-    def own(numbers: Iterable[int]) -> set[int]:
-        found = authors.by_number(db, numbers).items()
-        return {n for n, each in found if each.changes and ids.issuperset(each.changes)}
 
-    def of_others(gone: Gone) -> Gone:
-        others = {key: [n for n in each if n not in unwanted] for key, each in gone.items()}
+class _Reinstating:
+    def __init__(self, db: Database, revert: ChangeRow) -> None:
+        self._db, self._revert, self._ids = db, revert, set(revert.reverts)
+        rows = list(filter(None, (table.get(db, id) for id in revert.reverts)))
+        self._removed = [table.known(db, row.seq) for row in rows]
+        self._undone = [
+            e for e in zip(rows, self._removed, strict=True) if e[0].cause in BRING_BACK
+        ]
+        self._by_revert = table.known(db, revert.seq)
+        every = (*self._removed, self._by_revert)
+        self._unwanted = self._own(number for each in every for number in each.authors())
+        self._anywhere = self._of_others(changes.together(each.anywhere for each in self._removed))
+
+    def in_files(self, besides: Collection[str]) -> None:
+        db = self._db
+        paths = set(authors.paths_with_lines_of(db, self._ids))
+        for _, removed in self._undone:
+            paths.update(filter(removed.stood_at, authors.tracked(db)))
+        for path, file in authors.tracked(db, paths.difference(besides)).items():
+            lines = changes.lines_of(files.text_of(db, file) or b"")
+            if len(lines) == len(numbers := authors.of_lines(db, path)):
+                back = self._as_they_stood(path, (lines, self._first(path, (lines, numbers))))
+                authors.set_lines(db, path, file, back)
+                self._by_revert.add_stood(path, changes.reassigned((lines, numbers), (lines, back)))
+        table.set_known(db, self._revert.seq, self._by_revert)
+
+    def _own(self, numbers: Iterable[int]) -> set[int]:
+        found = authors.by_number(self._db, numbers).items()
+        return {n for n, each in found if each.changes and self._ids.issuperset(each.changes)}
+
+    def _of_others(self, gone: Gone) -> Gone:
+        others = {key: [n for n in each if n not in self._unwanted] for key, each in gone.items()}
         return {key: each for key, each in others.items() if each}
 
-    rows = filter(None, (table.get(db, id) for id in revert.reverts))
-    removed, by_revert = [table.known(db, row.seq) for row in rows], table.known(db, revert.seq)
-    unwanted = own(n for each in (*removed, by_revert) for n in each.authors())
-    anywhere = of_others(changes.together(each.anywhere for each in removed))
-    paths = set(authors.paths_with_lines_of(db, ids)).difference(besides)
-    for path, file in authors.tracked(db, paths).items():
-        # Of two lines that are alike, the revert may have taken out the other one.
-        there = changes.together(each.at(path) for each in (*removed, by_revert))
-        if not (earlier := anywhere | of_others(there)):
-            continue
-        lines = changes.lines_of(files.text_of(db, file) or b"")
-        numbers = authors.of_lines(db, path)
-        if len(lines) == len(numbers):
-            back = changes.given_back(numbers, lines, earlier, own(numbers))
-            authors.set_lines(db, path, file, back)
+    def _first(self, path: str, live: Authored) -> list[int]:
+        """For the lines that the reverted changes wrote again.
+
+        Of two lines that are alike, the revert may also have taken out the other one.
+        """
+        lines, numbers = live
+        there = changes.together(each.at(path) for each in (*self._removed, self._by_revert))
+        earlier = self._anywhere | self._of_others(there)
+        return changes.given_back(numbers, lines, earlier, self._own(numbers))
+
+    def _as_they_stood(self, path: str, live: Authored) -> list[int]:
+        """For alike lines that are as many again as before a revert, if none is newer than that."""
+        lines, numbers = live
+        stood: Gone = {}
+        for row, removed in self._undone:
+            found = authors.by_number(self._db, numbers).items()
+            later = {n for n, e in found if e.at > row.at and self._revert.id not in e.changes}
+            before = removed.stood_at(path)
+            for key, now in changes.by_key(*live).items():
+                if len(now) == len(before.get(key, ())) and later.isdisjoint(now):
+                    stood[key] = before[key]
+        return changes.with_authors(lines, numbers, stood)

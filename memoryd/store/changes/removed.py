@@ -12,6 +12,7 @@ from memoryd.model import changes
 from memoryd.model.changes import Gone
 
 _NO_PATH = ""
+_STOOD = "stood:"
 
 
 @dataclass
@@ -20,17 +21,21 @@ class Removed:
 
     _by_path: dict[str, Gone]
     """By a path's key, since its name may be erased."""
+    _stood: dict[str, Gone]
+    """Of a revert or a restore: the authors that every copy of a line had, where some remain."""
 
     @classmethod
     def from_json(cls, text: str | None) -> Self:
         saved = dict(json.loads(text or "{}"))
         if not all(isinstance(each, dict) for each in saved.values()):
             saved = {_NO_PATH: saved}  # An earlier form, which didn't say where each line stood.
-        return cls({mark: _as_lists(each) for mark, each in saved.items()})
+        stood = {e.removeprefix(_STOOD): saved.pop(e) for e in [*saved] if e.startswith(_STOOD)}
+        return cls({mark: _as_lists(each) for mark, each in saved.items()}, stood)
 
     def as_json(self) -> str | None:
         saved = {mark: _shortened(gone) for mark, gone in self._by_path.items() if gone}
-        return json.dumps(saved) if saved else None
+        stood = {_STOOD + mark: each for mark, each in self._stood.items() if each}
+        return json.dumps(saved | stood) if saved or stood else None
 
     @cached_property
     def anywhere(self) -> Gone:
@@ -40,17 +45,28 @@ class Removed:
         there, unplaced = self._by_path.get(_mark(path), {}), self._by_path.get(_NO_PATH)
         return unplaced | there if unplaced else there
 
+    def stood_at(self, path: str) -> Gone:
+        return self._stood.get(_mark(path), {}) if self._stood else {}
+
     def authors(self) -> Iterator[int]:
-        return chain.from_iterable(e for gone in self._by_path.values() for e in gone.values())
+        every = chain(self._by_path.values(), self._stood.values())
+        return chain.from_iterable(each for gone in every for each in gone.values())
 
     def add(self, path: str, gone: Gone) -> None:
         changes.gather(self.anywhere, gone)
         changes.gather(self._by_path.setdefault(_mark(path), {}), gone)
 
+    def add_stood(self, path: str, stood: Gone) -> None:
+        self._stood[_mark(path)] = stood | self.stood_at(path)
+
     def only(self, paths: Collection[str], keys: Collection[str]) -> "Removed":
         marks = {_NO_PATH, *map(_mark, paths)}
-        kept = (each for each in self._by_path.items() if each[0] in marks)
-        return Removed({mark: {k: e for k, e in gone.items() if k in keys} for mark, gone in kept})
+
+        def kept(by_path: dict[str, Gone]) -> dict[str, Gone]:
+            at_paths = (each for each in by_path.items() if each[0] in marks)
+            return {mark: {k: e for k, e in gone.items() if k in keys} for mark, gone in at_paths}
+
+        return Removed(kept(self._by_path), kept(self._stood))
 
 
 def _mark(path: str) -> str:

@@ -6,8 +6,7 @@ of the tasks that work in place, or with none of those by hand.
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
-from itertools import chain, groupby, tee
+from itertools import chain, groupby
 from operator import attrgetter
 
 from memoryd.model import changes, groups
@@ -15,6 +14,7 @@ from memoryd.model.changes import UNKNOWN, Actor, Gone
 from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.moves import BRING_BACK, Moves
 from memoryd.store.changes.sightings import noting
 from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.table import ChangeRow
@@ -22,8 +22,6 @@ from memoryd.store.database import Database
 from memoryd.store.files import own_writes
 from memoryd.store.files.own_writes import OwnWrite
 from memoryd.store.history.versions import Version
-
-_BRING_BACK = "revert", "restore"
 
 
 @dataclass(frozen=True)
@@ -59,14 +57,9 @@ class Tracker:
     _arrival: Callable[[str], float] | None = None
     """By when a path had what the snapshot found there. With it, `sightings` are noted."""
     _touched: dict[tuple[Actor, ...], list[ChangeRow]] = field(default_factory=dict)
-    _removed: dict[tuple[int, int], Gone] = field(default_factory=dict)
-    """For each file that this snapshot lacks, by its change and its blob, its lines' authors."""
 
     def __post_init__(self) -> None:
-        # Each is read and written once, since one change may have thousands of files.
-        self._known_of = cache(partial(table.known, self._db))
-        self._unsaved: set[int] = set()
-        self._every_known = table.every_known(self._db)
+        self._moves = Moves(self._db)
         self._edits = Edits(self._db)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
@@ -74,7 +67,7 @@ class Tracker:
         noted, scope = own_writes.every(self._db), self._scope
         self._advance(tree, writers, [e for e in noted if scope is None or e.path in scope], gaps)
         for row in chain(*self._touched.values()):
-            reinstating.first_authors(self._db, row)
+            reinstating.earlier_authors(self._db, row)
 
     def replay(self, tree: Mapping[str, Version], writers: Writers) -> None:
         """For an earlier snapshot, in which none of the noted writes is."""
@@ -109,8 +102,7 @@ class Tracker:
                     unsent.add(db, path)
                 elif writers.nobody:
                     unsent.remove(db, [path])
-        while self._unsaved:
-            table.set_known(db, seq := self._unsaved.pop(), self._known_of(seq))
+        self._moves.save()
         self._edits.note()
 
     def _forget_past(self, path: str, file: File | None) -> None:
@@ -163,68 +155,26 @@ class Tracker:
             numbers = [UNKNOWN] * len(old)
         carried, gone = changes.carry_over(old, numbers, new)
         added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
-        known = self._known(step, rows, added) | gone if added else {}
+        known = self._moves.known(step, rows, added) | gone if added else {}
         number = UNKNOWN
         if rows and added:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
+        filled = changes.filled(carried, new, known, number)
         if step.after:
-            authors.set_lines(
-                db, step.path, step.after, changes.filled(carried, new, known, number)
-            )
+            authors.set_lines(db, step.path, step.after, filled)
         else:
             authors.forget(db, step.path)
             if rows and step.before:
-                file = rows[0].seq, step.before.blob
-                self._removed[file] = changes.together([self._removed.get(file, {}), gone])
-                self._follow_rename(rows[0], step.before, gone)
-        if gone:
-            for row in rows:
-                self._known_of(row.seq).add(step.path, gone)
-                self._unsaved.add(row.seq)
+                self._moves.note_removed_file(rows[0], step.path, step.before, gone)
+        stood: Gone = {}
+        if rows and rows[0].cause in BRING_BACK:
+            stood = changes.reassigned((old, numbers), (new, filled))
+        self._moves.note_gone(rows, step.path, gone, stood)
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
-
-    def _known(self, step: Step, rows: Sequence[ChangeRow], added: list[bytes]) -> Gone:
-        """The authors of the lines that these changes may only be moving or bringing back."""
-        db, path = self._db, step.path
-        if rows and step.after and (moved := self._removed.get((rows[0].seq, step.after.blob))):
-            return moved
-        known: Gone = {}
-        wanted = {changes.key_of(line) for line in added if line.strip()}
-        for own in (self._known_of(row.seq) for row in rows):
-            for removed in own.anywhere, own.at(path):
-                known |= {key: removed[key] for key in wanted if key in removed}
-        if rows and rows[0].cause in _BRING_BACK:
-            wanted -= known.keys()
-            self._every_known, earlier = tee(self._every_known)
-            for seq, each in earlier:
-                if not wanted:
-                    break
-                removed = each.at(path)
-                if (found := wanted & removed.keys()) and files.has_path(db, seq, path):
-                    known |= {key: removed[key] for key in found}
-                    wanted -= found
-        return known
-
-    def _follow_rename(self, row: ChangeRow, old: File, gone: Gone) -> None:
-        """A running copy's new name goes live before its old one goes."""
-        db = self._db
-        made = {step.path for step in files.steps(db, row.seq) if step.before is None}
-        tracked = authors.tracked(db) if made and gone else {}
-        # A copy of another file gets its authors when that one goes.
-        others = {file for path, file in tracked.items() if path not in made and file != old}
-        for path in (each for each in made & tracked.keys() if tracked[each] not in others):
-            lines = changes.lines_of(files.text_of(db, tracked[path]) or b"")
-            numbers = authors.of_lines(db, path)
-            own = {
-                n for n, each in authors.by_number(db, numbers).items() if row.id in each.changes
-            }
-            if len(lines) == len(numbers):
-                moved = changes.given_back(numbers, lines, gone, own)
-                authors.set_lines(db, path, tracked[path], moved)
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:
