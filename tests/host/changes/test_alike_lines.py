@@ -172,3 +172,28 @@ def test_authors_that_were_saved_without_their_paths_still_come_back(daemon, tas
     daemon.start().client.revert("coder", task="wiper")
     assert tasks.blame() == [("- s", "first"), ("- t", "first")]
     assert daemon.client.check(read_data=True).problems == []
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [("good", "x"), ("bad", "x x")],
+        [("bad", "x"), ("good", "x x")],
+        [("good", "s x"), ("bad", "x s x"), ("other", "x s x x")],
+        [("bad", "x s"), ("good", "x s x"), ("bad", "x s x t x")],
+    ],
+)
+def test_reverting_a_revert_gives_each_copy_its_author_again(tasks, steps):
+    play(tasks, *steps)
+    blame = tasks.blame()
+    tasks.client.revert("coder", tasks.client.revert("coder", task="bad").change)
+    assert tasks.blame() == blame
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+def test_files_that_are_alike_keep_their_authors_through_a_rename(tasks, mode):
+    for task in "ba":
+        tasks.adds(task, "- same", path=f"{task}.md")
+    moved = {"a.md": None, "b.md": None, "d/a.md": "- same\n", "d/b.md": "- same\n"}
+    tasks.writes("mover", moved, mode)
+    assert [tasks.blame(f"d/{task}.md") for task in "ab"] == [[("- same", e)] for e in "ab"]
