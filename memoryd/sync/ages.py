@@ -17,7 +17,7 @@ from memoryd.host.state.dates import Dates
 from memoryd.model import credits
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.credits import Ages
-from memoryd.store.changes.sightings import first_dates, keys, word_dates
+from memoryd.store.changes.sightings import ancestry, first_dates, keys, word_dates
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.changes.sightings.noting import Earlier
 from memoryd.store.store import Store
@@ -28,12 +28,16 @@ def of_binary_files(
     store: Store, items: Sequence[Item], dates: Dates, now: float
 ) -> dict[str, float]:
     """For a push, by today's date."""
-    files = (each for each in items if each.kind == FILE and not each.authors)
-    if not (binary := [os.fsdecode(e.key) for e in files if text_in(e.chunks()) is None]):
+    if not (binary := _binary_among(items)):
         return {}
     with store.database() as db:
         since = sightings.standing_since(db)
     return {path: dates.when(since.get(path, now)).latest for path in binary}
+
+
+def _binary_among(items: Sequence[Item]) -> list[str]:
+    files = (each for each in items if each.kind == FILE and not each.authors)
+    return [os.fsdecode(each.key) for each in files if text_in(each.chunks()) is None]
 
 
 def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> list[Item]:
@@ -43,6 +47,7 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         return list(items)
     with store.database() as db:
         firsts, edited = first_dates.of_files(db, files), word_dates.Known(sightings.edited(db))
+        ancestors = ancestry.of_binary_files(sightings.at_or_beside(db, _binary_among(items)))
     by_today = cache(lambda date: dates.when(date).latest)
 
     def ages_of(found: Iterable[float], item: Item) -> Ages:
@@ -50,7 +55,13 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
 
     for path, item in files.items():
         (known, lines), places = _keys_of(item), first_dates.places_of(path)
-        levels = [ages_of(each, item) for each in _earlier_ones(known, (firsts[e] for e in places))]
+        there: list[Mapping[str, float]] = [firsts[each] for each in places]
+        if lines is None:
+            (key,), inherited = known, ancestors.get(path, {})
+            there = [
+                {key: min(firsts[e].get(key, math.inf), inherited.get(e, math.inf))} for e in places
+            ]
+        levels = [ages_of(each, item) for each in _earlier_ones(known, there)]
         if lines is None:
             levels[0] = [None]  # Its `since` tells that.
         words = [

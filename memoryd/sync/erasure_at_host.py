@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from memoryd import fs
 from memoryd.host.admin.erase import Eraser
 from memoryd.host.stores import staging
+from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
@@ -27,6 +28,7 @@ class Erasures:
     """Queues this host's erasures for the hub, and notes which each store has applied."""
 
     _root: fs.Folder
+    _index: Index
     _eraser: Eraser
     _unsure: dict[StoreName, list[str]] = field(default_factory=dict)
 
@@ -79,6 +81,13 @@ class Erasures:
 
     def _write(self, store: Store, scrubbed: Scrubbed) -> None:
         store.write_file("hub", json.dumps(vars(scrubbed)).encode())
+
+    def make_copy(self, locked: LockedStore, fetched: Fetched) -> Store:
+        """A new one has nothing to scrub, but its conversations may, which were here before."""
+        if self._index.below(locked.name):
+            return self.make_for_conversations(locked)
+        self.catch_up(store := locked.create(), fetched)
+        return store
 
     def make_for_conversations(self, locked: LockedStore) -> Store:
         """Make a profile's store, which keeps the note of its conversations' erasures."""

@@ -26,7 +26,7 @@ from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.items import FILE, Fetched, Item, Position, Scrubbed
-from memoryd.sync.late_at_hub import LateAtHub
+from memoryd.sync.late_at_hub import LateAtHub, Unheard
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica
 from memoryd.sync.spool import Spool
@@ -74,7 +74,11 @@ class Exchange:
         pulled = pushed = conflicts = 0
         warnings: list[str] = []
         for _ in range(_ROUNDS):
-            self._deliver_erasures(name)
+            try:
+                self._deliver_erasures(name)
+            except Unheard as unheard:
+                self._foreign.apply(name, unheard.fetched)
+                continue
             state = store, position, scrubbed = self._state(name)
             has_conversations = store is None and bool(self._index.below(name))
             if not (store or wanted or has_conversations):
@@ -119,7 +123,8 @@ class Exchange:
     def _erase_at_hub(self, erasure: Erasure, files: dict[str, str] | None, db: Db) -> None:
         """What stays is kept or told before the commit, since a later try finds nothing."""
         unsure, taken = self._remote.erase(db, erasure, self._context.settings.every_runtime, files)
-        self._late_at_hub.keep(erasure, taken)
+        if taken:
+            self._late_at_hub.keep(erasure, taken)
         self._erasures.note_unsure(StoreName.parse(erasure.store), unsure)
 
     def _known_files(self, name: StoreName) -> dict[str, str] | None:
@@ -134,14 +139,9 @@ class Exchange:
                 return {each.path: "" for each in store.scan().files} | bases
 
     def _make(self, name: StoreName, fetched: Fetched) -> None:
-        """A new copy has nothing to scrub, but its conversations may, which were here before."""
         with self._stores.lock(name) as locked:
             if not locked.find() and not self._erasures.waiting(name):
-                self._index.check_case(name)
-                if self._index.below(name):
-                    self._erasures.make_for_conversations(locked)
-                else:
-                    self._erasures.catch_up(locked.create(), fetched)
+                self._erasures.make_copy(locked, fetched)
 
     def _merge(
         self, name: StoreName, state: object, fetched: Fetched, warnings: list[str], *, wanted: bool

@@ -6,7 +6,7 @@ too, going by the ages that came with them.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from memoryd.host.state.context import Context
@@ -26,16 +26,24 @@ from memoryd.store.files import read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.merge.conflicts import Origin
+from memoryd.store.store import Store
 from memoryd.sync import ages, erasure_at_hub
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.erasure_order import Order, by_todays_date
 from memoryd.sync.first_writes import FirstWrites
-from memoryd.sync.items import Item
+from memoryd.sync.items import Fetched, Item
 from memoryd.sync.late_parts import LateParts
 
 OVERDUE = DAY
 """No host lets a copy go that was used within this time."""
 _REASON = "another host wrote this after that path was erased, and it may say again what was erased"
+
+
+@dataclass
+class Unheard(Exception):
+    """The store must first have these erasures, or they would take what came after them."""
+
+    fetched: Fetched
 
 
 @dataclass
@@ -48,12 +56,12 @@ class LateAtHub:
     _erasures: Erasures
     _first_writes: FirstWrites
 
-    def keep(self, erasure: Erasure, taken: Sequence[Item]) -> None:
+    def keep(self, erasure: Erasure, taken: Fetched) -> None:
         """Before the hub commits. What this host has erased since goes from them too."""
-        if not taken or self._context.clock.now() - (erasure.time or 0) <= OVERDUE:
+        if self._context.clock.now() - (erasure.time or 0) <= OVERDUE:
             return
         dates, name = self._context.dates, StoreName.parse(erasure.store)
-        files = {inside(os.fsdecode(each.key)): each for each in taken if each.data}
+        files = {inside(os.fsdecode(each.key)): each for each in taken.items if each.data}
         earlier = {path: ages.of_pulled(item, dates) for path, item in files.items()}
         parts = LateParts(files, earlier)
         with self._stores.lock(name) as locked:
@@ -66,7 +74,15 @@ class LateAtHub:
             for each in (each for each in waiting if each.scope == "text"):
                 late = self._without_text(locked, each, late)
             if late:
-                self._save(locked, erasure, late, earlier)
+                self._save(self._up_to_date(locked, taken), erasure, late, earlier)
+
+    def _up_to_date(self, locked: LockedStore, at_hub: Fetched) -> Store:
+        store = locked.find() or self._erasures.make_copy(locked, at_hub)
+        done = self._erasures.scrubbed(store)
+        lacking = [each for each in at_hub.erasures if each.id not in done.ids]
+        if lacking or done.generation is None:
+            raise Unheard(replace(at_hub, erasures=lacking, items=[]))
+        return locked.revive_or_create()
 
     def _without_text(
         self, locked: LockedStore, erasure: Erasure, files: dict[str, Item]
@@ -80,15 +96,14 @@ class LateAtHub:
 
     def _save(
         self,
-        locked: LockedStore,
+        store: Store,
         erasure: Erasure,
         files: Mapping[str, Item],
         earlier: Mapping[str, Earlier],
     ) -> None:
         """With their dates, by which a third host's erasure will tell what it takes."""
-        store, now = locked.revive_or_create(), self._context.clock.now()
-        if self._erasures.scrubbed(store).generation is None:
-            self._erasures.note(store, [erasure.id], generation=0)
+        now = self._context.clock.now()
+        self._erasures.note(store, [erasure.id])
         self._first_writes.take_in(store, list(files.values()))
         self._erasures.note_shared(store)
         known, origin = conflicts.ids(store), Origin(None, now, erasure=erasure.id)

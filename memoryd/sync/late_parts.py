@@ -69,7 +69,17 @@ class LateParts:
         """For what can't be cut: whether it has a new name, and is no copy of anything old."""
         telling = list(filter(groups.is_git_object, paths)) or paths
         is_known = all(self._old.issuperset(self._dates_at(path)) for path in telling)
-        return not is_known and groups.family_of(group) not in self._old_families
+        if is_known or groups.family_of(group) in self._old_families:
+            return False
+        return not any(self._is_moved_commit(group, path) for path in telling)
+
+    def _is_moved_commit(self, git: str, path: str) -> bool:
+        """Whether it is an old one, or an old pack, and no old repository has it any more."""
+        name = path.removeprefix(git)
+        if not groups.has_commits(path, self._header(path)):
+            return False
+        is_old = not self._old.isdisjoint(chain(*self._earlier[path].lines))
+        return is_old and not any(each + name in self._files for each in self._old_families)
 
     def _old_lines(self, path: str, text: bytes) -> list[bytes]:
         late = self._dates_at(path).keys() - self._old

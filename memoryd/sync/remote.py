@@ -81,13 +81,8 @@ class Remote:
         row = self._row(db, name, "SHARE") or (self._made(db, name) if make else None)
         if row is None:
             return None
-        sql = "SELECT body FROM memoryd.erasures WHERE store = %s AND id != ALL(%s) ORDER BY number"
-        bodies = db.execute(sql, (row.id, scrubbed.ids)) if row.generation else ()
-        if erasures := [api.load(Erasure, json.loads(body)) for (body,) in bodies]:
-            lead = self._lead(db)
-            erasures = [each.shifted(-lead) for each in erasures]
-        found = Fetched(row.incarnation, row.head, row.generation, row.runtime, erasures)
-        if erasures or row.generation != scrubbed.generation:
+        found = self._with_erasures(db, row, besides=scrubbed.ids)
+        if found.erasures or row.generation != scrubbed.generation:
             return found
         related = row.incarnation == position.incarnation and position.head <= row.head
         whole = not related or position.start < max(row.floor, 1)
@@ -99,6 +94,14 @@ class Remote:
         if items and (lead := self._lead(db)):
             items = [each.shifted(-lead) for each in items]
         return replace(found, related=related, landed=landed, whole=whole, items=items)
+
+    def _with_erasures(self, db: Db, row: _Row, besides: list[str]) -> Fetched:
+        sql = "SELECT body FROM memoryd.erasures WHERE store = %s AND id != ALL(%s) ORDER BY number"
+        bodies = db.execute(sql, (row.id, besides)) if row.generation else ()
+        if erasures := [api.load(Erasure, json.loads(body)) for (body,) in bodies]:
+            lead = self._lead(db)
+            erasures = [each.shifted(-lead) for each in erasures]
+        return Fetched(row.incarnation, row.head, row.generation, row.runtime, erasures)
 
     def _changes(self, db: Db, row: _Row, since: int, files_since: int) -> list[Item]:
         sql = f"""
@@ -196,15 +199,16 @@ class Remote:
         erasure: Erasure,
         known: Mapping[str, Runtime],
         files: Mapping[str, str] | None,
-    ) -> tuple[list[str], list[Item]]:
+    ) -> tuple[list[str], Fetched | None]:
         """Begin a new generation, and remove every match from the hub's own rows.
 
         With the `files` that this host knows of, an erased file also goes under a new name if it is
-        unchanged. Returns the files that may be it with a change, and those that went with a path.
+        unchanged. Returns the files that may be it with a change. If files went with a path, it
+        also returns those, beside the erasures that the hub had before.
         """
         row, found = self._made(db, erasure.store), NewNames()
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
-            return [], []
+            return [], None
         taken, lead = list[Item](), self._lead(db)
         if erasure.scope == "store":
             self._empty(db, row.id)
@@ -217,6 +221,9 @@ class Remote:
             else:
                 self._cut(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             self._drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
+        before = None
+        if taken := [each.shifted(-lead) for each in taken]:
+            before = replace(self._with_erasures(db, row, besides=[]), items=taken)
         later = sorted(starmap(erasure.former_mark, found.same.items()))
         body = json.dumps(replace(erasure.shifted(lead), later=later), default=vars)
         # One at a time from here, so that they commit in the order of their numbers.
@@ -226,7 +233,7 @@ class Remote:
             (erasure.id, row.id, row.generation + 1, body),
         )
         db.execute("UPDATE memoryd.stores SET generation = generation + 1 WHERE id = %s", [row.id])
-        return found.unsure, [each.shifted(-lead) for each in taken]
+        return found.unsure, before
 
     def _empty(self, db: Db, store: int) -> None:
         db.execute("DELETE FROM memoryd.items WHERE store = %s", [store])

@@ -57,7 +57,7 @@ class Hub:
         self._snapshots = snapshots
         self._connections = Connections(context.settings.hub.url.get_secret_value())
         self._remote = Remote(context.settings.hub.namespace, context.state_dir, context.clock)
-        self._erasures = Erasures(root, eraser)
+        self._erasures = Erasures(root, index, eraser)
         self._first_writes = FirstWrites(context, stores, leases)
         self._foreign = ForeignErasures(
             context, stores, index, eraser, self._erasures, self._first_writes

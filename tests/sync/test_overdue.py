@@ -1,10 +1,15 @@
 """An erasure reaches the hub so late that the writer of newer lines may have let its copy go."""
 
+import json
+import os
+from pathlib import Path
+
 import pytest
 
 from tests.support import postgres
 from tests.support.daemon import DAY
-from tests.support.files import holding
+from tests.support.files import holding, tree
+from tests.support.git import git
 from tests.sync.unheard import OLD, assert_erased, erase_and_leave, kept
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
@@ -110,3 +115,106 @@ def test_what_a_copy_in_the_trash_has_kept_does_not_expire(fleet, postgres, unaw
     assert b.client.prune().expired == []
     assert (kept(a), kept(b)) == ({}, LEFT)
     assert_erased(fleet)
+
+
+def go_on_until_overdue(fleet, postgres, a, b):
+    """The first host is stopped, with an erasure that waits. Then it comes back."""
+    b.client.sync()
+    b.command("trash", "put", "coder")
+    b.client.empty_trash()
+    fleet.sql("UPDATE memoryd.items SET since = since - %s", 2 * DAY)
+    for id, body in fleet.sql("SELECT id, body::text FROM memoryd.erasures"):
+        body = json.loads(body)
+        body |= {key: body[key] - 2 * DAY for key in ("time", "seen") if body.get(key)}
+        fleet.sql("UPDATE memoryd.erasures SET body = %s WHERE id = %s", json.dumps(body), id)
+    postgres.stop()
+    a.start().let_pass(2 * DAY)
+    come_back(fleet, postgres, a)
+
+
+EARLIER = [{"text": "green tea"}, {"path": "drinks.md"}, {}]
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+@pytest.mark.parametrize("earlier", EARLIER, ids=str)
+def test_what_the_writer_had_heard_of_takes_none_of_its_words(
+    fleet, postgres, unaware, earlier, has_copy
+):
+    a, b = unaware
+    if not has_copy:
+        a.command("trash", "put", "coder")
+    a.client.erase("coder", path="notes")
+    a.client.empty_trash()
+    a.stop()
+    postgres.start()
+    b.restart().seed("coder", {"drinks.md": "green tea\n"})
+    b.client.erase("coder", **earlier)
+    b.client.sync()
+    b.seed("coder", new := {"notes/new.md": "green tea again\n"})
+    go_on_until_overdue(fleet, postgres, a, b)
+    assert kept(a) == new
+
+
+@pytest.mark.parametrize("earlier", EARLIER, ids=str)
+def test_a_newer_store_is_still_spared_an_earlier_erasure(fleet, postgres, earlier):
+    b = fleet.host()
+    b.seed("coder", {"other.md": "green tea\n"})
+    b.client.erase("coder", **earlier)
+    b.client.sync()
+    postgres.stop()
+    a = fleet.host()
+    a.seed("coder", {"drinks.md": "green tea again\n", "notes/m.md": OLD})
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", new := {"notes/new.md": "coffee\n"})
+    go_on_until_overdue(fleet, postgres, a, b)
+    assert (a.files("coder")["drinks.md"], kept(a)) == ("green tea again\n", new)
+
+
+def write(**files):
+    return lambda notes: tree(notes, files)
+
+
+def move(old, new):
+    return lambda notes: os.renames(notes / old, notes / new)
+
+
+def commit(folder, text):
+    def step(notes):
+        tree(notes / folder, {"m.md": text})
+        for command in "init -q", "add .", "commit -qm more":
+            git(notes / folder, *command.split())
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("old", "late", "left"),
+    [
+        (write(m="zebra\0"), [move("m", "n"), write(n="zebra\0two")], []),
+        (write(m="zebra\0"), [write(m="zebra\0two"), move("m", "x/n")], []),
+        (write(m="\0", z="zebra"), [write(n="\0"), write(n="new\0")], ["n"]),
+        (commit("r", OLD), [move("r", "s"), commit("s", "new\n")], ["s/m.md"]),
+        (commit("r", OLD), [commit("s", "new\n")], ["s/.git/HEAD", "s/m.md"]),
+        (lambda notes: notes.write_text(OLD), [Path.unlink, write(n=f"{OLD}new\n")], ["n"]),
+    ],
+    ids=["moved", "edited", "begun alike", "moved repository", "new repository", "now a folder"],
+)
+def test_it_keeps_nothing_that_was_made_from_an_old_file(fleet, postgres, old, late, left):
+    def do(host, step):
+        with host.client.mount("coder") as lease:
+            step(Path(lease.path, "notes"))
+        host.client.sync()
+
+    a, b = fleet.host(), fleet.host()
+    do(a, old)
+    b.client.sync("coder")
+    postgres.stop()
+    erase_and_leave(postgres, a)
+    b.restart()
+    for step in late:
+        do(b, step)
+    go_on_until_overdue(fleet, postgres, a, b)
+    paths = (path for each in a.client.conflicts("coder").conflicts for path in each.files)
+    telling = (path for path in paths if ".git/" not in path or path.endswith(".git/HEAD"))
+    assert sorted(telling) == [f"notes/{path}" for path in left]
+    assert holding(a.state, "zebra") == []

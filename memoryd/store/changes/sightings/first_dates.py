@@ -24,7 +24,8 @@ def of_files(db: Database, paths: Collection[str]) -> dict[str, dict[str, float]
     found: dict[str, dict[str, float]] = {e: {} for path in paths for e in places_of(path)}
     for kind, path, at, keys in seen:
         if kind != "went":
-            for place in filter(found.__contains__, places_of(path)):
+            # A file may since have become a folder.
+            for place in filter(found.__contains__, [*places_of(path), f"{path}/"]):
                 first, new = found[place], keys if place == path else keys & shared
                 first |= {key: at for key in new if at < first.get(key, math.inf)}
         elif path in found and groups.in_git(path):

@@ -121,8 +121,8 @@ def standing_since(db: Database) -> dict[str, float]:
 
 def at_or_beside(db: Database, among: Iterable[str]) -> Iterator[Sighting]:
     """In order, those at these paths and anywhere in their top folders."""
-    tops = {b"".join(os.fsencode(path).partition(b"/")[:2]).hex().upper() for path in among}
-    top = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0), length(path)))"
+    tops = {os.fsencode(path).partition(b"/")[0].hex().upper() for path in among}
+    top = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0) - 1, length(path)))"
     clause = f"WHERE {_SEEN} AND hex({top}) IN (SELECT value FROM json_each(?)) ORDER BY upto"
     return _read(db, clause, json.dumps(list(tops)))
 
