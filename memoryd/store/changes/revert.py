@@ -191,14 +191,19 @@ class Reversal:
         gone = (left.keys() - had.keys()).intersection(changes.lines_of(after))
         if is_free and (count := sum(map(has_words, gone))):
             self._warn(path, f"gets back {counted(count, 'line')} that later work had removed")
-        mode = (step.before or now or step.after or File(0, 0o600)).mode
-        if now and step.after and now.mode != step.after.mode:
-            mode = now.mode
-        is_gone = step.before is None and not result.strip()
-        self._set(path, None if is_gone else File(blobs.put(self._db, result), mode))
+        self._set(path, self._undone_file(step, now, result))
         if self._is_tasks:
             tally.count_in(left - had, removed.at(path))
         return not reason
+
+    def _undone_file(self, step: Step, now: File | None, text: bytes) -> File | None:
+        """One that the step made goes if nothing is left. A mode that was set since stays."""
+        if step.before is None and not text.strip():
+            return None
+        mode = (step.before or now or step.after or File(0, 0o600)).mode
+        if now and step.after and now.mode != step.after.mode:
+            mode = now.mode
+        return File(blobs.put(self._db, text), mode)
 
     def _merged(
         self, path: str, after: bytes, before: bytes, live: bytes
