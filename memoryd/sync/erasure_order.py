@@ -17,6 +17,7 @@ from memoryd.model.names import StoreName
 from memoryd.sync.first_writes import FirstWrites
 
 _ALL_CLEAR = "hub_all_clear"
+_HUB_DATE = "hub_date"
 _NOTED_EVERY = 600
 
 
@@ -27,12 +28,26 @@ def note_all_clear(context: Context, date: float) -> None:
             context.catalog.set_note(_ALL_CLEAR, date)
 
 
-def by_todays_date(erasure: Erasure, dates: Dates) -> Erasure:
-    """One of this host's own, which has waited for the hub."""
+def note_hub_date(context: Context, date: float | None) -> None:
+    """By the hub's clock, nothing that this host has sent or had is newer than that."""
+    with suppress(*FAULTS):
+        context.catalog.set_note(_HUB_DATE, date)
+
+
+def dated_now(context: Context, erasure: Erasure) -> Erasure:
+    context.dates.look()
+    return replace(erasure, after=context.catalog.note(_HUB_DATE), time=context.clock.now())
+
+
+def by_todays_date(erasure: Erasure, dates: Dates, lead: float) -> Erasure:
+    """One of this host's own, which has waited for the hub, whose clock has that lead."""
     if erasure.time is None:
         return erasure
     earliest, latest = dates.when(erasure.time)
-    return replace(erasure, time=latest, leeway=latest - earliest)
+    # A date that was set back here may have been set back at the hub too.
+    if erasure.after is not None and earliest >= erasure.time:
+        earliest = min(max(earliest, erasure.after - lead), latest)
+    return replace(erasure, time=latest, leeway=latest - earliest, after=None)
 
 
 @dataclass

@@ -14,19 +14,18 @@ from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.admin import SyncedStore
 from memoryd.model.api.host import Migration
-from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
 from memoryd.sync import ages, erasure_order
-from memoryd.sync.connections import Connections, Db
+from memoryd.sync.connections import Connections
+from memoryd.sync.delivery import Delivery, KnownFiles
 from memoryd.sync.erasure_at_host import Erasures
 from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
 from memoryd.sync.items import FILE, Fetched, Item, Position, Scrubbed
-from memoryd.sync.late_at_hub import LateAtHub, Unheard
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica
 from memoryd.sync.spool import Spool
@@ -49,7 +48,7 @@ class Exchange:
     _erasures: Erasures
     _first_writes: FirstWrites
     _foreign: ForeignErasures
-    _late_at_hub: LateAtHub
+    _delivery: Delivery
     _connections: Connections
     _remote: Remote
     _touched: set[StoreName] = field(default_factory=set)
@@ -74,11 +73,7 @@ class Exchange:
         pulled = pushed = conflicts = 0
         warnings: list[str] = []
         for _ in range(_ROUNDS):
-            try:
-                self._deliver_erasures(name)
-            except Unheard as unheard:
-                self._foreign.apply(name, unheard.fetched)
-                continue
+            self._delivery.send_all(name, partial(self._known_files, name))
             state = store, position, scrubbed = self._state(name)
             has_conversations = store is None and bool(self._index.below(name))
             if not (store or wanted or has_conversations):
@@ -89,6 +84,8 @@ class Exchange:
             )
             if fetched is None:
                 break
+            if fetched.items:
+                erasure_order.note_hub_date(self._context, self._remote.last_date)
             if store is None:
                 if not ((wanted and fetched.head) or (has_conversations and fetched.erasures)):
                     break
@@ -113,21 +110,7 @@ class Exchange:
             self._context.emit(Event.PUSHED, name, items=pushed)
         return SyncedStore(str(name), pulled, pushed, conflicts, list(dict.fromkeys(warnings)))
 
-    def _deliver_erasures(self, name: StoreName) -> None:
-        for erasure in self._erasures.waiting(name):
-            files = self._known_files(name) if erasure.had else None
-            dated = erasure_order.by_todays_date(erasure, self._context.dates)
-            self._connections.transaction(partial(self._erase_at_hub, dated, files))
-            self._erasures.delivered(erasure)
-
-    def _erase_at_hub(self, erasure: Erasure, files: dict[str, str] | None, db: Db) -> None:
-        """What stays is kept or told before the commit, since a later try finds nothing."""
-        unsure, taken = self._remote.erase(db, erasure, self._context.settings.every_runtime, files)
-        if taken:
-            self._late_at_hub.keep(erasure, taken)
-        self._erasures.note_unsure(StoreName.parse(erasure.store), unsure)
-
-    def _known_files(self, name: StoreName) -> dict[str, str] | None:
+    def _known_files(self, name: StoreName) -> KnownFiles:
         """Its paths, with the digests that it has had from the hub. None if it has lost those."""
         with self._stores.lock(name) as locked:
             if (store := locked.with_database()) is None:
@@ -218,6 +201,7 @@ class Exchange:
         push = partial(self._remote.push, name=str(name), runtime=runtime, items=items)
         if not self._connections.transaction(partial(push, at=at, generation=generation)):
             return 0  # The next fetch closes it, in case a first try landed after all.
+        erasure_order.note_hub_date(self._context, self._remote.last_date)
         with self._stores.lock(name) as locked:
             if store := locked.find():
                 with self.replica(store) as replica:

@@ -6,7 +6,7 @@ too, going by the ages that came with them.
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from memoryd.host.state.context import Context
@@ -29,7 +29,7 @@ from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Store
 from memoryd.sync import ages, erasure_at_hub
 from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.erasure_order import Order, by_todays_date
+from memoryd.sync.erasure_order import Order
 from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.items import Fetched, Item
 from memoryd.sync.late_parts import LateParts
@@ -56,16 +56,26 @@ class LateAtHub:
     _erasures: Erasures
     _first_writes: FirstWrites
 
-    def keep(self, erasure: Erasure, taken: Fetched) -> None:
-        """Before the hub commits. What this host has erased since goes from them too."""
-        if self._context.clock.now() - (erasure.time or 0) <= OVERDUE:
+    def keep(
+        self,
+        erasure: Erasure,
+        taken: Fetched,
+        dated: Callable[[Erasure], Erasure],
+        *,
+        is_stuck: bool,
+    ) -> None:
+        """Before the hub commits. What this host has erased since goes from them too.
+
+        It raises `Unheard`, unless the store `is_stuck` on another host's erasure.
+        """
+        if self._context.clock.now() - (erasure.time or 0) + erasure.leeway <= OVERDUE:
             return
         dates, name = self._context.dates, StoreName.parse(erasure.store)
         files = {inside(os.fsdecode(each.key)): each for each in taken.items if each.data}
         earlier = {path: ages.of_pulled(item, dates) for path, item in files.items()}
         parts = LateParts(files, earlier)
         with self._stores.lock(name) as locked:
-            waiting = [by_todays_date(each, dates) for each in self._erasures.waiting(name)]
+            waiting = list(map(dated, self._erasures.waiting(name)))
             if any(each.scope == "store" for each in waiting):
                 return
             for each in (each for each in waiting if each.scope == "path"):
@@ -74,15 +84,16 @@ class LateAtHub:
             for each in (each for each in waiting if each.scope == "text"):
                 late = self._without_text(locked, each, late)
             if late:
-                self._save(self._up_to_date(locked, taken), erasure, late, earlier)
+                store = locked.find() or self._erasures.make_copy(locked, taken)
+                if not is_stuck:
+                    self._check_heard(store, taken)
+                self._save(locked.revive_or_create(), erasure, late, earlier)
 
-    def _up_to_date(self, locked: LockedStore, at_hub: Fetched) -> Store:
-        store = locked.find() or self._erasures.make_copy(locked, at_hub)
+    def _check_heard(self, store: Store, at_hub: Fetched) -> None:
         done = self._erasures.scrubbed(store)
         lacking = [each for each in at_hub.erasures if each.id not in done.ids]
         if lacking or done.generation is None:
             raise Unheard(replace(at_hub, erasures=lacking, items=[]))
-        return locked.revive_or_create()
 
     def _without_text(
         self, locked: LockedStore, erasure: Erasure, files: dict[str, Item]
@@ -104,8 +115,9 @@ class LateAtHub:
         """With their dates, by which a third host's erasure will tell what it takes."""
         now = self._context.clock.now()
         self._erasures.note(store, [erasure.id])
-        self._first_writes.take_in(store, list(files.values()))
-        self._erasures.note_shared(store)
+        if self._erasures.scrubbed(store).generation is not None:  # Or its age is yet to be judged.
+            self._first_writes.take_in(store, list(files.values()))
+            self._erasures.note_shared(store)
         known, origin = conflicts.ids(store), Origin(None, now, erasure=erasure.id)
         with store.staging() as staged:
             for path, item in files.items():

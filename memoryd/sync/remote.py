@@ -54,11 +54,14 @@ class Remote:
         self._namespace = namespace
         self._spool_folder = spool_folder
         self._clock = clock
+        self.last_date: float | None = None
+        """What the hub's clock showed when it was last read."""
 
-    def _lead(self, db: Db) -> float:
+    def lead(self, db: Db) -> float:
         """The least by which the hub's clock differs from this host's. It is negative if behind."""
         before = self._clock.now()
         ((at_hub,),) = db.execute("SELECT extract(epoch FROM clock_timestamp())::float8")
+        self.last_date = at_hub
         return float(at_hub - min(max(at_hub, before), self._clock.now()))
 
     def _row(self, db: Db, name: str, lock: str) -> _Row | None:
@@ -91,7 +94,7 @@ class Remote:
         landed = bool(related and position.push and db.execute(sql, asked).fetchone())
         since, files_since = (0, 0) if whole else (position.head, position.start)
         items = self._changes(db, row, since, files_since) if files_since < row.head else []
-        if items and (lead := self._lead(db)):
+        if items and (lead := self.lead(db)):
             items = [each.shifted(-lead) for each in items]
         return replace(found, related=related, landed=landed, whole=whole, items=items)
 
@@ -99,7 +102,7 @@ class Remote:
         sql = "SELECT body FROM memoryd.erasures WHERE store = %s AND id != ALL(%s) ORDER BY number"
         bodies = db.execute(sql, (row.id, besides)) if row.generation else ()
         if erasures := [api.load(Erasure, json.loads(body)) for (body,) in bodies]:
-            lead = self._lead(db)
+            lead = self.lead(db)
             erasures = [each.shifted(-lead) for each in erasures]
         return Fetched(row.incarnation, row.head, row.generation, row.runtime, erasures)
 
@@ -151,7 +154,7 @@ class Remote:
         expected = at.incarnation, at.head, generation
         if not row or (row.incarnation, row.head, row.generation) != expected:
             return False
-        lead = self._lead(db)
+        lead = self.lead(db)
         self._put(db, row, [each.shifted(lead) for each in items])
         db.execute(
             "UPDATE memoryd.stores SET used = now(), runtime = coalesce(%s, runtime) WHERE id = %s",
@@ -209,7 +212,7 @@ class Remote:
         row, found = self._made(db, erasure.store), NewNames()
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
             return [], None
-        taken, lead = list[Item](), self._lead(db)
+        taken, lead = list[Item](), self.lead(db)
         if erasure.scope == "store":
             self._empty(db, row.id)
         else:

@@ -25,7 +25,9 @@ from memoryd.store.store import Store
 from memoryd.sync import new_names
 from memoryd.sync.background import Background
 from memoryd.sync.connections import Connections
+from memoryd.sync.delivery import Delivery
 from memoryd.sync.erasure_at_host import Erasures
+from memoryd.sync.erasure_order import dated_now
 from memoryd.sync.exchange import Exchange
 from memoryd.sync.first_writes import FirstWrites
 from memoryd.sync.foreign_erasures import ForeignErasures
@@ -62,6 +64,10 @@ class Hub:
         self._foreign = ForeignErasures(
             context, stores, index, eraser, self._erasures, self._first_writes
         )
+        late = LateAtHub(context, stores, index, self._erasures, self._first_writes)
+        delivery = Delivery(
+            context, self._erasures, self._foreign, late, self._connections, self._remote
+        )
         self._exchange = Exchange(
             context,
             stores,
@@ -72,7 +78,7 @@ class Hub:
             self._erasures,
             self._first_writes,
             self._foreign,
-            LateAtHub(context, stores, index, self._erasures, self._first_writes),
+            delivery,
             self._connections,
             self._remote,
         )
@@ -113,16 +119,17 @@ class Hub:
                 return "it has changes that the hub lacks"
             return "it has files that can't be shared" if replica.unshared() else None
 
-    def keeps_in_trash(self, name: StoreName) -> bool:
+    def keeps_in_trash(self, name: StoreName) -> str | None:
         if name.kind != "conversation":
             row = self._index.row(name)
             if row and self._context.clock.now() - row.used <= OVERDUE:
-                return True
-            if self._background.wait_briefly(self._background.ask(name)):
-                return True
+                return "it was used within a day"
+            if fault := self._background.wait_briefly(self._background.ask(name)):
+                return f"it hasn't synced: {fault}"
         with self._stores.lock(name) as locked:
-            store = locked.find()
-            return store is not None and conflicts.has_any_from_erasure(store)
+            if (store := locked.find()) and conflicts.has_any_from_erasure(store):
+                return "it has a conflict that an erasure left"
+        return None
 
     def fault_of(self, name: StoreName) -> str | None:
         return self._background.fault_of(name)
@@ -130,8 +137,7 @@ class Hub:
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         if (name := StoreName.parse(request.store)).kind == "conversation":
             return None
-        self._context.dates.look()
-        erasure = replace(Erasure.of(request).with_former(former), time=self._context.clock.now())
+        erasure = dated_now(self._context, Erasure.of(request).with_former(former))
         with self._stores.lock(name) as locked, suppress(SetAside):
             if request.path is not None and (store := locked.with_database()):
                 with store.database() as db:
@@ -151,8 +157,12 @@ class Hub:
 
     def deliver(self, name: StoreName) -> list[str]:
         self._background.wait_briefly(self._background.ask(name))
-        queued = ["the hub, until it answers"] if self._erasures.waiting(name) else []
+        queued = [f"the hub, {self._until(name)}"] if self._erasures.waiting(name) else []
         return [*queued, *_NEVER_REACHED]
+
+    def _until(self, name: StoreName) -> str:
+        fault = self.fault_of(name)
+        return f"until the store can sync ({fault})" if fault else "until it answers"
 
     def unsure(self, name: StoreName) -> list[str]:
         return self._erasures.take_unsure(name)
@@ -161,8 +171,8 @@ class Hub:
         names = {StoreName.parse(each.store) for each in self._erasures.waiting()}
         for future in [self._background.ask(name) for name in sorted(names)]:
             self._background.wait_briefly(future)
-        left = sorted({each.store for each in self._erasures.waiting()})
-        queued = [f"the hub's copy of {name}, until it answers" for name in left]
+        left = sorted({StoreName.parse(each.store) for each in self._erasures.waiting()}, key=str)
+        queued = [f"the hub's copy of {name}, {self._until(name)}" for name in left]
         unknown = (
             "stores that another host has never synced, such as those made while it was cut off"
         )

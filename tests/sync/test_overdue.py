@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from memoryd import CannotErase
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -101,7 +102,9 @@ def test_a_writers_copy_stays_in_the_trash_until_it_can_have_heard(fleet, postgr
     b.restart(prune__trash_grace="1s").let_pass(idle + 60)
     if idle:
         postgres.stop()
-    assert b.client.prune().expired == []
+    pruned = b.client.prune()
+    assert pruned.expired == []
+    assert ("hasn't synced" if idle else "within a day") in pruned.verdicts[0].reason
     postgres.start()
     b.let_pass(2 * DAY)
     assert b.client.prune().expired == ["coder/default"]
@@ -117,8 +120,8 @@ def test_what_a_copy_in_the_trash_has_kept_does_not_expire(fleet, postgres, unaw
     assert_erased(fleet)
 
 
-def go_on_until_overdue(fleet, postgres, a, b):
-    """The first host is stopped, with an erasure that waits. Then it comes back."""
+def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False):
+    """The first host is stopped, with an erasure that waits. The hub's dates are moved back."""
     b.client.sync()
     b.command("trash", "put", "coder")
     b.client.empty_trash()
@@ -127,9 +130,14 @@ def go_on_until_overdue(fleet, postgres, a, b):
         body = json.loads(body)
         body |= {key: body[key] - 2 * DAY for key in ("time", "seen") if body.get(key)}
         fleet.sql("UPDATE memoryd.erasures SET body = %s WHERE id = %s", json.dumps(body), id)
+    for path in (a.state / "erasures").iterdir():
+        body = json.loads(path.read_text())
+        path.write_text(json.dumps(body | {"after": body["after"] and body["after"] - 2 * DAY}))
     postgres.stop()
-    a.start().let_pass(2 * DAY)
-    come_back(fleet, postgres, a)
+    a.start().let_pass(2 * DAY, date_only=is_paused)
+    a.stop()
+    postgres.start()
+    return a.start().client
 
 
 EARLIER = [{"text": "green tea"}, {"path": "drinks.md"}, {}]
@@ -151,7 +159,7 @@ def test_what_the_writer_had_heard_of_takes_none_of_its_words(
     b.client.erase("coder", **earlier)
     b.client.sync()
     b.seed("coder", new := {"notes/new.md": "green tea again\n"})
-    go_on_until_overdue(fleet, postgres, a, b)
+    go_on_until_overdue(fleet, postgres, a, b).sync()
     assert kept(a) == new
 
 
@@ -166,8 +174,49 @@ def test_a_newer_store_is_still_spared_an_earlier_erasure(fleet, postgres, earli
     a.seed("coder", {"drinks.md": "green tea again\n", "notes/m.md": OLD})
     erase_and_leave(postgres, a)
     b.restart().seed("coder", new := {"notes/new.md": "coffee\n"})
-    go_on_until_overdue(fleet, postgres, a, b)
+    go_on_until_overdue(fleet, postgres, a, b).sync()
     assert (a.files("coder")["drinks.md"], kept(a)) == ("green tea again\n", new)
+
+
+def test_a_paused_machine_keeps_the_new_words_and_none_that_it_had(fleet, postgres, unaware):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", LATE)
+    go_on_until_overdue(fleet, postgres, a, b, is_paused=True).sync()
+    assert kept(a) == LEFT and holding(a.state, "zebra") == []
+
+
+def test_an_erasure_that_is_stuck_here_holds_up_none_of_this_hosts(fleet, postgres, unaware):
+    a, b = unaware
+    a.seed("coder", {"x.bin": "walnut\0"})
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", {"other.md": "walnut\nsecret\n"})
+    b.client.erase("coder", text="walnut")
+    b.seed("coder", LATE)
+    client = go_on_until_overdue(fleet, postgres, a, b)
+    assert not any("the hub, " in e for e in client.erase("coder", text="secret").not_reached)
+    assert "zebra" not in fleet.dump() and "secret" not in fleet.dump()
+    with pytest.raises(CannotErase, match="can't be cut out"):
+        client.sync()
+    client.erase("coder", path="x.bin")
+    client.sync()
+    assert kept(a) == LEFT
+
+
+def test_a_binary_files_age_travels_through_a_third_host(fleet, postgres, unaware):
+    (a, b), c = unaware, fleet.stopped_host()
+    erase_and_leave(postgres, a)
+    with b.restart().client.mount("coder") as lease:
+        move("m.bin", "n.bin")(Path(lease.path, "notes"))
+    b.client.sync()
+    c.start().client.sync("coder")
+    c.seed("coder", {"notes/n.bin": "zebra\0three"})
+    c.client.sync()
+    c.let_pass(2 * DAY)
+    c.stop()
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    c.start().client.sync()
+    assert holding(a.state, "zebra") == holding(c.state, "zebra") == []
 
 
 def write(**files):
@@ -213,7 +262,7 @@ def test_it_keeps_nothing_that_was_made_from_an_old_file(fleet, postgres, old, l
     b.restart()
     for step in late:
         do(b, step)
-    go_on_until_overdue(fleet, postgres, a, b)
+    go_on_until_overdue(fleet, postgres, a, b).sync()
     paths = (path for each in a.client.conflicts("coder").conflicts for path in each.files)
     telling = (path for path in paths if ".git/" not in path or path.endswith(".git/HEAD"))
     assert sorted(telling) == [f"notes/{path}" for path in left]

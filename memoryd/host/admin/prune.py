@@ -65,7 +65,7 @@ class Pruner:
         catalog = self._context.catalog
         with self._one_pass, self._space.reserve():
             self._mounts.end_lapsed()
-            expired = self._trash.expire(dry_run=request.dry_run)
+            expired, unexpired = self._trash.expire(dry_run=request.dry_run)
             verdicts, candidates = self._plan(request, retention_of)
             if request.dry_run:
                 verdicts += [self._examine(n, retention_of(n), act=False) for n in candidates]
@@ -76,7 +76,7 @@ class Pruner:
                 catalog.set_note("last_prune", now := self._context.clock.now())
                 self._replies.forget_before(now - REMEMBERED)
                 self._leases.forget_before(now - REMEMBERED)
-        verdicts.sort(key=lambda verdict: verdict.store)
+        verdicts = sorted(verdicts + unexpired, key=lambda verdict: verdict.store)
         pruned = [verdict for verdict in verdicts if verdict.prune]
         in_place = self._index.count_in_place()
         result = Pruned(

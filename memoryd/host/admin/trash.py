@@ -9,7 +9,7 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.stores.index import Index, Indexed
 from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import BATCH, Stores
-from memoryd.model.api.host import Emptied, EmptyTrash
+from memoryd.model.api.host import Emptied, EmptyTrash, PruneVerdict
 from memoryd.model.errors import NoSuchStore
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
@@ -33,21 +33,26 @@ class Trash:
                 raise NoSuchStore(f"{store.name} isn't in the trash. See `memoryd trash ls`.")
             return self._destroy([row], lambda _: True, "emptied")
 
-    def expire(self, *, dry_run: bool) -> Emptied:
+    def expire(self, *, dry_run: bool) -> tuple[Emptied, list[PruneVerdict]]:
+        """Also says why a store stays although its time is up."""
         if not self._context.settings.prune.retention:
-            return Emptied([], 0)  # Whoever turns pruning off wants nothing more to go.
-        due = [row for row in self._index.in_trash() if self._is_due(row)]
-        due = [row for row in due if not self._is_kept_for_hub(StoreName.parse(row.name))]
+            return Emptied([], 0), []  # Whoever turns pruning off wants nothing more to go.
+        due, kept = [], []
+        for row in filter(self._is_due, self._index.in_trash()):
+            if why := self._why_kept(StoreName.parse(row.name)):
+                kept.append(PruneVerdict(row.name, False, f"in the trash, as {why}", row.bytes))
+            else:
+                due.append(row)
         if dry_run:
-            return Emptied([row.name for row in due], sum(row.bytes for row in due))
-        return self._destroy(due, self._is_due, "expired")
+            return Emptied([row.name for row in due], sum(row.bytes for row in due)), kept
+        return self._destroy(due, self._is_due, "expired"), kept
 
-    def _is_kept_for_hub(self, name: StoreName) -> bool:
+    def _why_kept(self, name: StoreName) -> str | None:
         try:
             return self._context.hub.keeps_in_trash(name)
         except FAULTS as error:
             self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
-            return True
+            return f"it can't be read: {explain(error)}"
 
     def _is_due(self, row: Indexed) -> bool:
         """Within one boot the time must really have passed: a jump of the date isn't enough."""

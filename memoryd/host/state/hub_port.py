@@ -33,8 +33,8 @@ class HubPort(Protocol):
     def keeps(self, store: Store) -> str | None:
         """Why the store must not be pruned yet."""
 
-    def keeps_in_trash(self, name: StoreName) -> bool:
-        """Whether it may hold, or yet have to keep, what another host's erasure takes from the hub.
+    def keeps_in_trash(self, name: StoreName) -> str | None:
+        """Why it may hold, or yet have to keep, what another host's erasure takes from the hub.
 
         It may wait for the hub, so don't hold the store's lock.
         """
@@ -85,8 +85,8 @@ class NoHub:
     def keeps(self, store: Store) -> str | None:
         return None
 
-    def keeps_in_trash(self, name: StoreName) -> bool:
-        return False
+    def keeps_in_trash(self, name: StoreName) -> str | None:
+        return None
 
     def fault_of(self, name: StoreName) -> str | None:
         return None

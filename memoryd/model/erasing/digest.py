@@ -54,6 +54,8 @@ class Erasure:
     """By the clock of whoever holds this, a host or the hub. Release 0.1 gives none."""
     leeway: float = 0
     """It may have been so much earlier, since the erasing host's date was set meanwhile."""
+    after: float | None = None
+    """While it waits for the hub: a date of the hub's clock that had passed, which bounds that."""
     seen: float | None = None
     """For one without a `time`: when the hub was first seen to have it."""
 
