@@ -17,6 +17,8 @@ Gone = dict[str, list[int]]
 """By their keys, the authors of lines that went. Lines that are alike have one each, in order."""
 Authored = tuple[Sequence[bytes], Sequence[int]]
 """A file's lines, and the author of each."""
+Reassigned = dict[str, tuple[list[int], list[int]]]
+"""By a line's key, the authors of its copies before a step and after it."""
 
 UNKNOWN = 0
 """The number that stands for no author."""
@@ -159,10 +161,10 @@ def by_key(lines: Sequence[bytes], authors: Sequence[int]) -> Gone:
     return found
 
 
-def reassigned(old: Authored, new: Authored) -> Gone:
-    """The former authors of the lines that are still there, but not as often or not by those."""
+def reassigned(old: Authored, new: Authored) -> Reassigned:
+    """The lines that are still there, but not as often or not by the same authors."""
     before, after = by_key(*old), by_key(*new)
-    return {key: each for key, each in before.items() if after.get(key, each) != each}
+    return {key: (each, after[key]) for key, each in before.items() if after.get(key, each) != each}
 
 
 def with_authors(lines: Sequence[bytes], authors: Sequence[int], known: Gone) -> list[int]:

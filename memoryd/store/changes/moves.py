@@ -1,13 +1,15 @@
 """Knowing a line again that a change only moves or brings back, so that it keeps its author."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import takewhile, tee
+from itertools import tee
 
 from memoryd.model import changes
-from memoryd.model.changes import Gone
-from memoryd.store.changes import authors, files, table
-from memoryd.store.changes.files import File, Step
+from memoryd.model.changes import Gone, Reassigned
+from memoryd.store.changes import files, table
+from memoryd.store.changes.departures import Departures
+from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
@@ -15,7 +17,7 @@ BRING_BACK = "revert", "restore"
 
 
 class Moves:
-    """Follows the steps of one snapshot. Of alike files, the nearest name is the source."""
+    """Follows the steps of one snapshot."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -24,22 +26,26 @@ class Moves:
         self._unsaved: set[int] = set()
         self._every_known = table.every_known(db)
         self._reverted = cache(partial(table.get, db))
-        self._files: dict[tuple[int, int, str], Gone] = {}
-        """Those that this snapshot lacks, by their change, their blob and each end of a path."""
+        self._departures: dict[int, Departures] = defaultdict(Departures)
 
-    def note_gone(self, rows: Sequence[ChangeRow], path: str, gone: Gone, stood: Gone) -> None:
-        for row in rows if gone or stood else ():
-            self._known_of(row.seq).add(path, gone)
-            self._known_of(row.seq).add_stood(path, stood)
+    def note_gone(
+        self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], gone: Gone
+    ) -> None:
+        if rows and gone:
+            self._departures[rows[0].seq].add(step, old, gone)
+            for row in rows:
+                self._known_of(row.seq).add(step.path, gone)
+                self._unsaved.add(row.seq)
+
+    def note_reassigned(self, row: ChangeRow, path: str, lines: Reassigned) -> None:
+        if lines:
+            self._known_of(row.seq).add_reassigned(path, lines)
             self._unsaved.add(row.seq)
 
-    def note_removed_file(self, row: ChangeRow, path: str, old: File, gone: Gone) -> None:
-        for key in ((row.seq, old.blob, end) for end in _ends(path)):
-            changes.gather(self._files.setdefault(key, {}), gone)
-        if gone:
-            self._follow_rename(row, path, old, gone)
-
-    def save(self) -> None:
+    def finish(self) -> None:
+        while self._departures:
+            seq, departures = self._departures.popitem()
+            departures.follow(self._db, table.numbered(self._db, seq))
         while self._unsaved:
             table.set_known(self._db, seq := self._unsaved.pop(), self._known_of(seq))
 
@@ -48,8 +54,8 @@ class Moves:
         if not (rows and step.after):
             return {}
         wanted = {changes.key_of(line) for line in added if line.strip()}
-        alike = (self._files.get((rows[0].seq, step.after.blob, e)) for e in _ends(step.path))
-        if moved := next(filter(None, alike), None):
+        departures = self._departures.get(rows[0].seq)
+        if moved := departures and departures.of_same_file(step.path, step.after):
             sources = [moved]
         else:
             own = [self._known_of(row.seq) for row in rows]
@@ -72,32 +78,3 @@ class Moves:
                 known |= {key: removed[key] for key in found}
                 wanted -= found
         return known
-
-    def _follow_rename(self, row: ChangeRow, name: str, old: File, gone: Gone) -> None:
-        """A running copy's new name goes live before its old one goes."""
-        db = self._db
-        made = {step.path for step in files.steps(db, row.seq) if step.before is None}
-        tracked = authors.tracked(db) if made else {}
-        # A copy of another file gets its authors when that one goes.
-        others = {
-            (file, e) for path, file in tracked.items() if path not in made for e in _ends(path)
-        }
-        ours = {(old, end) for end in _ends(name)}
-        for path in made & tracked.keys():
-            ends = takewhile(lambda e: e not in ours, ((tracked[path], e) for e in _ends(path)))
-            if not others.isdisjoint(ends):
-                continue
-            lines = changes.lines_of(files.text_of(db, tracked[path]) or b"")
-            numbers = authors.of_lines(db, path)
-            own = {
-                n for n, each in authors.by_number(db, numbers).items() if row.id in each.changes
-            }
-            if len(lines) == len(numbers):
-                moved = changes.given_back(numbers, lines, gone, own)
-                authors.set_lines(db, path, tracked[path], moved)
-
-
-def _ends(path: str) -> list[str]:
-    """From all of it, by way of its name, down to nothing."""
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts) + 1)]

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable
 from memoryd.model import changes
 from memoryd.model.changes import Authored, Gone
 from memoryd.store.changes import authors, files, table
-from memoryd.store.changes.moves import BRING_BACK
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
@@ -21,9 +20,6 @@ class _Reinstating:
         self._db, self._revert, self._ids = db, revert, set(revert.reverts)
         rows = list(filter(None, (table.get(db, id) for id in revert.reverts)))
         self._removed = [table.known(db, row.seq) for row in rows]
-        self._undone = [
-            e for e in zip(rows, self._removed, strict=True) if e[0].cause in BRING_BACK
-        ]
         self._by_revert = table.known(db, revert.seq)
         every = (*self._removed, self._by_revert)
         self._unwanted = self._own(number for each in every for number in each.authors())
@@ -32,14 +28,15 @@ class _Reinstating:
     def in_files(self, besides: Collection[str]) -> None:
         db = self._db
         paths = set(authors.paths_with_lines_of(db, self._ids))
-        for _, removed in self._undone:
-            paths.update(filter(removed.stood_at, authors.tracked(db)))
+        for removed in (each for each in self._removed if each.has_reassigned):
+            paths.update(filter(removed.reassigned_at, authors.tracked(db)))
         for path, file in authors.tracked(db, paths.difference(besides)).items():
             lines = changes.lines_of(files.text_of(db, file) or b"")
             if len(lines) == len(numbers := authors.of_lines(db, path)):
-                back = self._as_they_stood(path, (lines, self._first(path, (lines, numbers))))
+                live = lines, numbers
+                back = changes.with_authors(lines, self._first(path, live), self._stood(path, live))
                 authors.set_lines(db, path, file, back)
-                self._by_revert.add_stood(path, changes.reassigned((lines, numbers), (lines, back)))
+                self._by_revert.add_reassigned(path, changes.reassigned(live, (lines, back)))
         table.set_known(db, self._revert.seq, self._by_revert)
 
     def _own(self, numbers: Iterable[int]) -> set[int]:
@@ -60,15 +57,13 @@ class _Reinstating:
         earlier = self._anywhere | self._of_others(there)
         return changes.given_back(numbers, lines, earlier, self._own(numbers))
 
-    def _as_they_stood(self, path: str, live: Authored) -> list[int]:
-        """For alike lines that are as many again as before a revert, if none is newer than that."""
-        lines, numbers = live
+    def _stood(self, path: str, live: Authored) -> Gone:
+        """For alike lines that were still as a revert had left them, and are now as many again."""
+        now, by_revert = changes.by_key(*live), self._by_revert.reassigned_at(path)
         stood: Gone = {}
-        for row, removed in self._undone:
-            found = authors.by_number(self._db, numbers).items()
-            later = {n for n, e in found if e.at > row.at and self._revert.id not in e.changes}
-            before = removed.stood_at(path)
-            for key, now in changes.by_key(*live).items():
-                if len(now) == len(before.get(key, ())) and later.isdisjoint(now):
-                    stood[key] = before[key]
-        return changes.with_authors(lines, numbers, stood)
+        for removed in self._removed:
+            for key, (before, left) in removed.reassigned_at(path).items():
+                found = by_revert[key][0] if key in by_revert else now.get(key)
+                if found == left and len(now.get(key, ())) == len(before):
+                    stood[key] = before
+        return stood

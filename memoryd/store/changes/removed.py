@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from memoryd.model import changes
-from memoryd.model.changes import Gone
+from memoryd.model.changes import Gone, Reassigned
 
+T = TypeVar("T")
 _NO_PATH = ""
-_STOOD = "stood:"
+_REASSIGNED = "reassigned"
 
 
 @dataclass
@@ -21,21 +22,22 @@ class Removed:
 
     _by_path: dict[str, Gone]
     """By a path's key, since its name may be erased."""
-    _stood: dict[str, Gone]
-    """Of a revert or a restore: the authors that every copy of a line had, where some remain."""
+    _reassigned: dict[str, Reassigned]
+    """Likewise, but only of a revert or a restore."""
 
     @classmethod
     def from_json(cls, text: str | None) -> Self:
         saved = dict(json.loads(text or "{}"))
         if not all(isinstance(each, dict) for each in saved.values()):
             saved = {_NO_PATH: saved}  # An earlier form, which didn't say where each line stood.
-        stood = {e.removeprefix(_STOOD): saved.pop(e) for e in [*saved] if e.startswith(_STOOD)}
-        return cls({mark: _as_lists(each) for mark, each in saved.items()}, stood)
+        reassigned = saved.pop(_REASSIGNED, {})
+        return cls({mark: _as_lists(each) for mark, each in saved.items()}, reassigned)
 
     def as_json(self) -> str | None:
         saved = {mark: _shortened(gone) for mark, gone in self._by_path.items() if gone}
-        stood = {_STOOD + mark: each for mark, each in self._stood.items() if each}
-        return json.dumps(saved | stood) if saved or stood else None
+        if reassigned := {mark: each for mark, each in self._reassigned.items() if each}:
+            return json.dumps({**saved, _REASSIGNED: reassigned})
+        return json.dumps(saved) if saved else None
 
     @cached_property
     def anywhere(self) -> Gone:
@@ -45,28 +47,34 @@ class Removed:
         there, unplaced = self._by_path.get(_mark(path), {}), self._by_path.get(_NO_PATH)
         return unplaced | there if unplaced else there
 
-    def stood_at(self, path: str) -> Gone:
-        return self._stood.get(_mark(path), {}) if self._stood else {}
+    @property
+    def has_reassigned(self) -> bool:
+        return any(self._reassigned.values())
+
+    def reassigned_at(self, path: str) -> Reassigned:
+        return self._reassigned.get(_mark(path), {}) if self._reassigned else {}
 
     def authors(self) -> Iterator[int]:
-        every = chain(self._by_path.values(), self._stood.values())
-        return chain.from_iterable(each for gone in every for each in gone.values())
+        gone = (e for by_key in self._by_path.values() for e in by_key.values())
+        pairs = (e for by_key in self._reassigned.values() for e in by_key.values())
+        return chain.from_iterable(chain(gone, *pairs))
 
     def add(self, path: str, gone: Gone) -> None:
         changes.gather(self.anywhere, gone)
         changes.gather(self._by_path.setdefault(_mark(path), {}), gone)
 
-    def add_stood(self, path: str, stood: Gone) -> None:
-        self._stood[_mark(path)] = stood | self.stood_at(path)
+    def add_reassigned(self, path: str, lines: Reassigned) -> None:
+        known = self._reassigned.setdefault(_mark(path), {})
+        known |= {key: (known.get(key, pair)[0], pair[1]) for key, pair in lines.items()}
 
     def only(self, paths: Collection[str], keys: Collection[str]) -> "Removed":
         marks = {_NO_PATH, *map(_mark, paths)}
 
-        def kept(by_path: dict[str, Gone]) -> dict[str, Gone]:
+        def kept(by_path: dict[str, dict[str, T]]) -> dict[str, dict[str, T]]:
             at_paths = (each for each in by_path.items() if each[0] in marks)
             return {mark: {k: e for k, e in gone.items() if k in keys} for mark, gone in at_paths}
 
-        return Removed(kept(self._by_path), kept(self._stood))
+        return Removed(kept(self._by_path), kept(self._reassigned))
 
 
 def _mark(path: str) -> str:

@@ -10,7 +10,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from memoryd.model import changes, groups
-from memoryd.model.changes import UNKNOWN, Actor, Gone
+from memoryd.model.changes import UNKNOWN, Actor
 from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
@@ -102,7 +102,7 @@ class Tracker:
                     unsent.add(db, path)
                 elif writers.nobody:
                     unsent.remove(db, [path])
-        self._moves.save()
+        self._moves.finish()
         self._edits.note()
 
     def _forget_past(self, path: str, file: File | None) -> None:
@@ -166,12 +166,10 @@ class Tracker:
             authors.set_lines(db, step.path, step.after, filled)
         else:
             authors.forget(db, step.path)
-            if rows and step.before:
-                self._moves.note_removed_file(rows[0], step.path, step.before, gone)
-        stood: Gone = {}
+        self._moves.note_gone(rows, step, old, gone)
         if rows and rows[0].cause in BRING_BACK:
-            stood = changes.reassigned((old, numbers), (new, filled))
-        self._moves.note_gone(rows, step.path, gone, stood)
+            lines = changes.reassigned((old, numbers), (new, filled))
+            self._moves.note_reassigned(rows[0], step.path, lines)
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)

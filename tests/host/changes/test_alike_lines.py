@@ -197,3 +197,34 @@ def test_files_that_are_alike_keep_their_authors_through_a_rename(tasks, mode):
     moved = {"a.md": None, "b.md": None, "d/a.md": "- same\n", "d/b.md": "- same\n"}
     tasks.writes("mover", moved, mode)
     assert [tasks.blame(f"d/{task}.md") for task in "ab"] == [[("- same", e)] for e in "ab"]
+
+
+def test_reverting_a_revert_leaves_a_copy_that_came_since_to_its_author(tasks):
+    play(tasks, ("other", {"o.md": "x"}), ("good", "x s t"), ("bad", "x s t x"))
+    revert = tasks.client.revert("coder", task="bad").change
+    play(tasks, ("tidy", "s t"), ("mover", {"o.md": None, "MEMORY.md": "x s t"}))
+    tasks.client.revert("coder", revert)
+    assert tasks.blame()[0] == ("- x", "other")
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize("name", ["2026.md", "old.md"])
+def test_a_file_that_is_rotated_keeps_its_authors(tasks, mode, name):
+    play(tasks, ("first", "s t"))
+    tasks.writes("mover", {name: text("s t"), "MEMORY.md": text("new")}, mode)
+    assert tasks.blame(name) == [("- s", "first"), ("- t", "first")]
+    assert tasks.blame() == [("- new", "mover")]
+
+
+def test_files_that_are_swapped_keep_their_authors(tasks):
+    play(tasks, ("a", {"a.md": "s"}), ("b", {"b.md": "t"}), ("mover", {"a.md": "t", "b.md": "s"}))
+    assert [tasks.blame("a.md"), tasks.blame("b.md")] == [[("- t", "b")], [("- s", "a")]]
+
+
+def test_a_line_that_is_copied_and_later_cut_keeps_its_author(daemon, tasks):
+    play(tasks, ("first", "s t"))
+    with tasks.begin("mover", "link") as lease:
+        tree(Path(lease.path), {"old.md": text("s")})
+        assert tasks.blame("old.md") == [("- s", "mover")]
+        tree(Path(lease.path), {"MEMORY.md": text("t")})
+    assert tasks.blame("old.md") == [("- s", "first")]
