@@ -62,7 +62,7 @@ def serve(flags: settings.Flags) -> None:
                 chosen.state_dir or systemd.state_directory() or locations.default_state_dir()
             )
             host = stack.enter_context(
-                open_host(_absolute(state_dir), chosen, Clock(), platform, _hub(chosen))
+                open_host(_absolute(state_dir), chosen, Clock(), platform, hub_of(chosen))
             )
             workers = _threads(host)
             if listener := (activated := systemd.activated_socket()):
@@ -79,16 +79,19 @@ def serve(flags: settings.Flags) -> None:
     log(Event.DAEMON_STOPPED)
 
 
-def _hub(chosen: Settings) -> HubFactory | None:
+def hub_of(chosen: Settings) -> HubFactory | None:
+    """It refuses a URL that can't be read, and connects to nothing."""
     if not chosen.hub.url:
         return None
     try:
+        from memoryd.sync.connections import options_in
         from memoryd.sync.service import Hub
     except ImportError as error:
         cause = " ".join(str(error).split())
         raise CannotStart(
             f"hub.url needs the psycopg package ({cause}). Install memoryd[hub]."
         ) from None
+    options_in(chosen.hub.url.get_secret_value())
     return Hub
 
 

@@ -22,21 +22,28 @@ _IDLE = 10
 _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
 
 
+def options_in(url: str) -> dict[str, Any]:
+    """The library's own message would quote the password."""
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.Error:
+        given = {}
+    # With a stray "@" or "/", part of the password would be read as a host, and then be shown.
+    stray = any("@" in str(given.get(key, "")) for key in ("host", "dbname"))
+    if not given or stray or not re.fullmatch("[0-9, ]*", str(given.get("port", ""))):
+        raise CannotStart(
+            "hub.url isn't a PostgreSQL URL, like postgresql://USER:PASSWORD@HOST/DATABASE. "
+            "Percent-encode any special character in the password, and check the spelling of any "
+            "option after a question mark."
+        )
+    return given
+
+
 class Connections:
     """A pool of connections to the hub, which runs transactions and makes the schema."""
 
     def __init__(self, url: str) -> None:
-        try:
-            given = conninfo_to_dict(url)
-        except psycopg.Error:
-            given = {}
-        # With a stray "@" or "/", part of the password would be read as a host, and then be shown.
-        stray = any("@" in str(given.get(key, "")) for key in ("host", "dbname"))
-        if not given or stray or not re.fullmatch("[0-9, ]*", str(given.get("port", ""))):
-            raise CannotStart(
-                "hub.url isn't a PostgreSQL URL, like postgresql://USER:PASSWORD@HOST/DATABASE. "
-                "Percent-encode any special character in the password."
-            )
+        given = options_in(url)
         self._options: dict[str, Any] = {"application_name": "memoryd", **_DEFAULTS, **given}
         self._options["client_encoding"] = "UTF8"  # Or an SQL_ASCII database gives text as bytes.
         self.address = ":".join(str(given.get(key, "")) for key in ("host", "port", "dbname"))

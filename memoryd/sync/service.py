@@ -17,8 +17,9 @@ from memoryd.model.api.admin import Erase, Sync, Synced
 from memoryd.model.api.host import HubStatus
 from memoryd.model.erasing import inside
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.errors import HubUnavailable, InvalidArgument, NoSuchStore
+from memoryd.model.errors import CannotErase, HubUnavailable, InvalidArgument, NoSuchStore
 from memoryd.model.names import StoreName
+from memoryd.model.units import counted
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
@@ -203,14 +204,21 @@ class Hub:
             names = {name}
         may_go = request.unsure == "erase" and self._stores.exists(name)
         futures = [self._background.ask(each, wanted=bool(request.store)) for each in sorted(names)]
-        done = []
+        done, stuck = [], []
         with self._context.progress.of("syncing", len(futures)) as advance:
             for future in futures:
                 try:
                     done.append(future.result(_SYNC_LIMIT))
                 except TimeoutError:
                     raise HubUnavailable("the hub hasn't answered. Changes stay queued.") from None
+                except CannotErase as error:
+                    stuck.append(error)
                 advance(1)
+        if stuck[1:]:
+            others = counted(len(stuck) - 1, "other store")
+            raise CannotErase(f"{stuck[0]} `memoryd doctor` also names {others} that can't sync.")
+        if stuck:
+            raise stuck[0]
         if request.store is not None and not (may_go or self._stores.exists(name)):
             raise NoSuchStore("neither this host nor the hub has such a store.")
         return Synced(done)

@@ -489,3 +489,27 @@ def test_a_store_of_unknown_age_is_dated_when_it_first_syncs(fleet, postgres):
     with pytest.raises(NoSuchStore):
         c.client.sync("older")
     assert holding(c.state, "zebra") == [] and b.files("coder")["b.md"] == "tea\n"
+
+
+def test_a_file_that_an_erasure_has_emptied_clashes_with_no_new_one(fleet, postgres):
+    a, b = cut_off(fleet, postgres)
+    a.client.erase("coder", text="one")
+    b.seed("coder", mine := {"a.md": "tea\n"})
+    meet(postgres, a, b)
+    fleet.sync()
+    assert (a.files("coder"), b.files("coder"), b.conflicts("coder")) == (mine, mine, [])
+
+
+def test_a_sync_counts_the_other_stores_that_wait(fleet, postgres):
+    a, b = cut_off(fleet, postgres)
+    for store in "coder", "writer":
+        for host in a, b:
+            host.seed(store, {"m.md": "zebra\n"})
+        a.client.erase(store, text="zebra")
+    b.stop()
+    postgres.start()
+    a.restart().client.sync()
+    undate(fleet)
+    with pytest.raises(CannotErase, match="also names 1 other store "):
+        b.start().client.sync()
+    assert ".." not in b.command("doctor", status=1).stdout

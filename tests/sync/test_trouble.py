@@ -80,3 +80,9 @@ def test_a_hub_that_answers_but_refuses_pushes_is_retried_ever_more_slowly(fleet
 def test_a_password_that_is_read_as_a_port_is_not_shown(stopped):
     env = {"MEMORYD_HUB__URL": "postgresql://127.0.0.1:wrong-secret/db"}
     assert "wrong-secret" not in stopped.command("serve", env=env, status=1, timeout=10).stderr
+
+
+@pytest.mark.parametrize("url", ["mysql://u:secret@h/d", "postgresql://u:secret@h/d?sslmod=1"])
+def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
+    said = stopped.command("serve", "--check", env={"MEMORYD_HUB__URL": url}, status=1).stderr
+    assert "hub.url isn't" in said and "secret" not in said

@@ -59,7 +59,7 @@ def doctor(target: str | None, fix: bool) -> None:
     if not output.as_json(reply):
         for each in reply.findings:
             state = " Fixed." if each.fixed else " --fix mends this." if each.fixable else ""
-            output.say(f"{each.path}: {each.problem}.{state}")
+            output.say(f"{each.path}: {each.problem.removesuffix('.')}.{state}")
         if not reply.findings:
             output.say("Nothing is wrong.")
     sys.exit(0 if all(each.fixed for each in reply.findings) else 1)

@@ -31,9 +31,9 @@ def serve(check: bool, **flags: str | None) -> None:
       memoryd serve --state-dir /srv/memory
     """
     if check:
-        from memoryd.daemon import settings
+        from memoryd.daemon import app, settings
 
-        settings.load(settings.Flags(**flags, log=None))
+        app.hub_of(settings.load(settings.Flags(**flags, log=None)))
         output.as_json({})
         return
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # Until the daemon is ready to reload.

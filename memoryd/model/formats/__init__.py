@@ -83,7 +83,7 @@ def merge(
     """
     if ours in (base, theirs):
         return theirs, None
-    if theirs == base:
+    if theirs == (base or b""):
         return ours, None
     # A side that is down to one entry shows no sign between entries.
     format = format_of(runtime, path, next(filter(Entries.are_in, (base or b"", theirs)), ours))
