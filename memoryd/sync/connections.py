@@ -26,7 +26,7 @@ def options_in(url: str) -> dict[str, Any]:
     """The library's own message would quote the password."""
     try:
         given = conninfo_to_dict(url)
-    except psycopg.Error:
+    except (psycopg.Error, UnicodeError):
         given = {}
     # With a stray "@" or "/", part of the password would be read as a host, and then be shown.
     stray = any("@" in str(given.get(key, "")) for key in ("host", "dbname"))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import CannotErase
+from memoryd import CannotErase, MemorydError
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -203,20 +203,20 @@ def test_an_erasure_that_is_stuck_here_holds_up_none_of_this_hosts(fleet, postgr
     assert kept(a) == LEFT
 
 
-def test_a_binary_files_age_travels_through_a_third_host(fleet, postgres, unaware):
-    (a, b), c = unaware, fleet.stopped_host()
+def test_nor_does_one_that_waits_for_a_file_to_be_readable(fleet, postgres, unaware):
+    a, b = unaware
+    a.seed("coder", {"other/x.md": "walnut\n"})
     erase_and_leave(postgres, a)
-    with b.restart().client.mount("coder") as lease:
-        move("m.bin", "n.bin")(Path(lease.path, "notes"))
-    b.client.sync()
-    c.start().client.sync("coder")
-    c.seed("coder", {"notes/n.bin": "zebra\0three"})
-    c.client.sync()
-    c.let_pass(2 * DAY)
-    c.stop()
-    go_on_until_overdue(fleet, postgres, a, b).sync()
-    c.start().client.sync()
-    assert holding(a.state, "zebra") == holding(c.state, "zebra") == []
+    b.restart().seed("coder", LATE | {"y.md": "walnut\n"})
+    b.client.erase("coder", text="walnut")
+    (folder := a.folder("coder") / "files/other").chmod(0)
+    client = go_on_until_overdue(fleet, postgres, a, b)
+    with pytest.raises(MemorydError):
+        client.sync()
+    assert "zebra" not in fleet.dump()
+    folder.chmod(0o700)
+    client.sync()
+    assert kept(a) == LEFT
 
 
 def write(**files):

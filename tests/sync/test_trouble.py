@@ -82,7 +82,25 @@ def test_a_password_that_is_read_as_a_port_is_not_shown(stopped):
     assert "wrong-secret" not in stopped.command("serve", env=env, status=1, timeout=10).stderr
 
 
-@pytest.mark.parametrize("url", ["mysql://u:secret@h/d", "postgresql://u:secret@h/d?sslmod=1"])
+@pytest.mark.parametrize(
+    "url",
+    ["mysql://u:secret@h/d", "postgresql://u:secret@h/d?sslmod=1", "postgres://u:secret%ff@h"],
+)
 def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     said = stopped.command("serve", "--check", env={"MEMORYD_HUB__URL": url}, status=1).stderr
     assert "hub.url isn't" in said and "secret" not in said
+
+
+@pytest.mark.parametrize("content", ["tea\0", "tea\n"])
+def test_an_empty_file_gives_way_to_the_hubs_in_a_first_sync(fleet, postgres, content):
+    a, b = fleet.host(), fleet.host()
+    postgres.stop()
+    a.seed("coder", {"m": "", "own.md": "milk\n"})
+    b.seed("coder", {"m": content})
+    a.stop()
+    postgres.start()
+    b.restart().client.sync()
+    a.start()
+    fleet.sync()
+    assert a.files("coder") == b.files("coder") == {"m": content, "own.md": "milk\n"}
+    assert a.conflicts("coder") == []

@@ -56,12 +56,7 @@ class _Ages:
         is_in_git = groups.in_git(path)
         if kind == "sent" and is_early and groups.family_of(path) in self._own:
             return  # It only has the same name.
-        if is_early and path.endswith("/"):
-            # The hub's word that the file which is noted just before had stood in that folder.
-            file, last = next(reversed(self._last_keys.items()), ("", None))
-            if len(keys) == 1 and last == keys and file.startswith(path):
-                self.is_old[file] = True
-        elif is_early:
+        if is_early:
             self.is_old[path] = kind != "went"
         elif kind == "went":
             if A_TEXT in keys and not is_in_git:
@@ -82,8 +77,7 @@ class _Ages:
             return
         if self.is_old.get(path):
             self._old_keys[path] |= keys
-        if keys and not is_in_git and not path.endswith("/"):
-            self._last_keys.pop(path, None)  # So that they are in order.
+        if keys and not is_in_git:
             self._last_keys[path] = keys
 
     def _follow_move(self, keys: Set[str]) -> None:

@@ -214,6 +214,8 @@ class Merge:
         mode = new.mode if not current or (old and old.mode != new.mode) else current.st_mode
         ours, base, reason, after = seen.text if seen else None, None, None, None
         back = None
+        # As a conflict's live side, an empty file would be taken for lost, and fetched without end.
+        gives_way = ours == b"" and not old and self._bases.source == HUB
         if edit.obstacle(files, path):
             reason = "the store has something else in its way"
         elif theirs is not None and not seen:
@@ -222,9 +224,10 @@ class Merge:
                 back = self._options.comeback(self._bases.db, self._editor.runtime, path, old, base)
                 after, reason = formats.merge(self._editor.runtime, path, base, back, theirs)
         elif theirs is not None and ours is not None:
-            base = self._bases.text(past) if old else b"" if self._options.related else None
+            is_related = self._options.related or gives_way
+            base = self._bases.text(past) if old else b"" if is_related else None
             after, reason = formats.merge(self._editor.runtime, path, base, ours, theirs)
-        elif not seen or seen.digest in (old and old.digest, new.digest):
+        elif not seen or gives_way or seen.digest in (old and old.digest, new.digest):
             guard = as_seen(files, path, seen) if seen else None
             swap.replace(self._editor, files, path, seen, staged, source, guard)
             edit.sync_parents(files, [path])

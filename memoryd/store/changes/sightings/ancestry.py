@@ -20,12 +20,10 @@ def of_binary_files(sightings: Iterable[Sighting]) -> dict[str, ByPlace]:
     """For each path that has a file, at each of `places_of` it."""
     files = _Files()
     for seen in sightings:
-        if seen.kind == "lost" or groups.in_git(seen.path):
+        if seen.kind == "lost" or groups.in_git(seen.path) or seen.path.endswith("/"):
             continue
         key = min(seen.keys) if len(seen.keys) == 1 else keys.A_TEXT
-        if seen.path.endswith("/"):
-            files.note_folder(seen.path, seen.at, key)
-        elif seen.kind == "went":
+        if seen.kind == "went":
             files.note_gone(seen.path, seen.at, key)
         else:
             files.note_content(seen.path, seen.at, key)
@@ -47,12 +45,6 @@ class _Files:
         dates |= {place: min(at, dates.get(place, at)) for place in places_of(path)}
         if key in self._left and at <= self._left[key][0] + _ONE_MOVE:
             self._inherit(path, self._left[key][1])
-
-    def note_folder(self, folder: str, at: float, key: str) -> None:
-        """The hub's word for it, which is noted right after the file that it is about."""
-        path, last = next(reversed(self._last_key.items()), ("", None))
-        if last == key != keys.A_TEXT:
-            self._inherit(path, {folder: at})
 
     def note_gone(self, path: str, at: float, key: str) -> None:
         self._forget_key(path)
