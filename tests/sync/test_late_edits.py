@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -93,3 +94,20 @@ def test_a_new_line_that_begins_like_the_old_one_it_replaced_stays_whole(fleet, 
     meet(fleet, postgres, a, b)
     assert_erased(fleet)
     assert kept(b) == new
+
+
+@pytest.mark.parametrize("written", [None, 0, 7])
+def test_a_file_that_was_seen_half_written_keeps_no_old_words(fleet, postgres, unaware, written):
+    a, b = unaware
+    b.restart(**SHORT).seed("coder", {"notes/x.json": json.dumps([FOAL])})
+    erase_and_leave(postgres, a)
+    with b.restart(**SHORT).client.mount("coder") as lease:
+        file, text = Path(lease.path, "notes/x.json"), json.dumps(["tea", FOAL])
+        file.unlink()
+        if written is not None:
+            file.write_text(text[:written])
+        b.client.sync()
+        file.write_text(text)
+    thin_and_hear(fleet, a, b)
+    assert_erased(fleet)
+    assert json.loads(kept(b)["notes/x.json"]) == ["tea", "(erased)"]

@@ -88,6 +88,12 @@ def has_path(db: Database, change: int, path: str) -> bool:
     return bool(_steps(db, "change = ? AND path = ?", change, os.fsencode(path)))
 
 
+def leading_to(db: Database, change: int, step: Step) -> Step | None:
+    """The change's last step at that path, if this one goes on from it."""
+    earlier = _steps(db, "change = ? AND path = ?", change, os.fsencode(step.path))
+    return earlier[-1] if earlier and earlier[-1].after == step.before else None
+
+
 def deletion(db: Database, path: str) -> Step | None:
     """The step in which a file has gone, unless there is a later one."""
     clause = "id = (SELECT max(id) FROM changed_files WHERE path = ?) AND after IS NULL"
@@ -102,12 +108,11 @@ def deletions(db: Database) -> dict[str, Step]:
 
 def add(db: Database, change: int, step: Step) -> None:
     """A step that follows the change's last one at that path joins it, and leaves no trace."""
-    earlier = _steps(db, "change = ? AND path = ?", change, os.fsencode(step.path))
-    before = step.before
+    earlier, before = leading_to(db, change, step), step.before
     with db.write() as sql:
-        if earlier and _may_join(db, earlier[-1], step):
-            before = earlier[-1].before
-            remove(db, earlier[-1])
+        if earlier and _may_join(db, earlier, step):
+            before = earlier.before
+            remove(db, earlier)
         if before != step.after:
             sql.execute(
                 "INSERT INTO changed_files VALUES (NULL, ?, ?, ?, ?, ?, ?)",
@@ -117,7 +122,7 @@ def add(db: Database, change: int, step: Step) -> None:
 
 def _may_join(db: Database, earlier: Step, step: Step) -> bool:
     """A text that came and went stays on record while a source that had it may bring it back."""
-    if earlier.after != step.before or _is_built_on(db, earlier):
+    if _is_built_on(db, earlier):
         return False
     return bool(earlier.before or step.after) or not has_text(db, step.path)
 

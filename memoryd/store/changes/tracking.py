@@ -145,6 +145,7 @@ class Tracker:
         if (key := tuple(actors)) not in self._touched:
             self._touched[key] = [table.touch(db, actor, self._now, tasks) for actor in actors]
         rows = self._touched[key]
+        earlier = files.leading_to(db, rows[0].seq, step) if rows and self._arrival else None
         for row in rows:
             files.add(db, row.seq, step)
         old, new = (
@@ -173,6 +174,8 @@ class Tracker:
         if self._arrival:
             noting.note_step(db, step, self._arrival(step.path), added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
+            if earlier and earlier.before and added:
+                self._edits.add_interrupted(earlier, step)
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:

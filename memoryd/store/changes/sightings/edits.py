@@ -9,6 +9,7 @@ from memoryd.model import groups
 from memoryd.model.changes import Actor, key_of, lines_of
 from memoryd.model.erasing.descent import Dates, Replaced, earliest
 from memoryd.model.erasing.words import words_of
+from memoryd.store.changes.files import Step, text_of
 from memoryd.store.changes.sightings import first_dates, keys, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.database import Database
@@ -41,6 +42,14 @@ class Edits:
         if joined := _lacking(theirs, [*old, *new]):
             self._made.update(_lacking(came, theirs))
         self._take(path, gone + joined, came)
+
+    def add_interrupted(self, earlier: Step, step: Step) -> None:
+        """A snapshot may have met the file while its task had written only the start of it."""
+        old, part, new = (
+            text_of(self._db, each) or b"" for each in (earlier.before, step.before, step.after)
+        )
+        if new.startswith(part) and not new.startswith(old):
+            self._take(step.path, _lacking(lines_of(old), lines_of(new)), [])
 
     def add_made(self, path: str, old: Sequence[bytes], new: Sequence[bytes]) -> None:
         """For new lines that have no words but those of the old ones."""
