@@ -7,7 +7,7 @@ from functools import partial
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.errors import HubUnavailable
+from memoryd.model.errors import CannotErase, HubUnavailable
 from memoryd.model.names import StoreName
 from memoryd.sync.connections import Connections, Db
 from memoryd.sync.erasure_at_host import Erasures
@@ -52,7 +52,7 @@ class Delivery:
             except Unheard as unheard:
                 try:
                     self._foreign.apply(name, unheard.fetched)
-                except FAULTS:  # That may last, and the sync that follows says so.
+                except CannotErase:  # Only a decision or a deletion would end that.
                     is_stuck = True
             else:
                 self._erasures.delivered(erasure)

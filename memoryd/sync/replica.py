@@ -27,6 +27,7 @@ from memoryd.store.changes.sightings import noting
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
+from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -272,7 +273,11 @@ class Replica:
         may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
         in_group = may_be_grouped and family_of(path) in map(family_of, head)
         # It may be our side of a conflict.
-        return path not in head and bool(edit.obstacle(files, path) or in_group)
+        if path not in head:
+            return bool(edit.obstacle(files, path) or in_group)
+        store, family = self._target.store, family_of(path)
+        clashes = (family_of(conflicts.describe(store, id).path) for id in conflicts.ids(store))
+        return family in clashes and any(e.size for p, e in head.items() if family_of(p) == family)
 
     def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
         head, known = self._history.head(), self._bases.all()

@@ -203,20 +203,20 @@ def test_an_erasure_that_is_stuck_here_holds_up_none_of_this_hosts(fleet, postgr
     assert kept(a) == LEFT
 
 
-def test_nor_does_one_that_waits_for_a_file_to_be_readable(fleet, postgres, unaware):
+def test_a_folder_that_is_unreadable_for_a_while_costs_no_new_words(fleet, postgres, unaware):
     a, b = unaware
     a.seed("coder", {"other/x.md": "walnut\n"})
     erase_and_leave(postgres, a)
-    b.restart().seed("coder", LATE | {"y.md": "walnut\n"})
-    b.client.erase("coder", text="walnut")
+    b.restart().seed("coder", {"y.md": "green tea\n"})
+    b.client.erase("coder", text="green tea")
+    b.seed("coder", LATE)
     (folder := a.folder("coder") / "files/other").chmod(0)
     client = go_on_until_overdue(fleet, postgres, a, b)
     with pytest.raises(MemorydError):
         client.sync()
-    assert "zebra" not in fleet.dump()
     folder.chmod(0o700)
     client.sync()
-    assert kept(a) == LEFT
+    assert kept(a) == LEFT and "zebra" not in fleet.dump()
 
 
 def write(**files):

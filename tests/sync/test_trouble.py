@@ -91,7 +91,7 @@ def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     assert "hub.url isn't" in said and "secret" not in said
 
 
-@pytest.mark.parametrize("content", ["tea\0", "tea\n"])
+@pytest.mark.parametrize("content", ["tea\0", "tea\n", "SQLite format 3\0tea"])
 def test_an_empty_file_gives_way_to_the_hubs_in_a_first_sync(fleet, postgres, content):
     a, b = fleet.host(), fleet.host()
     postgres.stop()
@@ -104,3 +104,16 @@ def test_an_empty_file_gives_way_to_the_hubs_in_a_first_sync(fleet, postgres, co
     fleet.sync()
     assert a.files("coder") == b.files("coder") == {"m": content, "own.md": "milk\n"}
     assert a.conflicts("coder") == []
+
+
+def test_a_repository_that_clashes_may_have_an_empty_file(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    postgres.stop()
+    a.seed("coder", own := {".git/HEAD": "ours\n", ".git/FETCH_HEAD": "", "own.md": "milk\n"})
+    b.seed("coder", theirs := {".git/HEAD": "theirs\n", ".git/FETCH_HEAD": "fetched\n"})
+    a.stop()
+    postgres.start()
+    b.restart().client.sync()
+    a.start()
+    fleet.sync()
+    assert (b.files("coder"), a.conflicts("coder")) == (own, [theirs])

@@ -9,7 +9,7 @@ from memoryd.model import groups
 from memoryd.store.files import edit, places, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import readers
-from memoryd.store.merge.bases import REPLACING, Bases
+from memoryd.store.merge.bases import HUB, REPLACING, Bases
 from memoryd.store.merge.readers import Digests
 
 
@@ -44,12 +44,17 @@ class Replacement:
         with repositories.locked(editor, files, group, self._present, self._gone) as is_locked:
             ours = self._members()
             had = {path: seen.digest for path, seen in ours.items()}
+            # Empty files give way to the hub's, as a single one does.
+            is_blank = not (self._old or any(seen.size for seen in ours.values()))
+            gives_way = is_blank and self._bases.source == HUB
             if not is_locked or (not is_git and group in ours and files.has_writer(group)):
                 if had != self._new:
-                    return Refusal(_why_busy(group), is_passing=self._is_untouched(had))
+                    return Refusal(
+                        _why_busy(group), is_passing=gives_way or self._is_untouched(had)
+                    )
             elif self._is_blocked():
                 return Refusal("the store has something else in its way")
-            elif (ours or self.is_only_a_readers) and not self._is_untouched(had):
+            elif (ours or self.is_only_a_readers) and not (gives_way or self._is_untouched(had)):
                 return Refusal("both sides changed it, and it can't be blended")
             else:
                 self.brings_back = bool(self._old and self._new and not ours)

@@ -27,6 +27,7 @@ class Edits:
         self._gone: dict[str, list[bytes]] = defaultdict(list)
         self._came: dict[str, list[bytes]] = defaultdict(list)
         self._made: set[bytes] = set()
+        self._interrupted: list[tuple[Step, Step]] = []
         self._room = _MOST_BYTES
 
     def add_texts(self, path: str, old: bytes, new: bytes) -> None:
@@ -45,11 +46,17 @@ class Edits:
 
     def add_interrupted(self, earlier: Step, step: Step) -> None:
         """A snapshot may have met the file while its task had written only the start of it."""
+        self._interrupted.append((earlier, step))
+
+    def _take_interrupted(self, earlier: Step, step: Step) -> None:
+        """Not if that start had a whole new line, or each later append would count again."""
         old, part, new = (
             text_of(self._db, each) or b"" for each in (earlier.before, step.before, step.after)
         )
         if new.startswith(part) and not new.startswith(old):
-            self._take(step.path, _lacking(lines_of(old), lines_of(new)), [])
+            lines, whole = lines_of(old), lines_of(part[: part.rfind(b"\n") + 1])
+            if not _lacking(whole, lines):
+                self._take(step.path, _lacking(lines, lines_of(new)), [])
 
     def add_made(self, path: str, old: Sequence[bytes], new: Sequence[bytes]) -> None:
         """For new lines that have no words but those of the old ones."""
@@ -69,6 +76,8 @@ class Edits:
 
     def note(self) -> None:
         """Once the lines that went have their sightings."""
+        while self._interrupted:  # They get only the room that is left.
+            self._take_interrupted(*self._interrupted.pop())
         gone, came = (Counter(chain(*each.values())) for each in (self._gone, self._came))
         replaced = {
             path: [e for e in each if gone[e] > came[e]] for path, each in self._gone.items()
