@@ -12,12 +12,10 @@ from itertools import groupby
 from operator import attrgetter
 
 from memoryd import fs
-from memoryd.model import api, merge, records
+from memoryd.model import api, merge
 from memoryd.model.api.host import Migration
-from memoryd.model.api.records import Record
 from memoryd.model.erasing import inside
 from memoryd.model.groups import covers, family_of, in_git
-from memoryd.model.records.layers import LAYERS
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
 from memoryd.store.changes import comeback, unsent
@@ -33,26 +31,16 @@ from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
 from memoryd.store.records import hub_queues, notes, receive
 from memoryd.store.records.hub_queues import Outgoing
-from memoryd.store.records.table import EVEN_EXPIRED, Records
+from memoryd.store.records.table import Records
 from memoryd.sync import reverted_files
 from memoryd.sync.authorship import Senders, signed
-from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position, digest_of
+from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position
+from memoryd.sync.shared_records import SharedRecords
 from memoryd.sync.spool import Spool
 from memoryd.sync.store_settings import SharedSettings
 
-_BATCH, _BATCH_BYTES = 5000, 8_000_000
-"""The most records in one push."""
 AgesOf = Callable[[Item], noting.Earlier]
 """See `ages.of_pulled`."""
-
-
-def _encoded(record: Record | None) -> bytes | None:
-    return records.to_json(record).encode() if record else None
-
-
-def _say_the_same(one: Record, other: Record) -> bool:
-    is_alike = records.essence(one, timed=False) == records.essence(other, timed=False)
-    return is_alike and one.expires == other.expires
 
 
 def _outgoing(item: Item) -> Outgoing:
@@ -78,6 +66,7 @@ class Replica:
         """The pulled changes that were overruled, and aren't conflicts."""
         self._put_off: list[str] = []
         """The groups whose pulled change waits. Ours isn't pushed before it has met that."""
+        self._records = SharedRecords(table)
         self.settings = SharedSettings(table)
         saved = notes.get(self._db, "hub")
         self.position: Position = api.load(Position, json.loads(saved or "{}"))
@@ -116,14 +105,14 @@ class Replica:
             if overruled := self.settings.take(items, whole=fetched.whole):
                 conflict = receive.keep_settings(self._target.store, overruled, self._origin)
                 result.conflicts.append(conflict)
-            clashes = [self._remove_scratch(item) for item in written]
+            clashes = [self._records.remove_scratch(item) for item in written]
             # These are no part of a change, which would keep what someone meant to forget.
-            clashes += [self._take_record(item) for item in removed]
+            clashes += [self._records.take(item) for item in removed]
             for host, run in groupby(written, attrgetter("host")):
                 with recording_for(self._table, senders.actors[host]):
-                    clashes += [self._take_record(item) for item in run]
+                    clashes += [self._records.take(item) for item in run]
             # Only now, since a key may have passed from one of these records to another.
-            clashes += [self._remove_same_key(item.key.decode()) for item in written]
+            clashes += [self._records.remove_same_key(item.key.decode()) for item in written]
             for clash in filter(None, clashes):
                 conflict = receive.keep_clash(self._target.store, clash, self._origin)
                 result.conflicts.append(conflict)
@@ -137,7 +126,7 @@ class Replica:
 
         def own_digests(item: Item) -> list[str | None]:
             if item.kind != FILE:
-                return [self._shared(item.key.decode())]
+                return [self._records.digest_at_hub(item.key.decode())]
             path = os.fsdecode(item.key)
             return [side[path].digest for side in (bases, live) if path in side]
 
@@ -189,64 +178,6 @@ class Replica:
         merging.result.conflicts.extend(emptied.conflicts)
         return merging.result
 
-    def _shared(self, id: str) -> str | None:
-        shared = hub_queues.shared(self._db, id)
-        return shared.digest if shared else None
-
-    def _remove_scratch(self, item: Item) -> Record | None:
-        """Remove and return the scratch value that has the id of a record that is new to us."""
-        id = item.key.decode()
-        ours = self._table.by_id(id, EVEN_EXPIRED)
-        if ours is None or ours.layer != "scratch" or self._shared(id):
-            return None
-        self._table.delete(id)
-        return ours
-
-    def _take_record(self, item: Item) -> Record | None:
-        """The hub's side of a clash goes live, unless we forgot it. Returns the other side."""
-        id, table = item.key.decode(), self._table
-        base, digest = self._shared(id), digest_of(item.content or None)
-        if digest == base:
-            return None
-        theirs = records.from_json(item.content.decode()) if item.content else None
-        ours = table.by_id(id, EVEN_EXPIRED)
-        if ours and ours.layer == "scratch":  # It took the id after we forgot that record.
-            hub_queues.share(self._db, id, digest, theirs.expires if theirs else None)
-            return theirs
-        is_queued = hub_queues.is_queued(self._db, id)
-        is_ours_new = is_queued and base != digest_of(_encoded(ours))
-        forgotten = is_ours_new and ours is None and not self._has_expired(id)
-        hub_queues.share(self._db, id, digest, theirs.expires if theirs else None)
-        if forgotten:
-            return theirs
-        lost = ours if is_ours_new else None
-        if theirs is None:
-            table.delete(id)
-        else:
-            table.put(theirs, digest=records.repeat_digest(theirs))
-        hub_queues.dequeue(self._db, id)
-        return None if lost and theirs and _say_the_same(lost, theirs) else lost
-
-    def _remove_same_key(self, id: str) -> Record | None:
-        """Remove our other record with the same key as the hub's. Returns it, if they clash."""
-        table = self._table
-        theirs = table.by_id(id, EVEN_EXPIRED)
-        if theirs is None or not LAYERS[theirs.layer].keyed:
-            return None
-        same_key = table.by_key(theirs.layer, "", theirs.key, EVEN_EXPIRED)
-        if (other := next((each for each in same_key if each.id != id), None)) is None:
-            return None
-        if theirs.expires and theirs.expires <= table.moment:  # It was only fetched again.
-            table.delete(id)
-            return None
-        table.delete(other.id)
-        return None if _say_the_same(other, theirs) else other
-
-    def _has_expired(self, id: str) -> bool:
-        """Then our clock deleted it, and that decides nothing for other hosts."""
-        shared = hub_queues.shared(self._db, id)
-        return bool(shared and shared.expires and shared.expires <= self._table.moment)
-
     # Pushing
 
     def refetch_lost_files(self) -> bool:
@@ -294,18 +225,7 @@ class Replica:
                 yield path, now
 
     def _record_changes(self) -> list[Item]:
-        items: list[Item] = []
-        while not items and (rows := hub_queues.queued(self._db, _BATCH, _BATCH_BYTES)):
-            with self._db.write(durable=False):
-                for id, data, expires in rows:
-                    if data is None and self._has_expired(id):
-                        hub_queues.share(self._db, id, None)
-                    content = None if data is None else data.encode()
-                    if digest_of(content) == self._shared(id):
-                        hub_queues.dequeue(self._db, id)
-                    else:
-                        items.append(Item(RECORD, id.encode(), content, expires=expires))
-        return items + self.settings.changes()
+        return self._records.changes() + self.settings.changes()
 
     def has_changes(self) -> bool:
         table = self._table
