@@ -47,7 +47,8 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         return list(items)
     with store.database() as db:
         firsts, edited = first_dates.of_files(db, files), word_dates.Known(sightings.edited(db))
-        ancestors = ancestry.of_binary_files(sightings.at_or_beside(db, _binary_among(items)))
+        binary = _binary_among(items)
+        ancestors = ancestry.of_binary_files(sightings.at_or_beside(db, binary)) if binary else {}
     by_today = cache(lambda date: dates.when(date).latest)
 
     def ages_of(found: Iterable[float], item: Item) -> Ages:

@@ -186,13 +186,18 @@ def test_a_paused_machine_keeps_the_new_words_and_none_that_it_had(fleet, postgr
     assert kept(a) == LEFT and holding(a.state, "zebra") == []
 
 
+def erase_on_both(postgres, a, b, lines, text):
+    """The second host erases a text from those lines, and only then writes at the erased path."""
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", {"other.md": lines})
+    b.client.erase("coder", text=text)
+    b.seed("coder", LATE)
+
+
 def test_an_erasure_that_is_stuck_here_holds_up_none_of_this_hosts(fleet, postgres, unaware):
     a, b = unaware
     a.seed("coder", {"x.bin": "walnut\0"})
-    erase_and_leave(postgres, a)
-    b.restart().seed("coder", {"other.md": "walnut\nsecret\n"})
-    b.client.erase("coder", text="walnut")
-    b.seed("coder", LATE)
+    erase_on_both(postgres, a, b, "walnut\nsecret\n", "walnut")
     client = go_on_until_overdue(fleet, postgres, a, b)
     assert not any("the hub, " in e for e in client.erase("coder", text="secret").not_reached)
     assert "zebra" not in fleet.dump() and "secret" not in fleet.dump()
@@ -206,10 +211,7 @@ def test_an_erasure_that_is_stuck_here_holds_up_none_of_this_hosts(fleet, postgr
 def test_a_folder_that_is_unreadable_for_a_while_costs_no_new_words(fleet, postgres, unaware):
     a, b = unaware
     a.seed("coder", {"other/x.md": "walnut\n"})
-    erase_and_leave(postgres, a)
-    b.restart().seed("coder", {"y.md": "green tea\n"})
-    b.client.erase("coder", text="green tea")
-    b.seed("coder", LATE)
+    erase_on_both(postgres, a, b, "green tea\n", "green tea")
     (folder := a.folder("coder") / "files/other").chmod(0)
     client = go_on_until_overdue(fleet, postgres, a, b)
     with pytest.raises(MemorydError):
