@@ -8,7 +8,7 @@ from collections.abc import Collection
 from itertools import chain
 
 from memoryd.model import formats
-from memoryd.model.changes import key_of, lines_of, without_lines
+from memoryd.model.changes import key_of, lines_of, no_more_than, without_lines
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
@@ -21,11 +21,11 @@ def of_live(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) 
     """If it isn't known what the file last held, all of the base's text comes back."""
     if (last := _last_live(db, runtime, path)) is None:
         return text
-    if not (unwanted := set(lines_of(text)) - set(lines_of(last))):
+    if (cut := no_more_than(last, text)) == text:
         return text
     has_others = bool(set(lines_of(last)) - set(lines_of(text)))
     is_cut = has_others and formats.format_of(runtime, path, text).has_free_lines
-    return without_lines(text, unwanted) if is_cut else last
+    return cut if is_cut else last
 
 
 def of_held(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) -> bytes:
@@ -76,12 +76,12 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
 
 
 def _written_again(db: Database, step: Step, remover: ChangeRow) -> set[bytes]:
-    """Those of the step's lines that were another change's by the time that the file went."""
+    """Those of the step's lines that were only other changes' by the time that the file went."""
     known, id = table.known(db, remover.seq).at(step.path), table.numbered(db, step.change).id
     found = authors.by_number(db, chain(*known.values()))
     own = {number for number, each in found.items() if id in each.changes}
-    only_own = {key for key, numbers in known.items() if own.issuperset(numbers)}
-    return {line for line in files.added_lines(db, step) if key_of(line) not in only_own}
+    still_own = {key for key, numbers in known.items() if own.intersection(numbers)}
+    return {line for line in files.added_lines(db, step) if key_of(line) not in still_own}
 
 
 def _reverted_steps(db: Database) -> list[tuple[ChangeRow, Step]]:

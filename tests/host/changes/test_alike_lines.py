@@ -4,6 +4,7 @@ import json
 import random
 import sqlite3
 from contextlib import closing
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -197,6 +198,47 @@ def test_files_that_are_alike_keep_their_authors_through_a_rename(tasks, mode):
     moved = {"a.md": None, "b.md": None, "d/a.md": "- same\n", "d/b.md": "- same\n"}
     tasks.writes("mover", moved, mode)
     assert [tasks.blame(f"d/{task}.md") for task in "ab"] == [[("- same", e)] for e in "ab"]
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"p/n.md": "p2/n.md", "q/n.md": "q2/n.md"},
+        {"pears.md": "2-pears.md", "quinces.md": "1-quinces.md"},
+        {"a.md": "d/a.md", "b.md": "a2.md"},
+    ],
+    ids=str,
+)
+def test_each_of_some_identical_files_keeps_its_own_authors(tasks, mode, names):
+    play(tasks, *((old, {old: "same"}) for old in names))
+    tasks.writes("mover", dict.fromkeys(names) | dict.fromkeys(names.values(), "- same\n"), mode)
+    assert [tasks.blame(new) for new in names.values()] == [[("- same", old)] for old in names]
+    (warning,) = tasks.client.revert("coder", task=max(names)).warnings
+    assert names[max(names)] in warning
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4))), ids=str)
+def test_it_does_not_matter_when_snapshots_meet_such_renames(tasks, order):
+    play(tasks, ("p", {"p/n.md": "same"}), ("q", {"q/n.md": "same"}))
+    with tasks.begin("mover", "link") as lease:
+        for path in (["p/n.md", "q/n.md", "p2/n.md", "q2/n.md"][each] for each in order):
+            if "2" in path:
+                tree(Path(lease.path), {path: "- same\n"})
+            else:
+                Path(lease.path, path).unlink()
+            tasks.client.changes("coder")
+    assert [tasks.blame(f"{task}2/n.md") for task in "pq"] == [[("- same", e)] for e in "pq"]
+
+
+@pytest.mark.parametrize("later", ["", " u"])
+def test_a_running_copy_does_not_bring_back_a_reverted_repeat(tasks, later):
+    play(tasks, ("good", "x s t"), ("bad", "x s t x"))
+    with tasks.begin("running") as lease:
+        play(tasks, ("other", f"{later} x s t x"), ("wiper", {"MEMORY.md": None}))
+        tasks.client.revert("coder", task="bad")
+        tasks.append(lease, "- new")
+    assert tasks.lines() == text("x s t new").splitlines()
 
 
 def test_reverting_a_revert_leaves_a_copy_that_came_since_to_its_author(tasks):
