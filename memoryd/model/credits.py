@@ -5,9 +5,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from memoryd.model import changes
+from memoryd.model.erasing.ancestry import Ancestry, Form, new_mark
 from memoryd.model.erasing.words import words_of
 
 T = TypeVar("T")
@@ -51,8 +52,24 @@ def with_ages(text: str | None, ages: Sequence[Ages], words: Sequence[WordAges] 
     return _json(json.loads(text or "{}") | more) if more else text
 
 
+def with_ancestry(text: str | None, ancestry: Ancestry | None) -> str | None:
+    """Its dates are ages, like those of lines."""
+    if ancestry is None:
+        return text
+    file = {
+        "ages": list(map(_milliseconds, ancestry.dates)),
+        "forms": [[_milliseconds(age), form] for age, form in ancestry.forms],
+        "whole": not ancestry.doubt,
+    }
+    return _json(json.loads(text or "{}") | {"file": file})
+
+
+def _milliseconds(age: float | None) -> int | None:
+    return None if age is None or age == math.inf else math.ceil(age * 1000)
+
+
 def _in_milliseconds(ages: Ages) -> list[tuple[int | None, int]]:
-    return changes.runs_of(age if age is None else math.ceil(age * 1000) for age in ages)
+    return changes.runs_of(map(_milliseconds, ages))
 
 
 def _json(fields: dict[str, Any]) -> str:
@@ -83,6 +100,27 @@ def word_ages_in(text: str | None, lines: Sequence[bytes]) -> list[WordAges]:
             for each in json.loads(text or "")["words"]
         ]
     return []
+
+
+def ancestry_in(text: str | None) -> Ancestry | None:
+    """With ages for dates. None if it is missing or malformed."""
+    with suppress(ValueError, TypeError, KeyError, OverflowError):
+        file = json.loads(text or "")["file"]
+        forms = tuple((_age(age), form) for age, form in file["forms"])
+        if forms and file["ages"] and all(form in get_args(Form) for _, form in forms):
+            doubt = "" if file["whole"] is True else new_mark()
+            return Ancestry(tuple(map(_age, file["ages"])), forms, doubt)
+    return None
+
+
+def has_authors(text: str | None) -> bool:
+    with suppress(ValueError, TypeError):
+        return "authors" in json.loads(text or "")
+    return False
+
+
+def _age(milliseconds: int | None) -> float:
+    return math.inf if milliseconds is None else int(milliseconds) / 1000
 
 
 def _seconds(milliseconds: int | None) -> float | None:
@@ -129,4 +167,5 @@ def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     ages = [list(map(each.get, new)) for each in by_line]
     edited = ({old[n]: e for n, e in each.items()} for each in word_ages_in(text, old))
     words = [{n: each[line] for n, line in enumerate(new) if line in each} for each in edited]
-    return with_ages(encode(moved(old, decode(text, len(old)), new)), ages, words)
+    left = with_ages(encode(moved(old, decode(text, len(old)), new)), ages, words)
+    return with_ancestry(left, ancestry_in(text))

@@ -10,16 +10,19 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 from memoryd.host.state.dates import Dates
-from memoryd.model import credits
+from memoryd.model import credits, groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.credits import Ages
-from memoryd.store.changes.sightings import ancestry, first_dates, keys, word_dates
+from memoryd.model.erasing.ancestry import Ancestry
+from memoryd.store.changes.sightings import first_dates, keys, shapes, word_dates
 from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.ancestry import Known
 from memoryd.store.changes.sightings.noting import Earlier
+from memoryd.store.database import Database
 from memoryd.store.store import Store
 from memoryd.sync.items import FILE, Item
 
@@ -28,16 +31,29 @@ def of_binary_files(
     store: Store, items: Sequence[Item], dates: Dates, now: float
 ) -> dict[str, float]:
     """For a push, by today's date."""
-    if not (binary := _binary_among(items)):
+    files = (each for each in items if each.kind == FILE and not each.authors)
+    binary = {os.fsdecode(each.key): each for each in files if text_in(each.chunks()) is None}
+    if not binary:
         return {}
     with store.database() as db:
-        since = sightings.standing_since(db)
-    return {path: dates.when(since.get(path, now)).latest for path in binary}
+        standing, pasts = sightings.standing(db), _ancestries(db, binary)
+    since = {path: each.at for path, each in standing.items()}
+    since |= {path: each.since for path, each in pasts.items() if not groups.in_git(path)}
+    return {path: dates.when(min(since.get(path, now), now)).latest for path in binary}
 
 
-def _binary_among(items: Sequence[Item]) -> list[str]:
-    files = (each for each in items if each.kind == FILE and not each.authors)
-    return [os.fsdecode(each.key) for each in files if text_in(each.chunks()) is None]
+def _ancestries(db: Database, files: Mapping[str, Item]) -> dict[str, Ancestry]:
+    """A repository's goes with each of its objects."""
+    noted = sightings.paths_with_ancestry(db)
+    if not (wanted := [path for path in files if groups.group_of(path) in noted]):
+        return {}
+    known, found = Known.read(db), {}
+    for path in wanted:
+        is_object = groups.is_git_object(path)
+        key = shapes.key_of_object(path) if is_object else keys.of_whole(files[path].digest())
+        if ancestry := known.at(groups.group_of(path), key):
+            found[path] = ancestry
+    return found
 
 
 def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> list[Item]:
@@ -47,21 +63,18 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         return list(items)
     with store.database() as db:
         firsts, edited = first_dates.of_files(db, files), word_dates.Known(sightings.edited(db))
-        binary = _binary_among(items)
-        ancestors = ancestry.of_binary_files(sightings.at_or_beside(db, binary)) if binary else {}
+        pasts = _ancestries(db, files)
     by_today = cache(lambda date: dates.when(date).latest)
 
+    def age_of(item: Item, date: float) -> float:
+        return by_today(date) - (item.since or 0)
+
     def ages_of(found: Iterable[float], item: Item) -> Ages:
-        return [None if e == math.inf else by_today(e) - (item.since or 0) for e in found]
+        return [None if date == math.inf else age_of(item, date) for date in found]
 
     for path, item in files.items():
         (known, lines), places = _keys_of(item), first_dates.places_of(path)
-        there: list[Mapping[str, float]] = [firsts[each] for each in places]
-        if lines is None:
-            (key,), inherited = known, ancestors.get(path, {})
-            there = [
-                {key: min(firsts[e].get(key, math.inf), inherited.get(e, math.inf))} for e in places
-            ]
+        there = (firsts[each] for each in places)
         levels = [ages_of(each, item) for each in _earlier_ones(known, there)]
         if lines is None:
             levels[0] = [None]  # Its `since` tells that.
@@ -69,7 +82,10 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
             {number: ages_of(found, item) for number, found in each.items()}
             for each in edited.of_lines(known, places)
         ]
-        files[path] = replace(item, authors=credits.with_ages(item.authors, levels, words))
+        told = credits.with_ages(item.authors, levels, words)
+        if path in pasts:
+            told = credits.with_ancestry(told, pasts[path].redated(partial(age_of, item)))
+        files[path] = replace(item, authors=told)
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
 
 
@@ -96,7 +112,7 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
     if not (since := item.since):
         return Earlier()
     known, lines = _keys_of(item)
-    levels = credits.ages_in(item.authors, len(known))
+    levels, ancestry = credits.ages_in(item.authors, len(known)), credits.ancestry_in(item.authors)
     if lines is None:
         levels[:1] = [[0.0]]
 
@@ -113,4 +129,5 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
             {known[number]: list(map(date_of, ages)) for number, ages in each.items()}
             for each in credits.word_ages_in(item.authors, lines or [])
         ],
+        ancestry and ancestry.redated(date_of),
     )

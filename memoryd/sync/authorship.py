@@ -55,7 +55,8 @@ class Senders:
 
     def credit_lines(self) -> None:
         """Call it after that snapshot."""
-        sent = {path: item for path, item in self._by_local_name().items() if item.authors}
+        named = self._by_local_name().items()
+        sent = {path: item for path, item in named if credits.has_authors(item.authors)}
         if not sent:
             return
         crediting = Crediting(self._db)

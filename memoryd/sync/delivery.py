@@ -53,6 +53,8 @@ class Delivery:
                 try:
                     self._foreign.apply(name, unheard.fetched)
                 except CannotErase:  # Only a decision or a deletion would end that.
+                    if is_stuck:
+                        raise
                     is_stuck = True
             else:
                 self._erasures.delivered(erasure)

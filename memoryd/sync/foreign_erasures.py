@@ -187,9 +187,9 @@ class ForeignErasures:
             with self._stores.lock(name) as locked:
                 if store := locked.find():
                     members[name] = store, [each for each in family.plans if each.store == name]
-        return Keeper(
-            order.erasure.id, order, members, self._tell_of, self._context.clock.now, paths.old
-        )
+        in_place = [each.id for each in family.holders if each.access.in_place]
+        now = self._context.clock.now
+        return Keeper(order.erasure.id, order, members, in_place, self._tell_of, now, paths.old)
 
     def _tell_of(self, store: Store, kept: list[Conflict]) -> None:
         self._index.update(store, store.scan())

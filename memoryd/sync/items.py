@@ -59,7 +59,7 @@ class Item:
             return datetime.fromisoformat(
                 records.from_json(self.content.decode()).created
             ).timestamp()
-        if self.kind != FILE or not self.authors:
+        if self.kind != FILE or not credits.has_authors(self.authors):
             return 0
         known = credits.decode(self.authors, len(lines_of(self.content or b"")))
         return min((each.at if each else 0 for each in known), default=0)

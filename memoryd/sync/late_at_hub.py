@@ -66,7 +66,7 @@ class LateAtHub:
     ) -> None:
         """Before the hub commits. What this host has erased since goes from them too.
 
-        It raises `Unheard`, unless the store `is_stuck` on another host's erasure.
+        It raises `Unheard`. If the store `is_stuck`, it does so only for an erasure of all of it.
         """
         if self._context.clock.now() - (erasure.time or 0) + erasure.leeway <= OVERDUE:
             return
@@ -85,15 +85,18 @@ class LateAtHub:
                 late = self._without_text(locked, each, late)
             if late:
                 store = locked.find() or self._erasures.make_copy(locked, taken)
-                if not is_stuck:
-                    self._check_heard(store, taken)
-                self._save(locked.revive_or_create(), erasure, late, earlier)
+                after = self._unheard(store, taken, is_stuck=is_stuck)
+                origin = Origin(None, self._context.clock.now(), erasure=erasure.id, after=after)
+                self._save(locked.revive_or_create(), origin, late, earlier)
 
-    def _check_heard(self, store: Store, at_hub: Fetched) -> None:
+    def _unheard(self, store: Store, at_hub: Fetched, *, is_stuck: bool) -> tuple[str, ...]:
+        """The ids of the erasures that are to leave what is kept. One of the store would not."""
         done = self._erasures.scrubbed(store)
         lacking = [each for each in at_hub.erasures if each.id not in done.ids]
-        if lacking or done.generation is None:
+        is_behind = lacking or done.generation is None
+        if (is_behind and not is_stuck) or any(each.scope == "store" for each in lacking):
             raise Unheard(replace(at_hub, erasures=lacking, items=[]))
+        return tuple(each.id for each in lacking)
 
     def _without_text(
         self, locked: LockedStore, erasure: Erasure, files: dict[str, Item]
@@ -108,22 +111,22 @@ class LateAtHub:
     def _save(
         self,
         store: Store,
-        erasure: Erasure,
+        origin: Origin,
         files: Mapping[str, Item],
         earlier: Mapping[str, Earlier],
     ) -> None:
         """With their dates, by which a third host's erasure will tell what it takes."""
-        now = self._context.clock.now()
-        self._erasures.note(store, [erasure.id])
+        assert origin.erasure
+        self._erasures.note(store, [origin.erasure])
         if self._erasures.scrubbed(store).generation is not None:  # Or its age is yet to be judged.
             self._first_writes.take_in(store, list(files.values()))
             self._erasures.note_shared(store)
-        known, origin = conflicts.ids(store), Origin(None, now, erasure=erasure.id)
+        known = conflicts.ids(store)
         with store.staging() as staged:
             for path, item in files.items():
                 staged.write(path, item.chunks(), mode=item.mode | 0o400)
             with store.database() as db:
-                dates = {path: _latest(earlier[path], now) for path in files}
+                dates = {path: _latest(earlier[path], origin.now) for path in files}
                 noting.note_staged("came", Bases(db, HUB), staged, dates, earlier.__getitem__)
             grouped = groups.grouped(files, read.header_of(staged))
             kept = [conflicts.keep(store, staged, *e, _REASON, origin) for e in grouped.items()]

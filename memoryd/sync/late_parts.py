@@ -1,12 +1,14 @@
 """Parting the hub's files at an erased path into old and late, by the ages that they bear."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
 
 from memoryd.model import credits, groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing import composed
+from memoryd.model.erasing.ancestry import youngest
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.remainder import OldWords
 from memoryd.store.changes.sightings import word_dates
@@ -23,7 +25,8 @@ class LateParts:
     _files: Mapping[str, Item]
     _earlier: Mapping[str, Earlier]
     _old: set[str] = field(default_factory=set)
-    _old_families: set[str] = field(default_factory=set)
+    _going: set[str] = field(default_factory=set)
+    """The groups that were made from old content, where one of the two can't be cut."""
     _edited: dict[str, set[int]] = field(default_factory=dict)
 
     def mark_old(self, order: Order) -> None:
@@ -32,54 +35,62 @@ class LateParts:
         def is_early(date: float) -> bool:
             return not order.may_be_late(date)
 
+        for group, paths in self._groups.items():
+            if self._goes_whole(group, paths, order.erasure, is_early):
+                self._going.add(group)
         for path, earlier in self._earlier.items():
             count = _erased_places(order.erasure, path)
-            was_had = order.erasure.former_mark(path) in order.erasure.had
-            if count and (was_had or any(map(is_early, self._dates_at(path).values()))):
-                self._old_families.add(groups.family_of(path))
             for lines in earlier.lines[:count]:
                 self._old.update(key for key, date in lines.items() if is_early(date))
             for key, dates in (each for words in earlier.words[:count] for each in words.items()):
                 self._edited.setdefault(key, set()).update(word_dates.early_words(dates, is_early))
 
+    def _goes_whole(
+        self, group: str, paths: list[str], erasure: Erasure, is_early: Callable[[float], bool]
+    ) -> bool:
+        if not (count := _erased_places(erasure, group)):
+            return False
+        telling = list(filter(groups.is_git_object, paths)) or [min(paths)]
+        ancestry = youngest(filter(None, (self._earlier[path].ancestry for path in telling)))
+        then = ancestry.form_at(count, is_early) if ancestry else "none"
+        if then == "none" and (ancestry is None or ancestry.doubt):
+            dates = (date for path in paths for date in self._dates_at(path).values())
+            if erasure.former_mark(group) in erasure.had or any(map(is_early, dates)):
+                then = ancestry.forms[0][1] if ancestry else "text"
+        return then == "binary" or (then == "text" and self._text(group) is None)
+
     def late(self, erasure: Erasure) -> dict[str, Item]:
         """What is left of the files at its path. Their backups go."""
         found: dict[str, Item] = {}
         texts: dict[str, bytes] = {}
-        for group, paths in groups.grouped(self._files, self._header).items():
-            text = text_in(self._files[group].chunks()) if paths == [group] else None
-            if text is not None:
+        for group, paths in self._groups.items():
+            if (text := self._text(group)) is not None:
                 texts[group] = text
-            elif self._is_unrelated(group, paths):
+            elif not (group in self._going or self._is_copy(paths)):
                 found |= {path: self._files[path] for path in paths}
         in_order = [self._old_lines(path, text) for path, text in texts.items()]
         words = OldWords(set(chain(*in_order)), in_order, texts.values(), {}, self._edited)
         for path, text in texts.items():
-            if rest := words.remainder(text, ()):
+            if path not in self._going and (rest := words.remainder(text, ())):
                 found[path] = replace(self._files[path], data=rest)
         return {path: item for path, item in found.items() if _erased_places(erasure, path)}
+
+    @cached_property
+    def _groups(self) -> dict[str, list[str]]:
+        return groups.grouped(self._files, self._header)
 
     def _header(self, path: str) -> bytes:
         return next(iter(self._files[path].chunks())) if path in self._files else b""
 
+    def _text(self, group: str) -> bytes | None:
+        return text_in(self._files[group].chunks()) if self._groups[group] == [group] else None
+
     def _dates_at(self, path: str) -> Mapping[str, float]:
         return next(iter(self._earlier[path].lines), {})
 
-    def _is_unrelated(self, group: str, paths: list[str]) -> bool:
-        """For what can't be cut: whether it has a new name, and is no copy of anything old."""
+    def _is_copy(self, paths: list[str]) -> bool:
         telling = list(filter(groups.is_git_object, paths)) or paths
-        is_known = all(self._old.issuperset(self._dates_at(path)) for path in telling)
-        if is_known or groups.family_of(group) in self._old_families:
-            return False
-        return not any(self._is_moved_commit(group, path) for path in telling)
-
-    def _is_moved_commit(self, git: str, path: str) -> bool:
-        """Whether it is an old one, or an old pack, and no old repository has it any more."""
-        name = path.removeprefix(git)
-        if not groups.has_commits(path, self._header(path)):
-            return False
-        is_old = not self._old.isdisjoint(chain(*self._earlier[path].lines))
-        return is_old and not any(each + name in self._files for each in self._old_families)
+        return all(self._old.issuperset(self._dates_at(path)) for path in telling)
 
     def _old_lines(self, path: str, text: bytes) -> list[bytes]:
         late = self._dates_at(path).keys() - self._old

@@ -111,3 +111,28 @@ def test_a_file_that_was_seen_half_written_keeps_no_old_words(fleet, postgres, u
     thin_and_hear(fleet, a, b)
     assert_erased(fleet)
     assert json.loads(kept(b)["notes/x.json"]) == ["tea", "(erased)"]
+
+
+@pytest.mark.parametrize(
+    ("tasks", "left"),
+    [
+        ([[""], ["invoice 4711 is done\n"]], "invoice 4711 is done\n"),
+        ([["", "tea\n", "tea\ndone at 5\n"]], "tea\n(erased) at 5\n"),
+        ([["done at 5\n"], ["done at 6\n"]], "(erased) at 6\n"),
+    ],
+    ids=["by another task", "by the same", "twice"],
+)
+def test_a_short_line_lives_on_only_in_what_its_remover_wrote(
+    fleet, postgres, unaware, tasks, left
+):
+    a, b = unaware
+    b.seed("coder", {"notes/x.md": "done\n"})
+    erase_and_leave(postgres, a)
+    b.restart()
+    for texts in tasks:
+        with b.client.mount("coder") as lease:
+            for text in texts:
+                Path(lease.path, "notes/x.md").write_text(text)
+                b.client.sync()
+    meet(fleet, postgres, a, b)
+    assert kept(b) == {"notes/x.md": left}

@@ -1,17 +1,12 @@
 """An erasure reaches the hub so late that the writer of newer lines may have let its copy go."""
 
-import json
-import os
-from pathlib import Path
-
 import pytest
 
 from memoryd import CannotErase, MemorydError
 from tests.support import postgres
 from tests.support.daemon import DAY
-from tests.support.files import holding, tree
-from tests.support.git import git
-from tests.sync.unheard import OLD, assert_erased, erase_and_leave, kept
+from tests.support.files import holding
+from tests.sync.unheard import OLD, assert_erased, erase_and_leave, go_on_until_overdue, kept
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -120,26 +115,6 @@ def test_what_a_copy_in_the_trash_has_kept_does_not_expire(fleet, postgres, unaw
     assert_erased(fleet)
 
 
-def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False):
-    """The first host is stopped, with an erasure that waits. The hub's dates are moved back."""
-    b.client.sync()
-    b.command("trash", "put", "coder")
-    b.client.empty_trash()
-    fleet.sql("UPDATE memoryd.items SET since = since - %s", 2 * DAY)
-    for id, body in fleet.sql("SELECT id, body::text FROM memoryd.erasures"):
-        body = json.loads(body)
-        body |= {key: body[key] - 2 * DAY for key in ("time", "seen") if body.get(key)}
-        fleet.sql("UPDATE memoryd.erasures SET body = %s WHERE id = %s", json.dumps(body), id)
-    for path in (a.state / "erasures").iterdir():
-        body = json.loads(path.read_text())
-        path.write_text(json.dumps(body | {"after": body["after"] and body["after"] - 2 * DAY}))
-    postgres.stop()
-    a.start().let_pass(2 * DAY, date_only=is_paused)
-    a.stop()
-    postgres.start()
-    return a.start().client
-
-
 EARLIER = [{"text": "green tea"}, {"path": "drinks.md"}, {}]
 
 
@@ -208,6 +183,49 @@ def test_an_erasure_that_is_stuck_here_holds_up_none_of_this_hosts(fleet, postgr
     assert kept(a) == LEFT
 
 
+def test_an_erasure_that_was_stuck_here_takes_nothing_newer(fleet, postgres, unaware):
+    a, b = unaware
+    a.seed("coder", {"x.bin": "black coffee\0"})
+    erase_on_both(postgres, a, b, "coffee\n", "coffee")
+    client = go_on_until_overdue(fleet, postgres, a, b)
+    with pytest.raises(CannotErase, match="can't be cut out"):
+        client.sync()
+    client.erase("coder", path="x.bin")
+    client.sync()
+    assert kept(a) == LEFT
+
+
+@pytest.mark.parametrize("earlier", EARLIER, ids=str)
+def test_nor_does_one_that_needed_a_decision(fleet, postgres, earlier):
+    (b := fleet.host()).seed("coder", {"drinks.md": "green tea\n"})
+    b.client.erase("coder", **earlier)
+    b.client.sync()
+    postgres.stop()
+    (c := fleet.host()).seed("coder", {"drinks.md": "green tea\n", "notes/m.md": OLD})
+    c.client.backup(backup := c.root / "all.tar")
+    c.stop()
+    (a := fleet.host()).client.restore_backup(backup)
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", new := {"notes/new.md": "green tea again\n"})
+    with pytest.raises(CannotErase, match="--unsure"):
+        go_on_until_overdue(fleet, postgres, a, b).sync()
+    a.command("sync", "coder", "--unsure", "erase")
+    assert kept(a) == new and not a.files("coder").get("drinks.md")
+
+
+@pytest.mark.parametrize("line", [f"As I said, {OLD}", f"- {OLD.strip().upper()} (as I said)\n"])
+def test_a_line_that_was_first_added_and_then_deleted_has_been_edited(
+    fleet, postgres, unaware, line
+):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    b.restart()
+    for text in OLD + line, line:
+        b.seed("coder", {"notes/m.md": text})
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert "I said" in kept(a)["notes/m.md"] and "zebra" not in kept(a)["notes/m.md"].lower()
+
+
 def test_a_folder_that_is_unreadable_for_a_while_costs_no_new_words(fleet, postgres, unaware):
     a, b = unaware
     a.seed("coder", {"other/x.md": "walnut\n"})
@@ -219,53 +237,3 @@ def test_a_folder_that_is_unreadable_for_a_while_costs_no_new_words(fleet, postg
     folder.chmod(0o700)
     client.sync()
     assert kept(a) == LEFT and "zebra" not in fleet.dump()
-
-
-def write(**files):
-    return lambda notes: tree(notes, files)
-
-
-def move(old, new):
-    return lambda notes: os.renames(notes / old, notes / new)
-
-
-def commit(folder, text):
-    def step(notes):
-        tree(notes / folder, {"m.md": text})
-        for command in "init -q", "add .", "commit -qm more":
-            git(notes / folder, *command.split())
-
-    return step
-
-
-@pytest.mark.parametrize(
-    ("old", "late", "left"),
-    [
-        (write(m="zebra\0"), [move("m", "n"), write(n="zebra\0two")], []),
-        (write(m="zebra\0"), [write(m="zebra\0two"), move("m", "x/n")], []),
-        (write(m="\0", z="zebra"), [write(n="\0"), write(n="new\0")], ["n"]),
-        (commit("r", OLD), [move("r", "s"), commit("s", "new\n")], ["s/m.md"]),
-        (commit("r", OLD), [commit("s", "new\n")], ["s/.git/HEAD", "s/m.md"]),
-        (lambda notes: notes.write_text(OLD), [Path.unlink, write(n=f"{OLD}new\n")], ["n"]),
-    ],
-    ids=["moved", "edited", "begun alike", "moved repository", "new repository", "now a folder"],
-)
-def test_it_keeps_nothing_that_was_made_from_an_old_file(fleet, postgres, old, late, left):
-    def do(host, step):
-        with host.client.mount("coder") as lease:
-            step(Path(lease.path, "notes"))
-        host.client.sync()
-
-    a, b = fleet.host(), fleet.host()
-    do(a, old)
-    b.client.sync("coder")
-    postgres.stop()
-    erase_and_leave(postgres, a)
-    b.restart()
-    for step in late:
-        do(b, step)
-    go_on_until_overdue(fleet, postgres, a, b).sync()
-    paths = (path for each in a.client.conflicts("coder").conflicts for path in each.files)
-    telling = (path for path in paths if ".git/" not in path or path.endswith(".git/HEAD"))
-    assert sorted(telling) == [f"notes/{path}" for path in left]
-    assert holding(a.state, "zebra") == []

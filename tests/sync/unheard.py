@@ -1,7 +1,9 @@
 """Steps for tests in which one host erases a path, and another hears of that only later."""
 
+import json
 from pathlib import Path
 
+from tests.support.daemon import DAY
 from tests.support.files import holding
 
 OLD = "the zebra has ten stripes\n"
@@ -48,6 +50,26 @@ def hear(postgres, a, b):
     postgres.start()
     a.restart().client.sync()
     b.client.sync()
+
+
+def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False):
+    """The first host is stopped, with an erasure that waits. The hub's dates are moved back."""
+    b.client.sync()
+    b.command("trash", "put", "coder")
+    b.client.empty_trash()
+    fleet.sql("UPDATE memoryd.items SET since = since - %s", 2 * DAY)
+    for id, body in fleet.sql("SELECT id, body::text FROM memoryd.erasures"):
+        body = json.loads(body)
+        body |= {key: body[key] - 2 * DAY for key in ("time", "seen") if body.get(key)}
+        fleet.sql("UPDATE memoryd.erasures SET body = %s WHERE id = %s", json.dumps(body), id)
+    for path in (a.state / "erasures").iterdir():
+        body = json.loads(path.read_text())
+        path.write_text(json.dumps(body | {"after": body["after"] and body["after"] - 2 * DAY}))
+    postgres.stop()
+    a.start().let_pass(2 * DAY, date_only=is_paused)
+    a.stop()
+    postgres.start()
+    return a.start().client
 
 
 def kept(daemon):

@@ -16,6 +16,7 @@ from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.moves import BRING_BACK, Moves
 from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
@@ -61,6 +62,7 @@ class Tracker:
     def __post_init__(self) -> None:
         self._moves = Moves(self._db)
         self._edits = Edits(self._db)
+        self._sighted = noting.Steps(self._db)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
@@ -103,6 +105,7 @@ class Tracker:
                 elif writers.nobody:
                     unsent.remove(db, [path])
         self._moves.finish()
+        self._sighted.finish()
         self._edits.note()
 
     def _forget_past(self, path: str, file: File | None) -> None:
@@ -172,7 +175,9 @@ class Tracker:
             lines = changes.reassigned((old, numbers), (new, filled))
             self._moves.note_reassigned(rows[0], step.path, lines)
         if self._arrival:
-            noting.note_step(db, step, self._arrival(step.path), added if new else None)
+            leases = [each.source for each in actors if each.cause == "task"]
+            writing = Writing(self._arrival(step.path), leases)
+            self._sighted.add(step, writing, added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
             if earlier and earlier.before and added:
                 self._edits.add_interrupted(earlier, step)

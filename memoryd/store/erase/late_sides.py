@@ -40,6 +40,8 @@ class Version:
     folder: str
     group: str
     paths: list[str]
+    copy: str | None
+    """The lease in whose home it lies."""
 
     def text(self, staging: fs.Folder) -> bytes | None:
         is_lone = self.paths == [self.group]
@@ -106,7 +108,7 @@ class Sides:
             if source and not (is_late or is_merged):
                 self._add_early(folder, group.values())
             if is_late and not is_merged:
-                with self._adding(replace(origin, now=time)) as staged:
+                with self._adding(replace(origin, now=time), source) as staged:
                     sift = tree.sift(header, staged) if tree else read.as_it_is
                     copy_group(folder, group, staged, sift)
             if is_steady or not is_late:
@@ -174,13 +176,15 @@ class Sides:
                     staged.write(write.path, [write.after], mode=write.mode | 0o400)
 
     @contextmanager
-    def _adding(self, origin: Origin) -> Iterator[fs.Folder]:
+    def _adding(self, origin: Origin, copy: str | None = None) -> Iterator[fs.Folder]:
         """A folder for the block to fill."""
         marked = replace(origin, erasure=self._plan.foreign.id if self._plan.foreign else None)
         with self._staging.child(folder := os.urandom(8).hex(), create=True) as staged:
             yield staged
             grouped = groups.grouped(by_path(staged), read.header_of(staged))
-        self.found += [Version(self._store, marked, folder, *each) for each in grouped.items()]
+        self.found += [
+            Version(self._store, marked, folder, *each, copy) for each in grouped.items()
+        ]
 
 
 def by_path(folder: fs.Folder) -> dict[str, fs.Entry]:

@@ -5,7 +5,7 @@ live: it becomes a conflict, which no task sees and no other host gets.
 """
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -18,7 +18,7 @@ from memoryd.model.changes import lines_of, text_in
 from memoryd.model.erasing.remainder import OldWords, PartlyOld
 from memoryd.model.erasing.words import has_words
 from memoryd.model.names import StoreName
-from memoryd.store.changes.sightings import keys
+from memoryd.store.changes.sightings import keys, shapes
 from memoryd.store.database import Database
 from memoryd.store.erase.late_sides import Sides, Unreadable, Version, by_path, copy_group, mark_of
 from memoryd.store.erase.past import ErasedPast
@@ -58,6 +58,8 @@ class Keeper:
     _timing: Timing
     _family: Mapping[StoreName, tuple[Store, Sequence[Plan]]]
     """Each store with its plans, of which that of its own folder comes first."""
+    _in_place: Collection[str]
+    """The leases whose tasks write the stores' own files."""
     _tell: Callable[[Store, list[Conflict]], None]
     _now: Callable[[], float]
     _old: OldContent
@@ -107,8 +109,8 @@ class Keeper:
         past = self._pasts[name]
         if (text := text_in(folder.chunks(entry.path))) is None:
             is_copy = keys.of_whole(folder.digest(entry.path)) in self._old.keys
-            return is_copy or groups.family_of(path) in past.families
-        new = self._old_words(lambda: [text]).remainder(text, past.latest.get(path, ()))
+            return is_copy or past.has_had_old(path)
+        new = self._old_words(lambda: [text]).remainder(text, past.former(path))
         return has_words(text) and new != text
 
     def _old_words(self, texts: Callable[[], Iterable[bytes]]) -> OldWords:
@@ -129,7 +131,7 @@ class Keeper:
             if name not in self._pasts:
                 with store.database() as db:
                     self._pasts[name] = ErasedPast(
-                        store, db, plans[0], self._timing, self._old.mixed
+                        store, db, plans[0], self._timing, self._old.mixed, self._in_place
                     )
                 self._old.lines |= self._pasts[name].lines
                 self._old.keys |= self._pasts[name].keys
@@ -147,8 +149,11 @@ class Keeper:
             known, kept = set(conflicts.ids(store)), {}
             for each in versions:
                 with staging.child(each.folder) as staged:
+                    shape = shapes.of_group(staged, each.group, each.paths)
+                    if shape and past.goes_whole(shape, each.copy, self._now()):
+                        continue
                     if (text := each.text(staging)) is None:
-                        is_new = _is_unrelated(staged, each, past, self._old.keys)
+                        is_new = not _is_copy(staged, each, self._old.keys)
                     else:
                         is_new = _cut_to_new_words(staged, each.group, text, past, words)
                     side = staged, each.group, each.paths, REASON, each.origin
@@ -212,22 +217,16 @@ def _note(db: Database, erasure: str, settled: set[str]) -> None:
         notes.put(db, "settled_files", json.dumps(after))
 
 
-def _is_unrelated(staged: fs.Folder, version: Version, past: ErasedPast, old: Set[str]) -> bool:
-    """For what can't be cut: whether it has a new name, and is no copy or edit of anything old."""
-    if (family := groups.family_of(version.group)) in past.families:
-        return False
-    old = old | past.edits[family] if family in past.edits else old
+def _is_copy(staged: fs.Folder, version: Version, old: Set[str]) -> bool:
     telling = list(filter(groups.is_git_object, version.paths)) or version.paths
-    return not all(keys.is_known(staged, path, old) for path in telling)
+    return all(keys.is_known(staged, path, old) for path in telling)
 
 
 def _cut_to_new_words(
     staged: fs.Folder, path: str, text: bytes, past: ErasedPast, words: OldWords
 ) -> bool:
     """Returns whether any are left."""
-    if groups.family_of(path) in past.opaque:
-        return False
-    if (new := words.remainder(text, past.latest.get(path, ()))) != text:
+    if (new := words.remainder(text, past.former(path))) != text:
         staged.unlink(path)
         staged.write(path, [new])
     return bool(new)

@@ -1,7 +1,7 @@
 """What a path held by the time that another host erased it, as far as this host's history tells."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import filterfalse, groupby
 from operator import attrgetter
 
@@ -11,16 +11,18 @@ from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import keys, word_dates
+from memoryd.store.changes.sightings.ancestry import Writing
+from memoryd.store.changes.sightings.shapes import Shape
 from memoryd.store.database import Database
-from memoryd.store.erase import old_edits, only_here
+from memoryd.store.erase import abandoned, only_here
 from memoryd.store.erase.dated_lines import DatedLines
 from memoryd.store.erase.mixed_lines import MixedLines
-from memoryd.store.erase.old_files import old_families
+from memoryd.store.erase.old_files import OldFiles
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.sighted import Sighted
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
-from memoryd.store.merge.bases import HUB, Bases, sources
+from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Scan, Store
 
 
@@ -28,14 +30,21 @@ class ErasedPast:
     """One store's old content there. What another host wrote counts as old."""
 
     def __init__(
-        self, store: Store, db: Database, plan: Plan, timing: Timing, mixed: set[str]
+        self,
+        store: Store,
+        db: Database,
+        plan: Plan,
+        timing: Timing,
+        mixed: set[str],
+        in_place: Collection[str],
     ) -> None:
-        """For `mixed`, see `MixedLines`."""
+        """For `mixed`, see `MixedLines`. `in_place` are the leases that write the store's files."""
+        self._in_place = in_place
         self._db, self._plan, self._timing = db, plan, timing
         self._had = set(plan.foreign.had.values() if plan.foreign else ())
-        self.families: set[str] = set()
-        """Those whose files were there at the time, or were made from such."""
-        self.opaque: set[str] = set()
+        self._families: set[str] = set()
+        """Those that have had old content."""
+        self._opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
         dated = DatedLines(db, timing, self._goes)
         self._sighted = Sighted(db, timing, self._goes, keys.of_lines(dated.returned()))
@@ -56,9 +65,34 @@ class ErasedPast:
         self._add_bases(self._sighted.new | (keys.of_lines(dated.late()) - self._sighted.old))
         self._take_out_mixed()
         self.partly = self._mixed.old_words(self.lines, self.latest)
-        self._settle_families()
-        self.edits = old_edits.by_family(db, self._goes, self._sighted.sent_old)
+        self._abandoned = abandoned.short_lines(db, self._dated_latest(), in_place)
+        self._files = OldFiles(db, plan.foreign, timing, self._goes)
         self.edited = word_dates.in_time(db, self._goes, self._is_early)
+
+    def former(self, path: str) -> list[bytes]:
+        """Its old lines, of which a new one may be an edit."""
+        return [line for line in self.latest.get(path, ()) if (path, line) not in self._abandoned]
+
+    def _dated_latest(self) -> dict[str, set[bytes]]:
+        """An edit of these has its words' dates, even if it is only in a conflict."""
+        dated = self._sighted.seen_in_time
+        return {path: {e for e in each if key_of(e) in dated} for path, each in self.latest.items()}
+
+    def goes_whole(self, shape: Shape, copy: str | None, now: float) -> bool:
+        """Whether that version was made from old content, and one of the two can't be cut.
+
+        Its ancestry overrules history, but for what it can't have seen.
+        """
+        writing = Writing(now, [copy] if copy else self._in_place)
+        family, then = groups.family_of(shape.path), self._files.form_then(shape, copy, writing)
+        gaps = (gap for each in self._snapshots for gap in each.not_covered)
+        is_unseen = then is None or family in map(groups.family_of, gaps)
+        if shape.form == "text":
+            return then == "binary" or (family in self._opaque and (is_unseen or then == "text"))
+        return then in ("binary", "text") or (is_unseen and family in self._families)
+
+    def has_had_old(self, path: str) -> bool:
+        return groups.family_of(path) in self._families
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
@@ -72,7 +106,7 @@ class ErasedPast:
         return bool(erasure and digest and erasure.former_mark("", digest) in self._had)
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
-        self.families.add(groups.family_of(path))
+        self._families.add(groups.family_of(path))
         self.keys.add(keys.of_whole(digest))
         self.lines.update(lines_of(text or b""))
 
@@ -80,7 +114,7 @@ class ErasedPast:
         """Of content that a later write may have begun from."""
         self._add(path, digest, text)
         if text is None:
-            self.opaque.add(groups.family_of(path))
+            self._opaque.add(groups.family_of(path))
 
     def _add_blobs(self, found: Iterable[tuple[str, int]]) -> None:
         for path, blob in set(found):
@@ -170,7 +204,7 @@ class ErasedPast:
     def _add_unsighted(self, dated: DatedLines) -> None:
         for path, line in dated.early():
             is_moved = self._sighted.may_be_new(key_of(line))
-            if groups.family_of(path) in self.families and not is_moved:
+            if groups.family_of(path) in self._families and not is_moved:
                 self.lines.add(line)
 
     def _take_out_mixed(self) -> None:
@@ -181,18 +215,6 @@ class ErasedPast:
         self.lines = set(mixed.without(self.lines))
         for path, lines in self.latest.items():
             self.latest[path] = mixed.without(lines)
-
-    def _settle_families(self) -> None:
-        """Sightings overrule history, but for what they can't have seen."""
-        known = old_families(self._db, self._plan.foreign, self._timing, self._goes)
-        unseen = [gap for each in self._snapshots for gap in each.not_covered]
-        copies = (Bases(self._db, each).all() for each in sources(self._db) if each != HUB)
-        bases = (each for copy in copies for each in copy.items())
-        unseen += (path for path, base in bases if keys.of_whole(base.digest) in self.keys)
-        free = {family for family in known if not known[family]}
-        free -= set(map(groups.family_of, unseen))
-        self.families = self.families - free | {family for family in known if known[family]}
-        self.opaque -= free
 
     def _new_contents(self) -> set[str | None]:
         """The digests of what came after it, by snapshots or by the changes that outlast those."""

@@ -25,8 +25,6 @@ class Sighted:
         """What stood there in time, or came from the hub."""
         self.seen_in_time: set[str] = set()
         """The part of that which is old by its date, and not only for coming from the hub."""
-        self.sent_old: dict[str, set[str]] = defaultdict(set)
-        """By path, what the hub sent there with a date that is in time."""
         self.arrivals: dict[str, set[str]] = defaultdict(set)
         """By other path, what may have come there afterwards."""
         self._came = set(own)
@@ -49,8 +47,6 @@ class Sighted:
         if not self._timing.may_be_late(seen.at):
             self.seen_in_time |= seen.keys
             self.old |= seen.keys
-            if seen.kind == "sent":
-                self.sent_old[seen.path] |= seen.keys
         elif seen.kind == "sent":
             self.old |= seen.keys - self._came - self._own_elsewhere
             self._since.append(seen)

@@ -1,6 +1,6 @@
 """Content that could not be merged, kept beside the store until someone decides.
 
-conflicts/ID/about.json    path, reason, task and time; and the copy or the erasure of its `Origin`
+conflicts/ID/about.json    path, reason, task and time; and the copy or the erasures of its `Origin`
 conflicts/ID/files/PATH    the content
 conflicts/ID/base/PATH     what both sides came from, if it is a text and that is known
 conflicts/resolved/...     see `losing_sides`
@@ -46,6 +46,8 @@ class Origin:
     """Another host's, which it came after, and which therefore leaves it."""
     decision: str | None = None
     """If it has lost already, the place among the losing sides that had it."""
+    after: tuple[str, ...] = ()
+    """Further erasures that leave it. The hub had had them, and this host had yet to."""
 
 
 class Ancestor(NamedTuple):
@@ -100,7 +102,7 @@ def keep_as_lost(
 
 
 def _new_about(group: str, reason: str, origin: Origin) -> dict[str, object]:
-    marks = {key: value for key, value in _marks(origin).items() if value}
+    marks = {key: e for key, e in {**_marks(origin), "after": origin.after}.items() if e}
     return {"path": group, "reason": reason, "task": origin.task, "time": origin.now, **marks}
 
 
@@ -153,17 +155,20 @@ def drop(store: Store, id: str) -> None:
 def origin_of(store: Store, holder: str) -> Origin:
     """Of a side, open or decided. Its time is 0 if that isn't known."""
     about = _about(store, holder)
-    task, time = about.get("task"), about.get("time")
+    task, time, after = about.get("task"), about.get("time"), about.get("after")
     return Origin(
         task if isinstance(task, str) else None,
         time if isinstance(time, int | float) else 0,
         decision=losing_sides.decision_of(holder),
+        after=tuple(after) if isinstance(after, list) else (),
     )
 
 
 def outlasts(store: Store, holder: str, erasure: Erasure | None) -> bool:
     """Whether a conflict, open or decided, came after that erasure."""
-    return erasure is not None and erasure_of(store, holder) == erasure.id
+    if erasure is None:
+        return False
+    return erasure.id in (erasure_of(store, holder), *origin_of(store, holder).after)
 
 
 def erasure_of(store: Store, holder: str) -> str | None:

@@ -1,6 +1,7 @@
 """Working out `word_dates` for the lines that a snapshot, a source or an erasure has changed."""
 
 import math
+import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -8,7 +9,7 @@ from itertools import chain
 from memoryd.model import groups
 from memoryd.model.changes import Actor, key_of, lines_of
 from memoryd.model.erasing.descent import Dates, Replaced, earliest
-from memoryd.model.erasing.words import words_of
+from memoryd.model.erasing.words import RUN, words_of
 from memoryd.store.changes.files import Step, text_of
 from memoryd.store.changes.sightings import first_dates, keys, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -17,6 +18,9 @@ from memoryd.store.merge.bases import HUB, Bases
 
 _MOST_BYTES = 256_000
 """Of the lines that are compared at one time, which costs some microseconds for each word."""
+_MOST_SOUGHT = 200
+"""Of the lines that leave one file, each of which is sought in all the rest of it."""
+_AROUND = (string.punctuation + string.whitespace).encode()
 
 
 class Edits:
@@ -42,7 +46,7 @@ class Edits:
         theirs = self._lines_of(actors[0], path) if actors and gone and came else []
         if joined := _lacking(theirs, [*old, *new]):
             self._made.update(_lacking(came, theirs))
-        self._take(path, gone + joined, came)
+        self._take(path, gone + joined, came + _quoting(gone, old, new))
 
     def add_interrupted(self, earlier: Step, step: Step) -> None:
         """A snapshot may have met the file while its task had written only the start of it."""
@@ -115,6 +119,18 @@ class Edits:
                 ]
                 found[place].add(words, dates, is_same_file=place == path)
         return found
+
+
+def _quoting(gone: Sequence[bytes], old: Sequence[bytes], new: Sequence[bytes]) -> list[bytes]:
+    """The lines that stay and have one which goes, since an edit may add first and delete later."""
+    if not 0 < len(gone) <= _MOST_SOUGHT:
+        return []
+    text = b"\n".join(new).lower()
+    long = (line.strip(_AROUND).lower() for line in gone if len(words_of(line)) >= RUN)
+    if not (quoted := [each for each in long if each in text]):
+        return []
+    stayed = set(old).intersection(new)
+    return [line for line in stayed if any(each in line.lower() for each in quoted)]
 
 
 def _lacking(lines: Sequence[bytes], others: Iterable[bytes]) -> list[bytes]:

@@ -12,8 +12,6 @@ from memoryd.store import blobs
 from memoryd.store.database import Database
 
 SIZE = 8
-A_TEXT = "ff" * SIZE
-"""Stands for any text file that went."""
 _BATCH = 20_000
 _MOST_BRACKETS = 4
 _END = re.compile(rb"(?<=\S)[\s,.;:]")

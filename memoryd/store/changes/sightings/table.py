@@ -4,21 +4,25 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Set
+from dataclasses import astuple
 from typing import Literal, NamedTuple
 
+from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.store.changes.sightings.keys import SIZE
 from memoryd.store.database import Database
 from memoryd.store.records import notes
 
 Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
-and may be of any age. Or the file went, with its key if it was binary. Or lines came whose keys
-were thinned out, and which a later pull may have edited."""
+and may be of any age. Or the file went. Or lines came whose keys were thinned out, and which a
+later pull may have edited."""
 _WITHDRAWN = "withdrawn"
 """The kind of a row that is no sighting: this host has taken those keys off the hub."""
 _EDITED = "edited"
 """Nor is this one. It has one line's key, and then the dates of that line's words."""
-_SEEN = f"kind NOT IN ('{_WITHDRAWN}', '{_EDITED}')"
+_MADE = "made"
+"""Nor this. It has the rest of a `Made`, as JSON."""
+_SEEN = f"kind NOT IN ('{_WITHDRAWN}', '{_EDITED}', '{_MADE}')"
 _ROW_SIZE = 24
 
 
@@ -39,6 +43,16 @@ class EditedLine(NamedTuple):
     dates: str
 
 
+class Made(NamedTuple):
+    """The ancestry of the file or the repository that had these keys. Later rows overrule it."""
+
+    path: str
+    keys: frozenset[str]
+    ancestry: Ancestry
+    removers: list[str] | None = None
+    """If it tells how that left the path instead: the leases that may have removed it."""
+
+
 def add(db: Database, seen: Sighting) -> None:
     _add(db, seen.kind, seen.path, seen.at, bytes.fromhex("".join(seen.keys)))
 
@@ -50,6 +64,11 @@ def add_withdrawn(db: Database, path: str, keys: Set[str]) -> None:
 
 def add_edited(db: Database, line: EditedLine) -> None:
     _add(db, _EDITED, line.path, 0, bytes.fromhex(line.key) + line.dates.encode())
+
+
+def add_made(db: Database, made: Made) -> None:
+    fields = [sorted(made.keys), *astuple(made.ancestry), made.removers]
+    _add(db, _MADE, made.path, 0, json.dumps(fields, separators=(",", ":")).encode())
 
 
 def _add(db: Database, kind: str, path: str, at: float, packed: bytes) -> None:
@@ -91,6 +110,23 @@ def edited(db: Database, keys: Iterable[str] | None = None) -> list[EditedLine]:
     return [EditedLine(os.fsdecode(p), e[:SIZE].hex(), e[SIZE:].decode()) for p, e in rows]
 
 
+def made(db: Database) -> Iterator[Made]:
+    """In order. All are read before it returns."""
+    rows = db.read("SELECT path, keys FROM sightings WHERE kind = ? ORDER BY upto", _MADE)
+    return (_made(os.fsdecode(path), fields) for path, fields in rows)
+
+
+def _made(path: str, fields: bytes) -> Made:
+    keys, dates, forms, doubt, removers = json.loads(fields)
+    ancestry = Ancestry(tuple(dates), tuple(map(tuple, forms)), doubt)
+    return Made(path, frozenset(keys), ancestry, removers)
+
+
+def paths_with_ancestry(db: Database) -> set[str]:
+    rows = db.read("SELECT DISTINCT path FROM sightings WHERE kind = ?", _MADE)
+    return {os.fsdecode(path) for (path,) in rows}
+
+
 def _read(db: Database, clause: str, *arguments: object) -> Iterator[Sighting]:
     rows = db.read(f"SELECT kind, path, at, keys FROM sightings {clause}", *arguments)
     return (
@@ -105,17 +141,17 @@ def times_gone(db: Database) -> Counter[str]:
     return Counter(os.fsdecode(path) for (path,) in rows)
 
 
-def standing_since(db: Database) -> dict[str, float]:
-    """For each path, by when the file came that is there now."""
-    found: dict[str, float] = {}
+def standing(db: Database) -> dict[str, Sighting]:
+    """For each path, how and by when the file came that is there now. They have no keys."""
+    found: dict[str, Sighting] = {}
     for kind, name, at in db.read(
         f"SELECT kind, path, at FROM sightings WHERE {_SEEN} ORDER BY upto"
     ):
         path = os.fsdecode(name)
         if kind == "went":
             found.pop(path, None)
-        elif kind != "lost":
-            found[path] = min(at, found.get(path, at))
+        elif kind != "lost" and (path not in found or at < found[path].at):
+            found[path] = Sighting(kind, path, at)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from memoryd.model import changes
 from memoryd.store import blobs
 from memoryd.store.changes import authors
-from memoryd.store.changes.sightings import keys, table, word_dates
+from memoryd.store.changes.sightings import ancestry, keys, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
@@ -40,6 +40,7 @@ def inherit(fork: Store, db: Database, source: Database) -> None:
     if table.thinned_size(source) is not None:
         table.replace_all(db, table.every(source))
         word_dates.keep_needed(db, table.edited(source))
+        ancestry.keep_needed(db, list(table.made(source)))
         thin(fork, db)
 
 
@@ -49,16 +50,17 @@ def thin(
     """None is kept at the `erased` paths."""
     if not table.size(db):
         return
-    names, moved = _lineage(db)
-    missing = _missing(store, db, erased) - moved
+    missing = _missing(store, db, erased)
     found = _with_losses(table.every(db), _losses(db, missing))
     staying = _after(cuts, _without(db, erased, found))
-    firsts = _firsts(staying, missing, names, table.times_gone(db))
+    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db))
     withdrawn = {path: each for path, each in table.withdrawn(db).items() if path not in erased}
     edited = [each for each in table.edited(db) if each.path not in erased]
+    made = [each for each in table.made(db) if each.path not in erased]
     with db.write():
         table.replace_all(db, firsts)
         word_dates.keep_needed(db, edited)
+        ancestry.keep_needed(db, made)
         left = {key for each in table.every(db) for key in each.keys} if withdrawn else set()
         for path, each in withdrawn.items():
             table.add_withdrawn(db, path, each & left)
@@ -68,7 +70,7 @@ def thin(
 
 def _missing(store: Store, db: Database, erased: Collection[str]) -> set[str]:
     """The keys of what the store no longer has, even as the start of a line."""
-    missing = {key for each in table.every(db) for key in each.keys} - {keys.A_TEXT}
+    missing = {key for each in table.every(db) for key in each.keys}
     held = _in_live_files(db), _in_conflicts(store, db), _in_history(db)
     for found in chain(*held, _lengthened(db, missing, erased)):
         missing.difference_update(found)
@@ -141,7 +143,7 @@ def _firsts(
         elif each.kind == "went":
             if each.path in standing:
                 standing.remove(each.path)
-                yield each._replace(keys=each.keys - missing)
+                yield each
             times_gone[each.path] -= 1
             repeats = times_gone[each.path] * (1 + len(firsts.get(each.path, ())))
             if times_gone[each.path] <= 1 or repeats <= _MOST_REPEATED:
@@ -154,25 +156,6 @@ def _firsts(
                 firsts.setdefault(each.path, {}).update(dates)
                 standing.add(each.path)
                 yield each._replace(keys=new)
-
-
-def _lineage(db: Database) -> tuple[set[str], set[str]]:
-    """The live files' names, also a binary one's earlier ones, and its keys as it left those."""
-    left: dict[str, set[str]] = defaultdict(set)
-    arrived: dict[str, set[str]] = defaultdict(set)
-    for each in (each for each in table.every(db) if len(each.keys) == 1):
-        if each.kind == "went":
-            left[min(each.keys)].add(each.path)
-        else:
-            arrived[each.path] |= each.keys
-    names, moved = set(unfollowed := list(authors.tracked(db))), set()
-    while unfollowed:
-        for key in arrived[path := unfollowed.pop()]:
-            if key not in moved and (earlier := left[key] - {path}):
-                moved.add(key)
-                unfollowed += earlier - names
-                names |= earlier
-    return names, moved
 
 
 def _lengthened(db: Database, missing: Set[str], erased: Collection[str]) -> keys.Batches:

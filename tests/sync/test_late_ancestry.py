@@ -1,0 +1,141 @@
+"""A binary file or a repository goes if it was made from an erased one, whatever its name is."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import postgres
+from tests.support.files import holding, tree
+from tests.support.git import git
+from tests.sync.unheard import OLD, erase_and_leave, go_on_until_overdue, meet
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
+
+
+def write(**files):
+    return lambda notes: tree(notes, files)
+
+
+def move(old, new):
+    return lambda notes: os.renames(notes / old, notes / new)
+
+
+def remove(name):
+    return lambda notes: (shutil.rmtree if (notes / name).is_dir() else os.unlink)(notes / name)
+
+
+def commit(folder, text):
+    def step(notes):
+        tree(notes / folder, {"m.md": text})
+        for command in "init -q", "add .", "commit -qm more":
+            git(notes / folder, *command.split())
+
+    return step
+
+
+def do(host, *steps, mode="link", is_online=True):
+    """As one task, with a merge and a snapshot after each step."""
+    with host.client.mount("coder", host.home(), mode=mode) as lease:
+        for step in steps:
+            step(Path(lease.path, "notes"))
+            if mode == "copy":
+                host.restart()
+            if is_online:
+                host.client.sync()
+    if is_online:
+        host.client.sync()
+
+
+def kept_names(host):
+    paths = (path for each in host.client.conflicts("coder").conflicts for path in each.files)
+    telling = (path for path in paths if ".git/" not in path or path.endswith(".git/HEAD"))
+    return sorted(path.removeprefix("notes/") for path in telling)
+
+
+def erased_unheard(fleet, postgres, old):
+    """The first host has erased what that step made, and is stopped. The second is running."""
+    a, b = fleet.host(), fleet.host()
+    do(a, old)
+    b.client.sync("coder")
+    postgres.stop()
+    erase_and_leave(postgres, a)
+    return a, b.restart()
+
+
+BINARY, REPOSITORY = write(m="zebra\0"), commit("r", OLD)
+CASES = {
+    "moved": (BINARY, [[move("m", "n")], [write(n="zebra\0two")]], []),
+    "edited": (BINARY, [[write(m="zebra\0two")], [move("m", "x/n")]], []),
+    "made text": (BINARY, [[write(m="zebra two\n")], [move("m", "n")], [write(n="zebra\n")]], []),
+    "made binary": (write(m=OLD), [[write(m="zebra\0")], [move("m", "n")]], []),
+    "saved anew": (BINARY, [[remove("m"), write(m="zebra\0two")]], []),
+    "emptied first": (BINARY, [[write(m=""), write(m="zebra\0two")]], []),
+    "begun alike": (write(m="\0", z="zebra"), [[write(n="\0")], [write(n="new\0")]], ["n"]),
+    "name reused": (BINARY, [[remove("m")], [write(m="new\0")], [write(m="new\0two")]], ["m"]),
+    "name reused for a text": (BINARY, [[remove("m")], [write(m="new\n")]], ["m"]),
+    "later name reused": (BINARY, [[move("m", "n")], [move("n", "o")], [write(n="new\0")]], ["n"]),
+    "moved repository": (REPOSITORY, [[move("r", "s")], [commit("s", "new\n")]], ["s/m.md"]),
+    "new repository": (REPOSITORY, [[commit("s", "new\n")]], ["s/.git/HEAD", "s/m.md"]),
+    "repository anew": (
+        REPOSITORY,
+        [[remove("r")], [commit("r", "new\n")]],
+        ["r/.git/HEAD", "r/m.md"],
+    ),
+    "now a folder": (
+        lambda notes: notes.write_text(OLD),
+        [[Path.unlink], [write(n=f"{OLD}new\n")]],
+        ["n"],
+    ),
+}
+
+
+@pytest.mark.parametrize("keeper", ["writer", "overdue host"])
+@pytest.mark.parametrize("case", CASES)
+def test_only_what_was_made_from_an_old_file_goes(fleet, postgres, case, keeper):
+    old, tasks, left = CASES[case]
+    a, b = erased_unheard(fleet, postgres, old)
+    for steps in tasks:
+        do(b, *steps)
+    if keeper == "writer":
+        meet(fleet, postgres, a, b)
+    else:
+        go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept_names(b if keeper == "writer" else a) == left
+    assert holding(a.state, "zebra") == holding(b.state, "zebra") == []
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+@pytest.mark.parametrize("case", ["moved", "moved repository"])
+def test_a_host_that_never_had_a_renamed_file_knows_its_age(fleet, postgres, case, mode):
+    old, (renaming, editing), left = CASES[case]
+    a, b = erased_unheard(fleet, postgres, old)
+    do(b, *renaming, mode=mode)
+    (c := fleet.host()).client.sync("coder")
+    do(c, *editing)
+    meet(fleet, postgres, a, b, c)
+    assert (kept_names(b), kept_names(c)) == ([], left)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_new_file_outlasts_an_old_one_that_is_moved_to_its_name(fleet, postgres, is_first):
+    a, b = erased_unheard(fleet, postgres, BINARY)
+    (c := fleet.host()).client.sync("coder")
+    for host, step in [(c, write(n="new\0")), (b, move("m", "n"))][:: 1 if is_first else -1]:
+        postgres.stop()
+        do(host, step, is_online=False)
+    meet(fleet, postgres, *[c, b][:: 1 if is_first else -1], a)
+    assert kept_names(c) == ["n"] and holding(c.state, "new\0")
+    assert [path for each in fleet.hosts for path in holding(each.state, "zebra")] == []
+
+
+def test_a_running_task_may_reuse_the_name_that_an_earlier_one_freed(fleet, postgres):
+    a, b = erased_unheard(fleet, postgres, BINARY)
+    do(b, remove("m"))
+    with b.client.mount("coder") as lease:
+        b.stop()
+        a.start().client.sync()
+        tree(Path(lease.path), {"notes/m": "new\0"})
+        b.start().client.sync()
+    assert kept_names(b) == ["m"]
