@@ -9,6 +9,7 @@ import pytest
 from tests.support import postgres
 from tests.support.files import holding, tree
 from tests.support.git import git
+from tests.support.waiting import eventually
 from tests.sync.unheard import OLD, erase_and_leave, go_on_until_overdue, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
@@ -40,8 +41,7 @@ def do(host, *steps, mode="link", is_online=True):
     with host.client.mount("coder", host.home(), mode=mode) as lease:
         for step in steps:
             step(Path(lease.path, "notes"))
-            if mode == "copy":
-                host.restart()
+            eventually(lambda: tree(Path(lease.path)).items() <= host.files("coder").items())
             if is_online:
                 host.client.sync()
     if is_online:
@@ -73,6 +73,12 @@ CASES = {
     "saved anew": (BINARY, [[remove("m"), write(m="zebra\0two")]], []),
     "emptied first": (BINARY, [[write(m=""), write(m="zebra\0two")]], []),
     "begun alike": (write(m="\0", z="zebra"), [[write(n="\0")], [write(n="new\0")]], ["n"]),
+    "alike until another task's deletion": (
+        write(m="\0", z="zebra"),
+        [[write(n="\0")], [remove("m")], [write(n="new\0")]],
+        ["n"],
+    ),
+    "copied and deleted": (BINARY, [[write(n="zebra\0"), remove("m"), write(n="zebra\0two")]], []),
     "name reused": (BINARY, [[remove("m")], [write(m="new\0")], [write(m="new\0two")]], ["m"]),
     "name reused for a text": (BINARY, [[remove("m")], [write(m="new\n")]], ["m"]),
     "later name reused": (BINARY, [[move("m", "n")], [move("n", "o")], [write(n="new\0")]], ["n"]),
@@ -139,3 +145,23 @@ def test_a_running_task_may_reuse_the_name_that_an_earlier_one_freed(fleet, post
         tree(Path(lease.path), {"notes/m": "new\0"})
         b.start().client.sync()
     assert kept_names(b) == ["m"]
+
+
+def test_a_copy_may_remove_the_old_name_only_later(fleet, postgres):
+    old, (steps,), _ = CASES["copied and deleted"]
+    a, b = erased_unheard(fleet, postgres, old)
+    do(b, *steps, mode="copy")
+    meet(fleet, postgres, a, b)
+    assert holding(b.state, "zebra") == []
+
+
+@pytest.mark.parametrize("has_seen", [True, False])
+def test_a_file_that_another_host_removed_is_saved_only_by_who_saw_it(fleet, postgres, has_seen):
+    a, b = erased_unheard(fleet, postgres, BINARY)
+    (c := fleet.host()).client.sync("coder")
+    steps = [lambda _: do(b, remove("m")), write(m="new\0")]
+    if not has_seen:
+        steps.pop(0)(None)
+    do(c, *steps)
+    meet(fleet, postgres, a, b, c)
+    assert kept_names(c) == ([] if has_seen else ["m"])

@@ -18,6 +18,7 @@ from memoryd.store.changes.moves import BRING_BACK, Moves
 from memoryd.store.changes.sightings import noting
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.edits import Edits
+from memoryd.store.changes.sightings.versions import Versions
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -62,7 +63,7 @@ class Tracker:
     def __post_init__(self) -> None:
         self._moves = Moves(self._db)
         self._edits = Edits(self._db)
-        self._sighted = noting.Steps(self._db)
+        self._versions = Versions(self._db)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
@@ -99,13 +100,13 @@ class Tracker:
             for step, actor in self._steps(path, old, new, writes):
                 if step.before == step.after:
                     continue
-                self._take(step, [actor] if actor else writers.of(path))
+                self._take(step, actor, writers)
                 if actor or writers.is_attended:
                     unsent.add(db, path)
                 elif writers.nobody:
                     unsent.remove(db, [path])
         self._moves.finish()
-        self._sighted.finish()
+        self._versions.finish()
         self._edits.note()
 
     def _forget_past(self, path: str, file: File | None) -> None:
@@ -142,11 +143,12 @@ class Tracker:
         )
         return bool((after - before) & then or (before - after) - then or before == after)
 
-    def _take(self, step: Step, actors: Sequence[Actor]) -> None:
+    def _take(self, step: Step, actor: Actor | None, writers: Writers) -> None:
         """Give a step to the change of each actor who may have taken it. There may be none."""
+        actors = [actor] if actor else writers.of(step.path)
         db, tasks = self._db, [each.task for each in actors if each.task]
         if (key := tuple(actors)) not in self._touched:
-            self._touched[key] = [table.touch(db, actor, self._now, tasks) for actor in actors]
+            self._touched[key] = [table.touch(db, each, self._now, tasks) for each in actors]
         rows = self._touched[key]
         earlier = files.leading_to(db, rows[0].seq, step) if rows and self._arrival else None
         for row in rows:
@@ -175,9 +177,11 @@ class Tracker:
             lines = changes.reassigned((old, numbers), (new, filled))
             self._moves.note_reassigned(rows[0], step.path, lines)
         if self._arrival:
+            date = self._arrival(step.path)
             leases = [each.source for each in actors if each.cause == "task"]
-            writing = Writing(self._arrival(step.path), leases)
-            self._sighted.add(step, writing, added if new else None)
+            witnesses = [each.source for each in writers.in_place]
+            self._versions.add_step(step, Writing(date, leases, witnesses))
+            noting.note_step(db, step, date, added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
             if earlier and earlier.before and added:
                 self._edits.add_interrupted(earlier, step)

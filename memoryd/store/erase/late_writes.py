@@ -5,7 +5,7 @@ live: it becomes a conflict, which no task sees and no other host gets.
 """
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -58,7 +58,7 @@ class Keeper:
     _timing: Timing
     _family: Mapping[StoreName, tuple[Store, Sequence[Plan]]]
     """Each store with its plans, of which that of its own folder comes first."""
-    _in_place: Collection[str]
+    _in_place: Sequence[str]
     """The leases whose tasks write the stores' own files."""
     _tell: Callable[[Store, list[Conflict]], None]
     _now: Callable[[], float]

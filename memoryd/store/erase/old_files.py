@@ -23,7 +23,7 @@ class OldFiles:
     ) -> None:
         self._erasure, self._timing, self._goes = erasure, timing, goes
         self._known = Known.read(db)
-        self._had = {each.doubt for path, each in self._known.every() if self._was_had(path)}
+        self._had = {row.ancestry.doubt for row in self._known.every() if self._was_had(row.path)}
         self._live = self._of_live_files(db)
         copies = (Bases(db, each) for each in sources(db) if each != HUB)
         self._bases = {e.source: shapes.of_bases(e, list(filter(goes, e.all()))) for e in copies}

@@ -1,7 +1,7 @@
 """What a path held by the time that another host erased it, as far as this host's history tells."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from itertools import filterfalse, groupby
 from operator import attrgetter
 
@@ -36,7 +36,7 @@ class ErasedPast:
         plan: Plan,
         timing: Timing,
         mixed: set[str],
-        in_place: Collection[str],
+        in_place: Sequence[str],
     ) -> None:
         """For `mixed`, see `MixedLines`. `in_place` are the leases that write the store's files."""
         self._in_place = in_place

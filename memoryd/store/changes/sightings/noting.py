@@ -5,19 +5,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from memoryd import fs
-from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.descent import Dates
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.files import Step
-from memoryd.store.changes.sightings import ancestry, keys, shapes, table, word_dates
-from memoryd.store.changes.sightings.ancestry import Writing
+from memoryd.store.changes.sightings import keys, table, word_dates
 from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Kind, Sighting
+from memoryd.store.changes.sightings.versions import Versions
 from memoryd.store.database import Database
-from memoryd.store.merge.bases import HUB, Bases, small_text
+from memoryd.store.merge.bases import Bases, small_text
 
 
 class Earlier(NamedTuple):
@@ -33,47 +32,17 @@ def is_on(db: Database, *, has_hub: bool) -> bool:
     return has_hub or table.thinned_size(db) is not None
 
 
-class Steps:
-    """Notes the steps of one snapshot. Those that remove a file come first."""
-
-    def __init__(self, db: Database) -> None:
-        self._db = db
-        self._ancestry = ancestry.Notes(db)
-        self._in_git: dict[str, list[Step]] = defaultdict(list)
-        self._writings: dict[str, Writing] = {}
-
-    def add(self, step: Step, writing: Writing, added: list[bytes] | None) -> None:
-        """`added` is None if the file's lines have no authors, and so weren't compared."""
-        db = self._db
-        if (group := groups.group_of(step.path)) != step.path:
-            self._ancestry.look()
-            self._in_git[group].append(step)
-            if groups.is_git_object(step.path):
-                self._writings[group] = writing
-        else:
-            before, after = (
-                e and shapes.of_blob(db, group, e.blob) for e in (step.before, step.after)
-            )
-            self._ancestry.note(before, after, writing)
-        if step.after is None:
-            table.add(db, Sighting("went", step.path, writing.date))
-            return
-        if added is None:
-            new = keys.of_blob(db, step.after.blob, step.before and step.before.blob)
-        else:
-            new = keys.in_batches(added)
-        for batch in new:
-            table.add(db, Sighting("came", step.path, writing.date, batch))
-
-    def finish(self) -> None:
-        """Once the authors are known for all files, since a repository is judged as a whole."""
-        now = groups.grouped(authors.tracked(self._db)) if self._writings else {}
-        for git in sorted(self._writings, key=now.__contains__):
-            steps, after = self._in_git[git], set(now.get(git, ()))
-            made = {each.path for each in steps if not each.before}
-            before = (after - made) | {each.path for each in steps if not each.after}
-            sides = shapes.of_repository(git, before), shapes.of_repository(git, after)
-            self._ancestry.note(*sides, self._writings[git])
+def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) -> None:
+    """`added` is None if the file's lines have no authors, and so weren't compared."""
+    if step.after is None:
+        table.add(db, Sighting("went", step.path, date))
+        return
+    if added is None:
+        new = keys.of_blob(db, step.after.blob, step.before and step.before.blob)
+    else:
+        new = keys.in_batches(added)
+    for batch in new:
+        table.add(db, Sighting("came", step.path, date, batch))
 
 
 def note_staged(
@@ -91,7 +60,11 @@ def note_staged(
     edits, earlier = Edits(db := bases.db), {path: earlier_of(path) for path in dates}
     given: dict[tuple[str, str], Dates] = {}
     with db.write(durable=False):
-        _note_ancestry(bases, staged, dates, earlier, missing)
+        versions = Versions(db)
+        for path, told in earlier.items():
+            if told.ancestry:
+                versions.add_given(staged, path, told.ancestry)
+        versions.add_staged(bases, staged, dates, missing)
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
             if base and not before and base.digest == staged.digest(path):
@@ -107,31 +80,6 @@ def note_staged(
                     given |= {(place, key): words[key] for key in words.keys() & batch}
         word_dates.add(db, given)
         edits.note()
-
-
-def _note_ancestry(
-    bases: Bases,
-    staged: fs.Folder,
-    dates: Mapping[str, float],
-    earlier: Mapping[str, Earlier],
-    missing: Collection[str],
-) -> None:
-    notes, is_hub = ancestry.Notes(bases.db), bases.source == HUB
-    leases = [] if is_hub else [bases.source]
-    had = shapes.of_bases(bases, [*dates, *missing])
-    for group, lost in groups.grouped(missing if dates else ()).items():
-        is_gone = group in lost or f"{group}/HEAD" in lost
-        if is_gone and (shape := had.get(group)):
-            notes.presume_gone(shape, Writing(max(dates.values()), leases))
-    for group, paths in groups.grouped(dates).items():
-        for path in paths:
-            if (told := earlier[path].ancestry) and (
-                part := shapes.of_group(staged, group, [path])
-            ):
-                notes.note_given(part, told)
-        writing = Writing(max(dates[path] for path in paths), leases, is_undated=is_hub)
-        if after := shapes.of_group(staged, group, paths):
-            notes.note(had.get(group), after, writing)
 
 
 def _add_by_date(db: Database, kind: Kind, path: str, dates: Mapping[str, float]) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import astuple
 from typing import Literal, NamedTuple
 
@@ -49,8 +49,10 @@ class Made(NamedTuple):
     path: str
     keys: frozenset[str]
     ancestry: Ancestry
-    removers: list[str] | None = None
-    """If it tells how that left the path instead: the leases that may have removed it."""
+    sources: Sequence[str]
+    """The leases that may have done it, or the hub if that gave the ancestry. Or neither."""
+    has_left: bool = False
+    """Whether it tells instead how that left the path."""
 
 
 def add(db: Database, seen: Sighting) -> None:
@@ -67,7 +69,7 @@ def add_edited(db: Database, line: EditedLine) -> None:
 
 
 def add_made(db: Database, made: Made) -> None:
-    fields = [sorted(made.keys), *astuple(made.ancestry), made.removers]
+    fields = [sorted(made.keys), *astuple(made.ancestry), made.sources, made.has_left]
     _add(db, _MADE, made.path, 0, json.dumps(fields, separators=(",", ":")).encode())
 
 
@@ -117,9 +119,9 @@ def made(db: Database) -> Iterator[Made]:
 
 
 def _made(path: str, fields: bytes) -> Made:
-    keys, dates, forms, doubt, removers = json.loads(fields)
+    keys, dates, forms, doubt, sources, has_left = json.loads(fields)
     ancestry = Ancestry(tuple(dates), tuple(map(tuple, forms)), doubt)
-    return Made(path, frozenset(keys), ancestry, removers)
+    return Made(path, frozenset(keys), ancestry, sources, has_left)
 
 
 def paths_with_ancestry(db: Database) -> set[str]:
