@@ -183,6 +183,7 @@ def test_a_match_that_may_be_newer_is_neither_lost_nor_sent(fleet, postgres, dou
     assert b.files("coder") == mine and "zebra" not in fleet.dump()
     assert [each["paths"] for each in b.log("erasure.unsure")] == [["."]]
     assert ["--unsure" in each.problem for each in b.client.doctor().findings] == [True]
+    assert ["--unsure" in each for each in b.client.show("coder").warnings] == [True]
 
     b.command("sync", "coder", "--unsure", choice)
     b.client.sync()

@@ -59,6 +59,8 @@ class Inventory:
             info = self._fresh(store, scan)
             warnings = scan.warnings(store) + store.damage_warnings()
         warnings += self._index.size_warning(store.name, scan.bytes)
+        if fault := self._context.hub.fault_of(store.name):
+            warnings.append(f"cannot sync {store.name}: {fault}")
         policy = self._context.settings.policy_of(store.name)
         if 0 < policy.quota_bytes < info.disk_bytes:
             warnings.append(f"{store.name} is past its quota, and refuses writing mounts and adds.")
