@@ -211,6 +211,8 @@ def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, p
     a, b = unaware
     top = Path(b.client.mount("coder").path)
     a.client.erase("coder", path="notes")
+    (top / "notes/m.bin").rename(top / "notes/moved.bin")
+    b.client.changes("coder")
     b.probe("pause", "look again for late writes", True, 1)
     postgres.start()
     a.restart().client.sync()
@@ -218,6 +220,7 @@ def test_old_content_that_is_saved_just_after_the_path_was_emptied_goes(fleet, p
         synced = pool.submit(b.client.sync)
         b.await_pause()
         tree(top / "notes", {"m.md": f"{OLD.rstrip()} and a mane\n", "other.bin": "zebra\0"})
+        tree(top / "notes", {"moved.bin": "zebra\0two"})
         b.probe("resume")
         synced.result()
     assert_erased(fleet)

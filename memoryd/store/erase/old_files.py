@@ -46,6 +46,10 @@ class OldFiles:
         ancestry = self._known.of(shape) or self._known.made_from(before, shape, writing)
         return self._form_of(shape.path, ancestry)
 
+    def forms_at(self, path: str) -> set[Form | None]:
+        """The same for all that is noted at a path."""
+        return {self._form_of(path, e.ancestry) for e in self._known.every() if e.path == path}
+
     def _form_of(self, path: str, ancestry: Ancestry) -> Form | None:
         erased = 1 + sum(self._goes(each.removesuffix("/")) for each in places_of(path)[1:])
         form = ancestry.form_at(erased, lambda date: not self._timing.may_be_late(date))

@@ -92,7 +92,9 @@ class ErasedPast:
         return then in ("binary", "text") or (is_unseen and family in self._families)
 
     def has_had_old(self, path: str) -> bool:
-        return groups.family_of(path) in self._families
+        family = groups.family_of(path)
+        forms = self._files.forms_at(family)
+        return forms != {"none"} if forms else family in self._families
 
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
