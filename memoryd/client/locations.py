@@ -66,6 +66,8 @@ def read_settings(path: str) -> dict[str, Any]:
         raise InvalidArgument(f"{path} isn't valid TOML: {error}.{hint}") from None
     for section, key in (values, "state_dir"), (values, "socket"), (values.get("metrics"), "file"):
         if isinstance(section, dict) and isinstance(value := section.get(key), str) and value:
+            if value.startswith("$"):
+                raise InvalidArgument(f"{key} in {path} can't use a variable. Write ~ or the path.")
             folder = os.path.dirname(os.path.abspath(path))
             section[key] = os.path.join(folder, os.path.expanduser(value))
     return values

@@ -179,6 +179,8 @@ class LogSettings(Section):
 
 def _full_name(pattern: str) -> str:
     """A plain `coder` means that store, as it does in a command."""
+    if re.search(r"(?<!\[),", pattern):
+        raise ValueError("it is no list. Give each name a policy, or write [,] for a name's comma")
     if any(char in pattern for char in "*?["):
         return unicodedata.normalize("NFC", pattern)
     try:

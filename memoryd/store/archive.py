@@ -195,8 +195,11 @@ def _verify(content: bytes, digests: dict[str, str]) -> dict[str, Any]:
     if not sound:
         raise _damaged(f"its {MANIFEST} is damaged")
     for path in sorted(listed.keys() | digests.keys()):
-        if listed.get(path) != digests.get(path):
-            raise _damaged(f"{path[:200]!r} is missing, extra, or doesn't match its digest")
+        if path not in listed:
+            raise _refused(f"{path[:200]!r} has been added to it. Remove that, and try again")
+        if listed[path] != digests.get(path):
+            fault = "doesn't match its digest" if path in digests else "is missing"
+            raise _damaged(f"{path[:200]!r} {fault}")
     return manifest
 
 

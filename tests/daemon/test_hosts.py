@@ -139,6 +139,23 @@ def test_a_daemon_and_its_runner_in_containers_that_share_a_volume(tmp_path):
 
 @pytest.mark.slow
 @needs.program("bwrap")
+def test_what_needs_the_state_folder_is_refused_without_it(tmp_path):
+    with containers(tmp_path) as (daemon, runner):
+        for flags in "--mode link", "--mode direct", "--conversation c", "--task-socket":
+            words = "memoryd", "run", "coder", "--runtime", "hermes", *flags.split(), *SAVE
+            assert "here too" in run(daemon, runner, *words, status=1)
+        assert daemon.leases() == []
+
+
+@needs.program("bwrap")
+def test_run_takes_a_copy_where_the_state_folder_is_read_only(daemon):
+    sandbox = inside("--ro-bind", daemon.state, daemon.state)
+    assert run(daemon, sandbox, MEMORYD, "run", "coder", *SAVE) == ""
+    assert daemon.files("coder") == SAVED
+
+
+@pytest.mark.slow
+@needs.program("bwrap")
 def test_a_path_that_is_another_folder_in_the_daemons_container_is_refused(tmp_path):
     library = "import memoryd, sys; memoryd.Client().mount('a', sys.argv[1], mode='copy')"
     with containers(tmp_path) as (daemon, runner):
@@ -211,6 +228,32 @@ def test_a_number_that_has_two_readings_is_refused_by_its_key(stopped, line):
     (path := stopped.root / "settings.toml").write_text(f"[history]\n{line}")
     said = stopped.command("serve", env={"MEMORYD_CONFIG": str(path)}, status=1, timeout=20).stderr
     assert f"history.{line.split()[0]}" in said
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('state_dir = "$HOME/memory"', "state_dir in .* can't use a variable"),
+        ('[[policy]]\nstores = "a, b"\nreview = true', "stores in .*: it is no list"),
+        ('[[policy]]\nstores = "ci-*,b"\nreview = true', "stores in .*: it is no list"),
+    ],
+)
+def test_a_value_that_would_be_taken_literally_is_refused(stopped, text, cause):
+    (path := stopped.root / "settings.toml").write_text(text)
+    said = stopped.command("serve", "--check", env={"MEMORYD_CONFIG": str(path)}, status=1).stderr
+    assert re.search(cause, said)
+
+
+def test_a_file_that_was_added_to_an_unpacked_export_is_named(daemon, tmp_path):
+    daemon.seed("a", SAVED)
+    daemon.command("export", "a", tmp_path / "a.tar")
+    (folder := tmp_path / "unpacked").mkdir()
+    subprocess.run(["tar", "xf", tmp_path / "a.tar", "-C", folder], check=True)
+    (folder / ".DS_Store").touch()
+    assert "'.DS_Store' has been added" in daemon.command("import", "b", folder, status=1).stderr
+    (folder / ".DS_Store").unlink()
+    daemon.command("import", "b", folder)
+    assert daemon.files("b") == SAVED
 
 
 @pytest.mark.parametrize("manifest", [True, False])

@@ -34,14 +34,35 @@ class Hold(NamedTuple):
 
 def mount(parameters: dict[str, Any], home: str, pid: int) -> Hold:
     hold = _held(parameters, home, pid)
-    if hold.mounted.mode == "link" and not os.path.isdir(hold.mounted.path):
-        # The link leads into the state folder, which we don't have.
-        call(api.host.Release(lease=hold.mounted.lease))
-        if parameters["mode"]:
-            raise InvalidArgument(f"a link needs {hold.mounted.path} here too. Use --mode copy.")
-        output.warn(mount_notices(hold.mounted))
-        return _held(parameters | {"mode": "copy"}, home, pid)
-    return hold
+    mounted = hold.mounted
+    fault = _extra_out_of_reach(mounted)
+    if not fault and (mounted.mode not in ("link", "direct") or _is_writable(mounted.path)):
+        return hold
+    call(api.host.Release(lease=mounted.lease))
+    output.warn(mount_notices(mounted))
+    if fault:
+        raise InvalidArgument(fault)
+    if parameters["mode"]:
+        raise InvalidArgument(
+            f"the mode {mounted.mode} needs to write to {mounted.path} here too. Use --mode copy."
+        )
+    return _held(parameters | {"mode": "copy"}, home, pid)
+
+
+def _extra_out_of_reach(mounted: api.host.Mounted) -> str | None:
+    """These lie in the state folder in any mode."""
+    if (socket := getattr(mounted, "socket", None)) and not os.path.exists(socket):
+        return f"a task's socket needs {os.path.dirname(socket)} here too. Share the state folder."
+    if mounted.conversation:
+        path = call(api.host.Show(store=mounted.conversation)).path
+        if not _is_writable(path):
+            return f"a conversation needs to write to {path} here too. Share the state folder."
+    return None
+
+
+def _is_writable(folder: str) -> bool:
+    """The state folder may be missing here, or be bound read-only."""
+    return os.path.isdir(folder) and not os.statvfs(folder).f_flag & os.ST_RDONLY
 
 
 def _held(parameters: dict[str, Any], home: str, pid: int) -> Hold:

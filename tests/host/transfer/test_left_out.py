@@ -140,7 +140,9 @@ def test_a_tar_file_that_is_not_an_export_is_refused_with_advice(daemon, home):
             daemon.client.import_("coder", daemon.root / name)
 
 
-@pytest.mark.parametrize("name", ["Sensitive", "is_sensitive", "expires_at", "expiresAt"])
+@pytest.mark.parametrize(
+    "name", ["Sensitive", "is_sensitive", "private", "expires_at", "expire_at", "expiresAt"]
+)
 def test_a_misspelled_mark_is_refused_by_name(daemon, name):
     (file := daemon.root / "in.jsonl").write_text(lines({"text": "PIN 4821", name: True}))
     with pytest.raises(InvalidSource, match=f"line 1: .*{name}"):

@@ -11,8 +11,10 @@ from memoryd.model.errors import InvalidSource
 from memoryd.model.records.formats.fields import Parsed, at, build, loads
 
 _MARKS = {
-    "sensitive": re.compile("(is_?)?(sensitive|confidential)", re.IGNORECASE),
-    "expires": re.compile("ttl|expir(es|y|ation)(_?(at|date|time|in(_?seconds)?))?", re.IGNORECASE),
+    "sensitive": re.compile("(is_?)?(sensitive|confidential|private)", re.IGNORECASE),
+    "expires": re.compile(
+        "ttl|expir(es?|y|ation)(_?(at|date|time|in(_?seconds)?))?", re.IGNORECASE
+    ),
 }
 """Other spellings of these would go to `extra`, and the record be shown, or kept for ever."""
 
