@@ -75,21 +75,6 @@ def without_lines(content: bytes, unwanted: Collection[bytes]) -> bytes:
     return b"".join(kept)
 
 
-def no_more_than(other: bytes, content: bytes) -> bytes:
-    """The content, with no line more often than the other has it. Those that match it stay."""
-    limit, lines = lines_of(other), lines_of(content)
-    carried, _ = carry_over(limit, range(len(limit)), lines)
-    pairs = list(zip(lines, carried, strict=True))
-    spare = Counter(limit) - Counter(line for line, origin in pairs if origin is not None)
-    has_blank, kept = not all(map(bytes.strip, limit)), []
-    for whole, (line, origin) in zip(content.splitlines(keepends=True), pairs, strict=False):
-        if origin is None:
-            spare[line] -= 1
-        if origin is not None or spare[line] >= 0 or (has_blank and not line.strip()):
-            kept.append(whole)
-    return b"".join(kept)
-
-
 def shared_lines(old: bytes, new: bytes) -> bytes:
     """The new content, less the lines that it adds to the old."""
     lines = lines_of(old)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from itertools import chain
 
 from memoryd.model import formats
-from memoryd.model.changes import key_of, lines_of, no_more_than, without_lines
+from memoryd.model.changes import key_of, line_counts, lines_of, without_lines
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
@@ -21,11 +21,13 @@ def of_live(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) 
     """If it isn't known what the file last held, all of the base's text comes back."""
     if (last := _last_live(db, runtime, path)) is None:
         return text
-    if (cut := no_more_than(last, text)) == text:
+    had, left = line_counts(text), line_counts(last)
+    if not (unwanted := {line for line in had - left if line.strip() or line not in left}):
         return text
-    has_others = bool(set(lines_of(last)) - set(lines_of(text)))
-    is_cut = has_others and formats.format_of(runtime, path, text).has_free_lines
-    return cut if is_cut else last
+    # Of lines that are alike, such as the signs between entries, only `last` shows which stayed.
+    can_cut = unwanted.isdisjoint(left) and formats.format_of(runtime, path, text).has_free_lines
+    has_others = bool(left.keys() - had.keys())
+    return without_lines(text, unwanted) if can_cut and has_others else last
 
 
 def of_held(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) -> bytes:

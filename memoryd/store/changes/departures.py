@@ -68,6 +68,10 @@ class Departures:
 
 
 def _names(path: str, file: File) -> list[_Name]:
+    return [(file.blob, end) for end in ends_of(path)]
+
+
+def ends_of(path: str) -> list[str]:
     """From all of the path, by way of its last part, down to nothing."""
     parts = path.split("/")
-    return [(file.blob, "/".join(parts[start:])) for start in range(len(parts) + 1)]
+    return ["/".join(parts[start:]) for start in range(len(parts) + 1)]

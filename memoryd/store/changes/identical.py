@@ -1,41 +1,85 @@
 """Identical files of several authors, which one change has renamed together.
 
-Their lines can't tell which file became which, so their names must.
+Their lines can't tell which file became which. If the ends of their paths don't either, each line
+gets every author that it may have had.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Iterable, Sequence
 
-from memoryd.model import changes, pairing
-from memoryd.model.changes import Gone
+from memoryd.model import changes
+from memoryd.model.changes import UNKNOWN, Gone
 from memoryd.store.changes import authors, files
-from memoryd.store.changes.files import File
+from memoryd.store.changes.authors import Author
+from memoryd.store.changes.departures import ends_of
+from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.removed import Removed
-from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
+_Whole = dict[int, dict[str, File]]
+"""By blob and path."""
 
-def share_out(db: Database, row: ChangeRow, removed: Removed, blobs: Set[int]) -> None:
-    """For the files with those contents, in whichever snapshots they went and came."""
-    deleted: dict[int, dict[str, Gone]] = defaultdict(dict)
-    made: dict[int, dict[str, File]] = defaultdict(dict)
-    for step in files.steps(db, row.seq):
+
+def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step]) -> None:
+    """After one snapshot's steps. If more files went than came or fewer, earlier ones count too."""
+    deleted, made = _deleted_and_made(latest)
+    blobs = deleted.keys() | made.keys()
+    if uneven := {blob for blob in blobs if len(deleted[blob]) != len(made[blob])}:
+        all_deleted, all_made = _deleted_and_made(files.steps(db, change))
+        deleted |= {blob: all_deleted[blob] for blob in uneven}
+        made |= {blob: all_made[blob] for blob in uneven}
+    for blob in (blob for blob in blobs if len(deleted[blob]) > 1 and made[blob]):
+        live = authors.tracked(db, made[blob])
+        heirs = {path: file for path, file in made[blob].items() if live.get(path) == file}
+        lines = changes.lines_of(files.text_of(db, File(blob, 0)) or b"")
+        for sources, paths in _matched(deleted[blob], heirs):
+            gone = _any_of(db, list(map(removed.at, sources)))
+            for path in paths:
+                if len(numbers := authors.of_lines(db, path)) == len(lines):
+                    given = changes.given_back(numbers, lines, gone, set(numbers))
+                    authors.set_lines(db, path, heirs[path], given)
+
+
+def _deleted_and_made(steps: Iterable[Step]) -> tuple[_Whole, _Whole]:
+    deleted: _Whole = defaultdict(dict)
+    made: _Whole = defaultdict(dict)
+    for step in steps:
         if step.before and not step.after:
-            deleted[step.before.blob][step.path] = removed.at(step.path)
+            deleted[step.before.blob][step.path] = step.before
         elif step.after and not step.before:
             made[step.after.blob][step.path] = step.after
-    for blob in blobs & deleted.keys() & made.keys():
-        first, *others = deleted[blob].values()
-        if any(each != first for each in others):
-            _give(db, deleted[blob], made[blob])
+    return deleted, made
 
 
-def _give(db: Database, deleted: Mapping[str, Gone], made: Mapping[str, File]) -> None:
-    live = authors.tracked(db, made)
-    heirs = [path for path, file in made.items() if live.get(path) == file]
-    for path, source in pairing.by_name(deleted, heirs).items():
-        lines = changes.lines_of(files.text_of(db, made[path]) or b"")
-        numbers = authors.of_lines(db, path)
-        if len(lines) == len(numbers):
-            given = changes.given_back(numbers, lines, deleted[source], set(numbers))
-            authors.set_lines(db, path, made[path], given)
+def _matched(old: Collection[str], new: Collection[str]) -> list[tuple[list[str], list[str]]]:
+    """The paths that share an end, longest first. Old ones that all have heirs are then spent."""
+    by_end: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, paths in enumerate((old, new)):
+        for path in paths:
+            for end in ends_of(path):
+                by_end[end][side].append(path)
+    found, spent = [], set[str]()
+    for end in sorted(by_end, key=len, reverse=True):
+        sources, heirs = ([e for e in side if e not in spent] for side in by_end[end])
+        if sources and heirs:
+            found.append((sources, heirs))
+            spent.update(heirs, sources if len(heirs) >= len(sources) else ())
+    return found
+
+
+def _any_of(db: Database, sources: Sequence[Gone]) -> Gone:
+    first = sources[0]
+    differing = {key for each in sources for key in first if each.get(key) != first[key]}
+    numbers = {key: {n for each in sources for n in each.get(key, [UNKNOWN])} for key in differing}
+    return first | {key: [_candidates(db, each)] for key, each in numbers.items()}
+
+
+def _candidates(db: Database, numbers: Collection[int]) -> int:
+    found = [each for _, each in sorted(authors.by_number(db, numbers).items())]
+    if len(found) < len(numbers) or not all(each.tasks for each in found):
+        return UNKNOWN
+    ids = list(dict.fromkeys(id for each in found for id in each.changes))
+    tasks = list(dict.fromkeys(task for each in found for task in each.tasks))
+    hosts = {each.host for each in found}
+    host = hosts.pop() if len(hosts) == 1 else None
+    return authors.number(db, Author(ids, tasks, host, min(each.at for each in found)))

@@ -27,14 +27,14 @@ class Moves:
         self._every_known = table.every_known(db)
         self._reverted = cache(partial(table.get, db))
         self._departures: dict[int, Departures] = defaultdict(Departures)
-        self._whole: dict[int, set[int]] = defaultdict(set)
-        """By change, the blobs of the files that it has just deleted or made."""
+        self._whole: dict[int, list[Step]] = defaultdict(list)
+        """By change, the steps that delete or make a file."""
 
     def note_gone(
         self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], gone: Gone
     ) -> None:
         if rows and rows[0].cause not in BRING_BACK and not (step.before and step.after):
-            self._whole[rows[0].seq].update(e.blob for e in (step.before, step.after) if e)
+            self._whole[rows[0].seq].append(step)
         if rows and gone:
             self._departures[rows[0].seq].add(step, old, gone)
             for row in rows:
@@ -51,9 +51,9 @@ class Moves:
             seq, departures = self._departures.popitem()
             departures.follow(self._db, table.numbered(self._db, seq))
         while self._whole:
-            seq, blobs = self._whole.popitem()
+            seq, steps = self._whole.popitem()
             if (removed := self._known_of(seq)).anywhere:
-                identical.share_out(self._db, table.numbered(self._db, seq), removed, blobs)
+                identical.share_out(self._db, seq, removed, steps)
         while self._unsaved:
             table.set_known(self._db, seq := self._unsaved.pop(), self._known_of(seq))
 

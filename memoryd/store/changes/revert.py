@@ -107,6 +107,15 @@ class Reversal:
         for path in authors.paths_with_lines_of(self._db, self._ids):
             if path not in undone and not self._runtime.ignores(path):
                 self._name_left(path, Tally(self._db, path, self._now(path), self._is_own))
+                self._name_moved_unsure(path)
+
+    def _name_moved_unsure(self, path: str) -> None:
+        found = (
+            e for line, e in authors.with_lines(self._db, path, self._now(path)) if line.strip()
+        )
+        maybe = (e for e in found if e and self._ids.intersection(e.changes))
+        if count := sum(not self._is_own(author) for author in maybe):
+            self._warn(path, f"keeps {counted(count, 'moved line')} that may be that task's")
 
     def _name_left(self, path: str, tally: Tally, steps: Sequence[Step] = ()) -> None:
         """In a data file, a line that those steps wrote may only have gained a comma."""

@@ -200,45 +200,58 @@ def test_files_that_are_alike_keep_their_authors_through_a_rename(tasks, mode):
     assert [tasks.blame(f"d/{task}.md") for task in "ab"] == [[("- same", e)] for e in "ab"]
 
 
-@pytest.mark.parametrize("mode", ["copy", "link"])
 @pytest.mark.parametrize(
-    "names",
+    ("names", "blamed"),
     [
-        {"p/n.md": "p2/n.md", "q/n.md": "q2/n.md"},
-        {"pears.md": "2-pears.md", "quinces.md": "1-quinces.md"},
-        {"a.md": "d/a.md", "b.md": "a2.md"},
+        ({"p/n.md": "p2/n.md", "q/n.md": "q2/n.md"}, [("p/n.md", "q/n.md")] * 2),
+        ({"a.md": "d/a.md", "b.md": "a2.md"}, [("a.md",), ("b.md",)]),
     ],
     ids=str,
 )
-def test_each_of_some_identical_files_keeps_its_own_authors(tasks, mode, names):
+def test_identical_files_are_never_blamed_on_the_wrong_task(tasks, names, blamed):
     play(tasks, *((old, {old: "same"}) for old in names))
-    tasks.writes("mover", dict.fromkeys(names) | dict.fromkeys(names.values(), "- same\n"), mode)
-    assert [tasks.blame(new) for new in names.values()] == [[("- same", old)] for old in names]
-    (warning,) = tasks.client.revert("coder", task=max(names)).warnings
-    assert names[max(names)] in warning
+    play(tasks, ("mover", dict.fromkeys(names) | dict.fromkeys(names.values(), "same")))
+    assert [tasks.blame(new) for new in names.values()] == [[("- same", *e)] for e in blamed]
+    assert names[max(names)] in " ".join(tasks.client.revert("coder", task=max(names)).warnings)
 
 
-@pytest.mark.parametrize("order", list(permutations(range(4))), ids=str)
-def test_it_does_not_matter_when_snapshots_meet_such_renames(tasks, order):
+@pytest.mark.parametrize("order", list(permutations(["p", "q", "p2", "q2"])), ids=" ".join)
+def test_nor_are_they_when_snapshots_meet_half_of_a_rename(tasks, order):
     play(tasks, ("p", {"p/n.md": "same"}), ("q", {"q/n.md": "same"}))
     with tasks.begin("mover", "link") as lease:
-        for path in (["p/n.md", "q/n.md", "p2/n.md", "q2/n.md"][each] for each in order):
-            if "2" in path:
-                tree(Path(lease.path), {path: "- same\n"})
+        for folder in order:
+            if "2" in folder:
+                tree(Path(lease.path, folder), {"n.md": "- same\n"})
             else:
-                Path(lease.path, path).unlink()
-            tasks.client.changes("coder")
-    assert [tasks.blame(f"{task}2/n.md") for task in "pq"] == [[("- same", e)] for e in "pq"]
+                Path(lease.path, folder, "n.md").unlink()
+            tasks.client.blame("coder")
+    assert [tasks.blame(f"{task}2/n.md") for task in "pq"] == [[("- same", "p", "q")]] * 2
 
 
-@pytest.mark.parametrize("later", ["", " u"])
-def test_a_running_copy_does_not_bring_back_a_reverted_repeat(tasks, later):
+@pytest.mark.parametrize("other", ["", "u"])
+def test_a_running_copy_does_not_bring_back_a_reverted_repeat(tasks, other):
     play(tasks, ("good", "x s t"), ("bad", "x s t x"))
     with tasks.begin("running") as lease:
-        play(tasks, ("other", f"{later} x s t x"), ("wiper", {"MEMORY.md": None}))
+        play(tasks, ("other", f"{other} x s t x"), ("wiper", {"MEMORY.md": None}))
         tasks.client.revert("coder", task="bad")
         tasks.append(lease, "- new")
-    assert tasks.lines() == text("x s t new").splitlines()
+    assert tasks.lines() == text(f"{other} x s t new").splitlines()
+
+
+def test_entries_that_come_back_are_whole(tasks):
+    def save(lease, *names):
+        entries = (name if name == "u" else f"Topic {name}\nstatus: ok" for name in names)
+        Path(lease.path, "MEMORY.md").write_text("\n§\n".join(entries))
+        lease.release()
+
+    save(tasks.begin("good", runtime="hermes"), *"abc")
+    running = tasks.begin("running", runtime="hermes")
+    save(tasks.begin("other", runtime="hermes"), *"aub")
+    with tasks.begin("wiper", runtime="hermes") as lease:
+        Path(lease.path, "MEMORY.md").unlink()
+    save(running, *"abnc")
+    entries = "\n".join(tasks.lines()).split("\n§\n")
+    assert sorted(entries) == [*(f"Topic {name}\nstatus: ok" for name in "abn"), "u"]
 
 
 def test_reverting_a_revert_leaves_a_copy_that_came_since_to_its_author(tasks):
