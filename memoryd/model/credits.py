@@ -52,11 +52,10 @@ def with_ages(text: str | None, ages: Sequence[Ages], words: Sequence[WordAges] 
     return _json(json.loads(text or "{}") | more) if more else text
 
 
-def with_ancestry(text: str | None, ancestry: Ancestry | None) -> str | None:
-    """Its dates are ages, like those of lines."""
-    if ancestry is None:
-        return text
+def with_ancestry(text: str | None, key: str, ancestry: Ancestry) -> str:
+    """Of the version with that key. Its dates are ages, like those of lines."""
     file = {
+        "of": key,
         "ages": list(map(_milliseconds, ancestry.dates)),
         "forms": [[_milliseconds(age), form] for age, form in ancestry.forms],
         "whole": not ancestry.doubt,
@@ -102,14 +101,14 @@ def word_ages_in(text: str | None, lines: Sequence[bytes]) -> list[WordAges]:
     return []
 
 
-def ancestry_in(text: str | None) -> Ancestry | None:
-    """With ages for dates. None if it is missing or malformed."""
+def ancestry_in(text: str | None) -> tuple[str, Ancestry] | None:
+    """With its key, and with ages for dates. None if it is missing or malformed."""
     with suppress(ValueError, TypeError, KeyError, OverflowError):
         file = json.loads(text or "")["file"]
         forms = tuple((_age(age), form) for age, form in file["forms"])
         if forms and file["ages"] and all(form in get_args(Form) for _, form in forms):
             doubt = "" if file["whole"] is True else new_mark()
-            return Ancestry(tuple(map(_age, file["ages"])), forms, doubt)
+            return str(file["of"]), Ancestry(tuple(map(_age, file["ages"])), forms, doubt)
     return None
 
 
@@ -120,11 +119,16 @@ def has_authors(text: str | None) -> bool:
 
 
 def _age(milliseconds: int | None) -> float:
-    return math.inf if milliseconds is None else int(milliseconds) / 1000
+    seconds = _seconds(milliseconds)
+    return math.inf if seconds is None else seconds
 
 
 def _seconds(milliseconds: int | None) -> float | None:
-    return None if milliseconds is None else int(milliseconds) / 1000
+    if milliseconds is None:
+        return None
+    if abs(seconds := int(milliseconds) / 1000) > _YEAR_9000:
+        raise ValueError("it isn't an age")
+    return seconds
 
 
 def _for_each(runs: Any, count: int, read: Callable[[Any], T]) -> list[T]:
@@ -167,5 +171,4 @@ def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     ages = [list(map(each.get, new)) for each in by_line]
     edited = ({old[n]: e for n, e in each.items()} for each in word_ages_in(text, old))
     words = [{n: each[line] for n, line in enumerate(new) if line in each} for each in edited]
-    left = with_ages(encode(moved(old, decode(text, len(old)), new)), ages, words)
-    return with_ancestry(left, ancestry_in(text))
+    return with_ages(encode(moved(old, decode(text, len(old)), new)), ages, words)

@@ -36,23 +36,24 @@ def of_binary_files(
     if not binary:
         return {}
     with store.database() as db:
-        standing, pasts = sightings.standing(db), _ancestries(db, binary)
+        standing, pasts = sightings.last_standing(db), _ancestries(db, binary)
     since = {path: each.at for path, each in standing.items()}
-    since |= {path: each.since for path, each in pasts.items() if not groups.in_git(path)}
+    since |= {path: each.since for path, (_, each) in pasts.items() if not groups.in_git(path)}
     return {path: dates.when(min(since.get(path, now), now)).latest for path in binary}
 
 
-def _ancestries(db: Database, files: Mapping[str, Item]) -> dict[str, Ancestry]:
-    """A repository's goes with each of its objects."""
-    noted = sightings.paths_with_ancestry(db)
-    if not (wanted := [path for path in files if groups.group_of(path) in noted]):
+def _ancestries(db: Database, paths: Iterable[str]) -> dict[str, tuple[str, Ancestry]]:
+    """Each with its version's key. One of a repository's files is enough to carry them."""
+    noted = set(map(groups.family_of, sightings.paths_with_ancestry(db)))
+    carriers = {groups.group_of(path): path for path in paths if groups.family_of(path) in noted}
+    if not carriers:
         return {}
-    known, found = Known.read(db), {}
-    for path in wanted:
-        is_object = groups.is_git_object(path)
-        key = shapes.key_of_object(path) if is_object else keys.of_whole(files[path].digest())
-        if ancestry := known.at(groups.group_of(path), key):
-            found[path] = ancestry
+    live = shapes.of(shapes.in_blobs(db, shapes.live_blobs(db, carriers.values())))
+    known, found = Known(db), {}
+    for group, path in carriers.items():
+        shape = live.get(group) or live.get(groups.family_of(path))
+        if shape and (ancestry := known.of(shape)):
+            found[path] = shape.key, ancestry
     return found
 
 
@@ -84,7 +85,8 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         ]
         told = credits.with_ages(item.authors, levels, words)
         if path in pasts:
-            told = credits.with_ancestry(told, pasts[path].redated(partial(age_of, item)))
+            key, ancestry = pasts[path]
+            told = credits.with_ancestry(told, key, ancestry.redated(partial(age_of, item)))
         files[path] = replace(item, authors=told)
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
 
@@ -112,7 +114,7 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
     if not (since := item.since):
         return Earlier()
     known, lines = _keys_of(item)
-    levels, ancestry = credits.ages_in(item.authors, len(known)), credits.ancestry_in(item.authors)
+    levels, version = credits.ages_in(item.authors, len(known)), credits.ancestry_in(item.authors)
     if lines is None:
         levels[:1] = [[0.0]]
 
@@ -129,5 +131,5 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
             {known[number]: list(map(date_of, ages)) for number, ages in each.items()}
             for each in credits.word_ages_in(item.authors, lines or [])
         ],
-        ancestry and ancestry.redated(date_of),
+        version and (version[0], version[1].redated(date_of)),
     )

@@ -8,12 +8,12 @@ from itertools import chain
 from memoryd.model import credits, groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing import composed
-from memoryd.model.erasing.ancestry import youngest
+from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.remainder import OldWords
-from memoryd.store.changes.sightings import word_dates
+from memoryd.store.changes.sightings import shapes, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
-from memoryd.store.changes.sightings.noting import Earlier
+from memoryd.store.changes.sightings.noting import Earlier, told_in
 from memoryd.sync.erasure_order import Order
 from memoryd.sync.items import Item
 
@@ -50,8 +50,7 @@ class LateParts:
     ) -> bool:
         if not (count := _erased_places(erasure, group)):
             return False
-        telling = list(filter(groups.is_git_object, paths)) or [min(paths)]
-        ancestry = youngest(filter(None, (self._earlier[path].ancestry for path in telling)))
+        ancestry = self._ancestries.get(group)
         then = ancestry.form_at(count, is_early) if ancestry else "none"
         if then == "none" and (ancestry is None or ancestry.doubt):
             dates = (date for path in paths for date in self._dates_at(path).values())
@@ -78,6 +77,12 @@ class LateParts:
     @cached_property
     def _groups(self) -> dict[str, list[str]]:
         return groups.grouped(self._files, self._header)
+
+    @cached_property
+    def _ancestries(self) -> dict[str, Ancestry | None]:
+        told, files = told_in(self._earlier), self._files.items()
+        every = shapes.of({path: shapes.Content(e.digest, e.chunks) for path, e in files})
+        return {path: told.get((groups.family_of(path), e.key)) for path, e in every.items()}
 
     def _header(self, path: str) -> bytes:
         return next(iter(self._files[path].chunks())) if path in self._files else b""

@@ -168,7 +168,8 @@ class Replica:
                 staged.write(path, item.chunks(), mode=item.mode | 0o400, sync=False)
             fs.sync_files(staged, changed)
             dates = dict.fromkeys(changed, self._origin.now)
-            noting.note_staged("sent", self._bases, staged, dates, lambda path: ages(sent[path]))
+            earlier = {path: ages(sent[path]) for path in changed}
+            noting.note_staged("sent", self._bases, staged, dates, earlier, gone)
             with self._target.changing() as files:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
@@ -205,7 +206,8 @@ class Replica:
         in_group = may_be_grouped and family_of(path) in map(family_of, head)
         # It may be our side of a conflict.
         if path not in head:
-            return bool(edit.obstacle(files, path) or in_group)
+            names = {path, family_of(path)} if may_be_grouped else {path}
+            return in_group or any(edit.obstacle(files, each) for each in names)
         store, family = self._target.store, family_of(path)
         clashes = (family_of(conflicts.describe(store, id).path) for id in conflicts.ids(store))
         return family in clashes and any(e.size for p, e in head.items() if family_of(p) == family)

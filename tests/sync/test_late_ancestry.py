@@ -1,7 +1,10 @@
 """A binary file or a repository goes if it was made from an erased one, whatever its name is."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,6 +39,30 @@ def commit(folder, text):
     return step
 
 
+def crash_in(name, row):
+    """Its rows stay in the log, so its main file is like that of any other."""
+    script = """if True:
+        import os, sqlite3, sys
+        db = sqlite3.connect(sys.argv[1], isolation_level=None)
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE IF NOT EXISTS t (x)")
+        db.execute("INSERT INTO t VALUES (?)", sys.argv[2:])
+        os._exit(0)"""
+
+    def step(notes):
+        (notes / name).parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run([sys.executable, "-c", script, notes / name, row], check=True)
+
+    return step
+
+
+def at_once(*steps):
+    return lambda notes: [step(notes) for step in steps]
+
+
+def run_git(folder, command):
+    return lambda notes: git(notes / folder, *command.split())
+
+
 def do(host, *steps, mode="link", is_online=True):
     """As one task, with a merge and a snapshot after each step."""
     with host.client.mount("coder", host.home(), mode=mode) as lease:
@@ -64,7 +91,8 @@ def erased_unheard(fleet, postgres, old):
     return a, b.restart()
 
 
-BINARY, REPOSITORY = write(m="zebra\0"), commit("r", OLD)
+BINARY, DATABASE, REPOSITORY = write(m="zebra\0"), crash_in("d/m", "zebra"), commit("r", OLD)
+EDIT_BOTH = write(m="new\0two", n="zebra\0two")
 CASES = {
     "moved": (BINARY, [[move("m", "n")], [write(n="zebra\0two")]], []),
     "edited": (BINARY, [[write(m="zebra\0two")], [move("m", "x/n")]], []),
@@ -82,6 +110,38 @@ CASES = {
     "name reused": (BINARY, [[remove("m")], [write(m="new\0")], [write(m="new\0two")]], ["m"]),
     "name reused for a text": (BINARY, [[remove("m")], [write(m="new\n")]], ["m"]),
     "later name reused": (BINARY, [[move("m", "n")], [move("n", "o")], [write(n="new\0")]], ["n"]),
+    "swapped": (
+        BINARY,
+        [[write(n="new\0")], [move("m", "t"), move("n", "m"), move("t", "n")], [EDIT_BOTH]],
+        ["m"],
+    ),
+    "rotated": (
+        BINARY,
+        [
+            [write(k="new\0")],
+            [at_once(move("m", "n"), move("k", "m"))],
+            [EDIT_BOTH],
+        ],
+        ["m"],
+    ),
+    "moved database": (DATABASE, [[move("d", "e")], [crash_in("e/m", "two")]], []),
+    "database anew": (DATABASE, [[remove("d")], [crash_in("d/m", "new")]], ["d/m", "d/m-wal"]),
+    "cloned": (
+        REPOSITORY,
+        [[run_git(".", "clone -q r s"), remove("r"), commit("s", "new\n")]],
+        ["s/m.md"],
+    ),
+    "repository with a shared object": (
+        at_once(write(**{"r/.keep": ""}), REPOSITORY),
+        [
+            [remove("r")],
+            [
+                at_once(write(**{"r/.keep": ""}), run_git("r", "init -q"), run_git("r", "add .")),
+                commit("r", "new\n"),
+            ],
+        ],
+        ["r/.git/HEAD", "r/m.md"],
+    ),
     "moved repository": (REPOSITORY, [[move("r", "s")], [commit("s", "new\n")]], ["s/m.md"]),
     "new repository": (REPOSITORY, [[commit("s", "new\n")]], ["s/.git/HEAD", "s/m.md"]),
     "repository anew": (
@@ -165,3 +225,24 @@ def test_a_file_that_another_host_removed_is_saved_only_by_who_saw_it(fleet, pos
     do(c, *steps)
     meet(fleet, postgres, a, b, c)
     assert kept_names(c) == ([] if has_seen else ["m"])
+
+
+def test_an_edit_after_the_date_was_set_back_is_still_of_the_old_file(fleet, postgres):
+    a, b = erased_unheard(fleet, postgres, BINARY)
+    b.let_pass(-60, date_only=True)
+    do(b, write(m="zebra\0two"), move("m", "n"))
+    meet(fleet, postgres, a, b)
+    assert holding(b.state, "zebra") == []
+
+
+@pytest.mark.parametrize("part", [{"ages": [-(10**311)]}, {"forms": [[0, "liquid"]]}, {"ages": 5}])
+def test_a_past_that_makes_no_sense_is_left_out(fleet, part):
+    a, b = fleet.host(), fleet.host()
+    do(a, BINARY)
+    ((told,),) = fleet.sql("SELECT authors::text FROM memoryd.items WHERE kind = 'f'")
+    malformed = json.dumps({"file": json.loads(told)["file"] | part})
+    fleet.sql("UPDATE memoryd.items SET authors = %s WHERE kind = 'f'", malformed)
+    b.client.sync("coder")
+    do(b, write(m="zebra\0two"))
+    fleet.sync()
+    assert a.files("coder") == {"notes/m": "zebra\0two"}

@@ -7,7 +7,14 @@ from pathlib import Path
 import pytest
 
 from tests.support import postgres
-from tests.sync.unheard import assert_erased, erase_and_leave, kept, meet, thin_and_hear
+from tests.sync.unheard import (
+    assert_erased,
+    erase_and_leave,
+    go_on_until_overdue,
+    kept,
+    meet,
+    thin_and_hear,
+)
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -119,8 +126,9 @@ def test_a_file_that_was_seen_half_written_keeps_no_old_words(fleet, postgres, u
         ([[""], ["invoice 4711 is done\n"]], "invoice 4711 is done\n"),
         ([["", "tea\n", "tea\ndone at 5\n"]], "tea\n(erased) at 5\n"),
         ([["done at 5\n"], ["done at 6\n"]], "(erased) at 6\n"),
+        ([["done\ndone at 5\n"], ["done at 5\n"]], "(erased) at 5\n"),
     ],
-    ids=["by another task", "by the same", "twice"],
+    ids=["by another task", "by the same", "twice", "added first"],
 )
 def test_a_short_line_lives_on_only_in_what_its_remover_wrote(
     fleet, postgres, unaware, tasks, left
@@ -136,3 +144,14 @@ def test_a_short_line_lives_on_only_in_what_its_remover_wrote(
                 b.client.sync()
     meet(fleet, postgres, a, b)
     assert kept(b) == {"notes/x.md": left}
+
+
+def test_a_short_line_keeps_its_age_when_its_file_is_renamed(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed("coder", {"notes/x.md": "pet: zebra\n"})
+    erase_and_leave(postgres, a)
+    with b.restart().client.mount("coder") as lease:
+        os.rename(f"{lease.path}/notes/x.md", f"{lease.path}/notes/y.md")
+    b.seed("coder", {"notes/y.md": "pet: zebra, and tea\n"})
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept(a) == {"notes/y.md": "(erased), and tea\n"}

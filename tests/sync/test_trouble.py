@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.waiting import eventually
+from tests.sync.unheard import meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
 
@@ -89,6 +90,19 @@ def test_a_password_that_is_read_as_a_port_is_not_shown(stopped):
 def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     said = stopped.command("serve", "--check", env={"MEMORYD_HUB__URL": url}, status=1).stderr
     assert "hub.url isn't" in said and "secret" not in said
+
+
+def test_a_folder_may_have_the_name_of_another_hosts_database(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"m.md": "tea\n"})
+    a.client.sync()
+    b.client.sync("coder")
+    postgres.stop()
+    a.seed("coder", {"y/m.md": "milk\n"})
+    b.seed("coder", database := {"y": "SQLite format 3\0", "y-wal": "rows\0"})
+    meet(fleet, postgres, b, a)
+    assert a.files("coder") == b.files("coder") == {"m.md": "tea\n", "y/m.md": "milk\n"}
+    assert a.conflicts("coder") == [database]
 
 
 @pytest.mark.parametrize("content", ["tea\0", "tea\n", "SQLite format 3\0tea"])

@@ -6,7 +6,7 @@ whole if it was made from what stood there at the time, and leaves any other, wh
 
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, Self
@@ -43,7 +43,7 @@ class Ancestry:
     def moved(self, old: Sequence[str], new: Sequence[str], date: float) -> Self:
         """From some places to others, which are as for `dates`."""
         known = dict(zip(old, self.dates, strict=False))
-        return replace(self, dates=tuple(min(date, known.get(place, date)) for place in new))
+        return replace(self, dates=tuple(known.get(place, date) for place in new))
 
     def redated(self, convert: Callable[[float], float]) -> Self:
         """For another clock. Infinity stands for no date, and stays."""
@@ -78,8 +78,3 @@ def joined(parents: Sequence[Ancestry]) -> Ancestry:
     dates = tuple(map(min, zip(*(each.dates for each in parents), strict=False)))
     doubts = [each.doubt for each in parents if each.doubt]
     return Ancestry(dates, oldest.forms, UNSEEN if UNSEEN in doubts else "".join(doubts[:1]))
-
-
-def youngest(parts: Iterable[Ancestry]) -> Ancestry | None:
-    """That of a repository, by its objects'. A new one may share some of those with an old one."""
-    return max(parts, key=lambda each: (each.dates[::-1], each.since), default=None)

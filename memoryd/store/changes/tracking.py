@@ -15,10 +15,9 @@ from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.moves import BRING_BACK, Moves
-from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.sightings import noting, versions
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.edits import Edits
-from memoryd.store.changes.sightings.versions import Versions
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -63,7 +62,7 @@ class Tracker:
     def __post_init__(self) -> None:
         self._moves = Moves(self._db)
         self._edits = Edits(self._db)
-        self._versions = Versions(self._db)
+        self._versions = versions.Steps(self._db)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
@@ -106,7 +105,7 @@ class Tracker:
                 elif writers.nobody:
                     unsent.remove(db, [path])
         self._moves.finish()
-        self._versions.finish()
+        self._versions.note()
         self._edits.note()
 
     def _forget_past(self, path: str, file: File | None) -> None:
@@ -180,7 +179,9 @@ class Tracker:
             date = self._arrival(step.path)
             leases = [each.source for each in actors if each.cause == "task"]
             witnesses = [each.source for each in writers.in_place]
-            self._versions.add_step(step, Writing(date, leases, witnesses))
+            is_text = bool((old or not step.before) and (new or not step.after))
+            writing = Writing(date, leases, witnesses)
+            self._versions.add(step, writing, is_ours=bool(actor), is_text=is_text)
             noting.note_step(db, step, date, added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
             if earlier and earlier.before and added:

@@ -26,9 +26,9 @@ def short_lines(
         if row.cause == "found" or row.source in (*copies, *in_place):
             edited |= gone
             continue
-        written = _added_phrases(db, files.steps(db, change))
+        left = _phrases_left(db, files.steps(db, change))
         found |= gone
-        edited.update((path, line) for path, line in gone if words_of(line) in written)
+        edited.update((path, line) for path, line in gone if words_of(line) in left)
     for path in {path for path, _ in found}:
         bases = (Bases(db, each).raw_text(path) or b"" for each in copies)
         edited.update((path, line) for text in bases for line in lines_of(text))
@@ -47,9 +47,12 @@ def _removed(db: Database, old: Mapping[str, Set[bytes]]) -> dict[int, set[tuple
     return found
 
 
-def _added_phrases(db: Database, steps: Iterable[Step]) -> set[Words]:
-    """Each run of words that is as short as such a line."""
-    lines = (words_of(line) for step in steps for line in files.added_lines(db, step))
+def _phrases_left(db: Database, steps: Iterable[Step]) -> set[Words]:
+    """Each run of words in their files that is as short as such a line.
+
+    An edit may also have been added first, and only the old line be deleted here.
+    """
+    lines = (words_of(line) for step in steps for line in _lines(db, step.after))
     return {run for words in lines for size in range(1, RUN) for run in runs(words, size)}
 
 

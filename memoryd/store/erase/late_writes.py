@@ -149,8 +149,8 @@ class Keeper:
             known, kept = set(conflicts.ids(store)), {}
             for each in versions:
                 with staging.child(each.folder) as staged:
-                    shape = shapes.of_group(staged, each.group, each.paths)
-                    if shape and past.goes_whole(shape, each.copy, self._now()):
+                    its = shapes.of(shapes.in_folder(staged, each.paths)).values()
+                    if any(past.goes_whole(shape, each.copy, self._now()) for shape in its):
                         continue
                     if (text := each.text(staging)) is None:
                         is_new = not _is_copy(staged, each, self._old.keys)

@@ -194,7 +194,7 @@ class _Search:
                     is_free and self._is_like(path, now)
                 ):
                     self._same.live.remove(path)
-                    if path in renamed:
+                    if path in renamed and not self._plan.takes(path):
                         self._same.new_names.add(path)
                     elif found := self._live.stat(path):
                         self._same.inodes.add(inode(fs.Entry(path, found)))

@@ -1,8 +1,7 @@
 """Which versions were made from a file that stood at a path when another host erased it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
-from memoryd.model import groups
 from memoryd.model.erasing.ancestry import UNSEEN, Ancestry, Form
 from memoryd.model.erasing.digest import Erasure
 from memoryd.store.changes import authors
@@ -22,19 +21,13 @@ class OldFiles:
         self, db: Database, erasure: Erasure | None, timing: Timing, goes: Callable[[str], bool]
     ) -> None:
         self._erasure, self._timing, self._goes = erasure, timing, goes
-        self._known = Known.read(db)
+        self._known = Known(db)
         self._had = {row.ancestry.doubt for row in self._known.every() if self._was_had(row.path)}
-        self._live = self._of_live_files(db)
-        copies = (Bases(db, each) for each in sources(db) if each != HUB)
-        self._bases = {e.source: shapes.of_bases(e, list(filter(goes, e.all()))) for e in copies}
-
-    def _of_live_files(self, db: Database) -> Mapping[str, Shape | None]:
-        live = {path: e.blob for path, e in authors.tracked(db).items() if e and self._goes(path)}
-        return {
-            group: shapes.of_repository(group, paths)
-            if shapes.is_repository(group, paths)
-            else shapes.of_blob(db, group, live[group])
-            for group, paths in groups.grouped(live).items()
+        live = {path: e.blob for path, e in authors.tracked(db).items() if e and goes(path)}
+        self._live = shapes.of(shapes.in_blobs(db, live))
+        self._bases = {
+            each.source: shapes.of(shapes.in_bases(each, list(filter(goes, each.all()))))
+            for each in (Bases(db, source) for source in sources(db) if source != HUB)
         }
 
     def form_then(self, shape: Shape, copy: str | None, writing: Writing) -> Form | None:

@@ -4,7 +4,7 @@ import math
 import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, product
 
 from memoryd.model import groups
 from memoryd.model.changes import Actor, key_of, lines_of
@@ -88,7 +88,10 @@ class Edits:
         }
         new = {path: [e for e in each if e not in gone] for path, each in self._came.items()}
         if any(replaced.values()) and any(new.values()):
-            word_dates.add(self._db, dict(self._dates(replaced, new)))
+            found: dict[tuple[str, str], Dates] = {}
+            for at, dates in self._dates(replaced, new):
+                found[at] = earliest(dates, found.get(at, []))
+            word_dates.add(self._db, found)
 
     def _dates(
         self, replaced: Mapping[str, list[bytes]], new: Mapping[str, list[bytes]]
@@ -97,27 +100,31 @@ class Edits:
         made = set(map(words_of, self._made))
         for path, lines in new.items():
             words = list(map(words_of, lines))
-            for place in filter(sources.__contains__, places_of(path)):
-                found = zip(lines, sources[place].dates_of(words, made), strict=True)
-                yield from (((place, key_of(line)), dates) for line, dates in found)
+            for at in filter(sources.__contains__, product(places_of(path), (None, path))):
+                found = zip(lines, sources[at].dates_of(words, made), strict=True)
+                yield from (((at[0], key_of(line)), dates) for line, dates in found)
 
     def _by_place(
         self, replaced: Mapping[str, list[bytes]], paths: list[str]
-    ) -> dict[str, Replaced]:
-        """At the places of those paths."""
+    ) -> dict[tuple[str, str | None], Replaced]:
+        """At the places of those paths: for any file there, or only for the one that they left."""
         wanted = keys.of_lines(chain(*replaced.values()))
         firsts = first_dates.of_keys(self._db, paths, wanted)
         edited = word_dates.Known(table.edited(self._db, wanted))
         places = {place for path in paths for place in places_of(path)}
-        found: dict[str, Replaced] = defaultdict(Replaced)
+        found: dict[tuple[str, str | None], Replaced] = defaultdict(Replaced)
         for path, lines in replaced.items():
             words, known = list(map(words_of, lines)), list(map(key_of, lines))
+            has_short = any(0 < len(each) < RUN for each in words)
             for place in places.intersection(places_of(path)):
                 dates = [
                     earliest([firsts[place].get(key, math.inf)] * len(each), edited.at(place, key))
                     for key, each in zip(known, words, strict=True)
                 ]
-                found[place].add(words, dates, is_same_file=place == path)
+                if place != path:
+                    found[place, None].add(words, dates, is_same_file=False)
+                if place == path or has_short:
+                    found[place, path].add(words, dates, is_same_file=True)
         return found
 
 

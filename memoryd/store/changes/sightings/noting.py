@@ -5,16 +5,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from memoryd import fs
+from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.descent import Dates
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.files import Step
-from memoryd.store.changes.sightings import keys, table, word_dates
+from memoryd.store.changes.sightings import keys, table, versions, word_dates
 from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Kind, Sighting
-from memoryd.store.changes.sightings.versions import Versions
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Bases, small_text
 
@@ -24,7 +24,13 @@ class Earlier(NamedTuple):
 
     lines: Sequence[Mapping[str, float]] = ()
     words: Sequence[Mapping[str, Dates]] = ()
-    ancestry: Ancestry | None = None
+    version: tuple[str, Ancestry] | None = None
+    """The key and the past of the file, or of the database or the repository that it is in."""
+
+
+def told_in(earlier: Mapping[str, Earlier]) -> versions.Told:
+    told = ((path, *each.version) for path, each in earlier.items() if each.version)
+    return {(groups.family_of(path), key): ancestry for path, key, ancestry in told}
 
 
 def is_on(db: Database, *, has_hub: bool) -> bool:
@@ -50,33 +56,30 @@ def note_staged(
     bases: Bases,
     staged: fs.Folder,
     dates: Mapping[str, float],
-    earlier_of: Callable[[str], Earlier] = lambda _: Earlier(),
+    earlier: Mapping[str, Earlier],
     missing: Collection[str] = (),
 ) -> None:
     """A source's files as it has them, since a merge may come late, be held, or mix them.
 
     `missing` are those that it has lost.
     """
-    edits, earlier = Edits(db := bases.db), {path: earlier_of(path) for path in dates}
+    edits = Edits(db := bases.db)
     given: dict[tuple[str, str], Dates] = {}
     with db.write(durable=False):
-        versions = Versions(db)
-        for path, told in earlier.items():
-            if told.ancestry:
-                versions.add_given(staged, path, told.ancestry)
-        versions.add_staged(bases, staged, dates, missing)
+        versions.note_staged(bases, staged, dates, missing, told_in(earlier))
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
             if base and not before and base.digest == staged.digest(path):
                 continue  # It is no news, and an erasure may have taken its text.
             if base and (had := bases.raw_text(path)) is not None:
                 edits.add_texts(path, had, small_text(staged, path) or b"")
-            there, *above = earlier[path].lines or [{}]
+            told = earlier.get(path, Earlier())
+            there, *above = told.lines or [{}]
             for batch in keys.of_file(db, staged, path, before):
                 _add_by_date(db, kind, path, {key: there.get(key, date) for key in batch})
                 for folder, known in zip(places_of(path)[1:], above, strict=False):
                     _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
-                for place, words in zip(places_of(path), earlier[path].words, strict=False):
+                for place, words in zip(places_of(path), told.words, strict=False):
                     given |= {(place, key): words[key] for key in words.keys() & batch}
         word_dates.add(db, given)
         edits.note()

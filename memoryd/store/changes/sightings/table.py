@@ -44,15 +44,16 @@ class EditedLine(NamedTuple):
 
 
 class Made(NamedTuple):
-    """The ancestry of the file or the repository that had these keys. Later rows overrule it."""
+    """The ancestry of one version of a file or a repository. A later row overrules it."""
 
     path: str
-    keys: frozenset[str]
+    key: str | None
+    """That of its `Shape`. None if the row tells how it left the path."""
+    parts: frozenset[str]
+    """Some of that shape's. They are all of them if it has left, and may be known by those."""
     ancestry: Ancestry
     sources: Sequence[str]
     """The leases that may have done it, or the hub if that gave the ancestry. Or neither."""
-    has_left: bool = False
-    """Whether it tells instead how that left the path."""
 
 
 def add(db: Database, seen: Sighting) -> None:
@@ -69,7 +70,7 @@ def add_edited(db: Database, line: EditedLine) -> None:
 
 
 def add_made(db: Database, made: Made) -> None:
-    fields = [sorted(made.keys), *astuple(made.ancestry), made.sources, made.has_left]
+    fields = [made.key, sorted(made.parts), *astuple(made.ancestry), made.sources]
     _add(db, _MADE, made.path, 0, json.dumps(fields, separators=(",", ":")).encode())
 
 
@@ -119,9 +120,9 @@ def made(db: Database) -> Iterator[Made]:
 
 
 def _made(path: str, fields: bytes) -> Made:
-    keys, dates, forms, doubt, sources, has_left = json.loads(fields)
+    key, parts, dates, forms, doubt, sources = json.loads(fields)
     ancestry = Ancestry(tuple(dates), tuple(map(tuple, forms)), doubt)
-    return Made(path, frozenset(keys), ancestry, sources, has_left)
+    return Made(path, key, frozenset(parts), ancestry, sources)
 
 
 def paths_with_ancestry(db: Database) -> set[str]:
@@ -143,17 +144,19 @@ def times_gone(db: Database) -> Counter[str]:
     return Counter(os.fsdecode(path) for (path,) in rows)
 
 
-def standing(db: Database) -> dict[str, Sighting]:
-    """For each path, how and by when the file came that is there now. They have no keys."""
+def last_standing(db: Database) -> dict[str, Sighting]:
+    """For each path, how and by when its file came, or its last one. They have no keys."""
     found: dict[str, Sighting] = {}
+    standing: set[str] = set()
     for kind, name, at in db.read(
         f"SELECT kind, path, at FROM sightings WHERE {_SEEN} ORDER BY upto"
     ):
         path = os.fsdecode(name)
         if kind == "went":
-            found.pop(path, None)
-        elif kind != "lost" and (path not in found or at < found[path].at):
+            standing.discard(path)
+        elif kind != "lost" and (path not in standing or at < found[path].at):
             found[path] = Sighting(kind, path, at)
+            standing.add(path)
     return found
 
 

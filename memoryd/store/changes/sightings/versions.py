@@ -1,117 +1,145 @@
 """Noting the `ancestry` of the versions that a snapshot or a source shows."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from memoryd import fs
 from memoryd.model import groups
-from memoryd.model.erasing.ancestry import Ancestry
-from memoryd.store.changes import authors
+from memoryd.model.erasing.ancestry import Ancestry, joined
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import shapes, table
-from memoryd.store.changes.sightings.ancestry import Known, Writing
+from memoryd.store.changes.sightings.ancestry import Known, Writing, aged
 from memoryd.store.changes.sightings.shapes import Shape
 from memoryd.store.changes.sightings.table import Made
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import HUB, Bases
 
+Shapes = Mapping[str, Shape]
+Writings = Mapping[str, Writing]
+"""By `family_of` the paths that were written."""
+Told = Mapping[tuple[str, str], Ancestry]
+"""What other hosts say of their versions, by each one's family and key."""
 
-class Versions:
-    """For one snapshot or one merge.
 
-    Tell it of a file before noting its sightings, which show since when the last version has stood.
-    Tell it first of the files that go, since those may have been moved.
-    """
+class Steps:
+    """Gathers one snapshot's, since a database or a repository is noted as a whole."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._known: Known | None = None
-        self._in_git: dict[str, list[Step]] = defaultdict(list)
-        self._writings: dict[str, Writing] = {}
+        self._first: dict[str, File | None] = {}
+        self._merged: dict[str, File | None] = {}
+        """As the daemon's own writes left them. A task may have gone on from there."""
+        self._merges: dict[str, Writing] = {}
+        self._writes: dict[str, Writing] = {}
+        self._are_texts = True
 
-    def _read(self) -> Known:
-        """Most stores have only texts, and never need it."""
-        self._known = self._known or Known.read(self._db)
-        return self._known
+    def add(self, step: Step, writing: Writing, *, is_ours: bool, is_text: bool) -> None:
+        self._first.setdefault(step.path, step.before)
+        if is_ours:
+            self._merged[step.path] = step.after
+        (self._merges if is_ours else self._writes)[groups.family_of(step.path)] = writing
+        self._are_texts &= is_text and not groups.in_git(step.path)
+
+    def note(self) -> None:
+        """Once the authors are known for all files."""
+        versions = Versions(self._db)
+        if not self._first or (self._are_texts and not versions.paths):
+            return
+        now = shapes.live_blobs(self._db, self._first)
+        before, after = self._with(now, self._first), self._with(now, {})
+        if self._merged:
+            merged = self._with(now, self._first | self._merged)
+            versions.note(before, merged, self._merges)
+            before = merged
+        versions.note(before, after, self._merges | self._writes)
+
+    def _with(self, blobs: Mapping[str, int], other: Mapping[str, File | None]) -> Shapes:
+        found = {path: blob for path, blob in blobs.items() if path not in other}
+        found |= {path: file.blob for path, file in other.items() if file}
+        return shapes.of(shapes.in_blobs(self._db, found))
+
+
+def note_staged(
+    bases: Bases,
+    staged: fs.Folder,
+    dates: Mapping[str, float],
+    missing: Collection[str],
+    told: Told,
+) -> None:
+    if not dates:
+        return
+    had, is_hub = shapes.in_bases(bases, [*dates, *missing]), bases.source == HUB
+    has = {path: each for path, each in had.items() if path not in missing}
+    before, after = shapes.of(had), shapes.of(has | shapes.in_folder(staged, dates))
+    versions = Versions(bases.db)
+    for shape in after.values():
+        if ancestry := told.get((groups.family_of(shape.path), shape.key)):
+            versions.note_told(shape, ancestry)
+    leases, by_date = [] if is_hub else [bases.source], sorted(dates, key=dates.__getitem__)
+    last = dict.fromkeys(missing, dates[by_date[-1]]) | {path: dates[path] for path in by_date}
+    writings = {groups.family_of(p): Writing(e, leases, is_undated=is_hub) for p, e in last.items()}
+    versions.note(before, after, writings, are_removals_made=False)
+
+
+class Versions:
+    """Writes the rows for one snapshot or one merge."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.paths = table.paths_with_ancestry(db)
 
     @cached_property
-    def _paths(self) -> set[str]:
-        return table.paths_with_ancestry(self._db)
+    def _known(self) -> Known:
+        return Known(self._db)
 
-    def add_step(self, step: Step, writing: Writing) -> None:
-        def shape(file: File | None) -> Shape | None:
-            return shapes.of_blob(self._db, step.path, file.blob) if file else None
+    def note_told(self, shape: Shape, ancestry: Ancestry) -> None:
+        if row := self._known.row_of(shape):
+            self._add([aged(row, ancestry)])
+        else:
+            self._add([_row(None, shape, ancestry, [] if ancestry.doubt else [HUB])])
 
-        if (git := groups.group_of(step.path)) == step.path:
-            self._note(shape(step.before), shape(step.after), writing)
-            return
-        self._read()
-        self._in_git[git].append(step)
-        if groups.is_git_object(step.path):
-            self._writings[git] = writing
-
-    def finish(self) -> None:
-        """Once all steps are taken, since a repository is noted as a whole."""
-        now = groups.grouped(authors.tracked(self._db)) if self._writings else {}
-        for git in sorted(self._writings, key=now.__contains__):
-            steps, after = self._in_git[git], set(now.get(git, ()))
-            made = {each.path for each in steps if not each.before}
-            before = (after - made) | {each.path for each in steps if not each.after}
-            sides = shapes.of_repository(git, before), shapes.of_repository(git, after)
-            self._note(*sides, self._writings[git])
-
-    def add_given(self, staged: fs.Folder, path: str, ancestry: Ancestry) -> None:
-        """What another host says of its own version."""
-        if shape := shapes.of_group(staged, groups.group_of(path), [path]):
-            self._add(self._read().aged(shape, ancestry, [] if ancestry.doubt else [HUB]))
-
-    def add_staged(
-        self, bases: Bases, staged: fs.Folder, dates: Mapping[str, float], missing: Collection[str]
+    def note(
+        self, before: Shapes, after: Shapes, writings: Writings, *, are_removals_made: bool = True
     ) -> None:
-        """What a copy is `missing` is deleted only at its task's end, but may have been moved."""
-        if not dates:
-            return
-        had, is_hub = shapes.of_bases(bases, [*dates, *missing]), bases.source == HUB
-        leases = [] if is_hub else [bases.source]
-        for group, lost in groups.grouped(missing).items():
-            shape, writing = had.get(group), Writing(max(dates.values()), leases)
-            if shape and {group, f"{group}/HEAD"} & set(lost) and self._matters(shape):
-                self._read().add(self._read().leaving(shape, writing))
-                self._add(self._read().heirs(shape, writing))
-        for group, paths in groups.grouped(dates).items():
-            if after := shapes.of_group(staged, group, paths):
-                date = max(dates[path] for path in paths)
-                self._note(had.get(group), after, Writing(date, leases, is_undated=is_hub))
-
-    def _note(self, before: Shape | None, after: Shape | None, writing: Writing) -> None:
-        if after and (self._matters(before, after) or self._was_moved(before, after, writing)):
-            self._note_made(before, after, writing)
-        elif before and self._matters(before):
-            self._add([self._read().leaving(before, writing)])
-            self._add(self._read().heirs(before, writing))
+        """A copy's removals wait for its task's end, though the new names come now."""
+        changed = {path for path in {*before, *after} if before.get(path) != after.get(path)}
+        by_path = {path: writings[groups.family_of(path)] for path in sorted(changed)}
+        arrived = {after[path].key for path in changed if path in after}
+        for path in (e for e in by_path if e in before and self._matters(before[e])):
+            old, writing = before[path], by_path[path]
+            if path not in after and are_removals_made:
+                self._add([self._known.leaving(old, writing)])
+            elif path not in after or old.key in arrived:  # Its name may be another's already.
+                self._known.add(self._known.leaving(old, writing))
+            if path not in after:
+                self._add(self._known.heirs(old, writing))
+        for path in filter(after.__contains__, by_path):
+            self._note_made(before.get(path), after[path], by_path[path])
 
     def _matters(self, *sides: Shape | None) -> bool:
-        return any(each.form == "binary" or each.path in self._paths for each in sides if each)
-
-    def _was_moved(self, before: Shape | None, after: Shape, writing: Writing) -> bool:
-        """For a text, which may once have been a binary file under another name."""
-        if before or not self._paths:
-            return False
-        return any(self._read().moves_to(None, after, writing))
+        return any(each.form == "binary" or each.path in self.paths for each in sides if each)
 
     def _note_made(self, before: Shape | None, after: Shape, writing: Writing) -> None:
         """Content that is noted keeps what is known of it, as when it is merged or restored."""
-        known = self._read()
-        if new := frozenset(key for key in after.keys if not known.at(after.path, key)):
+        if not (self._matters(before, after) or (self.paths and not before)):
+            return
+        known, moves = self._known, self._known.moves_to(before, after, writing)
+        if row := known.row_of(after):
+            if moves and writing.may_complete(row):
+                self._add([aged(row, joined(moves))])
+        elif moves or self._matters(before, after):
             ancestry = known.made_from(before, after, writing)
-            self._add([Made(after.path, new, ancestry, writing.leases)])
-        for moved in known.moves_to(before, after, writing):
-            if known.may_be_moved(after, writing):
-                self._add(known.aged(after, moved, writing.leases))
+            self._add([_row(before, after, ancestry, writing.leases)])
 
     def _add(self, rows: Iterable[Made]) -> None:
-        for row in list(rows):
-            table.add_made(self._db, row)
-            self._read().add(row)
-            self._paths.add(row.path)
+        for row in rows:
+            if not self._known.has(row):
+                table.add_made(self._db, row)
+                self._known.add(row)
+                self.paths.add(row.path)
+
+
+def _row(before: Shape | None, after: Shape, ancestry: Ancestry, sources: Sequence[str]) -> Made:
+    """It has one of its parts, to tell for how long it is needed. A new one goes soonest."""
+    new = after.parts - before.parts if before else after.parts
+    return Made(after.path, after.key, frozenset([min(new or after.parts)]), ancestry, sources)
