@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, Generic, Self, overload
 
 from memoryd.client.connection import AsyncConnection, Connection
+from memoryd.client.locations import unseen_warnings
 from memoryd.client.plans import Arguments, Bound, send, send_async
 from memoryd.model.api.host import LeaseInfo, Mount, Mounted, Release, Released, Renew
 from memoryd.model.errors import UNSEEN_PROCESS, InvalidArgument
@@ -21,6 +22,7 @@ class Lease(Mounted):
 
     def __init__(self, connection: Connection, mounted: Mounted) -> None:
         super().__init__(**vars(mounted))
+        self.warnings.extend(unseen_warnings(self.inodes))
         self._connection = connection
         self._is_released = False
 
@@ -49,6 +51,7 @@ class AsyncLease(Mounted):
 
     def __init__(self, connection: AsyncConnection, mounted: Mounted) -> None:
         super().__init__(**vars(mounted))
+        self.warnings.extend(unseen_warnings(self.inodes))
         self._connection = connection
         self._is_released = False
 

@@ -117,3 +117,17 @@ def inode(path: str) -> str | None:
         found = os.stat(path if os.path.exists(path) else os.path.dirname(os.path.realpath(path)))
         return f"{found.st_dev}:{found.st_ino}"
     return None
+
+
+def unseen(inodes: dict[str, str]) -> list[str]:
+    """Those of a mount's folders that are missing here, or are others with the same paths."""
+    return [path for path, told in inodes.items() if inode(path) != told]
+
+
+def unseen_warnings(inodes: dict[str, str]) -> list[str]:
+    """No refusal, since a runner may hand a path that it lacks to a container's engine."""
+    return [
+        f"{path} isn't the daemon's folder here, so what is written to it here isn't kept. "
+        "Bind the daemon's folder there for the task, or use the mode copy."
+        for path in unseen(inodes)
+    ]

@@ -145,6 +145,24 @@ def test_what_needs_the_state_folder_is_refused_without_it(tmp_path):
             words = "memoryd", "run", "coder", "--runtime", "hermes", *flags.split(), *SAVE
             assert "here too" in run(daemon, runner, *words, status=1)
         assert daemon.leases() == []
+        for mode in "readonly", "review":
+            flags = "--runtime", "hermes", "--conversation", "c", "--mode", mode
+            run(daemon, runner, "memoryd", "run", "coder", *flags, "--", "true")
+
+
+@needs.program("bwrap")
+def test_another_state_folder_at_the_same_path_is_not_taken_for_the_daemons(daemon, tmp_path):
+    daemon.seed("coder", {"old.md": "Ours\n"})
+    files = (daemon.folder("coder") / "files").relative_to(daemon.state)
+    (other := tmp_path / "other" / files).mkdir(parents=True)
+    sandbox = inside("--bind", tmp_path / "other", daemon.state)
+    assert run(daemon, sandbox, MEMORYD, "run", "coder", *SAVE) == ""
+    assert daemon.files("coder") == SAVED | {"old.md": "Ours\n"} and os.listdir(other) == []
+    library = (
+        "import memoryd, sys; print(memoryd.Client().mount('coder').warnings, file=sys.stderr)"
+    )
+    for words in [MEMORYD, "mount", "coder", "--ttl", "1m"], [sys.executable, "-c", library]:
+        assert "the daemon's folder here" in run(daemon, sandbox, *words)
 
 
 @needs.program("bwrap")

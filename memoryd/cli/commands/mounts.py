@@ -11,6 +11,7 @@ from memoryd.cli import api, output
 from memoryd.cli.calls import call, request_id
 from memoryd.cli.mounting import call_mount, mount_notices, mount_options, notices
 from memoryd.cli.options import duration, json_option, path, store_argument
+from memoryd.client import locations
 
 
 @click.command()
@@ -34,6 +35,7 @@ def mount(**parameters: Any) -> None:
       lease=$(memoryd mount coder /srv/tasks/7 --runtime hermes --pid $$)
     """
     reply = call_mount(**parameters, request_id=None if parameters["home"] else request_id())
+    api.as_dict(reply)["warnings"] += locations.unseen_warnings(getattr(reply, "inodes", {}))
     if not output.as_json(reply):
         output.warn(mount_notices(reply))
         output.say(reply.lease)

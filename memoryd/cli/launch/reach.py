@@ -10,6 +10,7 @@ from memoryd.cli import api, output, temporary
 from memoryd.cli.calls import call
 from memoryd.cli.launch import keeper
 from memoryd.cli.mounting import call_mount, mount_notices
+from memoryd.client import locations
 from memoryd.model.errors import UNSEEN_PROCESS, InvalidArgument, InvalidHome
 
 
@@ -35,33 +36,32 @@ class Hold(NamedTuple):
 def mount(parameters: dict[str, Any], home: str, pid: int) -> Hold:
     hold = _held(parameters, home, pid)
     mounted = hold.mounted
-    fault = _extra_out_of_reach(mounted)
-    if not fault and (mounted.mode not in ("link", "direct") or _is_writable(mounted.path)):
+    if not (unusable := _unusable(mounted)):
         return hold
     call(api.host.Release(lease=mounted.lease))
     output.warn(mount_notices(mounted))
-    if fault:
-        raise InvalidArgument(fault)
+    if others := sorted(unusable - {mounted.path}):
+        raise InvalidArgument(
+            f"a conversation or a task's socket needs the daemon's {others[0]} here too. "
+            "Share the state folder."
+        )
     if parameters["mode"]:
         raise InvalidArgument(
-            f"the mode {mounted.mode} needs to write to {mounted.path} here too. Use --mode copy."
+            f"the mode {mounted.mode} needs to write to the daemon's {mounted.path} here too. "
+            "Use --mode copy."
         )
     return _held(parameters | {"mode": "copy"}, home, pid)
 
 
-def _extra_out_of_reach(mounted: api.host.Mounted) -> str | None:
-    """These lie in the state folder in any mode."""
-    if (socket := getattr(mounted, "socket", None)) and not os.path.exists(socket):
-        return f"a task's socket needs {os.path.dirname(socket)} here too. Share the state folder."
-    if mounted.conversation:
-        path = call(api.host.Show(store=mounted.conversation)).path
-        if not _is_writable(path):
-            return f"a conversation needs to write to {path} here too. Share the state folder."
-    return None
+def _unusable(mounted: api.host.Mounted) -> set[str]:
+    """The state folder may be missing here, be another one, or be bound read-only."""
+    inodes = getattr(mounted, "inodes", {})  # An older daemon gives none.
+    written = {*inodes, mounted.path} if mounted.mode in ("link", "direct") else set(inodes)
+    written.discard(os.path.dirname(getattr(mounted, "socket", None) or ""))
+    return {*locations.unseen(inodes), *(path for path in written if not _is_writable(path))}
 
 
 def _is_writable(folder: str) -> bool:
-    """The state folder may be missing here, or be bound read-only."""
     return os.path.isdir(folder) and not os.statvfs(folder).f_flag & os.ST_RDONLY
 
 

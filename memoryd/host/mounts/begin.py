@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -251,7 +251,20 @@ class Mounter:
             migration=outcome.migration,
             warnings=outcome.all_warnings(),
             shared=shared,
+            inodes=self._inodes(filter(None, (lease, conversation)), socket),
         )
+
+    def _inodes(self, leases: Iterable[Lease], socket: str | None) -> dict[str, str]:
+        """By these a runner in another container tells our folders from its own."""
+        folders = [self._stores.location(e.name).files_path for e in leases if e.access.in_place]
+        if socket:
+            folders.append(os.path.dirname(socket))
+        found = {}
+        for folder in folders:
+            with suppress(OSError):
+                status = os.stat(folder)
+                found[folder] = f"{status.st_dev}:{status.st_ino}"
+        return found
 
 
 def _refuse_strangers(lease: Lease, home: fs.Folder) -> None:

@@ -63,6 +63,9 @@ class Mounted:
     migration: Migration | None
     warnings: list[str]
     shared: list[SharedCopy] = field(default_factory=list)
+    inodes: Annotated[
+        dict[str, str], "The task's folders in the state folder, each with its `DEVICE:INODE`."
+    ] = field(default_factory=dict)
 
 
 @struct
