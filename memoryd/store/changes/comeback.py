@@ -9,6 +9,8 @@ from itertools import chain
 
 from memoryd.model import formats
 from memoryd.model.changes import key_of, line_counts, lines_of, without_lines
+from memoryd.model.erasing.words import has_words
+from memoryd.model.formats.entries import Entries
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
@@ -24,8 +26,9 @@ def of_live(db: Database, runtime: Runtime, path: str, base: Base, text: bytes) 
     had, left = line_counts(text), line_counts(last)
     if not (unwanted := {line for line in had - left if line.strip() or line not in left}):
         return text
-    # Of lines that are alike, such as the signs between entries, only `last` shows which stayed.
-    can_cut = unwanted.isdisjoint(left) and formats.format_of(runtime, path, text).has_free_lines
+    # Of lines that are alike, only `last` shows which stayed.
+    is_free = formats.format_of(runtime, path, text).has_free_lines and not Entries.are_in(text)
+    can_cut = is_free and unwanted.isdisjoint(left)
     has_others = bool(left.keys() - had.keys())
     return without_lines(text, unwanted) if can_cut and has_others else last
 
@@ -83,7 +86,8 @@ def _written_again(db: Database, step: Step, remover: ChangeRow) -> set[bytes]:
     found = authors.by_number(db, chain(*known.values()))
     own = {number for number, each in found.items() if id in each.changes}
     still_own = {key for key, numbers in known.items() if own.intersection(numbers)}
-    return {line for line in files.added_lines(db, step) if key_of(line) not in still_own}
+    added = filter(has_words, files.added_lines(db, step))  # A sign goes with its entry.
+    return {line for line in added if key_of(line) not in still_own}
 
 
 def _reverted_steps(db: Database) -> list[tuple[ChangeRow, Step]]:

@@ -52,7 +52,7 @@ class Tally:
         for line, moved in self._writers(shared, removed).items():
             others = self._others[line]
             short = min(taken[line], len(others) - left[line])
-            for each in [each for each in others if each in moved][:short]:
+            for each in [each for each in others if _may_be_among(each, moved)][:short]:
                 others.remove(each)
                 short -= 1
             found[line] = short
@@ -71,3 +71,12 @@ class Tally:
         """How many of the reverted changes' lines are among these. A bracket isn't counted."""
         counts = Counter(line for line in lines if line in self._own and has_words(line))
         return sum(max(n - len(self._others.get(line, ())), 0) for line, n in counts.items())
+
+
+def _may_be_among(author: Author | None, others: list[Author | None]) -> bool:
+    """Lines of identical files that were renamed together have all of their authors, or none."""
+    if author in others:
+        return True
+    if author is None or len(author.tasks) == 1:
+        return author is None and len(others) > 1
+    return any(each and set(each.tasks) < set(author.tasks) for each in others)

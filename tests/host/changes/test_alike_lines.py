@@ -212,7 +212,11 @@ def test_identical_files_are_never_blamed_on_the_wrong_task(tasks, names, blamed
     play(tasks, *((old, {old: "same"}) for old in names))
     play(tasks, ("mover", dict.fromkeys(names) | dict.fromkeys(names.values(), "same")))
     assert [tasks.blame(new) for new in names.values()] == [[("- same", *e)] for e in blamed]
-    assert names[max(names)] in " ".join(tasks.client.revert("coder", task=max(names)).warnings)
+    reply = tasks.client.revert("coder", task=max(names), dry_run=True)
+    assert names[max(names)] in " ".join(reply.warnings)
+    tasks.client.revert("coder", task="mover")
+    assert tasks.daemon.files("coder").keys() == names.keys()
+    assert [tasks.blame(old) for old in names] == [[("- same", old)] for old in names]
 
 
 @pytest.mark.parametrize("order", list(permutations(["p", "q", "p2", "q2"])), ids=" ".join)
@@ -236,6 +240,22 @@ def test_a_running_copy_does_not_bring_back_a_reverted_repeat(tasks, other):
         tasks.client.revert("coder", task="bad")
         tasks.append(lease, "- new")
     assert tasks.lines() == text(f"{other} x s t new").splitlines()
+
+
+def test_a_reverted_entry_that_stays_out_takes_its_sign_along(tasks):
+    def save(lease, entries):
+        Path(lease.path, "MEMORY.md").write_text("\n§\n".join(entries.split()))
+        lease.release()
+
+    save(tasks.begin("good", runtime="hermes"), "a b")
+    save(tasks.begin("bad", runtime="hermes"), "a wrong b")
+    running = tasks.begin("running", runtime="hermes")
+    save(tasks.begin("other", runtime="hermes"), "a wrong b u")
+    with tasks.begin("wiper", runtime="hermes") as lease:
+        Path(lease.path, "MEMORY.md").unlink()
+    tasks.client.revert("coder", task="bad")
+    save(running, "a wrong b new")
+    assert "\n".join(tasks.lines()).split("\n§\n")[:2] == ["a", "b"]
 
 
 def test_entries_that_come_back_are_whole(tasks):
