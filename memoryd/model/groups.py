@@ -66,7 +66,15 @@ def in_git(path: str) -> bool:
 
 
 def family_of(path: str) -> str:
-    """The group that it may be in, by its name alone. For what may safely take in too much."""
+    """The same for all that may be in one group. For what may safely take in too much.
+
+    A database may itself have a sidecar's name, as `work-journal` has.
+    """
+    return path if (owner := owner_of(path)) == path else family_of(owner)
+
+
+def owner_of(path: str) -> str:
+    """The repository or the database that it may be part of, by its name alone. Or else itself."""
     head, git, _ = f"/{path}".partition("/.git/")
     if git:
         return f"{head}/.git"[1:]
@@ -76,12 +84,17 @@ def family_of(path: str) -> str:
 
 def with_families(paths: Iterable[str]) -> set[str]:
     """With every name that a database or a sidecar of theirs could have."""
-    return {each for top in map(family_of, paths) for each in (top, *sidecar_names(top))}
+    tops = set()
+    for path in paths:
+        tops |= {owner_of(path), family_of(path)}
+        if not in_git(path):
+            tops.add(path)
+    return {each for top in tops for each in (top, *sidecar_names(top))}
 
 
 def database_of(path: str, *headers: Header) -> str | None:
     """The database that it is a sidecar of, even if that is missing."""
-    if in_git(path) or (database := family_of(path)) == path:
+    if in_git(path) or (database := owner_of(path)) == path:
         return None
     own = _OWN_HEADERS[path.removeprefix(database)]
     for header in headers:

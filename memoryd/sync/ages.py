@@ -51,7 +51,7 @@ def _ancestries(db: Database, paths: Iterable[str]) -> dict[str, tuple[str, Ance
     live = shapes.of(shapes.in_blobs(db, shapes.live_blobs(db, carriers.values())))
     known, found = Known(db), {}
     for group, path in carriers.items():
-        shape = live.get(group) or live.get(groups.family_of(path))
+        shape = live.get(group) or live.get(groups.owner_of(path))
         if shape and (ancestry := known.of(shape)):
             found[path] = shape.key, ancestry
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from memoryd.model import credits, groups
@@ -108,5 +108,6 @@ def _erased_places(erasure: Erasure, path: str) -> int:
     """How many of `places_of` the file it takes."""
     if (top := erasure.path([path])) is None:
         return 0
-    names = (groups.family_of(place.removesuffix("/")) for place in places_of(path))
-    return sum(groups.covers(composed(top), composed(name)) for name in names)
+    names = (composed(place.removesuffix("/")) for place in places_of(path))
+    erased = partial(groups.covers, composed(top))
+    return sum(erased(name) or erased(groups.owner_of(name)) for name in names)

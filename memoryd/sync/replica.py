@@ -15,13 +15,14 @@ from memoryd import fs
 from memoryd.model import api, merge
 from memoryd.model.api.host import Migration
 from memoryd.model.erasing import inside
-from memoryd.model.groups import covers, family_of, in_git
+from memoryd.model.groups import covers, family_of, in_git, owner_of
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
 from memoryd.store.changes import comeback, unsent
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
 from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Version
@@ -34,7 +35,7 @@ from memoryd.store.records.hub_queues import Outgoing
 from memoryd.store.records.table import Records
 from memoryd.sync import reverted_files
 from memoryd.sync.authorship import Senders, signed
-from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position
+from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position, digest_of
 from memoryd.sync.shared_records import SharedRecords
 from memoryd.sync.spool import Spool
 from memoryd.sync.store_settings import SharedSettings
@@ -206,7 +207,7 @@ class Replica:
         in_group = may_be_grouped and family_of(path) in map(family_of, head)
         # It may be our side of a conflict.
         if path not in head:
-            names = {path, family_of(path)} if may_be_grouped else {path}
+            names = {path, owner_of(path)} if may_be_grouped else {path}
             return in_group or any(edit.obstacle(files, each) for each in names)
         store, family = self._target.store, family_of(path)
         clashes = (family_of(conflicts.describe(store, id).path) for id in conflicts.ids(store))
@@ -239,6 +240,19 @@ class Replica:
         """The files that can't be shared, each with why history doesn't cover it."""
         return head.not_covered if (head := self._history.head()) else {}
 
+    def _carriers(self, changes: Sequence[tuple[str, Version | None]]) -> dict[str, Version]:
+        """Unchanged files to send again, for the databases and repositories that only lose some.
+
+        A version's ancestry travels with a file that has content.
+        """
+        written = [path for path, now in changes if now and now.size]
+        carried = {*written, *map(owner_of, written)}
+        lost = self._bases.among([path for path, _ in changes if owner_of(path) not in carried])
+        owners = {owner_of(path) for path, base in lost.items() if base.digest != digest_of(b"")}
+        owners &= sightings.paths_with_ancestry(self._db) if owners else set()
+        mains = {f"{each}/HEAD" if in_git(each) else each for each in owners} - dict(changes).keys()
+        return dict(self._history.tree(self._history.head(), mains)) if mains else {}
+
     def prepare(self, spool: Spool) -> list[Item]:
         changes = list(self._file_changes())
         reverted = comeback.all_reverted(self._bases, [path for path, now in changes if not now])
@@ -249,6 +263,9 @@ class Replica:
             for path, now in changes
         ]
         differing = {os.fsdecode(each.key) for each in items}
+        for path, now in self._carriers(changes).items():
+            content = spool.keep(blobs.chunks(self._db, now.blob))
+            items.append(Item(FILE, os.fsencode(path), content, now.mode))
         items += self._record_changes()
         with self._db.write():
             unsent.remove(self._db, unsent.paths(self._db) - differing)

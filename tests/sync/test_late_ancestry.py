@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import postgres
+from tests.support.files import DATABASE as HEADER
 from tests.support.files import holding, tree
 from tests.support.git import git
 from tests.support.waiting import eventually
@@ -126,6 +127,31 @@ CASES = {
     ),
     "moved database": (DATABASE, [[move("d", "e")], [crash_in("e/m", "two")]], []),
     "database anew": (DATABASE, [[remove("d")], [crash_in("d/m", "new")]], ["d/m", "d/m-wal"]),
+    "moved database named like a log": (
+        crash_in("d/m-journal", "zebra"),
+        [[move("d", "e")], [crash_in("e/m-journal", "two")]],
+        [],
+    ),
+    "moved, then without its log": (
+        write(**{"d/m": f"{HEADER}zebra", "d/m-wal": "one\0"}),
+        [[move("d", "e")], [write(**{"e/m": f"{HEADER}zebra two"}), remove("e/m-wal")]],
+        [],
+    ),
+    "anew, then without its log": (
+        write(m=f"{HEADER}zebra"),
+        [[remove("m")], [write(**{"m": f"{HEADER}new", "m-wal": "one\0"}), remove("m-wal")]],
+        ["m"],
+    ),
+    "repository with no objects": (
+        at_once(write(**{"r/a": OLD}), run_git("r", "init -q")),
+        [[commit("r", "new\n")]],
+        ["r/m.md"],
+    ),
+    "repository begun anew": (
+        at_once(write(**{"r/a": OLD}), run_git("r", "init -q")),
+        [[remove("r")], [run_git(".", "init -q r"), commit("r", "new\n")]],
+        ["r/.git/HEAD", "r/m.md"],
+    ),
     "cloned": (
         REPOSITORY,
         [[run_git(".", "clone -q r s"), remove("r"), commit("s", "new\n")]],

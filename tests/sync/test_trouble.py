@@ -105,6 +105,21 @@ def test_a_folder_may_have_the_name_of_another_hosts_database(fleet, postgres):
     assert a.conflicts("coder") == [database]
 
 
+def test_a_database_may_have_the_name_of_a_log(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"m.md": "tea\n"})
+    a.client.sync()
+    b.client.sync("coder")
+    postgres.stop()
+    a.seed("coder", {"work-journal": "SQLite format 3\0a", "work-journal-wal": "one\0"})
+    a.seed("coder", {"work-journal-wal": "two\0"}, mode="copy")
+    assert a.conflicts("coder") == []
+    b.seed("coder", {"work-journal": "SQLite format 3\0b"})
+    meet(fleet, postgres, a, b)
+    assert a.files("coder") == b.files("coder")
+    assert [each["work-journal-wal"] for each in b.conflicts("coder")] == ["two\0"]
+
+
 @pytest.mark.parametrize("content", ["tea\0", "tea\n", "SQLite format 3\0tea"])
 def test_an_empty_file_gives_way_to_the_hubs_in_a_first_sync(fleet, postgres, content):
     a, b = fleet.host(), fleet.host()

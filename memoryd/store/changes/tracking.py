@@ -190,4 +190,4 @@ class Tracker:
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:
     """A gap may be a folder, or a database with its log."""
-    return any(groups.covers(gap, path) or gap == groups.family_of(path) for gap in gaps)
+    return any(groups.covers(gap, path) or gap == groups.owner_of(path) for gap in gaps)

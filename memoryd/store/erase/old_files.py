@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from memoryd.model import groups
 from memoryd.model.erasing.ancestry import UNSEEN, Ancestry, Form
 from memoryd.model.erasing.digest import Erasure
 from memoryd.store.changes import authors
@@ -39,9 +40,10 @@ class OldFiles:
         ancestry = self._known.of(shape) or self._known.made_from(before, shape, writing)
         return self._form_of(shape.path, ancestry)
 
-    def forms_at(self, path: str) -> set[Form | None]:
-        """The same for all that is noted at a path."""
-        return {self._form_of(path, e.ancestry) for e in self._known.every() if e.path == path}
+    def forms_in(self, family: str) -> set[Form | None]:
+        """The same for all that is noted there."""
+        rows = (row for row in self._known.every() if groups.family_of(row.path) == family)
+        return {self._form_of(row.path, row.ancestry) for row in rows}
 
     def _form_of(self, path: str, ancestry: Ancestry) -> Form | None:
         erased = 1 + sum(self._goes(each.removesuffix("/")) for each in places_of(path)[1:])

@@ -93,7 +93,7 @@ class ErasedPast:
 
     def has_had_old(self, path: str) -> bool:
         family = groups.family_of(path)
-        forms = self._files.forms_at(family)
+        forms = self._files.forms_in(family)
         return forms != {"none"} if forms else family in self._families
 
     def _is_early(self, date: float) -> bool:

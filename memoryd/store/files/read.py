@@ -164,7 +164,7 @@ def renaming(names: Mapping[str, str]) -> Callable[[str], str]:
     """For `transfer`: each path's new one, also that of a log that has appeared since."""
 
     def rename(path: str) -> str:
-        database = groups.family_of(path)
+        database = groups.owner_of(path)
         return names.get(path) or names[database] + path.removeprefix(database)
 
     return rename

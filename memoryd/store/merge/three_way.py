@@ -269,7 +269,7 @@ class Merge:
         """A database or a `.git` folder replaces the store's only if that hasn't changed."""
         files, is_git = self._files, groups.in_git(group)
         present = [p for p in present if not groups.is_git_lock(p)]  # An earlier release sent them.
-        old = {path: base for path, base in self._known.items() if groups.family_of(path) == group}
+        old = {p: base for p, base in self._known.items() if group in (p, groups.owner_of(p))}
         if not is_git and not any(read.is_database(side, group) for side in (staged, files)):
             old = {path: old[path] for path in (group, *present, *gone) if path in old}
         new = {path: base for path, base in old.items() if is_git and path not in gone}

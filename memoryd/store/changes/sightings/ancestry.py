@@ -140,6 +140,6 @@ def keep_needed(db: Database, rows: Collection[Made]) -> None:
 def _parts_in_use(db: Database) -> Set[str]:
     bases = [each for source in sources(db) for each in Bases(db, source).all().items()]
     digests = [*blobs.every_digest(db), *(base.digest for _, base in bases)]
-    objects = filter(groups.is_git_object, [*table.paths(db), *(path for path, _ in bases)])
+    objects = filter(groups.in_git, [*table.paths(db), *(path for path, _ in bases)])
     whole = (min(each.keys) for each in table.every(db) if len(each.keys) == 1)
     return {*map(keys.of_whole, digests), *map(shapes.key_of_object, objects), *whole}

@@ -21,7 +21,7 @@ _EMPTY = keys.of_whole(hashlib.sha256().hexdigest())
 
 
 class Shape(NamedTuple):
-    """An empty file has none, and nor has a repository with no objects."""
+    """An empty file has none."""
 
     path: str
     parts: frozenset[str]
@@ -92,13 +92,13 @@ def of(files: Mapping[str, Content]) -> dict[str, Shape]:
 
 
 def _group_of(path: str, files: Mapping[str, Content]) -> str:
-    family = groups.family_of(path)
-    if groups.in_git(path) or family == path:
-        return family
-    if family not in files:
+    owner = groups.owner_of(path)
+    if groups.in_git(path) or owner == path:
+        return owner
+    if owner not in files:
         return path
-    chunks = files[family].chunks()
-    return family if chunks is None or groups.is_database(next(iter(chunks), b"")) else path
+    chunks = files[owner].chunks()
+    return owner if chunks is None or groups.is_database(next(iter(chunks), b"")) else path
 
 
 def _of_file(main: str, paths: Collection[str], files: Mapping[str, Content]) -> Shape:
@@ -111,9 +111,12 @@ def _of_file(main: str, paths: Collection[str], files: Mapping[str, Content]) ->
 
 
 def _of_repository(git: str, paths: Collection[str]) -> Shape:
-    objects = frozenset(map(key_of_object, filter(groups.is_git_object, paths)))
+    """Until it has an object, its HEAD stands for one."""
+    objects = list(filter(groups.is_git_object, paths))
     refs = f"{git}/refs/", f"{git}/packed-refs"
-    return Shape(git, objects, "binary", any(path.startswith(refs) for path in paths))
+    has_commit = bool(objects) and any(path.startswith(refs) for path in paths)
+    names = objects or {f"{git}/HEAD"}.intersection(paths)
+    return Shape(git, frozenset(map(key_of_object, names)), "binary", has_commit)
 
 
 def key_of_object(path: str) -> str:

@@ -93,7 +93,7 @@ class Versions:
         return Known(self._db)
 
     def note_told(self, shape: Shape, ancestry: Ancestry) -> None:
-        if row := self._known.row_of(shape):
+        if shape.is_telling and (row := self._known.row_of(shape)):
             self._add([aged(row, ancestry)])
         else:
             self._add([_row(None, shape, ancestry, [] if ancestry.doubt else [HUB])])
@@ -124,7 +124,10 @@ class Versions:
         if not (self._matters(before, after) or (self.paths and not before)):
             return
         known, moves = self._known, self._known.moves_to(before, after, writing)
-        if row := known.row_of(after):
+        row = known.row_of(after)
+        if row and writing.leases and not (after.is_telling or writing.may_complete(row)):
+            row = None  # An earlier repository of that name began in the same way.
+        if row:
             if moves and writing.may_complete(row):
                 self._add([aged(row, joined(moves))])
         elif moves or self._matters(before, after):
