@@ -15,7 +15,7 @@ from memoryd import fs
 from memoryd.model import api, merge
 from memoryd.model.api.host import Migration
 from memoryd.model.erasing import inside
-from memoryd.model.groups import covers, family_of, in_git, owner_of
+from memoryd.model.groups import covers, family_of, group_of, in_git, owner_of
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
 from memoryd.store.changes import comeback, unsent
@@ -202,16 +202,20 @@ class Replica:
     def _has_other_cause(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
         if self._bases.get(path) is None:
             return True  # It is new, and empty.
-        # Text is never a sidecar, whatever its name.
-        may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
-        in_group = may_be_grouped and family_of(path) in map(family_of, head)
         # It may be our side of a conflict.
-        if path not in head:
-            names = {path, owner_of(path)} if may_be_grouped else {path}
-            return in_group or any(edit.obstacle(files, each) for each in names)
         store, family = self._target.store, family_of(path)
         clashes = (family_of(conflicts.describe(store, id).path) for id in conflicts.ids(store))
-        return family in clashes and any(e.size for p, e in head.items() if family_of(p) == family)
+        rest = {other: each for other, each in head.items() if family_of(other) == family}
+        if path in head:
+            return family in clashes and any(each.size for each in rest.values())
+        # Text is never a sidecar, whatever its name.
+        if not (in_git(path) or self._bases.text(path) in (None, b"")):
+            return bool(edit.obstacle(files, path))
+        header = self._history.header_of(rest)
+        groups = {group_of(each, header) for each in rest}
+        if group_of(path, header) in groups or (rest and family in clashes):
+            return True
+        return any(edit.obstacle(files, each) for each in {path, owner_of(path)})
 
     def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
         head, known = self._history.head(), self._bases.all()

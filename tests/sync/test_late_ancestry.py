@@ -16,7 +16,7 @@ from tests.support.git import git
 from tests.support.waiting import eventually
 from tests.sync.unheard import OLD, erase_and_leave, go_on_until_overdue, meet
 
-pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
+pytestmark = [postgres.needed, pytest.mark.xdist_group("ancestry")]
 
 
 def write(**files):

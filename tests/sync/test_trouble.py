@@ -92,11 +92,40 @@ def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     assert "hub.url isn't" in said and "secret" not in said
 
 
-def test_a_folder_may_have_the_name_of_another_hosts_database(fleet, postgres):
+def sharing(fleet, files):
     a, b = fleet.host(), fleet.host()
-    a.seed("coder", {"m.md": "tea\n"})
+    a.seed("coder", files)
     a.client.sync()
     b.client.sync("coder")
+    return a, b
+
+
+@pytest.mark.parametrize("log", [{}, {"m-journal-wal": "one\0"}], ids=["alone", "with its log"])
+def test_a_database_named_like_a_texts_log_is_fetched_again_if_it_vanishes(fleet, log):
+    database = {"m-journal": "SQLite format 3\0"} | log
+    a, b = sharing(fleet, {"m": "tea\n"} | database)
+    folder = a.folder("coder")
+    a.stop()
+    for path in database:
+        (folder / "files" / path).unlink()
+    a.start().seed("coder", {"n": "milk\n"})
+    fleet.sync()
+    assert a.files("coder") == b.files("coder") == {"m": "tea\n", "n": "milk\n"} | database
+
+
+@pytest.mark.parametrize("ours", ["tea\n", "tea\0"])
+def test_any_file_may_have_the_name_of_another_hosts_database(fleet, postgres, ours):
+    a, b = sharing(fleet, {"m.md": "tea\n"})
+    postgres.stop()
+    a.seed("coder", {"y": ours})
+    b.seed("coder", database := {"y": "SQLite format 3\0", "y-wal": "rows\0"})
+    meet(fleet, postgres, b, a)
+    assert a.files("coder") == b.files("coder") == {"m.md": "tea\n", "y": ours}
+    assert a.conflicts("coder") == [database]
+
+
+def test_a_folder_may_have_the_name_of_another_hosts_database(fleet, postgres):
+    a, b = sharing(fleet, {"m.md": "tea\n"})
     postgres.stop()
     a.seed("coder", {"y/m.md": "milk\n"})
     b.seed("coder", database := {"y": "SQLite format 3\0", "y-wal": "rows\0"})
@@ -106,10 +135,7 @@ def test_a_folder_may_have_the_name_of_another_hosts_database(fleet, postgres):
 
 
 def test_a_database_may_have_the_name_of_a_log(fleet, postgres):
-    a, b = fleet.host(), fleet.host()
-    a.seed("coder", {"m.md": "tea\n"})
-    a.client.sync()
-    b.client.sync("coder")
+    a, b = sharing(fleet, {"m.md": "tea\n"})
     postgres.stop()
     a.seed("coder", {"work-journal": "SQLite format 3\0a", "work-journal-wal": "one\0"})
     a.seed("coder", {"work-journal-wal": "two\0"}, mode="copy")

@@ -68,7 +68,7 @@ def carry_out(
         fs.sync_files(staged, staged.names())
         with _holding_git_still(editor, files, gits, now):
             # Only renames and removals from here on, which a full disk hardly stops.
-            for index in indexes:
+            for index in filterfalse(files.is_folder, indexes):
                 files.unlink(index)
             for path in removed:
                 swap.remove(editor, files, path, _as_seen(history, now[path]))

@@ -110,7 +110,7 @@ class Replacement:
             placed = {path: path for path in self._present if path not in same}
             repositories.replace(editor, files, self._staged, placed, doomed, ours)
             return
-        if groups.index_of(group) not in ours:
+        if groups.index_of(group) not in ours and not files.is_folder(groups.index_of(group)):
             files.unlink(groups.index_of(group))
         if group not in same:
             if base := self._bases.get(group):

@@ -248,3 +248,11 @@ def test_a_fault_while_a_database_is_merged_loses_no_row_from_its_log(daemon, ho
         daemon.command("release", lease.lease, status=1)
         lease.release()
     assert (rows(), daemon.conflicts("coder")) == ([(1,), (2,), (3,)], [])
+
+
+def test_a_folder_may_have_the_name_of_a_databases_index(daemon):
+    daemon.seed("coder", old := {"x": "SQLite format 3\0one", "x-shm/m.md": "tea\n"})
+    daemon.seed("coder", new := {"x": "SQLite format 3\0two"}, mode="copy", task="writer")
+    assert daemon.files("coder") == old | new
+    daemon.client.revert("coder", task="writer")
+    assert daemon.files("coder") == old

@@ -198,7 +198,7 @@ def remove_files_at_rest(home: fs.Folder, seen: places.Found) -> None:
             if all(entries[path].is_at_rest(home) for path in paths):
                 # Without its database, an index of the log would look like a note.
                 index = [index_of(group)] if read.is_database(home, group) else []
-                for path in *index, *paths:
+                for path in *filter(home.is_file, index), *paths:
                     fs.remove_entry(home, path)
 
 

@@ -105,7 +105,7 @@ def withdrawn(
     A teardown takes the files that the task began with too, or leaves none at all. Only at the end
     is it sure that none is under way.
     """
-    own = [p for p in deleted if known[p].is_new and groups.family_of(p) not in present]
+    own = [p for p in deleted if known[p].is_new and groups.owner_of(p) not in present]
     has_notes = any(e.stat.st_size and "/." not in f"/{path}" for path, e in present.items())
     if is_last and has_notes and all(known[path].is_new for path in deleted):
         return own
