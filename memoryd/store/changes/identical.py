@@ -1,7 +1,7 @@
-"""Identical files of several authors, which one change has renamed together.
+"""Giving a renamed file the authors of the deleted one that had identical content.
 
-Their lines can't tell which file became which. If the ends of their paths don't either, each line
-gets every author that it may have had.
+Its lines alone may have come from any file, as a heading may. If several files were identical, and
+the ends of their paths don't tell which became which, each line gets every author that it may have.
 """
 
 from collections import defaultdict
@@ -28,7 +28,9 @@ def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step
         all_deleted, all_made = _deleted_and_made(files.steps(db, change))
         deleted |= {blob: all_deleted[blob] for blob in uneven}
         made |= {blob: all_made[blob] for blob in uneven}
-    for blob in (blob for blob in blobs if len(deleted[blob]) > 1 and made[blob]):
+    # One file that is renamed within a snapshot has its authors already.
+    doubtful = (blob for blob in blobs if blob in uneven or len(deleted[blob]) > 1)
+    for blob in (blob for blob in doubtful if deleted[blob] and made[blob]):
         live = authors.tracked(db, made[blob])
         heirs = {path: file for path, file in made[blob].items() if live.get(path) == file}
         lines = changes.lines_of(files.text_of(db, File(blob, 0)) or b"")
@@ -37,7 +39,8 @@ def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step
             for path in paths:
                 if len(numbers := authors.of_lines(db, path)) == len(lines):
                     given = changes.given_back(numbers, lines, gone, set(numbers))
-                    authors.set_lines(db, path, heirs[path], given)
+                    if given != numbers:
+                        authors.set_lines(db, path, heirs[path], given)
 
 
 def _deleted_and_made(steps: Iterable[Step]) -> tuple[_Whole, _Whole]:

@@ -93,6 +93,23 @@ def test_files_that_are_renamed_together_keep_their_own_authors(daemon, tasks, m
         assert tasks.blame(f"new/{task}.md") == [("# Notes", task), (f"- {task}", task)]
 
 
+@pytest.mark.parametrize("first", [["new/a.md", "new/b.md", "a.md"], ["a.md", "b.md"]], ids=str)
+def test_so_do_they_when_a_snapshot_comes_between(tasks, first):
+    play(tasks, ("a", {"a.md": "x a"}), ("b", {"b.md": "x b"}))
+    rest = [path for path in ("new/a.md", "new/b.md", "a.md", "b.md") if path not in first]
+    with tasks.begin("mover", "link") as lease:
+        for paths in first, rest:
+            tasks.daemon.stop()
+            for path in paths:
+                if "/" in path:
+                    tree(Path(lease.path), {path: text(f"x {Path(path).stem}")})
+                else:
+                    Path(lease.path, path).unlink()
+            tasks.daemon.start().client.blame("coder")
+    for task in "ab":
+        assert tasks.blame(f"new/{task}.md") == [("- x", task), (f"- {task}", task)]
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_revert_leaves_just_the_other_tasks_copies_of_a_line(tasks, seed):
     chance = random.Random(seed)
