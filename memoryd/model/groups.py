@@ -6,9 +6,7 @@ would belong to is a database by its header, or if its own header is a sidecar's
 """
 
 import sys
-import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 Header = Callable[[str], bytes]
 """Gives at least the first HEADER_SIZE bytes of the file at a path, or b"" if there is none.
@@ -138,15 +136,6 @@ def is_git_object(path: str) -> bool:
     inside = f"/{path}".partition("/.git/")[2]
     is_module = inside.startswith(("modules/", "lfs/"))
     return inside.startswith("objects/") or (is_module and "/objects/" in inside)
-
-
-def has_commits(path: str, start: bytes) -> bool:
-    """Whether it is a repository's pack, or a loose object that begins as a commit does."""
-    with suppress(zlib.error):
-        return is_git_object(path) and (
-            path.endswith(".pack") or zlib.decompressobj().decompress(start, 7) == b"commit "
-        )
-    return False
 
 
 def is_hidden(path: str, unreadable: Iterable[str], *headers: Header) -> bool:

@@ -202,15 +202,16 @@ class Replica:
     def _has_other_cause(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
         if self._bases.get(path) is None:
             return True  # It is new, and empty.
+        # Text is never a sidecar, whatever its name.
+        may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
+        if path not in head and not may_be_grouped:
+            return bool(edit.obstacle(files, path))
         # It may be our side of a conflict.
         store, family = self._target.store, family_of(path)
         clashes = (family_of(conflicts.describe(store, id).path) for id in conflicts.ids(store))
         rest = {other: each for other, each in head.items() if family_of(other) == family}
         if path in head:
             return family in clashes and any(each.size for each in rest.values())
-        # Text is never a sidecar, whatever its name.
-        if not (in_git(path) or self._bases.text(path) in (None, b"")):
-            return bool(edit.obstacle(files, path))
         header = self._history.header_of(rest)
         groups = {group_of(each, header) for each in rest}
         if group_of(path, header) in groups or (rest and family in clashes):

@@ -77,6 +77,7 @@ def _may_be_among(author: Author | None, others: list[Author | None]) -> bool:
     """Lines of identical files that were renamed together have all of their authors, or none."""
     if author in others:
         return True
-    if author is None or len(author.tasks) == 1:
-        return author is None and len(others) > 1
-    return any(each and set(each.tasks) < set(author.tasks) for each in others)
+    if author is None:
+        return len(others) > 1
+    tasks = set(author.tasks)
+    return len(author.tasks) > 1 and any(each and set(each.tasks) < tasks for each in others)

@@ -42,16 +42,19 @@ class Steps:
 
     def note(self) -> None:
         """Once the authors are known for all files."""
+        if not self._first:
+            return
         versions = Versions(self._db)
-        if not self._first or (self._are_texts and not versions.paths):
+        if self._are_texts and not versions.paths:
             return
         now = shapes.live_blobs(self._db, self._first)
-        before, after = self._with(now, self._first), self._with(now, {})
-        if self._merged:
+        before = self._with(now, self._first)
+        if self._merges:
             merged = self._with(now, self._first | self._merged)
             versions.note(before, merged, self._merges)
             before = merged
-        versions.note(before, after, self._merges | self._writes)
+        if self._writes:
+            versions.note(before, self._with(now, {}), self._merges | self._writes)
 
     def _with(self, blobs: Mapping[str, int], other: Mapping[str, File | None]) -> Shapes:
         found = {path: blob for path, blob in blobs.items() if path not in other}
