@@ -24,7 +24,7 @@ from memoryd.model.names import StoreName
 from memoryd.store.database import Database
 
 FILLED = "filled"
-"""A file in a store's folder. See `sync.first_writes`."""
+"""A file in a store's folder. See `sync.erasing.first_writes`."""
 
 
 @dataclass

@@ -20,9 +20,9 @@ from memoryd.model.errors import HubUnavailable
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import show_time
-from memoryd.sync import erasure_order
 from memoryd.sync.connections import Connections
-from memoryd.sync.erasure_at_host import Erasures
+from memoryd.sync.erasing import erasure_order
+from memoryd.sync.erasing.erasure_at_host import Erasures
 from memoryd.sync.exchange import Exchange
 from memoryd.sync.queue import Queue
 from memoryd.sync.remote import Remote

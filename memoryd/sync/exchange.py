@@ -19,12 +19,12 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
-from memoryd.sync import ages, erasure_order
 from memoryd.sync.connections import Connections
-from memoryd.sync.delivery import Delivery, KnownFiles
-from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.first_writes import FirstWrites
-from memoryd.sync.foreign_erasures import ForeignErasures
+from memoryd.sync.erasing import ages, erasure_order
+from memoryd.sync.erasing.delivery import Delivery, KnownFiles
+from memoryd.sync.erasing.erasure_at_host import Erasures
+from memoryd.sync.erasing.first_writes import FirstWrites
+from memoryd.sync.erasing.foreign_erasures import ForeignErasures
 from memoryd.sync.items import FILE, Fetched, Item, Position, Scrubbed
 from memoryd.sync.remote import Remote
 from memoryd.sync.replica import Replica

@@ -14,8 +14,8 @@ from memoryd.model.erasing.digest import Erasure
 from memoryd.model.groups import family_of
 from memoryd.model.runtimes import GENERIC, Runtime
 from memoryd.store.merge.successors import NewNames
-from memoryd.sync import erasure_at_hub, new_names
 from memoryd.sync.connections import ERASURE_LOCK, Db
+from memoryd.sync.erasing import erasure_at_hub, new_names
 from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position, Scrubbed
 from memoryd.sync.spool import CHUNK, Spool
 

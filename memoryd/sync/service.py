@@ -23,16 +23,16 @@ from memoryd.model.units import counted
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.store import Store
-from memoryd.sync import new_names
 from memoryd.sync.background import Background
 from memoryd.sync.connections import Connections
-from memoryd.sync.delivery import Delivery
-from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.erasure_order import dated_now
+from memoryd.sync.erasing import new_names
+from memoryd.sync.erasing.delivery import Delivery
+from memoryd.sync.erasing.erasure_at_host import Erasures
+from memoryd.sync.erasing.erasure_order import dated_now
+from memoryd.sync.erasing.first_writes import FirstWrites
+from memoryd.sync.erasing.foreign_erasures import ForeignErasures
+from memoryd.sync.erasing.late_at_hub import OVERDUE, LateAtHub
 from memoryd.sync.exchange import Exchange
-from memoryd.sync.first_writes import FirstWrites
-from memoryd.sync.foreign_erasures import ForeignErasures
-from memoryd.sync.late_at_hub import OVERDUE, LateAtHub
 from memoryd.sync.remote import Remote
 
 _SYNC_LIMIT = 600

@@ -52,7 +52,7 @@ TARGETS = {
     "remove a live file": "memoryd.store.files.swap:remove",
     "lock a repository": "memoryd.store.files.repositories:locked",
     "replace a repository": "memoryd.store.files.repositories:replace",
-    "note an erasure as sent": "memoryd.sync.erasure_at_host:Erasures.delivered",
+    "note an erasure as sent": "memoryd.sync.erasing.erasure_at_host:Erasures.delivered",
     "erase from a folder": "memoryd.store.erase.tree:Tree._apply",
     "keep late writes": "memoryd.store.erase.late_writes:Keeper.begin",
     "look again for late writes": "memoryd.store.erase.late_writes:Keeper.look_again",

@@ -14,7 +14,7 @@ from memoryd.model.erasing.remainder import OldWords
 from memoryd.store.changes.sightings import shapes, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.noting import Earlier, told_in
-from memoryd.sync.erasure_order import Order
+from memoryd.sync.erasing.erasure_order import Order
 from memoryd.sync.items import Item
 
 

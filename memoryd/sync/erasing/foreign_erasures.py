@@ -21,9 +21,9 @@ from memoryd.store.erase import late_writes
 from memoryd.store.erase.late_writes import Keeper, OldContent
 from memoryd.store.erase.plan import Selection
 from memoryd.store.store import Store
-from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.erasure_order import Order
-from memoryd.sync.first_writes import FirstWrites
+from memoryd.sync.erasing.erasure_at_host import Erasures
+from memoryd.sync.erasing.erasure_order import Order
+from memoryd.sync.erasing.first_writes import FirstWrites
 from memoryd.sync.items import Fetched, Scrubbed
 
 Choice = Literal["erase", "keep"]

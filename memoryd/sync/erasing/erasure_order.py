@@ -14,7 +14,7 @@ from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores import layout
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.names import StoreName
-from memoryd.sync.first_writes import FirstWrites
+from memoryd.sync.erasing.first_writes import FirstWrites
 
 _ALL_CLEAR = "hub_all_clear"
 _HUB_DATE = "hub_date"

@@ -27,7 +27,7 @@ from memoryd.store.history import snapshots
 from memoryd.store.merge import conflicts
 from memoryd.store.records.table import Records, first_created, has_ever_had_any
 from memoryd.store.store import FILLED, Store
-from memoryd.sync import ages
+from memoryd.sync.erasing import ages
 from memoryd.sync.items import FILE, Item
 
 

@@ -10,10 +10,10 @@ from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import CannotErase, HubUnavailable
 from memoryd.model.names import StoreName
 from memoryd.sync.connections import Connections, Db
-from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.erasure_order import by_todays_date
-from memoryd.sync.foreign_erasures import ForeignErasures
-from memoryd.sync.late_at_hub import LateAtHub, Unheard
+from memoryd.sync.erasing.erasure_at_host import Erasures
+from memoryd.sync.erasing.erasure_order import by_todays_date
+from memoryd.sync.erasing.foreign_erasures import ForeignErasures
+from memoryd.sync.erasing.late_at_hub import LateAtHub, Unheard
 from memoryd.sync.remote import Remote
 
 KnownFiles = dict[str, str] | None

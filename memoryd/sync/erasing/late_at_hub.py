@@ -27,12 +27,12 @@ from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Store
-from memoryd.sync import ages, erasure_at_hub
-from memoryd.sync.erasure_at_host import Erasures
-from memoryd.sync.erasure_order import Order
-from memoryd.sync.first_writes import FirstWrites
+from memoryd.sync.erasing import ages, erasure_at_hub
+from memoryd.sync.erasing.erasure_at_host import Erasures
+from memoryd.sync.erasing.erasure_order import Order
+from memoryd.sync.erasing.first_writes import FirstWrites
+from memoryd.sync.erasing.late_parts import LateParts
 from memoryd.sync.items import Fetched, Item
-from memoryd.sync.late_parts import LateParts
 
 OVERDUE = DAY
 """No host lets a copy go that was used within this time."""
