@@ -75,6 +75,18 @@ def without_lines(content: bytes, unwanted: Collection[bytes]) -> bytes:
     return b"".join(kept)
 
 
+def without_copies(content: bytes, counts: Counter[bytes]) -> bytes:
+    """Less the last so many of each line."""
+    kept, left = [], Counter(counts)
+    for line in reversed(content.splitlines(keepends=True)):
+        bare = b"".join(lines_of(line))
+        if left[bare] > 0:
+            left[bare] -= 1
+        else:
+            kept.append(line)
+    return b"".join(reversed(kept))
+
+
 def shared_lines(old: bytes, new: bytes) -> bytes:
     """The new content, less the lines that it adds to the old."""
     lines = lines_of(old)
@@ -103,8 +115,9 @@ def carry_over(
     """The author of each line that stayed, and those of the lines that went."""
     carried: list[int | None] = []
     gone: Gone = {}
-    done = 0
-    for edit in align.edits(old, new):
+    done, edits = 0, align.edits(old, new)
+    authors = _firsts_staying(old, authors, edits)
+    for edit in edits:
         carried += authors[done : edit.start]
         carried += [None] * (edit.new_end - edit.new_start)
         for n in range(edit.start, edit.end):
@@ -112,6 +125,21 @@ def carry_over(
                 gone.setdefault(key_of(old[n]), []).append(authors[n])
         done = edit.end
     return [*carried, *authors[done:]], gone
+
+
+def _firsts_staying(
+    old: Sequence[bytes], authors: Sequence[int], edits: Sequence[align.Edit]
+) -> list[int]:
+    """Of alike lines in a row, nothing shows which an edit took if it took no other line."""
+    found = list(authors)
+    for edit, limit in zip(edits, [*(each.start for each in edits[1:]), len(old)], strict=False):
+        end = edit.start
+        while end < limit and old[end] == old[edit.start]:
+            end += 1
+        if (stay := end - edit.end) > 0:
+            run = found[edit.start : end]
+            found[edit.start : end] = run[stay:] + run[:stay]
+    return found
 
 
 def gather(found: Gone, more: Gone) -> None:

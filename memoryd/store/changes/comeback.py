@@ -4,17 +4,19 @@ The source began with lines that may have been reverted or deleted since, or tha
 never live. Its edit brings back no more than the file last held.
 """
 
+from collections import Counter
 from collections.abc import Collection
-from itertools import chain
 
-from memoryd.model import formats
-from memoryd.model.changes import key_of, line_counts, lines_of, without_lines
+from memoryd.model import changes, formats
+from memoryd.model.changes import Gone, line_counts, lines_of, without_lines
 from memoryd.model.erasing.words import has_words
 from memoryd.model.formats.entries import Entries
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import authors, files, table
+from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
+from memoryd.store.changes.tally import Tally, as_if_never_added
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Base, Bases, texts
 
@@ -72,22 +74,35 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
         return b""
     if (last := files.text_of(db, deletion.before)) is None:
         return None
-    for revert, step in _reverted_steps(db):
-        if step.path == path and revert.at > remover.at:
-            before, after = (files.text_of(db, e) or b"" for e in (step.before, step.after))
-            after = without_lines(after, _written_again(db, step, remover))
-            last, _ = formats.merge(runtime, path, after, last, before)
+    since = [e for revert, e in _reverted_steps(db) if e.path == path and revert.at > remover.at]
+    ids = {table.numbered(db, step.change).id for step in since}
+    lines = _with_authors(db, lines_of(last), table.known(db, remover.seq).at(path))
+    tally = Tally(db, lines, lambda author: bool(author and ids.intersection(author.changes)))
+    for step in since:
+        last = _without_step(db, runtime, step, last, tally)
     return last
 
 
-def _written_again(db: Database, step: Step, remover: ChangeRow) -> set[bytes]:
-    """Those of the step's lines that were only other changes' by the time that the file went."""
-    known, id = table.known(db, remover.seq).at(step.path), table.numbered(db, step.change).id
-    found = authors.by_number(db, chain(*known.values()))
-    own = {number for number, each in found.items() if id in each.changes}
-    still_own = {key for key, numbers in known.items() if own.intersection(numbers)}
-    added = filter(has_words, files.added_lines(db, step))  # A sign goes with its entry.
-    return {line for line in added if key_of(line) not in still_own}
+def _with_authors(
+    db: Database, lines: list[bytes], known: Gone
+) -> list[tuple[bytes, Author | None]]:
+    numbers = changes.filled([None] * len(lines), lines, known, changes.UNKNOWN)
+    return list(zip(lines, map(authors.by_number(db, numbers).get, numbers), strict=True))
+
+
+def _without_step(db: Database, runtime: Runtime, step: Step, text: bytes, tally: Tally) -> bytes:
+    """As a revert would have left the text, had it been live."""
+    before, after = (files.text_of(db, e) or b"" for e in (step.before, step.after))
+    added, had = line_counts(after) - line_counts(before), line_counts(text)
+    result, _ = formats.merge(runtime, step.path, after, text, before)
+    removed, left = table.known(db, step.change), line_counts(result)
+    spared = tally.spared(taken := (had - left) & added, left, removed.anywhere)
+    # A sign goes with its entry.
+    if spared := Counter({line: count for line, count in spared.items() if has_words(line)}):
+        after = as_if_never_added(after, added - taken, spared)
+        result, _ = formats.merge(runtime, step.path, after, text, before)
+    tally.count_in(line_counts(result) - had, removed.at(step.path))
+    return result
 
 
 def _reverted_steps(db: Database) -> list[tuple[ChangeRow, Step]]:

@@ -7,7 +7,7 @@ from itertools import tee
 
 from memoryd.model import changes
 from memoryd.model.changes import Gone, Reassigned
-from memoryd.store.changes import files, identical, table
+from memoryd.store.changes import files, renamed_files, table
 from memoryd.store.changes.departures import Departures
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
@@ -53,7 +53,7 @@ class Moves:
         while self._whole:
             seq, steps = self._whole.popitem()
             if (removed := self._known_of(seq)).anywhere:
-                identical.share_out(self._db, seq, removed, steps)
+                renamed_files.share_out(self._db, seq, removed, steps)
         while self._unsaved:
             table.set_known(self._db, seq := self._unsaved.pop(), self._known_of(seq))
 

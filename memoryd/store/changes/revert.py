@@ -1,6 +1,5 @@
 """Working out a revert: each step of a change is taken backwards, and merged into what is live."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -17,7 +16,7 @@ from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.changes.table import ChangeRow
-from memoryd.store.changes.tally import Tally
+from memoryd.store.changes.tally import Tally, as_if_never_added
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import Restoration
@@ -106,7 +105,7 @@ class Reversal:
         """Blame shows those that are in other files now. Where their steps would go is a guess."""
         for path in authors.paths_with_lines_of(self._db, self._ids):
             if path not in undone and not self._runtime.ignores(path):
-                self._name_left(path, Tally(self._db, path, self._now(path), self._is_own))
+                self._name_left(path, self._tally(path, self._now(path)))
                 self._name_moved_unsure(path)
 
     def _name_moved_unsure(self, path: str) -> None:
@@ -125,6 +124,9 @@ class Reversal:
             lines = [line for line in lines if line not in written]
         if count := tally.left(lines):
             self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
+
+    def _tally(self, path: str, file: File | None) -> Tally:
+        return Tally(self._db, authors.with_lines(self._db, path, file), self._is_own)
 
     def _is_own(self, author: Author | None) -> bool:
         if author is None or self._ids.isdisjoint(author.changes):
@@ -164,7 +166,7 @@ class Reversal:
         if any(files.text_of(self._db, each) is None for each in set(versions)):
             self._whole(path, steps)
             return
-        tally = Tally(self._db, path, self._now(path) if self._is_tasks else None, self._is_own)
+        tally = self._tally(path, self._now(path) if self._is_tasks else None)
         were_merged = [self._undo(step, tally) for step in steps]
         if all(were_merged):
             self._name_left(path, tally, steps)
@@ -186,9 +188,8 @@ class Reversal:
         is_free = formats.format_of(self._runtime, path, after).has_free_lines
         self._name_unsure(step, (tally.others_of(e) for e in added if is_free or has_words(e)))
         if spared and is_free:
-            # With the copies that have gone already, since it isn't known which those are.
-            staying = Counter({e: added[e] - taken[e] + spared[e] for e in spared})
-            result, reason = self._merged(path, _without(after, staying), before, live)
+            after_sparing = as_if_never_added(after, added - taken, spared)
+            result, reason = self._merged(path, after_sparing, before, live)
         elif any(map(has_words, spared)):
             self._warn(path, "has lines that may be another's, and stays as it is")
             return False
@@ -234,18 +235,6 @@ class Reversal:
                 f"keeps {counted(len(unsure), 'line')} that another task may have written. "
                 f"To remove those too, revert the change {id}",
             )
-
-
-def _without(content: bytes, left: Counter[bytes]) -> bytes:
-    """As if the step had never added so many of those lines."""
-    kept = []
-    for line in reversed(content.splitlines(keepends=True)):
-        bare = b"".join(changes.lines_of(line))
-        if left[bare] > 0:
-            left[bare] -= 1
-        else:
-            kept.append(line)
-    return b"".join(reversed(kept))
 
 
 def revert_records(stored: Records, rows: Sequence[ChangeRow]) -> tuple[list[RecordStep], int]:

@@ -7,11 +7,10 @@ So they are counted, and no step takes out more than the reverted changes have t
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
-from memoryd.model.changes import Gone, key_of
+from memoryd.model.changes import Gone, key_of, without_copies
 from memoryd.model.erasing.words import has_words
 from memoryd.store.changes import authors
 from memoryd.store.changes.authors import Author
-from memoryd.store.changes.files import File
 from memoryd.store.database import Database
 
 Writers = dict[bytes, list[Author | None]]
@@ -19,15 +18,18 @@ Writers = dict[bytes, list[Author | None]]
 
 
 class Tally:
-    """Counts one file's lines, beginning with the live ones."""
+    """Counts one file's lines, beginning with those that it last had."""
 
     def __init__(
-        self, db: Database, path: str, file: File | None, is_own: Callable[[Author | None], bool]
+        self,
+        db: Database,
+        lines: Iterable[tuple[bytes, Author | None]],
+        is_own: Callable[[Author | None], bool],
     ) -> None:
         self._db, self._is_own = db, is_own
         self._others: Writers = defaultdict(list)
         self._own: set[bytes] = set()
-        for line, author in authors.with_lines(db, path, file):
+        for line, author in lines:
             self._add(line, [author])
 
     def _add(self, line: bytes, writers: Iterable[Author | None]) -> None:
@@ -71,6 +73,14 @@ class Tally:
         """How many of the reverted changes' lines are among these. A bracket isn't counted."""
         counts = Counter(line for line in lines if line in self._own and has_words(line))
         return sum(max(n - len(self._others.get(line, ())), 0) for line, n in counts.items())
+
+
+def as_if_never_added(after: bytes, gone: Counter[bytes], spared: Counter[bytes]) -> bytes:
+    """A step's result, less the spared lines.
+
+    Its copies of those that are `gone` already count too, since it isn't known which is which.
+    """
+    return without_copies(after, Counter({line: gone[line] + n for line, n in spared.items()}))
 
 
 def _may_be_among(author: Author | None, others: list[Author | None]) -> bool:

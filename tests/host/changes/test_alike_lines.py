@@ -236,6 +236,27 @@ def test_identical_files_are_never_blamed_on_the_wrong_task(tasks, names, blamed
     assert [tasks.blame(old) for old in names] == [[("- same", old)] for old in names]
 
 
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize(
+    ("old", "new", "blamed"),
+    [
+        (("s", "s"), {"x.md": "s x", "y.md": "s y"}, [("a", "b")] * 2),
+        (("s", "s"), {"x.md": "s x", "y.md": "s"}, [("a", "b")] * 2),
+        (("s", "s"), {"d/a.md": "s x", "d/b.md": "s y"}, [("a",), ("b",)]),
+        (("s a", "s b"), {"x.md": "s b x", "y.md": "s a y"}, [("b",), ("a",)]),
+        (("s a", "s b"), {"x.md": "s b"}, [("b",)]),
+        (("s a", "s b"), {"x.md": "s a b"}, [("a",)]),
+    ],
+    ids=str,
+)
+def test_nor_are_files_that_are_renamed_and_edited(tasks, mode, old, new, blamed):
+    play(tasks, ("a", {"a.md": old[0]}), ("b", {"b.md": old[1]}))
+    written = {path: text(each) for path, each in new.items()}
+    tasks.writes("mover", {"a.md": None, "b.md": None} | written, mode)
+    assert [tasks.blame(path)[0] for path in new] == [("- s", *each) for each in blamed]
+    assert tasks.client.revert("coder", task="b").warnings
+
+
 @pytest.mark.parametrize("order", list(permutations(["p", "q", "p2", "q2"])), ids=" ".join)
 def test_nor_are_they_when_snapshots_meet_half_of_a_rename(tasks, order):
     play(tasks, ("p", {"p/n.md": "same"}), ("q", {"q/n.md": "same"}))
@@ -257,6 +278,23 @@ def test_a_running_copy_does_not_bring_back_a_reverted_repeat(tasks, other):
         tasks.client.revert("coder", task="bad")
         tasks.append(lease, "- new")
     assert tasks.lines() == text(f"{other} x s t new").splitlines()
+
+
+@pytest.mark.parametrize("tidied", ["x y u s", "x y s u", "u x y s"])
+def test_of_a_line_and_its_repeat_the_first_is_left(tasks, tidied):
+    play(tasks, ("good", "x y s"), ("bad", "x y s s"))
+    with tasks.begin("running") as lease:
+        play(tasks, ("other", tidied))
+        assert ("- s", "good") in tasks.blame()
+        play(tasks, ("wiper", {"MEMORY.md": None}))
+        tasks.client.revert("coder", task="bad")
+        tree(Path(lease.path), {"MEMORY.md": text("x new y s s")})
+    assert tasks.lines().count("- s") == 1
+
+
+def test_a_repeat_that_went_with_its_neighbour_is_known_by_its_place(tasks):
+    play(tasks, ("a", "x a s"), ("b", "x a s s b"), ("tidy", "x s b"))
+    assert tasks.blame()[1] == ("- s", "b")
 
 
 def test_a_reverted_entry_that_stays_out_takes_its_sign_along(tasks):
