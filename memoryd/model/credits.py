@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from memoryd.model import changes
-from memoryd.model.erasing.ancestry import Ancestry, Form, new_mark
+from memoryd.model.erasing.ancestry import Ancestry, Form, Stay, new_mark
 from memoryd.model.erasing.words import words_of
 
 T = TypeVar("T")
@@ -60,6 +60,11 @@ def with_ancestry(text: str | None, key: str, ancestry: Ancestry) -> str:
         "forms": [[_milliseconds(age), form] for age, form in ancestry.forms],
         "whole": not ancestry.doubt,
     }
+    if ancestry.stays:
+        file["left"] = [
+            [place, _milliseconds(since), _milliseconds(until)]
+            for place, since, until in ancestry.stays
+        ]
     return _json(json.loads(text or "{}") | {"file": file})
 
 
@@ -108,7 +113,11 @@ def ancestry_in(text: str | None) -> tuple[str, Ancestry] | None:
         forms = tuple((_age(age), form) for age, form in file["forms"])
         if forms and file["ages"] and all(form in get_args(Form) for _, form in forms):
             doubt = "" if file["whole"] is True else new_mark()
-            return str(file["of"]), Ancestry(tuple(map(_age, file["ages"])), forms, doubt)
+            stays = (
+                Stay(str(e), _age(since), _age(until)) for e, since, until in file.get("left", ())
+            )
+            ages = tuple(map(_age, file["ages"]))
+            return str(file["of"]), Ancestry(ages, forms, doubt, tuple(stays))
     return None
 
 

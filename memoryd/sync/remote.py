@@ -224,6 +224,7 @@ class Remote:
             else:
                 self._cut(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             self._drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
+            self._forget_places(db, row)
         before = None
         if taken := [each.shifted(-lead) for each in taken]:
             before = replace(self._with_erasures(db, row, besides=[]), items=taken)
@@ -258,6 +259,16 @@ class Remote:
                  WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
         for item in items:
             db.execute(sql, (row.id, item.kind, item.key))
+
+    def _forget_places(self, db: Db, row: _Row) -> None:
+        """A name that has gone could be guessed from its key in a moved file's ancestry."""
+        sql = """SELECT key, CASE WHEN strpos(authors, '"left"') > 0 THEN authors END
+                 FROM memoryd.items WHERE store = %s AND kind = %s"""
+        files = dict(db.execute(sql, (row.id, FILE)).fetchall())
+        sql = """UPDATE memoryd.items SET authors = %s
+                 WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
+        for key, authors in erasure_at_hub.without_lost_places(files):
+            db.execute(sql, (authors, row.id, FILE, key))
 
     def erased_since(self, db: Db, id: str | None) -> list[tuple[str, str]]:
         """Each one's id and store. If the hub was restored and lacks that one, all of them."""

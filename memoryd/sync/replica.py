@@ -21,7 +21,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import comeback, unsent
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
-from memoryd.store.changes.sightings import noting
+from memoryd.store.changes.sightings import noting, quotes
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
@@ -170,7 +170,7 @@ class Replica:
             fs.sync_files(staged, changed)
             dates = dict.fromkeys(changed, self._origin.now)
             earlier = {path: ages(sent[path]) for path in changed}
-            noting.note_staged("sent", self._bases, staged, dates, earlier, gone)
+            noting.note_staged("sent", self._bases, staged, dates, earlier, self._origin.now, gone)
             with self._target.changing() as files:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
@@ -278,6 +278,8 @@ class Replica:
             noting.note_push(
                 self._bases, {path: now.blob if now else None for path, now in changes}
             )
+            written = {path: now.blob for path, now in changes if now}
+            quotes.note(self._bases, written, self._origin.now)
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return signed(self._db, items)

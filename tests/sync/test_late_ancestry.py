@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from memoryd.model.erasing.ancestry import key_of_place
 from tests.support import postgres
 from tests.support.files import DATABASE as HEADER
 from tests.support.files import holding, tree
@@ -82,10 +83,10 @@ def kept_names(host):
     return sorted(path.removeprefix("notes/") for path in telling)
 
 
-def erased_unheard(fleet, postgres, old):
-    """The first host has erased what that step made, and is stopped. The second is running."""
+def erased_unheard(fleet, postgres, *old):
+    """The first host has erased what those steps made, and is stopped. The second is running."""
     a, b = fleet.host(), fleet.host()
-    do(a, old)
+    do(a, *old)
     b.client.sync("coder")
     postgres.stop()
     erase_and_leave(postgres, a)
@@ -111,6 +112,11 @@ CASES = {
     "name reused": (BINARY, [[remove("m")], [write(m="new\0")], [write(m="new\0two")]], ["m"]),
     "name reused for a text": (BINARY, [[remove("m")], [write(m="new\n")]], ["m"]),
     "later name reused": (BINARY, [[move("m", "n")], [move("n", "o")], [write(n="new\0")]], ["n"]),
+    "edited elsewhere": (
+        BINARY,
+        [[move("m", "../m")], [write(**{"../m": "zebra\0two"})], [move("../m", "m")]],
+        [],
+    ),
     "swapped": (
         BINARY,
         [[write(n="new\0")], [move("m", "t"), move("n", "m"), move("t", "n")], [EDIT_BOTH]],
@@ -253,15 +259,73 @@ def test_a_file_that_another_host_removed_is_saved_only_by_who_saw_it(fleet, pos
     assert kept_names(c) == ([] if has_seen else ["m"])
 
 
-def test_an_edit_after_the_date_was_set_back_is_still_of_the_old_file(fleet, postgres):
+@pytest.mark.parametrize("name", ["m", "m.new"])
+def test_an_edit_after_the_date_was_set_back_is_still_of_the_old_file(fleet, postgres, name):
     a, b = erased_unheard(fleet, postgres, BINARY)
-    b.let_pass(-60, date_only=True)
-    do(b, write(m="zebra\0two"), move("m", "n"))
+    b.let_pass(-3600, date_only=True)
+    do(b, write(**{name: "zebra\0two"}), move(name, "m"), move("m", "n"))
     meet(fleet, postgres, a, b)
     assert holding(b.state, "zebra") == []
 
 
-@pytest.mark.parametrize("part", [{"ages": [-(10**311)]}, {"forms": [[0, "liquid"]]}, {"ages": 5}])
+def test_a_file_that_was_elsewhere_at_the_time_is_kept_when_it_comes_back(fleet, postgres):
+    away = [move("m", "../m"), write(**{"../m": "new\0two"}, z=OLD)]
+    a, b = erased_unheard(fleet, postgres, write(m="new\0"), *away)
+    do(b, move("../m", "m"))
+    meet(fleet, postgres, a, b)
+    assert kept_names(b) == ["m"]
+
+
+def test_the_key_of_a_place_goes_with_its_name(fleet):
+    a, key = fleet.host(), key_of_place("notes/walnut")
+    do(a, write(walnut="one\0"), move("walnut", "n"), write(n="two\0"))
+    assert holding(a.state, key)
+    a.client.erase("coder", text="walnut")
+    a.client.sync()
+    assert holding(a.state, key) == [] and key not in fleet.dump()
+
+
+def grow(name):
+    def step(notes):
+        notes.mkdir(exist_ok=True)
+        with (notes / name).open("ab") as file:
+            file.write(bytes(2000))
+
+    return step
+
+
+LARGE = {
+    "grown and moved": ([], [("link", grow("m")), ("link", move("m", "n"))], []),
+    "moved and edited": ([grow("m")], [("link", move("m", "n")), ("link", grow("n"))], []),
+    "moved and shrunk": (
+        [grow("m")],
+        [("link", move("m", "n")), ("link", write(n="zebra\0."))],
+        [],
+    ),
+    "moved in a copy": ([grow("m")], [("copy", move("m", "n")), ("link", grow("n"))], []),
+    "new": ([grow("m")], [("link", grow("n")), ("link", move("n", "o"))], ["o"]),
+    "name reused": ([grow("m")], [("link", remove("m")), ("link", grow("m"))], ["m"]),
+}
+
+
+@pytest.mark.parametrize("case", LARGE)
+def test_so_does_a_file_that_history_does_not_cover(fleet, postgres, case):
+    before, after, left = LARGE[case]
+    a, b = fleet.host(), fleet.host(history__max_file_size=1000)
+    do(b, BINARY, *before)
+    a.client.sync("coder")
+    postgres.stop()
+    erase_and_leave(postgres, a)
+    b.restart()
+    for mode, step in after:
+        do(b, step, mode=mode)
+    meet(fleet, postgres, a, b)
+    assert (kept_names(b), holding(b.state, "zebra")) == (left, [])
+
+
+@pytest.mark.parametrize(
+    "part", [{"ages": [-(10**311)]}, {"forms": [[0, "liquid"]]}, {"left": [5]}]
+)
 def test_a_past_that_makes_no_sense_is_left_out(fleet, part):
     a, b = fleet.host(), fleet.host()
     do(a, BINARY)

@@ -130,18 +130,20 @@ def test_a_file_that_was_seen_half_written_keeps_no_old_words(fleet, postgres, u
     ],
     ids=["by another task", "by the same", "twice", "added first"],
 )
+@pytest.mark.parametrize("keep_changes", ["90d", "0.01s"])
 def test_a_short_line_lives_on_only_in_what_its_remover_wrote(
-    fleet, postgres, unaware, tasks, left
+    fleet, postgres, unaware, tasks, left, keep_changes
 ):
     a, b = unaware
     b.seed("coder", {"notes/x.md": "done\n"})
     erase_and_leave(postgres, a)
-    b.restart()
+    b.restart(history__keep_changes=keep_changes)
     for texts in tasks:
         with b.client.mount("coder") as lease:
             for text in texts:
                 Path(lease.path, "notes/x.md").write_text(text)
                 b.client.sync()
+    b.seed("coder", {"other.md": "coffee\n"})
     meet(fleet, postgres, a, b)
     assert kept(b) == {"notes/x.md": left}
 

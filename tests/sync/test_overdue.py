@@ -3,6 +3,7 @@
 import pytest
 
 from memoryd import CannotErase, MemorydError
+from memoryd.model.credits import word_ages_in
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding
@@ -224,6 +225,41 @@ def test_a_line_that_was_first_added_and_then_deleted_has_been_edited(
         b.seed("coder", {"notes/m.md": text})
     go_on_until_overdue(fleet, postgres, a, b).sync()
     assert "I said" in kept(a)["notes/m.md"] and "zebra" not in kept(a)["notes/m.md"].lower()
+
+
+@pytest.mark.parametrize(
+    ("quote", "left"),
+    [
+        (f"- {OLD.strip()}, and so we have tea\n", "- (erased), and so we have tea\n"),
+        ("the zebra has ten cups\n", "(erased) cups\n"),
+    ],
+    ids=["whole", "part"],
+)
+@pytest.mark.parametrize("is_deleted_first", [False, True])
+def test_so_has_one_that_is_quoted_in_another_file(
+    fleet, postgres, unaware, quote, left, is_deleted_first
+):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    b.restart()
+    steps = [{"notes/n.md": quote}, {"notes/m.md": "coffee\n"}]
+    for files in steps[:: -1 if is_deleted_first else 1]:
+        b.seed("coder", files)
+        b.client.sync()
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept(a) == {"notes/n.md": left, "notes/m.md": "coffee\n"}
+
+
+def test_an_old_word_stays_old_through_edits_after_the_date_was_set_back(fleet, postgres, unaware):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    b.restart().let_pass(-3600, date_only=True)
+    for more in "and tea", "and milk":
+        b.seed("coder", {"notes/m.md": f"{OLD.strip()} {more}\n"})
+    b.client.sync()
+    (told,) = fleet.sql("SELECT authors::text FROM memoryd.items WHERE key = 'notes/m.md'")[0]
+    (ages,) = word_ages_in(told, [b.files("coder")["notes/m.md"].encode()])[0].values()
+    assert ages[0] < ages[5]
 
 
 def test_a_folder_that_is_unreadable_for_a_while_costs_no_new_words(fleet, postgres, unaware):

@@ -20,14 +20,13 @@ from memoryd.model.changes import Actor
 from memoryd.model.events import Event
 from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.sightings import noting, thinning
-from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings.look import Look
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
 from memoryd.store.files import abandoned, places, read
-from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
-from memoryd.store.history.snapshots import Cause, SnapshotRow
+from memoryd.store.history.snapshots import Cause
 from memoryd.store.store import Scan, Store
 
 
@@ -184,9 +183,9 @@ class Snapshots:
         nobody = Actor(table.new_id(), "migration" if cause == "migration" else "found")
         writers = Writers(in_place, nobody, is_attended=is_attended)
         try:
-            not_covered, reliable = self._record(store, scan, why, holders, writers)
+            not_covered, reliable = self._record(store, scan, why, holders, writers, by)
         except SetAside:
-            not_covered, reliable = self._record(store, scan, why, holders, writers)
+            not_covered, reliable = self._record(store, scan, why, holders, writers, by)
         if missed:
             self._index.note_missed(store.name, False)
         if not quiet:
@@ -197,7 +196,13 @@ class Snapshots:
         return not_covered
 
     def _record(
-        self, store: Store, scan: Scan, cause: Cause, live: Sequence[str], writers: Writers
+        self,
+        store: Store,
+        scan: Scan,
+        cause: Cause,
+        live: Sequence[str],
+        writers: Writers,
+        by: Lease | None,
     ) -> tuple[dict[str, str], bool]:
         runtime, policy = self.editors.of(store).runtime, self._context.settings.history
         is_memory = partial(places.is_memory, runtime)
@@ -208,9 +213,9 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                arrival = None
+                look = None
                 if noting.is_on(db, has_hub=bool(self._context.settings.hub.url)):
-                    arrival = _begin_sightings(history, last, files, scan, cause.now).of
+                    look = Look(history, files, scan, cause.now)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -219,26 +224,17 @@ class Snapshots:
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 tree = history.tree(head, scan.scope)
+                if look:
+                    in_place = [each.source for each in writers.in_place]
+                    look.follow(tree, taken[0], in_place, by.id if by else None)
+                arrival = look.arrival if look else None
                 Tracker(db, cause.now, scan.scope, arrival).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
-                    thinning.thin_if_due(store, db)
+                    thinning.thin_if_due(store, db, cause.now)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken
-
-
-def _begin_sightings(
-    history: History, last: SnapshotRow | None, files: fs.Folder, scan: Scan, now: float
-) -> Arrivals:
-    """Before a snapshot, which forgets by which stamps the last one knew the files."""
-    if sightings.thinned_size(history.db) is None:
-        then = Arrivals(files, last.at if last else now)
-        earlier = {path: version.stamp for path, version in history.tree(last).items()}
-        noting.catch_up(history.db, lambda path: then.as_it_was(path, earlier.get(path)))
-    stamps = {path: version.stamp for path, version in history.tree(last, scan.scope).items()}
-    stayed = (each for each in scan.files if stamps.get(each.path) == read.stamp(each))
-    return Arrivals(files, now, last.at if last else 0, above(stayed))
 
 
 def _sync_all(store: Store, scan: Scan) -> None:

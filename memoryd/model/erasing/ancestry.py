@@ -6,16 +6,34 @@ whole if it was made from what stood there at the time, and leaves any other, wh
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
+
+from memoryd.model.changes import key_of
+from memoryd.model.erasing.readings import is_older, older
 
 Form = Literal["binary", "text", "none"]
 """An empty file is none, as is one that has gone."""
 UNSEEN = "unseen"
 """The doubt about a file that was there before anything was noted."""
 _MOST_FORMS = 9
+_MOST_STAYS = 12
+
+
+class Stay(NamedTuple):
+    """A place that a file has left, and may come back to."""
+
+    place: str
+    """Its `key_of_place`, since its name may be erased."""
+    since: float
+    until: float
+
+
+def key_of_place(place: str) -> str:
+    return key_of(os.fsencode(place.removesuffix("/")))
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,7 @@ class Ancestry:
     """What it has been, and from when."""
     doubt: str = ""
     """Why it may be older. Any but `UNSEEN` is a random mark of one that came with no dates."""
+    stays: tuple[Stay, ...] = ()
 
     @classmethod
     def begun(cls, places: Sequence[str], date: float, form: Form, doubt: str = "") -> Self:
@@ -43,7 +62,13 @@ class Ancestry:
     def moved(self, old: Sequence[str], new: Sequence[str], date: float) -> Self:
         """From some places to others, which are as for `dates`."""
         known = dict(zip(old, self.dates, strict=False))
-        return replace(self, dates=tuple(known.get(place, date) for place in new))
+        left = (Stay(key_of_place(e), since, date) for e, since in known.items() if e not in new)
+        dates = tuple(known.get(place, date) for place in new)
+        return replace(self, dates=dates, stays=_longest([*self.stays, *left]))
+
+    def only_at(self, places: Set[str]) -> Self:
+        """Without its other stays, since an erased name could be guessed from its key."""
+        return replace(self, stays=tuple(each for each in self.stays if each.place in places))
 
     def redated(self, convert: Callable[[float], float]) -> Self:
         """For another clock. Infinity stands for no date, and stays."""
@@ -52,14 +77,20 @@ class Ancestry:
             return date if date == math.inf else convert(date)
 
         forms = tuple((of(date), form) for date, form in self.forms)
-        return replace(self, dates=tuple(map(of, self.dates)), forms=forms)
+        stays = tuple(Stay(place, of(since), of(until)) for place, since, until in self.stays)
+        return replace(self, dates=tuple(map(of, self.dates)), forms=forms, stays=stays)
 
-    def form_at(self, places: int, is_early: Callable[[float], bool]) -> Form:
-        """What it was at the time of an erasure that takes the first so many of its places."""
-        if not any(is_early(date) for date in self.dates[:places] if date < math.inf):
+    def form_at(self, places: Sequence[str], is_early: Callable[[float], bool]) -> Form:
+        """What it was at the time of an erasure that takes these, the first of its places."""
+
+        def by_then(date: float) -> bool:
+            return date < math.inf and is_early(date)
+
+        erased = set(map(key_of_place, places))
+        stayed = (e.since for e in self.stays if e.place in erased and not by_then(e.until))
+        if not any(map(by_then, [*self.dates[: len(places)], *stayed])):
             return "none"
-        dated = (each for each in reversed(self.forms) if each[0] < math.inf)
-        return next((form for date, form in dated if is_early(date)), "none")
+        return next((form for date, form in reversed(self.forms) if by_then(date)), "none")
 
     @property
     def since(self) -> float:
@@ -72,9 +103,25 @@ def new_mark() -> str:
     return os.urandom(4).hex()
 
 
-def joined(parents: Sequence[Ancestry]) -> Ancestry:
+def joined(parents: Sequence[Ancestry], now: float) -> Ancestry:
     """Of what may have been made from any of these, which are all for one path."""
-    oldest = min(parents, key=lambda each: min(each.dates))
-    dates = tuple(map(min, zip(*(each.dates for each in parents), strict=False)))
+    by_now = partial(older, now=now)
+
+    def first_date(ancestry: Ancestry) -> float:
+        return reduce(by_now, [*ancestry.dates, *(each.since for each in ancestry.stays)])
+
+    oldest = reduce(lambda a, b: b if is_older(first_date(b), first_date(a), now) else a, parents)
+    by_place = zip(*(each.dates for each in parents), strict=False)
     doubts = [each.doubt for each in parents if each.doubt]
-    return Ancestry(dates, oldest.forms, UNSEEN if UNSEEN in doubts else "".join(doubts[:1]))
+    return Ancestry(
+        tuple(reduce(by_now, dates) for dates in by_place),
+        oldest.forms,
+        UNSEEN if UNSEEN in doubts else "".join(doubts[:1]),
+        _longest(stay for each in parents for stay in each.stays),
+    )
+
+
+def _longest(stays: Iterable[Stay]) -> tuple[Stay, ...]:
+    """An erasure seldom comes while a file has a temporary name."""
+    dated = sorted({each for each in stays if each.since < math.inf})
+    return tuple(sorted(dated, key=lambda each: -abs(each.until - each.since))[:_MOST_STAYS])

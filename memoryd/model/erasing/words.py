@@ -14,6 +14,7 @@ RUN = 4
 _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u3099\u309a"
 _WORD = re.compile(rf"[{_UNSPACED}][{_MARKS}]*|(?:[^\W_{_UNSPACED}][{_MARKS}]*)+")
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
 _CHARACTER = re.compile(f"{_ESCAPE.pattern}|.", re.DOTALL)
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
@@ -47,6 +48,8 @@ def _decoded(line: bytes) -> str:
 
 
 def words_of(line: bytes) -> Words:
+    if line.isascii() and b"\\u" not in line:  # The same, several times as fast.
+        return tuple(_ASCII_WORD.findall(line.decode().lower()))
     return tuple(composed(word).casefold() for word in _WORD.findall(_decoded(line)))
 
 

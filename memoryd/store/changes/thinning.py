@@ -7,6 +7,7 @@ from functools import partial
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
 from memoryd.store.changes import authors, comeback, table
+from memoryd.store.changes.sightings import short_lines
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
@@ -52,4 +53,5 @@ def _unneeded(db: Database, rows: list[ChangeRow], live: Collection[str]) -> lis
 
 def _remove(db: Database, row: ChangeRow) -> None:
     Bases(db, row.id).clear()
+    short_lines.note_expiring(db, row)
     table.remove(db, row)

@@ -61,8 +61,8 @@ class Tracker:
 
     def __post_init__(self) -> None:
         self._moves = Moves(self._db)
-        self._edits = Edits(self._db)
-        self._versions = versions.Steps(self._db)
+        self._edits = Edits(self._db, self._now)
+        self._versions = versions.Steps(self._db, self._now)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""

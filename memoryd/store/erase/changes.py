@@ -39,6 +39,7 @@ class Changes(Location):
         )
     )
     store: Store
+    now: float
     _cuts: dict[tuple[str, int], int | None] = field(default_factory=dict)
     """What each blob with a match has become under a path, or None if it had to go whole."""
     _rewritten: list[thinning.Rewritten] = field(default_factory=list)
@@ -184,7 +185,7 @@ class Changes(Location):
                     files.hold(db, row.seq, path, left)
 
     def _cut_authors(self, db: Database, named: set[str]) -> None:
-        cuts = Edits(db)
+        cuts = Edits(db, self.now)
         for path, file in authors.tracked(db).items():
             if path in named:
                 authors.forget(db, path)
@@ -215,7 +216,7 @@ class Changes(Location):
         with self.store.database() as db:
             if sightings.size(db):
                 blobs.drop_unused(db)
-                thinning.thin(self.store, db, erased, self._rewritten)
+                thinning.thin(self.store, db, self.now, erased, self._rewritten)
 
     def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
         """As among the live records, a match in an excerpt takes only the excerpt."""

@@ -12,6 +12,7 @@ from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.shapes import Shape
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Timing
+from memoryd.store.history import snapshots
 from memoryd.store.merge.bases import HUB, Bases, sources
 
 
@@ -19,13 +20,20 @@ class OldFiles:
     """One store's. It reads all that it needs at once, since the erasure destroys that."""
 
     def __init__(
-        self, db: Database, erasure: Erasure | None, timing: Timing, goes: Callable[[str], bool]
+        self,
+        db: Database,
+        erasure: Erasure | None,
+        timing: Timing,
+        goes: Callable[[str], bool],
+        now: float,
     ) -> None:
         self._erasure, self._timing, self._goes = erasure, timing, goes
-        self._known = Known(db)
+        self._known = Known(db, now)
         self._had = {row.ancestry.doubt for row in self._known.every() if self._was_had(row.path)}
         live = {path: e.blob for path, e in authors.tracked(db).items() if e and goes(path)}
         self._live = shapes.of(shapes.in_blobs(db, live))
+        gaps = (gap for last in snapshots.every(db)[:1] for gap in last.not_covered)
+        self._live |= {gap: shape for gap in gaps if (shape := self._known.inode_at(gap))}
         self._bases = {
             each.source: shapes.of(shapes.in_bases(each, list(filter(goes, each.all()))))
             for each in (Bases(db, source) for source in sources(db) if source != HUB)
@@ -40,13 +48,18 @@ class OldFiles:
         ancestry = self._known.of(shape) or self._known.made_from(before, shape, writing)
         return self._form_of(shape.path, ancestry)
 
+    def has_followed(self, family: str) -> bool:
+        """Whether what history didn't cover there was noted by its inode."""
+        rows = (row for row in self._known.every() if groups.family_of(row.path) == family)
+        return any(shapes.is_of_inode(row.parts) for row in rows)
+
     def forms_in(self, family: str) -> set[Form | None]:
         """The same for all that is noted there."""
         rows = (row for row in self._known.every() if groups.family_of(row.path) == family)
         return {self._form_of(row.path, row.ancestry) for row in rows}
 
     def _form_of(self, path: str, ancestry: Ancestry) -> Form | None:
-        erased = 1 + sum(self._goes(each.removesuffix("/")) for each in places_of(path)[1:])
+        erased = [path, *(e for e in places_of(path)[1:] if self._goes(e.removesuffix("/")))]
         form = ancestry.form_at(erased, lambda date: not self._timing.may_be_late(date))
         if form != "none" or not ancestry.doubt:
             return form

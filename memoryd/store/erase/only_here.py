@@ -21,7 +21,8 @@ _BRING_BACK = "revert", "restore", "conflict"
 
 def withdrawn(store: Store, db: Database, goes: Callable[[str], bool]) -> set[str]:
     """The keys of what it has taken from the paths that go, whatever their age."""
-    gone = {key for path, each in sightings.withdrawn(db).items() if goes(path) for key in each}
+    taken = sightings.marked(db, "withdrawn").items()
+    gone = {key for path, each in taken if goes(path) for key in each}
     if not gone:
         return set()
     back = {key for batch in _put_back(db, goes) for key in batch & gone}

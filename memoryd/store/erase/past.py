@@ -37,6 +37,7 @@ class ErasedPast:
         timing: Timing,
         mixed: set[str],
         in_place: Sequence[str],
+        now: float,
     ) -> None:
         """For `mixed`, see `MixedLines`. `in_place` are the leases that write the store's files."""
         self._in_place = in_place
@@ -66,7 +67,7 @@ class ErasedPast:
         self._take_out_mixed()
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._abandoned = abandoned.short_lines(db, self._dated_latest(), in_place)
-        self._files = OldFiles(db, plan.foreign, timing, self._goes)
+        self._files = OldFiles(db, plan.foreign, timing, self._goes, now)
         self.edited = word_dates.in_time(db, self._goes, self._is_early)
 
     def former(self, path: str) -> list[bytes]:
@@ -86,7 +87,8 @@ class ErasedPast:
         writing = Writing(now, [copy] if copy else self._in_place)
         family, then = groups.family_of(shape.path), self._files.form_then(shape, copy, writing)
         gaps = (gap for each in self._snapshots for gap in each.not_covered)
-        is_unseen = then is None or family in map(groups.family_of, gaps)
+        has_gap = family in map(groups.family_of, gaps)
+        is_unseen = then is None or (has_gap and not self._files.has_followed(family))
         if shape.form == "text":
             return then == "binary" or (family in self._opaque and (is_unseen or then == "text"))
         return then in ("binary", "text") or (is_unseen and family in self._families)

@@ -18,6 +18,7 @@ from memoryd.model import credits, groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.credits import Ages
 from memoryd.model.erasing.ancestry import Ancestry
+from memoryd.model.erasing.readings import is_older
 from memoryd.store.changes.sightings import first_dates, keys, shapes, word_dates
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.changes.sightings.ancestry import Known
@@ -36,20 +37,20 @@ def of_binary_files(
     if not binary:
         return {}
     with store.database() as db:
-        standing, pasts = sightings.last_standing(db), _ancestries(db, binary)
+        standing, pasts = sightings.last_standing(db, now), _ancestries(db, binary, now)
     since = {path: each.at for path, each in standing.items()}
     since |= {path: each.since for path, (_, each) in pasts.items() if not groups.in_git(path)}
-    return {path: dates.when(min(since.get(path, now), now)).latest for path in binary}
+    return {path: dates.when(since.get(path, now)).latest for path in binary}
 
 
-def _ancestries(db: Database, paths: Iterable[str]) -> dict[str, tuple[str, Ancestry]]:
+def _ancestries(db: Database, paths: Iterable[str], now: float) -> dict[str, tuple[str, Ancestry]]:
     """Each with its version's key. One of a repository's files is enough to carry them."""
     noted = set(map(groups.family_of, sightings.paths_with_ancestry(db)))
     carriers = {groups.group_of(path): path for path in paths if groups.family_of(path) in noted}
     if not carriers:
         return {}
     live = shapes.of(shapes.in_blobs(db, shapes.live_blobs(db, carriers.values())))
-    known, found = Known(db), {}
+    known, found = Known(db, now), {}
     for group, path in carriers.items():
         shape = live.get(group) or live.get(groups.owner_of(path))
         if shape and (ancestry := known.of(shape)):
@@ -57,14 +58,16 @@ def _ancestries(db: Database, paths: Iterable[str]) -> dict[str, tuple[str, Ance
     return found
 
 
-def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> list[Item]:
+def with_those_of_lines(
+    store: Store, items: Sequence[Item], dates: Dates, now: float
+) -> list[Item]:
     """For a push. They count from an item's `since`, and so go by whichever clock that does."""
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE and each.data}
     if not files:
         return list(items)
     with store.database() as db:
-        firsts, edited = first_dates.of_files(db, files), word_dates.Known(sightings.edited(db))
-        pasts = _ancestries(db, files)
+        firsts, pasts = first_dates.of_files(db, files, now), _ancestries(db, files, now)
+        edited = word_dates.Known(sightings.edited(db), now)
     by_today = cache(lambda date: dates.when(date).latest)
 
     def age_of(item: Item, date: float) -> float:
@@ -76,7 +79,7 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
     for path, item in files.items():
         (known, lines), places = _keys_of(item), first_dates.places_of(path)
         there = (firsts[each] for each in places)
-        levels = [ages_of(each, item) for each in _earlier_ones(known, there)]
+        levels = [ages_of(each, item) for each in _earlier_ones(known, there, now)]
         if lines is None:
             levels[0] = [None]  # Its `since` tells that.
         words = [
@@ -99,12 +102,14 @@ def _keys_of(item: Item) -> tuple[list[str], list[bytes] | None]:
 
 
 def _earlier_ones(
-    known: Sequence[str], firsts: Iterable[Mapping[str, float]]
+    known: Sequence[str], firsts: Iterable[Mapping[str, float]], now: float
 ) -> Iterator[list[float]]:
     """For each place in turn the dates of those keys, unless the place before tells as much."""
     for below, here in pairwise([{}, *firsts]):
         yield [
-            here[key] if here.get(key, math.inf) < below.get(key, math.inf) else math.inf
+            here[key]
+            if key in here and is_older(here[key], below.get(key, math.inf), now)
+            else math.inf
             for key in known
         ]
 

@@ -1,7 +1,7 @@
 """What an erasure takes from the hub's own items. No I/O."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from memoryd.model import credits, records
@@ -12,6 +12,7 @@ from memoryd.model.erasing.text import Text, said_in
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import Runtime
+from memoryd.store.changes.sightings.ancestry import keys_of_places
 from memoryd.sync.items import FILE, RECORD, SETTINGS, Item
 
 
@@ -45,6 +46,16 @@ def with_text(
             authors = credits.after_cut(item.authors, item.content or b"", left.content or b"")
             changed.append(replace(_with_expiry(left), authors=authors))
     return named, changed
+
+
+def without_lost_places(files: Mapping[bytes, str | None]) -> Iterator[tuple[bytes, str]]:
+    """Of all the files' `authors`, those that tell of a place at which the hub has no name."""
+    if moved := {key: authors for key, authors in files.items() if authors}:
+        places = keys_of_places(map(os.fsdecode, files))
+        for key, authors in moved.items():
+            told = credits.ancestry_in(authors)
+            if told and (left := told[1].only_at(places)) != told[1]:
+                yield key, credits.with_ancestry(authors, told[0], left)
 
 
 def _name(item: Item) -> str:

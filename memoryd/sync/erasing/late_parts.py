@@ -51,7 +51,7 @@ class LateParts:
         if not (count := _erased_places(erasure, group)):
             return False
         ancestry = self._ancestries.get(group)
-        then = ancestry.form_at(count, is_early) if ancestry else "none"
+        then = ancestry.form_at(places_of(group)[:count], is_early) if ancestry else "none"
         if then == "none" and (ancestry is None or ancestry.doubt):
             dates = (date for path in paths for date in self._dates_at(path).values())
             if erasure.former_mark(group) in erasure.had or any(map(is_early, dates)):

@@ -6,12 +6,12 @@ text has one only if a binary file has had its name, or if it once was one.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import islice
 
 from memoryd.model import groups
-from memoryd.model.erasing.ancestry import UNSEEN, Ancestry, Form, joined, new_mark
+from memoryd.model.erasing.ancestry import UNSEEN, Ancestry, Form, joined, key_of_place, new_mark
 from memoryd.store import blobs
 from memoryd.store.changes.sightings import keys, shapes, table
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -46,16 +46,21 @@ class Writing:
 class Known:
     """The noted ancestries, and what they tell of a further version."""
 
-    def __init__(self, db: Database) -> None:
-        self._standing = table.last_standing(db)
+    def __init__(self, db: Database, now: float) -> None:
+        self._now = now
+        self._standing = table.last_standing(db, now)
         self._made: dict[str, dict[str, Made]] = defaultdict(dict)
         """By key and path."""
         self._left_with: dict[str, list[Made]] = defaultdict(list)
         self._left_at: dict[str, Made] = {}
+        self._last_at: dict[str, Made] = {}
+        self._inodes: dict[str, Made] = {}
         for row in table.made(db):
             self.add(row)
 
     def add(self, row: Made) -> None:
+        self._last_at[row.path] = row
+        _follow_inodes(self._inodes, row)
         if row.key:
             self._made[row.key][row.path] = row
             return
@@ -64,6 +69,9 @@ class Known:
             self._left_with[part].append(row)
 
     def has(self, row: Made) -> bool:
+        """An inode's row also tells that it is the last one at its path."""
+        if shapes.is_of_inode(row.parts):
+            return self._inodes.get(row.path) == row
         return self._made.get(row.key or "", {}).get(row.path) == row
 
     def row_of(self, shape: Shape) -> Made | None:
@@ -72,6 +80,13 @@ class Known:
     def of(self, shape: Shape) -> Ancestry | None:
         return row.ancestry if (row := self.row_of(shape)) else None
 
+    def last_at(self, path: str) -> Made | None:
+        return self._last_at.get(path)
+
+    def inode_at(self, path: str) -> Shape | None:
+        """The last file there that history didn't cover, unless it has left."""
+        return Shape(path, row.parts, "binary") if (row := self._inodes.get(path)) else None
+
     def every(self) -> Iterator[Made]:
         return (row for by_path in self._made.values() for row in by_path.values())
 
@@ -79,14 +94,15 @@ class Known:
         """For a version that isn't noted."""
         moves, alike = self.moves_to(before, after, writing), self._made.get(after.key, {})
         if moves and not all(map(writing.may_complete, alike.values())):
-            return joined(moves)  # Someone else wrote it, so it is no edit of what had this name.
+            # Someone else wrote it, so it is no edit of what had this name.
+            return joined(moves, self._now)
         date, form, parents = writing.date, after.form or "binary", []
         if before:
             parents.append(self._of_parent(before, form, date).then(date, form))
         elif (left := self._left_at.get(after.path)) and writing.may_complete(left):
             parents.append(left.ancestry.then(date, form))
         if parents or moves:
-            return joined(parents + moves)
+            return joined(parents + moves, self._now)
         doubt = new_mark() if writing.is_undated else ""
         return Ancestry.begun(places_of(after.path), date, form, doubt)
 
@@ -94,6 +110,8 @@ class Known:
         """One that isn't noted, as a text isn't, is as old as the file at its path."""
         if found := self.of(shape):
             return found
+        if shape.form is None and (row := self._inodes.get(shape.path)):
+            return row.ancestry
         seen = self._standing.get(shape.path) or self._standing.get(f"{shape.path}/HEAD")
         seen = seen or Sighting("stood", shape.path, date)
         doubt = {"came": "", "sent": new_mark()}.get(seen.kind, UNSEEN)
@@ -122,19 +140,34 @@ class Known:
         if not (heirs and shape.is_telling):
             return []
         last, old = self._of_parent(shape, "binary", writing.date), places_of(shape.path)
-        return [aged(row, last.moved(old, places_of(row.path), writing.date)) for row in heirs]
+        return [self.aged(row, last.moved(old, places_of(row.path), writing.date)) for row in heirs]
+
+    def aged(self, row: Made, *older: Ancestry) -> Made:
+        return row._replace(ancestry=joined([row.ancestry, *older], self._now))
 
 
-def aged(row: Made, older: Ancestry) -> Made:
-    return row._replace(ancestry=joined([row.ancestry, older]))
+def _follow_inodes(standing: dict[str, Made], row: Made) -> None:
+    if not row.key:
+        standing.pop(row.path, None)
+    elif shapes.is_of_inode(row.parts):
+        standing[row.path] = row
 
 
-def keep_needed(db: Database, rows: Collection[Made]) -> None:
-    """Note again those whose content the store or a source still has."""
-    wanted = _parts_in_use(db) if rows else set()
+def keep_needed(db: Database, rows: Collection[Made], names: Collection[str]) -> None:
+    """Note again those whose content the store or a source still has. It knows those `names`."""
+    if not rows:
+        return
+    inodes: dict[str, Made] = {}
     for row in rows:
-        if row.parts and row.parts <= wanted:
-            table.add_made(db, row)
+        _follow_inodes(inodes, row)
+    wanted = _parts_in_use(db) | {part for row in inodes.values() for part in row.parts}
+    places = keys_of_places(names)
+    for row in (each for each in rows if each.parts and each.parts <= wanted):
+        table.add_made(db, row._replace(ancestry=row.ancestry.only_at(places)))
+
+
+def keys_of_places(names: Iterable[str]) -> set[str]:
+    return {key_of_place(place) for name in names for place in places_of(name)}
 
 
 def _parts_in_use(db: Database) -> Set[str]:

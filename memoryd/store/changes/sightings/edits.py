@@ -26,8 +26,8 @@ _AROUND = (string.punctuation + string.whitespace).encode()
 class Edits:
     """Gathers the lines that go and come at one time, since an edit may be in another file."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, now: float) -> None:
+        self._db, self._now = db, now
         self._gone: dict[str, list[bytes]] = defaultdict(list)
         self._came: dict[str, list[bytes]] = defaultdict(list)
         self._made: set[bytes] = set()
@@ -90,8 +90,8 @@ class Edits:
         if any(replaced.values()) and any(new.values()):
             found: dict[tuple[str, str], Dates] = {}
             for at, dates in self._dates(replaced, new):
-                found[at] = earliest(dates, found.get(at, []))
-            word_dates.add(self._db, found)
+                found[at] = earliest(dates, found.get(at, []), self._now)
+            word_dates.add(self._db, found, self._now)
 
     def _dates(
         self, replaced: Mapping[str, list[bytes]], new: Mapping[str, list[bytes]]
@@ -108,17 +108,18 @@ class Edits:
         self, replaced: Mapping[str, list[bytes]], paths: list[str]
     ) -> dict[tuple[str, str | None], Replaced]:
         """At the places of those paths: for any file there, or only for the one that they left."""
-        wanted = keys.of_lines(chain(*replaced.values()))
-        firsts = first_dates.of_keys(self._db, paths, wanted)
-        edited = word_dates.Known(table.edited(self._db, wanted))
+        wanted, now = keys.of_lines(chain(*replaced.values())), self._now
+        firsts = first_dates.of_keys(self._db, paths, wanted, now)
+        edited = word_dates.Known(table.edited(self._db, wanted), now)
         places = {place for path in paths for place in places_of(path)}
-        found: dict[tuple[str, str | None], Replaced] = defaultdict(Replaced)
+        found: dict[tuple[str, str | None], Replaced] = defaultdict(lambda: Replaced(now))
         for path, lines in replaced.items():
             words, known = list(map(words_of, lines)), list(map(key_of, lines))
             has_short = any(0 < len(each) < RUN for each in words)
             for place in places.intersection(places_of(path)):
+                first = firsts[place]
                 dates = [
-                    earliest([firsts[place].get(key, math.inf)] * len(each), edited.at(place, key))
+                    earliest([first.get(key, math.inf)] * len(each), edited.at(place, key), now)
                     for key, each in zip(known, words, strict=True)
                 ]
                 if place != path:

@@ -1,7 +1,7 @@
 """Noting what a snapshot, a copy, a pull or a push shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from memoryd import fs
@@ -9,7 +9,6 @@ from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.descent import Dates
 from memoryd.store import blobs
-from memoryd.store.changes import authors
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.sightings import keys, table, versions, word_dates
 from memoryd.store.changes.sightings.edits import Edits
@@ -57,16 +56,17 @@ def note_staged(
     staged: fs.Folder,
     dates: Mapping[str, float],
     earlier: Mapping[str, Earlier],
+    now: float,
     missing: Collection[str] = (),
 ) -> None:
     """A source's files as it has them, since a merge may come late, be held, or mix them.
 
     `missing` are those that it has lost.
     """
-    edits = Edits(db := bases.db)
+    edits = Edits(db := bases.db, now)
     given: dict[tuple[str, str], Dates] = {}
     with db.write(durable=False):
-        versions.note_staged(bases, staged, dates, missing, told_in(earlier))
+        versions.note_staged(bases, staged, dates, missing, told_in(earlier), now)
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
             if base and not before and base.digest == staged.digest(path):
@@ -81,7 +81,7 @@ def note_staged(
                     _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
                 for place, words in zip(places_of(path), told.words, strict=False):
                     given |= {(place, key): words[key] for key in words.keys() & batch}
-        word_dates.add(db, given)
+        word_dates.add(db, given, now)
         edits.note()
 
 
@@ -108,13 +108,4 @@ def note_push(bases: Bases, pushed: Mapping[str, int | None]) -> None:
         if blob and left:
             left.difference_update(*keys.of_blob(db, blob, before.get(path)))
     for path, each in gone.items():
-        table.add_withdrawn(db, path, each & left)
-
-
-def catch_up(db: Database, stood_by: Callable[[str], float]) -> None:
-    """Begin with what the last snapshot had."""
-    for path, file in authors.tracked(db).items():
-        if file:
-            for batch in keys.of_blob(db, file.blob):
-                table.add(db, Sighting("stood", path, stood_by(path), batch))
-    table.mark_whole(db)
+        table.add_marked(db, "withdrawn", path, each & left)

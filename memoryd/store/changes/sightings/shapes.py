@@ -17,6 +17,7 @@ from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Bases
 
+_INODE = "inode "
 _EMPTY = keys.of_whole(hashlib.sha256().hexdigest())
 
 
@@ -34,6 +35,15 @@ class Shape(NamedTuple):
     @property
     def key(self) -> str:
         return key_of("".join(sorted(self.parts)).encode())
+
+
+def of_inode(path: str, identity: str) -> Shape:
+    """For what history doesn't cover."""
+    return Shape(path, frozenset([_INODE + key_of(identity.encode())]), "binary")
+
+
+def is_of_inode(parts: Iterable[str]) -> bool:
+    return any(part.startswith(_INODE) for part in parts)
 
 
 class Content(NamedTuple):

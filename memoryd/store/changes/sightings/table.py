@@ -4,10 +4,10 @@ import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import astuple
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from memoryd.model.erasing.ancestry import Ancestry
+from memoryd.model.erasing.ancestry import Ancestry, Stay
+from memoryd.model.erasing.readings import is_older
 from memoryd.store.changes.sightings.keys import SIZE
 from memoryd.store.database import Database
 from memoryd.store.records import notes
@@ -16,13 +16,16 @@ Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
 and may be of any age. Or the file went. Or lines came whose keys were thinned out, and which a
 later pull may have edited."""
-_WITHDRAWN = "withdrawn"
-"""The kind of a row that is no sighting: this host has taken those keys off the hub."""
+Mark = Literal["withdrawn", "deleted", "reworded"]
+"""The kind of a row that is no sighting. This host has taken those keys off the hub, or they are
+among the `short_lines.Fates` of a change that has expired."""
+MARKS: tuple[Mark, ...] = get_args(Mark)
+FATES: tuple[Mark, ...] = "deleted", "reworded"
 _EDITED = "edited"
 """Nor is this one. It has one line's key, and then the dates of that line's words."""
 _MADE = "made"
 """Nor this. It has the rest of a `Made`, as JSON."""
-_SEEN = f"kind NOT IN ('{_WITHDRAWN}', '{_EDITED}', '{_MADE}')"
+_SEEN = f"kind IN {get_args(Kind)}"
 _ROW_SIZE = 24
 
 
@@ -60,9 +63,9 @@ def add(db: Database, seen: Sighting) -> None:
     _add(db, seen.kind, seen.path, seen.at, bytes.fromhex("".join(seen.keys)))
 
 
-def add_withdrawn(db: Database, path: str, keys: Set[str]) -> None:
+def add_marked(db: Database, mark: Mark, path: str, keys: Set[str]) -> None:
     if keys:
-        _add(db, _WITHDRAWN, path, 0, bytes.fromhex("".join(keys)))
+        _add(db, mark, path, 0, bytes.fromhex("".join(keys)))
 
 
 def add_edited(db: Database, line: EditedLine) -> None:
@@ -70,7 +73,9 @@ def add_edited(db: Database, line: EditedLine) -> None:
 
 
 def add_made(db: Database, made: Made) -> None:
-    fields = [made.key, sorted(made.parts), *astuple(made.ancestry), made.sources]
+    past = made.ancestry
+    dated = past.dates, past.forms, past.doubt
+    fields = [made.key, sorted(made.parts), *dated, made.sources, *past.stays]
     _add(db, _MADE, made.path, 0, json.dumps(fields, separators=(",", ":")).encode())
 
 
@@ -97,9 +102,9 @@ def every(db: Database) -> Iterator[Sighting]:
     return _read(db, f"WHERE {_SEEN} ORDER BY upto")
 
 
-def withdrawn(db: Database) -> dict[str, set[str]]:
+def marked(db: Database, mark: Mark) -> dict[str, set[str]]:
     found: dict[str, set[str]] = {}
-    for each in _read(db, "WHERE kind = ?", _WITHDRAWN):
+    for each in _read(db, "WHERE kind = ?", mark):
         found.setdefault(each.path, set()).update(each.keys)
     return found
 
@@ -120,8 +125,10 @@ def made(db: Database) -> Iterator[Made]:
 
 
 def _made(path: str, fields: bytes) -> Made:
-    key, parts, dates, forms, doubt, sources = json.loads(fields)
-    ancestry = Ancestry(tuple(dates), tuple(map(tuple, forms)), doubt)
+    key, parts, dates, forms, doubt, sources, *stays = json.loads(fields)
+    ancestry = Ancestry(
+        tuple(dates), tuple(map(tuple, forms)), doubt, tuple(map(Stay._make, stays))
+    )
     return Made(path, key, frozenset(parts), ancestry, sources)
 
 
@@ -144,7 +151,7 @@ def times_gone(db: Database) -> Counter[str]:
     return Counter(os.fsdecode(path) for (path,) in rows)
 
 
-def last_standing(db: Database) -> dict[str, Sighting]:
+def last_standing(db: Database, now: float) -> dict[str, Sighting]:
     """For each path, how and by when its file came, or its last one. They have no keys."""
     found: dict[str, Sighting] = {}
     standing: set[str] = set()
@@ -154,7 +161,7 @@ def last_standing(db: Database) -> dict[str, Sighting]:
         path = os.fsdecode(name)
         if kind == "went":
             standing.discard(path)
-        elif kind != "lost" and (path not in standing or at < found[path].at):
+        elif kind != "lost" and (path not in standing or is_older(at, found[path].at, now)):
             found[path] = Sighting(kind, path, at)
             standing.add(path)
     return found

@@ -1,5 +1,6 @@
 """Keeping only the first sightings of what a store still has."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from contextlib import suppress
@@ -7,6 +8,7 @@ from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from memoryd.model import changes
+from memoryd.model.erasing.readings import is_older
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.sightings import ancestry, keys, table, word_dates
@@ -27,25 +29,29 @@ class Rewritten(NamedTuple):
     left: Set[str]
 
 
-def thin_if_due(store: Store, db: Database) -> None:
+def thin_if_due(store: Store, db: Database, now: float) -> None:
     """It may read all of history, so it waits until the table has doubled."""
     if (size := table.size(db)) > _LEAST_THINNED:
         thinned = table.thinned_size(db)
         if thinned is not None and size > 2 * thinned:
-            thin(store, db)
+            thin(store, db, now)
 
 
-def inherit(fork: Store, db: Database, source: Database) -> None:
+def inherit(fork: Store, db: Database, source: Database, now: float) -> None:
     """A fork's lines are as old as its source's."""
     if table.thinned_size(source) is not None:
         table.replace_all(db, table.every(source))
         word_dates.keep_needed(db, table.edited(source))
-        ancestry.keep_needed(db, list(table.made(source)))
-        thin(fork, db)
+        ancestry.keep_needed(db, list(table.made(source)), table.paths(source))
+        thin(fork, db, now)
 
 
 def thin(
-    store: Store, db: Database, erased: Collection[str] = (), cuts: Sequence[Rewritten] = ()
+    store: Store,
+    db: Database,
+    now: float,
+    erased: Collection[str] = (),
+    cuts: Sequence[Rewritten] = (),
 ) -> None:
     """None is kept at the `erased` paths."""
     if not table.size(db):
@@ -53,17 +59,18 @@ def thin(
     missing = _missing(store, db, erased)
     found = _with_losses(table.every(db), _losses(db, missing))
     staying = _after(cuts, _without(db, erased, found))
-    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db))
-    withdrawn = {path: each for path, each in table.withdrawn(db).items() if path not in erased}
+    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db), now)
+    names = table.paths(db).difference(erased)
+    marked = [(m, *each) for m in table.MARKS for each in table.marked(db, m).items()]
     edited = [each for each in table.edited(db) if each.path not in erased]
     made = [each for each in table.made(db) if each.path not in erased]
     with db.write():
         table.replace_all(db, firsts)
         word_dates.keep_needed(db, edited)
-        ancestry.keep_needed(db, made)
-        left = {key for each in table.every(db) for key in each.keys} if withdrawn else set()
-        for path, each in withdrawn.items():
-            table.add_withdrawn(db, path, each & left)
+        ancestry.keep_needed(db, made, names)
+        left = {key for each in table.every(db) for key in each.keys} if marked else set()
+        for mark, path, known in (each for each in marked if each[1] in names):
+            table.add_marked(db, mark, path, known & left)
         if table.thinned_size(db) is not None:
             table.mark_whole(db)
 
@@ -128,7 +135,11 @@ def _with_losses(found: Iterable[Sighting], losses: Set[int]) -> Iterator[Sighti
 
 
 def _firsts(
-    found: Iterable[Sighting], missing: Set[str], names: Set[str], times_gone: Counter[str]
+    found: Iterable[Sighting],
+    missing: Set[str],
+    names: Set[str],
+    times_gone: Counter[str],
+    now: float,
 ) -> Iterator[Sighting]:
     """At those `names` the first stays even with no keys, to tell since when a file is there.
 
@@ -150,10 +161,9 @@ def _firsts(
                 firsts.pop(each.path, None)
         else:
             first = firsts.get(each.path, {})
-            new = {key for key in each.keys - missing if key not in first or each.at < first[key]}
+            new = {e for e in each.keys - missing if is_older(each.at, first.get(e, math.inf), now)}
             if new or (each.path in names and each.path not in firsts):
-                dates = {key: min(each.at, first.get(key, each.at)) for key in new}
-                firsts.setdefault(each.path, {}).update(dates)
+                firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
                 standing.add(each.path)
                 yield each._replace(keys=new)
 

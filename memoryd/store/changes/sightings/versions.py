@@ -5,10 +5,10 @@ from functools import cached_property
 
 from memoryd import fs
 from memoryd.model import groups
-from memoryd.model.erasing.ancestry import Ancestry, joined
+from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import shapes, table
-from memoryd.store.changes.sightings.ancestry import Known, Writing, aged
+from memoryd.store.changes.sightings.ancestry import Known, Writing
 from memoryd.store.changes.sightings.shapes import Shape
 from memoryd.store.changes.sightings.table import Made
 from memoryd.store.database import Database
@@ -24,8 +24,8 @@ Told = Mapping[tuple[str, str], Ancestry]
 class Steps:
     """Gathers one snapshot's, since a database or a repository is noted as a whole."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, now: float) -> None:
+        self._db, self._now = db, now
         self._first: dict[str, File | None] = {}
         self._merged: dict[str, File | None] = {}
         """As the daemon's own writes left them. A task may have gone on from there."""
@@ -44,7 +44,7 @@ class Steps:
         """Once the authors are known for all files."""
         if not self._first:
             return
-        versions = Versions(self._db)
+        versions = Versions(self._db, self._now)
         if self._are_texts and not versions.paths:
             return
         now = shapes.live_blobs(self._db, self._first)
@@ -68,13 +68,14 @@ def note_staged(
     dates: Mapping[str, float],
     missing: Collection[str],
     told: Told,
+    now: float,
 ) -> None:
     if not dates:
         return
     had, is_hub = shapes.in_bases(bases, [*dates, *missing]), bases.source == HUB
     has = {path: each for path, each in had.items() if path not in missing}
     before, after = shapes.of(had), shapes.of(has | shapes.in_folder(staged, dates))
-    versions = Versions(bases.db)
+    versions = Versions(bases.db, now)
     for shape in after.values():
         if ancestry := told.get((groups.family_of(shape.path), shape.key)):
             versions.note_told(shape, ancestry)
@@ -87,17 +88,17 @@ def note_staged(
 class Versions:
     """Writes the rows for one snapshot or one merge."""
 
-    def __init__(self, db: Database) -> None:
-        self._db = db
+    def __init__(self, db: Database, now: float) -> None:
+        self._db, self._now = db, now
         self.paths = table.paths_with_ancestry(db)
 
     @cached_property
-    def _known(self) -> Known:
-        return Known(self._db)
+    def known(self) -> Known:
+        return Known(self._db, self._now)
 
     def note_told(self, shape: Shape, ancestry: Ancestry) -> None:
-        if shape.is_telling and (row := self._known.row_of(shape)):
-            self._add([aged(row, ancestry)])
+        if shape.is_telling and (row := self.known.row_of(shape)):
+            self._add([self.known.aged(row, ancestry)])
         else:
             self._add([_row(None, shape, ancestry, [] if ancestry.doubt else [HUB])])
 
@@ -111,11 +112,11 @@ class Versions:
         for path in (e for e in by_path if e in before and self._matters(before[e])):
             old, writing = before[path], by_path[path]
             if path not in after and are_removals_made:
-                self._add([self._known.leaving(old, writing)])
+                self._add([self.known.leaving(old, writing)])
             elif path not in after or old.key in arrived:  # Its name may be another's already.
-                self._known.add(self._known.leaving(old, writing))
+                self.known.add(self.known.leaving(old, writing))
             if path not in after:
-                self._add(self._known.heirs(old, writing))
+                self._add(self.known.heirs(old, writing))
         for path in filter(after.__contains__, by_path):
             self._note_made(before.get(path), after[path], by_path[path])
 
@@ -126,22 +127,23 @@ class Versions:
         """Content that is noted keeps what is known of it, as when it is merged or restored."""
         if not (self._matters(before, after) or (self.paths and not before)):
             return
-        known, moves = self._known, self._known.moves_to(before, after, writing)
+        known, moves = self.known, self.known.moves_to(before, after, writing)
         row = known.row_of(after)
         if row and writing.leases and not (after.is_telling or writing.may_complete(row)):
             row = None  # An earlier repository of that name began in the same way.
         if row:
             if moves and writing.may_complete(row):
-                self._add([aged(row, joined(moves))])
+                row = known.aged(row, *moves)
+            self._add([row])
         elif moves or self._matters(before, after):
             ancestry = known.made_from(before, after, writing)
             self._add([_row(before, after, ancestry, writing.leases)])
 
     def _add(self, rows: Iterable[Made]) -> None:
         for row in rows:
-            if not self._known.has(row):
+            if not self.known.has(row):
                 table.add_made(self._db, row)
-                self._known.add(row)
+                self.known.add(row)
                 self.paths.add(row.path)
 
 

@@ -21,7 +21,8 @@ from memoryd.store.database import Database
 class Known:
     """Some noted lines. What stood at a path stood in each folder above it, too."""
 
-    def __init__(self, lines: Iterable[EditedLine]) -> None:
+    def __init__(self, lines: Iterable[EditedLine], now: float) -> None:
+        self._now = now
         self._by_key: dict[str, list[EditedLine]] = defaultdict(list)
         for line in lines:
             self.add(line)
@@ -34,7 +35,7 @@ class Known:
         found: Dates = []
         for line in self._by_key.get(key, ()):
             if place in places_of(line.path):
-                found = earliest(unpacked(line.dates), found)
+                found = earliest(unpacked(line.dates), found, self._now)
         return found
 
     def of_lines(self, known: Sequence[str], places: Sequence[str]) -> list[dict[int, Dates]]:
@@ -47,13 +48,13 @@ class Known:
         ]
 
 
-def add(db: Database, found: Mapping[tuple[str, str], Dates]) -> None:
+def add(db: Database, found: Mapping[tuple[str, str], Dates], now: float) -> None:
     """By place and key, from a file upwards. Those that tell nothing new are left out."""
     if not (dated := {at: each for at, each in found.items() if set(each) - {math.inf}}):
         return
-    known = Known(table.edited(db, (key for _, key in dated)))
+    known = Known(table.edited(db, (key for _, key in dated)), now)
     for (place, key), dates in dated.items():
-        if earliest(dates, had := known.at(place, key)) != had:
+        if earliest(dates, had := known.at(place, key), now) != had:
             table.add_edited(db, line := EditedLine(place, key, packed(dates)))
             known.add(line)
 

@@ -1,0 +1,73 @@
+"""What a change did with the short lines that it removed, which is noted when it expires.
+
+The words of such a line are often in a later one by chance, so only its remover's work tells.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from memoryd.model.changes import key_of, lines_of
+from memoryd.model.erasing.words import RUN, Words, runs, words_of
+from memoryd.store.changes import files
+from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.sightings import table
+from memoryd.store.changes.table import ChangeRow
+from memoryd.store.database import Database
+from memoryd.store.merge.bases import sources
+
+
+class Fates(NamedTuple):
+    """Some lines, each by its path and key."""
+
+    deleted: set[tuple[str, str]]
+    reworded: set[tuple[str, str]]
+    """Those that may have been edited into longer ones."""
+
+
+def of_change(
+    db: Database, row: ChangeRow, running: Collection[str], matters: Callable[[str, bytes], bool]
+) -> Fates:
+    """A task that is `running` may be writing its edit just now."""
+    steps, gone = files.steps(db, row.seq), dict[tuple[str, str], Words]()
+    for step in (each for each in steps if each.before):
+        if step.after and files.text_of(db, step.after) is None:
+            continue  # What became of its lines isn't known.
+        for line in _lines(db, step.before) - _lines(db, step.after):
+            if matters(step.path, line) and 0 < len(words := words_of(line)) < RUN:
+                gone[step.path, key_of(line)] = words
+    if not gone or row.cause == "found" or row.source in running:
+        return Fates(set(), set(gone))
+    left = _phrases_left(db, steps)
+    reworded = {line for line, words in gone.items() if words in left}
+    return Fates(gone.keys() - reworded, reworded)
+
+
+def note_expiring(db: Database, row: ChangeRow) -> None:
+    if table.thinned_size(db) is None:
+        return
+    fates = of_change(db, row, sources(db), lambda path, line: True)
+    for mark, lines in zip(table.FATES, fates, strict=True):
+        by_path = defaultdict(set)
+        for path, key in lines:
+            by_path[path].add(key)
+        for path, keys in by_path.items():
+            table.add_marked(db, mark, path, keys)
+
+
+def of_expired(db: Database) -> Fates:
+    noted = (table.marked(db, mark).items() for mark in table.FATES)
+    return Fates(*({(path, key) for path, keys in each for key in keys} for each in noted))
+
+
+def _phrases_left(db: Database, steps: Iterable[Step]) -> set[Words]:
+    """Each run of words in their files that is as short as such a line.
+
+    An edit may also have been added first, and only the old line be deleted here.
+    """
+    lines = (words_of(line) for step in steps for line in _lines(db, step.after))
+    return {run for words in lines for size in range(1, RUN) for run in runs(words, size)}
+
+
+def _lines(db: Database, file: File | None) -> set[bytes]:
+    return set(lines_of(files.text_of(db, file) or b""))
