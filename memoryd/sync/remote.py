@@ -264,7 +264,7 @@ class Remote:
         """A name that has gone could be guessed from its key in a moved file's ancestry."""
         sql = """SELECT key, CASE WHEN strpos(authors, '"left"') > 0 THEN authors END
                  FROM memoryd.items WHERE store = %s AND kind = %s"""
-        files = dict(db.execute(sql, (row.id, FILE)).fetchall())
+        files = dict[bytes, str | None](db.execute(sql, (row.id, FILE)))
         sql = """UPDATE memoryd.items SET authors = %s
                  WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
         for key, authors in erasure_at_hub.without_lost_places(files):

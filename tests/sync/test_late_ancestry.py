@@ -163,6 +163,18 @@ CASES = {
         [[run_git(".", "clone -q r s"), remove("r"), commit("s", "new\n")]],
         ["s/m.md"],
     ),
+    "cloned, and seen half removed": (
+        REPOSITORY,
+        [
+            [
+                run_git(".", "clone -q r s"),
+                remove("r/.git/refs"),
+                remove("r"),
+                commit("s", "new\n"),
+            ]
+        ],
+        ["s/m.md"],
+    ),
     "repository with a shared object": (
         at_once(write(**{"r/.keep": ""}), REPOSITORY),
         [

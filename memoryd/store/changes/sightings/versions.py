@@ -115,7 +115,7 @@ class Versions:
                 self._add([self.known.leaving(old, writing)])
             elif path not in after or old.key in arrived:  # Its name may be another's already.
                 self.known.add(self.known.leaving(old, writing))
-            if path not in after:
+            if path not in after or _is_going(old, after[path]):
                 self._add(self.known.heirs(old, writing))
         for path in filter(after.__contains__, by_path):
             self._note_made(before.get(path), after[path], by_path[path])
@@ -145,6 +145,11 @@ class Versions:
                 table.add_made(self._db, row)
                 self.known.add(row)
                 self.paths.add(row.path)
+
+
+def _is_going(before: Shape, after: Shape) -> bool:
+    """A repository is removed file by file, so a snapshot may meet a part of it."""
+    return groups.in_git(after.path) and (after.parts < before.parts or not after.is_telling)
 
 
 def _row(before: Shape | None, after: Shape, ancestry: Ancestry, sources: Sequence[str]) -> Made:
