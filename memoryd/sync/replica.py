@@ -1,12 +1,12 @@
 """One host's copy of a shared store: taking in what was fetched, and working out what to push.
 
-Files are pushed from the newest snapshot, so they are never torn. A push is written down before it
-is sent, and becomes the new base only once it is known to have landed.
+A push is written down before it is sent, and becomes the new base only once it is known to have
+landed.
 """
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
@@ -15,18 +15,12 @@ from memoryd import fs
 from memoryd.model import api, merge
 from memoryd.model.api.host import Migration
 from memoryd.model.erasing import inside
-from memoryd.model.groups import covers, family_of, group_of, in_git, owner_of
-from memoryd.model.runtimes import is_staged
-from memoryd.store import blobs
-from memoryd.store.changes import comeback, unsent
+from memoryd.store.changes import comeback
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
-from memoryd.store.changes.sightings import noting, quotes
-from memoryd.store.changes.sightings import table as sightings
+from memoryd.store.changes.sightings import noting
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History
-from memoryd.store.history.versions import Version
-from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Base, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.merge.three_way import Merge, MergeOptions
@@ -35,10 +29,11 @@ from memoryd.store.records.hub_queues import Outgoing
 from memoryd.store.records.table import Records
 from memoryd.sync import reverted_files
 from memoryd.sync.authorship import Senders, signed
-from memoryd.sync.items import FILE, RECORD, REVERTED, Fetched, Item, Position, digest_of
+from memoryd.sync.items import FILE, RECORD, Fetched, Item, Position
 from memoryd.sync.shared_records import SharedRecords
 from memoryd.sync.spool import Spool
 from memoryd.sync.store_settings import SharedSettings
+from memoryd.sync.unsent_files import UnsentFiles
 
 AgesOf = Callable[[Item], noting.Earlier]
 """See `ages.of_pulled`."""
@@ -65,8 +60,7 @@ class Replica:
         self._origin = Origin(None, table.now)
         self.warnings: list[str] = []
         """The pulled changes that were overruled, and aren't conflicts."""
-        self._put_off: list[str] = []
-        """The groups whose pulled change waits. Ours isn't pushed before it has met that."""
+        self._files = UnsentFiles(target, table.db)
         self._records = SharedRecords(table)
         self.settings = SharedSettings(table)
         saved = notes.get(self._db, "hub")
@@ -117,7 +111,7 @@ class Replica:
             for clash in filter(None, clashes):
                 conflict = receive.keep_clash(self._target.store, clash, self._origin)
                 result.conflicts.append(conflict)
-            self._move(head=fetched.head, owed=self.position.start if self._put_off else None)
+            self._move(head=fetched.head, owed=self.position.start if self._files.put_off else None)
         return result
 
     def lacks_any(self, items: Sequence[Item]) -> bool:
@@ -175,7 +169,7 @@ class Replica:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
         self.warnings += merging.warnings
-        self._put_off += merging.put_off
+        self._files.put_off += merging.put_off
         merging.result.merged.extend(e for e in emptied.merged if e not in merging.result.removed)
         merging.result.conflicts.extend(emptied.conflicts)
         return merging.result
@@ -184,53 +178,11 @@ class Replica:
 
     def refetch_lost_files(self) -> bool:
         """Have the hub's version fetched again of each file that vanished with no task at work."""
-        head, meant = self._history.tree(self._history.head()), unsent.paths(self._db)
-        with self._target.store.files() as files:
-            doubtful = [
-                path
-                for path, version in self._file_changes()
-                if not (version and version.size)
-                and path not in meant
-                and not self._has_other_cause(path, head, files)
-            ]
-        if doubtful:
+        if doubtful := self._files.lost():
             with self._db.write():
                 self._bases.remove(doubtful)
                 self._move(head=-1)
         return bool(doubtful)
-
-    def _has_other_cause(self, path: str, head: dict[str, Version], files: fs.Folder) -> bool:
-        if self._bases.get(path) is None:
-            return True  # It is new, and empty.
-        # Text is never a sidecar, whatever its name.
-        may_be_grouped = in_git(path) or self._bases.text(path) in (None, b"")
-        if path not in head and not may_be_grouped:
-            return bool(edit.obstacle(files, path))
-        # It may be our side of a conflict.
-        store, family = self._target.store, family_of(path)
-        clashes = (family_of(conflicts.describe(store, id).path) for id in conflicts.ids(store))
-        rest = {other: each for other, each in head.items() if family_of(other) == family}
-        if path in head:
-            return family in clashes and any(each.size for each in rest.values())
-        header = self._history.header_of(rest)
-        groups = {group_of(each, header) for each in rest}
-        if group_of(path, header) in groups or (rest and family in clashes):
-            return True
-        return any(edit.obstacle(files, each) for each in {path, owner_of(path)})
-
-    def _file_changes(self) -> Iterator[tuple[str, Version | None]]:
-        head, known = self._history.head(), self._bases.all()
-        tree = self._history.tree(head)
-        gaps = [*(head.not_covered if head else ()), *self._put_off]
-        header = self._history.header_of(tree)
-        for path in sorted(tree.keys() | known.keys()):
-            now, base = tree.get(path), known.get(path)
-            # An earlier release may have sent a staged file, whose removal must follow it.
-            is_ignored = self._target.runtime.ignores(path) and not is_staged(path)
-            if is_ignored or any(covers(gap, path, header) for gap in gaps):
-                continue
-            if not (now and base) or (now.digest, now.mode) != (base.digest, base.mode):
-                yield path, now
 
     def _record_changes(self) -> list[Item]:
         return self._records.changes() + self.settings.changes()
@@ -239,47 +191,18 @@ class Replica:
         table = self._table
         if self.position.incarnation is None and table.totals().records > table.count("scratch"):
             return True
-        return any(self._file_changes()) or bool(self._record_changes())
+        return any(self._files.changes()) or bool(self._record_changes())
 
     def unshared(self) -> dict[str, str]:
         """The files that can't be shared, each with why history doesn't cover it."""
         return head.not_covered if (head := self._history.head()) else {}
 
-    def _carriers(self, changes: Sequence[tuple[str, Version | None]]) -> dict[str, Version]:
-        """Unchanged files to send again, for the databases and repositories that only lose some.
-
-        A version's ancestry travels with a file that has content.
-        """
-        written = [path for path, now in changes if now and now.size]
-        carried = {*written, *map(owner_of, written)}
-        lost = self._bases.among([path for path, _ in changes if owner_of(path) not in carried])
-        owners = {owner_of(path) for path, base in lost.items() if base.digest != digest_of(b"")}
-        owners &= sightings.paths_with_ancestry(self._db) if owners else set()
-        mains = {f"{each}/HEAD" if in_git(each) else each for each in owners} - dict(changes).keys()
-        return dict(self._history.tree(self._history.head(), mains)) if mains else {}
-
     def prepare(self, spool: Spool) -> list[Item]:
-        changes = list(self._file_changes())
-        reverted = comeback.all_reverted(self._bases, [path for path, now in changes if not now])
-        items = [
-            Item(FILE, os.fsencode(path), spool.keep(blobs.chunks(self._db, now.blob)), now.mode)
-            if now
-            else Item(FILE, os.fsencode(path), None, REVERTED if path in reverted else 0)
-            for path, now in changes
-        ]
-        differing = {os.fsdecode(each.key) for each in items}
-        for path, now in self._carriers(changes).items():
-            content = spool.keep(blobs.chunks(self._db, now.blob))
-            items.append(Item(FILE, os.fsencode(path), content, now.mode))
-        items += self._record_changes()
+        changes = dict(self._files.changes())
+        items = self._files.items(changes, spool) + self._record_changes()
         with self._db.write():
-            unsent.remove(self._db, unsent.paths(self._db) - differing)
+            self._files.note_push(changes, self._origin.now)
             self.settings.note_push()
-            noting.note_push(
-                self._bases, {path: now.blob if now else None for path, now in changes}
-            )
-            written = {path: now.blob for path, now in changes if now}
-            quotes.note(self._bases, written, self._origin.now)
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)
         return signed(self._db, items)
