@@ -63,7 +63,7 @@ TARGETS = {
     "search by digest": "memoryd.model.erasing.digest:Erasure.texts",
     "take in a pull": "memoryd.sync.exchange:Exchange._merge",
     "push": "memoryd.sync.exchange:Exchange._push",
-    "write at the hub": "memoryd.sync.remote:Remote._put",
+    "write at the hub": "memoryd.sync.hub_items:put",
     "credit pulled lines": "memoryd.sync.authorship:Senders.credit_lines",
     "close a push": "memoryd.sync.replica:Replica.close_push",
     "tend the hub": "memoryd.sync.background:Background._tick",
