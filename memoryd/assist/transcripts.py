@@ -15,6 +15,8 @@ Turns = list[tuple[str, str]]
 """Who spoke, and what they said."""
 
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_SINCE_1970 = re.compile(r"\d{9,13}(\.\d+)?")
+"""Eight digits would be a date."""
 _SPEAKERS = {"user": "user", "assistant": "assistant", "model": "assistant"}
 _ROLES = (*_SPEAKERS, "system", "developer", "tool", "toolResult", "function")
 _UNSPOKEN = "thinking", "reasoning", "reasoning_text", "summary_text"
@@ -130,6 +132,8 @@ def _words(part: Any, number: int) -> str | None:
 def _time(message: dict[str, Any]) -> tuple[str | None, str | None]:
     """A message's time and day, from RFC 3339, or from seconds or milliseconds since 1970."""
     given = message.get("timestamp") or message.get("created_at") or message.get("createdAt")
+    if isinstance(given, str) and _SINCE_1970.fullmatch(given.strip()):
+        given = float(given)
     with suppress(InvalidArgument, ValueError, OverflowError, OSError):
         if isinstance(given, str):
             at, day = records.parse_time(given), re.match(r"\d{4}-\d\d-\d\d", given)

@@ -9,6 +9,7 @@ import pytest
 
 from memoryd import Extractor, OpenAIModel
 from memoryd.assist import transcripts
+from memoryd.assist.logs import hermes
 from memoryd.model.errors import InvalidSource, ModelFailed
 from tests.support.samples import SPOKEN, texts
 
@@ -187,3 +188,41 @@ def test_hermes_chats_at_the_terminal_do_not_mix_with_a_named_persons():
         transcripts.said(sessions)
     with pytest.raises(InvalidSource, match="group's chat"):
         transcripts.said([sessions[1] | {"chat_type": "group"}])
+
+
+def as_text(value):
+    """With each number and flag in it saved as text."""
+    if isinstance(value, dict):
+        return {key: as_text(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [as_text(each) for each in value]
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+@pytest.mark.parametrize("program", SPOKEN)
+def test_a_log_whose_numbers_were_saved_as_text_reads_the_same(daemon, endpoint, program):
+    log = (Path(__file__).parent / f"logs/{program}.jsonl").read_text()
+    entries = [json.loads(line) for line in log.splitlines()]
+    for each in entries, as_text(entries):
+        endpoint.complete()
+        learn(daemon, endpoint, each)
+    assert endpoint.requests[1]["messages"] == endpoint.requests[0]["messages"]
+
+
+def test_a_hermes_database_of_text_columns_keeps_its_order_and_its_flags(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "state.db")) as db:
+        db.executescript(
+            """CREATE TABLE sessions (id, source, started_at);
+            CREATE TABLE messages (id, session_id, role, content, active, observed);
+            INSERT INTO sessions VALUES (7, 'cli', '1');
+            INSERT INTO messages VALUES ('9', '7', 'user', 'I moved to Porto.', '1', '0'),
+                ('10', '7', 'assistant', 'Até já!', '1', '0'),
+                ('11', '7', 'user', 'Undone', '0', '0'), ('12', '7', 'user', 'Heard', '1', '1')"""
+        )
+    assert transcripts.turns(hermes.sessions_in(str(path))) == SAID
+
+
+def test_a_hermes_session_whose_messages_were_saved_as_text_is_not_skipped():
+    session = {"source": "cli", "started_at": 1, "messages": PLAIN}
+    with pytest.raises(InvalidSource, match="list of objects"):
+        transcripts.said([session, session | {"messages": json.dumps(PLAIN)}])

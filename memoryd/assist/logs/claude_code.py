@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from memoryd.assist.logs.flags import is_on
+
 _NOT_SPOKEN = (
     *("isMeta", "isSidechain", "isCompactSummary", "isVisibleInTranscriptOnly"),
     *("isApiErrorMessage", "parent_tool_use_id"),
@@ -15,7 +17,7 @@ def is_its(entry: dict[str, Any]) -> bool:
 
 def messages(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     for entry in entries:
-        if any(map(entry.get, _NOT_SPOKEN)) or entry.get("promptSource") == "system":
+        if any(map(is_on, map(entry.get, _NOT_SPOKEN))) or entry.get("promptSource") == "system":
             continue
         when, attached = {"timestamp": entry.get("timestamp")}, entry.get("attachment")
         if is_its(entry) and entry["message"].get("model") != "<synthetic>":

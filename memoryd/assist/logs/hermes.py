@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from memoryd.assist.logs.flags import is_on
 from memoryd.model.errors import InvalidSource
 
 _AS_JSON = "\0json:"
@@ -34,11 +35,13 @@ def sessions_in(path: str) -> list[dict[str, Any]]:
         with closing(sqlite3.connect(f"{Path(path).resolve().as_uri()}?{how}", uri=True)) as db:
             db.row_factory = sqlite3.Row
             db.execute("BEGIN")
-            rows = db.execute("SELECT * FROM sessions ORDER BY started_at")
-            found: dict[str, dict[str, Any]] = {row["id"]: dict(row, messages=[]) for row in rows}
-            for row in db.execute("SELECT * FROM messages WHERE role != 'tool' ORDER BY id"):
-                if row["session_id"] in found:
-                    found[row["session_id"]]["messages"].append(dict(row))
+            rows = db.execute("SELECT * FROM sessions ORDER BY started_at + 0, started_at")
+            found: dict[str, Any] = {str(row["id"]): dict(row, messages=[]) for row in rows}
+            # The sum puts numbers that were saved as text in their order.
+            rows = db.execute("SELECT * FROM messages WHERE role != 'tool' ORDER BY id + 0, id")
+            for row in rows:
+                if session := found.get(str(row["session_id"])):
+                    session["messages"].append(dict(row))
     except sqlite3.Error as error:
         raise InvalidSource(f"the database can't be read as Hermes's state.db: {error}.") from None
     return list(found.values())
@@ -58,10 +61,11 @@ def messages(entries: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             "direct chat with `hermes sessions export --session-id ID FILE`."
         )
     for session in sessions:
-        if not isinstance(session["messages"], list):
-            continue
-        for message in session["messages"]:
-            if isinstance(message, dict) and _is_spoken(message):
+        inner = session["messages"] or []
+        if not isinstance(inner, list) or not all(isinstance(each, dict) for each in inner):
+            raise InvalidSource("the messages of each session must be a list of objects.")
+        for message in inner:
+            if _is_spoken(message):
                 yield message | {"content": _content(message)}
 
 
@@ -72,8 +76,9 @@ def _is_attended(session: dict[str, Any]) -> bool:
 
 def _is_spoken(message: dict[str, Any]) -> bool:
     """`observed` marks what others said in a group. What was undone isn't active or compacted."""
-    stands = bool(message.get("active", 1) or message.get("compacted"))
-    return message.get("role") in ("user", "assistant") and stands and not message.get("observed")
+    stands = is_on(message.get("active", 1)) or is_on(message.get("compacted"))
+    is_observed = is_on(message.get("observed"))
+    return message.get("role") in ("user", "assistant") and stands and not is_observed
 
 
 def _content(message: dict[str, Any]) -> Any:

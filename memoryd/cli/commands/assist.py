@@ -150,7 +150,10 @@ def learn(
     else:
         raise InvalidSource("name the database's file, since its newest turns lie beside it.")
     if not transcripts.turns(messages):
-        raise InvalidSource("the transcript has no message with the role user or assistant.")
+        raise InvalidSource(
+            "the transcript has no message with the role user or assistant. Those that were "
+            "undone or have no text don't count, nor do those of subagents and scheduled jobs."
+        )
     learned = extractor.learn(messages)
     if not output.as_json(vars(learned)):
         click.echo(output.text(str(learned)))
