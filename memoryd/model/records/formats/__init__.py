@@ -35,10 +35,17 @@ def parse(content: bytes, now: float) -> Parsed:
         return rex.parse(whole, now)
     if mem0.is_export(whole):
         return mem0.parse(whole, now)
+    if isinstance(whole, list):
+        if not whole:
+            raise InvalidSource("it is an empty JSON array.")
+        raise InvalidSource(
+            "it is one JSON array, not JSON Lines. Write one record on each line, as "
+            "`jq -c '.[]' FILE` does."
+        )
     if whole is not None and not jsonl.looks_like_one(text):
         raise InvalidSource("it is JSON of no known format. Write one record on each line.")
     _, first = next(jsonl.each_object(text), ("", {}))
-    if mcp_memory.is_item(first):
+    if mcp_memory.looks_like_item(first):
         return mcp_memory.parse(jsonl.each_object(text), now)
     if mem0.is_memory(first):
         return mem0.parse([each for _, each in jsonl.each_object(text)], now)

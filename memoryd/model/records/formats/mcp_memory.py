@@ -8,10 +8,14 @@ from memoryd.model.errors import InvalidSource
 from memoryd.model.records.formats.fields import Parsed, at
 
 _FIELDS = {"entity": ("name", "entityType"), "relation": ("from", "relationType", "to")}
+_TYPES = tuple(_FIELDS)
 
 
-def is_item(value: dict[str, Any]) -> bool:
-    return value.get("type") in ("entity", "relation") and not {"text", "body"} & value.keys()
+def looks_like_item(value: dict[str, Any]) -> bool:
+    """By its type or by its fields, so that a fault in either is named."""
+    has_fields = any(value.keys() >= set(names) for names in _FIELDS.values())
+    is_like = value.get("type") in _TYPES or (has_fields and "memory" not in value)
+    return is_like and not {"text", "body"} & value.keys()
 
 
 def parse(items: Iterable[tuple[str, dict[str, Any]]], now: float) -> Parsed:
@@ -25,8 +29,11 @@ def parse(items: Iterable[tuple[str, dict[str, Any]]], now: float) -> Parsed:
 
 
 def _facts(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    if not is_item(item):
+    if not looks_like_item(item):
         raise InvalidSource("it is neither an entity nor a relation.")
+    if item.get("type") not in _TYPES:
+        given = f"its type is {item['type']!r:.40}" if "type" in item else "it has no type"
+        raise InvalidSource(f"{given}. In an MCP memory file that is 'entity' or 'relation'.")
     needed = _FIELDS[item["type"]]
     if not all(isinstance(item.get(name), str) for name in needed):
         raise InvalidSource(f"it needs text in each of: {', '.join(needed)}.")
