@@ -4,6 +4,7 @@ The manifest holds `format`, `kind` (store or backup), `files` (a SHA-256 for ea
 that kind adds, and `digest`: the SHA-256 of all the rest, as compact JSON with sorted keys.
 """
 
+import bz2
 import gzip
 import hashlib
 import io
@@ -28,6 +29,14 @@ _MOST_PARTS = fs.MAX_DEPTH + 8
 _BROKEN = (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError)
 _MISREAD = (ValueError, LookupError, OverflowError, RecursionError)
 """tarfile raises these too, for headers that it doesn't expect."""
+_OPENERS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+"""By how a compressed file begins."""
+_UNREAD = b"PK\3\4", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"
+"""zip, zstd and 7z, which are refused as archives rather than as faulty text."""
 
 
 class Writer:
@@ -75,7 +84,7 @@ def _digest(manifest: dict[str, Any]) -> str:
 
 
 def looks_like_one(head: bytes) -> bool:
-    return head[257:262] == b"ustar" or head.startswith((b"\x1f\x8b", b"\xfd7zXZ\0"))
+    return head[257:262] == b"ustar" or head.startswith((*_OPENERS, *_UNREAD))
 
 
 def is_unpacked(folder: fs.Folder) -> bool:
@@ -138,6 +147,10 @@ def unpack(
         raise _damaged(f"it can't be unpacked ({error})") from None
     except (FileExistsError, NotADirectoryError):
         raise _damaged("it holds one path twice") from None
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise _damaged("it can't be decompressed") from None  # bz2 has no error of its own.
     verified = _verify(manifest, digests)
     for path, member in sorted(folders.items(), reverse=True):
         target.set_folder(path, mode=member.mode | 0o700, mtime_ns=_mtime_ns(member))
@@ -151,8 +164,8 @@ def _open(file: BinaryIO) -> tarfile.TarFile:
         return tarfile.open(fileobj=cast(IO[bytes], _Guarded(file)), mode="r:")
     except tarfile.ReadError:
         raise InvalidSource(
-            "it isn't a tar file, or it is damaged. "
-            "If it is a compressed file of records, unpack it and import that."
+            "it isn't a tar file, plain or compressed with gzip, bzip2 or xz, or it is damaged. "
+            "If it is another kind of archive or a file of records, unpack it and import that."
         ) from None
 
 
@@ -215,13 +228,10 @@ class _Guarded:
     """A reader that decompresses, and refuses a header so large that it would exhaust memory."""
 
     def __init__(self, file: BinaryIO) -> None:
-        head = file.read(2)
+        head = file.read(16)
         file.seek(0)
-        openers: dict[bytes, Callable[[BinaryIO], Any]] = {
-            b"\x1f\x8b": gzip.open,
-            b"\xfd7": lzma.open,
-        }
-        self._file = openers[head](file) if head in openers else file
+        opener = next((each for start, each in _OPENERS.items() if head.startswith(start)), None)
+        self._file = opener(file) if opener else file
         self.seek, self.tell = self._file.seek, self._file.tell
 
     def read(self, size: int) -> bytes:

@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import io
+import lzma
 import os
 import subprocess
 import tarfile
@@ -39,9 +41,10 @@ def test_an_export_is_an_ordinary_tar_archive_and_imports_anywhere(daemon, home,
     assert [each.cause for each in second.client.log("coder").snapshots] == ["import"]
 
 
-def test_an_import_merges_by_the_migrations_rules_and_may_be_compressed(daemon, exported):
+@pytest.mark.parametrize("packer", [gzip, bz2, lzma])
+def test_an_import_merges_by_the_migrations_rules_and_may_be_compressed(daemon, exported, packer):
     daemon.seed("other", {"MEMORY.md": "mine"})
-    exported.write_bytes(gzip.compress(exported.read_bytes()))
+    exported.write_bytes(packer.compress(exported.read_bytes()))
     daemon.client.import_("other", exported)
     assert daemon.files("other") == FILES | {"MEMORY.md": "mine"}
     assert daemon.conflicts("other") == [{"MEMORY.md": "tabs"}]
@@ -80,6 +83,9 @@ def with_bytes(change):
         ),
         (with_bytes(lambda data: data[:3000]), "damaged"),
         (with_bytes(lambda data: gzip.compress(data)[:-200]), "damaged"),
+        (with_bytes(lambda data: bz2.compress(data)[:-200]), "damaged"),
+        (with_bytes(lambda data: bz2.compress(data)[:20] + bytes(900)), "damaged"),
+        (with_bytes(lambda _: b"PK\3\4\xff"), "another kind of archive"),
         (with_bytes(lambda data: b"\x89PNG\0"), "isn't an archive"),
         (with_bytes(lambda _: sparse_header_cut_short()), "damaged"),
         (with_member("files/extra"), "extra"),
