@@ -1,5 +1,6 @@
 """Connections to the hub. No error that leaves here holds the password."""
 
+import os
 import re
 import threading
 import time
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo, timeout_from_conninfo
 
 from memoryd.model.errors import CannotStart, HubUnavailable, NewerFormat
 from memoryd.sync.schema import MIGRATIONS, OLDEST_READER
@@ -20,6 +21,11 @@ SCHEMA_LOCK, ERASURE_LOCK = 0x6D656D6F7279_00, 0x6D656D6F7279_01
 _IDLE = 10
 """Seconds after which an unused connection is closed, since a fleet has many hosts."""
 _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
+_NO_PORT = "no-port"
+_SOCKET_OPTIONS = (
+    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
+    "tcp_user_timeout",
+)
 
 
 def options_in(url: str) -> dict[str, Any]:
@@ -36,7 +42,31 @@ def options_in(url: str) -> dict[str, Any]:
             "Percent-encode any special character in the password, and check the spelling of any "
             "option after a question mark."
         )
+    if fault := _fault_in(given):
+        raise CannotStart(f"hub.url has an option that can't be used: {fault}.")
     return given
+
+
+def _fault_in(options: dict[str, Any]) -> str | None:
+    """libpq judges values only as it begins to connect.
+
+    It reads the port after the others and before it opens a socket, so a port that is no number
+    stops it there. The options of the socket itself would come later.
+    """
+    nowhere = {"host": os.devnull, "hostaddr": "", "port": _NO_PORT, "password": "unused"}
+    attempt = psycopg.pq.PGconn.connect_start(make_conninfo(**options | nowhere).encode())
+    said = attempt.error_message.decode(errors="replace").partition("\n")[0]
+    attempt.finish()
+    if _NO_PORT not in said:
+        return said
+    for name in _SOCKET_OPTIONS:
+        if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", value := options.get(name, "0")):
+            return f'invalid {name} value: "{value}"'
+    try:
+        timeout_from_conninfo(options)
+    except psycopg.ProgrammingError as error:
+        return str(error)
+    return None
 
 
 class Connections:

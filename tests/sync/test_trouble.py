@@ -1,3 +1,5 @@
+import select
+import socket
 import time
 
 import pytest
@@ -90,6 +92,23 @@ def test_a_password_that_is_read_as_a_port_is_not_shown(stopped):
 def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     said = stopped.command("serve", "--check", env={"MEMORYD_HUB__URL": url}, status=1).stderr
     assert "hub.url isn't" in said and "secret" not in said
+
+
+@pytest.mark.parametrize(
+    "option", ["sslmode", "target_session_attrs", "connect_timeout", "keepalives_idle"]
+)
+def test_a_check_of_the_settings_names_a_bad_value_in_the_url(stopped, option):
+    env = {"MEMORYD_HUB__URL": f"postgresql://u:secret@127.0.0.1/d?{option}=bogus"}
+    said = stopped.command("serve", "--check", env=env, status=1).stderr
+    assert option in said and "bogus" in said and "secret" not in said
+
+
+def test_a_check_of_the_settings_connects_to_nothing(stopped):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        url = f"postgresql://{address},{address}/d?sslmode=verify-full&keepalives_idle=5"
+        stopped.command("serve", "--check", env={"MEMORYD_HUB__URL": url})
+        assert select.select([server], [], [], 0)[0] == []
 
 
 def sharing(fleet, files):
