@@ -41,6 +41,7 @@ from memoryd.host.mounts.modes.base import Mode
 from memoryd.host.mounts.modes.by_copy import CopyMode, ReadonlyMode, ReviewMode
 from memoryd.host.mounts.modes.in_place import DirectMode, LinkMode
 from memoryd.host.mounts.recovery import Recovery
+from memoryd.host.mounts.refused import RefusedMounts
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.mounts.task_files import TaskFiles
 from memoryd.host.mounts.watched import Writes
@@ -68,6 +69,7 @@ from memoryd.host.stores.index import Index
 from memoryd.host.stores.moves import Moves
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
+from memoryd.host.stores.staging import Sweeper
 from memoryd.host.transfer.backups import Backups
 from memoryd.host.transfer.exports import Exports
 from memoryd.host.transfer.imports import Imports
@@ -153,6 +155,8 @@ class Host:
         self.clearer = clearer = Clearer(
             context, stores, leases, home_locks, copy_table, copies, mounts, modes
         )
+        self._refused = RefusedMounts(stores, handovers, migrator, copy_table, mounts)
+        self._staging = Sweeper(root)
         self.mounter = Mounter(
             context,
             stores,
@@ -165,6 +169,7 @@ class Host:
             modes,
             task_files,
             checks,
+            self._refused,
         )
         self._recovery = recovery = Recovery(
             context, stores, index, leases, handovers, copy_table, migrator, merger, mounts
@@ -237,6 +242,11 @@ class Host:
         self.context.dates.look()
         self.context.hub.stop()
         self._databases.close_all()
+
+    def clear_leftovers(self) -> None:
+        """What failed work couldn't remove at the time."""
+        self._staging.sweep()
+        self._refused.clear()
 
     def recover(self) -> None:
         with self.space.reserve():

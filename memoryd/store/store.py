@@ -217,10 +217,15 @@ def staging(staging_dir: str, key: str) -> Iterator[fs.Folder]:
     name = f"{key}-{os.urandom(8).hex()}"
     with fs.Folder.open(staging_dir) as parent:
         parent.mkdir(name)
-        with parent.child(name) as folder:
+        try:
+            folder = parent.child(name)
+        except OSError:
+            parent.rmdir(name)
+            raise
+        with folder:
             folder.try_lock()
             try:
                 yield folder
             finally:
-                with suppress(OSError):  # The next start clears what we can't.
+                with suppress(OSError):  # A later sweep clears what we can't.
                     fs.remove_tree(parent, name)

@@ -11,6 +11,7 @@ import gc
 import itertools
 import os
 import re
+import resource
 import signal
 import socket
 import sqlite3
@@ -22,6 +23,7 @@ from unittest.mock import Mock
 
 from memoryd.cli import main as run_command
 from memoryd.daemon import app, methods, settings
+from memoryd.daemon.background import jobs
 from memoryd.daemon.rpc import validation
 from memoryd.daemon.rpc.dispatch import Dispatcher
 from memoryd.fs import linux
@@ -217,6 +219,25 @@ class Probes:
             raise OSError(code := getattr(errno, kind), os.strerror(code))
 
         wrap(*resolve(target), around)
+
+    def hurry_leftovers(self):
+        jobs.LEFTOVERS_INTERVAL = 0.05
+
+    def run_out_of_descriptors(self, target, nth):
+        """From the nth call of a target, until `free_descriptors`."""
+        calls, limits = itertools.count(1), resource.getrlimit(resource.RLIMIT_NOFILE)
+        self.descriptors = limits
+
+        def around(real):
+            if next(calls) == nth and self.descriptors is limits:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (3, limits[1]))
+            return real()
+
+        wrap(*resolve(target), around)
+
+    def free_descriptors(self):
+        resource.setrlimit(resource.RLIMIT_NOFILE, self.descriptors)
+        self.descriptors = None
 
     def never_sync(self):
         for target in "sync a file", "sync a filesystem":

@@ -14,6 +14,7 @@ from memoryd.model.api.records import Expire
 
 FIRST_RUN = 5
 """Seconds from the start to each job's first run, or a host that restarts often would get none."""
+LEFTOVERS_INTERVAL: float = 5
 
 
 class Jobs:
@@ -39,6 +40,7 @@ class Jobs:
         self._every(settings.prune.interval, "prune job", lambda: self._host.pruner.prune(Prune()))
         expire = partial(self._host.expiry.expire, Expire())
         self._every(settings.records.expiry_interval, "expiry job", expire)
+        self._every(LEFTOVERS_INTERVAL, "leftovers job", self._host.clear_leftovers)
         if settings.search.model:
             self._every(1, "vectors job", self._host.meaning.catch_up)
         if settings.metrics.file:

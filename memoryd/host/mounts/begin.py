@@ -14,6 +14,7 @@ from memoryd.host.mounts.checks import quick_checks
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.modes.base import Beginning, Mode
+from memoryd.host.mounts.refused import RefusedMounts
 from memoryd.host.mounts.request import lease_for, shared_leases, under_policy
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.mounts.task_files import TaskFiles
@@ -61,6 +62,7 @@ class Mounter:
     _modes: Mapping[str, Mode]
     _task_files: TaskFiles
     _checks: quick_checks.QuickChecks
+    _refused: RefusedMounts
 
     def mount(self, request: api.Mount) -> api.Mounted:
         with ExitStack() as stack:
@@ -90,6 +92,7 @@ class Mounter:
                 for lease in (each for each in begun if each in further):  # Not those repeated.
                     with suppress(*FAULTS):  # Then it lapses, as the task's own would have.
                         self._mounts.give_up(lease, Ending.FAILED, "mount failed")
+                self._refused.add([wanted, *further])
                 raise
         return self._reply(own, conversation, outcome)
 

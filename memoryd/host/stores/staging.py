@@ -1,7 +1,9 @@
 """The state folder's `staging/`, where work is built before one rename publishes it."""
 
+import os
 import re
 from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.model.names import StoreName
@@ -42,4 +44,29 @@ def clear_all(root: fs.Folder) -> None:
     with root.child("staging") as folder:
         for entry in filter(NAME.fullmatch, folder.names()):
             with suppress(OSError):  # `check` reports what stays.
+                fs.remove_tree(folder, entry)
+
+
+@dataclass
+class Sweeper:
+    """Removes abandoned folders while the daemon runs.
+
+    Nearly all work is brief, so it looks only into those that the sweep before has seen too.
+    """
+
+    _root: fs.Folder
+    _seen: set[str] = field(default_factory=set)
+
+    def sweep(self) -> None:
+        with suppress(OSError):  # The next sweep tries again.
+            found = set(filter(NAME.fullmatch, os.listdir(self._root.join("staging"))))
+            lasting, self._seen = found & self._seen, found
+            for entry in lasting:
+                with suppress(OSError):  # `check` reports what stays.
+                    self._remove_if_abandoned(entry)
+
+    def _remove_if_abandoned(self, entry: str) -> None:
+        with self._root.child("staging") as folder:
+            # Or an erasure could take our look at the entry for its owner's lock, and leave it.
+            if folder.try_lock() and is_abandoned(self._root, entry):
                 fs.remove_tree(folder, entry)

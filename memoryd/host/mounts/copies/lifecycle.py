@@ -10,7 +10,7 @@ from memoryd.host.mounts import homes, provenance
 from memoryd.host.mounts.copies.erased import ErasureFilter
 from memoryd.host.mounts.copies.filling import Filling, home_path, is_wanted
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
-from memoryd.host.state.faults import FAULTS
+from memoryd.host.state.faults import FAULTS, is_shortage
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.locked import LockedStore
@@ -74,6 +74,7 @@ class Copies:
         """Build it under a hidden name, and move it into place once its base is recorded."""
         lease, store = copy.lease, locked.at()
         making = self._table.save(Copy(lease, State.MAKING))
+        may_be_in_place = False
         try:
             _make_room(lease, home)
             with home.child(homes.hidden(lease.id), create=True) as staged:
@@ -93,6 +94,7 @@ class Copies:
                     if copy.state.merges:
                         for path in paths:
                             Bases(db, lease.id).record(staged, home_path(lease, path), path)
+                may_be_in_place = True
                 for place in lease.places:
                     for path in homes.content(staged, place):
                         staged.publish(path, home, path)
@@ -101,9 +103,13 @@ class Copies:
             if lease.is_shared and not copy.state.merges:
                 copy = replace(copy, fingerprint=fingerprint(lease, home))
             self._table.save(copy)
-        except FAULTS:
-            with suppress(*FAULTS):  # If it stays, the next start or mount removes it.
-                self.remove(locked, making, home, outcome)
+        except FAULTS as error:
+            with suppress(*FAULTS):  # `RefusedMounts` takes out what stays.
+                if may_be_in_place and copy.state.merges and is_shortage(error):
+                    # It can't go yet, and a task that is started all the same may write in it.
+                    self._table.save(replace(copy, state=State.CLEARING))
+                else:
+                    self.remove(locked, making, home, outcome)
             raise
 
     def _fill_from_snapshot(

@@ -1,5 +1,6 @@
 """A copy's states, and the tables `copies` that keep them.
 
+        ┌─────────────────────▼
     MAKING ──► MERGING ──► CLEARING ──┐
         └────► READONLY ──────────────┼──► CLEARED ──► (no row)
     (any) ───► ERASED ────────────────┘

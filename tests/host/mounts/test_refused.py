@@ -1,0 +1,96 @@
+"""What a mount leaves when descriptors run out goes without a restart, and nothing else does."""
+
+import os
+import shutil
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+
+from memoryd import LimitExceeded
+from tests.support.files import tree
+from tests.support.waiting import eventually
+
+FILES = {"a.md": "a\n", "d/b.md": "b\n"}
+OWN = {"memories/own.md": "own\n"}
+
+
+@pytest.fixture
+def daemon(stopped):
+    stopped.start(probe=[("hurry_leftovers", [])]).seed("coder", FILES)
+    return stopped
+
+
+@contextmanager
+def refused(daemon, home, target, mode="copy"):
+    """The block runs after the refusal, and before the daemon clears up."""
+    daemon.probe("pause", "begin to clear leftovers", False, 1)
+    daemon.await_pause()
+    daemon.probe("run_out_of_descriptors", target, 1)
+    with pytest.raises(LimitExceeded, match="open files"):
+        daemon.impatient.mount("coder", home, mode=mode)
+    daemon.probe("free_descriptors")
+    yield
+    daemon.probe("resume")
+
+
+def await_two_sweeps(daemon):
+    daemon.probe("pause", "begin to clear leftovers", False, 3)
+    daemon.await_pause()
+    daemon.probe("resume")
+
+
+@pytest.mark.parametrize("mode", ["copy", "review", "readonly"])
+@pytest.mark.parametrize("target", ["copy files in use", "write a prompt"])
+def test_a_refused_copy_is_taken_out_once_descriptors_are_free(daemon, home, mode, target):
+    own = {} if mode == "copy" else OWN
+    tree(home, own)
+    with refused(daemon, home, target, mode):
+        assert tree(home) != own
+    eventually(lambda: os.listdir(home) == ["memories"] * len(own))
+    assert (tree(home), daemon.files("coder")) == (own, FILES)
+    assert daemon.client.check().problems == []
+
+
+@pytest.mark.parametrize("target", ["rename", "sweep a home's folder"])
+def test_a_refused_migration_leaves_nothing_for_check_to_find(daemon, home, target):
+    tree(home, OWN)
+    with refused(daemon, home, target):
+        assert daemon.client.check().problems
+    await_two_sweeps(daemon)
+    assert (daemon.client.check().problems, os.listdir(daemon.state / "staging")) == ([], [])
+    assert tree(home) == OWN or daemon.files("coder") == FILES | {"own.md": "own\n"}
+
+
+@pytest.mark.parametrize("target", ["remove a tree", "write a prompt"])
+def test_what_was_written_in_a_refused_copy_is_kept(daemon, home, target):
+    with refused(daemon, home, target):
+        (home / "memories/a.md").write_text("a\nmore\n")
+    eventually(lambda: not os.listdir(home))
+    assert daemon.files("coder") == FILES | {"a.md": "a\nmore\n"}
+
+
+def test_text_that_was_erased_meanwhile_does_not_come_back_from_a_refused_copy(daemon, home):
+    daemon.seed("coder", {"a.md": "a\nMy PIN is 4821\n"})
+    with refused(daemon, home, "remove a tree"):
+        daemon.client.erase("coder", text="My PIN is 4821")
+    eventually(lambda: not os.listdir(home))
+    assert daemon.files("coder") == FILES
+
+
+@pytest.mark.parametrize("target", ["copy files in use", "remove a tree", "write a prompt"])
+def test_files_that_took_a_refused_copys_place_stay_and_reach_no_store(daemon, home, target):
+    with refused(daemon, home, target):
+        shutil.rmtree(home / "memories", ignore_errors=True)
+        tree(home, OWN)
+    await_two_sweeps(daemon)
+    assert (tree(home / "memories"), daemon.files("coder")) == ({"own.md": "own\n"}, FILES)
+
+
+def test_work_that_is_under_way_keeps_its_staging_folder(daemon):
+    fork = partial(daemon.client.fork, "coder", "new")
+    with daemon.paused("copy files in use", fork, after=True):
+        left = daemon.state / "staging" / f"{0:016}-{0:016}"
+        tree(left, {"a.md": "left"})
+        eventually(lambda: not left.exists())
+    assert daemon.files("new") == FILES
