@@ -132,13 +132,20 @@ def _firsts_staying(
 ) -> list[int]:
     """Of alike lines in a row, nothing shows which an edit took if it took no other line."""
     found = list(authors)
-    for edit, limit in zip(edits, [*(each.start for each in edits[1:]), len(old)], strict=False):
-        end = edit.start
-        while end < limit and old[end] == old[edit.start]:
+    for number, edit in enumerate(edits):
+        if len(set(old[edit.start : edit.end])) != 1:
+            continue
+        low = edits[number - 1].end if number else 0
+        high = edits[number + 1].start if number + 1 < len(edits) else len(old)
+        start, end = edit.start, edit.end
+        while start > low and old[start - 1] == old[edit.start]:
+            start -= 1
+        while end < high and old[end] == old[edit.start]:
             end += 1
-        if (stay := end - edit.end) > 0:
-            run = found[edit.start : end]
-            found[edit.start : end] = run[stay:] + run[:stay]
+        by_age = sorted(range(start, end), key=found.__getitem__)
+        count = len(by_age) - (edit.end - edit.start)
+        stay, go = ([found[at] for at in sorted(e)] for e in (by_age[:count], by_age[count:]))
+        found[start:end] = stay[: edit.start - start] + go + stay[edit.start - start :]
     return found
 
 

@@ -7,13 +7,12 @@ never live. Its edit brings back no more than the file last held.
 from collections import Counter
 from collections.abc import Collection
 
-from memoryd.model import changes, formats
-from memoryd.model.changes import Gone, line_counts, lines_of, without_lines
+from memoryd.model import formats
+from memoryd.model.changes import line_counts, lines_of, without_lines
 from memoryd.model.erasing.words import has_words
 from memoryd.model.formats.entries import Entries
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import authors, files, table
-from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.changes.tally import Tally, as_if_never_added
@@ -76,18 +75,11 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
         return None
     since = [e for revert, e in _reverted_steps(db) if e.path == path and revert.at > remover.at]
     ids = {table.numbered(db, step.change).id for step in since}
-    lines = _with_authors(db, lines_of(last), table.known(db, remover.seq).at(path))
-    tally = Tally(db, lines, lambda author: bool(author and ids.intersection(author.changes)))
+    tally = Tally(db, [], lambda author: bool(author and ids.intersection(author.changes)))
+    tally.count_lost(line_counts(last), table.known(db, remover.seq).at(path))
     for step in since:
         last = _without_step(db, runtime, step, last, tally)
     return last
-
-
-def _with_authors(
-    db: Database, lines: list[bytes], known: Gone
-) -> list[tuple[bytes, Author | None]]:
-    numbers = changes.filled([None] * len(lines), lines, known, changes.UNKNOWN)
-    return list(zip(lines, map(authors.by_number(db, numbers).get, numbers), strict=True))
 
 
 def _without_step(db: Database, runtime: Runtime, step: Step, text: bytes, tally: Tally) -> bytes:

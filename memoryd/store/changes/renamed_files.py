@@ -18,8 +18,10 @@ from memoryd.store.database import Database
 
 _Whole = dict[int, dict[str, File]]
 """By blob and path."""
+_Copy = tuple[str, int]
+"""A line's key, and a number that tells alike lines apart."""
 _Renames = Iterator[tuple[Collection[str], Mapping[str, File]]]
-"""Deleted paths, each time with the new files that may have been made from any of them."""
+"""Old paths, each time with the new files that may have been made from any of them."""
 
 
 def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step]) -> None:
@@ -45,37 +47,34 @@ def _unchanged(db: Database, change: int, latest: Sequence[Step]) -> _Renames:
 
 
 def _edited(db: Database, change: int, latest: Sequence[Step], shared: Set[str]) -> _Renames:
-    """A new file may be made from those that had all of the lines which it has of any.
+    """A new file may be made from those that have lost all of the lines which it has of any.
 
     Only those with one of the `shared` lines count, which several authors wrote.
     """
-    deleted, made = _deleted_and_made(files.steps(db, change))
-    had = {blob: _counted_keys(db, blob) for blob in deleted}
-    holders = defaultdict(set)
-    for blob, counted in had.items():
-        for each in counted:
-            holders[each].add(blob)
-    just_deleted, just_made = _deleted_and_made(latest)
-    if not any(key in shared for blob in just_deleted for key, _ in had.get(blob, ())):
-        made = {blob: made[blob] for blob in just_made}  # Nothing is new about the others.
-    heirs: dict[frozenset[int], dict[str, File]] = defaultdict(dict)
+    deleted, made = _deleted_and_made(steps := files.steps(db, change))
+    losers: dict[_Copy, set[str]] = defaultdict(set)
+    for step in (each for each in steps if each.before):
+        for each in _numbered(_counts(db, step.before) - _counts(db, step.after)):
+            losers[each].add(step.path)
+    just_deleted = {step.path for step in latest if not step.after}
+    if all(just_deleted.isdisjoint(losers.get((key, 0), ())) for key in shared):
+        made = {blob: made[blob] for blob in _deleted_and_made(latest)[1]}  # The rest is settled.
+    heirs: dict[frozenset[str], dict[str, File]] = defaultdict(dict)
     for blob in made.keys() - deleted.keys():
-        moved = [each for each in _counted_keys(db, blob) if (each[0], 1) in holders]
+        moved = [each for each in _numbered(_counts(db, File(blob, 0))) if (each[0], 0) in losers]
         if any(key in shared for key, _ in moved):
-            fitting = sorted((holders.get(each, set()) for each in moved), key=len)
+            fitting = sorted((losers.get(each, set()) for each in moved), key=len)
             heirs[frozenset(set.intersection(*fitting))] |= made[blob]
-    for sources, new in heirs.items():
-        yield [path for blob in sources for path in deleted[blob]], new
+    return iter(heirs.items())
 
 
-def _counted_keys(db: Database, blob: int) -> list[tuple[str, int]]:
-    """Its lines' keys, each with a number that tells alike lines apart."""
-    counts = Counter(changes.key_of(line) for line in _lines(db, blob) if line.strip())
-    return [(key, number + 1) for key, count in counts.items() for number in range(count)]
+def _counts(db: Database, file: File | None) -> Counter[str]:
+    lines = changes.lines_of(files.text_of(db, file) or b"")
+    return Counter(changes.key_of(line) for line in lines if line.strip())
 
 
-def _lines(db: Database, blob: int) -> list[bytes]:
-    return changes.lines_of(files.text_of(db, File(blob, 0)) or b"")
+def _numbered(counts: Counter[str]) -> list[_Copy]:
+    return [(key, number) for key, count in counts.items() for number in range(count)]
 
 
 def _give(
@@ -84,8 +83,8 @@ def _give(
     """The authors of the lines with those keys."""
     live = authors.tracked(db, new)
     heirs = {path: file for path, file in new.items() if live.get(path) == file}
-    for sources, paths in _matched(old, heirs):
-        has = {path: _lines(db, heirs[path].blob) for path in paths}
+    for sources, paths in _matched(sorted(old), heirs):
+        has = {path: changes.lines_of(files.text_of(db, heirs[path]) or b"") for path in paths}
         wanted = {key for each in has.values() for key in map(changes.key_of, each) if key in keys}
         gone = _any_of(db, list(map(removed.at, sources)), wanted)
         for path, lines in has.items():

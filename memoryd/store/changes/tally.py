@@ -69,6 +69,12 @@ class Tally:
             others_first = sorted(writers, key=self._is_own)
             self._add(line, (others_first * back[line])[: back[line]])
 
+    def count_lost(self, lines: Counter[bytes], removed: Gone) -> None:
+        """The lines of a deleted file. If it went in steps, only who wrote any copy is known."""
+        for line, writers in self._writers(lines, removed).items():
+            others_first = sorted(writers, key=self._is_own) or [None]
+            self._add(line, (others_first + others_first[-1:] * lines[line])[: lines[line]])
+
     def left(self, lines: Iterable[bytes]) -> int:
         """How many of the reverted changes' lines are among these. A bracket isn't counted."""
         counts = Counter(line for line in lines if line in self._own and has_words(line))

@@ -292,6 +292,32 @@ def test_of_a_line_and_its_repeat_the_first_is_left(tasks, tidied):
     assert tasks.lines().count("- s") == 1
 
 
+@pytest.mark.parametrize("tidied", ["s n x t", "u s n x t"])
+def test_so_it_is_if_the_repeat_stood_above(tasks, tidied):
+    play(tasks, ("good", "s x t"), ("bad", "s n x x t"), ("tidy", tidied))
+    tasks.client.revert("coder", task="bad")
+    assert ("- x", "good") in tasks.blame()
+
+
+def test_no_reverted_repeat_comes_back_in_a_file_that_went_in_steps(tasks):
+    play(tasks, ("good", "x s"), ("bad", "x s x u x"))
+    with tasks.begin("running") as lease:
+        with tasks.begin("wiper", "link") as wiper:
+            (file := Path(wiper.path, "MEMORY.md")).write_text(text("x s x u"))
+            tasks.blame()
+            file.unlink()
+        tasks.client.revert("coder", task="bad")
+        tasks.append(lease, "- new")
+    assert tasks.lines() == text("x s new").splitlines()
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+def test_a_rotated_file_takes_no_author_from_one_that_is_deleted_meanwhile(tasks, mode):
+    play(tasks, ("bad", {"b.md": "x b"}), ("good", "x g"))
+    tasks.writes("mover", {"old.md": text("x g"), "MEMORY.md": text("new"), "b.md": None}, mode)
+    assert tasks.blame("old.md") == [("- x", "good"), ("- g", "good")]
+
+
 def test_a_repeat_that_went_with_its_neighbour_is_known_by_its_place(tasks):
     play(tasks, ("a", "x a s"), ("b", "x a s s b"), ("tidy", "x s b"))
     assert tasks.blame()[1] == ("- s", "b")
