@@ -58,7 +58,7 @@ class Exchange:
     @contextmanager
     def replica(self, store: Store) -> Iterator[Replica]:
         with self._keeper.table(store) as table:
-            yield Replica(self._snapshots.editors.of(store), table)
+            yield Replica(self._snapshots.editors.of(store), table, self._context.dates.older())
 
     def _state(self, name: StoreName) -> tuple[Store | None, Position, Scrubbed]:
         with self._stores.lock(name) as locked:

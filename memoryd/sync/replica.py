@@ -15,6 +15,7 @@ from memoryd import fs
 from memoryd.model import api, merge
 from memoryd.model.api.host import Migration
 from memoryd.model.erasing import inside
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes import comeback
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
@@ -51,7 +52,8 @@ class Replica:
     Its users hold the store's lock.
     """
 
-    def __init__(self, target: edit.Editor, table: Records) -> None:
+    def __init__(self, target: edit.Editor, table: Records, older: Older) -> None:
+        self._older = older
         self._target = target
         self._table = table
         self._db = table.db
@@ -164,7 +166,7 @@ class Replica:
             fs.sync_files(staged, changed)
             dates = dict.fromkeys(changed, self._origin.now)
             earlier = {path: ages(sent[path]) for path in changed}
-            noting.note_staged("sent", self._bases, staged, dates, earlier, self._origin.now, gone)
+            noting.note_staged("sent", self._bases, staged, dates, earlier, self._older, gone)
             with self._target.changing() as files:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)
@@ -201,7 +203,7 @@ class Replica:
         changes = dict(self._files.changes())
         items = self._files.items(changes, spool) + self._record_changes()
         with self._db.write():
-            self._files.note_push(changes, self._origin.now)
+            self._files.note_push(changes, self._older)
             self.settings.note_push()
             hub_queues.add_outgoing(self._db, map(_outgoing, items))
             self._move(push=os.urandom(8).hex() if items else None)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping
 
 from memoryd import fs
+from memoryd.model.erasing.readings import Older
 from memoryd.model.groups import covers, family_of, group_of, in_git, owner_of
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
@@ -105,8 +106,8 @@ class UnsentFiles:
         mains = {f"{each}/HEAD" if in_git(each) else each for each in owners} - changes.keys()
         return dict(self._history.tree(self._history.head(), mains)) if mains else {}
 
-    def note_push(self, changes: Changes, now: float) -> None:
+    def note_push(self, changes: Changes, older: Older) -> None:
         unsent.remove(self._db, unsent.paths(self._db) - changes.keys())
         pushed = {path: version.blob if version else None for path, version in changes.items()}
         noting.note_push(self._bases, pushed)
-        quotes.note(self._bases, {path: blob for path, blob in pushed.items() if blob}, now)
+        quotes.note(self._bases, {path: blob for path, blob in pushed.items() if blob}, older)

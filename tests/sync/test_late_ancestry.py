@@ -15,7 +15,7 @@ from tests.support.files import DATABASE as HEADER
 from tests.support.files import holding, tree
 from tests.support.git import git
 from tests.support.waiting import eventually
-from tests.sync.unheard import OLD, erase_and_leave, go_on_until_overdue, meet
+from tests.sync.unheard import OLD, erase_and_leave, go_on_until_overdue, kept, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("ancestry")]
 
@@ -295,6 +295,20 @@ def test_the_key_of_a_place_goes_with_its_name(fleet):
     a.client.erase("coder", text="walnut")
     a.client.sync()
     assert holding(a.state, key) == [] and key not in fleet.dump()
+
+
+def test_a_text_that_was_unreadable_at_the_time_keeps_its_new_words(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    do(b, write(m=OLD))
+    a.client.sync("coder")
+    (b.folder("coder") / "files/notes/m").chmod(0)
+    b.client.sync()
+    postgres.stop()
+    erase_and_leave(postgres, a)
+    (b.folder("coder") / "files/notes/m").chmod(0o600)
+    do(b.restart(), move("m", "n"), write(n=f"{OLD}new\n"))
+    meet(fleet, postgres, a, b)
+    assert kept(b) == {"notes/n": "new\n"}
 
 
 def grow(name):

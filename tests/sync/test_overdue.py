@@ -231,9 +231,9 @@ def test_a_line_that_was_first_added_and_then_deleted_has_been_edited(
     ("quote", "left"),
     [
         (f"- {OLD.strip()}, and so we have tea\n", "- (erased), and so we have tea\n"),
-        ("the zebra has ten cups\n", "(erased) cups\n"),
+        ("Tea! The zebra\nhas ten\nstripes\n", "Tea! (erased)\n"),
     ],
-    ids=["whole", "part"],
+    ids=["in a line", "wrapped"],
 )
 @pytest.mark.parametrize("is_deleted_first", [False, True])
 def test_so_has_one_that_is_quoted_in_another_file(
@@ -248,6 +248,24 @@ def test_so_has_one_that_is_quoted_in_another_file(
         b.client.sync()
     go_on_until_overdue(fleet, postgres, a, b).sync()
     assert kept(a) == {"notes/n.md": left, "notes/m.md": "coffee\n"}
+
+
+def test_a_new_line_that_is_only_part_of_a_deleted_one_is_kept(fleet, postgres, unaware):
+    a, b = unaware
+    for text in "zebra crossing: do not deploy on Fridays unless asked\n", "":
+        b.seed("coder", {"notes/x.md": text})
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", new := {"notes/n.md": "Do not deploy on Fridays\n"})
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept(a) == new
+
+
+def test_the_lines_of_a_log_are_no_quotations_of_each_other(fleet):
+    a = fleet.host()
+    for count in 5, 10:
+        a.seed("coder", {"notes/log": "".join(f"the build {n} has run\n" for n in range(count))})
+        a.client.sync()
+    assert '"words"' not in fleet.dump()
 
 
 def test_an_old_word_stays_old_through_edits_after_the_date_was_set_back(fleet, postgres, unaware):

@@ -120,7 +120,7 @@ class Locations:
                 records.RecordIds(store),
                 settings.StoredSettings(store),
                 tables.PendingWrites(store),
-                changes.Changes(store, self._context.clock.now()),
+                changes.Changes(store, self._context.dates.older()),
                 tables.MergeBases(store),
                 tables.History(store),  # After the others, which know a renamed file only by it.
                 tables.Outgoing(store),

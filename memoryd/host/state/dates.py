@@ -6,15 +6,18 @@ that was paused, whose uptime stood still, and so leaves a doubt.
 """
 
 import json
+import math
 import threading
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from memoryd.host.state.catalog import Catalog
 from memoryd.host.state.clock import Clock
 from memoryd.host.state.faults import FAULTS
+from memoryd.model.erasing.readings import Older
 
 _NOTE = "dates"
 _LEAST_STEP = 0.1
@@ -89,6 +92,14 @@ class Dates:
             return Period(0, now)
         shifts = [each for n in places or range(len(ends)) for each in _shifts(stretches[n:])]
         return Period(date + min(shifts, default=0), min(date + max(shifts, default=0), now))
+
+    def older(self) -> Older:
+        """For comparing many readings, by the latest that each can have been."""
+        self.look()
+        if not _shifts(self._stretches)[0]:
+            return min
+        rank = cache(lambda date: (self.when(date).latest if date < math.inf else date, date))
+        return partial(min, key=rank)
 
     def as_shown(self, date: float) -> float | None:
         """The other way: the reading that best stands for a moment which is given by today's date.

@@ -213,9 +213,9 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                look = None
+                look, older = None, self._context.dates.older()
                 if noting.is_on(db, has_hub=bool(self._context.settings.hub.url)):
-                    look = Look(history, files, scan, cause.now)
+                    look = Look(history, files, scan, cause.now, older)
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -227,11 +227,10 @@ class Snapshots:
                 if look:
                     in_place = [each.source for each in writers.in_place]
                     look.follow(tree, taken[0], in_place, by.id if by else None)
-                arrival = look.arrival if look else None
-                Tracker(db, cause.now, scan.scope, arrival).advance(tree, writers, taken[0])
+                Tracker(db, cause.now, scan.scope, look).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
-                    thinning.thin_if_due(store, db, cause.now)
+                    thinning.thin_if_due(store, db, older)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken

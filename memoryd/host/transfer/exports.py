@@ -115,7 +115,7 @@ class Exports:
             for path in source.tracked:
                 copy.adopt(path, source.lines(path), source.of(path))
             if forked.name.kind == "conversation" and forked.name.parts[:2] == store.name.parts[:2]:
-                thinning.inherit(forked, db, history.db, self._context.clock.now())
+                thinning.inherit(forked, db, history.db, self._context.dates.older())
 
     def fork(self, request: api.Fork) -> api.Forked:
         names = source, new = StoreName.parse(request.store), StoreName.parse(request.new)

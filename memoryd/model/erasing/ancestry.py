@@ -8,12 +8,12 @@ import math
 import os
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 from memoryd.model.changes import key_of
-from memoryd.model.erasing.readings import is_older, older
+from memoryd.model.erasing.readings import Older
 
 Form = Literal["binary", "text", "none"]
 """An empty file is none, as is one that has gone."""
@@ -103,18 +103,18 @@ def new_mark() -> str:
     return os.urandom(4).hex()
 
 
-def joined(parents: Sequence[Ancestry], now: float) -> Ancestry:
+def joined(parents: Sequence[Ancestry], older: Older) -> Ancestry:
     """Of what may have been made from any of these, which are all for one path."""
-    by_now = partial(older, now=now)
 
     def first_date(ancestry: Ancestry) -> float:
-        return reduce(by_now, [*ancestry.dates, *(each.since for each in ancestry.stays)])
+        return reduce(older, [*ancestry.dates, *(each.since for each in ancestry.stays)])
 
-    oldest = reduce(lambda a, b: b if is_older(first_date(b), first_date(a), now) else a, parents)
+    firsts = list(map(first_date, parents))
+    oldest = parents[firsts.index(reduce(older, firsts))]
     by_place = zip(*(each.dates for each in parents), strict=False)
     doubts = [each.doubt for each in parents if each.doubt]
     return Ancestry(
-        tuple(reduce(by_now, dates) for dates in by_place),
+        tuple(reduce(older, dates) for dates in by_place),
         oldest.forms,
         UNSEEN if UNSEEN in doubts else "".join(doubts[:1]),
         _longest(stay for each in parents for stay in each.stays),

@@ -6,25 +6,25 @@ same as their texts would, where nobody has those any more.
 
 import math
 from collections.abc import Iterator, Sequence, Set
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain
 
-from memoryd.model.erasing.readings import older
+from memoryd.model.erasing.readings import Older
 from memoryd.model.erasing.words import RUN, Words, in_any, runs
 
 Dates = list[float]
 """For each word, by when it stood at some place. Infinity stands for no date."""
 
 
-def earliest(one: Dates, other: Dates, now: float) -> Dates:
+def earliest(one: Dates, other: Dates, older: Older) -> Dates:
     """Dates that are for another number of words don't count."""
-    return list(map(older, one, other, repeat(now))) if len(one) == len(other) else one
+    return list(map(older, one, other)) if len(one) == len(other) else one
 
 
 class Replaced:
     """The lines that have left one place together, with the dates that their words have there."""
 
-    def __init__(self, now: float) -> None:
-        self._now = now
+    def __init__(self, older: Older) -> None:
+        self._older = older
         self._runs: dict[Words, Dates] = {}
         self._lines: set[Words] = set()
         self._latest: dict[str, float] = {}
@@ -41,11 +41,11 @@ class Replaced:
                 self._lines.add(words)
                 self._add_run(words, own)
         for word, date in zip(stream, all_dates, strict=True):
-            if older(date, last := self._latest.get(word, date), self._now) == last:
+            if self._older(date, last := self._latest.get(word, date)) == last:
                 self._latest[word] = date
 
     def _add_run(self, run: Words, dates: Dates) -> None:
-        self._runs[run] = earliest(dates, self._runs.get(run, []), self._now)
+        self._runs[run] = earliest(dates, self._runs.get(run, []), self._older)
 
     def dates_of(self, lines: Sequence[Words], made: Set[Words]) -> Iterator[Dates]:
         """For each of the lines that came to one file meanwhile.
@@ -59,7 +59,7 @@ class Replaced:
             is_mostly_new = 2 * dates.count(math.inf) > len(words)
             if words in made:
                 latest = [self._latest.get(word, math.inf) for word in words]
-                yield earliest(dates, latest, self._now)
+                yield earliest(dates, latest, self._older)
             elif is_mostly_new and quoted.isdisjoint(range(start, end)):
                 yield [math.inf] * len(words)
             else:
@@ -70,5 +70,5 @@ class Replaced:
         for size in set(map(len, self._runs)):
             for at, run in enumerate(runs(stream, size)):
                 if dates := self._runs.get(run):
-                    found[at : at + size] = earliest(dates, found[at : at + size], self._now)
+                    found[at : at + size] = earliest(dates, found[at : at + size], self._older)
         return found

@@ -2,8 +2,9 @@
 
 import json
 import re
+import string
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby, islice
 
@@ -15,6 +16,7 @@ _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u3099\u309a"
 _WORD = re.compile(rf"[{_UNSPACED}][{_MARKS}]*|(?:[^\W_{_UNSPACED}][{_MARKS}]*)+")
 _ASCII_WORD = re.compile("[a-z0-9]+")
+_AROUND = (string.punctuation + string.whitespace).encode()
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
 _CHARACTER = re.compile(f"{_ESCAPE.pattern}|.", re.DOTALL)
 _JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
@@ -25,17 +27,29 @@ def has_words(line: bytes) -> bool:
     return bool(_WORD.search(_decoded(line)))
 
 
+def bare(line: bytes) -> bytes:
+    """As a quotation of it may have it: without the marks around it, and in any case."""
+    return line.strip(_AROUND).lower()
+
+
 def in_any(stream: Words, lines: set[Words]) -> set[int]:
     """The places at which the stream has one of these lines whole."""
-    sizes, found = defaultdict(set), set[int]()
+    return {at for start, end in whole_in(lines)(stream) for at in range(start, end)}
+
+
+def whole_in(lines: Collection[Words]) -> Callable[[Words], Iterator[tuple[int, int]]]:
+    """Makes a search for where each of these lines begins and ends in a stream."""
+    sizes = defaultdict(set)
     for line in lines:
         sizes[line[:RUN]].add(len(line))
-    for length in set(map(len, sizes)):
-        for at, run in enumerate(runs(stream, length)):
-            for size in sizes.get(run, ()):
-                if stream[at : at + size] in lines:
-                    found.update(range(at, min(at + size, len(stream))))
-    return found
+    lengths = set(map(len, sizes))
+
+    def find(stream: Words) -> Iterator[tuple[int, int]]:
+        for at, run in (each for length in lengths for each in enumerate(runs(stream, length))):
+            ends = (at + size for size in sizes.get(run, ()) if at + size <= len(stream))
+            yield from ((at, end) for end in ends if stream[at:end] in lines)
+
+    return find
 
 
 def runs(words: Words, size: int) -> Iterator[Words]:

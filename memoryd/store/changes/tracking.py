@@ -4,7 +4,7 @@ For each path, the daemon's own writes are known exactly. Whatever else differs 
 of the tasks that work in place, or with none of those by hand.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, groupby
 from operator import attrgetter
@@ -18,6 +18,7 @@ from memoryd.store.changes.moves import BRING_BACK, Moves
 from memoryd.store.changes.sightings import noting, versions
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.edits import Edits
+from memoryd.store.changes.sightings.look import Look
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import own_writes
@@ -55,14 +56,15 @@ class Tracker:
     _now: float
     _scope: Collection[str] | None = None
     """The paths that the snapshot looked at, unless it looked at all."""
-    _arrival: Callable[[str], float] | None = None
-    """By when a path had what the snapshot found there. With it, `sightings` are noted."""
+    _look: Look | None = None
+    """With it, `sightings` are noted."""
     _touched: dict[tuple[Actor, ...], list[ChangeRow]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._moves = Moves(self._db)
-        self._edits = Edits(self._db, self._now)
-        self._versions = versions.Steps(self._db, self._now)
+        older = self._look.older if self._look else min
+        self._edits = Edits(self._db, older)
+        self._versions = versions.Steps(self._db, older)
 
     def advance(self, tree: Mapping[str, Version], writers: Writers, gaps: Collection[str]) -> None:
         """Writes to the `gaps`, which the snapshot couldn't read, wait for a later one."""
@@ -149,7 +151,7 @@ class Tracker:
         if (key := tuple(actors)) not in self._touched:
             self._touched[key] = [table.touch(db, each, self._now, tasks) for each in actors]
         rows = self._touched[key]
-        earlier = files.leading_to(db, rows[0].seq, step) if rows and self._arrival else None
+        earlier = files.leading_to(db, rows[0].seq, step) if rows and self._look else None
         for row in rows:
             files.add(db, row.seq, step)
         old, new = (
@@ -175,8 +177,8 @@ class Tracker:
         if rows and rows[0].cause in BRING_BACK:
             lines = changes.reassigned((old, numbers), (new, filled))
             self._moves.note_reassigned(rows[0], step.path, lines)
-        if self._arrival:
-            date = self._arrival(step.path)
+        if self._look:
+            date = self._look.arrival(step.path)
             leases = [each.source for each in actors if each.cause == "task"]
             witnesses = [each.source for each in writers.in_place]
             is_text = bool((old or not step.before) and (new or not step.after))

@@ -7,6 +7,7 @@ from functools import partial
 from memoryd.model import changes, groups
 from memoryd.model.api.records import Record
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.readings import Older
 from memoryd.model.erasing.text import said_in
 from memoryd.model.formats import Cut
 from memoryd.store import blobs
@@ -39,7 +40,7 @@ class Changes(Location):
         )
     )
     store: Store
-    now: float
+    older: Older
     _cuts: dict[tuple[str, int], int | None] = field(default_factory=dict)
     """What each blob with a match has become under a path, or None if it had to go whole."""
     _rewritten: list[thinning.Rewritten] = field(default_factory=list)
@@ -185,7 +186,7 @@ class Changes(Location):
                     files.hold(db, row.seq, path, left)
 
     def _cut_authors(self, db: Database, named: set[str]) -> None:
-        cuts = Edits(db, self.now)
+        cuts = Edits(db, self.older)
         for path, file in authors.tracked(db).items():
             if path in named:
                 authors.forget(db, path)
@@ -216,7 +217,7 @@ class Changes(Location):
         with self.store.database() as db:
             if sightings.size(db):
                 blobs.drop_unused(db)
-                thinning.thin(self.store, db, self.now, erased, self._rewritten)
+                thinning.thin(self.store, db, self.older, erased, self._rewritten)
 
     def _remove_records(self, plan: Plan, doomed: set[tuple[int, str]]) -> None:
         """As among the live records, a match in an excerpt takes only the excerpt."""

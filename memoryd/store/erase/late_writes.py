@@ -131,13 +131,7 @@ class Keeper:
             if name not in self._pasts:
                 with store.database() as db:
                     self._pasts[name] = ErasedPast(
-                        store,
-                        db,
-                        plans[0],
-                        self._timing,
-                        self._old.mixed,
-                        self._in_place,
-                        self._now(),
+                        store, db, plans[0], self._timing, self._old.mixed, self._in_place
                     )
                 self._old.lines |= self._pasts[name].lines
                 self._old.keys |= self._pasts[name].keys

@@ -25,10 +25,9 @@ class OldFiles:
         erasure: Erasure | None,
         timing: Timing,
         goes: Callable[[str], bool],
-        now: float,
     ) -> None:
         self._erasure, self._timing, self._goes = erasure, timing, goes
-        self._known = Known(db, now)
+        self._known = Known(db, timing.older())
         self._had = {row.ancestry.doubt for row in self._known.every() if self._was_had(row.path)}
         live = {path: e.blob for path, e in authors.tracked(db).items() if e and goes(path)}
         self._live = shapes.of(shapes.in_blobs(db, live))

@@ -37,7 +37,6 @@ class ErasedPast:
         timing: Timing,
         mixed: set[str],
         in_place: Sequence[str],
-        now: float,
     ) -> None:
         """For `mixed`, see `MixedLines`. `in_place` are the leases that write the store's files."""
         self._in_place = in_place
@@ -67,7 +66,7 @@ class ErasedPast:
         self._take_out_mixed()
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._abandoned = abandoned.short_lines(db, self._dated_latest(), in_place)
-        self._files = OldFiles(db, plan.foreign, timing, self._goes, now)
+        self._files = OldFiles(db, plan.foreign, timing, self._goes)
         self.edited = word_dates.in_time(db, self._goes, self._is_early)
 
     def former(self, path: str) -> list[bytes]:

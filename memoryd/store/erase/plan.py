@@ -14,6 +14,7 @@ from memoryd.model.api.admin import Erase, Erasure, MatchingLine
 from memoryd.model.erasing import composed, digest, goes_with, inside
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.lookalikes import Lookalikes
+from memoryd.model.erasing.readings import Older
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.formats import Cut, format_of
@@ -143,6 +144,9 @@ class Timing(Protocol):
 
     def is_late(self, date: float) -> bool:
         """Whether it surely does."""
+
+    def older(self) -> Older:
+        """For comparing them with each other."""
 
 
 class LateWrites(Protocol):

@@ -18,7 +18,7 @@ from memoryd.model import credits, groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.credits import Ages
 from memoryd.model.erasing.ancestry import Ancestry
-from memoryd.model.erasing.readings import is_older
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes.sightings import first_dates, keys, shapes, word_dates
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.changes.sightings.ancestry import Known
@@ -37,20 +37,23 @@ def of_binary_files(
     if not binary:
         return {}
     with store.database() as db:
-        standing, pasts = sightings.last_standing(db, now), _ancestries(db, binary, now)
+        older = dates.older()
+        standing, pasts = sightings.last_standing(db, older), _ancestries(db, binary, older)
     since = {path: each.at for path, each in standing.items()}
     since |= {path: each.since for path, (_, each) in pasts.items() if not groups.in_git(path)}
     return {path: dates.when(since.get(path, now)).latest for path in binary}
 
 
-def _ancestries(db: Database, paths: Iterable[str], now: float) -> dict[str, tuple[str, Ancestry]]:
+def _ancestries(
+    db: Database, paths: Iterable[str], older: Older
+) -> dict[str, tuple[str, Ancestry]]:
     """Each with its version's key. One of a repository's files is enough to carry them."""
     noted = set(map(groups.family_of, sightings.paths_with_ancestry(db)))
     carriers = {groups.group_of(path): path for path in paths if groups.family_of(path) in noted}
     if not carriers:
         return {}
     live = shapes.of(shapes.in_blobs(db, shapes.live_blobs(db, carriers.values())))
-    known, found = Known(db, now), {}
+    known, found = Known(db, older), {}
     for group, path in carriers.items():
         shape = live.get(group) or live.get(groups.owner_of(path))
         if shape and (ancestry := known.of(shape)):
@@ -58,16 +61,15 @@ def _ancestries(db: Database, paths: Iterable[str], now: float) -> dict[str, tup
     return found
 
 
-def with_those_of_lines(
-    store: Store, items: Sequence[Item], dates: Dates, now: float
-) -> list[Item]:
+def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> list[Item]:
     """For a push. They count from an item's `since`, and so go by whichever clock that does."""
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE and each.data}
     if not files:
         return list(items)
+    older = dates.older()
     with store.database() as db:
-        firsts, pasts = first_dates.of_files(db, files, now), _ancestries(db, files, now)
-        edited = word_dates.Known(sightings.edited(db), now)
+        firsts, pasts = first_dates.of_files(db, files, older), _ancestries(db, files, older)
+        edited = word_dates.Known(sightings.edited(db), older)
     by_today = cache(lambda date: dates.when(date).latest)
 
     def age_of(item: Item, date: float) -> float:
@@ -79,7 +81,7 @@ def with_those_of_lines(
     for path, item in files.items():
         (known, lines), places = _keys_of(item), first_dates.places_of(path)
         there = (firsts[each] for each in places)
-        levels = [ages_of(each, item) for each in _earlier_ones(known, there, now)]
+        levels = [ages_of(each, item) for each in _earlier_ones(known, there, older)]
         if lines is None:
             levels[0] = [None]  # Its `since` tells that.
         words = [
@@ -102,16 +104,12 @@ def _keys_of(item: Item) -> tuple[list[str], list[bytes] | None]:
 
 
 def _earlier_ones(
-    known: Sequence[str], firsts: Iterable[Mapping[str, float]], now: float
+    known: Sequence[str], firsts: Iterable[Mapping[str, float]], older: Older
 ) -> Iterator[list[float]]:
     """For each place in turn the dates of those keys, unless the place before tells as much."""
     for below, here in pairwise([{}, *firsts]):
-        yield [
-            here[key]
-            if key in here and is_older(here[key], below.get(key, math.inf), now)
-            else math.inf
-            for key in known
-        ]
+        pairs = ((below.get(key, math.inf), here.get(key, math.inf)) for key in known)
+        yield [math.inf if older(told, date) == told else date for told, date in pairs]
 
 
 def of_pulled(item: Item, dates: Dates) -> Earlier:

@@ -13,6 +13,7 @@ from memoryd.host.state.dates import Dates, Period
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.stores import layout
 from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.readings import Older
 from memoryd.model.names import StoreName
 from memoryd.sync.erasing.first_writes import FirstWrites
 
@@ -85,6 +86,9 @@ class Order:
 
     def may_be_late(self, date: float) -> bool:
         return self._context.dates.when(date).latest > self._start
+
+    def older(self) -> Older:
+        return self._context.dates.older()
 
     @property
     def _is_whole(self) -> bool:

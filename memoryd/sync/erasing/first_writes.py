@@ -63,14 +63,14 @@ class FirstWrites:
     def dated(self, store: Store, items: Sequence[Item]) -> list[Item]:
         """For a push. Nothing in a store is older than its first write, whatever date it bears."""
         first, dates = self._age(self._settled(store)), self._context.dates
-        binary = ages.of_binary_files(store, items, dates, now := self._context.clock.now())
+        binary = ages.of_binary_files(store, items, dates, self._context.clock.now())
 
         def since(item: Item) -> float:
             own = binary.get(os.fsdecode(item.key)) if item.kind == FILE else None
             return max(first, own or item.oldest_date())
 
         items = [each if each.data is None else replace(each, since=since(each)) for each in items]
-        return ages.with_those_of_lines(store, items, dates, now)
+        return ages.with_those_of_lines(store, items, dates)
 
     def take_in(self, store: Store, items: Sequence[Item]) -> None:
         """Before the store gets these from the hub. It is then as old as the oldest of them.

@@ -127,7 +127,8 @@ class LateAtHub:
                 staged.write(path, item.chunks(), mode=item.mode | 0o400)
             with store.database() as db:
                 dates = {path: _latest(earlier[path], origin.now) for path in files}
-                noting.note_staged("came", Bases(db, HUB), staged, dates, earlier, origin.now)
+                older = self._context.dates.older()
+                noting.note_staged("came", Bases(db, HUB), staged, dates, earlier, older)
             grouped = groups.grouped(files, read.header_of(staged))
             kept = [conflicts.keep(store, staged, *e, _REASON, origin) for e in grouped.items()]
         self._index.update(store, store.scan())

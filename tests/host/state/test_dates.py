@@ -3,6 +3,8 @@
 import random
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import permutations
+from math import inf
 
 import pytest
 
@@ -68,6 +70,18 @@ def test_another_hosts_date_does_not_follow_a_step_that_came_before_it_was_heard
     machine.error = HOUR
     machine.true_time += 10
     assert dates.when(dates.as_shown(machine.now() - ago)).latest == machine.now() - ago
+
+
+@pytest.mark.parametrize("step", [HOUR / 2, 2 * HOUR])
+def test_the_older_reading_is_known_after_the_date_was_set_back(catalog, step):
+    dates, readings = Dates(machine := Machine(), catalog), []
+    for passing, error in (10, 0), (HOUR, 0), (10, -step), (10, -step):
+        machine.true_time += passing
+        machine.error = error
+        dates.look()
+        readings.append(machine.now())
+    for one, other in permutations([*readings, inf], 2):
+        assert dates.older()(one, other) == min(one, other, key=[*readings, inf].index)
 
 
 def test_a_date_that_was_never_set_leaves_no_doubt(catalog):

@@ -175,7 +175,8 @@ class CopyMerger:
                 arrivals = Arrivals(home, origin.now, lease.started, above(changed.stayed))
                 new = transferred.copied.keys() & changed.paths
                 dates = {path: arrivals.of(transferred.copied[path].path) for path in new}
-                noting.note_staged("came", bases, staged, dates, {}, origin.now, options.missing)
+                older = self._context.dates.older()
+                noting.note_staged("came", bases, staged, dates, {}, older, options.missing)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))
             ready = {p for p in transferred.copied if not is_hidden(p, sieve.held, header)}
             cut_off = sorter.cut_off(ready, ending) if ending else set()

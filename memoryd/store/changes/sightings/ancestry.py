@@ -12,6 +12,7 @@ from itertools import islice
 
 from memoryd.model import groups
 from memoryd.model.erasing.ancestry import UNSEEN, Ancestry, Form, joined, key_of_place, new_mark
+from memoryd.model.erasing.readings import Older
 from memoryd.store import blobs
 from memoryd.store.changes.sightings import keys, shapes, table
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -46,9 +47,9 @@ class Writing:
 class Known:
     """The noted ancestries, and what they tell of a further version."""
 
-    def __init__(self, db: Database, now: float) -> None:
-        self._now = now
-        self._standing = table.last_standing(db, now)
+    def __init__(self, db: Database, older: Older) -> None:
+        self._older = older
+        self._standing = table.last_standing(db, older)
         self._made: dict[str, dict[str, Made]] = defaultdict(dict)
         """By key and path."""
         self._left_with: dict[str, list[Made]] = defaultdict(list)
@@ -95,14 +96,14 @@ class Known:
         moves, alike = self.moves_to(before, after, writing), self._made.get(after.key, {})
         if moves and not all(map(writing.may_complete, alike.values())):
             # Someone else wrote it, so it is no edit of what had this name.
-            return joined(moves, self._now)
+            return joined(moves, self._older)
         date, form, parents = writing.date, after.form or "binary", []
         if before:
             parents.append(self._of_parent(before, form, date).then(date, form))
         elif (left := self._left_at.get(after.path)) and writing.may_complete(left):
             parents.append(left.ancestry.then(date, form))
         if parents or moves:
-            return joined(parents + moves, self._now)
+            return joined(parents + moves, self._older)
         doubt = new_mark() if writing.is_undated else ""
         return Ancestry.begun(places_of(after.path), date, form, doubt)
 
@@ -142,8 +143,8 @@ class Known:
         last, old = self._of_parent(shape, "binary", writing.date), places_of(shape.path)
         return [self.aged(row, last.moved(old, places_of(row.path), writing.date)) for row in heirs]
 
-    def aged(self, row: Made, *older: Ancestry) -> Made:
-        return row._replace(ancestry=joined([row.ancestry, *older], self._now))
+    def aged(self, row: Made, *others: Ancestry) -> Made:
+        return row._replace(ancestry=joined([row.ancestry, *others], self._older))
 
 
 def _follow_inodes(standing: dict[str, Made], row: Made) -> None:

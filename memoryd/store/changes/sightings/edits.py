@@ -1,7 +1,6 @@
 """Working out `word_dates` for the lines that a snapshot, a source or an erasure has changed."""
 
 import math
-import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, product
@@ -9,7 +8,8 @@ from itertools import chain, product
 from memoryd.model import groups
 from memoryd.model.changes import Actor, key_of, lines_of
 from memoryd.model.erasing.descent import Dates, Replaced, earliest
-from memoryd.model.erasing.words import RUN, words_of
+from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.words import RUN, bare, words_of
 from memoryd.store.changes.files import Step, text_of
 from memoryd.store.changes.sightings import first_dates, keys, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -20,14 +20,13 @@ _MOST_BYTES = 256_000
 """Of the lines that are compared at one time, which costs some microseconds for each word."""
 _MOST_SOUGHT = 200
 """Of the lines that leave one file, each of which is sought in all the rest of it."""
-_AROUND = (string.punctuation + string.whitespace).encode()
 
 
 class Edits:
     """Gathers the lines that go and come at one time, since an edit may be in another file."""
 
-    def __init__(self, db: Database, now: float) -> None:
-        self._db, self._now = db, now
+    def __init__(self, db: Database, older: Older) -> None:
+        self._db, self._older = db, older
         self._gone: dict[str, list[bytes]] = defaultdict(list)
         self._came: dict[str, list[bytes]] = defaultdict(list)
         self._made: set[bytes] = set()
@@ -90,8 +89,8 @@ class Edits:
         if any(replaced.values()) and any(new.values()):
             found: dict[tuple[str, str], Dates] = {}
             for at, dates in self._dates(replaced, new):
-                found[at] = earliest(dates, found.get(at, []), self._now)
-            word_dates.add(self._db, found, self._now)
+                found[at] = earliest(dates, found.get(at, []), self._older)
+            word_dates.add(self._db, found, self._older)
 
     def _dates(
         self, replaced: Mapping[str, list[bytes]], new: Mapping[str, list[bytes]]
@@ -108,18 +107,18 @@ class Edits:
         self, replaced: Mapping[str, list[bytes]], paths: list[str]
     ) -> dict[tuple[str, str | None], Replaced]:
         """At the places of those paths: for any file there, or only for the one that they left."""
-        wanted, now = keys.of_lines(chain(*replaced.values())), self._now
-        firsts = first_dates.of_keys(self._db, paths, wanted, now)
-        edited = word_dates.Known(table.edited(self._db, wanted), now)
+        wanted, older = keys.of_lines(chain(*replaced.values())), self._older
+        firsts = first_dates.of_keys(self._db, paths, wanted, older)
+        edited = word_dates.Known(table.edited(self._db, wanted), older)
         places = {place for path in paths for place in places_of(path)}
-        found: dict[tuple[str, str | None], Replaced] = defaultdict(lambda: Replaced(now))
+        found: dict[tuple[str, str | None], Replaced] = defaultdict(lambda: Replaced(older))
         for path, lines in replaced.items():
             words, known = list(map(words_of, lines)), list(map(key_of, lines))
             has_short = any(0 < len(each) < RUN for each in words)
             for place in places.intersection(places_of(path)):
                 first = firsts[place]
                 dates = [
-                    earliest([first.get(key, math.inf)] * len(each), edited.at(place, key), now)
+                    earliest([first.get(key, math.inf)] * len(each), edited.at(place, key), older)
                     for key, each in zip(known, words, strict=True)
                 ]
                 if place != path:
@@ -134,7 +133,7 @@ def _quoting(gone: Sequence[bytes], old: Sequence[bytes], new: Sequence[bytes]) 
     if not 0 < len(gone) <= _MOST_SOUGHT:
         return []
     text = b"\n".join(new).lower()
-    long = (line.strip(_AROUND).lower() for line in gone if len(words_of(line)) >= RUN)
+    long = (bare(line) for line in gone if len(words_of(line)) >= RUN)
     if not (quoted := [each for each in long if each in text]):
         return []
     stayed = set(old).intersection(new)

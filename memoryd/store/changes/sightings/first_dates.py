@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Set
 from itertools import product
 
 from memoryd.model import groups
-from memoryd.model.erasing.readings import older
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes.sightings import table
 from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
@@ -17,7 +17,7 @@ def places_of(path: str) -> list[str]:
     return [path, *(f"{folder}/" for folder in places.parents(path))]
 
 
-def of_files(db: Database, paths: Collection[str], now: float) -> dict[str, dict[str, float]]:
+def of_files(db: Database, paths: Collection[str], older: Older) -> dict[str, dict[str, float]]:
     """By place and key. A folder has only the keys that were seen at more than one path."""
     seen = list(table.at_or_beside(db, paths))
     shared = _at_several_paths(seen)
@@ -27,20 +27,20 @@ def of_files(db: Database, paths: Collection[str], now: float) -> dict[str, dict
             # A file may since have become a folder.
             for place in filter(found.__contains__, [*places_of(path), f"{path}/"]):
                 first, new = found[place], keys if place == path else keys & shared
-                first |= {key: older(at, first.get(key, at), now) for key in new}
+                first |= {key: older(at, first.get(key, at)) for key in new}
         elif path in found and groups.in_git(path):
             found[path].clear()  # A new repository has the same lines as an old one.
     return found
 
 
 def of_keys(
-    db: Database, paths: Collection[str], keys: Set[str], now: float
+    db: Database, paths: Collection[str], keys: Set[str], older: Older
 ) -> dict[str, dict[str, float]]:
     """The same for some keys, at every place in those files' top folders."""
     found: dict[str, dict[str, float]] = defaultdict(dict)
     for seen in (each for each in table.at_or_beside(db, paths) if each.kind != "went"):
         for place, key in product(places_of(seen.path), seen.keys & keys):
-            found[place][key] = older(seen.at, found[place].get(key, seen.at), now)
+            found[place][key] = older(seen.at, found[place].get(key, seen.at))
     return found
 
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from memoryd import fs
 from memoryd.model import groups
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes import authors
 from memoryd.store.changes.sightings import keys, shapes, table
 from memoryd.store.changes.sightings.ancestry import Writing
@@ -24,8 +25,10 @@ from memoryd.store.store import Scan
 class Look:
     """Make it before the snapshot, which forgets by which stamps the last one knew the files."""
 
-    def __init__(self, history: History, files: fs.Folder, scan: Scan, now: float) -> None:
-        self._db, self._files, self._now = history.db, files, now
+    def __init__(
+        self, history: History, files: fs.Folder, scan: Scan, now: float, older: Older
+    ) -> None:
+        self._db, self._files, self.older = history.db, files, older
         last = history.head()
         self._had: Collection[str] = last.not_covered if last else ()
         if table.thinned_size(self._db) is None:
@@ -56,7 +59,10 @@ class Look:
         writings = {groups.family_of(e): Writing(self.arrival(e), leases, in_place) for e in paths}
         blobs = {path: e.blob for path, e in tree.items() if groups.family_of(path) in writings}
         covered = shapes.of(shapes.in_blobs(self._db, blobs))
-        versions, inodes = Versions(self._db, self._now), {e.path: e for e in self._inodes(gaps)}
+        versions, inodes = (
+            Versions(self._db, self.older),
+            {e.path: e for e in self._inodes(gaps, tree)},
+        )
         before = self._before(versions, inodes, covered)
         after = inodes | {path: covered[path] for path in (before.keys() - gaps) & covered.keys()}
         new = [(e, versions.known.last_at(p)) for p, e in inodes.items() if e != before.get(p)]
@@ -65,13 +71,20 @@ class Look:
             if last and last.key and merged in last.sources:
                 versions.note_told(shape, last.ancestry)
 
-    def _inodes(self, gaps: Collection[str]) -> Iterator[Shape]:
+    def _inodes(self, gaps: Collection[str], tree: Tree) -> Iterator[Shape]:
         """With no birth time, a new file could be taken for one whose inode it has got."""
         for path in gaps:
             with suppress(OSError):
-                is_one = groups.in_git(path) or self._files.is_file(path)
-                if is_one and not (identity := self._files.identity(path)).endswith(":0"):
+                is_wanted = groups.in_git(path) or self._is_unlike_history(path, tree)
+                if is_wanted and not (identity := self._files.identity(path)).endswith(":0"):
                     yield shapes.of_inode(path, identity)
+
+    def _is_unlike_history(self, path: str, tree: Tree) -> bool:
+        """A file that has only become unreadable is best known by its last version."""
+        if not (self._files.is_file(path) and (found := self._files.stat(path))):
+            return False
+        is_lone = not any(map(self._files.is_file, groups.sidecar_names(path)))
+        return not (is_lone and path in tree and tree[path].size == found.st_size)
 
     def _before(
         self, versions: Versions, inodes: Mapping[str, Shape], covered: Mapping[str, Shape]

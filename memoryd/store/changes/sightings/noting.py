@@ -8,6 +8,7 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.descent import Dates
+from memoryd.model.erasing.readings import Older
 from memoryd.store import blobs
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.sightings import keys, table, versions, word_dates
@@ -56,17 +57,17 @@ def note_staged(
     staged: fs.Folder,
     dates: Mapping[str, float],
     earlier: Mapping[str, Earlier],
-    now: float,
+    older: Older,
     missing: Collection[str] = (),
 ) -> None:
     """A source's files as it has them, since a merge may come late, be held, or mix them.
 
     `missing` are those that it has lost.
     """
-    edits = Edits(db := bases.db, now)
+    edits = Edits(db := bases.db, older)
     given: dict[tuple[str, str], Dates] = {}
     with db.write(durable=False):
-        versions.note_staged(bases, staged, dates, missing, told_in(earlier), now)
+        versions.note_staged(bases, staged, dates, missing, told_in(earlier), older)
         for path, date in dates.items():
             before = blobs.find(db, base.digest) if (base := bases.get(path)) else None
             if base and not before and base.digest == staged.digest(path):
@@ -81,7 +82,7 @@ def note_staged(
                     _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
                 for place, words in zip(places_of(path), told.words, strict=False):
                     given |= {(place, key): words[key] for key in words.keys() & batch}
-        word_dates.add(db, given, now)
+        word_dates.add(db, given, older)
         edits.note()
 
 

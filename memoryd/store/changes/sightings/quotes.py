@@ -1,4 +1,4 @@
-"""Working out `word_dates` for the lines of a push that quote others in their file or folder.
+"""Working out `word_dates` for the lines of a push that contain others of their file or folder.
 
 A host that has the quoted lines needs no such dates. But those may be gone from the hub by the time
 that an overdue erasure comes, whose own host has destroyed them too.
@@ -6,16 +6,14 @@ that an overdue erasure comes, whose own host has destroyed them too.
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Set
-from itertools import chain
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from itertools import accumulate, chain
 
 from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of
-from memoryd.model.erasing.descent import Dates, Replaced, earliest
-from memoryd.model.erasing.readings import is_older
-from memoryd.model.erasing.words import RUN, Words, runs, words_of
+from memoryd.model.erasing.descent import Dates, earliest
+from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.words import RUN, Words, bare, whole_in, words_of
 from memoryd.store import blobs
 from memoryd.store.changes.sightings import first_dates, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -27,81 +25,82 @@ _MOST_NEW = 256_000
 """Of the bytes in one push's lines that are looked at."""
 _MOST_READ = 4_000_000
 """Of the bytes of history that are searched for them, the newest first."""
+_SAMPLE = 7
+"""So many bytes from the middle of a line show quickly that most lines aren't quoted."""
+
+_Quote = tuple[int, int, str]
+"""Where it begins and ends among the words of a file's new lines, and its source's key."""
 
 
-class _Line(NamedTuple):
-    path: str
-    key: str
-    words: Words
-
-
-def note(bases: Bases, pushed: Mapping[str, int], now: float) -> None:
+def note(bases: Bases, pushed: Mapping[str, int], older: Older) -> None:
     db = bases.db
-    if not (new := list(_new_lines(bases, pushed))):
+    if not (new := dict(_new_lines(bases, pushed))):
         return
-    wanted = {run for line in new for run in runs(line.words, RUN)}
-    held = _Holders(_past_lines(db, {places_of(line.path)[-1] for line in new}), wanted)
-    if not (pairs := [(line, source) for line in new for source in held.sources_of(line)]):
+    sources = _sources(db, {places_of(path)[-1] for path in new}, b" ".join(chain(*new.values())))
+    quotes = _quotes(new, sources)
+    if not (known := {key for each in quotes.values() for _, _, key in each}):
         return
-    known = {line.key for line in chain(*pairs)}
-    firsts = first_dates.of_keys(db, pushed, known, now)
-    edited = word_dates.Known(table.edited(db, known), now)
+    firsts = first_dates.of_keys(db, quotes, known, older)
+    edited = word_dates.Known(table.edited(db, known), older)
     found: dict[tuple[str, str], Dates] = {}
-    for line, source in pairs:
-        for place in filter(places_of(source.path).__contains__, places_of(line.path)):
-            own, first = (firsts[place].get(each.key, math.inf) for each in (line, source))
-            if is_older(first, own, now):
-                dates = earliest([first] * len(source.words), edited.at(place, source.key), now)
-                (quoted := Replaced(now)).add([source.words], [dates], is_same_file=False)
-                (dates,) = quoted.dates_of([line.words], set())
-                found[place, line.key] = earliest(dates, found.get((place, line.key), []), now)
-    word_dates.add(db, found, now)
+    for path, quoted in quotes.items():
+        ends = list(accumulate(len(words_of(line)) for line in new[path]))
+        for place in places_of(path):
+            dates = [math.inf] * ends[-1]
+            for start, end, key in quoted:
+                first = [firsts[place].get(key, math.inf)] * (end - start)
+                source = earliest(first, edited.at(place, key), older)
+                dates[start:end] = earliest(source, dates[start:end], older)
+            for key, start, end in zip(map(key_of, new[path]), [0, *ends], ends, strict=False):
+                found[place, key] = earliest(dates[start:end], found.get((place, key), []), older)
+    word_dates.add(db, found, older)
 
 
-class _Holders:
-    """The oldest line that has each wanted run of words, and the lines that have no other."""
-
-    def __init__(self, lines: Iterable[tuple[str, bytes]], wanted: Set[Words]) -> None:
-        self._by_words: dict[Words, list[_Line]] = defaultdict(list)
-        self._sizes: dict[Words, set[int]] = defaultdict(set)
-        for path, text in lines:
-            if wanted.isdisjoint(runs(words := words_of(text), RUN)):
-                continue
-            line, own = _Line(path, key_of(text), words), set(runs(words, RUN))
-            for run in (run for run in own if run in wanted and run not in self._by_words):
-                self._by_words[run].append(line)
-            if own <= wanted and len(self._by_words[words]) < RUN:
-                self._by_words[words].append(line)
-                self._sizes[words[:RUN]].add(len(words))
-
-    def sources_of(self, line: _Line) -> set[_Line]:
-        starts = enumerate(runs(line.words, RUN))
-        parts = (line.words[at : at + n] for at, run in starts for n in {RUN, *self._sizes[run]})
-        return {each for part in parts for each in self._by_words[part] if each.key != line.key}
+def _quotes(
+    new: Mapping[str, Sequence[bytes]], sources: Mapping[Words, Set[str]]
+) -> dict[str, list[_Quote]]:
+    """They may go on past a line's end. A line is no quotation of itself."""
+    found: dict[str, list[_Quote]] = defaultdict(list)
+    find = whole_in(sources)
+    for path, lines in new.items():
+        words = list(map(words_of, lines))
+        ends = list(accumulate(map(len, words)))
+        own = set(zip([0, *ends], ends, map(key_of, lines), strict=False))
+        for start, end in find(stream := tuple(chain(*words))):
+            quotes = ((start, end, key) for key in sources[stream[start:end]])
+            found[path] += (each for each in quotes if each not in own)
+    return found
 
 
-def _new_lines(bases: Bases, pushed: Mapping[str, int]) -> Iterator[_Line]:
+def _new_lines(bases: Bases, pushed: Mapping[str, int]) -> Iterator[tuple[str, list[bytes]]]:
     room = _MOST_NEW
     for path, blob in pushed.items():
         if groups.in_git(path) or blobs.size(bases.db, blob) > _MOST_READ:
             continue
         had = set(lines_of(bases.raw_text(path) or b""))
         lines = [each for each in lines_of(blobs.text(bases.db, blob) or b"") if each not in had]
-        if (size := sum(map(len, lines))) <= room:
+        if 0 < (size := sum(map(len, lines))) <= room:
             room -= size
-            yield from (_Line(path, key_of(e), w) for e in lines if len(w := words_of(e)) >= RUN)
+            yield path, lines
 
 
-def _past_lines(db: Database, tops: Collection[str]) -> Iterator[tuple[str, bytes]]:
-    """Each once for its path, the oldest first."""
-    there = (e for e in versions.every(db) if places_of(e.path)[-1] in tops)
-    room, chosen = _MOST_READ, []
+def _sources(db: Database, tops: Collection[str], new: bytes) -> dict[Words, set[str]]:
+    """The keys of the long lines at those places that the new text may contain."""
+    new = new.lower()
+    samples = {new[at : at + _SAMPLE] for at in range(len(new))}
+    found = defaultdict(set)
+    for line in _past_lines(db, tops):
+        middle = max(len(text := bare(line)) - _SAMPLE, 0) // 2
+        if text[middle : middle + _SAMPLE] in samples and len(words := words_of(line)) >= RUN:
+            found[words].add(key_of(line))
+    return found
+
+
+def _past_lines(db: Database, tops: Collection[str]) -> set[bytes]:
+    there = (each for each in versions.every(db) if places_of(each.path)[-1] in tops)
+    room, found = _MOST_READ, set()
     for row in sorted(there, key=lambda each: each.until or math.inf, reverse=True):
         if row.size <= room and not groups.in_git(row.path):
             room -= row.size
-            chosen.append(row)
-    seen: dict[str, set[bytes]] = defaultdict(set)
-    for row in sorted(chosen, key=attrgetter("since")):
-        lines = dict.fromkeys(lines_of(blobs.text(db, row.blob) or b""))
-        yield from ((row.path, line) for line in lines if line not in seen[row.path])
-        seen[row.path].update(lines)
+            found.update(lines_of(blobs.text(db, row.blob) or b""))
+    return found

@@ -4,11 +4,11 @@ The words of such a line are often in a later one by chance, so only its remover
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 from typing import NamedTuple
 
 from memoryd.model.changes import key_of, lines_of
-from memoryd.model.erasing.words import RUN, Words, runs, words_of
+from memoryd.model.erasing.words import RUN, Words, whole_in, words_of
 from memoryd.store.changes import files
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import table
@@ -38,7 +38,7 @@ def of_change(
                 gone[step.path, key_of(line)] = words
     if not gone or row.cause == "found" or row.source in running:
         return Fates(set(), set(gone))
-    left = _phrases_left(db, steps)
+    left = _phrases_left(db, steps, set(gone.values()))
     reworded = {line for line, words in gone.items() if words in left}
     return Fates(gone.keys() - reworded, reworded)
 
@@ -60,13 +60,15 @@ def of_expired(db: Database) -> Fates:
     return Fates(*({(path, key) for path, keys in each for key in keys} for each in noted))
 
 
-def _phrases_left(db: Database, steps: Iterable[Step]) -> set[Words]:
-    """Each run of words in their files that is as short as such a line.
+def _phrases_left(db: Database, steps: Iterable[Step], wanted: Set[Words]) -> set[Words]:
+    """Those that a line in their files has.
 
     An edit may also have been added first, and only the old line be deleted here.
     """
+    starts, find = {words[0] for words in wanted}, whole_in(wanted)
     lines = (words_of(line) for step in steps for line in _lines(db, step.after))
-    return {run for words in lines for size in range(1, RUN) for run in runs(words, size)}
+    likely = (words for words in lines if not starts.isdisjoint(words))
+    return {words[start:end] for words in likely for start, end in find(words)}
 
 
 def _lines(db: Database, file: File | None) -> set[bytes]:

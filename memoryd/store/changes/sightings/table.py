@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Literal, NamedTuple, get_args
 
 from memoryd.model.erasing.ancestry import Ancestry, Stay
-from memoryd.model.erasing.readings import is_older
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes.sightings.keys import SIZE
 from memoryd.store.database import Database
 from memoryd.store.records import notes
@@ -151,7 +151,7 @@ def times_gone(db: Database) -> Counter[str]:
     return Counter(os.fsdecode(path) for (path,) in rows)
 
 
-def last_standing(db: Database, now: float) -> dict[str, Sighting]:
+def last_standing(db: Database, older: Older) -> dict[str, Sighting]:
     """For each path, how and by when its file came, or its last one. They have no keys."""
     found: dict[str, Sighting] = {}
     standing: set[str] = set()
@@ -161,7 +161,9 @@ def last_standing(db: Database, now: float) -> dict[str, Sighting]:
         path = os.fsdecode(name)
         if kind == "went":
             standing.discard(path)
-        elif kind != "lost" and (path not in standing or is_older(at, found[path].at, now)):
+        elif kind != "lost" and (
+            path not in standing or older(found[path].at, at) != found[path].at
+        ):
             found[path] = Sighting(kind, path, at)
             standing.add(path)
     return found

@@ -8,7 +8,7 @@ from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from memoryd.model import changes
-from memoryd.model.erasing.readings import is_older
+from memoryd.model.erasing.readings import Older
 from memoryd.store import blobs
 from memoryd.store.changes import authors
 from memoryd.store.changes.sightings import ancestry, keys, table, word_dates
@@ -29,27 +29,27 @@ class Rewritten(NamedTuple):
     left: Set[str]
 
 
-def thin_if_due(store: Store, db: Database, now: float) -> None:
+def thin_if_due(store: Store, db: Database, older: Older) -> None:
     """It may read all of history, so it waits until the table has doubled."""
     if (size := table.size(db)) > _LEAST_THINNED:
         thinned = table.thinned_size(db)
         if thinned is not None and size > 2 * thinned:
-            thin(store, db, now)
+            thin(store, db, older)
 
 
-def inherit(fork: Store, db: Database, source: Database, now: float) -> None:
+def inherit(fork: Store, db: Database, source: Database, older: Older) -> None:
     """A fork's lines are as old as its source's."""
     if table.thinned_size(source) is not None:
         table.replace_all(db, table.every(source))
         word_dates.keep_needed(db, table.edited(source))
         ancestry.keep_needed(db, list(table.made(source)), table.paths(source))
-        thin(fork, db, now)
+        thin(fork, db, older)
 
 
 def thin(
     store: Store,
     db: Database,
-    now: float,
+    older: Older,
     erased: Collection[str] = (),
     cuts: Sequence[Rewritten] = (),
 ) -> None:
@@ -59,7 +59,7 @@ def thin(
     missing = _missing(store, db, erased)
     found = _with_losses(table.every(db), _losses(db, missing))
     staying = _after(cuts, _without(db, erased, found))
-    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db), now)
+    firsts = _firsts(staying, missing, authors.tracked(db).keys(), table.times_gone(db), older)
     names = table.paths(db).difference(erased)
     marked = [(m, *each) for m in table.MARKS for each in table.marked(db, m).items()]
     edited = [each for each in table.edited(db) if each.path not in erased]
@@ -139,7 +139,7 @@ def _firsts(
     missing: Set[str],
     names: Set[str],
     times_gone: Counter[str],
-    now: float,
+    older: Older,
 ) -> Iterator[Sighting]:
     """At those `names` the first stays even with no keys, to tell since when a file is there.
 
@@ -161,7 +161,8 @@ def _firsts(
                 firsts.pop(each.path, None)
         else:
             first = firsts.get(each.path, {})
-            new = {e for e in each.keys - missing if is_older(each.at, first.get(e, math.inf), now)}
+            dates = ((key, first.get(key, math.inf)) for key in each.keys - missing)
+            new = {key for key, date in dates if older(date, each.at) != date}
             if new or (each.path in names and each.path not in firsts):
                 firsts.setdefault(each.path, {}).update(dict.fromkeys(new, each.at))
                 standing.add(each.path)

@@ -6,6 +6,7 @@ from functools import cached_property
 from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.sightings import shapes, table
 from memoryd.store.changes.sightings.ancestry import Known, Writing
@@ -24,8 +25,8 @@ Told = Mapping[tuple[str, str], Ancestry]
 class Steps:
     """Gathers one snapshot's, since a database or a repository is noted as a whole."""
 
-    def __init__(self, db: Database, now: float) -> None:
-        self._db, self._now = db, now
+    def __init__(self, db: Database, older: Older) -> None:
+        self._db, self._older = db, older
         self._first: dict[str, File | None] = {}
         self._merged: dict[str, File | None] = {}
         """As the daemon's own writes left them. A task may have gone on from there."""
@@ -44,7 +45,7 @@ class Steps:
         """Once the authors are known for all files."""
         if not self._first:
             return
-        versions = Versions(self._db, self._now)
+        versions = Versions(self._db, self._older)
         if self._are_texts and not versions.paths:
             return
         now = shapes.live_blobs(self._db, self._first)
@@ -68,14 +69,14 @@ def note_staged(
     dates: Mapping[str, float],
     missing: Collection[str],
     told: Told,
-    now: float,
+    older: Older,
 ) -> None:
     if not dates:
         return
     had, is_hub = shapes.in_bases(bases, [*dates, *missing]), bases.source == HUB
     has = {path: each for path, each in had.items() if path not in missing}
     before, after = shapes.of(had), shapes.of(has | shapes.in_folder(staged, dates))
-    versions = Versions(bases.db, now)
+    versions = Versions(bases.db, older)
     for shape in after.values():
         if ancestry := told.get((groups.family_of(shape.path), shape.key)):
             versions.note_told(shape, ancestry)
@@ -88,13 +89,13 @@ def note_staged(
 class Versions:
     """Writes the rows for one snapshot or one merge."""
 
-    def __init__(self, db: Database, now: float) -> None:
-        self._db, self._now = db, now
+    def __init__(self, db: Database, older: Older) -> None:
+        self._db, self._older = db, older
         self.paths = table.paths_with_ancestry(db)
 
     @cached_property
     def known(self) -> Known:
-        return Known(self._db, self._now)
+        return Known(self._db, self._older)
 
     def note_told(self, shape: Shape, ancestry: Ancestry) -> None:
         if shape.is_telling and (row := self.known.row_of(shape)):

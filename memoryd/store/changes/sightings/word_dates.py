@@ -12,6 +12,7 @@ from itertools import chain, pairwise, product
 
 from memoryd.model.changes import packed, unpacked
 from memoryd.model.erasing.descent import Dates, earliest
+from memoryd.model.erasing.readings import Older
 from memoryd.store.changes.sightings import table
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import EditedLine
@@ -21,8 +22,8 @@ from memoryd.store.database import Database
 class Known:
     """Some noted lines. What stood at a path stood in each folder above it, too."""
 
-    def __init__(self, lines: Iterable[EditedLine], now: float) -> None:
-        self._now = now
+    def __init__(self, lines: Iterable[EditedLine], older: Older) -> None:
+        self._older = older
         self._by_key: dict[str, list[EditedLine]] = defaultdict(list)
         for line in lines:
             self.add(line)
@@ -35,7 +36,7 @@ class Known:
         found: Dates = []
         for line in self._by_key.get(key, ()):
             if place in places_of(line.path):
-                found = earliest(unpacked(line.dates), found, self._now)
+                found = earliest(unpacked(line.dates), found, self._older)
         return found
 
     def of_lines(self, known: Sequence[str], places: Sequence[str]) -> list[dict[int, Dates]]:
@@ -48,13 +49,13 @@ class Known:
         ]
 
 
-def add(db: Database, found: Mapping[tuple[str, str], Dates], now: float) -> None:
+def add(db: Database, found: Mapping[tuple[str, str], Dates], older: Older) -> None:
     """By place and key, from a file upwards. Those that tell nothing new are left out."""
     if not (dated := {at: each for at, each in found.items() if set(each) - {math.inf}}):
         return
-    known = Known(table.edited(db, (key for _, key in dated)), now)
+    known = Known(table.edited(db, (key for _, key in dated)), older)
     for (place, key), dates in dated.items():
-        if earliest(dates, had := known.at(place, key), now) != had:
+        if earliest(dates, had := known.at(place, key), older) != had:
             table.add_edited(db, line := EditedLine(place, key, packed(dates)))
             known.add(line)
 
