@@ -167,6 +167,7 @@ class Replica:
             dates = dict.fromkeys(changed, self._origin.now)
             earlier = {path: ages(sent[path]) for path in changed}
             noting.note_staged("sent", self._bases, staged, dates, earlier, self._older, gone)
+            noting.note_tombstones(self._db, sent.keys() - changed, earlier)
             with self._target.changing() as files:
                 merging = Merge(self._target, files, self._bases, self._origin, options)
                 merging.apply(staged, changed, gone)

@@ -288,6 +288,18 @@ def test_a_file_that_was_elsewhere_at_the_time_is_kept_when_it_comes_back(fleet,
     assert kept_names(b) == ["m"]
 
 
+def test_a_host_that_never_had_a_file_at_its_old_place_knows_it_there(fleet, postgres):
+    old, (leaving, editing, returning), _ = CASES["edited elsewhere"]
+    a, b = erased_unheard(fleet, postgres, old)
+    do(b, *leaving, *editing)
+    (c := fleet.host()).client.sync("coder")
+    for text in "walnut", "almond":
+        c.client.erase("coder", text=text)
+    do(c, *returning)
+    meet(fleet, postgres, a, b, c)
+    assert holding(c.state, "zebra") == []
+
+
 def test_the_key_of_a_place_goes_with_its_name(fleet):
     a, key = fleet.host(), key_of_place("notes/walnut")
     do(a, write(walnut="one\0"), move("walnut", "n"), write(n="two\0"))

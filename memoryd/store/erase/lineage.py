@@ -25,6 +25,7 @@ from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
 from memoryd.store.erase.lives import Life, as_file, in_changes, in_history
 from memoryd.store.erase.newcomers import Newcomers
+from memoryd.store.erase.old_files import OldFiles
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.tree import inode
 from memoryd.store.files import read
@@ -88,7 +89,8 @@ class _Search:
         leavers = []
         if self._plan.foreign and self._plan.timing:
             moves = Newcomers(self._db, self._plan.foreign, self._plan.timing, self._taken)
-            self._spared = moves.digests(self._lives)
+            old = OldFiles(self._db, self._plan.foreign, self._plan.timing, self._plan.takes)
+            self._spared = moves.digests(self._lives, old.returned())
             self._same.digests -= self._spared
             leavers = moves.leavers()
         if self._plan.foreign:

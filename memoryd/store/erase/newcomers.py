@@ -4,7 +4,7 @@ Under their earlier names they were never the erased file. So their history ther
 the edits that other tasks have yet to merge into them.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Set
 
 from memoryd.model.erasing.digest import Erasure
 from memoryd.store.changes import authors, table
@@ -28,8 +28,11 @@ class Newcomers:
         self._last = last_early(db, timing)
         self._early = {row.seq for row in table.select(db) if not timing.may_be_late(row.at)}
 
-    def digests(self, lives: Sequence[Life]) -> set[str]:
-        """Of all that has left other paths since, and was never at the taken ones before."""
+    def digests(self, lives: Sequence[Life], returned: Set[str]) -> set[str]:
+        """Of all that has left other paths since, and was never at the taken ones before.
+
+        The versions with the `returned` keys were, though this host may not have seen them there.
+        """
         taken = self._taken
         there = [life for life in lives if life.path in taken and self._began_early(life)]
         old = {blob for life in there for blob in self._early_blobs(life)}
@@ -39,6 +42,8 @@ class Newcomers:
             if life.path in taken or life.is_open or self._ended_early(life):
                 continue
             was_moved_out = not self._began_early(life) and self._is_like(life.blobs[0], latest)
+            last = keys.of_whole(as_file(self._db, life.blobs[-1]).digest)
+            was_moved_out |= last in returned
             if not (was_moved_out or self._came_in_time(life) or self._is_named(life)):
                 found.update(as_file(self._db, blob).digest for blob in set(life.blobs) - old)
         had = set(self._erasure.had.values())

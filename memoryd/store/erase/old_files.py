@@ -57,6 +57,12 @@ class OldFiles:
         rows = (row for row in self._known.every() if groups.family_of(row.path) == family)
         return {self._form_of(row.path, row.ancestry) for row in rows}
 
+    def returned(self) -> set[str]:
+        """The keys of the old versions that have been elsewhere, and have come back."""
+        moved = (row for row in self._known.every() if row.ancestry.stays and self._goes(row.path))
+        old = (e for e in moved if self._form_of(e.path, e.ancestry) in ("binary", "text"))
+        return {part for row in old for part in row.parts}
+
     def _form_of(self, path: str, ancestry: Ancestry) -> Form | None:
         erased = [path, *(e for e in places_of(path)[1:] if self._goes(e.removesuffix("/")))]
         form = ancestry.form_at(erased, lambda date: not self._timing.may_be_late(date))

@@ -163,8 +163,18 @@ def keep_needed(db: Database, rows: Collection[Made], names: Collection[str]) ->
         _follow_inodes(inodes, row)
     wanted = _parts_in_use(db) | {part for row in inodes.values() for part in row.parts}
     places = keys_of_places(names)
-    for row in (each for each in rows if each.parts and each.parts <= wanted):
+    needed = [row for row in rows if row.parts and row.parts <= wanted]
+    for row in needed:
         table.add_made(db, row._replace(ancestry=row.ancestry.only_at(places)))
+    note_places(db, (row.ancestry for row in needed), names)
+
+
+def note_places(db: Database, ancestries: Iterable[Ancestry], names: Iterable[str]) -> None:
+    """Those of these names at which they have stayed, since a stay is kept only with its name."""
+    if left := {stay.place for each in ancestries for stay in each.stays}:
+        for place in sorted({place for name in names for place in places_of(name)}):
+            if key_of_place(place) in left:
+                table.add_place(db, place)
 
 
 def keys_of_places(names: Iterable[str]) -> set[str]:

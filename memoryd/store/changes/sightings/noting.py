@@ -11,7 +11,7 @@ from memoryd.model.erasing.descent import Dates
 from memoryd.model.erasing.readings import Older
 from memoryd.store import blobs
 from memoryd.store.changes.files import Step
-from memoryd.store.changes.sightings import keys, table, versions, word_dates
+from memoryd.store.changes.sightings import ancestry, keys, table, versions, word_dates
 from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Kind, Sighting
@@ -84,6 +84,11 @@ def note_staged(
                     given |= {(place, key): words[key] for key in words.keys() & batch}
         word_dates.add(db, given, older)
         edits.note()
+
+
+def note_tombstones(db: Database, names: Collection[str], earlier: Mapping[str, Earlier]) -> None:
+    """A pull's, which may name where its files stood before this host had them."""
+    ancestry.note_places(db, told_in(earlier).values(), names)
 
 
 def _add_by_date(db: Database, kind: Kind, path: str, dates: Mapping[str, float]) -> None:

@@ -25,6 +25,8 @@ _EDITED = "edited"
 """Nor is this one. It has one line's key, and then the dates of that line's words."""
 _MADE = "made"
 """Nor this. It has the rest of a `Made`, as JSON."""
+_PLACE = "place"
+"""Nor this. It has only the name of a place that a file has left."""
 _SEEN = f"kind IN {get_args(Kind)}"
 _ROW_SIZE = 24
 
@@ -77,6 +79,10 @@ def add_made(db: Database, made: Made) -> None:
     dated = past.dates, past.forms, past.doubt
     fields = [made.key, sorted(made.parts), *dated, made.sources, *past.stays]
     _add(db, _MADE, made.path, 0, json.dumps(fields, separators=(",", ":")).encode())
+
+
+def add_place(db: Database, place: str) -> None:
+    _add(db, _PLACE, place, 0, b"")
 
 
 def _add(db: Database, kind: str, path: str, at: float, packed: bytes) -> None:
