@@ -23,7 +23,10 @@ DAY = 86400
 # Forking from a process that has done the imports saves most of each start.
 _processes = multiprocessing.get_context("forkserver")
 _processes.set_forkserver_preload(
-    ["tests.support.probes", "memoryd.cli.commands", "memoryd.cli.commands.service", "pytest"]
+    [
+        *("tests.support.probes", "pytest"),
+        *("memoryd.cli.commands", "memoryd.cli.commands.service", "memoryd.sync.service"),
+    ]
 )
 
 
