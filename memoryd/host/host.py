@@ -155,7 +155,7 @@ class Host:
         self.clearer = clearer = Clearer(
             context, stores, leases, home_locks, copy_table, copies, mounts, modes
         )
-        self._refused = RefusedMounts(stores, handovers, migrator, copy_table, mounts)
+        self._refused = RefusedMounts(handovers, migrator, copy_table, mounts)
         self._staging = Sweeper(root)
         self.mounter = Mounter(
             context,

@@ -111,7 +111,7 @@ class Homes(Location):
             plan.ended += [lease.id for lease in self._parts.leases.of(self._locked.name)]
             plan.first_steps.append(partial(self._revoke_all, plan))
             return
-        plan.first_steps.append(partial(self._mark_copies, plan))
+        plan.first_steps += partial(self._remove_unmade, plan), partial(self._mark_copies, plan)
         for tree, whose in self._trees():
             if whose in (Provenance.LEASED, Provenance.TASKS):
                 self._find_heirs(plan, tree)
@@ -174,6 +174,22 @@ class Homes(Location):
             self._parts.filter.forget(copy)
             bare = replace(copy, erasures=[], traces={})
             self._parts.table.save(_without_names(bare, lambda _: True))
+
+    def _remove_unmade(self, plan: Plan) -> None:
+        """The copies that failed mounts have left half made. No task has had those."""
+        if not plan.family_has_match:
+            return
+        for copy in self._parts.table.of(self._locked.name):
+            if copy.state is State.MAKING and not self._has_removed(copy):
+                plan.not_reached.append(f"what a failed mount has left in {copy.lease.home}")
+
+    def _has_removed(self, copy: Copy) -> bool:
+        with suppress(OSError):
+            if home := copy.lease.open_home():
+                with home:
+                    self._parts.copies.remove(self._locked, copy, home, Outcome())
+                return True
+        return False
 
     def _mark_copies(self, plan: Plan) -> None:
         """Before any base is cut, or a failure could leave the text looking newly added."""

@@ -90,10 +90,11 @@ class Mounter:
                 own = self._begin(wanted, home, request, outcome)
             except FAULTS:
                 for lease in (each for each in begun if each in further):  # Not those repeated.
-                    with suppress(*FAULTS):  # Then it lapses, as the task's own would have.
+                    with suppress(*FAULTS):  # Then it is tried again later.
                         self._mounts.give_up(lease, Ending.FAILED, "mount failed")
                 self._refused.add([wanted, *further])
                 raise
+            self._refused.spare([own.lease, *begun])
         return self._reply(own, conversation, outcome)
 
     def _leases_for(

@@ -10,11 +10,13 @@ from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.modes.base import Visit
 from memoryd.host.mounts.provenance import Provenance
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
-from memoryd.host.stores.registry import Stores
+
+_REASON = "mount failed"
 
 
 @dataclass
@@ -24,7 +26,6 @@ class RefusedMounts:
     What made a mount fail, such as a lack of descriptors, often stops it from clearing up too.
     """
 
-    _stores: Stores
     _handovers: Handovers
     _migrator: Migrator
     _copy_table: CopyTable
@@ -34,24 +35,28 @@ class RefusedMounts:
     def add(self, leases: Iterable[Lease]) -> None:
         self._waiting.update({lease.id: lease for lease in leases})
 
+    def spare(self, leases: Iterable[Lease]) -> None:
+        """Those that a mount has just got, perhaps by repeating one that failed."""
+        for lease in leases:
+            self._waiting.pop(lease.id, None)
+
     def clear(self) -> None:
         for lease in list(self._waiting.values()):
             with suppress(*FAULTS):  # It waits for the next time.
-                self._finish_migration(lease)
-                if self._copy_table.find(lease.id):
-                    self._take_out_copy(lease)
-                del self._waiting[lease.id]
+                with self._mounts.visiting(lease) as visit:
+                    if lease.id in self._waiting:
+                        self._clear(visit)
+                self.spare([lease])
 
-    def _finish_migration(self, lease: Lease) -> None:
-        for handover in self._handovers.of(lease.name):
-            if handover.lease.id == lease.id:
-                with self._stores.lock(lease.name) as locked:
-                    self._migrator.finish(locked, handover, Outcome())
-
-    def _take_out_copy(self, lease: Lease) -> None:
-        with self._mounts.visiting(lease) as visit:
-            if visit.is_live or (copy := self._copy_table.find(lease.id)) is None:
-                return
-            # Files that may be another agent's wait for the next mount, which asks whose they are.
-            if not visit.home or provenance.of_copy(copy, visit.home) is not Provenance.UNCERTAIN:
-                self._mounts.end(visit, Ending.FAILED, "mount failed")
+    def _clear(self, visit: Visit) -> None:
+        """A home that is away, or whose files may be another agent's, waits for its next mount."""
+        lease = visit.lease
+        if visit.is_live:  # A conversation's or a shared store's, which couldn't be given up.
+            self._mounts.end(visit, Ending.FAILED if visit.home else Ending.LAPSED, _REASON)
+        elif visit.home:
+            for handover in self._handovers.of(lease.name):
+                if handover.lease.id == lease.id:
+                    self._migrator.finish(visit.locked, handover, Outcome())
+            copy = self._copy_table.find(lease.id)
+            if copy and provenance.of_copy(copy, visit.home) is not Provenance.UNCERTAIN:
+                self._mounts.end(visit, Ending.FAILED, _REASON)

@@ -16,17 +16,12 @@ FAULTS = (OSError, Damaged, MemorydError)
 _SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM
 
 
-def is_shortage(error: Exception) -> bool:
-    """Of descriptors or of memory."""
-    return isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES
-
-
 def explain(error: Exception) -> MemorydError:
     if isinstance(error, MemorydError):
         return error
     if isinstance(error, UnicodeEncodeError):
         return InvalidArgument("a parameter holds a lone surrogate, which isn't text.")
-    if is_shortage(error):
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) in _SHORTAGES:
         cause = getattr(error, "strerror", "Out of memory")
         return LimitExceeded(f"{cause}. Nothing was lost; retry, or raise the daemon's limits.")
     if not isinstance(error, OSError):

@@ -2,13 +2,14 @@
 
 import os
 import shutil
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 from functools import partial
 
 import pytest
 
 from memoryd import LimitExceeded
-from tests.support.files import tree
+from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
 FILES = {"a.md": "a\n", "d/b.md": "b\n"}
@@ -22,13 +23,13 @@ def daemon(stopped):
 
 
 @contextmanager
-def refused(daemon, home, target, mode="copy"):
+def refused(daemon, home, target, mode="copy", **options):
     """The block runs after the refusal, and before the daemon clears up."""
     daemon.probe("pause", "begin to clear leftovers", False, 1)
     daemon.await_pause()
     daemon.probe("run_out_of_descriptors", target, 1)
     with pytest.raises(LimitExceeded, match="open files"):
-        daemon.impatient.mount("coder", home, mode=mode)
+        daemon.impatient.mount("coder", home, mode=mode, **options)
     daemon.probe("free_descriptors")
     yield
     daemon.probe("resume")
@@ -70,10 +71,50 @@ def test_what_was_written_in_a_refused_copy_is_kept(daemon, home, target):
     assert daemon.files("coder") == FILES | {"a.md": "a\nmore\n"}
 
 
-def test_text_that_was_erased_meanwhile_does_not_come_back_from_a_refused_copy(daemon, home):
+def test_so_is_it_if_its_home_is_away_for_a_while(daemon, home):
+    with refused(daemon, home, "write a prompt"):
+        (home / "memories/a.md").write_text("a\nmore\n")
+        away = home.rename(home.with_name("away"))
+    await_two_sweeps(daemon)
+    daemon.client.mount("coder", away.rename(home), mode="copy").release()
+    assert daemon.files("coder") == FILES | {"a.md": "a\nmore\n"}
+
+
+@pytest.mark.parametrize("mode", ["copy", "readonly"])
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_copy_that_a_kill_or_a_fault_left_reaches_no_other_store(daemon, home, mode, is_moved):
     daemon.seed("coder", {"a.md": "a\nMy PIN is 4821\n"})
-    with refused(daemon, home, "remove a tree"):
+    with refused(daemon, home, "remove a tree", mode):
+        with closing(sqlite3.connect(daemon.state / "catalog.db")) as db, db:
+            # As if the catalog had failed too, or the daemon had been killed.
+            db.execute("UPDATE copies SET body = json_set(body, '$.state', 'making')")
+            db.execute("UPDATE copies SET body = json_remove(body, '$.identities')")
+        home = home.rename(home.with_name("moved")) if is_moved else home
+        erased = daemon.client.erase("coder", text="My PIN is 4821")
+        assert (
+            bool(holding(home, "4821")) == is_moved == ("failed mount" in str(erased.not_reached))
+        )
+        daemon.client.mount("other", home, mode="copy").release()
+    assert (daemon.files("other"), holding(home, "4821")) == ({}, [])
+
+
+@pytest.mark.parametrize("is_repeated", [False, True])
+def test_a_refused_conversation_ends_unless_it_is_mounted_again(daemon, home, is_repeated):
+    options = {"runtime": "hermes", "conversation": "c", "task": "t"}
+    with refused(daemon, home, "write a prompt", **options):
+        assert [each.store for each in daemon.client.leases().leases] == ["coder/default/c"]
+        if is_repeated:
+            daemon.client.mount("coder", home, mode="copy", **options)
+    await_two_sweeps(daemon)
+    assert len(daemon.client.leases().leases) == 2 * is_repeated
+
+
+@pytest.mark.parametrize("mode", ["copy", "readonly"])
+def test_text_that_is_erased_meanwhile_goes_from_a_refused_copy(daemon, home, mode):
+    daemon.seed("coder", {"a.md": "a\nMy PIN is 4821\n"})
+    with refused(daemon, home, "remove a tree", mode):
         daemon.client.erase("coder", text="My PIN is 4821")
+        assert holding(home, "4821") == []
     eventually(lambda: not os.listdir(home))
     assert daemon.files("coder") == FILES
 

@@ -10,7 +10,7 @@ from memoryd.host.mounts import homes, provenance
 from memoryd.host.mounts.copies.erased import ErasureFilter
 from memoryd.host.mounts.copies.filling import Filling, home_path, is_wanted
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
-from memoryd.host.state.faults import FAULTS, is_shortage
+from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.locked import LockedStore
@@ -43,9 +43,17 @@ class Copies:
         return next(iter(self._table.recover(recorded)), None)
 
     def save(self, locked: LockedStore, copy: Copy) -> Copy:
+        copy = self._with_recorded_places(locked, copy)
         if store := locked.with_database():
             self._table.update_record(store, copy)
         return self._table.save(copy)
+
+    def _with_recorded_places(self, locked: LockedStore, copy: Copy) -> Copy:
+        """Its record in the store is written first, and knows what may have been moved in."""
+        if copy.state is State.MAKING and (store := locked.find()):
+            for recorded in self._table.recorded(store, copy.id):
+                copy = replace(copy, identities=recorded.identities)
+        return copy
 
     def claim(self, copy: Copy, home: fs.Folder) -> Copy:
         """Take whatever is at its places now for its task's."""
@@ -73,8 +81,7 @@ class Copies:
     ) -> None:
         """Build it under a hidden name, and move it into place once its base is recorded."""
         lease, store = copy.lease, locked.at()
-        making = self._table.save(Copy(lease, State.MAKING))
-        may_be_in_place = False
+        so_far = self._table.save(Copy(lease, State.MAKING))
         try:
             _make_room(lease, home)
             with home.child(homes.hidden(lease.id), create=True) as staged:
@@ -94,7 +101,7 @@ class Copies:
                     if copy.state.merges:
                         for path in paths:
                             Bases(db, lease.id).record(staged, home_path(lease, path), path)
-                may_be_in_place = True
+                so_far = replace(copy, state=State.CLEARING) if copy.state.merges else copy
                 for place in lease.places:
                     for path in homes.content(staged, place):
                         staged.publish(path, home, path)
@@ -103,13 +110,12 @@ class Copies:
             if lease.is_shared and not copy.state.merges:
                 copy = replace(copy, fingerprint=fingerprint(lease, home))
             self._table.save(copy)
-        except FAULTS as error:
+        except FAULTS:
+            # If it can't go now, a task that is started all the same may write in it.
+            with suppress(*FAULTS):
+                self._table.save(so_far)
             with suppress(*FAULTS):  # `RefusedMounts` takes out what stays.
-                if may_be_in_place and copy.state.merges and is_shortage(error):
-                    # It can't go yet, and a task that is started all the same may write in it.
-                    self._table.save(replace(copy, state=State.CLEARING))
-                else:
-                    self.remove(locked, making, home, outcome)
+                self.remove(locked, so_far, home, outcome)
             raise
 
     def _fill_from_snapshot(
@@ -160,11 +166,7 @@ class Copies:
 
     def remove(self, locked: LockedStore, copy: Copy, home: fs.Folder, outcome: Outcome) -> None:
         """Take a copy that has nothing to merge out of its home, and forget it."""
-        if copy.state is State.MAKING and (store := locked.find()):
-            # Its record in the store is written first, and knows what may have been moved in.
-            for recorded in self._table.recorded(store, copy.id):
-                copy = replace(copy, identities=recorded.identities)
-        self.empty(copy, home)
+        self.empty(copy := self._with_recorded_places(locked, copy), home)
         self.leave(locked, copy, home, outcome)
 
     def leave(self, locked: LockedStore, copy: Copy, home: fs.Folder, outcome: Outcome) -> None:
