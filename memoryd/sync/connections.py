@@ -22,10 +22,6 @@ _IDLE = 10
 """Seconds after which an unused connection is closed, since a fleet has many hosts."""
 _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
 _NO_PORT = "no-port"
-_SOCKET_OPTIONS = (
-    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count"),
-    "tcp_user_timeout",
-)
 
 
 def options_in(url: str) -> dict[str, Any]:
@@ -42,31 +38,38 @@ def options_in(url: str) -> dict[str, Any]:
             "Percent-encode any special character in the password, and check the spelling of any "
             "option after a question mark."
         )
-    if fault := _fault_in(given):
-        raise CannotStart(f"hub.url has an option that can't be used: {fault}.")
+    if name := _unusable_option(
+        given
+    ):  # Its value isn't shown, as a slip may put a password there.
+        raise CannotStart(f"hub.url has a value for {name} that can't be used.")
     return given
 
 
-def _fault_in(options: dict[str, Any]) -> str | None:
+def _unusable_option(options: dict[str, Any]) -> str | None:
+    """One without which libpq would say something else. Any other fault is the environment's."""
+    if "connect_timeout" in options:
+        try:
+            timeout_from_conninfo(options)
+        except psycopg.ProgrammingError:
+            return "connect_timeout"
+    said = _objection_to(options)
+    for name in options:
+        if said and _objection_to({k: v for k, v in options.items() if k != name}) != said:
+            return name
+    return None
+
+
+def _objection_to(options: dict[str, Any]) -> bytes | None:
     """libpq judges values only as it begins to connect.
 
     It reads the port after the others and before it opens a socket, so a port that is no number
-    stops it there. The options of the socket itself would come later.
+    stops it there.
     """
     nowhere = {"host": os.devnull, "hostaddr": "", "port": _NO_PORT, "password": "unused"}
     attempt = psycopg.pq.PGconn.connect_start(make_conninfo(**options | nowhere).encode())
-    said = attempt.error_message.decode(errors="replace").partition("\n")[0]
+    said = attempt.error_message
     attempt.finish()
-    if _NO_PORT not in said:
-        return said
-    for name in _SOCKET_OPTIONS:
-        if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", value := options.get(name, "0")):
-            return f'invalid {name} value: "{value}"'
-    try:
-        timeout_from_conninfo(options)
-    except psycopg.ProgrammingError as error:
-        return str(error)
-    return None
+    return None if _NO_PORT.encode() in said else said
 
 
 class Connections:

@@ -94,13 +94,11 @@ def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     assert "hub.url isn't" in said and "secret" not in said
 
 
-@pytest.mark.parametrize(
-    "option", ["sslmode", "target_session_attrs", "connect_timeout", "keepalives_idle"]
-)
+@pytest.mark.parametrize("option", ["sslmode", "target_session_attrs", "connect_timeout"])
 def test_a_check_of_the_settings_names_a_bad_value_in_the_url(stopped, option):
-    env = {"MEMORYD_HUB__URL": f"postgresql://u:secret@127.0.0.1/d?{option}=bogus"}
+    env = {"MEMORYD_HUB__URL": f"host=127.0.0.1 user=u {option}= password=secret"}
     said = stopped.command("serve", "--check", env=env, status=1).stderr
-    assert option in said and "bogus" in said and "secret" not in said
+    assert f"value for {option} " in said and "secret" not in said
 
 
 def test_a_check_of_the_settings_connects_to_nothing(stopped):
