@@ -76,7 +76,7 @@ def _last_live(db: Database, runtime: Runtime, path: str) -> bytes | None:
     since = [e for revert, e in _reverted_steps(db) if e.path == path and revert.at > remover.at]
     ids = {table.numbered(db, step.change).id for step in since}
     tally = Tally(db, [], lambda author: bool(author and ids.intersection(author.changes)))
-    tally.count_lost(line_counts(last), table.known(db, remover.seq).at(path))
+    tally.count_lost(line_counts(last), table.known(db, remover.seq).at(path), remover.id)
     for step in since:
         last = _without_step(db, runtime, step, last, tally)
     return last

@@ -60,7 +60,8 @@ def _edited(db: Database, change: int, latest: Sequence[Step], shared: Set[str])
     if all(just_deleted.isdisjoint(losers.get((key, 0), ())) for key in shared):
         made = {blob: made[blob] for blob in _deleted_and_made(latest)[1]}  # The rest is settled.
     heirs: dict[frozenset[str], dict[str, File]] = defaultdict(dict)
-    for blob in made.keys() - deleted.keys():
+    rotated = {step.before.blob for step in steps if step.before and step.after}
+    for blob in made.keys() - (deleted.keys() - rotated):
         moved = [each for each in _numbered(_counts(db, File(blob, 0))) if (each[0], 0) in losers]
         if any(key in shared for key, _ in moved):
             fitting = sorted((losers.get(each, set()) for each in moved), key=len)

@@ -69,9 +69,14 @@ class Tally:
             others_first = sorted(writers, key=self._is_own)
             self._add(line, (others_first * back[line])[: back[line]])
 
-    def count_lost(self, lines: Counter[bytes], removed: Gone) -> None:
-        """The lines of a deleted file. If it went in steps, only who wrote any copy is known."""
+    def count_lost(self, lines: Counter[bytes], removed: Gone, remover: str) -> None:
+        """The lines of a file that a change deleted.
+
+        If it went in steps, only who wrote any copy is known, and the remover may have added some.
+        """
         for line, writers in self._writers(lines, removed).items():
+            if len(writers) > lines[line]:
+                writers = [e for e in writers if not (e and remover in e.changes)]
             others_first = sorted(writers, key=self._is_own) or [None]
             self._add(line, (others_first + others_first[-1:] * lines[line])[: lines[line]])
 

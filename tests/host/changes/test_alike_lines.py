@@ -318,6 +318,25 @@ def test_a_rotated_file_takes_no_author_from_one_that_is_deleted_meanwhile(tasks
     assert tasks.blame("old.md") == [("- x", "good"), ("- g", "good")]
 
 
+def test_nor_does_one_that_its_remover_repeated(tasks):
+    play(tasks, ("good", "x t"))
+    with tasks.begin("running") as lease:
+        play(tasks, ("bad", "y t"))
+        with tasks.begin("wiper", "link") as wiper:
+            (file := Path(wiper.path, "MEMORY.md")).write_text(text("y t y"))
+            tasks.blame()
+            file.unlink()
+        tasks.client.revert("coder", task="bad")
+        tasks.append(lease, "- new")
+    assert tasks.lines() == text("x t new").splitlines()
+
+
+def test_a_rotated_file_and_an_identical_one_that_is_deleted_are_both_candidates(tasks):
+    play(tasks, ("a", {"a.md": "x"}), ("b", {"b.md": "x"}))
+    play(tasks, ("mover", {"a.md": None, "b.md": "new", "n.md": "x"}))
+    assert tasks.blame("n.md") == [("- x", "a", "b")]
+
+
 def test_a_repeat_that_went_with_its_neighbour_is_known_by_its_place(tasks):
     play(tasks, ("a", "x a s"), ("b", "x a s s b"), ("tidy", "x s b"))
     assert tasks.blame()[1] == ("- s", "b")
