@@ -300,13 +300,17 @@ def test_a_host_that_never_had_a_file_at_its_old_place_knows_it_there(fleet, pos
     assert holding(c.state, "zebra") == []
 
 
-def test_the_key_of_a_place_goes_with_its_name(fleet):
+@pytest.mark.parametrize("what", [{"text": "walnut"}, {"path": "notes/walnut/m"}], ids=str)
+def test_the_key_of_a_place_goes_with_its_name(fleet, what):
     a, key = fleet.host(), key_of_place("notes/walnut")
-    do(a, write(walnut="one\0"), move("walnut", "n"), write(n="two\0"))
-    assert holding(a.state, key)
-    a.client.erase("coder", text="walnut")
-    a.client.sync()
-    assert holding(a.state, key) == [] and key not in fleet.dump()
+    do(a, write(**{"walnut/m": "one\0"}))
+    do(a, move("walnut/m", "n"), write(n="two\0"))
+    (b := fleet.host()).client.sync("coder")
+    assert holding(b.state, key)
+    a.client.erase("coder", **what)
+    fleet.sync()
+    assert [holding(e.state, text) for e in (a, b) for text in (key, "walnut")] == [[]] * 4
+    assert key not in fleet.dump()
 
 
 def test_a_text_that_was_unreadable_at_the_time_keeps_its_new_words(fleet, postgres):
@@ -321,6 +325,19 @@ def test_a_text_that_was_unreadable_at_the_time_keeps_its_new_words(fleet, postg
     do(b.restart(), move("m", "n"), write(n=f"{OLD}new\n"))
     meet(fleet, postgres, a, b)
     assert kept(b) == {"notes/n": "new\n"}
+
+
+def test_another_host_keeps_its_new_words_in_a_text_that_was_too_large_here(fleet, postgres):
+    a, b, c = fleet.host(), fleet.host(history__max_file_size=1000), fleet.host()
+    do(b, write(m=OLD), write(m=OLD * 100))
+    a.client.sync("coder")
+    postgres.stop()
+    erase_and_leave(postgres, a)
+    do(b.restart(), write(m=f"{OLD}\n"))
+    c.restart().client.sync("coder")
+    do(c, write(m=f"{OLD}\nnew\n"))
+    meet(fleet, postgres, a, b, c)
+    assert kept(c) == {"notes/m": "new\n"}
 
 
 def grow(name):
@@ -338,6 +355,11 @@ LARGE = {
     "moved and shrunk": (
         [grow("m")],
         [("link", move("m", "n")), ("link", write(n="zebra\0."))],
+        [],
+    ),
+    "moved and shrunk at once": (
+        [grow("m")],
+        [("link", at_once(move("m", "n"), write(n="zebra\0.")))],
         [],
     ),
     "moved in a copy": ([grow("m")], [("copy", move("m", "n")), ("link", grow("n"))], []),

@@ -148,6 +148,19 @@ def test_a_short_line_lives_on_only_in_what_its_remover_wrote(
     assert kept(b) == {"notes/x.md": left}
 
 
+def test_so_does_one_that_was_deleted_before_and_is_lost_sight_of(fleet, postgres, unaware):
+    a, b = unaware
+    b.restart(history__keep_changes="0.01s")
+    for text in "pet: zebra\n", "", "pet: zebra\n":
+        b.seed("coder", {"notes/x.md": text})
+    erase_and_leave(postgres, a)
+    b.restart()
+    for text in "pet: zebra\0", "pet: zebra and tea\n":
+        b.seed("coder", {"notes/x.md": text})
+    meet(fleet, postgres, a, b)
+    assert kept(b) == {"notes/x.md": "(erased) and tea\n"}
+
+
 def test_a_short_line_keeps_its_age_when_its_file_is_renamed(fleet, postgres, unaware):
     a, b = unaware
     b.seed("coder", {"notes/x.md": "pet: zebra\n"})

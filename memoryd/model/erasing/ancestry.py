@@ -15,8 +15,8 @@ from typing import Literal, NamedTuple, Self
 from memoryd.model.changes import key_of
 from memoryd.model.erasing.readings import Older
 
-Form = Literal["binary", "text", "none"]
-"""An empty file is none, as is one that has gone."""
+Form = Literal["binary", "text", "none", "unread"]
+"""An empty file is none, as is one that has gone. It is unread while history doesn't cover it."""
 UNSEEN = "unseen"
 """The doubt about a file that was there before anything was noted."""
 _MOST_FORMS = 9
@@ -65,6 +65,16 @@ class Ancestry:
         left = (Stay(key_of_place(e), since, date) for e, since in known.items() if e not in new)
         dates = tuple(known.get(place, date) for place in new)
         return replace(self, dates=dates, stays=_longest([*self.stays, *left]))
+
+    def for_others(self) -> Self:
+        """Their histories may cover what ours didn't, so that counts as what it was next."""
+        forms: list[tuple[float, Form]] = []
+        next_form: Form = "binary"
+        for date, form in reversed(self.forms):
+            if form in ("binary", "text"):
+                next_form = form
+            forms.insert(0, (date, next_form if form == "unread" else form))
+        return replace(self, forms=tuple(forms))
 
     def only_at(self, places: Set[str]) -> Self:
         """Without its other stays, since an erased name could be guessed from its key."""

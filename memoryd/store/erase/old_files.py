@@ -64,6 +64,11 @@ class OldFiles:
         return {part for row in old for part in row.parts}
 
     def _form_of(self, path: str, ancestry: Ancestry) -> Form | None:
+        """What wasn't read can no more be parted into old and new than a binary file."""
+        form = self._noted_form(path, ancestry)
+        return "binary" if form == "unread" else form
+
+    def _noted_form(self, path: str, ancestry: Ancestry) -> Form | None:
         erased = [path, *(e for e in places_of(path)[1:] if self._goes(e.removesuffix("/")))]
         form = ancestry.form_at(erased, lambda date: not self._timing.may_be_late(date))
         if form != "none" or not ancestry.doubt:

@@ -57,7 +57,7 @@ def _ancestries(
     for group, path in carriers.items():
         shape = live.get(group) or live.get(groups.owner_of(path))
         if shape and (ancestry := known.of(shape)):
-            found[path] = shape.key, ancestry
+            found[path] = shape.key, ancestry.for_others()
     return found
 
 

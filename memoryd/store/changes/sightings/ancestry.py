@@ -86,7 +86,7 @@ class Known:
 
     def inode_at(self, path: str) -> Shape | None:
         """The last file there that history didn't cover, unless it has left."""
-        return Shape(path, row.parts, "binary") if (row := self._inodes.get(path)) else None
+        return Shape(path, row.parts, "unread") if (row := self._inodes.get(path)) else None
 
     def every(self) -> Iterator[Made]:
         return (row for by_path in self._made.values() for row in by_path.values())
@@ -170,15 +170,19 @@ def keep_needed(db: Database, rows: Collection[Made], names: Collection[str]) ->
 
 
 def note_places(db: Database, ancestries: Iterable[Ancestry], names: Iterable[str]) -> None:
-    """Those of these names at which they have stayed, since a stay is kept only with its name."""
+    """Those of these names that they have had, since a stay is kept only with its name.
+
+    A folder's name isn't noted by itself, so that it goes with that of its last file.
+    """
     if left := {stay.place for each in ancestries for stay in each.stays}:
-        for place in sorted({place for name in names for place in places_of(name)}):
-            if key_of_place(place) in left:
-                table.add_place(db, place)
+        for name in sorted(each for each in names if not each.endswith("/")):
+            if key_of_place(name) in left:
+                table.add_place(db, name)
 
 
 def keys_of_places(names: Iterable[str]) -> set[str]:
-    return {key_of_place(place) for name in names for place in places_of(name)}
+    files = (name for name in names if not name.endswith("/"))
+    return {key_of_place(place) for name in files for place in places_of(name)}
 
 
 def _parts_in_use(db: Database) -> Set[str]:

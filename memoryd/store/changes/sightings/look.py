@@ -1,9 +1,11 @@
 """What a snapshot learns from the filesystem: when its files came, and which inodes they are.
 
-What history doesn't cover isn't read, so all that one inode holds counts as one binary version.
+What history doesn't cover isn't read, so all that one inode holds counts as one version.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import errno
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 
 from memoryd import fs
@@ -34,7 +36,8 @@ class Look:
         if table.thinned_size(self._db) is None:
             self._catch_up(history.tree(last), Arrivals(files, last.at if last else now))
         stamps = {path: version.stamp for path, version in history.tree(last, scan.scope).items()}
-        stayed = (each for each in scan.files if stamps.get(each.path) == read.stamp(each))
+        stayed = [each for each in scan.files if stamps.get(each.path) == read.stamp(each)]
+        self._stayed = {each.path for each in stayed}
         self.arrival = Arrivals(files, now, last.at if last else 0, above(stayed)).of
 
     def _catch_up(self, tree: Tree, then: Arrivals) -> None:
@@ -47,49 +50,57 @@ class Look:
         table.mark_whole(self._db)
 
     def follow(
-        self, tree: Tree, gaps: Collection[str], in_place: Sequence[str], merged: str | None
+        self, tree: Tree, gaps: Mapping[str, str], in_place: Sequence[str], merged: str | None
     ) -> None:
         """What isn't covered or wasn't, before the snapshot's steps are noted.
 
         `in_place` are the leases that write the store's files, and `merged` is a copy's.
         """
-        if not (paths := {*self._had, *gaps}):
+        if not (self._had or gaps):
             return
+        versions = Versions(self._db, self.older)
+        noted = {path: shape for path in self._had if (shape := versions.known.inode_at(path))}
+        inodes = self._inodes(path for path in gaps if self._is_followed(path, gaps[path], tree))
+        inodes |= self._covered_again(noted, inodes, tree.keys() - gaps.keys())
         leases = [*in_place, merged] if merged else in_place
+        paths = *inodes, *noted
         writings = {groups.family_of(e): Writing(self.arrival(e), leases, in_place) for e in paths}
         blobs = {path: e.blob for path, e in tree.items() if groups.family_of(path) in writings}
         covered = shapes.of(shapes.in_blobs(self._db, blobs))
-        versions, inodes = (
-            Versions(self._db, self.older),
-            {e.path: e for e in self._inodes(gaps, tree)},
-        )
-        before = self._before(versions, inodes, covered)
-        after = inodes | {path: covered[path] for path in (before.keys() - gaps) & covered.keys()}
+        # One that has no noted inode was its last covered version, or else is of any age.
+        before = {path: Shape(path, frozenset(), "unread") for path in inodes.keys() & self._had}
+        before |= {path: covered[path] for path in inodes.keys() & gaps & covered.keys()} | noted
+        after = {path: covered[path] for path in (noted.keys() - gaps) & covered.keys()} | inodes
         new = [(e, versions.known.last_at(p)) for p, e in inodes.items() if e != before.get(p)]
         versions.note(before, after, writings)
         for shape, last in new:  # A merge makes a new inode, of which the copy's version tells.
             if last and last.key and merged in last.sources:
                 versions.note_told(shape, last.ancestry)
+        read_now = (inodes.keys() - gaps) & covered.keys()
+        versions.note({e: inodes[e] for e in read_now}, {e: covered[e] for e in read_now}, writings)
 
-    def _inodes(self, gaps: Collection[str], tree: Tree) -> Iterator[Shape]:
-        """With no birth time, a new file could be taken for one whose inode it has got."""
-        for path in gaps:
-            with suppress(OSError):
-                is_wanted = groups.in_git(path) or self._is_unlike_history(path, tree)
-                if is_wanted and not (identity := self._files.identity(path)).endswith(":0"):
-                    yield shapes.of_inode(path, identity)
-
-    def _is_unlike_history(self, path: str, tree: Tree) -> bool:
+    def _is_followed(self, path: str, why: str, tree: Tree) -> bool:
         """A file that has only become unreadable is best known by its last version."""
-        if not (self._files.is_file(path) and (found := self._files.stat(path))):
-            return False
-        is_lone = not any(map(self._files.is_file, groups.sidecar_names(path)))
-        return not (is_lone and path in tree and tree[path].size == found.st_size)
+        with suppress(OSError):
+            if self._files.is_file(path) and (found := self._files.stat(path)):
+                is_as_it_was = path in tree and tree[path].size == found.st_size
+                return not (is_as_it_was and why == os.strerror(errno.EACCES))
+        return groups.in_git(path)
 
-    def _before(
-        self, versions: Versions, inodes: Mapping[str, Shape], covered: Mapping[str, Shape]
+    def _covered_again(
+        self, noted: Mapping[str, Shape], uncovered: Mapping[str, Shape], covered: Set[str]
     ) -> dict[str, Shape]:
-        """Each path's noted inode, or else its last covered version, or else one of any age."""
-        unknown = {e: Shape(e, frozenset(), "binary") for e in inodes if e in self._had}
-        noted = {path: shape for path in self._had if (shape := versions.known.inode_at(path))}
-        return unknown | {path: covered[path] for path in inodes if path in covered} | noted
+        """Those of the noted inodes that history now covers, under whatever name."""
+        if not (left := {e.parts for e in noted.values()} - {e.parts for e in uncovered.values()}):
+            return {}
+        found = self._inodes(set(map(groups.group_of, covered - self._stayed)))
+        return {path: shape for path, shape in found.items() if shape.parts in left}
+
+    def _inodes(self, paths: Iterable[str]) -> dict[str, Shape]:
+        """With no birth time, a new file could be taken for one whose inode it has got."""
+        found = {}
+        for path in paths:
+            with suppress(OSError):
+                if not (identity := self._files.identity(path)).endswith(":0"):
+                    found[path] = shapes.of_inode(path, identity)
+        return found

@@ -39,7 +39,7 @@ class Shape(NamedTuple):
 
 def of_inode(path: str, identity: str) -> Shape:
     """For what history doesn't cover."""
-    return Shape(path, frozenset([_INODE + key_of(identity.encode())]), "binary")
+    return Shape(path, frozenset([_INODE + key_of(identity.encode())]), "unread")
 
 
 def is_of_inode(parts: Iterable[str]) -> bool:

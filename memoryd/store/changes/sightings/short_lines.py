@@ -30,16 +30,17 @@ def of_change(
 ) -> Fates:
     """A task that is `running` may be writing its edit just now."""
     steps, gone = files.steps(db, row.seq), dict[tuple[str, str], Words]()
+    unknown = set[str]()
     for step in (each for each in steps if each.before):
-        if step.after and files.text_of(db, step.after) is None:
-            continue  # What became of its lines isn't known.
+        if files.text_of(db, step.after) is None:
+            unknown.add(step.path)  # It has become binary.
         for line in _lines(db, step.before) - _lines(db, step.after):
             if matters(step.path, line) and 0 < len(words := words_of(line)) < RUN:
                 gone[step.path, key_of(line)] = words
     if not gone or row.cause == "found" or row.source in running:
         return Fates(set(), set(gone))
     left = _phrases_left(db, steps, set(gone.values()))
-    reworded = {line for line, words in gone.items() if words in left}
+    reworded = {line for line, words in gone.items() if words in left or line[0] in unknown}
     return Fates(gone.keys() - reworded, reworded)
 
 

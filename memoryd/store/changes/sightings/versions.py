@@ -122,7 +122,8 @@ class Versions:
             self._note_made(before.get(path), after[path], by_path[path])
 
     def _matters(self, *sides: Shape | None) -> bool:
-        return any(each.form == "binary" or each.path in self.paths for each in sides if each)
+        found = filter(None, sides)
+        return any(e.form in ("binary", "unread") or e.path in self.paths for e in found)
 
     def _note_made(self, before: Shape | None, after: Shape, writing: Writing) -> None:
         """Content that is noted keeps what is known of it, as when it is merged or restored."""
