@@ -106,6 +106,9 @@ def revert(run):
     reply = _revert(run, store, task=task)
     run.oracle.delete(e for e in run.oracle.live_of(store) if e.writer == task or e.is_stray)
     stays = {each.split()[0] for each in reply.warnings if "stays as it is" in each}
+    if any(each.cause == "restore" for each in run.daemon.client.changes(store).changes):
+        # It may have brought back lines that the task itself had deleted.
+        stays |= {each.split()[0] for each in reply.warnings if "moved there" in each}
     gone = [line for line in certain if line.path not in stays]
     for line in gone:
         line.state = "reverted"

@@ -72,6 +72,7 @@ TARGETS = {
     "begin to clear leftovers": "memoryd.host.stores.staging:Sweeper.sweep",
     "sync a file": "os:fsync",
     "send a reply": "memoryd.daemon.rpc.connection:Connection._send",
+    "publish": "memoryd.fs.folder:Folder.publish",
     "rename": "memoryd.fs.linux:renameat2",
     "start a thread": "threading:Thread.start",
 }

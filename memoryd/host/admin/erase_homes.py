@@ -8,10 +8,11 @@ there.
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from memoryd import fs
 from memoryd.host.admin import erase_leftovers
 from memoryd.host.admin.erase_home_files import HandedOver, InHome, LeftAside, in_store
 from memoryd.host.mounts import being_erased, homes
@@ -176,20 +177,17 @@ class Homes(Location):
             self._parts.table.save(_without_names(bare, lambda _: True))
 
     def _remove_unmade(self, plan: Plan) -> None:
-        """The copies that failed mounts have left half made. No task has had those."""
-        if not plan.family_has_match:
-            return
+        """What failed mounts have left half made. No task has had that, and it isn't searched."""
         for copy in self._parts.table.of(self._locked.name):
-            if copy.state is State.MAKING and not self._has_removed(copy):
-                plan.not_reached.append(f"what a failed mount has left in {copy.lease.home}")
-
-    def _has_removed(self, copy: Copy) -> bool:
-        with suppress(OSError):
-            if home := copy.lease.open_home():
-                with home:
+            is_left, staged = copy.state is State.MAKING, homes.hidden(copy.id)
+            with suppress(OSError), copy.lease.open_home() or nullcontext() as home:
+                if home and is_left:
                     self._parts.copies.remove(self._locked, copy, home, Outcome())
-                return True
-        return False
+                elif home and (is_left := home.is_folder(staged)):
+                    fs.remove_tree(home, staged)
+                is_left &= home is None
+            if is_left:
+                plan.not_reached.append(f"what a failed mount has left in {copy.lease.home}")
 
     def _mark_copies(self, plan: Plan) -> None:
         """Before any base is cut, or a failure could leave the text looking newly added."""

@@ -129,7 +129,7 @@ class Clearer:
     ) -> Outcome:
         """Returns what became of those that the heirs' own stores had left."""
         has_files = any(homes.is_real(home, place) for place in places)
-        marked = self._marked(home) if has_files else []
+        marked = self._marked(home, has_files=has_files)
         copies = [each.lease for each in self._copy_table.at(home.path) if each.lease.is_in(home)]
         outcome = Outcome()
         for lease in {each.id: each for each in (*copies, *lapsed, *marked)}.values():
@@ -161,10 +161,15 @@ class Clearer:
                 f"If they aren't, {otherwise}."
             )
 
-    def _marked(self, home: fs.Folder) -> list[Lease]:
-        """The leases of the copies that markers in the home tell of, wherever they were made."""
+    def _marked(self, home: fs.Folder, *, has_files: bool) -> list[Lease]:
+        """The leases of the copies that markers in the home tell of, wherever they were made.
+
+        With no files at the places, a marker counts only if its mount has left something hidden.
+        """
         leases = []
         for id in homes.marked_ids(home):
+            if not (has_files or home.stat(homes.hidden(id)) or home.stat(homes.own_files(id))):
+                continue
             copy = self._copy_table.find(id) or self._recorded(home, id)
             if copy and copy.lease.is_in(home):
                 leases.append(copy.lease)

@@ -82,7 +82,9 @@ class Moves:
             if not wanted:
                 break
             removed = each.at(path)
-            if (found := wanted & removed.keys()) and files.has_path(self._db, seq, path):
+            found = wanted & removed.keys()
+            # A change has no step for lines that it both wrote and removed.
+            if found and (each.tells_of(path) or files.has_path(self._db, seq, path)):
                 known |= {key: removed[key] for key in found}
                 wanted -= found
         return known

@@ -47,6 +47,9 @@ class Removed:
         there, unplaced = self._by_path.get(_mark(path), {}), self._by_path.get(_NO_PATH)
         return unplaced | there if unplaced else there
 
+    def tells_of(self, path: str) -> bool:
+        return _mark(path) in self._by_path
+
     @property
     def has_reassigned(self) -> bool:
         return any(self._reassigned.values())

@@ -159,6 +159,18 @@ def test_files_that_come_back_together_keep_their_own_authors(daemon, tasks, nam
     assert list(daemon.files("coder")) == ["m.json"]
 
 
+def test_a_line_that_its_task_deleted_and_a_restore_brought_back_is_named(tasks):
+    play(tasks, ("first", "s"))
+    with tasks.begin("bad") as lease:
+        tasks.append(lease, "- x")
+        assert ("- x", "bad") in tasks.blame()
+        then = tasks.client.log("coder").snapshots[0].id
+        tree(Path(lease.path), {"MEMORY.md": text("s"), "other.md": text("o")})
+    tasks.client.restore("coder", then)
+    warnings = tasks.client.revert("coder", task="bad").warnings
+    assert "MEMORY.md keeps 1 line that later work moved there." in warnings
+
+
 def test_a_line_that_was_moved_within_its_file_is_named(tasks):
     play(tasks, ("first", "s t u"), ("bad", "s t u x"), ("tidy", "x s t u"))
     warnings = tasks.client.revert("coder", task="bad").warnings

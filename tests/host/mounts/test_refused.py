@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from memoryd import LimitExceeded
+from memoryd import LimitExceeded, MemorydError
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -96,6 +96,45 @@ def test_a_copy_that_a_kill_or_a_fault_left_reaches_no_other_store(daemon, home,
         )
         daemon.client.mount("other", home, mode="copy").release()
     assert (daemon.files("other"), holding(home, "4821")) == ({}, [])
+
+
+@contextmanager
+def left_in_staging(daemon, home, mode):
+    """The copy is whole and recorded, but none of it is in place."""
+    daemon.probe("pause", "begin to clear leftovers", False, 1)
+    daemon.await_pause()
+    daemon.probe("refuse", "publish", "EIO", 1)
+    daemon.probe("refuse", "remove a tree", "EIO", 1)
+    with pytest.raises(MemorydError):
+        daemon.impatient.mount("coder", home, mode=mode)
+    yield
+    daemon.probe("resume")
+
+
+@pytest.mark.parametrize("mode", ["copy", "readonly"])
+def test_an_erasure_reaches_a_copy_that_never_came_into_place(daemon, home, mode):
+    daemon.seed("coder", {"a.md": "My PIN is 4821\n"})
+    with left_in_staging(daemon, home, mode):
+        assert holding(home, "4821")
+        away = home.rename(home.with_name("away"))
+        assert str(home) in str(daemon.client.erase("coder", text="4821").not_reached)
+        away.rename(home)
+        daemon.client.erase("coder", text="4821")
+        assert holding(home, "4821") == []
+
+
+def test_a_moved_home_gets_its_own_files_back_from_a_refused_mount(daemon, home):
+    tree(home, OWN)
+    with left_in_staging(daemon, home, "readonly"):
+        moved = home.rename(home.with_name("moved"))
+        daemon.client.mount("coder", moved, mode="readonly").release()
+        assert tree(moved) == OWN
+
+
+def test_a_whole_erasure_names_a_copy_whose_home_has_moved(daemon, home):
+    daemon.client.mount("coder", home, mode="copy")
+    home.rename(home.with_name("away"))
+    assert str(home) in str(daemon.client.erase("coder", force=True).not_reached)
 
 
 @pytest.mark.parametrize("is_repeated", [False, True])
