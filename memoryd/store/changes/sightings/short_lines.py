@@ -16,6 +16,9 @@ from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import sources
 
+_MOST_NOTED = 1000
+"""Of the lines that one change has deleted, or a file of short ones would cost twice as much."""
+
 
 class Fates(NamedTuple):
     """Some lines, each by its path and key."""
@@ -48,6 +51,8 @@ def note_expiring(db: Database, row: ChangeRow) -> None:
     if table.thinned_size(db) is None:
         return
     fates = of_change(db, row, sources(db), lambda path, line: True)
+    if len(fates.deleted) > _MOST_NOTED:
+        fates.deleted.clear()
     for mark, lines in zip(table.FATES, fates, strict=True):
         by_path = defaultdict(set)
         for path, key in lines:
