@@ -38,9 +38,8 @@ def options_in(url: str) -> dict[str, Any]:
             "Percent-encode any special character in the password, and check the spelling of any "
             "option after a question mark."
         )
-    if name := _unusable_option(
-        given
-    ):  # Its value isn't shown, as a slip may put a password there.
+    if name := _unusable_option(given):
+        # Its value isn't shown, as a slip may put a password there.
         raise CannotStart(f"hub.url has a value for {name} that can't be used.")
     return given
 

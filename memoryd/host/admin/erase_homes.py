@@ -155,7 +155,7 @@ class Homes(Location):
     def _plan_to_leave(self, plan: Plan, tree: InHome, whose: Provenance | None) -> None:
         lease = tree.lease
         if whose is None and tree.place != "homes":
-            plan.not_reached.append(f"the files in {lease.home}, which has moved or can't be read")
+            plan.not_reached.append(homes.out_of_reach(lease))
         elif whose is Provenance.UNCERTAIN:
             trial = Plan(plan.store, plan.selection, plan.runtime)
             if not (tree.plan(trial) or trial.stuck):

@@ -202,7 +202,7 @@ class Mounts:
             outcome = Outcome(warnings=[ENDED_BY_ERASURE] if lease.access.writes else [])
             self._leases.end(visit.lease, ERASED, outcome, claims_home=True)
         if visit.home is None and self._copy_table.find(lease.id):
-            return [f"the files in {visit.lease.home}, which has moved or can't be read"]
+            return [homes.out_of_reach(visit.lease)]
         if provenance is not Provenance.UNCERTAIN:
             return []
         return [f"files in {visit.lease.home} that may be {lease.holder}'s or a later task's"]

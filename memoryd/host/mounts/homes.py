@@ -42,6 +42,11 @@ def marker(id: str) -> str:
     return hidden(f"copy-{id}")
 
 
+def out_of_reach(lease: Lease) -> str:
+    """How an erasure names a home that it can't find."""
+    return f"the files in {lease.home}, which has moved or can't be read"
+
+
 def marked_ids(home: fs.Folder) -> list[str]:
     return [name.removeprefix(marker("")) for name in home.names() if name.startswith(marker(""))]
 

@@ -213,9 +213,9 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                look, older = None, self._context.dates.older()
+                look = None
                 if noting.is_on(db, has_hub=bool(self._context.settings.hub.url)):
-                    look = Look(history, files, scan, cause.now, older)
+                    look = Look(history, files, scan, cause.now, self._context.dates.older())
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -230,7 +230,8 @@ class Snapshots:
                 Tracker(db, cause.now, scan.scope, look).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
-                    thinning.thin_if_due(store, db, older)
+                    if look:
+                        thinning.thin_if_due(store, db, look.older)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken

@@ -1,6 +1,6 @@
 """Which versions were made from a file that stood at a path when another host erased it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from memoryd.model import groups
 from memoryd.model.erasing.ancestry import UNSEEN, Ancestry, Form
@@ -10,9 +10,10 @@ from memoryd.store.changes.sightings import shapes
 from memoryd.store.changes.sightings.ancestry import Known, Writing
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.shapes import Shape
+from memoryd.store.changes.sightings.table import Made
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Timing
-from memoryd.store.history import snapshots
+from memoryd.store.history.read import History
 from memoryd.store.merge.bases import HUB, Bases, sources
 
 
@@ -20,18 +21,14 @@ class OldFiles:
     """One store's. It reads all that it needs at once, since the erasure destroys that."""
 
     def __init__(
-        self,
-        db: Database,
-        erasure: Erasure | None,
-        timing: Timing,
-        goes: Callable[[str], bool],
+        self, db: Database, erasure: Erasure | None, timing: Timing, goes: Callable[[str], bool]
     ) -> None:
         self._erasure, self._timing, self._goes = erasure, timing, goes
         self._known = Known(db, timing.older())
         self._had = {row.ancestry.doubt for row in self._known.every() if self._was_had(row.path)}
         live = {path: e.blob for path, e in authors.tracked(db).items() if e and goes(path)}
         self._live = shapes.of(shapes.in_blobs(db, live))
-        gaps = (gap for last in snapshots.every(db)[:1] for gap in last.not_covered)
+        gaps = head.not_covered if (head := History(db).head()) else {}
         self._live |= {gap: shape for gap in gaps if (shape := self._known.inode_at(gap))}
         self._bases = {
             each.source: shapes.of(shapes.in_bases(each, list(filter(goes, each.all()))))
@@ -49,13 +46,14 @@ class OldFiles:
 
     def has_followed(self, family: str) -> bool:
         """Whether what history didn't cover there was noted by its inode."""
-        rows = (row for row in self._known.every() if groups.family_of(row.path) == family)
-        return any(shapes.is_of_inode(row.parts) for row in rows)
+        return any(shapes.is_of_inode(row.parts) for row in self._rows_in(family))
 
     def forms_in(self, family: str) -> set[Form | None]:
         """The same for all that is noted there."""
-        rows = (row for row in self._known.every() if groups.family_of(row.path) == family)
-        return {self._form_of(row.path, row.ancestry) for row in rows}
+        return {self._form_of(row.path, row.ancestry) for row in self._rows_in(family)}
+
+    def _rows_in(self, family: str) -> Iterator[Made]:
+        return (row for row in self._known.every() if groups.family_of(row.path) == family)
 
     def returned(self) -> set[str]:
         """The keys of the old versions that have been elsewhere, and have come back."""

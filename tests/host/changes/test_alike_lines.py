@@ -311,16 +311,27 @@ def test_so_it_is_if_the_repeat_stood_above(tasks, tidied):
     assert ("- x", "good") in tasks.blame()
 
 
-def test_no_reverted_repeat_comes_back_in_a_file_that_went_in_steps(tasks):
-    play(tasks, ("good", "x s"), ("bad", "x s x u x"))
+@pytest.mark.parametrize(
+    ("before", "meanwhile", "halfway", "left"),
+    [
+        ([("good", "x s"), ("bad", "x s x u x")], [], "x s x u", "x s new"),
+        ([("good", "x t")], [("bad", "y t")], "y t y", "x t new"),
+    ],
+    ids=["its remover took a repeat out", "its remover added a repeat"],
+)
+def test_no_reverted_line_comes_back_in_a_file_that_went_in_steps(
+    tasks, before, meanwhile, halfway, left
+):
+    play(tasks, *before)
     with tasks.begin("running") as lease:
+        play(tasks, *meanwhile)
         with tasks.begin("wiper", "link") as wiper:
-            (file := Path(wiper.path, "MEMORY.md")).write_text(text("x s x u"))
+            (file := Path(wiper.path, "MEMORY.md")).write_text(text(halfway))
             tasks.blame()
             file.unlink()
         tasks.client.revert("coder", task="bad")
         tasks.append(lease, "- new")
-    assert tasks.lines() == text("x s new").splitlines()
+    assert tasks.lines() == text(left).splitlines()
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
@@ -328,19 +339,6 @@ def test_a_rotated_file_takes_no_author_from_one_that_is_deleted_meanwhile(tasks
     play(tasks, ("bad", {"b.md": "x b"}), ("good", "x g"))
     tasks.writes("mover", {"old.md": text("x g"), "MEMORY.md": text("new"), "b.md": None}, mode)
     assert tasks.blame("old.md") == [("- x", "good"), ("- g", "good")]
-
-
-def test_nor_does_one_that_its_remover_repeated(tasks):
-    play(tasks, ("good", "x t"))
-    with tasks.begin("running") as lease:
-        play(tasks, ("bad", "y t"))
-        with tasks.begin("wiper", "link") as wiper:
-            (file := Path(wiper.path, "MEMORY.md")).write_text(text("y t y"))
-            tasks.blame()
-            file.unlink()
-        tasks.client.revert("coder", task="bad")
-        tasks.append(lease, "- new")
-    assert tasks.lines() == text("x t new").splitlines()
 
 
 def test_a_rotated_file_and_an_identical_one_that_is_deleted_are_both_candidates(tasks):

@@ -1,6 +1,5 @@
 """Working out `word_dates` for the lines that a snapshot, a source or an erasure has changed."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, product
@@ -116,9 +115,8 @@ class Edits:
             words, known = list(map(words_of, lines)), list(map(key_of, lines))
             has_short = any(0 < len(each) < RUN for each in words)
             for place in places.intersection(places_of(path)):
-                first = firsts[place]
                 dates = [
-                    earliest([first.get(key, math.inf)] * len(each), edited.at(place, key), older)
+                    edited.of_words(place, key, len(each), firsts[place])
                     for key, each in zip(known, words, strict=True)
                 ]
                 if place != path:

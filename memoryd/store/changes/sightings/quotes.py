@@ -48,8 +48,7 @@ def note(bases: Bases, pushed: Mapping[str, int], older: Older) -> None:
         for place in places_of(path):
             dates = [math.inf] * ends[-1]
             for start, end, key in quoted:
-                first = [firsts[place].get(key, math.inf)] * (end - start)
-                source = earliest(first, edited.at(place, key), older)
+                source = edited.of_words(place, key, end - start, firsts[place])
                 dates[start:end] = earliest(source, dates[start:end], older)
             for key, start, end in zip(map(key_of, new[path]), [0, *ends], ends, strict=False):
                 found[place, key] = earliest(dates[start:end], found.get((place, key), []), older)

@@ -35,9 +35,9 @@ def of_change(
     steps, gone = files.steps(db, row.seq), dict[tuple[str, str], Words]()
     unknown = set[str]()
     for step in (each for each in steps if each.before):
-        if files.text_of(db, step.after) is None:
+        if (after := files.text_of(db, step.after)) is None:
             unknown.add(step.path)  # It has become binary.
-        for line in _lines(db, step.before) - _lines(db, step.after):
+        for line in _lines(db, step.before).difference(lines_of(after or b"")):
             if matters(step.path, line) and 0 < len(words := words_of(line)) < RUN:
                 gone[step.path, key_of(line)] = words
     if not gone or row.cause == "found" or row.source in running:

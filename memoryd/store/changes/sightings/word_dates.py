@@ -39,6 +39,10 @@ class Known:
                 found = earliest(unpacked(line.dates), found, self._older)
         return found
 
+    def of_words(self, place: str, key: str, count: int, firsts: Mapping[str, float]) -> Dates:
+        """Each of a line's words is at least as old there as the line, by those first dates."""
+        return earliest([firsts.get(key, math.inf)] * count, self.at(place, key), self._older)
+
     def of_lines(self, known: Sequence[str], places: Sequence[str]) -> list[dict[int, Dates]]:
         """For each place in turn and by a key's position, unless the place before tells as much."""
         edited = [(number, key) for number, key in enumerate(known) if key in self._by_key]
