@@ -362,6 +362,11 @@ LARGE = {
         [("link", at_once(move("m", "n"), write(n="zebra\0.")))],
         [],
     ),
+    "moved and seen empty": (
+        [grow("m")],
+        [("link", at_once(move("m", "n"), write(n="")), write(n="zebra\0."))],
+        [],
+    ),
     "moved in a copy": ([grow("m")], [("copy", move("m", "n")), ("link", grow("n"))], []),
     "new": ([grow("m")], [("link", grow("n")), ("link", move("n", "o"))], ["o"]),
     "name reused": ([grow("m")], [("link", remove("m")), ("link", grow("m"))], ["m"]),
@@ -377,8 +382,8 @@ def test_so_does_a_file_that_history_does_not_cover(fleet, postgres, case):
     postgres.stop()
     erase_and_leave(postgres, a)
     b.restart()
-    for mode, step in after:
-        do(b, step, mode=mode)
+    for mode, *steps in after:
+        do(b, *steps, mode=mode)
     meet(fleet, postgres, a, b)
     assert (kept_names(b), holding(b.state, "zebra")) == (left, [])
 

@@ -76,8 +76,9 @@ class Look:
         for shape, last in new:  # A merge makes a new inode, of which the copy's version tells.
             if last and last.key and merged in last.sources:
                 versions.note_told(shape, last.ancestry)
-        read_now = (inodes.keys() - gaps) & covered.keys()
-        versions.note({e: inodes[e] for e in read_now}, {e: covered[e] for e in read_now}, writings)
+        # One that is empty just now has no shape, and counts as gone until it is written.
+        read_now = {path: inodes[path] for path in inodes.keys() - gaps}
+        versions.note(read_now, {e: covered[e] for e in read_now.keys() & covered}, writings)
 
     def _is_followed(self, path: str, why: str, tree: Tree) -> bool:
         """A file that has only become unreadable is best known by its last version."""
