@@ -124,7 +124,24 @@ def carry_over(
             if old[n].strip():
                 gone.setdefault(key_of(old[n]), []).append(authors[n])
         done = edit.end
-    return [*carried, *authors[done:]], gone
+    return _repeats_last([*carried, *authors[done:]], new, edits), gone
+
+
+def _repeats_last(
+    carried: list[int | None], new: Sequence[bytes], edits: Sequence[align.Edit]
+) -> list[int | None]:
+    """Of alike lines in a row, nothing shows which an edit added. It is taken to have appended."""
+    done = 0
+    for edit in (each for each in edits if each.new_start < each.new_end):
+        start, end, line = edit.new_end, edit.new_end, new[edit.new_end - 1]
+        if end > done:
+            while start > edit.new_start and new[start - 1] == line:
+                start -= 1
+            while end < len(new) and new[end] == line:
+                end += 1
+            carried[start:end] = sorted(carried[start:end], key=lambda each: each is None)
+            done = end
+    return carried
 
 
 def _firsts_staying(

@@ -27,14 +27,14 @@ class Moves:
         self._every_known = table.every_known(db)
         self._reverted = cache(partial(table.get, db))
         self._departures: dict[int, Departures] = defaultdict(Departures)
-        self._whole: dict[int, list[Step]] = defaultdict(list)
-        """By change, the steps that delete or make a file."""
+        self._steps: dict[int, list[Step]] = defaultdict(list)
+        """By change, those that may be part of a rename."""
 
     def note_gone(
         self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], gone: Gone
     ) -> None:
-        if rows and rows[0].cause not in BRING_BACK and not (step.before and step.after):
-            self._whole[rows[0].seq].append(step)
+        if rows and rows[0].cause not in BRING_BACK:
+            self._steps[rows[0].seq].append(step)
         if rows and gone:
             self._departures[rows[0].seq].add(step, old, gone)
             for row in rows:
@@ -50,8 +50,8 @@ class Moves:
         while self._departures:
             seq, departures = self._departures.popitem()
             departures.follow(self._db, table.numbered(self._db, seq))
-        while self._whole:
-            seq, steps = self._whole.popitem()
+        while self._steps:
+            seq, steps = self._steps.popitem()
             if (removed := self._known_of(seq)).anywhere:
                 renamed_files.share_out(self._db, seq, removed, steps)
         while self._unsaved:

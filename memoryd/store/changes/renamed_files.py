@@ -6,9 +6,11 @@ ends of their paths don't tell which became which, each line gets every author t
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
 
 from memoryd.model import changes
 from memoryd.model.changes import UNKNOWN, Gone
+from memoryd.model.merge import align
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.departures import ends_of
@@ -25,74 +27,127 @@ _Renames = Iterator[tuple[Collection[str], Mapping[str, File]]]
 
 
 def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step]) -> None:
-    """After one snapshot's steps that delete or make a file."""
-    for old, new in _unchanged(db, change, latest):
-        _give(db, removed, old, new, removed.anywhere.keys())
-    if shared := {key for key, numbers in removed.anywhere.items() if len(set(numbers)) > 1}:
-        for old, new in _edited(db, change, latest, shared):
-            _give(db, removed, old, new, shared)
+    """After one snapshot's steps, which may show any part of a rename."""
+    shared = {key for key, numbers in removed.anywhere.items() if len(set(numbers)) > 1}
+    latest = [step for step in latest if _may_be_part_of_a_rename(db, step, shared)]
+    if not latest:
+        return
+    steps = files.steps(db, change)
+    touched = {step.path for step in latest}
+    before = {step.path: step.before for step in reversed(steps)}
+    heirs = _Heirs(db, removed, before)
+    for old, new in _unchanged(steps, [*latest, *(e for e in steps if e.path in touched)]):
+        heirs.give(old, new, removed.anywhere.keys())
+    for old, new in _edited(db, steps, touched, shared):
+        heirs.give(old, new, shared)
 
 
-def _unchanged(db: Database, change: int, latest: Sequence[Step]) -> _Renames:
-    """If more files went than came or fewer, the change's earlier ones count too."""
+def _may_be_part_of_a_rename(db: Database, step: Step, shared: Set[str]) -> bool:
+    if not (step.before and step.after):
+        return True
+    if not shared:
+        return False
+    before, after = _counts(db, step.before), _counts(db, step.after)
+    return not shared.isdisjoint((before - after) + (after - before))
+
+
+def _unchanged(steps: Sequence[Step], latest: Sequence[Step]) -> _Renames:
+    """If more files went than came or fewer, now or in all, the change's earlier ones count too."""
     deleted, made = _deleted_and_made(latest)
-    blobs = deleted.keys() | made.keys()
-    if uneven := {blob for blob in blobs if len(deleted[blob]) != len(made[blob])}:
-        all_deleted, all_made = _deleted_and_made(files.steps(db, change))
-        deleted |= {blob: all_deleted[blob] for blob in uneven}
-        made |= {blob: all_made[blob] for blob in uneven}
-    # One file that is renamed within a snapshot has its authors already.
-    doubtful = (blob for blob in blobs if blob in uneven or len(deleted[blob]) > 1)
-    return ((deleted[blob], made[blob]) for blob in doubtful if deleted[blob] and made[blob])
+    all_deleted, all_made = _deleted_and_made(steps)
+    for blob in deleted.keys() | made.keys():
+        old, new = deleted[blob], made[blob]
+        if len(old) != len(new) or len(all_deleted[blob]) != len(all_made[blob]):
+            old, new = all_deleted[blob], all_made[blob]
+        elif len(old) == 1:
+            continue  # One file that is renamed within a snapshot has its authors already.
+        if old and new:
+            yield old, new
 
 
-def _edited(db: Database, change: int, latest: Sequence[Step], shared: Set[str]) -> _Renames:
+def _edited(db: Database, steps: Sequence[Step], touched: Set[str], shared: Set[str]) -> _Renames:
     """A new file may be made from those that have lost all of the lines which it has of any.
 
     Only those with one of the `shared` lines count, which several authors wrote.
     """
-    deleted, made = _deleted_and_made(steps := files.steps(db, change))
+    deleted, made = _deleted_and_made(steps)
+    if not (shared and made):
+        return
     losers: dict[_Copy, set[str]] = defaultdict(set)
     for step in (each for each in steps if each.before):
         for each in _numbered(_counts(db, step.before) - _counts(db, step.after)):
             losers[each].add(step.path)
-    just_deleted = {step.path for step in latest if not step.after}
-    if all(just_deleted.isdisjoint(losers.get((key, 0), ())) for key in shared):
-        made = {blob: made[blob] for blob in _deleted_and_made(latest)[1]}  # The rest is settled.
+    if all(touched.isdisjoint(losers.get((key, 0), ())) for key in shared):
+        made = {blob: each for blob, each in made.items() if not touched.isdisjoint(each)}
+    rewritten = {step.path for step in steps if step.before and step.after}
     heirs: dict[frozenset[str], dict[str, File]] = defaultdict(dict)
-    rotated = {step.before.blob for step in steps if step.before and step.after}
-    for blob in made.keys() - (deleted.keys() - rotated):
+    for blob in made:
         moved = [each for each in _numbered(_counts(db, File(blob, 0))) if (each[0], 0) in losers]
         if any(key in shared for key, _ in moved):
-            fitting = sorted((losers.get(each, set()) for each in moved), key=len)
-            heirs[frozenset(set.intersection(*fitting))] |= made[blob]
-    return iter(heirs.items())
+            fitting = set.intersection(*sorted((losers.get(e, set()) for e in moved), key=len))
+            # An equal file that was deleted is its source, unless it may be split off another.
+            if blob not in deleted or not fitting.isdisjoint(rewritten):
+                heirs[frozenset(fitting)] |= made[blob]
+    yield from heirs.items()
+
+
+def _lines(db: Database, file: File | None) -> list[bytes]:
+    return changes.lines_of(files.text_of(db, file) or b"")
 
 
 def _counts(db: Database, file: File | None) -> Counter[str]:
-    lines = changes.lines_of(files.text_of(db, file) or b"")
-    return Counter(changes.key_of(line) for line in lines if line.strip())
+    return Counter(changes.key_of(line) for line in _lines(db, file) if line.strip())
 
 
 def _numbered(counts: Counter[str]) -> list[_Copy]:
     return [(key, number) for key, count in counts.items() for number in range(count)]
 
 
-def _give(
-    db: Database, removed: Removed, old: Collection[str], new: Mapping[str, File], keys: Set[str]
-) -> None:
-    """The authors of the lines with those keys."""
-    live = authors.tracked(db, new)
-    heirs = {path: file for path, file in new.items() if live.get(path) == file}
-    for sources, paths in _matched(sorted(old), heirs):
-        has = {path: changes.lines_of(files.text_of(db, heirs[path]) or b"") for path in paths}
-        wanted = {key for each in has.values() for key in map(changes.key_of, each) if key in keys}
-        gone = _any_of(db, list(map(removed.at, sources)), wanted)
-        for path, lines in has.items():
-            if len(numbers := authors.of_lines(db, path)) == len(lines):
-                given = changes.given_back(numbers, lines, gone, set(numbers))
-                if given != numbers:
-                    authors.set_lines(db, path, heirs[path], given)
+@dataclass
+class _Heirs:
+    """Gives new files the authors of the lines that went from their sources."""
+
+    _db: Database
+    _removed: Removed
+    _before: Mapping[str, File | None]
+    """What each path had before the change."""
+
+    def give(self, old: Collection[str], new: Mapping[str, File], keys: Set[str]) -> None:
+        """The authors of the lines with those keys. With no `old` path, from wherever they went."""
+        db, removed, live = self._db, self._removed, authors.tracked(self._db, new)
+        heirs = {path: file for path, file in new.items() if live.get(path) == file}
+        for sources, paths in _matched(sorted(old), heirs) if old else [([], list(heirs))]:
+            has = {path: _lines(db, heirs[path]) for path in paths}
+            wanted = {changes.key_of(line) for each in has.values() for line in each} & keys
+            gone = _any_of(db, [*map(removed.at, sources)] or [removed.anywhere], wanted)
+            for path, lines in has.items():
+                if len(numbers := authors.of_lines(db, path)) == len(lines):
+                    known = gone | self._in_part(sources, lines, gone)
+                    given = changes.given_back(numbers, lines, known, set(numbers))
+                    if given != numbers:
+                        authors.set_lines(db, path, heirs[path], given)
+
+    def _in_part(self, sources: Sequence[str], lines: Sequence[bytes], gone: Gone) -> Gone:
+        """Of alike lines that didn't all come along, their neighbours tell which did."""
+        counts = Counter(map(changes.key_of, lines))
+        keys = {k for k, each in gone.items() if 0 < counts[k] < len(each) and len(set(each)) > 1}
+        if not (keys and sources):
+            return {}
+        return _any_of(self._db, [self._aligned(each, lines, keys) for each in sources], keys)
+
+    def _aligned(self, source: str, lines: Sequence[bytes], keys: Set[str]) -> Gone:
+        db, gone = self._db, self._removed.at(source)
+        had = _lines(db, self._before.get(source))
+        kept = _lines(db, authors.tracked(db, [source]).get(source))
+        stayed = {at for at, _ in align.pairs(had, kept)}
+        lost = [line for at, line in enumerate(had) if at not in stayed]
+        counts = Counter(map(changes.key_of, lost))
+        # If they went in steps, it isn't known which was whose.
+        in_order = {key: gone[key] for key in keys & gone.keys() if counts[key] == len(gone[key])}
+        numbers = changes.with_authors(lost, [UNKNOWN] * len(lost), in_order)
+        carried, left = changes.carry_over(lost, numbers, lines)
+        found = changes.by_key(lines, changes.filled(carried, lines, left, UNKNOWN))
+        return gone | {key: found[key] for key in in_order}
 
 
 def _deleted_and_made(steps: Iterable[Step]) -> tuple[_Whole, _Whole]:

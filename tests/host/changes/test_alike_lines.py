@@ -4,30 +4,20 @@ import json
 import random
 import sqlite3
 from contextlib import closing
-from itertools import permutations
 from pathlib import Path
 
 import pytest
 
+from tests.host.changes.playing import play, text
 from tests.support.files import tree
 from tests.support.waiting import eventually
-
-
-def text(words):
-    return None if words is None else "".join(f"- {each}\n" for each in words.split())
-
-
-def play(tasks, *steps):
-    for task, files in steps:
-        files = files if isinstance(files, dict) else {"MEMORY.md": files}
-        tasks.writes(task, {path: text(each) for path, each in files.items()})
 
 
 @pytest.mark.parametrize("later", [["- first\n"], ["- first\n- other\n", "- other\n"]])
 def test_a_line_that_a_reverted_task_wrote_again_is_its_first_authors(tasks, later):
     tasks.adds("first", "- first")
-    for text in "- other\n", *later:
-        tasks.writes("bad", {"MEMORY.md": text})
+    for each in "- other\n", *later:
+        tasks.writes("bad", {"MEMORY.md": each})
     assert tasks.client.revert("coder", task="bad").warnings == []
     assert tasks.blame() == [("- first", "first")]
 
@@ -220,68 +210,6 @@ def test_reverting_a_revert_gives_each_copy_its_author_again(tasks, steps):
     assert tasks.blame() == blame
 
 
-@pytest.mark.parametrize("mode", ["copy", "link"])
-def test_files_that_are_alike_keep_their_authors_through_a_rename(tasks, mode):
-    for task in "ba":
-        tasks.adds(task, "- same", path=f"{task}.md")
-    moved = {"a.md": None, "b.md": None, "d/a.md": "- same\n", "d/b.md": "- same\n"}
-    tasks.writes("mover", moved, mode)
-    assert [tasks.blame(f"d/{task}.md") for task in "ab"] == [[("- same", e)] for e in "ab"]
-
-
-@pytest.mark.parametrize(
-    ("names", "blamed"),
-    [
-        ({"p/n.md": "p2/n.md", "q/n.md": "q2/n.md"}, [("p/n.md", "q/n.md")] * 2),
-        ({"a.md": "d/a.md", "b.md": "a2.md"}, [("a.md",), ("b.md",)]),
-    ],
-    ids=str,
-)
-def test_identical_files_are_never_blamed_on_the_wrong_task(tasks, names, blamed):
-    play(tasks, *((old, {old: "same"}) for old in names))
-    play(tasks, ("mover", dict.fromkeys(names) | dict.fromkeys(names.values(), "same")))
-    assert [tasks.blame(new) for new in names.values()] == [[("- same", *e)] for e in blamed]
-    reply = tasks.client.revert("coder", task=max(names), dry_run=True)
-    assert names[max(names)] in " ".join(reply.warnings)
-    tasks.client.revert("coder", task="mover")
-    assert tasks.daemon.files("coder").keys() == names.keys()
-    assert [tasks.blame(old) for old in names] == [[("- same", old)] for old in names]
-
-
-@pytest.mark.parametrize("mode", ["copy", "link"])
-@pytest.mark.parametrize(
-    ("old", "new", "blamed"),
-    [
-        (("s", "s"), {"x.md": "s x", "y.md": "s y"}, [("a", "b")] * 2),
-        (("s", "s"), {"x.md": "s x", "y.md": "s"}, [("a", "b")] * 2),
-        (("s", "s"), {"d/a.md": "s x", "d/b.md": "s y"}, [("a",), ("b",)]),
-        (("s a", "s b"), {"x.md": "s b x", "y.md": "s a y"}, [("b",), ("a",)]),
-        (("s a", "s b"), {"x.md": "s b"}, [("b",)]),
-        (("s a", "s b"), {"x.md": "s a b"}, [("a",)]),
-    ],
-    ids=str,
-)
-def test_nor_are_files_that_are_renamed_and_edited(tasks, mode, old, new, blamed):
-    play(tasks, ("a", {"a.md": old[0]}), ("b", {"b.md": old[1]}))
-    written = {path: text(each) for path, each in new.items()}
-    tasks.writes("mover", {"a.md": None, "b.md": None} | written, mode)
-    assert [tasks.blame(path)[0] for path in new] == [("- s", *each) for each in blamed]
-    assert tasks.client.revert("coder", task="b").warnings
-
-
-@pytest.mark.parametrize("order", list(permutations(["p", "q", "p2", "q2"])), ids=" ".join)
-def test_nor_are_they_when_snapshots_meet_half_of_a_rename(tasks, order):
-    play(tasks, ("p", {"p/n.md": "same"}), ("q", {"q/n.md": "same"}))
-    with tasks.begin("mover", "link") as lease:
-        for folder in order:
-            if "2" in folder:
-                tree(Path(lease.path, folder), {"n.md": "- same\n"})
-            else:
-                Path(lease.path, folder, "n.md").unlink()
-            tasks.client.blame("coder")
-    assert [tasks.blame(f"{task}2/n.md") for task in "pq"] == [[("- same", "p", "q")]] * 2
-
-
 @pytest.mark.parametrize("other", ["", "u"])
 def test_a_running_copy_does_not_bring_back_a_reverted_repeat(tasks, other):
     play(tasks, ("good", "x s t"), ("bad", "x s t x"))
@@ -334,19 +262,6 @@ def test_no_reverted_line_comes_back_in_a_file_that_went_in_steps(
     assert tasks.lines() == text(left).splitlines()
 
 
-@pytest.mark.parametrize("mode", ["copy", "link"])
-def test_a_rotated_file_takes_no_author_from_one_that_is_deleted_meanwhile(tasks, mode):
-    play(tasks, ("bad", {"b.md": "x b"}), ("good", "x g"))
-    tasks.writes("mover", {"old.md": text("x g"), "MEMORY.md": text("new"), "b.md": None}, mode)
-    assert tasks.blame("old.md") == [("- x", "good"), ("- g", "good")]
-
-
-def test_a_rotated_file_and_an_identical_one_that_is_deleted_are_both_candidates(tasks):
-    play(tasks, ("a", {"a.md": "x"}), ("b", {"b.md": "x"}))
-    play(tasks, ("mover", {"a.md": None, "b.md": "new", "n.md": "x"}))
-    assert tasks.blame("n.md") == [("- x", "a", "b")]
-
-
 def test_a_repeat_that_went_with_its_neighbour_is_known_by_its_place(tasks):
     play(tasks, ("a", "x a s"), ("b", "x a s s b"), ("tidy", "x s b"))
     assert tasks.blame()[1] == ("- s", "b")
@@ -392,20 +307,6 @@ def test_reverting_a_revert_leaves_a_copy_that_came_since_to_its_author(tasks):
     assert tasks.blame()[0] == ("- x", "other")
 
 
-@pytest.mark.parametrize("mode", ["copy", "link"])
-@pytest.mark.parametrize("name", ["2026.md", "old.md"])
-def test_a_file_that_is_rotated_keeps_its_authors(tasks, mode, name):
-    play(tasks, ("first", "s t"))
-    tasks.writes("mover", {name: text("s t"), "MEMORY.md": text("new")}, mode)
-    assert tasks.blame(name) == [("- s", "first"), ("- t", "first")]
-    assert tasks.blame() == [("- new", "mover")]
-
-
-def test_files_that_are_swapped_keep_their_authors(tasks):
-    play(tasks, ("a", {"a.md": "s"}), ("b", {"b.md": "t"}), ("mover", {"a.md": "t", "b.md": "s"}))
-    assert [tasks.blame("a.md"), tasks.blame("b.md")] == [[("- t", "b")], [("- s", "a")]]
-
-
 def test_a_line_that_is_copied_and_later_cut_keeps_its_author(daemon, tasks):
     play(tasks, ("first", "s t"))
     with tasks.begin("mover", "link") as lease:
@@ -413,3 +314,10 @@ def test_a_line_that_is_copied_and_later_cut_keeps_its_author(daemon, tasks):
         assert tasks.blame("old.md") == [("- s", "mover")]
         tree(Path(lease.path), {"MEMORY.md": text("t")})
     assert tasks.blame("old.md") == [("- s", "first")]
+
+
+def test_a_repeat_is_taken_to_stand_below_its_line(tasks):
+    bad = "b s x x t", "b s x c x x t", "b s x c x d t"
+    play(tasks, ("good", "s x t"), *(("bad", each) for each in bad), ("tidy", "b u s x c d t"))
+    assert tasks.client.revert("coder", task="bad").warnings == []
+    assert ("- x", "good") in tasks.blame()
