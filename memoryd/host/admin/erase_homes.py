@@ -103,6 +103,7 @@ class Homes(Location):
         erase_leftovers.name_what_is_set_aside(plan, unsaved)
         for lease in self._leases():
             erase_leftovers.name_backups(plan, lease)
+        erase_leftovers.name_left_copies(plan, self._parts.leases.with_left_copy(self._locked.name))
         erase_leftovers.name_transcripts(
             plan, self._parts.leases.with_transcripts(self._locked.name)
         )

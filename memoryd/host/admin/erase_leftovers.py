@@ -13,6 +13,9 @@ from memoryd.model.runtimes import TRANSCRIPTS, Place
 from memoryd.programs.strays import matching
 from memoryd.store.erase.plan import Plan
 
+_MOST_HOMES = 5
+"""Of those that are away, so many are named. There may be thousands, most of them removed."""
+
 
 def name_backups(plan: Plan, lease: Lease) -> None:
     """Those that an editor or `sed -i.bak` has left beside a place that is a single file."""
@@ -62,6 +65,26 @@ def name_what_is_set_aside(plan: Plan, unsaved: Iterator[str]) -> None:
     for path in unsaved:
         if f"/{homes.hidden('unsaved-')}" in path and posixpath.lexists(path):
             plan.not_reached.append(f"the files that were set aside in {path}")
+
+
+def name_left_copies(plan: Plan, leases: list[Lease]) -> None:
+    """Nothing tells a home that is away from one that was removed, or whose its files are later."""
+    away = {}
+    for lease in leases:
+        try:
+            with lease.open_home() or nullcontext() as home:
+                if home is None:
+                    away[lease.home or ""] = True
+                elif home.stat(homes.marker(lease.id)):
+                    plan.not_reached.append(f"the copy in {home.path}, which no lease has any more")
+        except OSError:
+            plan.not_reached.append(homes.out_of_reach(lease))
+    if away:
+        more = f" and {len(away) - _MOST_HOMES:,} more" if len(away) > _MOST_HOMES else ""
+        plan.not_reached.append(
+            "the copies in homes that went before their leases ended, if they were only moved: "
+            f"{', '.join(list(away)[:_MOST_HOMES])}{more}"
+        )
 
 
 def name_transcripts(plan: Plan, leases: list[Lease]) -> None:

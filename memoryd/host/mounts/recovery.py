@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+from memoryd import fs
+from memoryd.host.mounts import provenance
 from memoryd.host.mounts.copies.merge import CopyMerger
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.migration import Migrator
+from memoryd.host.mounts.provenance import Provenance
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.leases import Leases
@@ -82,5 +85,14 @@ class Recovery:
                 return
             if copy.state.merges:
                 self._merger.merge(visit.locked, copy, None, None, Outcome())
-            if not visit.is_live and (visit.home is None or copy.state is State.MAKING):
+            if not visit.is_live and (visit.home is None or self._is_refused(copy, visit.home)):
                 self._mounts.end(visit, Ending.FAILED, "mount failed")
+
+    def _is_refused(self, copy: Copy, home: fs.Folder) -> bool:
+        """Whether its mount gave no lease, and nobody has put other files in its place."""
+        if copy.state is State.MAKING:
+            return True
+        is_unfinished = copy.state in (State.CLEARING, State.READONLY)
+        if not is_unfinished or self._leases.find(copy.id):
+            return False
+        return provenance.of_copy(copy, home) is not Provenance.UNCERTAIN

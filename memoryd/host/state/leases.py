@@ -27,6 +27,7 @@ from memoryd.model.units import show_time
 
 ERASED = "erased"
 _HAS_FILE = "(ended IS NULL OR claim NOT NULL)"
+_HAS_LEFT_COPY = "json_extract(outcome, '$.has_left_copy') IS 1"
 
 
 class Standing(NamedTuple):
@@ -103,6 +104,10 @@ class Leases:
     def lapsed_of(self, store: StoreName) -> list[Lease]:
         """Those that have ended, and still claim a home."""
         return self._select("claim NOT NULL AND ended NOT NULL AND store = ?", str(store))
+
+    def with_left_copy(self, store: StoreName) -> list[Lease]:
+        """Those that are remembered, and whose homes were away when they were given up."""
+        return self._select(f"store = ? AND {_HAS_LEFT_COPY} ORDER BY ended DESC", str(store))
 
     def with_transcripts(self, store: StoreName) -> list[Lease]:
         """Those that are remembered, live or ended, whose programs write some in their homes."""
@@ -291,11 +296,12 @@ class Leases:
             db.execute("UPDATE leases SET outcome = ? WHERE id = ?", (json.dumps(outcome), id))
 
     def forget_before(self, time: float) -> None:
-        """Drop those that ended before then. One that claims a home lasts as long as the home."""
-        claiming = self._select("ended < ? AND claim NOT NULL", time)
-        homeless = [[lease.id] for lease in claiming if not _may_have_home(lease)]
+        """Drop those that ended before then. One with files in a home lasts as long as the home."""
+        has_files = f"(claim NOT NULL OR {_HAS_LEFT_COPY})"
+        in_homes = self._select(f"ended < ? AND {has_files}", time)
+        homeless = [[lease.id] for lease in in_homes if not _may_have_home(lease)]
         with self._catalog.write(durable=False) as db:
-            db.execute("DELETE FROM leases WHERE ended < ? AND claim IS NULL", (time,))
+            db.execute(f"DELETE FROM leases WHERE ended < ? AND NOT {has_files}", (time,))
             db.executemany("DELETE FROM leases WHERE id = ?", homeless)
             for (id,) in homeless:
                 self._files.remove(id)

@@ -174,3 +174,12 @@ def test_work_that_is_under_way_keeps_its_staging_folder(daemon):
         tree(left, {"a.md": "left"})
         eventually(lambda: not left.exists())
     assert daemon.files("new") == FILES
+
+
+def test_what_was_written_is_kept_if_the_mount_could_neither_record_nor_remove_it(daemon, home):
+    mount = partial(daemon.impatient.mount, "coder", home, mode="copy")
+    with daemon.paused("remove a tree", mount):
+        daemon.kill()
+    (home / "memories/a.md").write_text("a\nmore\n")
+    daemon.start()
+    assert (os.listdir(home), daemon.files("coder")) == ([], FILES | {"a.md": "a\nmore\n"})

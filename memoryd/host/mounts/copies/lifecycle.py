@@ -101,7 +101,9 @@ class Copies:
                     if copy.state.merges:
                         for path in paths:
                             Bases(db, lease.id).record(staged, home_path(lease, path), path)
+                # Should the mount fail from here on, a task that is started anyway may write in it.
                 so_far = replace(copy, state=State.CLEARING) if copy.state.merges else copy
+                self._table.save(so_far, durable=False)
                 for place in lease.places:
                     for path in homes.content(staged, place):
                         staged.publish(path, home, path)
@@ -111,9 +113,6 @@ class Copies:
                 copy = replace(copy, fingerprint=fingerprint(lease, home))
             self._table.save(copy)
         except FAULTS:
-            # If it can't go now, a task that is started all the same may write in it.
-            with suppress(*FAULTS):
-                self._table.save(so_far)
             with suppress(*FAULTS):  # `RefusedMounts` takes out what stays.
                 self.remove(locked, so_far, home, outcome)
             raise

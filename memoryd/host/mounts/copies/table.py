@@ -1,9 +1,8 @@
 """A copy's states, and the tables `copies` that keep them.
 
-        ┌─────────────────────▼
-    MAKING ──► MERGING ──► CLEARING ──┐
-        └────► READONLY ──────────────┼──► CLEARED ──► (no row)
-    (any) ───► ERASED ────────────────┘
+    MAKING ──► CLEARING ──► MERGING ──► CLEARING ──┐
+        └────► READONLY ───────────────────────────┼──► CLEARED ──► (no row)
+    (any) ───► ERASED ─────────────────────────────┘
 
 The catalog has a row for each copy that is in a home, leased or not. The store's own database has
 it too, beside the copy's merge base, so a row that the catalog has lost comes back from there.
@@ -36,7 +35,7 @@ class State(StrEnum):
     ERASED = "erased"
     """What is written in it is dropped, since its store was erased."""
     CLEARING = "clearing"
-    """It is on its way out. Writes still go to the store, but what it lacks wasn't deleted."""
+    """It is on its way in or out. Writes go to the store, but what it lacks wasn't deleted."""
     CLEARED = "cleared"
     """None of it is left. What the home had of its own is being put back."""
 

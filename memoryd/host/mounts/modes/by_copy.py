@@ -81,6 +81,8 @@ class CopyMode:
     def save(self, visit: Visit, ending: Ending, provenance: Provenance) -> None:
         if (copy := self._copy(visit)) is None:
             return
+        if visit.home is None and ending.is_final and copy.state is not State.CLEARED:
+            visit.outcome.has_left_copy = True
         if visit.home is None or provenance is Provenance.OTHERS:
             self._save_without_files(visit, copy, ending)
             return
