@@ -250,14 +250,26 @@ def test_so_has_one_that_is_quoted_in_another_file(
     assert kept(a) == {"notes/n.md": left, "notes/m.md": "coffee\n"}
 
 
-def test_a_new_line_that_is_only_part_of_a_deleted_one_is_kept(fleet, postgres, unaware):
+PARTS = [
+    ("I think zebra has ten stripes\n", "I think (erased)\n"),
+    ("Zebra has ten stripes\ntea\n", "tea\n"),
+    ("zebra has ten feet\n", "zebra has ten feet\n"),
+]
+
+
+@pytest.mark.parametrize(("quote", "left"), PARTS, ids=["half", "all", "three words"])
+@pytest.mark.parametrize("path", ["notes/m.md", "notes/n.md"])
+def test_part_of_a_line_goes_too_if_it_is_half_of_the_new_one(
+    fleet, postgres, unaware, path, quote, left
+):
     a, b = unaware
-    for text in "zebra crossing: do not deploy on Fridays unless asked\n", "":
-        b.seed("coder", {"notes/x.md": text})
     erase_and_leave(postgres, a)
-    b.restart().seed("coder", new := {"notes/n.md": "Do not deploy on Fridays\n"})
+    b.restart()
+    for files in {"notes/m.md": OLD}, {"notes/m.md": ""}:
+        b.seed("coder", files | {path: files.get(path, "") + quote})
+        b.client.sync()
     go_on_until_overdue(fleet, postgres, a, b).sync()
-    assert kept(a) == new
+    assert kept(a) == {path: left}
 
 
 def test_the_lines_of_a_log_are_no_quotations_of_each_other(fleet):

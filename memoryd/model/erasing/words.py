@@ -15,11 +15,12 @@ RUN = 4
 _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u3099\u309a"
 _WORD = re.compile(rf"[{_UNSPACED}][{_MARKS}]*|(?:[^\W_{_UNSPACED}][{_MARKS}]*)+")
-_ASCII_WORD = re.compile("[a-z0-9]+")
+_ASCII_WORDS = bytes(e if bytes([e]).isalnum() else ord(" ") for e in bytes(range(256)).lower())
+"""Translates to lower case, with spaces for all but letters and digits."""
 _AROUND = (string.punctuation + string.whitespace).encode()
 _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
 _CHARACTER = re.compile(f"{_ESCAPE.pattern}|.", re.DOTALL)
-_JSON_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\w.+-]+')
+_JSON_TOKEN = re.compile(rb'"(?>[^"\\]++|\\.)*+"|[\w.+-]+')
 Words = tuple[str, ...]
 
 
@@ -63,7 +64,7 @@ def _decoded(line: bytes) -> str:
 
 def words_of(line: bytes) -> Words:
     if line.isascii() and b"\\u" not in line:  # The same, several times as fast.
-        return tuple(_ASCII_WORD.findall(line.decode().lower()))
+        return tuple(line.translate(_ASCII_WORDS).decode().split())
     return tuple(composed(word).casefold() for word in _WORD.findall(_decoded(line)))
 
 
