@@ -14,7 +14,7 @@ from memoryd.host.state.leases import Leases
 from memoryd.model.errors import InvalidName
 from memoryd.model.names import StoreName
 
-_NAMED = re.compile(rb'"(store|lease|method)"\s*:\s*("(?:[^"\\]|\\.){1,2000}+")')
+_NAMED = re.compile(rb'"(store|lease|method)"\s*:\s*("(?>[^"\\]|\\.){1,2000}+")')
 _MOST = 20
 _RENEWAL = b"method", b'"io.memoryd.Host.Renew"'
 

@@ -186,7 +186,7 @@ def _caseless(text: str) -> str:
 
 
 _ENDS = "\r\n\x85\u2028\u2029"
-_BLANK_LINE = re.compile(rf"[{_ENDS}](?:(?<=\r)\n)?+[^\S{_ENDS}]*+[{_ENDS}]")
+_BLANK_LINE = re.compile(rf"[{_ENDS}](?>(?<=\r)\n)?+[^\S{_ENDS}]*+[{_ENDS}]")
 
 
 def _one_space(text: str) -> str:

@@ -19,7 +19,7 @@ MOST_BYTES = 8_000_000
 _MOST_PARTS = 20_000
 _LINE = re.compile(rb"[^\r\n]+")
 _WORD = re.compile(r"[^\W_]")
-_STRING = rb'"(?:[^"\\\r\n]++|\\.)*+"'
+_STRING = rb'"(?>[^"\\\r\n]++|\\.)*+"'
 _JSON_VALUE = re.compile(rb"(?:(%s)\s*:\s*)?(%s(?!\s*:)|[\w.+-]+)|%s" % ((_STRING,) * 3))
 _JSON_OPENING = re.compile(rb'\s*(?:\{\s*"|\[\s*[\[{"])')
 

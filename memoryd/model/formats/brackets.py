@@ -9,7 +9,7 @@ from memoryd.model.erasing.spellings import Span
 from memoryd.model.formats.base import cut_items
 from memoryd.model.formats.spans import LINE_END, lines_at
 
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
+_STRING = rb'"(?>[^"\\]++|\\.)*+"'
 JSON = re.compile(
     rb'(?P<comment>//[^\r\n]*|/\*.*?\*/)|%s|[][{},]|[^][{},"\s/]+|[/"]' % _STRING, re.DOTALL
 )

@@ -10,7 +10,7 @@ from memoryd.model.formats.text import Lines
 
 _TOKEN = re.compile(
     rb"<!--(?P<comment>.*?)-->|<!\[CDATA\[(?P<data>.*?)\]\]>"
-    rb"""|<[\w/?!](?:"[^"<]*+"|'[^'<]*+'|[^<>])*+>|(?P<text>.[^<]*)""",
+    rb"""|<[\w/?!](?>"[^"<]*+"|'[^'<]*+'|[^<>])*+>|(?P<text>.[^<]*)""",
     re.DOTALL,
 )
 _ATTRIBUTE = re.compile(rb"""\s++[^\s=<>]++\s*=\s*(?:"[^"]*"|'[^']*'|[^\s>]+)""")

@@ -10,8 +10,8 @@ from memoryd.model.formats.text import Lines
 from memoryd.model.trees import table
 from memoryd.model.trees.node import Node
 
-_QUOTED = rb'(?<![^,;\t\r\n]) *"(?:[^"]|"")*+"(?= *(?:[,;\t\r\n]|\Z))'
-_ROW = re.compile(rb"(?:%s|[^\r\n])++(?:\r\n?|\n)?" % _QUOTED)
+_QUOTED = rb'(?<![^,;\t\r\n]) *"(?>[^"]|"")*+"(?= *(?:[,;\t\r\n]|\Z))'
+_ROW = re.compile(rb"(?>%s|[^\r\n])++(?:\r\n?|\n)?" % _QUOTED)
 _CELL = re.compile(rb"%s|[^,;\t\r\n]+" % _QUOTED)
 
 

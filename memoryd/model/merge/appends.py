@@ -9,7 +9,7 @@ from rapidfuzz import fuzz, process
 
 from memoryd.model.merge import likeness
 
-_ITEMS = re.compile(r"(?:- (?!\d+[.)])[^\W_][^\n:：|]*+(?<![*_\s])\n)++")  # noqa: RUF001
+_ITEMS = re.compile(r"(?>- (?!\d+[.)])[^\W_][^\n:：|]*+(?<![*_\s])\n)++")  # noqa: RUF001
 """Items of one line that begin with a word, and can't be a field, a label or a table's row."""
 _OPENS_A_BLOCK = re.compile(r"```|~~~|<!--")
 _LONG_LINE, _ALIKE = 40, likeness.VERY_ALIKE - 10

@@ -28,7 +28,7 @@ _LETTERS = str.maketrans(
 )
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[0-9])(?=[A-Z][a-z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _MIXED_CASE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9][a-z0-9]*+[A-Z][A-Za-z0-9]*+")
-_COMPOUND = re.compile(r"[^\W_]++(?:[._/:@-]++[^\W_]++)*+")
+_COMPOUND = re.compile(r"[^\W_]++(?>[._/:@-]++[^\W_]++)*+")
 _ORDINAL = re.compile(r"(\d+)(?:st|nd|rd|th)")
 MONTHS = tuple(
     """january february march april may june july august september october november

@@ -13,7 +13,7 @@ from memoryd.model.trees.node import Kind, Node, linked
 
 FIELD = re.compile(r"([^:]{1,30}):[*_]* ")
 _START = re.compile(r"([ \t]*)(?:([-*+•]|\d{1,9}[.)])(?:[ \t]+|$))?")
-_RULE = re.compile(r"[ \t]*([-*_=])(?:[ \t]*+\1){2,}+[ \t]*$")
+_RULE = re.compile(r"[ \t]*([-*_=])(?>[ \t]*+\1){2,}+[ \t]*$")
 _HEADING = re.compile(r"(#{1,6})(?:[ \t]|$)|\[[\w .-]+(?: \".*\")?\]$")
 _STARS = re.compile(r"(\*{1,6}) ")
 _UNDERLINE = re.compile(r"(?:={3,}|-{3,})$")

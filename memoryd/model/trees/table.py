@@ -4,7 +4,7 @@ import re
 
 from memoryd.model.trees.node import Kind, Node, linked
 
-_ROW = re.compile(r"""(?:(?<![^,;\t\n])(?:"[^"]*+")++|[^\n])*+\n""")
+_ROW = re.compile(r"""(?>(?<![^,;\t\n])(?>"[^"]*+")++|[^\n])*+\n""")
 """A quoted cell may hold line ends."""
 
 
