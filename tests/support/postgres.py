@@ -12,12 +12,22 @@ import psycopg
 import pytest
 
 PASSWORD = "s3cret-pw"
+_QUICK = """
+    fsync = off
+    full_page_writes = off
+    shared_buffers = 16MB
+    autovacuum = off
+    max_worker_processes = 0
+    jit = off
+"""
+"""Tests kill and start it often, and none cuts its power."""
 _found = max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None) or shutil.which("initdb")
 needed = pytest.mark.skipif(_found is None, reason="needs PostgreSQL's server programs")
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, login="md5"):
+        """A login by SCRAM takes longer than most of a test's transactions."""
         self.folder = Path(tempfile.mkdtemp())
         # It refuses to run as root.
         self.owner = (
@@ -29,9 +39,9 @@ class Postgres:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self._databases = 0
-        self._run(
-            "initdb", "-U", "hub", "-A", "scram-sha-256", "--pwfile=password", "-N", "-E", "UTF8"
-        )
+        self._run("initdb", "-U", "hub", "-A", login, "--pwfile=password", "-N", "-E", "UTF8")
+        with (self.folder / "data/postgresql.conf").open("a") as settings:
+            settings.write(_QUICK)
         self.start()
 
     def _run(self, program, *arguments, check=True):
@@ -42,8 +52,7 @@ class Postgres:
         )
 
     def start(self):
-        # With -F it syncs nothing. No test cuts its power, and a recovery would sync each database.
-        options = f"-F -p {self.port} -h 127.0.0.1 -k {self.folder}"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
         if self._run("pg_ctl", "status", check=False).returncode:
             self._run("pg_ctl", "start", "-l", "log", "-o", options)
 
@@ -56,6 +65,12 @@ class Postgres:
 
     def url(self, database):
         return f"postgresql://hub:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def cleared_database(self):
+        """Always the same one, which is quicker than a new one."""
+        with psycopg.connect(url := self.url("postgres"), autocommit=True) as db:
+            db.execute("DROP SCHEMA IF EXISTS memoryd CASCADE")
+        return url
 
     def new_database(self):
         self._databases += 1

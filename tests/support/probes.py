@@ -295,6 +295,7 @@ def warm_up():
     for method in methods.handlers(Mock(), Mock()):
         validation._validator(method)
     schema.empty_database()
+    sparse.schema_of(tuple(schema.MIGRATIONS))
     gc.freeze()
 
 

@@ -17,7 +17,7 @@ def postgres():
 class Fleet:
     def __init__(self, root, postgres):
         postgres.start()
-        self.url = postgres.new_database()
+        self.url = postgres.cleared_database()
         self.hosts = []
         self.root = root
 
@@ -52,8 +52,9 @@ class Fleet:
 
     def dump(self):
         """Every value in the hub."""
-        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'memoryd'")
-        return repr([self.sql(f"SELECT * FROM memoryd.{name}") for (name,) in tables])
+        with psycopg.connect(self.url, autocommit=True) as db:
+            tables = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'memoryd'")
+            return repr([db.execute(f"TABLE memoryd.{name}").fetchall() for (name,) in tables])
 
 
 @pytest.fixture

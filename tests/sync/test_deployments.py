@@ -11,10 +11,17 @@ import pytest
 
 from memoryd import HubUnavailable
 from tests.support import needs
-from tests.support.postgres import needed
+from tests.support.postgres import Postgres, needed
 from tests.support.waiting import eventually
 
 pytestmark = [needed, pytest.mark.slow]
+
+
+@pytest.fixture
+def postgres():
+    """Its own, with the login that real ones have, and with settings that a test may change."""
+    yield (server := Postgres("scram-sha-256"))
+    server.destroy()
 
 
 def peak(daemon):

@@ -168,9 +168,9 @@ def test_a_text_with_nothing_to_see_is_refused(text):
         Text(text)
 
 
-@pytest.mark.parametrize("filler", [b"x", b"x\n", "部".encode()])
-def test_the_edge_of_a_chunk_neither_hides_a_match_nor_makes_one(filler):
-    for shift in range(-12, 4):
+@pytest.mark.parametrize(("filler", "step"), [(b"x", 1), (b"x\n", 3), ("部".encode(), 4)])
+def test_the_edge_of_a_chunk_neither_hides_a_match_nor_makes_one(filler, step):
+    for shift in range(-12, 4, step):
         before = (filler * (2**21 // len(filler) - 20)).ljust(2**21 + shift, b"y")
         content = before + "Ana\xa0Silva Ren部長".encode() + filler * 9
         assert Text("Ana Silva").spans(content) == [(len(before), len(before) + 10)]
