@@ -22,6 +22,8 @@ _IDLE = 10
 """Seconds after which an unused connection is closed, since a fleet has many hosts."""
 _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle": 30}
 _NO_PORT = "no-port"
+_SOCKET_NUMBERS = "keepalives", "tcp_user_timeout"
+"""The starts of the options that libpq reads only once it has a socket."""
 
 
 def options_in(url: str) -> dict[str, Any]:
@@ -46,6 +48,11 @@ def options_in(url: str) -> dict[str, Any]:
 
 def _unusable_option(options: dict[str, Any]) -> str | None:
     """One without which libpq would say something else. Any other fault is the environment's."""
+    for name in (each for each in options if each.startswith(_SOCKET_NUMBERS)):
+        if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", options[name]):
+            return name
+    if any(not 0 < int(each) < 2**16 for each in re.findall("[0-9]+", options.get("port", ""))):
+        return "port"
     if "connect_timeout" in options:
         try:
             timeout_from_conninfo(options)

@@ -94,9 +94,15 @@ def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     assert "hub.url isn't" in said and "secret" not in said
 
 
-@pytest.mark.parametrize("option", ["sslmode", "target_session_attrs", "connect_timeout"])
-def test_a_check_of_the_settings_names_a_bad_value_in_the_url(stopped, option):
-    env = {"MEMORYD_HUB__URL": f"host=127.0.0.1 user=u {option}= password=secret"}
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        *((each, "") for each in ("sslmode", "target_session_attrs", "connect_timeout")),
+        *(("port", "5432,99999"), ("keepalives_idle", "30s"), ("tcp_user_timeout", "1,000")),
+    ],
+)
+def test_a_check_of_the_settings_names_a_bad_value_in_the_url(stopped, option, value):
+    env = {"MEMORYD_HUB__URL": f"host=127.0.0.1 user=u {option}={value} password=secret"}
     said = stopped.command("serve", "--check", env=env, status=1).stderr
     assert f"value for {option} " in said and "secret" not in said
 
