@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -386,6 +387,31 @@ def test_so_does_a_file_that_history_does_not_cover(fleet, postgres, case):
         do(b, *steps, mode=mode)
     meet(fleet, postgres, a, b)
     assert (kept_names(b), holding(b.state, "zebra")) == (left, [])
+
+
+@pytest.mark.parametrize("away", [False, True], ids=["during a snapshot", "by way of its home"])
+def test_so_it_does_if_a_snapshot_finds_it_under_neither_name(fleet, postgres, away):
+    a, b = fleet.host(), fleet.host(history__max_file_size=1000)
+    do(b, BINARY, grow("m"))
+    a.client.sync("coder")
+    postgres.stop()
+    erase_and_leave(postgres, a)
+    with b.restart().client.mount("coder", home := b.home()) as lease:
+        notes = Path(lease.path, "notes")
+        between = home / "m" if away else notes / "n"
+        with b.paused("record a snapshot", partial(touch_and_sync, b, notes), after=True) as sync:
+            (notes / "m").rename(between)
+            between.write_text("zebra\0.")
+        sync.result()
+        b.client.sync()
+        between.rename(notes / "n")
+    meet(fleet, postgres, a, b)
+    assert (kept_names(b), holding(b.state, "zebra")) == ([], [])
+
+
+def touch_and_sync(host, notes):
+    tree(notes.parent, {"other.md": "tea\n"})
+    host.client.sync()
 
 
 @pytest.mark.parametrize(

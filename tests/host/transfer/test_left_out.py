@@ -3,7 +3,7 @@
 import gzip
 import json
 import shutil
-import tarfile
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -20,8 +20,8 @@ WORKING = "working_memory.json"
 
 
 def unpacked(archive):
-    with tarfile.open(archive) as tar:
-        tar.extractall(folder := archive.with_suffix(""), filter="data")
+    (folder := archive.with_suffix("")).mkdir()
+    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
     return folder
 
 

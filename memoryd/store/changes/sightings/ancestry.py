@@ -88,6 +88,11 @@ class Known:
         """The last file there that history didn't cover, unless it has left."""
         return Shape(path, row.parts, "unread") if (row := self._inodes.get(path)) else None
 
+    def inodes_that_left(self, leases: Sequence[str]) -> set[frozenset[str]]:
+        """The parts of those whose move these tasks may yet complete."""
+        rows = (e[-1] for part, e in self._left_with.items() if shapes.is_of_inode([part]))
+        return {row.parts for row in rows if Writing(0, leases).may_complete(row)}
+
     def every(self) -> Iterator[Made]:
         return (row for by_path in self._made.values() for row in by_path.values())
 

@@ -56,14 +56,17 @@ class Look:
 
         `in_place` are the leases that write the store's files, and `merged` is a copy's.
         """
-        if not (self._had or gaps):
-            return
         versions = Versions(self._db, self.older)
+        if not (self._had or gaps or versions.paths):
+            return
+        leases = [*in_place, merged] if merged else in_place
         noted = {path: shape for path in self._had if (shape := versions.known.inode_at(path))}
         inodes = self._inodes(path for path in gaps if self._is_followed(path, gaps[path], tree))
-        inodes |= self._covered_again(noted, inodes, tree.keys() - gaps.keys())
-        leases = [*in_place, merged] if merged else in_place
-        paths = *inodes, *noted
+        # A snapshot may have found one that was being moved under neither of its names.
+        sought = {e.parts for e in noted.values()} | versions.known.inodes_that_left(leases)
+        inodes |= self._covered_again(sought, inodes, tree.keys() - gaps.keys())
+        if not (paths := (*inodes, *noted)):
+            return
         writings = {groups.family_of(e): Writing(self.arrival(e), leases, in_place) for e in paths}
         blobs = {path: e.blob for path, e in tree.items() if groups.family_of(path) in writings}
         covered = shapes.of(shapes.in_blobs(self._db, blobs))
@@ -89,10 +92,10 @@ class Look:
         return groups.in_git(path)
 
     def _covered_again(
-        self, noted: Mapping[str, Shape], uncovered: Mapping[str, Shape], covered: Set[str]
+        self, sought: Set[frozenset[str]], uncovered: Mapping[str, Shape], covered: Set[str]
     ) -> dict[str, Shape]:
-        """Those of the noted inodes that history now covers, under whatever name."""
-        if not (left := {e.parts for e in noted.values()} - {e.parts for e in uncovered.values()}):
+        """Those of the inodes that history now covers, under whatever name."""
+        if not (left := sought - {e.parts for e in uncovered.values()}):
             return {}
         found = self._inodes(set(map(groups.group_of, covered - self._stayed)))
         return {path: shape for path, shape in found.items() if shape.parts in left}
