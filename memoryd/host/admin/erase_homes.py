@@ -103,7 +103,7 @@ class Homes(Location):
         erase_leftovers.name_what_is_set_aside(plan, unsaved)
         for lease in self._leases():
             erase_leftovers.name_backups(plan, lease)
-        erase_leftovers.name_left_copies(plan, self._parts.leases.with_left_copy(self._locked.name))
+        erase_leftovers.name_left_files(plan, self._parts.leases, self._parts.table)
         erase_leftovers.name_transcripts(
             plan, self._parts.leases.with_transcripts(self._locked.name)
         )
@@ -155,7 +155,7 @@ class Homes(Location):
 
     def _plan_to_leave(self, plan: Plan, tree: InHome, whose: Provenance | None) -> None:
         lease = tree.lease
-        if whose is None and tree.place != "homes":
+        if whose is None and (tree.place != "homes" or self._parts.leases.is_live(lease)):
             plan.not_reached.append(homes.out_of_reach(lease))
         elif whose is Provenance.UNCERTAIN:
             trial = Plan(plan.store, plan.selection, plan.runtime)

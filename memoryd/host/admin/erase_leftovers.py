@@ -7,9 +7,12 @@ from functools import partial
 
 from memoryd import fs
 from memoryd.host.mounts import homes
+from memoryd.host.mounts.copies.table import CopyTable
 from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import Leases
 from memoryd.model.erasing.content import Content
 from memoryd.model.runtimes import TRANSCRIPTS, Place
+from memoryd.programs.base import is_ours
 from memoryd.programs.strays import matching
 from memoryd.store.erase.plan import Plan
 
@@ -67,23 +70,30 @@ def name_what_is_set_aside(plan: Plan, unsaved: Iterator[str]) -> None:
             plan.not_reached.append(f"the files that were set aside in {path}")
 
 
-def name_left_copies(plan: Plan, leases: list[Lease]) -> None:
-    """Nothing tells a home that is away from one that was removed, or whose its files are later."""
-    away = {}
-    for lease in leases:
+def name_left_files(plan: Plan, leases: Leases, copies: CopyTable) -> None:
+    """Nothing tells a home that is away from one that was removed, or whose its files are later.
+
+    A copy that is still on record is searched or named like any other.
+    """
+    away = []
+    for lease in leases.with_left_files(plan.store):
+        is_given_up = copies.find(lease.id) is None
         try:
             with lease.open_home() or nullcontext() as home:
                 if home is None:
-                    away[lease.home or ""] = True
-                elif home.stat(homes.marker(lease.id)):
+                    if is_given_up:
+                        away.append(lease.home or "")
+                elif is_given_up and home.stat(homes.marker(lease.id)):
                     plan.not_reached.append(f"the copy in {home.path}, which no lease has any more")
+                elif is_ours(home, lease.runtime.prompt) and not leases.live_in(home):
+                    plan.not_reached.append(f"the prompt {home.join(lease.runtime.prompt)}")
         except OSError:
             plan.not_reached.append(homes.out_of_reach(lease))
-    if away:
+    if away := list(dict.fromkeys(away)):
         more = f" and {len(away) - _MOST_HOMES:,} more" if len(away) > _MOST_HOMES else ""
         plan.not_reached.append(
-            "the copies in homes that went before their leases ended, if they were only moved: "
-            f"{', '.join(list(away)[:_MOST_HOMES])}{more}"
+            "the files in homes that went before their leases ended, if they were only moved: "
+            f"{', '.join(away[:_MOST_HOMES])}{more}"
         )
 
 

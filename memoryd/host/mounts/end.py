@@ -201,7 +201,7 @@ class Mounts:
                 fs.remove_tree(visit.home, homes.being_erased(lease.id))
             outcome = Outcome(warnings=[ENDED_BY_ERASURE] if lease.access.writes else [])
             self._leases.end(visit.lease, ERASED, outcome, claims_home=True)
-        if visit.home is None and self._copy_table.find(lease.id):
+        if lease.home and not visit.home and (visit.is_live or self._copy_table.find(lease.id)):
             return [homes.out_of_reach(visit.lease)]
         if provenance is not Provenance.UNCERTAIN:
             return []
@@ -229,6 +229,8 @@ class Mounts:
                 self._look_at_store(visit, store)
             if visit.home:
                 self._look_at_home(visit, visit.home)
+            elif visit.is_live and lease.home:
+                outcome.has_left_files = True
             failed = ending is Ending.FAILED if reason == RELEASED else None
             self._leases.end(
                 lease,

@@ -92,7 +92,6 @@ class Recovery:
         """Whether its mount gave no lease, and nobody has put other files in its place."""
         if copy.state is State.MAKING:
             return True
-        is_unfinished = copy.state in (State.CLEARING, State.READONLY)
-        if not is_unfinished or self._leases.find(copy.id):
+        if self._leases.find(copy.id):
             return False
         return provenance.of_copy(copy, home) is not Provenance.UNCERTAIN

@@ -27,7 +27,7 @@ from memoryd.model.units import show_time
 
 ERASED = "erased"
 _HAS_FILE = "(ended IS NULL OR claim NOT NULL)"
-_HAS_LEFT_COPY = "json_extract(outcome, '$.has_left_copy') IS 1"
+_HAS_LEFT_FILES = "json_extract(outcome, '$.has_left_files') IS 1"
 
 
 class Standing(NamedTuple):
@@ -105,9 +105,9 @@ class Leases:
         """Those that have ended, and still claim a home."""
         return self._select("claim NOT NULL AND ended NOT NULL AND store = ?", str(store))
 
-    def with_left_copy(self, store: StoreName) -> list[Lease]:
-        """Those that are remembered, and whose homes were away when they were given up."""
-        return self._select(f"store = ? AND {_HAS_LEFT_COPY} ORDER BY ended DESC", str(store))
+    def with_left_files(self, store: StoreName) -> list[Lease]:
+        """Those that are remembered, and whose homes were away when they were to be cleared."""
+        return self._select(f"store = ? AND {_HAS_LEFT_FILES} ORDER BY ended DESC", str(store))
 
     def with_transcripts(self, store: StoreName) -> list[Lease]:
         """Those that are remembered, live or ended, whose programs write some in their homes."""
@@ -297,7 +297,7 @@ class Leases:
 
     def forget_before(self, time: float) -> None:
         """Drop those that ended before then. One with files in a home lasts as long as the home."""
-        has_files = f"(claim NOT NULL OR {_HAS_LEFT_COPY})"
+        has_files = f"(claim NOT NULL OR {_HAS_LEFT_FILES})"
         in_homes = self._select(f"ended < ? AND {has_files}", time)
         homeless = [[lease.id] for lease in in_homes if not _may_have_home(lease)]
         with self._catalog.write(durable=False) as db:

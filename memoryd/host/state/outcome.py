@@ -19,8 +19,8 @@ class Outcome:
     """What is in the home and not in the store: a sentence that says why, by the whole path."""
     has_shrunk: bool = False
     """Whether it already warns that the store has shrunk."""
-    has_left_copy: bool = False
-    """Whether its home was away when its copy was given up, so that this may still be there."""
+    has_left_files: bool = False
+    """Whether its home was away when its prompt or its copy was to be taken out."""
 
     def add(self, more: Migration) -> None:
         so_far = self.migration or Migration()

@@ -176,9 +176,10 @@ def test_work_that_is_under_way_keeps_its_staging_folder(daemon):
     assert daemon.files("new") == FILES
 
 
-def test_what_was_written_is_kept_if_the_mount_could_neither_record_nor_remove_it(daemon, home):
+@pytest.mark.parametrize("target", ["remove a tree", "add a lease"])
+def test_what_was_written_after_a_kill_in_mid_mount_is_kept(daemon, home, target):
     mount = partial(daemon.impatient.mount, "coder", home, mode="copy")
-    with daemon.paused("remove a tree", mount):
+    with daemon.paused(target, mount):
         daemon.kill()
     (home / "memories/a.md").write_text("a\nmore\n")
     daemon.start()

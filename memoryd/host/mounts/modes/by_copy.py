@@ -82,7 +82,7 @@ class CopyMode:
         if (copy := self._copy(visit)) is None:
             return
         if visit.home is None and ending.is_final and copy.state is not State.CLEARED:
-            visit.outcome.has_left_copy = True
+            visit.outcome.has_left_files = True
         if visit.home is None or provenance is Provenance.OTHERS:
             self._save_without_files(visit, copy, ending)
             return

@@ -1,4 +1,4 @@
-"""A copy that is given up while its home is away is named by later erasures."""
+"""What a lease leaves in a home that is away at its end is named by later erasures."""
 
 import shutil
 
@@ -43,6 +43,18 @@ def test_after_a_week_it_is_named_only_if_it_has_come_back(daemon, home, is_back
     daemon.let_pass(8 * DAY)
     daemon.client.prune()
     assert (str(home) in named(daemon, text="zebra")) == is_back
+
+
+def test_so_is_the_prompt_of_a_link(daemon, home, holder):
+    daemon.client.store("coder").facts.add("The okapi is mine")
+    with daemon.client.mount("coder", home, mode="link", pid=holder.pid):
+        away = home.rename(home.with_name("away"))
+        assert str(home) in named(daemon, text="okapi")
+    assert f"only moved: {home}" in named(daemon, text="okapi")
+    (prompt,) = holding(away.rename(home), "okapi")
+    assert str(prompt) in named(daemon, text="okapi")
+    daemon.client.mount("other", home).release()
+    assert (holding(home, "okapi"), str(home) in named(daemon, text="okapi")) == ([], False)
 
 
 def test_it_is_named_after_its_store_is_renamed(daemon, home):
