@@ -254,10 +254,14 @@ PARTS = [
     ("I think zebra has ten stripes\n", "I think (erased)\n"),
     ("Zebra has ten stripes\ntea\n", "tea\n"),
     ("zebra has ten feet\n", "zebra has ten feet\n"),
+    ("Oh, zebra has\nten stripes, tea\n", "Oh, (erased)\n(erased), tea\n"),
+    ("has ten stripes\ntea\n", "tea\n"),
 ]
 
 
-@pytest.mark.parametrize(("quote", "left"), PARTS, ids=["half", "all", "three words"])
+@pytest.mark.parametrize(
+    ("quote", "left"), PARTS, ids=["half", "all", "three words", "wrapped", "short"]
+)
 @pytest.mark.parametrize("path", ["notes/m.md", "notes/n.md"])
 def test_part_of_a_line_goes_too_if_it_is_half_of_the_new_one(
     fleet, postgres, unaware, path, quote, left
@@ -270,6 +274,18 @@ def test_part_of_a_line_goes_too_if_it_is_half_of_the_new_one(
         b.client.sync()
     go_on_until_overdue(fleet, postgres, a, b).sync()
     assert kept(a) == {path: left}
+
+
+def test_so_does_part_of_a_paragraph(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed("coder", {"notes/p.md": "an okapi came\nby at noon\n"})
+    erase_and_leave(postgres, a)
+    b.restart()
+    for files in {"notes/n.md": "Yes, okapi came by at\n"}, {"notes/p.md": ""}:
+        b.seed("coder", files)
+        b.client.sync()
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept(a) == {"notes/n.md": "Yes, (erased)\n"}
 
 
 def test_the_lines_of_a_log_are_no_quotations_of_each_other(fleet):

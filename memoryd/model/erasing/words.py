@@ -12,6 +12,7 @@ from memoryd.model.erasing import BLANK, composed
 
 RUN = 4
 """So many words in a row are seldom the same by chance."""
+_LONG = 50
 _UNSPACED = "\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
 _MARKS = "\u0300-\u036f\u3099\u309a"
 _WORD = re.compile(rf"[{_UNSPACED}][{_MARKS}]*|(?:[^\W_{_UNSPACED}][{_MARKS}]*)+")
@@ -39,16 +40,24 @@ def in_any(stream: Words, lines: set[Words]) -> set[int]:
 
 
 def whole_in(lines: Collection[Words]) -> Callable[[Words], Iterator[tuple[int, int]]]:
-    """Makes a search for where each of these lines begins and ends in a stream."""
+    """Makes a search for where each of these lines begins and ends in a stream.
+
+    A long one isn't found again inside itself, as a row of zeros would be at every word.
+    """
     sizes = defaultdict(set)
     for line in lines:
         sizes[line[:RUN]].add(len(line))
-    lengths = set(map(len, sizes))
+    lengths, lasts = set(map(len, sizes)), {(len(line), line[-RUN:]) for line in lines}
 
     def find(stream: Words) -> Iterator[tuple[int, int]]:
+        taken: dict[tuple[Words, int], int] = {}
         for at, run in (each for length in lengths for each in enumerate(runs(stream, length))):
-            ends = (at + size for size in sizes.get(run, ()) if at + size <= len(stream))
-            yield from ((at, end) for end in ends if stream[at:end] in lines)
+            for size in sizes.get(run, ()):
+                end = at + size
+                may_fit = end <= len(stream) and (size, stream[max(at, end - RUN) : end]) in lasts
+                if may_fit and taken.get((run, size), 0) <= at and stream[at:end] in lines:
+                    taken[run, size] = end if size > _LONG else 0
+                    yield at, end
 
     return find
 

@@ -3,6 +3,7 @@
 import pytest
 
 from memoryd.model.erasing.remainder import OldWords, added_words
+from memoryd.model.erasing.words import whole_in
 
 OLD = "# User\n- likes zebras\nthe door code is 4471 and the key lies under the mat\n"
 
@@ -56,3 +57,9 @@ def test_what_another_host_added_to_a_line_goes_only_beside_its_neighbours():
     new = b"we never\ndrink green tea, mostly\nnever ride at night\nnever\n"
     left = b"we (erased)\ndrink green tea, mostly\nnever ride at night\nnever\n"
     assert OldWords(set(), [], [new], partly, {}).remainder(new, []) == left
+
+
+def test_a_long_line_is_not_found_again_inside_itself():
+    zeros = ("0",) * 10_000
+    assert list(whole_in({zeros})(zeros * 2)) == [(0, 10_000), (10_000, 20_000)]
+    assert list(whole_in({zeros[:2]})(zeros[:3])) == [(0, 2), (1, 3)]

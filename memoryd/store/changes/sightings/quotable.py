@@ -1,0 +1,126 @@
+"""Where some runs of words have stood in the history of their top folders, and since when."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Set
+from functools import cache, reduce
+from itertools import chain, zip_longest
+from typing import NamedTuple
+
+from memoryd.model import groups
+from memoryd.model.changes import key_of, lines_of
+from memoryd.model.erasing.descent import Dates, earliest
+from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.words import RUN, Words, runs, whole_in, words_of
+from memoryd.store import blobs
+from memoryd.store.changes.sightings import first_dates, table, word_dates
+from memoryd.store.changes.sightings.first_dates import places_of
+from memoryd.store.database import Database
+from memoryd.store.history import versions
+
+MOST_READ = 4_000_000
+"""Of the bytes of history that are searched, the newest first."""
+
+
+class _Line(NamedTuple):
+    key: str
+    words: Words
+
+
+_Passage = tuple[_Line, ...]
+"""A line, and as many after it as a run that begins in it can reach."""
+
+
+class Quotable:
+    """The passages that have any of the wanted runs."""
+
+    def __init__(
+        self,
+        db: Database,
+        paths: Collection[str],
+        wanted: Set[Words],
+        keys: Set[str],
+        older: Older,
+    ) -> None:
+        """It also knows the `first_date` of the lines with those keys."""
+        self._older = older
+        self._starts: dict[Words, list[tuple[_Passage, int]]] = defaultdict(list)
+        self._whole: dict[Words, set[str]] = defaultdict(set)
+        known = set(keys)
+        for passage, found in _passages_with(wanted, _windows(db, paths)):
+            known.update(line.key for line in passage)
+            for at, run in found:
+                self._starts[run].append((passage, at))
+            if len(passage[0].words) >= RUN:
+                self._whole[passage[0].words].add(passage[0].key)
+        self._firsts = first_dates.of_keys(db, paths, known, older)
+        self._edited = word_dates.Known(table.edited(db, known), older)
+        self._find_whole = whole_in(self._whole)
+        self._dates, self.oldest = cache(self._read_dates), cache(self._find_oldest)
+
+    def first_date(self, place: str, key: str) -> float:
+        return self._firsts[place].get(key, math.inf)
+
+    def of_whole_lines(self, stream: Words, place: str) -> Dates:
+        """For the words at which the stream has a long line whole."""
+        dates = [math.inf] * len(stream)
+        for start, end in self._find_whole(stream):
+            for key in self._whole[stream[start:end]]:
+                source = self._dates(place, key, end - start)
+                dates[start:end] = earliest(source, dates[start:end], self._older)
+        return dates
+
+    def _read_dates(self, place: str, key: str, count: int) -> Dates:
+        return self._edited.of_words(place, key, count, self._firsts[place])
+
+    def _find_oldest(self, run: Words, place: str) -> tuple[float, set[str]]:
+        """By when all of its words first stood there, and the keys of the lines that had them."""
+        oldest, keys = math.inf, set[str]()
+        for passage, at in self._starts.get(run, ()):
+            dates: Dates = []
+            count = 0
+            while len(dates) < len(run):
+                key, words = passage[count]
+                start = 0 if count else at
+                dates += self._dates(place, key, len(words))[start : start + len(run) - len(dates)]
+                count += 1
+            if self._older(dates[0], oldest) != oldest:
+                date = reduce(self._newer, dates)
+                if self._older(date, oldest) != oldest:
+                    oldest, keys = date, {line.key for line in passage[:count]}
+        return oldest, keys
+
+    def _newer(self, date: float, other: float) -> float:
+        return date if self._older(date, other) == other else other
+
+
+def _passages_with(
+    wanted: Set[Words], windows: Collection[tuple[bytes, ...]]
+) -> Iterator[tuple[_Passage, list[tuple[int, Words]]]]:
+    """Each with the wanted runs that begin in its first line, and their places."""
+    sizes, firsts = set(map(len, wanted)), {run[0] for run in wanted}
+    pairs = {run[:2] for run in wanted}
+    words = cache(words_of)
+    line_of = cache(lambda line: _Line(key_of(line), words(line)))
+    for window in windows:
+        if firsts.isdisjoint(own := words(window[0])):
+            continue
+        stream = tuple(chain(*map(words, window)))[: len(own) + RUN - 1]
+        if pairs.isdisjoint(zip(own, stream[1:], strict=False)):
+            continue
+        every = (each for size in sizes for each in enumerate(runs(stream, size)))
+        if found := [(at, run) for at, run in every if at < len(own) and run in wanted]:
+            yield tuple(map(line_of, window)), found
+
+
+def _windows(db: Database, paths: Collection[str]) -> set[tuple[bytes, ...]]:
+    """Each line with those that follow it. Versions that share them count once."""
+    tops = {places_of(path)[-1] for path in paths}
+    there = (each for each in versions.every(db) if places_of(each.path)[-1] in tops)
+    room, found = MOST_READ, set[tuple[bytes, ...]]()
+    for row in sorted(there, key=lambda each: each.until or math.inf, reverse=True):
+        if row.size <= room and not groups.in_git(row.path):
+            room -= row.size
+            lines = list(filter(bytes.strip, lines_of(blobs.text(db, row.blob) or b"")))
+            found.update(zip_longest(*(lines[start:] for start in range(RUN)), fillvalue=b""))
+    return found
