@@ -329,3 +329,13 @@ def test_a_short_history_changes_the_age_of_no_live_file(fleet, postgres, unawar
     thin_and_hear(fleet, a, b)
     assert_erased(fleet)
     assert kept(b) == {"notes/m.md": "(erased) and a mane\n", "notes/new": "tea\0"}
+
+
+def test_old_words_go_on_past_a_lines_end_in_a_file_that_had_gone(fleet, postgres, unaware):
+    a, b = unaware
+    for text in "an okapi came\nby at noon\n", "":
+        b.seed("coder", {"notes/p.md": text})
+    a.client.erase("coder", path="notes")
+    b.seed("coder", {"notes/n.md": "Yes, okapi came by at\n"})
+    meet(fleet, postgres, a, b)
+    assert kept(b) == {"notes/n.md": "Yes, (erased)\n"}

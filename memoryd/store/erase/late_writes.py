@@ -119,7 +119,7 @@ class Keeper:
         for text in texts():
             for line in set(lines_of(text)) - old.lines:
                 old.lines.update(keys.known_forms(line, old.keys))
-        in_order = (each for past in self._pasts.values() for each in past.latest.values())
+        in_order = (each for past in self._pasts.values() for each in past.in_order())
         return OldWords(old.lines, in_order, texts(), old.partly, old.edited)
 
     def _settled(self, db: Database) -> set[str]:

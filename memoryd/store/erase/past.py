@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import filterfalse, groupby
+from itertools import chain, filterfalse, groupby
 from operator import attrgetter
 
 from memoryd.model import groups
@@ -53,6 +53,8 @@ class ErasedPast:
         self.lines: set[bytes] = set()
         self.latest: dict[str, list[bytes]] = defaultdict(list)
         """Each path's old lines that were still there, and so may have been edited since."""
+        self._passages: list[list[bytes]] = []
+        """What each old text added to `lines`, with the lines next to that."""
         self._mixed = MixedLines(self._sighted, mixed)
         self._snapshots = snapshots.every(db)
         self._last = last_early(db, timing)
@@ -72,6 +74,12 @@ class ErasedPast:
     def former(self, path: str) -> list[bytes]:
         """Its old lines, of which a new one may be an edit."""
         return [line for line in self.latest.get(path, ()) if (path, line) not in self._abandoned]
+
+    def in_order(self) -> list[list[bytes]]:
+        """Old lines as they stood, since a quotation may go on past a line's end."""
+        latest = set(chain(*self.latest.values()))
+        earlier = (self._mixed.without(e) for e in self._passages if not latest.issuperset(e))
+        return [*self.latest.values(), *earlier]
 
     def _dated_latest(self) -> dict[str, set[bytes]]:
         """An edit of these has its words' dates, even if it is only in a conflict."""
@@ -111,7 +119,11 @@ class ErasedPast:
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
         self._families.add(groups.family_of(path))
         self.keys.add(keys.of_whole(digest))
-        self.lines.update(lines_of(text or b""))
+        lines = lines_of(text or b"")
+        added = [at for at, line in enumerate(lines) if line not in self.lines]
+        near = {at + step for at in added for step in (-1, 0, 1)}
+        self._passages.append([line for at, line in enumerate(lines) if at in near])
+        self.lines.update(lines)
 
     def _add_last(self, path: str, digest: str | None, text: bytes | None) -> None:
         """Of content that a later write may have begun from."""
