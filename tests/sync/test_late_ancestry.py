@@ -101,6 +101,21 @@ CASES = {
     "edited": (BINARY, [[write(m="zebra\0two")], [move("m", "x/n")]], []),
     "made text": (BINARY, [[write(m="zebra two\n")], [move("m", "n")], [write(n="zebra\n")]], []),
     "made binary": (write(m=OLD), [[write(m="zebra\0")], [move("m", "n")]], []),
+    "emptied, and made binary": (
+        write(m=OLD),
+        [[write(m=""), write(m="zebra\0")], [move("m", "n")]],
+        [],
+    ),
+    "removed, and made binary": (
+        write(m=OLD),
+        [[remove("m"), write(m="zebra\0")], [move("m", "n")]],
+        [],
+    ),
+    "a text's name reused": (
+        write(m=OLD),
+        [[remove("m")], [write(m="new\0")], [move("m", "n")]],
+        ["n"],
+    ),
     "saved anew": (BINARY, [[remove("m"), write(m="zebra\0two")]], []),
     "emptied first": (BINARY, [[write(m=""), write(m="zebra\0two")]], []),
     "begun alike": (write(m="\0", z="zebra"), [[write(n="\0")], [write(n="new\0")]], ["n"]),

@@ -183,6 +183,8 @@ class Tracker:
             witnesses = [each.source for each in writers.in_place]
             is_text = bool((old or not step.before) and (new or not step.after))
             writing = Writing(date, leases, witnesses)
+            if earlier and not is_text:
+                self._versions.note_interrupted(earlier, step, writing)
             self._versions.add(step, writing, is_ours=bool(actor), is_text=is_text)
             noting.note_step(db, step, date, added if new else None)
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)

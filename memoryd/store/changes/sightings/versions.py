@@ -7,7 +7,7 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.readings import Older
-from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.files import File, Step, text_of
 from memoryd.store.changes.sightings import shapes, table
 from memoryd.store.changes.sightings.ancestry import Known, Writing
 from memoryd.store.changes.sightings.shapes import Shape
@@ -40,6 +40,17 @@ class Steps:
             self._merged[step.path] = step.after
         (self._merges if is_ours else self._writes)[groups.family_of(step.path)] = writing
         self._are_texts &= is_text and not groups.in_git(step.path)
+
+    def note_interrupted(self, earlier: Step, step: Step, writing: Writing) -> None:
+        """A text's removal isn't noted unless its task then saves a binary file in its place.
+
+        Call it before that file has a sighting.
+        """
+        db = self._db
+        is_made = text_of(db, step.before) == b"" and text_of(db, step.after) is None
+        if is_made and not groups.in_git(step.path) and text_of(db, earlier.before):
+            for text in self._with({}, {step.path: earlier.before}).values():
+                table.add_made(db, Known(db, self._older).leaving(text, writing))
 
     def note(self) -> None:
         """Once the authors are known for all files."""
