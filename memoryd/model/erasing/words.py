@@ -63,7 +63,7 @@ def whole_in(lines: Collection[Words]) -> Callable[[Words], Iterator[tuple[int, 
 
 
 def runs(words: Words, size: int) -> Iterator[Words]:
-    return zip(*(words[start:] for start in range(size)), strict=False)
+    return zip(*[words[start:] for start in range(size)], strict=False)
 
 
 def _decoded(line: bytes) -> str:

@@ -128,13 +128,12 @@ def test_locks_and_temporary_files_are_left_out_and_survive_a_restore(daemon):
 def test_a_file_past_the_limit_is_reported_and_a_restore_leaves_it(stopped, home):
     daemon = stopped.start(history__max_file_size="1kB")
     daemon.seed("coder", {"big": "small then", "a": "1"})
+    then = snapshots(daemon)[0].id
     lease = daemon.client.mount("coder", home)
     tree(home / "memories", {"big": "x" * 2000, "a": "2"})
     assert "big isn't covered by history" in lease.release().warnings[0]
     assert list(snapshots(daemon)[0].not_covered) == ["big"]
-    assert (
-        "big isn't covered" in daemon.client.restore("coder", snapshots(daemon)[-1].id).warnings[0]
-    )
+    assert "big isn't covered" in daemon.client.restore("coder", then).warnings[0]
     assert daemon.files("coder") == {"big": "x" * 2000, "a": "1"}
 
 
@@ -271,6 +270,7 @@ def test_a_database_in_use_is_never_snapshotted_torn(daemon, home, tmp_path, mod
 def test_a_damaged_database_is_set_aside_and_the_files_still_mount(daemon, damage):
     for store in ("coder", "other"):
         daemon.seed(store, {"MEMORY.md": "one"})
+    others = daemon.client.log("other").snapshots
     daemon.stop()
     (daemon.folder("coder") / "store.db").write_bytes(damage)
     assert [each.problem for each in daemon.start().client.check().problems] == ["it is damaged"]
@@ -279,7 +279,7 @@ def test_a_damaged_database_is_set_aside_and_the_files_still_mount(daemon, damag
     assert [p.read_bytes() for p in daemon.folder("coder").glob("store.db.damaged-*")] == [damage]
     assert contents(daemon)[0] == "two"
     assert "was damaged and set aside" in daemon.command("log", "coder").stderr
-    assert len(daemon.client.log("other").snapshots) == 1
+    assert daemon.client.log("other").snapshots == others != []
 
 
 def test_a_newer_store_format_is_left_untouched_and_the_files_still_mount(daemon, home):

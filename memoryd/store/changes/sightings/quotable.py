@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Set
 from functools import cache, reduce
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from memoryd.model import groups
@@ -99,15 +99,15 @@ def _passages_with(
 ) -> Iterator[tuple[_Passage, list[tuple[int, Words]]]]:
     """Each with the wanted runs that begin in its first line, and their places."""
     sizes, firsts = set(map(len, wanted)), {run[0] for run in wanted}
-    pairs = {run[:2] for run in wanted}
-    words = cache(words_of)
-    line_of = cache(lambda line: _Line(key_of(line), words(line)))
+    starts = {run[:size] for run in wanted for size in range(1, RUN)}
+    line_of = cache(lambda line: _Line(key_of(line), words_of(line)))
     for window in windows:
-        if firsts.isdisjoint(own := words(window[0])):
+        if firsts.isdisjoint(own := words_of(window[0])):
             continue
-        stream = tuple(chain(*map(words, window)))[: len(own) + RUN - 1]
-        if pairs.isdisjoint(zip(own, stream[1:], strict=False)):
+        may_go_on = any(own[-size:] in starts for size in range(1, RUN))
+        if not may_go_on and all(wanted.isdisjoint(runs(own, size)) for size in sizes):
             continue
+        stream = tuple(islice(chain.from_iterable(map(words_of, window)), len(own) + RUN - 1))
         every = (each for size in sizes for each in enumerate(runs(stream, size)))
         if found := [(at, run) for at, run in every if at < len(own) and run in wanted]:
             yield tuple(map(line_of, window)), found
