@@ -46,7 +46,7 @@ FREE_OF_CONTENT = {
     "store.db/counts": "numbers",
     "catalog.db/stores": "names of stores, numbers and times",
     "catalog.db/unsettled": "names of stores",
-    "catalog.db/notes": "flags and times",
+    "catalog.db/notes": "flags, times and the names of stores",
 }
 
 

@@ -1,5 +1,8 @@
 """Finishing what was left undone in homes: at a start, after a repair, and at each prune."""
 
+import json
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from memoryd import fs
@@ -18,9 +21,12 @@ from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.model.events import Event
+from memoryd.model.names import StoreName
 
 _COPIES_KNOWN = "copies_known"
 """The catalog's note that it has a row for every copy that a store has recorded."""
+_UNREAD = "copies_unread"
+"""Its note of the stores that are exceptions to that, and whose leases may be missing too."""
 
 
 @dataclass
@@ -39,10 +45,13 @@ class Recovery:
 
     def refill_catalog(self) -> None:
         """Give a catalog that was begun anew the handovers in memory, and the stores' copies."""
-        if self._context.catalog.note(_COPIES_KNOWN):
-            return
-        self._handovers.save_all()
-        for name in self._index.names():
+        if not self._context.catalog.note(_COPIES_KNOWN):
+            self._handovers.save_all()
+            self._refill(self._index.names())
+
+    def _refill(self, names: Iterable[StoreName]) -> None:
+        unread = []
+        for name in names:
             try:
                 with self._stores.lock(name) as locked:
                     recorded = self._copy_table.recorded(store) if (store := locked.find()) else []
@@ -51,7 +60,12 @@ class Recovery:
                         self._recover_lease(copy)
             except FAULTS as error:  # Its copies are still found by their leases and markers.
                 self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+                unread.append(str(name))
+        self._context.catalog.set_note(_UNREAD, json.dumps(unread))
         self._context.catalog.set_note(_COPIES_KNOWN, True, durable=True)
+
+    def _unread(self) -> list[StoreName]:
+        return list(map(StoreName.parse, json.loads(self._context.catalog.note(_UNREAD) or "[]")))
 
     def _recover_lease(self, copy: Copy) -> None:
         """For a lease that has lost both its row and its file."""
@@ -65,6 +79,9 @@ class Recovery:
             self._leases.end(lease, "catalog lost", Outcome(), claims_home=True)
 
     def tidy(self) -> None:
+        if self._context.catalog.note(_COPIES_KNOWN) and (unread := self._unread()):
+            with suppress(*FAULTS):  # It is tried again next time.
+                self._refill(unread)
         for handover in self._handovers.all():
             try:
                 with self._stores.lock(handover.lease.name) as locked:
@@ -92,6 +109,7 @@ class Recovery:
         """Whether its mount gave no lease, and nobody has put other files in its place."""
         if copy.state is State.MAKING:
             return True
-        if self._leases.find(copy.id):
+        is_refilled = self._context.catalog.note(_COPIES_KNOWN)
+        if self._leases.find(copy.id) or not is_refilled or copy.lease.name in self._unread():
             return False
         return provenance.of_copy(copy, home) is not Provenance.UNCERTAIN

@@ -132,3 +132,21 @@ def test_a_claim_keeps_no_store_from_a_prune_and_goes_with_its_home(daemon, home
     shutil.rmtree(home)
     daemon.client.prune()
     assert files(daemon) == {}
+
+
+@pytest.mark.parametrize("closed", ["leases", "store.db"])
+def test_a_lease_that_could_not_come_back_at_the_start_does_so_at_a_prune(daemon, home, closed):
+    daemon.seed("coder", {"a": "a\n"})
+    lease = daemon.client.mount("coder", home, mode="copy")
+    daemon.kill()
+    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
+        path.unlink()
+    path = daemon.state / closed if closed == "leases" else daemon.folder("coder") / closed
+    path.chmod(0o500 if closed == "leases" else 0)
+    daemon.start().client.prune()
+    path.chmod(0o700)
+    assert tree(home / "memories", {"b": "b\n"}) == {"a": "a\n", "b": "b\n"}
+    daemon.client.prune()
+    assert daemon.leases() == [lease.lease]
+    lease.release()
+    assert daemon.files("coder") == {"a": "a\n", "b": "b\n"}
