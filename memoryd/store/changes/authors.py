@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from memoryd.model import changes
-from memoryd.store.changes.files import File, text_of
+from memoryd.store.changes.files import File, lines_in
 from memoryd.store.database import Database
 
 ELSEWHERE = ""
@@ -42,6 +42,26 @@ def by_number(db: Database, numbers: Iterable[int]) -> dict[int, Author]:
     return {id: Author(json.loads(a), json.loads(b), host, at) for id, a, b, host, at in rows}
 
 
+def of_change(db: Database, id: str) -> list[int]:
+    """It has several if it lasted long, or if other tasks came and went beside it."""
+    sql = "SELECT authors.id FROM authors, json_each(changes) AS change WHERE change.value = ?"
+    return [each for (each,) in db.read(sql, id)]
+
+
+def any_of(db: Database, numbers: Collection[int]) -> int:
+    """The author that names all of these as candidates."""
+    if len(numbers) == 1:
+        return min(numbers)
+    found = [each for _, each in sorted(by_number(db, numbers).items())]
+    if len(found) < len(numbers) or not all(each.tasks for each in found):
+        return changes.UNKNOWN
+    ids = list(dict.fromkeys(id for each in found for id in each.changes))
+    tasks = list(dict.fromkeys(task for each in found for task in each.tasks))
+    hosts = {each.host for each in found}
+    host = hosts.pop() if len(hosts) == 1 else None
+    return number(db, Author(ids, tasks, host, min(each.at for each in found)))
+
+
 def oldest_date(db: Database) -> float | None:
     date: float | None = db.value("SELECT min(at) FROM authors")
     return date
@@ -67,7 +87,7 @@ def of_lines(db: Database, path: str) -> list[int]:
 def with_lines(db: Database, path: str, file: File | None) -> list[tuple[bytes, Author | None]]:
     """Each line of the file that the path has now, with its author."""
     numbers = of_lines(db, path)
-    found, lines = by_number(db, numbers), changes.lines_of(text_of(db, file) or b"")
+    found, lines = by_number(db, numbers), lines_in(db, file)
     return [(line, found.get(number)) for line, number in zip(lines, numbers, strict=False)]
 
 

@@ -47,7 +47,7 @@ def all_reverted(bases: Bases, gone: Collection[str]) -> set[str]:
     deletions = files.deletions(db) if gone else {}
     for step in (deletions[path] for path in gone if path in deletions):
         if table.numbered(db, step.change).cause == "revert" and (text := bases.text(step.path)):
-            had = lines_of(files.text_of(db, step.before) or b"")
+            had = files.lines_in(db, step.before)
             if set(lines_of(text)).issubset(had):
                 found.add(step.path)
     return found

@@ -38,7 +38,8 @@ class Departures:
         """The authors in a deleted one that had just its content."""
         return next((self._files[e] for e in _names(path, file) if e in self._files), None)
 
-    def follow(self, db: Database, row: ChangeRow) -> None:
+    def follow(self, db: Database, row: ChangeRow) -> bool:
+        """Returns whether any had come."""
         written = {step.path for step in files.steps(db, row.seq) if step.after}
 
         @cache
@@ -46,17 +47,19 @@ class Departures:
             rest = (each for each in authors.tracked(db).items() if each[0] not in written)
             return {name for path, file in rest if file for name in _names(path, file)}
 
-        sources = set[str]().union(*self._paths.values())
+        sources, any_came = set[str]().union(*self._paths.values()), False
         for path, file in authors.tracked(db, written).items():
             if file is None or sources == {path}:
                 continue
             numbers = authors.of_lines(db, path)
             own = {n for n, e in authors.by_number(db, numbers).items() if row.id in e.changes}
-            lines = changes.lines_of(files.text_of(db, file) or b"") if own else []
+            lines = files.lines_in(db, file) if own else []
             moved = [e for e in self._paths.keys() & lines if self._paths[e] != {path}]
             if moved and len(lines) == len(numbers):
                 gone = self._source(path, file, moved, others())
                 authors.set_lines(db, path, file, changes.given_back(numbers, lines, gone, own))
+                any_came = True
+        return any_came
 
     def _source(self, path: str, file: File, moved: list[bytes], others: Set[_Name]) -> Gone:
         for name in _names(path, file):

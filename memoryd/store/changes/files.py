@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from memoryd.model import groups
-from memoryd.model.changes import line_counts
+from memoryd.model.changes import line_counts, lines_of
 from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import has_text
@@ -38,6 +38,11 @@ def text_of(db: Database, file: File | None) -> bytes | None:
     if file is None:
         return b""
     return blobs.text(db, file.blob)
+
+
+def lines_in(db: Database, file: File | None) -> list[bytes]:
+    """A binary file has none."""
+    return lines_of(text_of(db, file) or b"")
 
 
 def added_lines(db: Database, step: Step) -> set[bytes]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from memoryd.model import changes, credits
+from memoryd.model import credits
 from memoryd.model.credits import Credit, Credits
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.authors import ELSEWHERE, Author
@@ -22,7 +22,7 @@ class Crediting:
         self.tracked = authors.tracked(self._db)
 
     def lines(self, path: str) -> list[bytes]:
-        return changes.lines_of(files.text_of(self._db, self.tracked.get(path)) or b"")
+        return files.lines_in(self._db, self.tracked.get(path))
 
     def of(self, path: str, this_host: str | None = None) -> Credits:
         numbers = authors.of_lines(self._db, path)

@@ -7,7 +7,7 @@ from itertools import tee
 
 from memoryd.model import changes
 from memoryd.model.changes import Gone, Reassigned
-from memoryd.store.changes import files, renamed_files, table
+from memoryd.store.changes import files, renamed_files, stock_lines, table
 from memoryd.store.changes.departures import Departures
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.table import ChangeRow
@@ -29,6 +29,8 @@ class Moves:
         self._departures: dict[int, Departures] = defaultdict(Departures)
         self._steps: dict[int, list[Step]] = defaultdict(list)
         """By change, those that may be part of a rename."""
+        self._moving: set[int] = set()
+        """The changes that seem to have moved a line to another file."""
 
     def note_gone(
         self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], gone: Gone
@@ -49,11 +51,15 @@ class Moves:
     def finish(self) -> None:
         while self._departures:
             seq, departures = self._departures.popitem()
-            departures.follow(self._db, table.numbered(self._db, seq))
+            if departures.follow(self._db, table.numbered(self._db, seq)):
+                self._moving.add(seq)
         while self._steps:
             seq, steps = self._steps.popitem()
-            if (removed := self._known_of(seq)).anywhere:
-                renamed_files.share_out(self._db, seq, removed, steps)
+            removed = self._known_of(seq)
+            if removed.anywhere and renamed_files.share_out(self._db, seq, removed, steps):
+                self._moving.add(seq)
+        while self._moving:
+            stock_lines.give_to_writer(self._db, table.numbered(self._db, self._moving.pop()))
         while self._unsaved:
             table.set_known(self._db, seq := self._unsaved.pop(), self._known_of(seq))
 
@@ -73,6 +79,8 @@ class Moves:
         known = {key: gone[key] for gone in sources for key in wanted if key in gone}
         if rows[0].cause in BRING_BACK:
             known |= self._last_removed(step.path, wanted - known.keys())
+        elif known:
+            self._moving.add(rows[0].seq)
         return known
 
     def _last_removed(self, path: str, wanted: set[str]) -> Gone:

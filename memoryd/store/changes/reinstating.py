@@ -31,7 +31,7 @@ class _Reinstating:
         for removed in (each for each in self._removed if each.has_reassigned):
             paths.update(filter(removed.reassigned_at, authors.tracked(db)))
         for path, file in authors.tracked(db, paths.difference(besides)).items():
-            lines = changes.lines_of(files.text_of(db, file) or b"")
+            lines = files.lines_in(db, file)
             if len(lines) == len(numbers := authors.of_lines(db, path)):
                 live = lines, numbers
                 back = changes.with_authors(lines, self._first(path, live), self._stood(path, live))

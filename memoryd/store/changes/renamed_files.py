@@ -12,7 +12,6 @@ from memoryd.model import changes
 from memoryd.model.changes import UNKNOWN, Gone
 from memoryd.model.merge import align
 from memoryd.store.changes import authors, files
-from memoryd.store.changes.authors import Author
 from memoryd.store.changes.departures import ends_of
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.removed import Removed
@@ -26,20 +25,23 @@ _Renames = Iterator[tuple[Collection[str], Mapping[str, File]]]
 """Old paths, each time with the new files that may have been made from any of them."""
 
 
-def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step]) -> None:
-    """After one snapshot's steps, which may show any part of a rename."""
+def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step]) -> bool:
+    """After one snapshot's steps, which may show any part of a rename. Returns whether any do."""
     shared = {key for key, numbers in removed.anywhere.items() if len(set(numbers)) > 1}
     latest = [step for step in latest if _may_be_part_of_a_rename(db, step, shared)]
     if not latest:
-        return
+        return False
     steps = files.steps(db, change)
     touched = {step.path for step in latest}
     before = {step.path: step.before for step in reversed(steps)}
     heirs = _Heirs(db, removed, before)
-    for old, new in _unchanged(steps, [*latest, *(e for e in steps if e.path in touched)]):
+    unchanged = list(_unchanged(steps, [*latest, *(e for e in steps if e.path in touched)]))
+    edited = list(_edited(db, steps, touched, shared))
+    for old, new in unchanged:
         heirs.give(old, new, removed.anywhere.keys())
-    for old, new in _edited(db, steps, touched, shared):
+    for old, new in edited:
         heirs.give(old, new, shared)
+    return bool(unchanged or edited)
 
 
 def _may_be_part_of_a_rename(db: Database, step: Step, shared: Set[str]) -> bool:
@@ -91,12 +93,8 @@ def _edited(db: Database, steps: Sequence[Step], touched: Set[str], shared: Set[
     yield from heirs.items()
 
 
-def _lines(db: Database, file: File | None) -> list[bytes]:
-    return changes.lines_of(files.text_of(db, file) or b"")
-
-
 def _counts(db: Database, file: File | None) -> Counter[str]:
-    return Counter(changes.key_of(line) for line in _lines(db, file) if line.strip())
+    return Counter(changes.key_of(line) for line in files.lines_in(db, file) if line.strip())
 
 
 def _numbered(counts: Counter[str]) -> list[_Copy]:
@@ -117,7 +115,7 @@ class _Heirs:
         db, removed, live = self._db, self._removed, authors.tracked(self._db, new)
         heirs = {path: file for path, file in new.items() if live.get(path) == file}
         for sources, paths in _matched(sorted(old), heirs) if old else [([], list(heirs))]:
-            has = {path: _lines(db, heirs[path]) for path in paths}
+            has = {path: files.lines_in(db, heirs[path]) for path in paths}
             wanted = {changes.key_of(line) for each in has.values() for line in each} & keys
             gone = _any_of(db, [*map(removed.at, sources)] or [removed.anywhere], wanted)
             for path, lines in has.items():
@@ -137,8 +135,8 @@ class _Heirs:
 
     def _aligned(self, source: str, lines: Sequence[bytes], keys: Set[str]) -> Gone:
         db, gone = self._db, self._removed.at(source)
-        had = _lines(db, self._before.get(source))
-        kept = _lines(db, authors.tracked(db, [source]).get(source))
+        had = files.lines_in(db, self._before.get(source))
+        kept = files.lines_in(db, authors.tracked(db, [source]).get(source))
         stayed = {at for at, _ in align.pairs(had, kept)}
         lost = [line for at, line in enumerate(had) if at not in stayed]
         counts = Counter(map(changes.key_of, lost))
@@ -181,15 +179,4 @@ def _any_of(db: Database, sources: Sequence[Gone], keys: Set[str]) -> Gone:
     first = {key: each for key, each in sources[0].items() if key in keys}
     differing = {key for each in sources for key in first if each.get(key) != first[key]}
     numbers = {key: {n for each in sources for n in each.get(key, [UNKNOWN])} for key in differing}
-    return first | {key: [_candidates(db, each)] for key, each in numbers.items()}
-
-
-def _candidates(db: Database, numbers: Collection[int]) -> int:
-    found = [each for _, each in sorted(authors.by_number(db, numbers).items())]
-    if len(found) < len(numbers) or not all(each.tasks for each in found):
-        return UNKNOWN
-    ids = list(dict.fromkeys(id for each in found for id in each.changes))
-    tasks = list(dict.fromkeys(task for each in found for task in each.tasks))
-    hosts = {each.host for each in found}
-    host = hosts.pop() if len(hosts) == 1 else None
-    return authors.number(db, Author(ids, tasks, host, min(each.at for each in found)))
+    return first | {key: [authors.any_of(db, each)] for key, each in numbers.items()}

@@ -112,7 +112,7 @@ class Tracker:
 
     def _forget_past(self, path: str, file: File | None) -> None:
         if file:
-            count = len(changes.lines_of(files.text_of(self._db, file) or b""))
+            count = len(files.lines_in(self._db, file))
             authors.set_lines(self._db, path, file, [UNKNOWN] * count)
         else:
             authors.forget(self._db, path)
@@ -139,7 +139,7 @@ class Tracker:
         if following in (write.after, write.before):
             return following == write.after
         before, after, then = (
-            set(changes.lines_of(files.text_of(self._db, File(blob, 0) if blob else None) or b""))
+            set(files.lines_in(self._db, File(blob, 0) if blob else None))
             for blob in (write.before, write.after, following)
         )
         return bool((after - before) & then or (before - after) - then or before == after)
@@ -154,9 +154,7 @@ class Tracker:
         earlier = files.leading_to(db, rows[0].seq, step) if rows and self._look else None
         for row in rows:
             files.add(db, row.seq, step)
-        old, new = (
-            changes.lines_of(files.text_of(db, e) or b"") for e in (step.before, step.after)
-        )
+        old, new = (files.lines_in(db, e) for e in (step.before, step.after))
         numbers = authors.of_lines(db, step.path) if old else []
         if len(numbers) != len(old):  # Its content is damaged.
             numbers = [UNKNOWN] * len(old)

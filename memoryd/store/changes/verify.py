@@ -69,7 +69,7 @@ def _of_change(db: Database, row: ChangeRow, damaged: Collection[int]) -> Iterat
 
 
 def _count_lines(db: Database, file: File) -> int:
-    return len(changes.lines_of(files.text_of(db, file) or b""))
+    return len(files.lines_in(db, file))
 
 
 def _has_authors(db: Database, path: str, file: File) -> bool:

@@ -191,7 +191,7 @@ class Changes(Location):
             if path in named:
                 authors.forget(db, path)
             elif (left := self._file(path, file)) != file:
-                old, new = (changes.lines_of(files.text_of(db, e) or b"") for e in (file, left))
+                old, new = (files.lines_in(db, e) for e in (file, left))
                 numbers = authors.of_lines(db, path)
                 carried = changes.carry_over(old, numbers, new)[0] if numbers else []
                 authors.set_lines(db, path, left, [each or changes.UNKNOWN for each in carried])

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
 
-from memoryd.model.changes import lines_of
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File
@@ -52,7 +51,7 @@ class DatedLines:
         return not self._timing.may_be_late(author.at + authors.ONE_TIME)
 
     def _lines_of(self, file: File | None) -> list[bytes]:
-        return lines_of(files.text_of(self._db, file) or b"")
+        return files.lines_in(self._db, file)
 
     def _live(self) -> Iterator[tuple[str, bytes, Author]]:
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):

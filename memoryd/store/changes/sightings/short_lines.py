@@ -78,4 +78,4 @@ def _phrases_left(db: Database, steps: Iterable[Step], wanted: Set[Words]) -> se
 
 
 def _lines(db: Database, file: File | None) -> set[bytes]:
-    return set(lines_of(files.text_of(db, file) or b""))
+    return set(files.lines_in(db, file))
