@@ -109,7 +109,8 @@ class Recovery:
         """Whether its mount gave no lease, and nobody has put other files in its place."""
         if copy.state is State.MAKING:
             return True
-        is_refilled = self._context.catalog.note(_COPIES_KNOWN)
-        if self._leases.find(copy.id) or not is_refilled or copy.lease.name in self._unread():
+        if self._leases.find(copy.id):
             return False
+        if not self._context.catalog.note(_COPIES_KNOWN) or copy.lease.name in self._unread():
+            return False  # It may have a lease that hasn't come back yet.
         return provenance.of_copy(copy, home) is not Provenance.UNCERTAIN

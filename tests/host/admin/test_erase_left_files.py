@@ -64,6 +64,24 @@ def test_it_is_named_after_its_store_is_renamed(daemon, home):
     assert str(home) in str(daemon.client.erase("backend", text="zebra").not_reached)
 
 
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize("name", ["coder", "backend"])
+def test_it_is_named_after_the_catalog_is_lost(daemon, home, mode, name):
+    with daemon.client.mount("coder", home, mode=mode):
+        away = home.rename(home.with_name("away"))
+    if name != "coder":
+        daemon.client.rename("coder", name)
+    daemon.kill()
+    for file in daemon.state.glob("catalog.db*"):
+        file.unlink()
+    daemon.start()
+    assert f"only moved: {home}" in str(daemon.client.erase(name, text="zebra").not_reached)
+    shutil.rmtree(away)
+    daemon.let_pass(8 * DAY)
+    daemon.client.prune()
+    assert list((daemon.state / "leases").iterdir()) == []
+
+
 def test_a_home_that_was_cleared_is_not_named(daemon, home):
     with daemon.client.mount("coder", home, mode="copy"):
         away = home.rename(home.with_name("away"))

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from memoryd import LimitExceeded, MemorydError
+from memoryd import HomeBusy, LimitExceeded, MemorydError
 from tests.support.files import holding, tree
 from tests.support.waiting import eventually
 
@@ -61,6 +61,18 @@ def test_a_refused_migration_leaves_nothing_for_check_to_find(daemon, home, targ
     await_two_sweeps(daemon)
     assert (daemon.client.check().problems, os.listdir(daemon.state / "staging")) == ([], [])
     assert tree(home) == OWN or daemon.files("coder") == FILES | {"own.md": "own\n"}
+
+
+@pytest.mark.parametrize("store", ["coder", "other"])
+def test_a_refused_copy_that_is_away_at_a_start_keeps_what_was_written_in_it(daemon, home, store):
+    with refused(daemon, home, "write a prompt"):
+        (home / "memories/a.md").write_text("a\nmore\n")
+        moved = home.rename(home.with_name("moved"))
+        daemon.kill()
+        daemon.start(probe=[("hurry_leftovers", [])])
+    with pytest.raises(HomeBusy, match="memoryd import"):
+        daemon.client.mount(store, moved)
+    assert tree(moved / "memories") == FILES | {"a.md": "a\nmore\n"}
 
 
 @pytest.mark.parametrize("target", ["remove a tree", "write a prompt"])
