@@ -117,6 +117,8 @@ CASES = {
         ["n"],
     ),
     "saved anew": (BINARY, [[remove("m"), write(m="zebra\0two")]], []),
+    "saved beside a backup": (BINARY, [[move("m", "m.old"), write(m="zebra\0two")]], []),
+    "made binary beside a backup": (write(m=OLD), [[move("m", "m.old"), write(m="zebra\0")]], []),
     "emptied first": (BINARY, [[write(m=""), write(m="zebra\0two")]], []),
     "begun alike": (write(m="\0", z="zebra"), [[write(n="\0")], [write(n="new\0")]], ["n"]),
     "alike until another task's deletion": (

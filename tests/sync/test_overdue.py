@@ -288,6 +288,53 @@ def test_so_does_part_of_a_paragraph(fleet, postgres, unaware):
     assert kept(a) == {"notes/n.md": "Yes, (erased)\n"}
 
 
+HISTORIES = {
+    "past lines with no word": (
+        "an okapi\n],\n[\n{\ncame by\n",
+        ["{old}Yes, an okapi came by\n", "Yes, an okapi came by\n"],
+        "Yes, (erased)\n",
+    ),
+    "part of a quotation": (
+        "an okapi came by at noon\n",
+        ["Yes, an okapi came by\n", "Yes, an okapi came by\nokapi came\ntea\n"],
+        "Yes, (erased)\ntea\n",
+    ),
+    "a short line edited again": (
+        "pin 4711\n",
+        ["pin 4711 is for the door\n", "try pin 4711 at the gate\n", "pin 4711 has expired\n"],
+        "(erased) has expired\n",
+    ),
+    "a short line edited and repeated": (
+        "pin 4711\n",
+        ["pin 4711 is for the door\n", "pin 4711 is for the door\nGive nobody pin 4711 now\n"],
+        "(erased) is for the door\nGive nobody (erased) now\n",
+    ),
+    "the end of a wrapped quotation is no short line": (
+        "an okapi came to the\n",
+        ["an okapi came to\nthe lake\n", "an okapi came to\nthe lake\nfeed the cat\n"],
+        "(erased) lake\nfeed the cat\n",
+    ),
+}
+
+
+@pytest.mark.parametrize("is_overdue", [False, True])
+@pytest.mark.parametrize(("old", "edits", "left"), HISTORIES.values(), ids=HISTORIES)
+def test_it_keeps_what_the_writer_would(fleet, postgres, unaware, is_overdue, old, edits, left):
+    a, b = unaware
+    b.seed("coder", {"notes/p.md": old})
+    erase_and_leave(postgres, a)
+    b.restart()
+    for text in edits:
+        b.seed("coder", {"notes/p.md": text.replace("{old}", old)})
+        b.client.sync()
+    if is_overdue:
+        go_on_until_overdue(fleet, postgres, a, b).sync()
+    else:
+        a.start().client.sync()
+        fleet.sync()
+    assert kept(a if is_overdue else b) == {"notes/p.md": left}
+
+
 def test_the_lines_of_a_log_are_no_quotations_of_each_other(fleet):
     a = fleet.host()
     for count in 5, 10:

@@ -6,10 +6,11 @@ same as their texts would, where nobody has those any more.
 
 import math
 from collections.abc import Iterator, Sequence, Set
+from functools import reduce
 from itertools import accumulate, chain
 
 from memoryd.model.erasing.readings import Older
-from memoryd.model.erasing.words import RUN, Words, in_any, runs
+from memoryd.model.erasing.words import RUN, Words, in_any, runs, short_core
 
 Dates = list[float]
 """For each word, by when it stood at some place. Infinity stands for no date."""
@@ -40,9 +41,18 @@ class Replaced:
             elif words and is_same_file:
                 self._lines.add(words)
                 self._add_run(words, own)
+            if is_same_file and len(set(own)) > 1:
+                self._add_core(words, own)
         for word, date in zip(stream, all_dates, strict=True):
             if self._older(date, last := self._latest.get(word, date)) == last:
                 self._latest[word] = date
+
+    def _add_core(self, words: Words, dates: Dates) -> None:
+        """A short line stays as old through any number of edits."""
+        first = reduce(self._older, dates)
+        if core := short_core(words, [at for at, date in enumerate(dates) if date == first]):
+            self._lines.add(core)
+            self._add_run(core, [first] * len(core))
 
     def _add_run(self, run: Words, dates: Dates) -> None:
         self._runs[run] = earliest(dates, self._runs.get(run, []), self._older)

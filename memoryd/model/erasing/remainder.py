@@ -4,10 +4,20 @@ A line that is partly old keeps its other words, since nobody can tell whether t
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
+from operator import itemgetter
 
 from memoryd.model.changes import key_of, lines_of
-from memoryd.model.erasing.words import RUN, Words, blanked, has_words, in_any, runs, words_of
+from memoryd.model.erasing.words import (
+    RUN,
+    Words,
+    blanked,
+    has_words,
+    in_any,
+    runs,
+    short_core,
+    words_of,
+)
 
 _MOST_BRACKETS = 3
 PartlyOld = dict[Words, list[int]]
@@ -53,12 +63,25 @@ class OldWords:
             tail = stream[1 - RUN :]
 
     def _take_edited(self, text: bytes) -> None:
-        """A home may have edited such a line again."""
-        for line in lines_of(text):
-            if old := self._old_in(line):
-                for at, run in enumerate(runs(words_of(line), RUN)):
-                    if all(place in old for place in range(at, at + RUN)):
-                        self._runs.add(hash(run))
+        """A home may have edited such a line again, and other lines may quote it."""
+        for words in self._old_stretches(text):
+            for size in range(2, RUN + 1):
+                self._runs.update(map(hash, runs(words, size)))
+
+    def _old_stretches(self, text: bytes) -> set[Words]:
+        """The old words in a row that its edited lines have, also past a line's end."""
+        stream: list[tuple[str, bool]] = []
+        for line in lines_of(text) if self._edited else ():
+            old = self._old_in(line)
+            stream += ((word, at in old) for at, word in enumerate(words_of(line)))
+        stretches = (each for is_old, each in groupby(stream, itemgetter(1)) if is_old)
+        return {tuple(word for word, _ in each) for each in stretches}
+
+    def _cores(self, text: bytes) -> set[Words]:
+        """The short old lines that it has edited, whose own texts may be gone."""
+        edited = ((line, old) for line in lines_of(text) if (old := self._old_in(line)))
+        cores = {short_core(words_of(line), old) for line, old in edited}
+        return cores & self._old_stretches(text)
 
     def _old_in(self, line: bytes) -> Set[int]:
         return self._edited.get(key_of(line), set()) if self._edited else set()
@@ -75,6 +98,7 @@ class OldWords:
         stream = tuple(chain(*(words for _, words in lines if words)))
         # A short line counts as part of a longer one only if that may be an edit of it.
         replaced = set(map(words_of, set(former) - set(lines_of(text)))) - {()}
+        replaced |= self._cores(text)
         quoted = in_any(stream, replaced | {e for e in self._lines if len(e) >= RUN})
         quoted |= self._in_partly_old(stream)
         in_runs = self._in_runs(stream)

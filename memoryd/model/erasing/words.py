@@ -62,6 +62,14 @@ def whole_in(lines: Collection[Words]) -> Callable[[Words], Iterator[tuple[int, 
     return find
 
 
+def short_core(words: Words, places: Collection[int]) -> Words:
+    """The words at those places, if they may be a short line that was edited into this one."""
+    is_short = 0 < len(places) < min(RUN, len(words))
+    if is_short and max(places) - min(places) < len(places):
+        return words[min(places) : max(places) + 1]
+    return ()
+
+
 def runs(words: Words, size: int) -> Iterator[Words]:
     return zip(*[words[start:] for start in range(size)], strict=False)
 

@@ -121,7 +121,7 @@ class Edits:
                 ]
                 if place != path:
                     found[place, None].add(words, dates, is_same_file=False)
-                if place == path or has_short:
+                if place == path or has_short or any(len(set(each)) > 1 for each in dates):
                     found[place, path].add(words, dates, is_same_file=True)
         return found
 

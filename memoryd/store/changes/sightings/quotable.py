@@ -11,7 +11,7 @@ from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of
 from memoryd.model.erasing.descent import Dates, earliest
 from memoryd.model.erasing.readings import Older
-from memoryd.model.erasing.words import RUN, Words, runs, whole_in, words_of
+from memoryd.model.erasing.words import RUN, Words, has_words, runs, whole_in, words_of
 from memoryd.store import blobs
 from memoryd.store.changes.sightings import first_dates, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -114,13 +114,13 @@ def _passages_with(
 
 
 def _windows(db: Database, paths: Collection[str]) -> set[tuple[bytes, ...]]:
-    """Each line with those that follow it. Versions that share them count once."""
+    """Each line with the next ones that have words. Versions that share them count once."""
     tops = {places_of(path)[-1] for path in paths}
     there = (each for each in versions.every(db) if places_of(each.path)[-1] in tops)
     room, found = MOST_READ, set[tuple[bytes, ...]]()
     for row in sorted(there, key=lambda each: each.until or math.inf, reverse=True):
         if row.size <= room and not groups.in_git(row.path):
             room -= row.size
-            lines = list(filter(bytes.strip, lines_of(blobs.text(db, row.blob) or b"")))
+            lines = list(filter(has_words, lines_of(blobs.text(db, row.blob) or b"")))
             found.update(zip_longest(*(lines[start:] for start in range(RUN)), fillvalue=b""))
     return found
