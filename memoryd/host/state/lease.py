@@ -143,9 +143,3 @@ class Lease:
             return home
         os.close(home.fd)
         return None
-
-
-def claim_on(home_identity: str | None) -> str | None:
-    """The part of a home's identity that lasts: its birth time, where the filesystem has one."""
-    birth = (home_identity or ":0").partition(":")[2]
-    return home_identity if birth == "0" else birth

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from memoryd import fs
 from memoryd.host.state.context import Context, log
-from memoryd.host.state.faults import FAULTS
-from memoryd.host.state.lease import Lease, claim_on
-from memoryd.host.state.lease_files import HAS_LEFT_FILES, LeaseFiles
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.lease_files import LeaseFile, LeaseFiles
 from memoryd.host.state.outcome import Outcome
 from memoryd.model import api
 from memoryd.model.api.host import LeaseInfo
@@ -26,6 +26,9 @@ from memoryd.model.names import StoreName
 from memoryd.model.units import show_time
 
 ERASED = "erased"
+_HAS_LEFT_FILES = "json_extract(outcome, '$.has_left_files') IS 1"
+_CLAIMS_HOME = "(ended IS NULL OR claim NOT NULL)"
+_HAS_FILE = f"({_CLAIMS_HOME} OR {_HAS_LEFT_FILES})"
 
 
 class Standing(NamedTuple):
@@ -47,7 +50,7 @@ class Leases:
         """Called with each lease that begins or is renewed (True), and that ends (False)."""
         self._context = context
         self._catalog = context.catalog
-        self._files = LeaseFiles(root, context.catalog)
+        self._files = LeaseFiles(root)
         self._guard = threading.Lock()
         self._live: dict[str, Lease] = {}
         self._by_store: dict[str, dict[str, Lease]] = {}
@@ -92,7 +95,7 @@ class Leases:
 
     def claiming(self, home: fs.Folder) -> list[Lease]:
         """Those that are in this home, live or lapsed. Some may know it by an earlier path."""
-        found = self._select("claim = ?", claim_on(home.identity()))
+        found = self._select("claim = ?", _claim_on(home.identity()))
         ours = [lease for lease in found if lease.is_in(home) or lease.was_moved_to(home)]
         return sorted(ours, key=lambda lease: lease.started)
 
@@ -105,7 +108,7 @@ class Leases:
 
     def with_left_files(self, store: StoreName) -> list[Lease]:
         """Those that are remembered, and whose homes were away when they were to be cleared."""
-        return self._select(f"store = ? AND {HAS_LEFT_FILES} ORDER BY ended DESC", str(store))
+        return self._select(f"store = ? AND {_HAS_LEFT_FILES} ORDER BY ended DESC", str(store))
 
     def with_transcripts(self, store: StoreName) -> list[Lease]:
         """Those that are remembered, live or ended, whose programs write some in their homes."""
@@ -182,7 +185,7 @@ class Leases:
             with self._catalog.write():
                 along()
                 self._save(lease)
-                self._files.update(lease.id)
+                self._files.write(LeaseFile(lease))
         except FAULTS:
             if not self.is_live(lease):
                 with suppress(OSError):  # Or the next start would make it a lease.
@@ -196,16 +199,16 @@ class Leases:
             self.add(lease)
             return
         with self._catalog.write() as db:
-            values = lease.as_json(), claim_on(lease.home_identity), lease.id
+            values = lease.as_json(), _claim_on(lease.home_identity), lease.id
             db.execute("UPDATE leases SET body = ?, claim = ? WHERE id = ?", values)
-            self._files.update(lease.id)
+            self._update_file(lease.id)
 
     def _save(self, lease: Lease) -> None:
         with self._catalog.write() as db:
             db.execute(
                 """INSERT INTO leases (id, store, body, claim) VALUES (?, ?, ?, ?)
                    ON CONFLICT (id) DO UPDATE SET body = excluded.body, claim = excluded.claim""",
-                (lease.id, lease.store, lease.as_json(), claim_on(lease.home_identity)),
+                (lease.id, lease.store, lease.as_json(), _claim_on(lease.home_identity)),
             )
 
     def hold(self, lease: Lease) -> None:
@@ -241,7 +244,7 @@ class Leases:
         `failed` is what its release says of its task. What `along` writes shares the commit.
         """
         was_live, now = self.is_live(lease), self._context.clock.now()
-        claim = claim_on(lease.home_identity) if claims_home and lease.places else None
+        claim = _claim_on(lease.home_identity) if claims_home and lease.places else None
         row = lease.id, lease.store, lease.as_json(), now, reason
         held = round(now - lease.started, 3)
         about = _about(lease) | {"reason": reason, "failed": failed, "held_seconds": held}
@@ -252,12 +255,12 @@ class Leases:
                    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET
                        ended = excluded.ended, claim = excluded.claim, outcome = excluded.outcome,
                        reason = iif(ended IS NULL OR ?5 = ?8, ?5, reason)""",
-                (*row, claim, outcome.as_json(), ERASED),
+                (*row, claim, _json(outcome), ERASED),
             )
             if was_live:
                 along()
                 self._context.keep(Event.LEASE_ENDED, **about)
-            self._files.update(lease.id)
+            self._update_file(lease.id)
         if not was_live:
             # A task's exit ends its lease a moment before its runner can say how it went.
             if failed is not None and self._note_ending(lease, failed):
@@ -285,11 +288,11 @@ class Leases:
                      WHERE store = ?1"""
             db.execute(sql, (str(old), str(new)))
             for lease in self.with_left_files(new):
-                self._files.update(lease.id)
+                self._update_file(lease.id)
 
     def keep_outcome(self, lease: Lease, outcome: Outcome) -> None:
         with self._catalog.write(durable=False) as db:
-            db.execute("UPDATE leases SET outcome = ? WHERE id = ?", (outcome.as_json(), lease.id))
+            db.execute("UPDATE leases SET outcome = ? WHERE id = ?", (_json(outcome), lease.id))
 
     def rewrite_outcome(self, id: str, outcome: object) -> None:
         with self._catalog.write() as db:
@@ -297,21 +300,56 @@ class Leases:
 
     def forget_before(self, time: float) -> None:
         """Drop those that ended before then. One with files in a home lasts as long as the home."""
-        has_files = f"(claim NOT NULL OR {HAS_LEFT_FILES})"
-        in_homes = self._select(f"ended < ? AND {has_files}", time)
+        in_homes = self._select(f"ended < ? AND {_HAS_FILE}", time)
         homeless = [[lease.id] for lease in in_homes if not _may_have_home(lease)]
         with self._catalog.write(durable=False) as db:
-            db.execute(f"DELETE FROM leases WHERE ended < ? AND NOT {has_files}", (time,))
+            db.execute(f"DELETE FROM leases WHERE ended < ? AND NOT {_HAS_FILE}", (time,))
             db.executemany("DELETE FROM leases WHERE id = ?", homeless)
             for (id,) in homeless:
                 self._files.remove(id)
 
+    # The second record
+
+    def _wanted_file(self, id: str) -> LeaseFile | None:
+        sql = f"""SELECT body, ended, reason, {_CLAIMS_HOME}, {_HAS_LEFT_FILES}
+                  FROM leases WHERE id = ? AND {_HAS_FILE}"""
+        for body, ended, reason, *flags in self._catalog.read(sql, id):
+            return LeaseFile(Lease.from_json(body), ended, reason, *map(bool, flags))
+        return None
+
+    def _update_file(self, id: str) -> None:
+        """Call it before the row's commit, so that a failure leaves the lease as it was."""
+        if wanted := self._wanted_file(id):
+            self._files.write(wanted)
+        else:
+            self._files.remove(id)
+
     def _refill(self) -> None:
-        """Give the catalog the rows that it has lost."""
-        with self._catalog.write():
+        """Give the catalog the rows that it has lost, and make the files agree with its rows."""
+        with self._catalog.write() as db:
             for lease in self.all():
                 self._save(lease)
-            self._files.reconcile()
+            ids = [id for (id,) in db.execute(f"SELECT id FROM leases WHERE {_HAS_FILE}")]
+            for name in {*self._files.names(), *ids}:
+                try:
+                    if found := self._files.read(name):
+                        self._restore(found)
+                    if found is None or found != self._wanted_file(name):
+                        self._update_file(name)
+                except OSError as error:  # The next start tries again.
+                    log(Event.UNREADABLE, lease=name, error=str(explain(error)))
+
+    def _restore(self, file: LeaseFile) -> None:
+        """A row that is still there is the later word."""
+        lease = file.lease
+        claim = _claim_on(lease.home_identity) if file.claims_home else None
+        outcome = _json(Outcome(has_left_files=file.has_left_files))
+        with self._catalog.write() as db:
+            db.execute(
+                """INSERT OR IGNORE INTO leases (id, store, body, ended, reason, claim, outcome)
+                   VALUES (?, ?, ?, ?, ?, ?, ?)""",
+                (lease.id, lease.store, lease.as_json(), file.ended, file.reason, claim, outcome),
+            )
 
     # Telling
 
@@ -322,6 +360,16 @@ class Leases:
 def _about(lease: Lease) -> dict[str, Any]:
     who = {"task": lease.task, "home": lease.home, "pid": lease.process and lease.process.pid}
     return {"store": lease.store, "lease": lease.id} | who
+
+
+def _claim_on(home_identity: str | None) -> str | None:
+    """The part of a home's identity that lasts: its birth time, where the filesystem has one."""
+    birth = (home_identity or ":0").partition(":")[2]
+    return home_identity if birth == "0" else birth
+
+
+def _json(outcome: Outcome) -> str | None:
+    return None if outcome == Outcome() else json.dumps(outcome, default=vars)
 
 
 def _may_have_home(lease: Lease) -> bool:

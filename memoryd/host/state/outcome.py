@@ -1,6 +1,5 @@
 """What became of a task's memory, gathered for the reply to its mount or its release."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -22,10 +21,6 @@ class Outcome:
     """Whether it already warns that the store has shrunk."""
     has_left_files: bool = False
     """Whether its home was away when its prompt or its copy was to be taken out."""
-
-    def as_json(self) -> str | None:
-        """None if there is nothing to tell."""
-        return None if self == Outcome() else json.dumps(self, default=vars)
 
     def add(self, more: Migration) -> None:
         so_far = self.migration or Migration()
