@@ -304,7 +304,7 @@ _FORMAT_2 = """
     """
 
 _FORMAT_3 = """
-    -- For a hub: what came to a path, and by when.
+    -- For other hosts' erasures: what came to a path, and by when.
     CREATE TABLE sightings (
         upto INTEGER PRIMARY KEY,            -- the size of this row and all before it
         kind TEXT NOT NULL,

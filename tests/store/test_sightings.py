@@ -1,4 +1,4 @@
-"""With a hub, a store notes by when each line stood at each path."""
+"""A store notes by when each line stood at each path."""
 
 import os
 import sqlite3
@@ -11,11 +11,6 @@ from memoryd.model.changes import key_of
 from tests.support.files import holding, tree
 
 
-@pytest.fixture
-def cut_off(stopped, tmp_path):
-    return stopped.start(hub__url=f"postgresql:///memoryd?host={tmp_path}")
-
-
 def noted(daemon):
     with closing(sqlite3.connect(daemon.folder("coder") / "store.db")) as db:
         return b"".join(keys for (keys,) in db.execute("SELECT keys FROM sightings"))
@@ -26,42 +21,42 @@ def key(line):
 
 
 @pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "zebra.md"}])
-def test_an_erasure_leaves_no_key_and_no_name(cut_off, what):
-    cut_off.seed("coder", {"zebra.md": "a zebra\n", "m.md": "tea\n"}, mode="copy")
-    assert key("a zebra") in noted(cut_off)
-    with cut_off.client.mount("coder") as lease:
+def test_an_erasure_leaves_no_key_and_no_name(daemon, what):
+    daemon.seed("coder", {"zebra.md": "a zebra\n", "m.md": "tea\n"}, mode="copy")
+    assert key("a zebra") in noted(daemon)
+    with daemon.client.mount("coder") as lease:
         os.unlink(f"{lease.path}/zebra.md")
-    cut_off.client.erase("coder", **what)
-    assert noted(cut_off) == key("tea")
-    assert holding(cut_off.state, "zebra") == []
+    daemon.client.erase("coder", **what)
+    assert noted(daemon) == key("tea")
+    assert holding(daemon.state, "zebra") == []
 
 
-def test_the_keys_of_lines_that_have_gone_do_not_pile_up(cut_off):
-    cut_off.restart(history__max_size="200kB")
+def test_the_keys_of_lines_that_have_gone_do_not_pile_up(daemon):
+    daemon.restart(history__max_size="200kB")
     for round in range(8):
         lines = "".join(f"{round} {number}\n" for number in range(10_000))
-        cut_off.seed("coder", {"m.md": f"tea\n{lines}"})
-    keys = noted(cut_off)
+        daemon.seed("coder", {"m.md": f"tea\n{lines}"})
+    keys = noted(daemon)
     assert key("tea") in keys and key("7 0") in keys and key("0 0") not in keys
     assert len(keys) < 8 * 8 * 10_000 / 2
 
 
-def test_a_conflict_that_cannot_be_read_stops_no_snapshot(cut_off):
-    with cut_off.client.mount("coder", cut_off.home(), mode="copy") as lease:
-        cut_off.seed("coder", {"m.bin": "one\0"})
+def test_a_conflict_that_cannot_be_read_stops_no_snapshot(daemon):
+    with daemon.client.mount("coder", daemon.home(), mode="copy") as lease:
+        daemon.seed("coder", {"m.bin": "one\0"})
         tree(Path(lease.path), {"m.bin": "two\0"})
-    (side,) = cut_off.folder("coder").glob("conflicts/*/files/m.bin")
+    (side,) = daemon.folder("coder").glob("conflicts/*/files/m.bin")
     side.chmod(0)
-    with cut_off.client.mount("coder") as lease:
+    with daemon.client.mount("coder") as lease:
         tree(Path(lease.path), {"m.md": "".join(f"{number}\n" for number in range(40_000))})
-    assert cut_off.log("snapshot.failed") == [] and key("0") in noted(cut_off)
+    assert daemon.log("snapshot.failed") == [] and key("0") in noted(daemon)
 
 
-def test_a_file_that_comes_and_goes_is_not_noted_each_time(cut_off):
+def test_a_file_that_comes_and_goes_is_not_noted_each_time(daemon):
     lines = "".join(f"{number}\n" for number in range(1000))
     for _ in range(6):
-        cut_off.seed("coder", {"m.md": f"tea\n{lines}", "pin.md": "4711\n"})
-        with cut_off.client.mount("coder") as lease:
+        daemon.seed("coder", {"m.md": f"tea\n{lines}", "pin.md": "4711\n"})
+        with daemon.client.mount("coder") as lease:
             os.unlink(f"{lease.path}/m.md")
-    cut_off.client.erase("coder", path="pin.md")
-    assert noted(cut_off).count(key("tea")) == 2
+    daemon.client.erase("coder", path="pin.md")
+    assert noted(daemon).count(key("tea")) == 2

@@ -287,6 +287,27 @@ def test_lines_are_dated_while_a_host_runs_without_its_hub(fleet, postgres, unaw
     assert kept(b) == {"notes/early.md": "green tea\n", "notes/copy.md": "a bell\n"}
 
 
+@pytest.mark.parametrize("is_one_task", [False, True])
+def test_so_they_are_on_a_host_that_has_never_had_one(fleet, is_one_task):
+    a, b = fleet.host(), fleet.stopped_host()
+    a.seed("coder", {"notes/m.md": OLD})
+    del b.env["MEMORYD_HUB__URL"]
+    b.start(history__keep_last=1, history__keep_changes="0.01s")
+    lease = b.client.mount("coder", b.home())
+    tree(Path(lease.path), {"notes/e.md": f"{UNSENT}a zebra ran off\n", "notes/e.bin": "zebra\0"})
+    b.client.blame("coder") if is_one_task else lease.release()
+    a.client.erase("coder", path="notes")
+    with lease if is_one_task else b.client.mount("coder", b.home()) as lease:
+        later = {"e.md": f"{UNSENT}a zebra ran off to tea\nmilk\n", "e.bin": "zebra\0two"}
+        tree(Path(lease.path, "notes"), later)
+    for text in "one\n", "two\n", "three\n":
+        b.seed("coder", {"notes/other.md": text})
+    b.restart(hub__url=fleet.url)
+    fleet.sync()
+    assert_erased(fleet)
+    assert kept(b) == {"notes/e.md": "(erased) to tea\nmilk\n", "notes/other.md": "three\n"}
+
+
 def test_json_that_has_grown_loses_its_old_values_and_can_still_be_cut(fleet, postgres, unaware):
     a, b = unaware
     old = [f"zebra number {number}" for number in range(3_000)]

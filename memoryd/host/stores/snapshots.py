@@ -19,7 +19,7 @@ from memoryd.model import groups
 from memoryd.model.changes import Actor
 from memoryd.model.events import Event
 from memoryd.store.changes import table, upgrade
-from memoryd.store.changes.sightings import noting, thinning
+from memoryd.store.changes.sightings import thinning
 from memoryd.store.changes.sightings.look import Look
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
@@ -213,9 +213,7 @@ class Snapshots:
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                look = None
-                if noting.is_on(db, has_hub=bool(self._context.settings.hub.url)):
-                    look = Look(history, files, scan, cause.now, self._context.dates.older())
+                look = Look(history, files, scan, cause.now, self._context.dates.older())
                 wanted = replace(scan, entries=entries)
                 taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
                 head = history.head()
@@ -224,14 +222,12 @@ class Snapshots:
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 tree = history.tree(head, scan.scope)
-                if look:
-                    in_place = [each.source for each in writers.in_place]
-                    look.follow(tree, taken[0], in_place, by.id if by else None)
+                in_place = [each.source for each in writers.in_place]
+                look.follow(tree, taken[0], in_place, by.id if by else None)
                 Tracker(db, cause.now, scan.scope, look).advance(tree, writers, taken[0])
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, cause.now)
-                    if look:
-                        thinning.thin_if_due(store, db, look.older)
+                    thinning.thin_if_due(store, db, look.older)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))
         return taken

@@ -57,7 +57,7 @@ class Tracker:
     _scope: Collection[str] | None = None
     """The paths that the snapshot looked at, unless it looked at all."""
     _look: Look | None = None
-    """With it, `sightings` are noted."""
+    """With it, `sightings` are noted. A replay has none."""
     _touched: dict[tuple[Actor, ...], list[ChangeRow]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -1,6 +1,6 @@
 """The age of lines that weren't seen to come to an erased path, as authors and history tell it.
 
-They came while no hub was set, under release 0.1, or before the store was restored from a backup.
+They came before the store had sightings, as under release 0.1.
 """
 
 import socket

@@ -171,7 +171,7 @@ class CopyMerger:
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
                 found.unreadable |= _changing_repositories(home, lease.runtime, found, paths)
             bases = Bases(db, copy.id)
-            if home and noting.is_on(db, has_hub=bool(self._context.settings.hub.url)):
+            if home:
                 arrivals = Arrivals(home, origin.now, lease.started, above(changed.stayed))
                 new = transferred.copied.keys() & changed.paths
                 dates = {path: arrivals.of(transferred.copied[path].path) for path in new}

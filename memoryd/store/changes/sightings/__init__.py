@@ -1,4 +1,4 @@
-"""By when each line first stood at each path. That is noted from when a store has a hub.
+"""By when each line first stood at each path. Every host notes that, since it may yet join a hub.
 
 Another host's erasure of a path takes what was there in time, and may be heard of much later. By
 then snapshots are thinned, a change has joined its steps, and a line that was moved still has its

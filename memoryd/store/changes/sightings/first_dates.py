@@ -38,8 +38,8 @@ def of_keys(
 ) -> dict[str, dict[str, float]]:
     """The same for some keys, at every place in those files' top folders."""
     found: dict[str, dict[str, float]] = defaultdict(dict)
-    for seen in (each for each in table.at_or_beside(db, paths) if each.kind != "went"):
-        for place, key in product(places_of(seen.path), seen.keys & keys):
+    for seen in table.with_keys(db, paths, keys):
+        for place, key in product(places_of(seen.path), seen.keys):
             found[place][key] = older(seen.at, found[place].get(key, seen.at))
     return found
 

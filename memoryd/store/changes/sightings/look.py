@@ -56,9 +56,9 @@ class Look:
 
         `in_place` are the leases that write the store's files, and `merged` is a copy's.
         """
-        versions = Versions(self._db, self.older)
-        if not (self._had or gaps or versions.paths):
+        if not (self._had or gaps or table.has_made_with(self._db, shapes.INODE)):
             return
+        versions = Versions(self._db, self.older)
         leases = [*in_place, merged] if merged else in_place
         noted = {path: shape for path in self._had if (shape := versions.known.inode_at(path))}
         inodes = self._inodes(path for path in gaps if self._is_followed(path, gaps[path], tree))

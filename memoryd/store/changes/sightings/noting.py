@@ -33,11 +33,6 @@ def told_in(earlier: Mapping[str, Earlier]) -> versions.Told:
     return {(groups.family_of(path), key): ancestry for path, key, ancestry in told}
 
 
-def is_on(db: Database, *, has_hub: bool) -> bool:
-    """Once begun it goes on, since a host that is run without its hub may get that back."""
-    return has_hub or table.thinned_size(db) is not None
-
-
 def note_step(db: Database, step: Step, date: float, added: list[bytes] | None) -> None:
     """`added` is None if the file's lines have no authors, and so weren't compared."""
     if step.after is None:

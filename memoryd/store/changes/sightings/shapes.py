@@ -17,7 +17,7 @@ from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Bases
 
-_INODE = "inode "
+INODE = "inode "
 _EMPTY = keys.of_whole(hashlib.sha256().hexdigest())
 
 
@@ -39,11 +39,11 @@ class Shape(NamedTuple):
 
 def of_inode(path: str, identity: str) -> Shape:
     """For what history doesn't cover."""
-    return Shape(path, frozenset([_INODE + key_of(identity.encode())]), "unread")
+    return Shape(path, frozenset([INODE + key_of(identity.encode())]), "unread")
 
 
 def is_of_inode(parts: Iterable[str]) -> bool:
-    return any(part.startswith(_INODE) for part in parts)
+    return any(part.startswith(INODE) for part in parts)
 
 
 class Content(NamedTuple):

@@ -28,7 +28,12 @@ _MADE = "made"
 _PLACE = "place"
 """Nor this. It has only the name of a place that a file has left."""
 _SEEN = f"kind IN {get_args(Kind)}"
+_SELECT = "SELECT kind, path, at, keys FROM sightings"
+_TOP = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0) - 1, length(path)))"
+_IN_TOPS = f"hex({_TOP}) IN (SELECT value FROM json_each(?))"
 _ROW_SIZE = 24
+_MOST_SOUGHT = 8
+"""SQLite finds so many keys sooner than its rows can be read."""
 
 
 class Sighting(NamedTuple):
@@ -138,13 +143,19 @@ def _made(path: str, fields: bytes) -> Made:
     return Made(path, key, frozenset(parts), ancestry, sources)
 
 
+def has_made_with(db: Database, start: str) -> bool:
+    """Whether any has a part that begins so."""
+    sql = "SELECT 1 FROM sightings WHERE kind = ? AND instr(keys, ?)"
+    return bool(db.value(sql, _MADE, f'["{start}'.encode()))
+
+
 def paths_with_ancestry(db: Database) -> set[str]:
     rows = db.read("SELECT DISTINCT path FROM sightings WHERE kind = ?", _MADE)
     return {os.fsdecode(path) for (path,) in rows}
 
 
 def _read(db: Database, clause: str, *arguments: object) -> Iterator[Sighting]:
-    rows = db.read(f"SELECT kind, path, at, keys FROM sightings {clause}", *arguments)
+    rows = db.read(f"{_SELECT} {clause}", *arguments)
     return (
         Sighting(kind, os.fsdecode(path), at, set(keys.hex(" ", SIZE).split()))
         for kind, path, at, keys in rows
@@ -177,10 +188,28 @@ def last_standing(db: Database, older: Older) -> dict[str, Sighting]:
 
 def at_or_beside(db: Database, among: Iterable[str]) -> Iterator[Sighting]:
     """In order, those at these paths and anywhere in their top folders."""
-    tops = {os.fsencode(path).partition(b"/")[0].hex().upper() for path in among}
-    top = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0) - 1, length(path)))"
-    clause = f"WHERE {_SEEN} AND hex({top}) IN (SELECT value FROM json_each(?)) ORDER BY upto"
-    return _read(db, clause, json.dumps(list(tops)))
+    return _read(db, f"WHERE {_SEEN} AND {_IN_TOPS} ORDER BY upto", _tops(among))
+
+
+def with_keys(db: Database, among: Iterable[str], keys: Set[str]) -> Iterator[Sighting]:
+    """The same for those that have any of the keys, with only these. Each edit asks for that."""
+    sought = [bytes.fromhex(key) for key in keys]
+    few = sought if len(sought) <= _MOST_SOUGHT else []
+    has_any = " OR ".join(["instr(keys, ?)"] * len(few)) or "1"
+    clause = f"WHERE ({has_any}) AND {_SEEN} AND {_IN_TOPS} ORDER BY upto"
+    by_number = dict(zip(_numbers(b"".join(sought)), keys, strict=True))
+    for kind, path, at, packed in db.read(f"{_SELECT} {clause}", *few, _tops(among)):
+        if found := by_number.keys() & _numbers(packed):
+            yield Sighting(kind, os.fsdecode(path), at, {by_number[each] for each in found})
+
+
+def _numbers(packed: bytes) -> memoryview:
+    """Keys are compared far faster in this form."""
+    return memoryview(packed).cast("Q")
+
+
+def _tops(paths: Iterable[str]) -> str:
+    return json.dumps(list({os.fsencode(e).partition(b"/")[0].hex().upper() for e in paths}))
 
 
 def size(db: Database) -> int:

@@ -83,7 +83,7 @@ def _missing(store: Store, db: Database, erased: Collection[str]) -> set[str]:
         missing.difference_update(found)
         if not missing:
             break
-    return missing
+    return set(missing)  # A set that has shrunk is as slow to go through as it was when full.
 
 
 def _without(
