@@ -24,6 +24,8 @@ _DEFAULTS = {"connect_timeout": 10, "tcp_user_timeout": 30_000, "keepalives_idle
 _NO_PORT = "no-port"
 _SOCKET_NUMBERS = "keepalives", "tcp_user_timeout"
 """The starts of the options that libpq reads only once it has a socket."""
+_MOST_KEEPALIVES = {"keepalives_idle": 32767, "keepalives_interval": 32767, "keepalives_count": 127}
+"""Linux takes numbers from 1 up to these."""
 
 
 def options_in(url: str) -> dict[str, Any]:
@@ -49,7 +51,13 @@ def options_in(url: str) -> dict[str, Any]:
 def _unusable_option(options: dict[str, Any]) -> str | None:
     """One without which libpq would say something else. Any other fault is the environment's."""
     for name in (each for each in options if each.startswith(_SOCKET_NUMBERS)):
-        if not re.fullmatch(r"\s*[-+]?[0-9]+\s*", options[name]):
+        if (
+            not re.fullmatch(r"\s*[-+]?[0-9]+\s*", options[name])
+            or abs(int(options[name])) >= 2**31
+        ):
+            return name
+    for name, most in _MOST_KEEPALIVES.items() if _has_keepalives(options) else ():
+        if not 0 < int(options.get(name, 1)) <= most:
             return name
     if any(not 0 < int(each) < 2**16 for each in re.findall("[0-9]+", options.get("port", ""))):
         return "port"
@@ -63,6 +71,14 @@ def _unusable_option(options: dict[str, Any]) -> str | None:
         if said and _objection_to({k: v for k, v in options.items() if k != name}) != said:
             return name
     return None
+
+
+def _has_keepalives(options: dict[str, Any]) -> bool:
+    """A Unix socket has none."""
+    hosts = (options.get("hostaddr") or options.get("host", "")).split(",")
+    return int(options.get("keepalives", 1)) != 0 and any(
+        e and not e.startswith("/") for e in hosts
+    )
 
 
 def _objection_to(options: dict[str, Any]) -> bytes | None:

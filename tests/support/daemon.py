@@ -140,6 +140,13 @@ class Daemon:
         with self.client.mount(store, self.home(), **options) as lease:
             tree(Path(lease.env["MEMORYD_MEMORY_DIR"]), files)
 
+    def seed_whole(self, store, files):
+        """The same, but no snapshot can meet a file half written."""
+        with self.client.mount(store, self.home()) as lease:
+            tree(staged := self.home(), files)
+            for name in files:
+                os.renames(staged / name, Path(lease.path, name))
+
     def folder(self, store, area="stores"):
         return self.state / area / StoreName.parse(store).folder
 

@@ -99,12 +99,19 @@ def test_a_check_of_the_settings_refuses_a_url_that_a_start_would(stopped, url):
     [
         *((each, "") for each in ("sslmode", "target_session_attrs", "connect_timeout")),
         *(("port", "5432,99999"), ("keepalives_idle", "30s"), ("tcp_user_timeout", "1,000")),
+        *(("keepalives_idle", 0), ("keepalives_count", 128), ("tcp_user_timeout", 2**31)),
     ],
 )
 def test_a_check_of_the_settings_names_a_bad_value_in_the_url(stopped, option, value):
     env = {"MEMORYD_HUB__URL": f"host=127.0.0.1 user=u {option}={value} password=secret"}
     said = stopped.command("serve", "--check", env=env, status=1).stderr
     assert f"value for {option} " in said and "secret" not in said
+
+
+@pytest.mark.parametrize("url", ["host=/run/postgresql", "host=127.0.0.1 keepalives=0"])
+def test_a_keepalive_number_that_is_never_used_may_be_any(stopped, url):
+    env = {"MEMORYD_HUB__URL": f"{url} keepalives_idle=0"}
+    assert stopped.command("serve", "--check", env=env).returncode == 0
 
 
 def test_a_check_of_the_settings_connects_to_nothing(stopped):

@@ -230,7 +230,7 @@ def test_the_backup_of_a_folder_that_was_renamed_is_named(daemon):
 
 
 def test_a_deleted_copy_with_the_same_content_goes_and_is_not_named(daemon):
-    daemon.seed("coder", {"d/a.md": "zebra\n", "d/a.md~": "zebra\n"})
+    daemon.seed_whole("coder", {"d/a.md": "zebra\n", "d/a.md~": "zebra\n"})
     with daemon.client.mount("coder") as lease:
         os.unlink(f"{lease.path}/d/a.md~")
     assert named_by(daemon.client.erase("coder", path="d/a.md")) == set()

@@ -119,9 +119,10 @@ def test_content_is_stored_once_and_unchanged_files_are_not_read_again(daemon):
 def test_locks_and_temporary_files_are_left_out_and_survive_a_restore(daemon):
     extras = {"MEMORY.md.lock": "", "USER.md.lock": "", ".mem_1.tmp": "x", "MEMORY.md.bak.1": "y"}
     daemon.seed("coder", {"MEMORY.md": "one"}, runtime="hermes")
+    then = snapshots(daemon)[0].id
     daemon.seed("coder", {"MEMORY.md": "two"} | extras, runtime="hermes")
     assert snapshots(daemon)[0].files == 1
-    daemon.client.restore("coder", snapshots(daemon)[1].id)
+    daemon.client.restore("coder", then)
     assert daemon.files("coder") == {"MEMORY.md": "one"} | extras
 
 

@@ -98,10 +98,10 @@ def test_copies_share_their_bases_with_history(daemon):
 def test_the_limit_on_history_counts_a_shared_piece_once(stopped):
     daemon, log = stopped.start(history__max_size="700kB"), log_lines(500_000)
     for turn in range(5):
-        daemon.seed("coder", {"log": log + b"turn %d\n" % turn})
+        daemon.seed_whole("coder", {"log": log + b"turn %d\n" % turn})
     assert len(snapshots(daemon)) == 5
     for seed in 1, 2:
-        daemon.seed("coder", {"log": log_lines(500_000, seed)})
+        daemon.seed_whole("coder", {"log": log_lines(500_000, seed)})
     assert len(snapshots(daemon)) == 2
 
 
