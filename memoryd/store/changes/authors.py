@@ -42,12 +42,6 @@ def by_number(db: Database, numbers: Iterable[int]) -> dict[int, Author]:
     return {id: Author(json.loads(a), json.loads(b), host, at) for id, a, b, host, at in rows}
 
 
-def of_change(db: Database, id: str) -> list[int]:
-    """It has several if it lasted long, or if other tasks came and went beside it."""
-    sql = "SELECT authors.id FROM authors, json_each(changes) AS change WHERE change.value = ?"
-    return [each for (each,) in db.read(sql, id)]
-
-
 def any_of(db: Database, numbers: Collection[int]) -> int:
     """The author that names all of these as candidates."""
     if len(numbers) == 1:

@@ -11,6 +11,7 @@ from memoryd.model import changes
 from memoryd.model.changes import Gone, key_of
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.stock_lines import Unmoved
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
@@ -38,8 +39,7 @@ class Departures:
         """The authors in a deleted one that had just its content."""
         return next((self._files[e] for e in _names(path, file) if e in self._files), None)
 
-    def follow(self, db: Database, row: ChangeRow) -> bool:
-        """Returns whether any had come."""
+    def follow(self, db: Database, row: ChangeRow, unmoved: Unmoved) -> None:
         written = {step.path for step in files.steps(db, row.seq) if step.after}
 
         @cache
@@ -47,7 +47,7 @@ class Departures:
             rest = (each for each in authors.tracked(db).items() if each[0] not in written)
             return {name for path, file in rest if file for name in _names(path, file)}
 
-        sources, any_came = set[str]().union(*self._paths.values()), False
+        sources = set[str]().union(*self._paths.values())
         for path, file in authors.tracked(db, written).items():
             if file is None or sources == {path}:
                 continue
@@ -56,10 +56,9 @@ class Departures:
             lines = files.lines_in(db, file) if own else []
             moved = [e for e in self._paths.keys() & lines if self._paths[e] != {path}]
             if moved and len(lines) == len(numbers):
+                unmoved.add(path, file, numbers)
                 gone = self._source(path, file, moved, others())
                 authors.set_lines(db, path, file, changes.given_back(numbers, lines, gone, own))
-                any_came = True
-        return any_came
 
     def _source(self, path: str, file: File, moved: list[bytes], others: Set[_Name]) -> Gone:
         for name in _names(path, file):

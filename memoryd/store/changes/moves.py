@@ -7,9 +7,10 @@ from itertools import tee
 
 from memoryd.model import changes
 from memoryd.model.changes import Gone, Reassigned
-from memoryd.store.changes import files, renamed_files, stock_lines, table
+from memoryd.store.changes import files, renamed_files, table
 from memoryd.store.changes.departures import Departures
 from memoryd.store.changes.files import Step
+from memoryd.store.changes.stock_lines import Unmoved
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
@@ -29,8 +30,7 @@ class Moves:
         self._departures: dict[int, Departures] = defaultdict(Departures)
         self._steps: dict[int, list[Step]] = defaultdict(list)
         """By change, those that may be part of a rename."""
-        self._moving: set[int] = set()
-        """The changes that seem to have moved a line to another file."""
+        self._unmoved: dict[int, Unmoved] = defaultdict(Unmoved)
 
     def note_gone(
         self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], gone: Gone
@@ -43,6 +43,11 @@ class Moves:
                 self._known_of(row.seq).add(step.path, gone)
                 self._unsaved.add(row.seq)
 
+    def note_moved(self, rows: Sequence[ChangeRow], step: Step, unmoved: Sequence[int]) -> None:
+        """With the authors that its file would have if none of its lines was `known`."""
+        if step.after and rows[0].cause not in BRING_BACK:
+            self._unmoved[rows[0].seq].add(step.path, step.after, unmoved)
+
     def note_reassigned(self, row: ChangeRow, path: str, lines: Reassigned) -> None:
         if lines:
             self._known_of(row.seq).add_reassigned(path, lines)
@@ -51,15 +56,14 @@ class Moves:
     def finish(self) -> None:
         while self._departures:
             seq, departures = self._departures.popitem()
-            if departures.follow(self._db, table.numbered(self._db, seq)):
-                self._moving.add(seq)
+            departures.follow(self._db, table.numbered(self._db, seq), self._unmoved[seq])
         while self._steps:
             seq, steps = self._steps.popitem()
-            removed = self._known_of(seq)
-            if removed.anywhere and renamed_files.share_out(self._db, seq, removed, steps):
-                self._moving.add(seq)
-        while self._moving:
-            stock_lines.give_to_writer(self._db, table.numbered(self._db, self._moving.pop()))
+            if (removed := self._known_of(seq)).anywhere:
+                renamed_files.share_out(self._db, seq, removed, steps, self._unmoved[seq])
+        while self._unmoved:
+            seq, unmoved = self._unmoved.popitem()
+            unmoved.give_back_stock_lines(self._db, seq)
         while self._unsaved:
             table.set_known(self._db, seq := self._unsaved.pop(), self._known_of(seq))
 
@@ -79,8 +83,6 @@ class Moves:
         known = {key: gone[key] for gone in sources for key in wanted if key in gone}
         if rows[0].cause in BRING_BACK:
             known |= self._last_removed(step.path, wanted - known.keys())
-        elif known:
-            self._moving.add(rows[0].seq)
         return known
 
     def _last_removed(self, path: str, wanted: set[str]) -> Gone:

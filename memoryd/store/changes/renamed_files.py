@@ -15,6 +15,7 @@ from memoryd.store.changes import authors, files
 from memoryd.store.changes.departures import ends_of
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.removed import Removed
+from memoryd.store.changes.stock_lines import Unmoved
 from memoryd.store.database import Database
 
 _Whole = dict[int, dict[str, File]]
@@ -25,23 +26,22 @@ _Renames = Iterator[tuple[Collection[str], Mapping[str, File]]]
 """Old paths, each time with the new files that may have been made from any of them."""
 
 
-def share_out(db: Database, change: int, removed: Removed, latest: Sequence[Step]) -> bool:
-    """After one snapshot's steps, which may show any part of a rename. Returns whether any do."""
+def share_out(
+    db: Database, change: int, removed: Removed, latest: Sequence[Step], unmoved: Unmoved
+) -> None:
+    """After one snapshot's steps, which may show any part of a rename."""
     shared = {key for key, numbers in removed.anywhere.items() if len(set(numbers)) > 1}
     latest = [step for step in latest if _may_be_part_of_a_rename(db, step, shared)]
     if not latest:
-        return False
+        return
     steps = files.steps(db, change)
     touched = {step.path for step in latest}
     before = {step.path: step.before for step in reversed(steps)}
-    heirs = _Heirs(db, removed, before)
-    unchanged = list(_unchanged(steps, [*latest, *(e for e in steps if e.path in touched)]))
-    edited = list(_edited(db, steps, touched, shared))
-    for old, new in unchanged:
+    heirs = _Heirs(db, removed, before, unmoved)
+    for old, new in _unchanged(steps, [*latest, *(e for e in steps if e.path in touched)]):
         heirs.give(old, new, removed.anywhere.keys())
-    for old, new in edited:
+    for old, new in _edited(db, steps, touched, shared):
         heirs.give(old, new, shared)
-    return bool(unchanged or edited)
 
 
 def _may_be_part_of_a_rename(db: Database, step: Step, shared: Set[str]) -> bool:
@@ -109,6 +109,7 @@ class _Heirs:
     _removed: Removed
     _before: Mapping[str, File | None]
     """What each path had before the change."""
+    _unmoved: Unmoved
 
     def give(self, old: Collection[str], new: Mapping[str, File], keys: Set[str]) -> None:
         """The authors of the lines with those keys. With no `old` path, from wherever they went."""
@@ -123,6 +124,7 @@ class _Heirs:
                     known = gone | self._in_part(sources, lines, gone)
                     given = changes.given_back(numbers, lines, known, set(numbers))
                     if given != numbers:
+                        self._unmoved.add(path, heirs[path], numbers)
                         authors.set_lines(db, path, heirs[path], given)
 
     def _in_part(self, sources: Sequence[str], lines: Sequence[bytes], gone: Gone) -> Gone:

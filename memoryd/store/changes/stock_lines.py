@@ -6,61 +6,74 @@ has no other moved line, and the files that have one account for every copy that
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from posixpath import basename
 
-from memoryd.model import changes
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.files import File, Step
-from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 
 _STRUCTURE = re.compile(r"#{1,6}\s.*|\[[^]]*\]|\W*")
 """A heading, or a line with no word."""
+_ByPath = Mapping[str, Counter[bytes]]
 
 
-def give_to_writer(db: Database, row: ChangeRow) -> None:
-    """Call it whenever some of the change's lines have been taken for moved ones."""
-    for step, lines in _written_anew(db, files.steps(db, row.seq)):
-        live = authors.tracked(db, [step.path]).get(step.path)
-        had, left, has = (files.lines_in(db, e) for e in (step.before, step.after, live))
-        numbers = authors.of_lines(db, step.path)
-        if len(numbers) != len(has) or not (writers := authors.of_change(db, row.id)):
-            continue
-        # If later work has added or removed one, it isn't known which was this change's.
-        lines = {line for line in lines if left.count(line) == has.count(line)}
-        writer, (carried, _) = (
-            authors.any_of(db, writers),
-            changes.carry_over(had, [0] * len(had), has),
-        )
-        found = zip(has, carried, numbers, strict=True)
-        given = [writer if old is None and line in lines else n for line, old, n in found]
-        if given != numbers:
-            authors.set_lines(db, step.path, live, given)
+class Unmoved:
+    """The authors that one change's files would have, had this snapshot seen no line move."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, tuple[File, Sequence[int]]] = {}
+
+    def add(self, path: str, file: File, numbers: Sequence[int]) -> None:
+        """The first word on each content counts."""
+        if path not in self._files or self._files[path][0] != file:
+            self._files[path] = file, numbers
+
+    def give_back_stock_lines(self, db: Database, change: int) -> None:
+        if not self._files:
+            return
+        live = authors.tracked(db, self._files)
+        for path, stock in _written_anew(db, files.steps(db, change)).items():
+            if stock and path in self._files and live.get(path) == self._files[path][0]:
+                file, unmoved = self._files[path]
+                found = zip(
+                    files.lines_in(db, file), unmoved, authors.of_lines(db, path), strict=True
+                )
+                authors.set_lines(db, path, file, [old if e in stock else n for e, old, n in found])
 
 
-def _written_anew(db: Database, steps: Sequence[Step]) -> Iterator[tuple[Step, set[bytes]]]:
-    gone: Counter[bytes] = Counter()
-    losers: dict[bytes, set[str]] = defaultdict(set)
-    came: dict[Step, Counter[bytes]] = {}
+def _written_anew(db: Database, steps: Sequence[Step]) -> dict[str, set[bytes]]:
+    came: dict[str, Counter[bytes]] = defaultdict(Counter)
+    gone: dict[str, Counter[bytes]] = defaultdict(Counter)
     for step in steps:
         before, after = _counts(db, step.before), _counts(db, step.after)
-        came[step] = after - before
-        for line, count in (before - after).items():
-            gone[line] += count
-            losers[line].add(step.path)
-    telling = {line for line in gone if len(losers[line]) == 1 and not _is_structure(line)}
+        came[step.path] += after - before
+        gone[step.path] += before - after
+    heirs = _renamed(steps) | _with_telling_lines(came, gone)
+    went = Counter(line for each in gone.values() for line in each.elements())
+    taken = Counter(line for path in heirs for line in came[path].elements())
+    placed = {line for line in went if taken[line] >= went[line]}
+    return {path: placed.intersection(came[path]) for path in came.keys() - heirs}
+
+
+def _renamed(steps: Sequence[Step]) -> set[str]:
+    """The files that have the content of another, or are new and have a deleted one's name."""
     stood = {step.before.blob: step.path for step in steps if step.before}
-    heirs = {
+    names = {basename(step.path) for step in steps if not step.after}
+    return {
         step.path
-        for step, lines in came.items()
+        for step in steps
         if (step.after and stood.get(step.after.blob, step.path) != step.path)
-        or not telling.isdisjoint(lines)
+        or (not step.before and basename(step.path) in names)
     }
-    for step in (each for each in steps if each.path in heirs):
-        gone.subtract(came[step])
-    for step in (each for each in steps if each.path not in heirs):
-        if lines := {line for line in came[step] if line in losers and gone[line] <= 0}:
-            yield step, lines
+
+
+def _with_telling_lines(came: _ByPath, gone: _ByPath) -> set[str]:
+    takers, losers = (Counter(chain(*each.values())) for each in (came, gone))
+    single = (line for line in takers if losers[line] == 1)
+    telling = {line for line in single if takers[line] == 1 or not _is_structure(line)}
+    return {path for path, lines in came.items() if not telling.isdisjoint(lines)}
 
 
 def _counts(db: Database, file: File | None) -> Counter[bytes]:

@@ -1,5 +1,6 @@
 """Who wrote a heading, when its task also moves files that have the same one."""
 
+import os
 from itertools import permutations
 from pathlib import Path
 
@@ -36,16 +37,48 @@ def test_a_new_file_takes_no_author_from_renamed_ones(tasks, mode, moves):
     assert [tasks.blame(f"{task}.md")[0] for task in "ab"] == [("# Notes", e) for e in "ab"]
 
 
-@pytest.mark.parametrize("order", list(permutations(["a.md", "d/a.md", "n.md"])), ids=" ".join)
+def rename(lease, name):
+    os.renames(Path(lease.path, name), Path(lease.path, "d", name))
+
+
+@pytest.mark.parametrize("order", list(permutations(["a.md", "b.md", "n.md"])), ids=" ".join)
 def test_so_it_is_wherever_snapshots_fall(tasks, order):
     with tasks.begin("mover", "link") as lease:
-        for path in order:
-            if path == "a.md":
-                Path(lease.path, path).unlink()
-            else:
-                tree(Path(lease.path), {path: NEW if path == "n.md" else A})
+        for name in order:
+            tree(Path(lease.path), {name: NEW}) if name == "n.md" else rename(lease, name)
             tasks.client.blame("coder")
-    assert [tasks.blame(each)[0][1:] for each in ("d/a.md", "n.md")] == [("a",), ("mover",)]
+    found = [tasks.blame(each)[0][1:] for each in ("d/a.md", "d/b.md", "n.md")]
+    assert found == [("a",), ("b",), ("mover",)]
+
+
+@pytest.mark.parametrize("later", ["rewrites it", "overlaps"])
+def test_a_later_rename_leaves_what_another_task_has_done_meanwhile(tasks, later):
+    with tasks.begin("mover", "link") as lease:
+        rename(lease, "a.md")
+        tree(Path(lease.path), {"n.md": NEW})
+        if later == "overlaps":
+            tasks.writes("other", {"o.md": "- o\n"}, "link")
+        else:
+            tasks.writes("deleter", {"n.md": None})
+            tasks.writes("other", {"n.md": "# Notes\n- other\n"})
+        before = tasks.blame("n.md")
+        rename(lease, "b.md")
+    assert tasks.blame("n.md") == before
+    assert before[0] == ("# Notes", "mover" if later == "overlaps" else "other")
+
+
+def test_a_heading_that_moves_within_its_file_keeps_its_author(tasks):
+    tasks.writes("c", {"c.md": "# Notes\n- c\n- d\n- e\n"})
+    tasks.writes("mover", MOVES["one file"] | {"c.md": "- c\n- d\n- e\n# Notes\n" + NEW})
+    assert tasks.blame("c.md")[3] == ("# Notes", "c")
+
+
+@pytest.mark.parametrize("name", ["d/t.md", "u.md"])
+def test_a_renamed_file_of_nothing_but_headings_keeps_its_authors(tasks, name):
+    tasks.writes("t", {"t.md": "# Title\n## Facts\n"})
+    more = {"t.md": None, name: "# Title\n## Facts\n- x\n", "d/a.md": A + "## Facts\n"}
+    tasks.writes("mover", MOVES["one file"] | more)
+    assert [each[1] for each in tasks.blame(name)] == ["t", "t", "mover"]
 
 
 def test_nor_does_a_file_that_is_added_to(tasks):
