@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 
 from memoryd.model import changes
 from memoryd.model.erasing.ancestry import Ancestry, Form, Stay, new_mark
-from memoryd.model.erasing.words import words_of
+from memoryd.model.erasing.words import RUN, Cores, words_of
 
 T = TypeVar("T")
 _YEAR_9000 = 2.2e11
@@ -50,6 +50,12 @@ def with_ages(text: str | None, ages: Sequence[Ages], words: Sequence[WordAges] 
     if any(words):
         more["words"] = [[[n, _in_milliseconds(e)] for n, e in each.items()] for each in words]
     return _json(json.loads(text or "{}") | more) if more else text
+
+
+def with_cores(text: str | None, cores: Sequence[Cores]) -> str | None:
+    """Each line's."""
+    listed = [[number, *core] for number, own in enumerate(cores) for core in sorted(own)]
+    return _json(json.loads(text or "{}") | {"cores": listed}) if listed else text
 
 
 def with_ancestry(text: str | None, key: str, ancestry: Ancestry) -> str:
@@ -104,6 +110,16 @@ def word_ages_in(text: str | None, lines: Sequence[bytes]) -> list[WordAges]:
             for each in json.loads(text or "")["words"]
         ]
     return []
+
+
+def cores_in(text: str | None, lines: Sequence[bytes]) -> dict[bytes, Cores]:
+    """By line."""
+    found: dict[bytes, Cores] = {}
+    with suppress(ValueError, TypeError, LookupError, OverflowError):
+        for number, start, end in (map(int, each) for each in json.loads(text or "")["cores"]):
+            if 0 <= start < end < start + RUN:
+                found[lines[number]] = {(start, end), *found.get(lines[number], ())}
+    return found
 
 
 def ancestry_in(text: str | None) -> tuple[str, Ancestry] | None:
@@ -180,4 +196,5 @@ def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     ages = [list(map(each.get, new)) for each in by_line]
     edited = ({old[n]: e for n, e in each.items()} for each in word_ages_in(text, old))
     words = [{n: each[line] for n, line in enumerate(new) if line in each} for each in edited]
-    return with_ages(encode(moved(old, decode(text, len(old)), new)), ages, words)
+    left, cores = encode(moved(old, decode(text, len(old)), new)), cores_in(text, old)
+    return with_cores(with_ages(left, ages, words), [cores.get(line, set()) for line in new])

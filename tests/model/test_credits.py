@@ -74,3 +74,14 @@ def test_the_ages_of_words_stay_with_their_line_through_a_cut():
 )
 def test_what_does_not_fit_the_words_gives_no_ages(line):
     assert credits.word_ages_in(f'{{"words": [[{line}]]}}', LINES) == []
+
+
+def test_so_do_its_cores():
+    text = credits.with_cores(None, [set(), {(1, 3), (1, 2)}, set()])
+    cut = credits.after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
+    assert credits.cores_in(cut, LINES[1:]) == {LINES[1]: {(1, 2), (1, 3)}}
+
+
+@pytest.mark.parametrize("core", ["1", "[1]", "[3, 0, 1]", "[1, 0, 9]", "[1, 2, 1]", "[1, NaN, 3]"])
+def test_what_is_no_short_line_gives_no_core(core):
+    assert credits.cores_in(f'{{"cores": [{core}]}}', LINES) == {}

@@ -309,6 +309,25 @@ HISTORIES = {
         ["pin 4711 is for the door\n", "pin 4711 is for the door\nGive nobody pin 4711 now\n"],
         "(erased) is for the door\nGive nobody (erased) now\n",
     ),
+    "a short line that was repeated in an edit": (
+        "pin 4711\n",
+        [
+            "pin 4711, I say, pin 4711\n",
+            "let nobody learn pin 4711 from us\n",
+            "pin 4711 is void\n",
+        ],
+        "(erased) is void\n",
+    ),
+    "a short line that grew by a word": (
+        "pin 4711\n",
+        ["pin 4711 works\n", "pin 4711 works at the gate\n", "pin 4711 has expired\n"],
+        "(erased) has expired\n",
+    ),
+    "a word that was wrapped to the next line is no short line": (
+        "an okapi came to the\n",
+        ["an okapi came to\nthe big lake\n", "the big lake\n", "feed the cat\nand the dog\n"],
+        "feed the cat\nand the dog\n",
+    ),
     "the end of a wrapped quotation is no short line": (
         "an okapi came to the\n",
         ["an okapi came to\nthe lake\n", "an okapi came to\nthe lake\nfeed the cat\n"],

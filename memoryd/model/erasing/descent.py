@@ -6,11 +6,10 @@ same as their texts would, where nobody has those any more.
 
 import math
 from collections.abc import Iterator, Sequence, Set
-from functools import reduce
 from itertools import accumulate, chain
 
 from memoryd.model.erasing.readings import Older
-from memoryd.model.erasing.words import RUN, Words, in_any, runs, short_core
+from memoryd.model.erasing.words import RUN, Cores, Words, in_any, runs, whole_in
 
 Dates = list[float]
 """For each word, by when it stood at some place. Infinity stands for no date."""
@@ -28,31 +27,28 @@ class Replaced:
         self._older = older
         self._runs: dict[Words, Dates] = {}
         self._lines: set[Words] = set()
+        self._short: set[Words] = set()
         self._latest: dict[str, float] = {}
 
-    def add(self, lines: Sequence[Words], dates: Sequence[Dates], *, is_same_file: bool) -> None:
-        """One file's, in order. A short line tells nothing about another file."""
+    def add(self, lines: Sequence[Words], dates: Sequence[Dates]) -> None:
+        """One file's, in order."""
         stream, all_dates = tuple(chain(*lines)), list(chain(*dates))
         for at, run in enumerate(runs(stream, RUN)):
             self._add_run(run, all_dates[at : at + RUN])
-        for words, own in zip(lines, dates, strict=True):
-            if len(words) >= RUN:
-                self._lines.add(words)
-            elif words and is_same_file:
-                self._lines.add(words)
-                self._add_run(words, own)
-            if is_same_file and len(set(own)) > 1:
-                self._add_core(words, own)
+        self._lines.update(words for words in lines if len(words) >= RUN)
         for word, date in zip(stream, all_dates, strict=True):
             if self._older(date, last := self._latest.get(word, date)) == last:
                 self._latest[word] = date
 
-    def _add_core(self, words: Words, dates: Dates) -> None:
-        """A short line stays as old through any number of edits."""
-        first = reduce(self._older, dates)
-        if core := short_core(words, [at for at, date in enumerate(dates) if date == first]):
-            self._lines.add(core)
-            self._add_run(core, [first] * len(core))
+    def add_short(self, words: Words, dates: Dates) -> None:
+        """A short line, or a core of a longer one. It tells nothing about another file."""
+        self._lines.add(words)
+        self._short.add(words)
+        self._add_run(words, dates)
+
+    def cores_of(self, lines: Sequence[Words]) -> list[Cores]:
+        find = whole_in(self._short)
+        return [set(find(words)) - {(0, len(words))} for words in lines]
 
     def _add_run(self, run: Words, dates: Dates) -> None:
         self._runs[run] = earliest(dates, self._runs.get(run, []), self._older)

@@ -6,24 +6,38 @@ A line that is partly old keeps its other words, since nobody can tell whether t
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import accumulate, chain, groupby
 from operator import itemgetter
+from typing import NamedTuple
 
 from memoryd.model.changes import key_of, lines_of
 from memoryd.model.erasing.words import (
     RUN,
+    Cores,
     Words,
     blanked,
     has_words,
     in_any,
     runs,
-    short_core,
     words_of,
 )
 
 _MOST_BRACKETS = 3
 PartlyOld = dict[Words, list[int]]
 """Runs of words, each with the places of those that are old in that company only."""
-Edited = Mapping[str, Set[int]]
-"""By the keys of lines that were made from others, the places of their old words."""
+
+
+class EditedWords(NamedTuple):
+    """Of a line that was made from others."""
+
+    old: Set[int] = frozenset()
+    """The places of its old words."""
+    cores: Cores = frozenset()
+
+    def joined(self, other: "EditedWords") -> "EditedWords":
+        return EditedWords(self.old | other.old, self.cores | other.cores)
+
+
+Edited = Mapping[str, EditedWords]
+"""By the lines' keys."""
 
 
 class OldWords:
@@ -64,27 +78,24 @@ class OldWords:
 
     def _take_edited(self, text: bytes) -> None:
         """A home may have edited such a line again, and other lines may quote it."""
-        for words in self._old_stretches(text):
-            for size in range(2, RUN + 1):
-                self._runs.update(map(hash, runs(words, size)))
-
-    def _old_stretches(self, text: bytes) -> set[Words]:
-        """The old words in a row that its edited lines have, also past a line's end."""
         stream: list[tuple[str, bool]] = []
         for line in lines_of(text) if self._edited else ():
             old = self._old_in(line)
             stream += ((word, at in old) for at, word in enumerate(words_of(line)))
-        stretches = (each for is_old, each in groupby(stream, itemgetter(1)) if is_old)
-        return {tuple(word for word, _ in each) for each in stretches}
+        for stretch in (each for is_old, each in groupby(stream, itemgetter(1)) if is_old):
+            words = tuple(word for word, _ in stretch)
+            for size in range(2, RUN + 1):
+                self._runs.update(map(hash, runs(words, size)))
 
-    def _cores(self, text: bytes) -> set[Words]:
-        """The short old lines that it has edited, whose own texts may be gone."""
-        edited = ((line, old) for line in lines_of(text) if (old := self._old_in(line)))
-        cores = {short_core(words_of(line), old) for line, old in edited}
-        return cores & self._old_stretches(text)
+    def _cores(self, text: bytes) -> Iterator[Words]:
+        """The short old lines that it has since made longer, whose own texts may be gone."""
+        for line in set(lines_of(text)) - self._raw if self._edited else ():
+            old, cores = self._edited.get(key_of(line), EditedWords())
+            if cores and len(old) < len(words := words_of(line)):
+                yield from (words[at:end] for at, end in cores if set(range(at, end)) <= old)
 
     def _old_in(self, line: bytes) -> Set[int]:
-        return self._edited.get(key_of(line), set()) if self._edited else set()
+        return self._edited.get(key_of(line), EditedWords()).old if self._edited else set()
 
     def _split(self, text: bytes) -> Iterator[tuple[bytes, Words | None]]:
         """Each line with its words, or with None if it is an old one that says something."""
@@ -98,7 +109,7 @@ class OldWords:
         stream = tuple(chain(*(words for _, words in lines if words)))
         # A short line counts as part of a longer one only if that may be an edit of it.
         replaced = set(map(words_of, set(former) - set(lines_of(text)))) - {()}
-        replaced |= self._cores(text)
+        replaced.update(filter(None, self._cores(text)))
         quoted = in_any(stream, replaced | {e for e in self._lines if len(e) >= RUN})
         quoted |= self._in_partly_old(stream)
         in_runs = self._in_runs(stream)

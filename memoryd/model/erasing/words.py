@@ -4,7 +4,7 @@ import json
 import re
 import string
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import groupby, islice
 
@@ -23,6 +23,8 @@ _ESCAPE = re.compile(r"\\u[0-9a-fA-F]{4}")
 _CHARACTER = re.compile(f"{_ESCAPE.pattern}|.", re.DOTALL)
 _JSON_TOKEN = re.compile(rb'"(?>[^"\\]++|\\.)*+"|[\w.+-]+')
 Words = tuple[str, ...]
+Cores = Set[tuple[int, int]]
+"""Where a line has the short ones that it was made from: between which of its words."""
 
 
 def has_words(line: bytes) -> bool:
@@ -60,14 +62,6 @@ def whole_in(lines: Collection[Words]) -> Callable[[Words], Iterator[tuple[int, 
                     yield at, end
 
     return find
-
-
-def short_core(words: Words, places: Collection[int]) -> Words:
-    """The words at those places, if they may be a short line that was edited into this one."""
-    is_short = 0 < len(places) < min(RUN, len(words))
-    if is_short and max(places) - min(places) < len(places):
-        return words[min(places) : max(places) + 1]
-    return ()
 
 
 def runs(words: Words, size: int) -> Iterator[Words]:

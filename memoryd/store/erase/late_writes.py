@@ -15,7 +15,7 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
 from memoryd.model.changes import lines_of, text_in
-from memoryd.model.erasing.remainder import OldWords, PartlyOld
+from memoryd.model.erasing.remainder import EditedWords, OldWords, PartlyOld
 from memoryd.model.erasing.words import has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes.sightings import keys, shapes
@@ -41,7 +41,7 @@ class OldContent:
     keys: set[str] = field(default_factory=set)
     mixed: set[str] = field(default_factory=set)
     partly: PartlyOld = field(default_factory=dict)
-    edited: dict[str, set[int]] = field(default_factory=dict)
+    edited: dict[str, EditedWords] = field(default_factory=dict)
 
 
 @dataclass
@@ -136,8 +136,8 @@ class Keeper:
                 self._old.lines |= self._pasts[name].lines
                 self._old.keys |= self._pasts[name].keys
                 self._old.partly |= self._pasts[name].partly
-                for key, places in self._pasts[name].edited:
-                    self._old.edited.setdefault(key, set()).update(places)
+                for key, words in self._pasts[name].edited:
+                    self._old.edited[key] = words.joined(self._old.edited.get(key, words))
 
     def _keep(self, staging: fs.Folder, found: Sequence[Version]) -> None:
         if not found:

@@ -69,7 +69,7 @@ class ErasedPast:
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._abandoned = abandoned.short_lines(db, self._dated_latest(), in_place)
         self._files = OldFiles(db, plan.foreign, timing, self._goes)
-        self.edited = word_dates.in_time(db, self._goes, self._is_early)
+        self.edited = list(word_dates.in_time(db, self._goes, self._is_early))
 
     def former(self, path: str) -> list[bytes]:
         """Its old lines, of which a new one may be an edit."""

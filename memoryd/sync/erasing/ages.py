@@ -89,6 +89,7 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
             for each in edited.of_lines(known, places)
         ]
         told = credits.with_ages(item.authors, levels, words)
+        told = credits.with_cores(told, list(map(edited.cores, known)))
         if path in pasts:
             key, ancestry = pasts[path]
             told = credits.with_ancestry(told, key, ancestry.redated(partial(age_of, item)))
@@ -135,4 +136,5 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
             for each in credits.word_ages_in(item.authors, lines or [])
         ],
         version and (version[0], version[1].redated(date_of)),
+        {key_of(line): own for line, own in credits.cores_in(item.authors, lines or []).items()},
     )

@@ -10,7 +10,7 @@ from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.erasing.remainder import OldWords
+from memoryd.model.erasing.remainder import EditedWords, OldWords
 from memoryd.store.changes.sightings import shapes, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.noting import Earlier, told_in
@@ -27,7 +27,7 @@ class LateParts:
     _old: set[str] = field(default_factory=set)
     _going: set[str] = field(default_factory=set)
     """The groups that were made from old content, where one of the two can't be cut."""
-    _edited: dict[str, set[int]] = field(default_factory=dict)
+    _edited: dict[str, EditedWords] = field(default_factory=dict)
 
     def mark_old(self, order: Order) -> None:
         """Call it for each erasure of a path, before `late`."""
@@ -43,7 +43,10 @@ class LateParts:
             for lines in earlier.lines[:count]:
                 self._old.update(key for key, date in lines.items() if is_early(date))
             for key, dates in (each for words in earlier.words[:count] for each in words.items()):
-                self._edited.setdefault(key, set()).update(word_dates.early_words(dates, is_early))
+                found = EditedWords(
+                    word_dates.early_words(dates, is_early), earlier.cores.get(key, set())
+                )
+                self._edited[key] = found.joined(self._edited.get(key, found))
 
     def _goes_whole(
         self, group: str, paths: list[str], erasure: Erasure, is_early: Callable[[float], bool]

@@ -10,7 +10,9 @@ FOAL = "the zebra has a foal"
 
 def dates_of(new, *, is_made=False, is_same_file=True):
     replaced, old = Replaced(min), [words_of(FOAL.encode()), words_of(b"pin 4711")]
-    replaced.add(old, [[1] * 5, [2, 3]], is_same_file=is_same_file)
+    replaced.add(old, [[1] * 5, [2, 3]])
+    if is_same_file:
+        replaced.add_short(old[1], [2, 3])
     words = words_of(new.encode())
     (found,) = replaced.dates_of([words], {words} if is_made else set())
     return found

@@ -1,14 +1,14 @@
 """Working out `word_dates` for the lines that a snapshot, a source or an erasure has changed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, product
 
 from memoryd.model import groups
 from memoryd.model.changes import Actor, key_of, lines_of
 from memoryd.model.erasing.descent import Dates, Replaced, earliest
 from memoryd.model.erasing.readings import Older
-from memoryd.model.erasing.words import RUN, bare, words_of
+from memoryd.model.erasing.words import RUN, Cores, Words, bare, words_of
 from memoryd.store.changes.files import Step, text_of
 from memoryd.store.changes.sightings import first_dates, keys, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
@@ -86,21 +86,22 @@ class Edits:
         }
         new = {path: [e for e in each if e not in gone] for path, each in self._came.items()}
         if any(replaced.values()) and any(new.values()):
-            found: dict[tuple[str, str], Dates] = {}
-            for at, dates in self._dates(replaced, new):
-                found[at] = earliest(dates, found.get(at, []), self._older)
-            word_dates.add(self._db, found, self._older)
+            self._note(replaced, {path: lines for path, lines in new.items() if lines})
 
-    def _dates(
-        self, replaced: Mapping[str, list[bytes]], new: Mapping[str, list[bytes]]
-    ) -> Iterator[tuple[tuple[str, str], Dates]]:
-        sources = self._by_place(replaced, [path for path in new if new[path]])
-        made = set(map(words_of, self._made))
+    def _note(self, replaced: Mapping[str, list[bytes]], new: Mapping[str, list[bytes]]) -> None:
+        sources, made = self._by_place(replaced, list(new)), set(map(words_of, self._made))
+        found: dict[tuple[str, str], Dates] = {}
+        cores: dict[str, Cores] = {}
         for path, lines in new.items():
-            words = list(map(words_of, lines))
-            for at in filter(sources.__contains__, product(places_of(path), (None, path))):
-                found = zip(lines, sources[at].dates_of(words, made), strict=True)
-                yield from (((at[0], key_of(line)), dates) for line, dates in found)
+            words, known = list(map(words_of, lines)), list(map(key_of, lines))
+            for place, file in filter(sources.__contains__, product(places_of(path), (None, path))):
+                for key, dates in zip(
+                    known, sources[place, file].dates_of(words, made), strict=True
+                ):
+                    found[place, key] = earliest(dates, found.get((place, key), []), self._older)
+            if own := sources.get((path, path)):
+                cores |= dict(zip(known, own.cores_of(words), strict=True))
+        word_dates.add(self._db, found, self._older, cores)
 
     def _by_place(
         self, replaced: Mapping[str, list[bytes]], paths: list[str]
@@ -113,17 +114,29 @@ class Edits:
         found: dict[tuple[str, str | None], Replaced] = defaultdict(lambda: Replaced(older))
         for path, lines in replaced.items():
             words, known = list(map(words_of, lines)), list(map(key_of, lines))
-            has_short = any(0 < len(each) < RUN for each in words)
+            short = [
+                (n, *at)
+                for n, key in enumerate(known)
+                for at in _short(words[n], edited.cores(key))
+            ]
             for place in places.intersection(places_of(path)):
                 dates = [
                     edited.of_words(place, key, len(each), firsts[place])
                     for key, each in zip(known, words, strict=True)
                 ]
                 if place != path:
-                    found[place, None].add(words, dates, is_same_file=False)
-                if place == path or has_short or any(len(set(each)) > 1 for each in dates):
-                    found[place, path].add(words, dates, is_same_file=True)
+                    found[place, None].add(words, dates)
+                if place == path or short:
+                    found[place, path].add(words, dates)
+                for n, start, end in short:
+                    found[place, path].add_short(words[n][start:end], dates[n][start:end])
         return found
+
+
+def _short(words: Words, cores: Cores) -> Cores:
+    """The line itself if it is short, and its cores."""
+    every = {(0, len(words)), *cores}
+    return {(start, end) for start, end in every if 0 < len(words[start:end]) < RUN}
 
 
 def _quoting(gone: Sequence[bytes], old: Sequence[bytes], new: Sequence[bytes]) -> list[bytes]:

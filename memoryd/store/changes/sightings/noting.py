@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from memoryd import fs
@@ -9,6 +10,7 @@ from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.descent import Dates
 from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.words import Cores
 from memoryd.store import blobs
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.sightings import ancestry, keys, table, versions, word_dates
@@ -26,6 +28,7 @@ class Earlier(NamedTuple):
     words: Sequence[Mapping[str, Dates]] = ()
     version: tuple[str, Ancestry] | None = None
     """The key and the past of the file, or of the database or the repository that it is in."""
+    cores: Mapping[str, Cores] = MappingProxyType({})
 
 
 def told_in(earlier: Mapping[str, Earlier]) -> versions.Told:
@@ -77,7 +80,8 @@ def note_staged(
                     _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
                 for place, words in zip(places_of(path), told.words, strict=False):
                     given |= {(place, key): words[key] for key in words.keys() & batch}
-        word_dates.add(db, given, older)
+        cores = {key: own for each in earlier.values() for key, own in each.cores.items()}
+        word_dates.add(db, given, older, cores)
         edits.note()
 
 

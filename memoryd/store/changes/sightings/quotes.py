@@ -79,7 +79,7 @@ def note(bases: Bases, pushed: Mapping[str, int], older: Older) -> None:
         for place in places_of(path):
             for key, dates in file.dates(past, place, older):
                 found[place, key] = earliest(dates, found.get((place, key), []), older)
-    word_dates.add(bases.db, found, older)
+    word_dates.add(bases.db, found, older, {})
 
 
 def _before(dates: Dates, own: Dates, older: Older) -> Dates:

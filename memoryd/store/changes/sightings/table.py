@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 from memoryd.model.erasing.ancestry import Ancestry, Stay
 from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.words import Cores
 from memoryd.store.changes.sightings.keys import SIZE
 from memoryd.store.database import Database
 from memoryd.store.records import notes
@@ -22,7 +23,7 @@ among the `short_lines.Fates` of a change that has expired."""
 MARKS: tuple[Mark, ...] = get_args(Mark)
 FATES: tuple[Mark, ...] = "deleted", "reworded"
 _EDITED = "edited"
-"""Nor is this one. It has one line's key, and then the dates of that line's words."""
+"""Nor is this one. It has one line's key, the dates of its words, and after a space its cores."""
 _MADE = "made"
 """Nor this. It has the rest of a `Made`, as JSON."""
 _PLACE = "place"
@@ -51,6 +52,7 @@ class EditedLine(NamedTuple):
     path: str
     key: str
     dates: str
+    cores: Cores = frozenset()
 
 
 class Made(NamedTuple):
@@ -76,7 +78,8 @@ def add_marked(db: Database, mark: Mark, path: str, keys: Set[str]) -> None:
 
 
 def add_edited(db: Database, line: EditedLine) -> None:
-    _add(db, _EDITED, line.path, 0, bytes.fromhex(line.key) + line.dates.encode())
+    cores = f" {json.dumps(sorted(line.cores))}" if line.cores else ""
+    _add(db, _EDITED, line.path, 0, bytes.fromhex(line.key) + (line.dates + cores).encode())
 
 
 def add_made(db: Database, made: Made) -> None:
@@ -126,7 +129,12 @@ def edited(db: Database, keys: Iterable[str] | None = None) -> list[EditedLine]:
               (?2 IS NULL OR lower(hex(substr(keys, 1, {SIZE}))) IN
                   (SELECT value FROM json_each(?2)))"""
     rows = db.read(sql, _EDITED, None if keys is None else json.dumps(list(keys)))
-    return [EditedLine(os.fsdecode(p), e[:SIZE].hex(), e[SIZE:].decode()) for p, e in rows]
+    return [_edited(os.fsdecode(path), packed) for path, packed in rows]
+
+
+def _edited(path: str, packed: bytes) -> EditedLine:
+    dates, _, cores = packed[SIZE:].decode().partition(" ")
+    return EditedLine(path, packed[:SIZE].hex(), dates, set(map(tuple, json.loads(cores or "[]"))))
 
 
 def made(db: Database) -> Iterator[Made]:

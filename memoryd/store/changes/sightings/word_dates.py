@@ -7,12 +7,14 @@ with it to hosts that never had those.
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise, product
 
 from memoryd.model.changes import packed, unpacked
 from memoryd.model.erasing.descent import Dates, earliest
 from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.remainder import EditedWords
+from memoryd.model.erasing.words import Cores
 from memoryd.store.changes.sightings import table
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import EditedLine
@@ -39,6 +41,9 @@ class Known:
                 found = earliest(unpacked(line.dates), found, self._older)
         return found
 
+    def cores(self, key: str) -> Cores:
+        return {core for line in self._by_key.get(key, ()) for core in line.cores}
+
     def of_words(self, place: str, key: str, count: int, firsts: Mapping[str, float]) -> Dates:
         """Each of a line's words is at least as old there as the line, by those first dates."""
         return earliest([firsts.get(key, math.inf)] * count, self.at(place, key), self._older)
@@ -53,14 +58,17 @@ class Known:
         ]
 
 
-def add(db: Database, found: Mapping[tuple[str, str], Dates], older: Older) -> None:
+def add(
+    db: Database, found: Mapping[tuple[str, str], Dates], older: Older, cores: Mapping[str, Cores]
+) -> None:
     """By place and key, from a file upwards. Those that tell nothing new are left out."""
     if not (dated := {at: each for at, each in found.items() if set(each) - {math.inf}}):
         return
     known = Known(table.edited(db, (key for _, key in dated)), older)
     for (place, key), dates in dated.items():
-        if earliest(dates, had := known.at(place, key), older) != had:
-            table.add_edited(db, line := EditedLine(place, key, packed(dates)))
+        had, own = known.at(place, key), cores.get(key, set()) - known.cores(key)
+        if own or earliest(dates, had, older) != had:
+            table.add_edited(db, line := EditedLine(place, key, packed(dates), own))
             known.add(line)
 
 
@@ -76,10 +84,10 @@ def keep_needed(db: Database, lines: Sequence[EditedLine]) -> None:
 
 def in_time(
     db: Database, goes: Callable[[str], bool], is_early: Callable[[float], bool]
-) -> list[tuple[str, set[int]]]:
-    """The keys of the lines at the paths that go, each with the places of its early words."""
-    lines = (each for each in table.edited(db) if goes(each.path))
-    return [(each.key, early_words(unpacked(each.dates), is_early)) for each in lines]
+) -> Iterator[tuple[str, EditedWords]]:
+    """By key, the early words of the lines at the paths that go."""
+    for line in (each for each in table.edited(db) if goes(each.path)):
+        yield line.key, EditedWords(early_words(unpacked(line.dates), is_early), line.cores)
 
 
 def early_words(dates: Dates, is_early: Callable[[float], bool]) -> set[int]:
