@@ -46,9 +46,13 @@ class CatalogNames(Location):
         return isinstance(store, str) and f"{store}/".startswith(f"{self._store}/")
 
     def _blank(self, value: Any, goes: Callable[[str], bool], *, within: bool) -> Any:
-        """`within` says whether the value is about the family, unless it names its own store."""
+        """`within` says whether the value is about the family, unless it names its own store.
+
+        The reply to a decision names that only in its change.
+        """
         if isinstance(value, dict):
-            within = self._is_of_family(value["store"]) if "store" in value else within
+            about = value["change"] if isinstance(value.get("change"), dict) else value
+            within = self._is_of_family(about["store"]) if "store" in about else within
             return {
                 key: item if key in _OURS else self._blank(item, goes, within=within)
                 for key, item in value.items()

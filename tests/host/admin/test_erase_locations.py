@@ -73,6 +73,18 @@ def test_an_erased_files_name_is_in_no_byte_and_its_request_is_not_repeated(daem
     assert daemon.client.restore("coder/other", other, request_id="other") == reply
 
 
+@pytest.mark.parametrize("decision", ["approve", "reject"])
+@pytest.mark.parametrize("selection", [{}, {"path": "diagnosis.md"}], ids=str)
+def test_so_it_is_after_a_decision_on_a_held_change(daemon, decision, selection):
+    daemon.seed("coder", {"diagnosis.md": "private"}, mode="review")
+    (change,) = daemon.client.changes("coder").changes
+    decide = getattr(daemon.client, decision)
+    decide("coder", change.id, request_id="once")
+    daemon.client.erase("coder", **selection)
+    assert holding(daemon.state, "diagnosis") == []
+    assert decide("coder", change.id, request_id="once").change.id == change.id
+
+
 def test_an_error_in_the_events_loses_the_name_of_an_erased_file(daemon, home):
     with daemon.client.mount("coder", home):
         tree(home / "memories", {"a.md": "a", "diagnosis.md": "private"})
