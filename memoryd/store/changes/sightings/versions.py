@@ -50,7 +50,12 @@ class Steps:
         is_made = text_of(db, step.before) == b"" and text_of(db, step.after) is None
         if is_made and not groups.in_git(step.path) and text_of(db, earlier.before):
             for text in self._with({}, {step.path: earlier.before}).values():
-                table.add_made(db, Known(db, self._older).leaving(text, writing))
+                table.add_made(db, self._earlier.leaving(text, writing))
+
+    @cached_property
+    def _earlier(self) -> Known:
+        """It is only asked of paths that this snapshot hasn't yet noted, so it needn't be new."""
+        return Known(self._db, self._older)
 
     def note(self) -> None:
         """Once the authors are known for all files."""

@@ -26,23 +26,28 @@ class Known:
 
     def __init__(self, lines: Iterable[EditedLine], older: Older) -> None:
         self._older = older
-        self._by_key: dict[str, list[EditedLine]] = defaultdict(list)
+        self._unread: dict[str, list[EditedLine]] = defaultdict(list)
+        """By key, since few may be asked for."""
+        self._dates: dict[tuple[str, str], Dates] = {}
+        self._cores: dict[str, Cores] = {}
+        """It has every key."""
         for line in lines:
             self.add(line)
 
     def add(self, line: EditedLine) -> None:
-        self._by_key[line.key].append(line)
+        self._unread[line.key].append(line)
+        self._cores[line.key] = line.cores | self.cores(line.key)
 
     def at(self, place: str, key: str) -> Dates:
         """Empty if the line has none there."""
-        found: Dates = []
-        for line in self._by_key.get(key, ()):
-            if place in places_of(line.path):
-                found = earliest(unpacked(line.dates), found, self._older)
-        return found
+        for line in self._unread.pop(key, ()):
+            dates = unpacked(line.dates)
+            for at in product(places_of(line.path), [key]):
+                self._dates[at] = earliest(dates, self._dates.get(at, []), self._older)
+        return self._dates.get((place, key), [])
 
     def cores(self, key: str) -> Cores:
-        return {core for line in self._by_key.get(key, ()) for core in line.cores}
+        return self._cores.get(key, frozenset())
 
     def of_words(self, place: str, key: str, count: int, firsts: Mapping[str, float]) -> Dates:
         """Each of a line's words is at least as old there as the line, by those first dates."""
@@ -50,7 +55,7 @@ class Known:
 
     def of_lines(self, known: Sequence[str], places: Sequence[str]) -> list[dict[int, Dates]]:
         """For each place in turn and by a key's position, unless the place before tells as much."""
-        edited = [(number, key) for number, key in enumerate(known) if key in self._by_key]
+        edited = [(number, key) for number, key in enumerate(known) if key in self._cores]
         found = [{number: self.at(place, key) for number, key in edited} for place in places]
         return [
             {number: dates for number, dates in here.items() if dates != below.get(number, [])}
