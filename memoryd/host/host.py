@@ -41,6 +41,7 @@ from memoryd.host.mounts.modes.base import Mode
 from memoryd.host.mounts.modes.by_copy import CopyMode, ReadonlyMode, ReviewMode
 from memoryd.host.mounts.modes.in_place import DirectMode, LinkMode
 from memoryd.host.mounts.recovery import Recovery
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.mounts.refused import RefusedMounts
 from memoryd.host.mounts.reuse import Clearer
 from memoryd.host.mounts.task_files import TaskFiles
@@ -122,6 +123,7 @@ class Host:
 
         home_locks = Locks()
         copy_table, handovers = CopyTable(context.catalog), Handovers(context.catalog)
+        self._refill = refill = Refill(context, stores, index, leases, handovers, copy_table)
         migrator = Migrator(context, index, space, snapshots, handovers)
         erased = ErasureFilter()
         copies = Copies(copy_table, snapshots, erased)
@@ -150,6 +152,7 @@ class Host:
             secrets,
             checks,
             BeingErased(context, index, copies, erased),
+            refill,
         )
         self.writes = Writes(stores, index, leases, snapshots, mounts, modes)
         self.clearer = clearer = Clearer(
@@ -172,7 +175,7 @@ class Host:
             self._refused,
         )
         self._recovery = recovery = Recovery(
-            context, stores, index, leases, handovers, copy_table, migrator, merger, mounts
+            stores, leases, handovers, copy_table, migrator, merger, mounts, refill
         )
 
         self.inventory = inventory = Inventory(
@@ -205,11 +208,13 @@ class Host:
         )
         self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
         self.checker = Checker(
-            context, root, stores, index, moves, databases, handovers, migrator, recovery
+            context, root, stores, index, moves, databases, handovers, migrator, refill
         )
         homes = HomeParts(leases, copy_table, copies, handovers, migrator, mounts, erased)
         locations = Locations(context, root, replies, leases, editors, homes, task_files)
-        planner = Planner(context, root, stores, index, leases, snapshots, mounts, locations)
+        planner = Planner(
+            context, root, stores, index, leases, snapshots, mounts, locations, refill
+        )
         self.eraser = eraser = Eraser(context, stores, index, space, pending, planner)
         self.whole_host = WholeHost(context, stores, leases, pending, planner, eraser)
         self.renamer = Renamer(
@@ -225,6 +230,7 @@ class Host:
             copy_table,
             handovers,
             eraser,
+            refill,
         )
 
         packer = Packer(context, space, editors)
@@ -251,7 +257,7 @@ class Host:
     def recover(self) -> None:
         with self.space.reserve():
             self._stores.recover()
-            self._recovery.refill_catalog()
+            self._refill.begin()
             self._pending.resume(
                 {
                     admin.Erase: self.eraser.finish,

@@ -10,7 +10,7 @@ from functools import partial
 from memoryd import fs
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.mounts.migration import Migrator
-from memoryd.host.mounts.recovery import Recovery
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.stores import layout, staging
@@ -77,7 +77,7 @@ class Checker:
     _databases: Databases
     _handovers: Handovers
     _migrator: Migrator
-    _recovery: Recovery
+    _refill: Refill
 
     def check(self, request: Check) -> Checked:
         catalog, found = self._context.catalog, _Findings(self._context, request)
@@ -108,7 +108,7 @@ class Checker:
         aside = self._context.catalog.replace(self._context.clock.now())
         self._context.emit(Event.DATABASE_SET_ASIDE, path=aside)
         self._stores.rebuild()
-        self._recovery.refill_catalog()
+        self._refill.begin()
         if self._context.hub.status():  # The queue for the hub went with the old catalog.
             self._index.mark_all_unsent()
 

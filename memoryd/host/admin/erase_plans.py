@@ -13,6 +13,7 @@ from typing import TypeVar
 from memoryd import fs
 from memoryd.host.admin.erase_locations import Locations
 from memoryd.host.mounts.end import Mounts
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.lease import Lease
@@ -114,6 +115,7 @@ class Planner:
     _snapshots: Snapshots
     _mounts: Mounts
     _locations: Locations
+    _refill: Refill
 
     def exists(self, name: StoreName) -> bool:
         """Whether this host has any store of the family."""
@@ -166,6 +168,8 @@ class Planner:
     ) -> Iterator[tuple[StoreName, Location]]:
         for member in self._names(name, spares):
             with self._stores.lock(member) as locked:
+                with suppress(SetAside):
+                    self._refill.require(locked)
                 places = [e for s in locked.every_folder() for e in self._locations.in_folder(s)]
                 places += self._locations.elsewhere(locked)
             if member == name:
@@ -245,7 +249,7 @@ class Planner:
             warn_writers=warn,
             showing=showing,
         )
-        last = new_plan()
+        self._find_copies(locked, last := new_plan())
         if selection.path:  # A task may have renamed a file, and the store not have heard of it.
             for location in self._locations.elsewhere(locked):
                 with suppress(*FAULTS):  # Its plan says what can't be read.
@@ -266,6 +270,15 @@ class Planner:
             yield plan
         _ask(self._locations.elsewhere(locked), last)
         yield last
+
+    def _find_copies(self, locked: LockedStore, plan: Plan) -> None:
+        """Only a store that goes whole can't get anything back from one that is missed."""
+        try:
+            self._refill.require(locked)
+        except FAULTS as error:
+            if not (plan.selection.everything or isinstance(error, SetAside)):
+                raise
+            plan.not_reached.append(f"any copies of {locked.name} in homes, whose record is lost")
 
     def _record_renames(self, store: Store, plan: Plan) -> None:
         """Take a snapshot, since a rename that came with an edit shows only in a change."""

@@ -13,6 +13,7 @@ from memoryd.host.admin.erase import Eraser
 from memoryd.host.mounts.copies.table import CopyTable
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.handovers import Handovers
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.leases import Leases
@@ -51,6 +52,7 @@ class Renamer:
     _copy_table: CopyTable
     _handovers: Handovers
     _eraser: Eraser
+    _refill: Refill
 
     def rename(self, request: Rename) -> Renamed:
         if self._context.hub.status():
@@ -99,6 +101,7 @@ class Renamer:
         for name, renamed in pairs.items():
             self._index.check_case(renamed, besides=old if fold(old) == fold(new) else None)
             for each in name, renamed:
+                self._refill.require(locks[each])
                 self._require_free(each)
             store = locks[name].existing()
             self._editors.collect(store)

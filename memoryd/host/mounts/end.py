@@ -14,6 +14,7 @@ from memoryd.host.mounts.copies.table import CopyTable
 from memoryd.host.mounts.ending import Ending
 from memoryd.host.mounts.modes.base import Mode, Visit
 from memoryd.host.mounts.provenance import Provenance
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.mounts.task_files import TaskFiles
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
@@ -61,6 +62,7 @@ class Mounts:
     _secrets: SecretChecks
     _checks: quick_checks.QuickChecks
     _being_erased: BeingErased
+    _refill: Refill
 
     @contextmanager
     def visiting(self, lease: Lease, successors: Sequence[Lease] = ()) -> Iterator[Visit]:
@@ -92,6 +94,8 @@ class Mounts:
     # On request
 
     def release(self, request: api.Release) -> api.Released:
+        if not self._leases.find(request.lease):
+            self._refill.retry()
         # A copy knows its lease even if its mount failed at the last step, or a catalog was lost.
         copy = None if self._leases.find(request.lease) else self._copy_table.find(request.lease)
         lease = copy.lease if copy else self._leases.get(request.lease)

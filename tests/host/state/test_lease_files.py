@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from memoryd import HomeBusy, NoSuchLease
+from memoryd import HomeBusy, NoSuchLease, StorageFailed, StoreBusy
 from tests.host.mounts.test_recovery import damage, mend
 from tests.support.daemon import DAY
-from tests.support.files import tree
+from tests.support.files import holding, tree
 
 FIRST = {"a": "the first owner's\n"}
 
@@ -150,3 +150,50 @@ def test_a_lease_that_could_not_come_back_at_the_start_does_so_at_a_prune(daemon
     assert daemon.leases() == [lease.lease]
     lease.release()
     assert daemon.files("coder") == {"a": "a\n", "b": "b\n"}
+
+
+@pytest.fixture
+def unknown(daemon, home):
+    """A running copy's lease, of which only its store knows. That couldn't be read at the start."""
+    daemon.seed("coder", {"a": "zebra\n"})
+    lease = daemon.client.mount("coder", home, mode="copy")
+    daemon.kill()
+    tree(home / "memories", {"a": "zebra\nmore\n"})
+    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
+        path.unlink()
+    (daemon.folder("coder") / "store.db").chmod(0)
+    daemon.start()
+    return lease
+
+
+def make_readable(daemon):
+    (daemon.folder("coder") / "store.db").chmod(0o600)
+
+
+def test_it_also_comes_back_for_its_release(daemon, unknown):
+    make_readable(daemon)
+    unknown.release()
+    assert daemon.files("coder") == {"a": "zebra\nmore\n"}
+
+
+@pytest.mark.parametrize("what", [{"text": "zebra"}, {"path": "a"}, {}], ids=str)
+def test_and_for_an_erasure(daemon, home, unknown, what):
+    make_readable(daemon)
+    daemon.client.erase("coder", force=True, **what)
+    assert holding(home, "zebra") == []
+    unknown.release()
+    assert holding(daemon.state, "zebra") == []
+
+
+def test_an_erasure_says_if_it_cannot_know_the_copies(daemon, unknown):
+    with pytest.raises(StorageFailed):
+        daemon.client.erase("coder", text="zebra", force=True)
+    assert "any copies of coder" in str(daemon.client.erase("coder").not_reached)
+
+
+def test_its_store_is_not_renamed_from_under_it(daemon, unknown):
+    with pytest.raises(StorageFailed):
+        daemon.client.rename("coder", "backend")
+    make_readable(daemon)
+    with pytest.raises(StoreBusy):
+        daemon.client.rename("coder", "backend")

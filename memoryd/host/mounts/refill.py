@@ -1,0 +1,90 @@
+"""Giving a catalog that was begun anew the copies that its stores have on record."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from memoryd.host.mounts.copies.table import Copy, CopyTable, State
+from memoryd.host.mounts.handovers import Handovers
+from memoryd.host.state.context import Context
+from memoryd.host.state.faults import FAULTS, explain
+from memoryd.host.state.leases import Leases
+from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores.index import Index
+from memoryd.host.stores.locked import LockedStore
+from memoryd.host.stores.registry import Stores
+from memoryd.model.events import Event
+from memoryd.model.names import StoreName
+
+_BEGUN = "copies_known"
+"""The catalog's note that it has a row for every copy that a store has recorded."""
+_UNREAD = "copies_unread"
+"""Its note of the stores that are exceptions to that, and whose leases may be missing too."""
+
+
+@dataclass
+class Refill:
+    """A store that can't be read is tried again, at the latest when its copies must be known."""
+
+    _context: Context
+    _stores: Stores
+    _index: Index
+    _leases: Leases
+    _handovers: Handovers
+    _copy_table: CopyTable
+
+    def begin(self) -> None:
+        """If the catalog is new. It also gets the handovers that are in memory."""
+        if not self._context.catalog.note(_BEGUN):
+            self._handovers.save_all()
+            self._set_unread([str(name) for name in self._index.names() if not self._try(name)])
+            self._context.catalog.set_note(_BEGUN, True, durable=True)
+
+    def retry(self) -> None:
+        with suppress(*FAULTS):  # It is tried again next time.
+            for name in self._unread():
+                self._try(StoreName.parse(name))
+
+    def is_due(self, name: StoreName) -> bool:
+        """Whether the catalog may lack some of that store's copies and leases."""
+        return not self._context.catalog.note(_BEGUN) or str(name) in self._unread()
+
+    def require(self, locked: LockedStore) -> None:
+        """Raises if the store's copies aren't known and can't be read."""
+        if not self.is_due(locked.name):
+            return
+        recorded = self._copy_table.recorded(store) if (store := locked.find()) else []
+        own = [copy for copy in recorded if copy.lease.name == locked.name]
+        self._copy_table.recover(own)
+        for copy in own:
+            self._recover_lease(copy)
+        if str(locked.name) in self._unread():
+            with self._context.catalog.write():
+                self._set_unread(set(self._unread()) - {str(locked.name)})
+
+    def _try(self, name: StoreName) -> bool:
+        try:
+            with self._stores.lock(name) as locked:
+                self.require(locked)
+        except FAULTS as error:  # Its copies are still found by their leases and markers.
+            self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+            return False
+        return True
+
+    def _recover_lease(self, copy: Copy) -> None:
+        """For a lease that has lost both its row and its file."""
+        lease = copy.lease
+        if self._leases.find(lease.id):
+            return
+        is_running = lease.process and not self._leases.lapse(lease)
+        if is_running and copy.state in (State.MERGING, State.READONLY):
+            self._leases.add(lease)
+        else:
+            self._leases.end(lease, "catalog lost", Outcome(), claims_home=True)
+
+    def _unread(self) -> list[str]:
+        return list(json.loads(self._context.catalog.note(_UNREAD) or "[]"))
+
+    def _set_unread(self, names: Collection[str]) -> None:
+        self._context.catalog.set_note(_UNREAD, json.dumps(sorted(names)))
