@@ -50,23 +50,29 @@ def _written_anew(db: Database, steps: Sequence[Step]) -> dict[str, set[bytes]]:
         before, after = _counts(db, step.before), _counts(db, step.after)
         came[step.path] += after - before
         gone[step.path] += before - after
-    heirs = _renamed(steps) | _with_telling_lines(came, gone)
+    heirs = _renamed(steps, came, gone) | _with_telling_lines(came, gone)
     went = Counter(line for each in gone.values() for line in each.elements())
     taken = Counter(line for path in heirs for line in came[path].elements())
     placed = {line for line in went if taken[line] >= went[line]}
     return {path: placed.intersection(came[path]) for path in came.keys() - heirs}
 
 
-def _renamed(steps: Sequence[Step]) -> set[str]:
-    """The files that have the content of another, or are new and have a deleted one's name."""
+def _renamed(steps: Sequence[Step], came: _ByPath, gone: _ByPath) -> set[str]:
+    """The files that have another's content, or else a deleted one's name or all of its lines."""
     stood = {step.before.blob: step.path for step in steps if step.before}
-    names = {basename(step.path) for step in steps if not step.after}
-    return {
-        step.path
-        for step in steps
-        if (step.after and stood.get(step.after.blob, step.path) != step.path)
-        or (not step.before and basename(step.path) in names)
-    }
+    sources = {step.path: stood.get(step.after.blob, step.path) for step in steps if step.after}
+    found = {path for path, source in sources.items() if source != path}
+    copied = {step.after.blob for step in steps if step.after and step.path in found}
+    deleted = [e.path for e in steps if e.before and not e.after and e.before.blob not in copied]
+    names, takers = set(map(basename, deleted)), defaultdict[bytes, set[str]](set)
+    for path in (step.path for step in steps if not step.before):
+        if basename(path) in names:
+            found.add(path)
+        for line in came[path]:
+            takers[line].add(path)
+    for lines in filter(None, {frozenset(gone[path]) for path in deleted}):
+        found |= set.intersection(*sorted((takers[line] for line in lines), key=len))
+    return found
 
 
 def _with_telling_lines(came: _ByPath, gone: _ByPath) -> set[str]:

@@ -161,14 +161,15 @@ class Tracker:
         carried, gone = changes.carry_over(old, numbers, new)
         added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
         moved = self._moves.known(step, rows, added) if added else {}
+        stayed = gone if old else self._moves.of_former_binary(step, added)
         number = UNKNOWN
         if rows and added:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
-        filled = changes.filled(carried, new, moved | gone, number)
+        filled = changes.filled(carried, new, moved | stayed, number)
         if moved:
-            self._moves.note_moved(rows, step, changes.filled(carried, new, gone, number))
+            self._moves.note_moved(rows, step, changes.filled(carried, new, stayed, number))
         if step.after:
             authors.set_lines(db, step.path, step.after, filled)
         else:

@@ -101,3 +101,15 @@ def test_a_heading_that_no_other_file_accounts_for_was_moved(tasks):
 def test_lines_that_are_archived_and_also_sorted_into_other_files_keep_their_authors(tasks):
     tasks.writes("mover", {"a.md": None, "archive.md": A, "topic.md": "# Topic\n- a\n"})
     assert tasks.blame("topic.md") == [("# Topic", "mover"), ("- a", "a")]
+
+
+def test_so_do_those_of_a_renamed_file_that_others_had_too(tasks):
+    play(tasks, ("p", {"p.md": "h p"}), ("t", {"t.md": "h s"}), ("q", {"q.md": "s q"}))
+    moved = {"d/p.md": "h p s", "d/q.md": "h s q", "u.md": "h s x"}
+    play(tasks, ("mover", dict.fromkeys(["p.md", "t.md", "q.md"]) | moved))
+    assert all("t" in each for each in tasks.blame("u.md")[:2])
+
+
+def test_a_new_file_with_the_name_of_one_that_was_moved_whole_is_new(tasks):
+    tasks.writes("mover", {"a.md": None, "old.md": A, "z/a.md": NEW})
+    assert tasks.blame("z/a.md")[0] == ("# Notes", "mover")
