@@ -190,7 +190,7 @@ class Host:
         self.edits = Edits(context, stores, snapshots, reader)
         self.reverter = Reverter(context, stores, index, pending, snapshots, keeper, reader)
         self.decisions = decisions = Decisions(context, stores, index, snapshots, keeper)
-        self.trash = trash = Trash(context, stores, index, moves, space)
+        self.trash = trash = Trash(context, stores, index, moves, space, refill)
         self.pruner = Pruner(
             context,
             stores,
@@ -205,6 +205,7 @@ class Host:
             editors,
             decisions,
             holds,
+            refill,
         )
         self.doctor = Doctor(context, stores, index, leases, snapshots, home_locks, migrator)
         self.checker = Checker(

@@ -100,6 +100,8 @@ class CatalogNames(Location):
             if name.startswith("catalog.db.") and named.is_in(content):
                 plan.report("damaged catalog", name, 1)
                 plan.steps.append(partial(self._drop, name))
+        if plan.same.former:  # After a crash, nothing may tell of those names any more.
+            plan.first_steps.append(partial(self._blank_all, plan))
         plan.steps.append(partial(self._remove, plan))
 
     def _drop(self, name: str) -> None:
@@ -109,12 +111,14 @@ class CatalogNames(Location):
 
     def _remove(self, plan: Plan) -> None:
         """Always, since rows that have expired still lie in the catalog's pages."""
-        catalog = self._context.catalog
-        with catalog.write():
+        self._blank_all(plan)
+        if self._compacts:
+            plan.not_reached += compact(self._context.catalog)
+
+    def _blank_all(self, plan: Plan) -> None:
+        with self._context.catalog.write():
             for edit in self._edits(partial(_goes, plan)):
                 edit()
-        if self._compacts:
-            plan.not_reached += compact(catalog)
 
 
 def compact(catalog: Catalog) -> list[str]:
@@ -137,5 +141,10 @@ def _goes(plan: Plan, text: str) -> bool:
         # A record's conflict is named by a digest, and nothing here tells of which record.
         is_digest = selection.text is not None and CLASHES in text
         return selection.everything or is_digest or selection.is_in_name(text)
-    mention = rf"(?<![\w.-]){re.escape(composed(selection.path))}(?!\w)"
-    return bool(re.search(mention, composed(text)))
+    names = (composed(each) for each in (selection.path, *plan.same.former))
+    mentioned = composed(text)
+    return any(
+        re.search(rf"(?<![\w.-]){re.escape(name)}(?!\w)", mentioned)
+        for name in names
+        if name in mentioned
+    )

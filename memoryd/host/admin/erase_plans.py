@@ -168,8 +168,6 @@ class Planner:
     ) -> Iterator[tuple[StoreName, Location]]:
         for member in self._names(name, spares):
             with self._stores.lock(member) as locked:
-                with suppress(SetAside):
-                    self._refill.require(locked)
                 places = [e for s in locked.every_folder() for e in self._locations.in_folder(s)]
                 places += self._locations.elsewhere(locked)
             if member == name:
@@ -214,6 +212,8 @@ class Planner:
                 plan.family_has_match = has_match
             holders = [lease for locked in members for lease in self._leases.of(locked.name)]
             shared = Plan(name, selection, Runtime())
+            for same in (plan.same for plan in plans):
+                shared.same.former |= {e: same.former[e] for e in same.former.keys() - same.live}
             _ask(self._locations.of_family(name, compacts=compacts), shared)
             yield Family(name, selection, [*plans, shared], holders if has_match else [])
 

@@ -14,6 +14,7 @@ from memoryd.host.admin.conflicts import Decisions
 from memoryd.host.admin.trash import Trash
 from memoryd.host.mounts.end import Mounts
 from memoryd.host.mounts.recovery import Recovery
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
@@ -57,6 +58,7 @@ class Pruner:
     _editors: Editors
     _decisions: Decisions
     _holds: Holds
+    _refill: Refill
     stopping: threading.Event = field(default_factory=threading.Event)
     _one_pass: threading.Lock = field(default_factory=threading.Lock)
 
@@ -110,6 +112,7 @@ class Pruner:
             members[0].existing()
             in_place = [each for each in members if (store := each.find()) and not store.trashed]
             for locked in in_place:
+                self._refill.require(locked)
                 self._check_retirable(locked.at())
             with self._moves.of(names):
                 for locked in in_place:
@@ -188,6 +191,7 @@ class Pruner:
             locked.reindex()
             return PruneVerdict(str(name), False, "no longer in place", 0)
         if act:
+            self._refill.require(locked)
             self._editors.collect(store)
         scan, row, now = store.scan(), self._index.row(name), self._context.clock.now()
         causes = (f"{store.files_path}/{path}: {why}" for path, why in scan.unreadable.items())

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from memoryd.host.mounts.refill import Refill
 from memoryd.host.state.context import Context
 from memoryd.host.state.disk import Space
 from memoryd.host.state.faults import FAULTS, explain
@@ -24,6 +25,7 @@ class Trash:
     _index: Index
     _moves: Moves
     _space: Space
+    _refill: Refill
 
     def empty(self, request: EmptyTrash) -> Emptied:
         if request.store is None:
@@ -86,6 +88,7 @@ class Trash:
                 store, row = locked.find(), self._index.row(name)
                 if not (store and store.trashed and row and row.trashed and still(row)):
                     return None
+                self._refill.require(locked)  # Or no erasure would know of its copies.
                 locked.destroy(store)
             except FAULTS as error:
                 if reason == "emptied":

@@ -94,15 +94,16 @@ class Mounts:
     # On request
 
     def release(self, request: api.Release) -> api.Released:
-        if not self._leases.find(request.lease):
-            self._refill.retry()
         # A copy knows its lease even if its mount failed at the last step, or a catalog was lost.
-        copy = None if self._leases.find(request.lease) else self._copy_table.find(request.lease)
+        copy = None if self._find(request.lease) else self._copy_table.find(request.lease)
         lease = copy.lease if copy else self._leases.get(request.lease)
         return self.give_up(lease, Ending.FAILED if request.failed else Ending.RELEASED, RELEASED)
 
     def give_up(self, lease: Lease, ending: Ending, reason: str) -> api.Released:
         """End it for good, with its conversation's and its shared stores'."""
+        for name in filter(self._refill.is_due, map(StoreName.parse, lease.shared)):
+            with self._stores.lock(name) as locked:
+                self._refill.require(locked)
         outcome, erased = Outcome(), False
         for each in self._with_companions(lease):
             with self.visiting(each) as visit:
@@ -141,7 +142,7 @@ class Mounts:
         return held
 
     def renew(self, request: api.Renew) -> api.LeaseInfo:
-        lease = self._leases.get(request.lease)
+        lease = self._find(request.lease) or self._leases.get(request.lease)
         late = [each for each in self._with_companions(lease) if not self._leases.extend(each)]
         for each in late:
             with self._stores.lock(each.name):  # Its end may have begun.
@@ -152,9 +153,16 @@ class Mounts:
         self._leases.emit(Event.RENEWED, lease)
         return self._leases.describe(lease)
 
+    def _find(self, id: str) -> Lease | None:
+        """A catalog that was begun anew may not have got it back yet."""
+        if found := self._leases.find(id):
+            return found
+        self._refill.retry()
+        return self._leases.find(id)
+
     def _with_companions(self, lease: Lease) -> list[Lease]:
         ids = filter(None, [lease.conversation, *lease.shared.values()])
-        return [lease, *filter(None, map(self._leases.find, ids))]
+        return [lease, *filter(None, map(self._find, ids))]
 
     # By themselves
 

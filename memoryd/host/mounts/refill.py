@@ -1,7 +1,7 @@
 """Giving a catalog that was begun anew the copies that its stores have on record."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _UNREAD = "copies_unread"
 
 @dataclass
 class Refill:
-    """A store that can't be read is tried again, at the latest when its copies must be known."""
+    """A store that can't be read is tried again whenever its lock is taken."""
 
     _context: Context
     _stores: Stores
@@ -33,6 +33,10 @@ class Refill:
     _leases: Leases
     _handovers: Handovers
     _copy_table: CopyTable
+
+    def __post_init__(self) -> None:
+        self._unread = set(json.loads(self._context.catalog.note(_UNREAD) or "[]"))
+        self._stores.on_lock.append(self._try_if_unread)
 
     def begin(self) -> None:
         """If the catalog is new. It also gets the handovers that are in memory."""
@@ -42,13 +46,12 @@ class Refill:
             self._context.catalog.set_note(_BEGUN, True, durable=True)
 
     def retry(self) -> None:
-        with suppress(*FAULTS):  # It is tried again next time.
-            for name in self._unread():
-                self._try(StoreName.parse(name))
+        for name in sorted(self._unread):
+            self._try(StoreName.parse(name))
 
     def is_due(self, name: StoreName) -> bool:
         """Whether the catalog may lack some of that store's copies and leases."""
-        return not self._context.catalog.note(_BEGUN) or str(name) in self._unread()
+        return not self._context.catalog.note(_BEGUN) or str(name) in self._unread
 
     def require(self, locked: LockedStore) -> None:
         """Raises if the store's copies aren't known and can't be read."""
@@ -59,9 +62,14 @@ class Refill:
         self._copy_table.recover(own)
         for copy in own:
             self._recover_lease(copy)
-        if str(locked.name) in self._unread():
+        if str(locked.name) in self._unread:
             with self._context.catalog.write():
-                self._set_unread(set(self._unread()) - {str(locked.name)})
+                self._set_unread(self._unread - {str(locked.name)})
+
+    def _try_if_unread(self, locked: LockedStore) -> None:
+        if str(locked.name) in self._unread:
+            with suppress(*FAULTS):  # What can't do without it will ask again.
+                self.require(locked)
 
     def _try(self, name: StoreName) -> bool:
         try:
@@ -83,8 +91,6 @@ class Refill:
         else:
             self._leases.end(lease, "catalog lost", Outcome(), claims_home=True)
 
-    def _unread(self) -> list[str]:
-        return list(json.loads(self._context.catalog.note(_UNREAD) or "[]"))
-
-    def _set_unread(self, names: Collection[str]) -> None:
-        self._context.catalog.set_note(_UNREAD, json.dumps(sorted(names)))
+    def _set_unread(self, names: Iterable[str]) -> None:
+        self._context.catalog.set_note(_UNREAD, json.dumps(unread := sorted(names)))
+        self._unread = set(unread)

@@ -1,6 +1,6 @@
 """The way to every store: by taking its lock."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from memoryd import fs
@@ -38,19 +38,24 @@ class Stores:
         self._moves = moves
         self._databases = databases
         self._locks = Locks()
+        self.on_lock: list[Callable[[LockedStore], None]] = []
+        """Called with each store whose lock has just been taken, unless it was held already."""
 
     @contextmanager
     def lock(self, name: StoreName, *, patience: float = -1) -> Iterator[LockedStore]:
         """A thread may take it again. With `patience`, in seconds, it may raise Contended."""
         lock = self._locks.of(str(name))
-        was_free = lock.is_free()
+        was_free, was_mine = lock.is_free(), lock.is_mine()
         if not lock.take(patience):
             raise Contended("it is in use. Try again.")
         try:
             asker.got_a_store(after_waiting=not was_free)
-            yield LockedStore(
+            locked = LockedStore(
                 name, lock, self._context, self._root, self._index, self._moves, self._databases
             )
+            for listener in () if was_mine else self.on_lock:
+                listener(locked)
+            yield locked
         finally:
             lock.release()
 

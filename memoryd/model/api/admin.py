@@ -222,6 +222,11 @@ class Fork(AdminRequest[Forked]):
     _: KW_ONLY
     request_id: RequestId = None
 
+    def to_remember(self, reply: Forked) -> Forked:
+        """Its warnings may name the source's files, where no erasure of those would look."""
+        again = f"The first reply had warnings, so this fork may lack something of {self.store}."
+        return replace(reply, warnings=[again] if reply.warnings else [])
+
 
 @struct
 class Backup(AdminRequest[Archived]):

@@ -85,6 +85,23 @@ def test_so_it_is_after_a_decision_on_a_held_change(daemon, decision, selection)
     assert decide("coder", change.id, request_id="once").change.id == change.id
 
 
+def test_so_it_is_after_a_fork_that_left_the_file_out(daemon):
+    with daemon.client.mount("coder") as lease:
+        Path(lease.path, "diagnosis.md").symlink_to("elsewhere")
+    assert "diagnosis" in str(daemon.client.fork("coder", "forked", request_id="once").warnings)
+    daemon.client.erase("coder")
+    assert holding(daemon.state, "diagnosis") == []
+    assert daemon.client.fork("coder", "forked", request_id="once").warnings
+
+
+def test_so_is_its_earlier_name(daemon):
+    daemon.seed("coder", {"diagnosis.md": "a private note\n"}, mode="copy")
+    with daemon.client.mount("coder", daemon.home(), mode="copy") as lease:
+        Path(lease.path, "diagnosis.md").rename(Path(lease.path, "n.md"))
+    daemon.client.erase("coder", path="n.md")
+    assert holding(daemon.state, "diagnosis") == []
+
+
 def test_an_error_in_the_events_loses_the_name_of_an_erased_file(daemon, home):
     with daemon.client.mount("coder", home):
         tree(home / "memories", {"a.md": "a", "diagnosis.md": "private"})

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from memoryd import HomeBusy, NoSuchLease, StorageFailed, StoreBusy
+from memoryd import HomeBusy, NoSuchLease, Shared, StorageFailed, StoreBusy
 from tests.host.mounts.test_recovery import damage, mend
 from tests.support.daemon import DAY
 from tests.support.files import holding, tree
@@ -197,3 +197,33 @@ def test_its_store_is_not_renamed_from_under_it(daemon, unknown):
     make_readable(daemon)
     with pytest.raises(StoreBusy):
         daemon.client.rename("coder", "backend")
+
+
+def test_nor_is_it_put_in_the_trash(daemon, unknown):
+    with pytest.raises(StorageFailed):
+        daemon.client.put_trash("coder")
+    make_readable(daemon)
+    with pytest.raises(StoreBusy):
+        daemon.client.put_trash("coder")
+
+
+def test_any_request_for_its_store_brings_it_back(daemon, unknown):
+    make_readable(daemon)
+    with pytest.raises(StoreBusy):
+        daemon.client.restore("coder", "latest")
+    assert daemon.leases() == [unknown.lease]
+
+
+def test_a_release_does_not_pass_over_a_shared_store_that_could_not_be_read(daemon, home):
+    daemon.seed("team", {"t": "t\n"})
+    lease = daemon.client.mount("coder", home, mode="copy", shared=[Shared("team", "copy")])
+    daemon.kill()
+    tree(home / "shared-memory/team", {"u": "u\n"})
+    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
+        path.unlink()
+    (database := daemon.folder("team") / "store.db").chmod(0)
+    with pytest.raises(StorageFailed):
+        daemon.start().client.release(lease.lease)
+    database.chmod(0o600)
+    lease.release()
+    assert (daemon.files("team"), daemon.leases()) == ({"t": "t\n", "u": "u\n"}, [])
