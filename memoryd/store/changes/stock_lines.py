@@ -37,9 +37,8 @@ class Unmoved:
         for path, stock in _written_anew(db, files.steps(db, change)).items():
             if stock and path in self._files and live.get(path) == self._files[path][0]:
                 file, unmoved = self._files[path]
-                found = zip(
-                    files.lines_in(db, file), unmoved, authors.of_lines(db, path), strict=True
-                )
+                lines, moved = files.lines_in(db, file), authors.of_lines(db, path)
+                found = zip(lines, unmoved, moved, strict=True)
                 authors.set_lines(db, path, file, [old if e in stock else n for e, old, n in found])
 
 

@@ -95,9 +95,8 @@ class Edits:
         for path, lines in new.items():
             words, known = list(map(words_of, lines)), list(map(key_of, lines))
             for place, file in filter(sources.__contains__, product(places_of(path), (None, path))):
-                for key, dates in zip(
-                    known, sources[place, file].dates_of(words, made), strict=True
-                ):
+                every = sources[place, file].dates_of(words, made)
+                for key, dates in zip(known, every, strict=True):
                     found[place, key] = earliest(dates, found.get((place, key), []), self._older)
             if own := sources.get((path, path)):
                 cores |= dict(zip(known, own.cores_of(words), strict=True))
