@@ -22,7 +22,7 @@ from memoryd.store.records.receive import CLASHES
 
 _OURS = frozenset(
     """store id lease task home mode runtime snapshot undo time conflict scope place keep
-    file new""".split()  # noqa: SIM905
+    file new state cause""".split()  # noqa: SIM905
 )
 """The keys whose values are never taken from a store's files. Any other text may be."""
 

@@ -101,15 +101,13 @@ class Mounts:
 
     def give_up(self, lease: Lease, ending: Ending, reason: str) -> api.Released:
         """End it for good, with its conversation's and its shared stores'."""
-        for name in filter(self._refill.is_due, map(StoreName.parse, lease.shared)):
-            with self._stores.lock(name) as locked:
-                self._refill.require(locked)
         outcome, erased = Outcome(), False
         for each in self._with_companions(lease):
             with self.visiting(each) as visit:
                 self.end(visit, ending, reason)
             outcome.include(visit.outcome)
             erased = erased or (visit.was_erased and each is lease)
+        self._name_lost_copies(lease, outcome)
         may_hold = lease.holds_files or lease.shared or self._context.settings.policy
         held = self._held(lease) if may_hold else {}
         outcome.warn(
@@ -128,6 +126,17 @@ class Mounts:
             unsaved=list(outcome.unsaved),
             held=held.get(lease.store),
         )
+
+    def _name_lost_copies(self, lease: Lease, outcome: Outcome) -> None:
+        """Those of its shared stores, whose leases a new catalog hasn't got back."""
+        for store, id in (each for each in lease.shared.items() if not self._leases.find(each[1])):
+            with suppress(OSError), lease.open_home() or nullcontext() as home:
+                if home and home.stat(homes.marker(id)):
+                    outcome.leave(
+                        home.join(homes.marker(id)),
+                        f"marks a copy of {store} that isn't saved, as the record of it can't be "
+                        "read. Mend the store and release again, or `memoryd import` the copy.",
+                    )
 
     def _held(self, lease: Lease) -> dict[str, str]:
         """The ids of what its task has had held, by store."""

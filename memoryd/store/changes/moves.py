@@ -6,8 +6,7 @@ from functools import cache, partial
 from itertools import tee
 
 from memoryd.model import changes
-from memoryd.model.changes import UNKNOWN, Gone, Reassigned
-from memoryd.store import blobs
+from memoryd.model.changes import Gone, Reassigned
 from memoryd.store.changes import files, renamed_files, table
 from memoryd.store.changes.departures import Departures
 from memoryd.store.changes.files import Step
@@ -85,14 +84,6 @@ class Moves:
         if rows[0].cause in BRING_BACK:
             known |= self._last_removed(step.path, wanted - known.keys())
         return known
-
-    def of_former_binary(self, step: Step, added: list[bytes]) -> Gone:
-        """A stray NUL makes a text binary. Whoever takes that out hasn't written its lines."""
-        if not (step.before and added) or files.text_of(self._db, step.before) is not None:
-            return {}
-        content = b"".join(blobs.raw_chunks(self._db, step.before.blob)).replace(b"\0", b"")
-        had = set(map(changes.key_of, set(changes.lines_of(content)).intersection(added)))
-        return {key: [UNKNOWN] for key in had} | self._last_removed(step.path, had)
 
     def _last_removed(self, path: str, wanted: set[str]) -> Gone:
         known: Gone = {}

@@ -57,19 +57,21 @@ def _written_anew(db: Database, steps: Sequence[Step]) -> dict[str, set[bytes]]:
 
 
 def _renamed(steps: Sequence[Step], came: _ByPath, gone: _ByPath) -> set[str]:
-    """The files that have another's content, or else a deleted one's name or all of its lines."""
+    """The files that have another's content, or a deleted one's name, or else all of its lines."""
     stood = {step.before.blob: step.path for step in steps if step.before}
     sources = {step.path: stood.get(step.after.blob, step.path) for step in steps if step.after}
     found = {path for path, source in sources.items() if source != path}
     copied = {step.after.blob for step in steps if step.after and step.path in found}
     deleted = [e.path for e in steps if e.before and not e.after and e.before.blob not in copied]
-    names, takers = set(map(basename, deleted)), defaultdict[bytes, set[str]](set)
-    for path in (step.path for step in steps if not step.before):
-        if basename(path) in names:
-            found.add(path)
+    made = [step.path for step in steps if not step.before]
+    names = set(map(basename, deleted)).intersection(map(basename, made))
+    found.update(path for path in made if basename(path) in names)
+    takers: dict[bytes, set[str]] = defaultdict(set)
+    for path in made:
         for line in came[path]:
             takers[line].add(path)
-    for lines in filter(None, {frozenset(gone[path]) for path in deleted}):
+    unnamed = {frozenset(gone[path]) for path in deleted if basename(path) not in names}
+    for lines in filter(None, unnamed):
         found |= set.intersection(*sorted((takers[line] for line in lines), key=len))
     return found
 

@@ -134,8 +134,8 @@ def test_a_conflict_that_is_resolved_beside_a_linked_task_is_not_that_tasks(task
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
-def test_lines_keep_their_authors_while_a_stray_nul_makes_their_file_binary(tasks, mode):
+def test_the_task_that_removes_a_stray_nul_has_not_written_the_file(tasks, mode):
     tasks.writes("first", {"MEMORY.md": "- a\n- b\n"})
     tasks.writes("second", {"MEMORY.md": "- a\n- b\0\n- c\n"}, mode)
     tasks.writes("mender", {"MEMORY.md": "- a\n- b\n- c\n- d\n"}, mode)
-    assert tasks.blame() == [("- a", "first"), ("- b", "first"), ("- c",), ("- d", "mender")]
+    assert tasks.blame() == [("- a",), ("- b",), ("- c",), ("- d", "mender")]

@@ -113,3 +113,9 @@ def test_so_do_those_of_a_renamed_file_that_others_had_too(tasks):
 def test_a_new_file_with_the_name_of_one_that_was_moved_whole_is_new(tasks):
     tasks.writes("mover", {"a.md": None, "old.md": A, "z/a.md": NEW})
     assert tasks.blame("z/a.md")[0] == ("# Notes", "mover")
+
+
+def test_a_stub_that_was_moved_and_filled_accounts_for_its_heading(tasks):
+    tasks.writes("t", {"t.md": "# Todo\n"})
+    tasks.writes("mover", {"t.md": None, "d/t.md": "# Todo\n- x\n", "n.md": "# Todo\n- y\n"})
+    assert [tasks.blame(each)[0][1:] for each in ("d/t.md", "n.md")] == [("t",), ("mover",)]

@@ -222,8 +222,8 @@ def test_a_release_does_not_pass_over_a_shared_store_that_could_not_be_read(daem
     for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
         path.unlink()
     (database := daemon.folder("team") / "store.db").chmod(0)
-    with pytest.raises(StorageFailed):
-        daemon.start().client.release(lease.lease)
+    said = daemon.start().client.release(lease.lease)
+    assert said.unsaved and "a copy of team/default that isn't saved" in said.warnings[0]
     database.chmod(0o600)
-    lease.release()
+    assert daemon.client.release(lease.lease).unsaved == []
     assert (daemon.files("team"), daemon.leases()) == ({"t": "t\n", "u": "u\n"}, [])
