@@ -104,6 +104,7 @@ class Homes(Location):
         for lease in self._leases():
             erase_leftovers.name_backups(plan, lease)
         erase_leftovers.name_left_files(plan, self._parts.leases, self._parts.table)
+        erase_leftovers.name_lost_shares(plan, self._parts.leases)
         erase_leftovers.name_transcripts(
             plan, self._parts.leases.with_transcripts(self._locked.name)
         )

@@ -97,6 +97,13 @@ def name_left_files(plan: Plan, leases: Leases, copies: CopyTable) -> None:
         )
 
 
+def name_lost_shares(plan: Plan, leases: Leases) -> None:
+    """Only the task's own lease still tells of such a copy."""
+    for lease in leases.with_lost_share_of(plan.store):
+        if homes.has_marker(lease, lease.shared[str(plan.store)]):
+            plan.not_reached.append(f"the copy in {lease.home}, which no lease has any more")
+
+
 def name_transcripts(plan: Plan, leases: list[Lease]) -> None:
     """They are the program's own files, in a home that is the runner's to remove."""
     for lease in {each.home: each for each in leases}.values():

@@ -129,14 +129,13 @@ class Mounts:
 
     def _name_lost_copies(self, lease: Lease, outcome: Outcome) -> None:
         """Those of its shared stores, whose leases a new catalog hasn't got back."""
-        for store, id in (each for each in lease.shared.items() if not self._leases.find(each[1])):
-            with suppress(OSError), lease.open_home() or nullcontext() as home:
-                if home and home.stat(homes.marker(id)):
-                    outcome.leave(
-                        home.join(homes.marker(id)),
-                        f"marks a copy of {store} that isn't saved, as the record of it can't be "
-                        "read. Mend the store and release again, or `memoryd import` the copy.",
-                    )
+        for store, id in lease.shared.items():
+            if not self._leases.find(id) and homes.has_marker(lease, id):
+                outcome.leave(
+                    f"{lease.home}/{homes.marker(id)}",
+                    f"marks a copy of {store} that isn't saved, as the record of it can't be read. "
+                    "Mend the store and release again, or `memoryd import` the copy.",
+                )
 
     def _held(self, lease: Lease) -> dict[str, str]:
         """The ids of what its task has had held, by store."""

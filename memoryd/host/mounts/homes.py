@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from memoryd import fs
 from memoryd.fs import linux
@@ -131,3 +131,10 @@ def report_gone(lease: Lease, outcome: Outcome, consequence: str) -> None:
             path = successor.join(place.home)
             advice = "If it is this task's, `memoryd import` brings it in."
             outcome.leave(path, f"is in a new home, and isn't kept. {advice}")
+
+
+def has_marker(lease: Lease, copy: str) -> bool:
+    """Whether the lease's home can be read, and still has that copy's."""
+    with suppress(OSError), lease.open_home() or nullcontext() as home:
+        return bool(home and home.stat(marker(copy)))
+    return False

@@ -110,6 +110,12 @@ class Leases:
         """Those that are remembered, and whose homes were away when they were to be cleared."""
         return self._select(f"store = ? AND {_HAS_LEFT_FILES} ORDER BY ended DESC", str(store))
 
+    def with_lost_share_of(self, store: StoreName) -> list[Lease]:
+        """Those that also had this store, under a lease that isn't remembered."""
+        clause = """instr(body, ?1) AND EXISTS (SELECT 1 FROM json_each(body, '$.shared')
+                        WHERE key = ?2 AND value NOT IN (SELECT id FROM leases))"""
+        return self._select(clause, f"{json.dumps(str(store))}:", str(store))
+
     def with_transcripts(self, store: StoreName) -> list[Lease]:
         """Those that are remembered, live or ended, whose programs write some in their homes."""
         clause = "store = ? AND json_array_length(body, '$.runtime.transcripts')"

@@ -214,16 +214,29 @@ def test_any_request_for_its_store_brings_it_back(daemon, unknown):
     assert daemon.leases() == [unknown.lease]
 
 
-def test_a_release_does_not_pass_over_a_shared_store_that_could_not_be_read(daemon, home):
+@pytest.fixture
+def sharing(daemon, home):
+    """The daemon is down, and only the stores know of this lease and of its shared one."""
     daemon.seed("team", {"t": "t\n"})
     lease = daemon.client.mount("coder", home, mode="copy", shared=[Shared("team", "copy")])
     daemon.kill()
     tree(home / "shared-memory/team", {"u": "u\n"})
     for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
         path.unlink()
+    return lease
+
+
+def test_an_erasure_names_a_shared_copy_whose_every_record_is_lost(daemon, home, sharing):
+    for path in daemon.folder("team").glob("store.db*"):
+        path.unlink()
+    assert daemon.start().client.release(sharing.lease).unsaved
+    assert f"the copy in {home}" in str(daemon.client.erase("team").not_reached)
+
+
+def test_a_release_does_not_pass_over_a_shared_store_that_could_not_be_read(daemon, sharing):
     (database := daemon.folder("team") / "store.db").chmod(0)
-    said = daemon.start().client.release(lease.lease)
+    said = daemon.start().client.release(sharing.lease)
     assert said.unsaved and "a copy of team/default that isn't saved" in said.warnings[0]
     database.chmod(0o600)
-    assert daemon.client.release(lease.lease).unsaved == []
+    assert daemon.client.release(sharing.lease).unsaved == []
     assert (daemon.files("team"), daemon.leases()) == ({"t": "t\n", "u": "u\n"}, [])
