@@ -1,5 +1,7 @@
 """An erasure reaches the hub so late that the writer of newer lines may have let its copy go."""
 
+import re
+
 import pytest
 
 from memoryd import CannotErase, MemorydError
@@ -259,21 +261,26 @@ PARTS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("quote", "left"), PARTS, ids=["half", "all", "three words", "wrapped", "short"]
-)
-@pytest.mark.parametrize("path", ["notes/m.md", "notes/n.md"])
-def test_part_of_a_line_goes_too_if_it_is_half_of_the_new_one(
-    fleet, postgres, unaware, path, quote, left
-):
-    a, b = unaware
+def each_apart(cases, name):
+    """A file for each case, in its own folder and with its own words, since a fleet is slow."""
+    return {
+        f"notes/{n}/{name}": re.sub(r"\b(?!erased)\w+", rf"\g<0>x{n}", text)
+        for n, text in enumerate(cases)
+    }
+
+
+@pytest.mark.parametrize("name", ["m.md", "n.md"])
+def test_part_of_a_line_goes_too_if_it_is_half_of_the_new_one(fleet, postgres, unaware, name):
+    (a, b), old = unaware, each_apart([OLD] * len(PARTS), "m.md")
+    b.seed("coder", old)
     erase_and_leave(postgres, a)
     b.restart()
-    for files in {"notes/m.md": OLD}, {"notes/m.md": ""}:
-        b.seed("coder", files | {path: files.get(path, "") + quote})
+    quotes = each_apart([quote for quote, _ in PARTS], name)
+    for files in old, dict.fromkeys(old, ""):
+        b.seed("coder", files | {path: files.get(path, "") + quotes[path] for path in quotes})
         b.client.sync()
     go_on_until_overdue(fleet, postgres, a, b).sync()
-    assert kept(a) == {path: left}
+    assert kept(a) == each_apart([left for _, left in PARTS], name)
 
 
 def test_so_does_part_of_a_paragraph(fleet, postgres, unaware):
@@ -291,7 +298,7 @@ def test_so_does_part_of_a_paragraph(fleet, postgres, unaware):
 HISTORIES = {
     "past lines with no word": (
         "an okapi\n],\n[\n{\ncame by\n",
-        ["{old}Yes, an okapi came by\n", "Yes, an okapi came by\n"],
+        ["an okapi\n],\n[\n{\ncame by\nYes, an okapi came by\n", "Yes, an okapi came by\n"],
         "Yes, (erased)\n",
     ),
     "part of a quotation": (
@@ -337,21 +344,21 @@ HISTORIES = {
 
 
 @pytest.mark.parametrize("is_overdue", [False, True])
-@pytest.mark.parametrize(("old", "edits", "left"), HISTORIES.values(), ids=HISTORIES)
-def test_it_keeps_what_the_writer_would(fleet, postgres, unaware, is_overdue, old, edits, left):
+def test_it_keeps_what_the_writer_would(fleet, postgres, unaware, is_overdue):
     a, b = unaware
-    b.seed("coder", {"notes/p.md": old})
+    olds, edits, lefts = zip(*HISTORIES.values(), strict=True)
+    b.seed("coder", each_apart(olds, "p.md"))
     erase_and_leave(postgres, a)
     b.restart()
-    for text in edits:
-        b.seed("coder", {"notes/p.md": text.replace("{old}", old)})
+    for step in range(max(map(len, edits))):
+        b.seed_whole("coder", each_apart([each[: step + 1][-1] for each in edits], "p.md"))
         b.client.sync()
     if is_overdue:
         go_on_until_overdue(fleet, postgres, a, b).sync()
     else:
         a.start().client.sync()
         fleet.sync()
-    assert kept(a if is_overdue else b) == {"notes/p.md": left}
+    assert kept(a if is_overdue else b) == each_apart(lefts, "p.md")
 
 
 def test_the_lines_of_a_log_are_no_quotations_of_each_other(fleet):
