@@ -83,10 +83,13 @@ def lines_in_chunks(chunks: Iterable[bytes]) -> Iterator[str]:
     """For a file too large to hold. Of a very long line, only a secret and the end are kept."""
     rest = ""
     for chunk in chunks:
-        *whole, rest = (rest + chunk.decode("latin-1")).split("\n")
-        yield from whole
+        if b"\n" in chunk:
+            *whole, rest = (rest + chunk.decode("latin-1")).split("\n")
+            yield from whole
+        else:  # Splitting again would take as long as the line has grown.
+            rest += chunk.decode("latin-1")
         if len(rest) > 2 * _LONGEST:
-            found = _ANY.search(rest)
+            found = _MAY_BE.search(rest) and _ANY.search(rest)
             rest = f"{found[0] if found else ''} {rest[-_LONGEST:]}"
     yield rest
 

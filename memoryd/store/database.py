@@ -1,5 +1,6 @@
 """An SQLite database with ordered migrations, shared by threads one at a time."""
 
+import mmap
 import os
 import sqlite3
 import threading
@@ -182,6 +183,8 @@ class _Hold:
             raise DiskFull(f"the disk under {path} is full. Free some room and retry.") from error
         if code == sqlite3.SQLITE_CANTOPEN:
             os.close(os.open(os.devnull, os.O_RDONLY))  # Raises if descriptors are the cause.
+        if code == sqlite3.SQLITE_IOERR:
+            mmap.mmap(-1, 2**20).close()  # Likewise for memory, without which no log is mapped.
         if isinstance(error, sqlite3.OperationalError):
             raise StorageFailed(
                 f"{path}: {error}. Check the disk and the file's access."

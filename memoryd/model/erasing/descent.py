@@ -5,11 +5,12 @@ same as their texts would, where nobody has those any more.
 """
 
 import math
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
+from functools import cached_property
 from itertools import accumulate, chain
 
 from memoryd.model.erasing.readings import Older
-from memoryd.model.erasing.words import RUN, Cores, Words, in_any, runs, whole_in
+from memoryd.model.erasing.words import RUN, Cores, Words, runs, whole_in
 
 Dates = list[float]
 """For each word, by when it stood at some place. Infinity stands for no date."""
@@ -21,7 +22,10 @@ def earliest(one: Dates, other: Dates, older: Older) -> Dates:
 
 
 class Replaced:
-    """The lines that have left one place together, with the dates that their words have there."""
+    """The lines that have left one place together, with the dates that their words have there.
+
+    Add them all before asking.
+    """
 
     def __init__(self, older: Older) -> None:
         self._older = older
@@ -59,7 +63,8 @@ class Replaced:
         Those that a merge or a cut has `made` have no words of their own, so each word counts.
         """
         stream = tuple(chain(*lines))
-        found, quoted = self._in_runs(stream), in_any(stream, self._lines)
+        found = self._in_runs(stream)
+        quoted = {at for start, end in self._find(stream) for at in range(start, end)}
         for words, end in zip(lines, accumulate(map(len, lines)), strict=True):
             dates = found[(start := end - len(words)) : end]
             is_mostly_new = 2 * dates.count(math.inf) > len(words)
@@ -71,9 +76,13 @@ class Replaced:
             else:
                 yield dates
 
+    @cached_property
+    def _find(self) -> Callable[[Words], Iterator[tuple[int, int]]]:
+        return whole_in(self._lines)
+
     def _in_runs(self, stream: Words) -> Dates:
         found = [math.inf] * len(stream)
-        for size in set(map(len, self._runs)):
+        for size in {RUN, *map(len, self._short)}:
             for at, run in enumerate(runs(stream, size)):
                 if dates := self._runs.get(run):
                     found[at : at + size] = earliest(dates, found[at : at + size], self._older)
