@@ -15,7 +15,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
-from memoryd.store.changes.moves import BRING_BACK, Moves
+from memoryd.store.changes.moved.moves import BRING_BACK, Moves
 from memoryd.store.changes.sightings import noting, versions
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.edits import Edits

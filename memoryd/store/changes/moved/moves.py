@@ -7,10 +7,11 @@ from itertools import tee
 
 from memoryd.model import changes
 from memoryd.model.changes import Gone, Reassigned
-from memoryd.store.changes import files, renamed_files, table
-from memoryd.store.changes.departures import Departures
+from memoryd.store.changes import files, table
 from memoryd.store.changes.files import Step
-from memoryd.store.changes.stock_lines import Unmoved
+from memoryd.store.changes.moved import renamed_files
+from memoryd.store.changes.moved.departures import Departures
+from memoryd.store.changes.moved.stock_lines import Unmoved
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 

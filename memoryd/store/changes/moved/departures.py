@@ -11,7 +11,7 @@ from memoryd.model import changes
 from memoryd.model.changes import Gone, key_of
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.files import File, Step
-from memoryd.store.changes.stock_lines import Unmoved
+from memoryd.store.changes.moved.stock_lines import Unmoved
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 

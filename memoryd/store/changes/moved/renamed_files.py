@@ -12,10 +12,10 @@ from memoryd.model import changes
 from memoryd.model.changes import UNKNOWN, Gone
 from memoryd.model.merge import align
 from memoryd.store.changes import authors, files
-from memoryd.store.changes.departures import ends_of
 from memoryd.store.changes.files import File, Step
+from memoryd.store.changes.moved.departures import ends_of
+from memoryd.store.changes.moved.stock_lines import Unmoved
 from memoryd.store.changes.removed import Removed
-from memoryd.store.changes.stock_lines import Unmoved
 from memoryd.store.database import Database
 
 _Whole = dict[int, dict[str, File]]

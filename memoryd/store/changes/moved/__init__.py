@@ -1,0 +1,5 @@
+"""Keeping the authors of lines that a change moves to another file.
+
+`moves` follows one snapshot's steps. It then corrects them in turn for lines that came before they
+went (`departures`), for whole files (`renamed_files`), and for headings (`stock_lines`).
+"""
