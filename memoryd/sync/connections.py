@@ -51,10 +51,8 @@ def options_in(url: str) -> dict[str, Any]:
 def _unusable_option(options: dict[str, Any]) -> str | None:
     """One without which libpq would say something else. Any other fault is the environment's."""
     for name in (each for each in options if each.startswith(_SOCKET_NUMBERS)):
-        if (
-            not re.fullmatch(r"\s*[-+]?[0-9]+\s*", options[name])
-            or abs(int(options[name])) >= 2**31
-        ):
+        is_number = re.fullmatch(r"\s*[-+]?[0-9]+\s*", options[name])
+        if not is_number or abs(int(options[name])) >= 2**31:
             return name
     for name, most in _MOST_KEEPALIVES.items() if _has_keepalives(options) else ():
         if not 0 < int(options.get(name, 1)) <= most:
@@ -76,9 +74,8 @@ def _unusable_option(options: dict[str, Any]) -> str | None:
 def _has_keepalives(options: dict[str, Any]) -> bool:
     """A Unix socket has none."""
     hosts = (options.get("hostaddr") or options.get("host", "")).split(",")
-    return int(options.get("keepalives", 1)) != 0 and any(
-        e and not e.startswith("/") for e in hosts
-    )
+    is_tcp = any(each and not each.startswith("/") for each in hosts)
+    return is_tcp and int(options.get("keepalives", 1)) != 0
 
 
 def _objection_to(options: dict[str, Any]) -> bytes | None:

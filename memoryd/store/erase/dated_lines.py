@@ -50,9 +50,6 @@ class DatedLines:
     def _is_early(self, author: Author) -> bool:
         return not self._timing.may_be_late(author.at + authors.ONE_TIME)
 
-    def _lines_of(self, file: File | None) -> list[bytes]:
-        return files.lines_in(self._db, file)
-
     def _live(self) -> Iterator[tuple[str, bytes, Author]]:
         for path, file in (e for e in authors.tracked(self._db).items() if self._goes(e[0])):
             pairs = authors.with_lines(self._db, path, file)
@@ -68,7 +65,9 @@ class DatedLines:
             if self._timing.may_be_late(row.at)
             for step in files.steps(self._db, row.seq)
             if step.before and not self._goes(step.path)
-            for line in set(self._lines_of(step.before)).difference(self._lines_of(step.after))
+            for line in set(files.lines_in(self._db, step.before)).difference(
+                files.lines_in(self._db, step.after)
+            )
         }
 
     def _first_in_late_snapshots(self) -> set[bytes]:
@@ -79,5 +78,5 @@ class DatedLines:
         rows = (row for row in versions.every(self._db) if self._goes(row.path))
         firsts: dict[bytes, int] = {}
         for row in sorted(rows, key=attrgetter("since"), reverse=True):
-            firsts |= dict.fromkeys(self._lines_of(File(row.blob, 0)), row.since)
+            firsts |= dict.fromkeys(files.lines_in(self._db, File(row.blob, 0)), row.since)
         return {line for line, seq in firsts.items() if seq in late}
