@@ -20,7 +20,7 @@ _LONGEST_CHARACTER = 12
 _GIT_OBJECT = re.compile(r"(^|/)\.git/objects/[0-9a-f]{2}/")
 _CONTINUATION = bytes(range(0x80, 0xC0))
 _BOMS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_LEAST_FOR_A_GUESS = 3
+LEAST_FOR_A_GUESS = 3
 """A shorter text would be found by chance in an encoding that nothing declares."""
 
 
@@ -62,7 +62,7 @@ class Window:
 
     def narrow(self, length: int) -> Iterator[tuple[str, spellings.Step]]:
         """As UTF-8 and Windows-1252, for a text of this length. Each with the step that gave it."""
-        if self.declared and length < _LEAST_FOR_A_GUESS:
+        if self.declared and length < LEAST_FOR_A_GUESS:
             return
         yield (text := spellings.decode(self.data)), spellings.UTF8
         if not (self.is_binary or self._is_utf8):
@@ -72,11 +72,11 @@ class Window:
 
     def wide(self, length: int) -> Iterator[str]:
         """As UTF-16 and UTF-32, if it may be those."""
-        if self.utf32 and (self.declared or length >= _LEAST_FOR_A_GUESS):
+        if self.utf32 and (self.declared or length >= LEAST_FOR_A_GUESS):
             yield self.utf32
         if self.declared:
             yield self.data[self.offset % 2 :].decode(self.declared, errors="replace")
-        elif length >= _LEAST_FOR_A_GUESS and (self.is_binary or not self._is_utf8):
+        elif length >= LEAST_FOR_A_GUESS and (self.is_binary or not self._is_utf8):
             for encoding in _BOMS.values():
                 yield self.data.decode(encoding, errors="replace")
                 yield self.data[1:].decode(encoding, errors="replace")

@@ -14,6 +14,7 @@ from memoryd.model.changes import Gone, Reassigned
 T = TypeVar("T")
 _NO_PATH = ""
 _REASSIGNED = "reassigned"
+_BINARY = "binary"
 
 
 @dataclass
@@ -24,19 +25,24 @@ class Removed:
     """By a path's key, since its name may be erased."""
     _reassigned: dict[str, Reassigned]
     """Likewise, but only of a revert or a restore."""
+    _binary: set[str]
+    """The keys of the paths at which it has changed a binary file, which may have had lines."""
 
     @classmethod
     def from_json(cls, text: str | None) -> Self:
         saved = dict(json.loads(text or "{}"))
+        binary = set(saved.pop(_BINARY, ()))
         if not all(isinstance(each, dict) for each in saved.values()):
             saved = {_NO_PATH: saved}  # An earlier form, which didn't say where each line stood.
         reassigned = saved.pop(_REASSIGNED, {})
-        return cls({mark: _as_lists(each) for mark, each in saved.items()}, reassigned)
+        return cls({mark: _as_lists(each) for mark, each in saved.items()}, reassigned, binary)
 
     def as_json(self) -> str | None:
-        saved = {mark: _shortened(gone) for mark, gone in self._by_path.items() if gone}
+        saved: dict[str, object] = {m: _shortened(e) for m, e in self._by_path.items() if e}
         if reassigned := {mark: each for mark, each in self._reassigned.items() if each}:
-            return json.dumps({**saved, _REASSIGNED: reassigned})
+            saved[_REASSIGNED] = reassigned
+        if self._binary:
+            saved[_BINARY] = sorted(self._binary)
         return json.dumps(saved) if saved else None
 
     @cached_property
@@ -57,6 +63,13 @@ class Removed:
     def reassigned_at(self, path: str) -> Reassigned:
         return self._reassigned.get(_mark(path), {}) if self._reassigned else {}
 
+    @property
+    def has_binary(self) -> bool:
+        return bool(self._binary)
+
+    def was_binary(self, path: str) -> bool:
+        return _mark(path) in self._binary
+
     def authors(self) -> Iterator[int]:
         gone = (e for by_key in self._by_path.values() for e in by_key.values())
         pairs = (e for by_key in self._reassigned.values() for e in by_key.values())
@@ -70,6 +83,9 @@ class Removed:
         known = self._reassigned.setdefault(_mark(path), {})
         known |= {key: (known.get(key, pair)[0], pair[1]) for key, pair in lines.items()}
 
+    def add_binary(self, path: str) -> None:
+        self._binary.add(_mark(path))
+
     def only(self, paths: Collection[str], keys: Collection[str]) -> "Removed":
         marks = {_NO_PATH, *map(_mark, paths)}
 
@@ -77,7 +93,7 @@ class Removed:
             at_paths = (each for each in by_path.items() if each[0] in marks)
             return {mark: {k: e for k, e in gone.items() if k in keys} for mark, gone in at_paths}
 
-        return Removed(kept(self._by_path), kept(self._reassigned))
+        return Removed(kept(self._by_path), kept(self._reassigned), self._binary & marks)
 
 
 def _mark(path: str) -> str:

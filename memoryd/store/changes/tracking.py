@@ -10,8 +10,7 @@ from itertools import chain, groupby
 from operator import attrgetter
 
 from memoryd.model import changes, groups
-from memoryd.model.changes import UNKNOWN, Actor, Gone
-from memoryd.store import blobs
+from memoryd.model.changes import UNKNOWN, Actor
 from memoryd.store.changes import authors, files, reinstating, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
@@ -162,19 +161,19 @@ class Tracker:
         carried, gone = changes.carry_over(old, numbers, new)
         added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
         moved = self._moves.known(step, rows, added) if added else {}
-        unknown = {} if old else _in_binary(db, step.before, added)
         number = UNKNOWN
         if rows and added:
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
-        filled = changes.filled(carried, new, unknown | moved | gone, number)
+        filled = changes.filled(carried, new, moved | gone, number)
         if moved:
-            self._moves.note_moved(rows, step, changes.filled(carried, new, unknown | gone, number))
+            self._moves.note_moved(rows, step, changes.filled(carried, new, gone, number))
         if step.after:
             authors.set_lines(db, step.path, step.after, filled)
         else:
             authors.forget(db, step.path)
+        self._moves.note_step(rows, step, had_lines=bool(old))
         self._moves.note_gone(rows, step, old, gone)
         if rows and rows[0].cause in BRING_BACK:
             lines = changes.reassigned((old, numbers), (new, filled))
@@ -192,14 +191,6 @@ class Tracker:
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
             if earlier and earlier.before and added:
                 self._edits.add_interrupted(earlier, step)
-
-
-def _in_binary(db: Database, file: File | None, lines: Sequence[bytes]) -> Gone:
-    """A stray NUL makes a text binary. Whoever takes that out hasn't written its lines."""
-    if not (file and lines):
-        return {}
-    had = changes.lines_of(blobs.raw_content(db, file.blob).replace(b"\0", b""))
-    return {changes.key_of(line): [UNKNOWN] for line in set(had).intersection(lines)}
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:

@@ -131,11 +131,3 @@ def test_a_conflict_that_is_resolved_beside_a_linked_task_is_not_that_tasks(task
         tasks.client.resolve_conflict("coder", conflict.id, keep="conflict")
     assert tasks.client.changes("coder", task="idle").changes == []
     assert tasks.client.changes("coder").changes[0].cause == "conflict"
-
-
-@pytest.mark.parametrize("mode", ["copy", "link"])
-def test_the_task_that_removes_a_stray_nul_has_not_written_the_file(tasks, mode):
-    tasks.writes("first", {"MEMORY.md": "- a\n- b\n"})
-    tasks.writes("second", {"MEMORY.md": "- a\n- b\0\n- c\n"}, mode)
-    tasks.writes("mender", {"MEMORY.md": "- a\n- b\n- c\n- d\n"}, mode)
-    assert tasks.blame() == [("- a",), ("- b",), ("- c",), ("- d", "mender")]

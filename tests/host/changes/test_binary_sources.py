@@ -1,0 +1,66 @@
+"""Lines that come out of a binary file are nobody's."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.files import tree
+
+TEXT = "- first\n- café is open\n- 四\n"
+NOBODYS = [(line,) for line in TEXT.splitlines()]
+BINARY = {
+    "a stray NUL": TEXT.replace("first", "fir\0st").encode(),
+    "zeros at its start": bytes(5000) + TEXT.encode(),
+    "an image at its end": TEXT.encode() + bytes(range(256)) * 4,
+    "UTF-16": TEXT.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no BOM": TEXT.encode("utf-16-be"),
+    "UTF-32": TEXT.encode("utf-32"),
+    "its size": (TEXT + f"{'log ' * 250}\n" * 4100).encode(),
+}
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize("name", ["MEMORY.md", "mended.md"])
+def test_the_task_that_mends_a_file_has_not_written_it(tasks, mode, name):
+    for number, content in enumerate(BINARY.values()):
+        old, new, task = f"{number}/MEMORY.md", f"{number}/{name}", f"mender{number}"
+        tasks.writes("first", {old: content}, mode)
+        tasks.writes(task, {old: None, new: f"{TEXT}- mended\n"}, mode)
+        assert tasks.blame(new) == [*NOBODYS, ("- mended", task)]
+
+
+@pytest.mark.parametrize("is_deleted_first", [False, True])
+def test_nor_has_one_that_does_so_in_steps(tasks, is_deleted_first):
+    tasks.writes("first", {"MEMORY.md": f"{TEXT}\0", "other.md": "- other\n"})
+    lease = tasks.begin("mender", "link")
+    steps = [
+        lambda: tree(Path(lease.path), {"mended.md": TEXT}),
+        Path(lease.path, "MEMORY.md").unlink,
+    ]
+    for step in reversed(steps) if is_deleted_first else steps:
+        step()
+        tasks.client.blame("coder")
+    lease.release()
+    assert tasks.blame("mended.md") == NOBODYS
+
+
+def test_only_the_lines_that_left_it_count_as_moved(tasks):
+    tasks.writes("first", {"MEMORY.md": "- moved\n- copied\n\0"})
+    tasks.writes("second", {"MEMORY.md": "- copied\n\0", "new.md": "- moved\n- copied\n"})
+    assert tasks.blame("new.md") == [("- moved",), ("- copied", "second")]
+
+
+def test_a_tasks_own_swap_file_takes_none_of_its_lines(tasks):
+    lease = tasks.begin("editor", "link")
+    tree(Path(lease.path), {"MEMORY.md": "- mine\n", "MEMORY.bin": "\0\n- mine\n"})
+    tasks.client.blame("coder")
+    Path(lease.path, "MEMORY.bin").unlink()
+    lease.release()
+    assert tasks.blame() == [("- mine", "editor")]
+
+
+def test_a_revert_of_the_nul_brings_the_authors_back(tasks):
+    tasks.writes("first", {"MEMORY.md": "- a\n"})
+    tasks.writes("second", {"MEMORY.md": "- a\n\0"})
+    tasks.client.revert("coder", task="second")
+    assert tasks.blame() == [("- a", "first")]
