@@ -9,6 +9,7 @@ runtime      the runtime that last mounted it, unless generic
 used         its mtime is the last use
 hub          how far it has applied the hub's erasures
 pinned       present if the store is exempt from pruning
+unlisted     present if homes may have copies of it, of which every record is lost
 """
 
 import math
@@ -108,6 +109,9 @@ class Location:
     def is_pinned(self) -> bool:
         return os.path.lexists(f"{self.path}/pinned")
 
+    def may_have_unlisted_copies(self) -> bool:
+        return os.path.lexists(f"{self.path}/unlisted")
+
 
 class Lock(Protocol):
     """A store's lock, with what the host does for whoever holds it."""
@@ -194,6 +198,9 @@ class Store(Location):
             else:
                 folder.unlink("pinned")
             folder.sync()
+
+    def note_unlisted_copies(self) -> None:
+        self.write_file("unlisted", b"")
 
     def runtime_name(self) -> str | None:
         with suppress(FileNotFoundError), self.folder() as folder:

@@ -100,7 +100,7 @@ def name_left_files(plan: Plan, leases: Leases, copies: CopyTable) -> None:
 def name_lost_shares(plan: Plan, leases: Leases) -> None:
     """Only the task's own lease still tells of such a copy."""
     for lease in leases.with_lost_share_of(plan.store):
-        if homes.has_marker(lease, lease.shared[str(plan.store)]):
+        if homes.has_marker(lease, lease.companions[str(plan.store)]):
             plan.not_reached.append(f"the copy in {lease.home}, which no lease has any more")
 
 

@@ -39,6 +39,7 @@ FREE_OF_CONTENT = {
     "store/runtime": "a runtime's name",
     "store/used": "empty",
     "store/pinned": "empty",
+    "store/unlisted": "empty",
     "store/filled": "dates",
     "store/hub": "ids of erasures",
     "store.db/authors": "names of tasks and hosts, and times",

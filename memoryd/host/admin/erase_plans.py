@@ -275,9 +275,12 @@ class Planner:
         """Only a store that goes whole can't get anything back from one that is missed."""
         try:
             self._refill.require(locked)
-        except FAULTS as error:
-            if not (plan.selection.everything or isinstance(error, SetAside)):
+            is_lost = any(store.may_have_unlisted_copies() for store in locked.every_folder())
+        except FAULTS:
+            if not plan.selection.everything:
                 raise
+            is_lost = True
+        if is_lost:
             plan.not_reached.append(f"any copies of {locked.name} in homes, whose record is lost")
 
     def _record_renames(self, store: Store, plan: Plan) -> None:

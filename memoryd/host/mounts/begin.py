@@ -21,7 +21,7 @@ from memoryd.host.mounts.task_files import TaskFiles
 from memoryd.host.state import asker
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS
-from memoryd.host.state.lease import Lease
+from memoryd.host.state.lease import ConversationStore, Lease
 from memoryd.host.state.leases import Leases
 from memoryd.host.state.locks import Locks
 from memoryd.host.state.outcome import Outcome
@@ -84,9 +84,9 @@ class Mounter:
                     begun.append(self._begin(lease, home, replace(request, at=None), outcome).lease)
                 conversation = next((each for each in begun if not each.is_shared), None)
                 shared = {each.store: each.id for each in begun if each.is_shared}
-                wanted = replace(
-                    wanted, conversation=conversation.id if conversation else None, shared=shared
-                )
+                wanted = replace(wanted, shared=shared)
+                if conversation:
+                    wanted = self._with_conversation(wanted, conversation)
                 own = self._begin(wanted, home, request, outcome)
             except FAULTS:
                 for lease in (each for each in begun if each in further):  # Not those repeated.
@@ -143,20 +143,17 @@ class Mounter:
         if lease.name.kind != "agent" or not lease.access.uses_home:
             raise InvalidArgument("a conversation needs an agent's store, and a mode with a home.")
         name = StoreName((*lease.name.parts, check_part(request.conversation, "conversation")))
-        runtime = lease.runtime.for_conversation()
+        mode = "link" if lease.access.writes and not lease.access.is_held else lease.mode
+        conversation = lease.for_conversation(os.urandom(8).hex(), str(name), mode)
         if not (lease.access.writes or self._stores.exists(name)):
             return None
         self._mounts.end_lapsed(str(name))
-        mode = "link" if lease.access.writes and not lease.access.is_held else lease.mode
-        return replace(
-            lease,
-            id=os.urandom(8).hex(),
-            store=str(name),
-            runtime=runtime,
-            mode=mode,
-            grant=None,
-            is_screened=False,
-        )
+        return conversation
+
+    def _with_conversation(self, lease: Lease, conversation: Lease) -> Lease:
+        named_at = str(self._stores.location(conversation.name).named_at())
+        store = ConversationStore(conversation.store, conversation.mode, named_at)
+        return replace(lease, conversation=conversation.id, conversation_store=store)
 
     def _begin(
         self, wanted: Lease, home: fs.Folder | None, request: api.Mount, outcome: Outcome

@@ -128,8 +128,8 @@ class Mounts:
         )
 
     def _name_lost_copies(self, lease: Lease, outcome: Outcome) -> None:
-        """Those of its shared stores, whose leases a new catalog hasn't got back."""
-        for store, id in lease.shared.items():
+        """Those of its further stores, whose leases a new catalog hasn't got back."""
+        for store, id in lease.companions.items():
             if not self._leases.find(id) and homes.has_marker(lease, id):
                 outcome.leave(
                     f"{lease.home}/{homes.marker(id)}",

@@ -9,13 +9,17 @@ from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
-from memoryd.host.state.leases import Leases
+from memoryd.host.state.lease import Lease
+from memoryd.host.state.leases import ERASED, Leases
 from memoryd.host.state.outcome import Outcome
+from memoryd.host.stores import layout
+from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
+from memoryd.store.store import Store
 
 _BEGUN = "copies_known"
 """The catalog's note that it has a row for every copy that a store has recorded."""
@@ -57,7 +61,7 @@ class Refill:
         """Raises if the store's copies aren't known and can't be read."""
         if not self.is_due(locked.name):
             return
-        recorded = self._copy_table.recorded(store) if (store := locked.find()) else []
+        recorded = self._recorded(store) if (store := locked.find()) else []
         own = [copy for copy in recorded if copy.lease.name == locked.name]
         self._copy_table.recover(own)
         for copy in own:
@@ -65,6 +69,16 @@ class Refill:
         if str(locked.name) in self._unread:
             with self._context.catalog.write():
                 self._set_unread(self._unread - {str(locked.name)})
+
+    def _recorded(self, store: Store) -> list[Copy]:
+        """If its database is lost too, each later erasure must say that copies may be left."""
+        is_missing = not store.has_database() and bool(store.scan().files)
+        recorded = []
+        with suppress(SetAside):
+            recorded = self._copy_table.recorded(store)
+        if is_missing or store.damaged_databases():
+            store.note_unlisted_copies()
+        return recorded
 
     def _try_if_unread(self, locked: LockedStore) -> None:
         if str(locked.name) in self._unread:
@@ -85,8 +99,25 @@ class Refill:
         lease = copy.lease
         if self._leases.find(lease.id):
             return
-        is_running = lease.process and not self._leases.lapse(lease)
-        if is_running and copy.state in (State.MERGING, State.READONLY):
+        is_running = bool(lease.process) and not self._leases.lapse(lease)
+        is_live = is_running and copy.state in (State.MERGING, State.READONLY)
+        self._recover_link(lease, is_live=is_live)
+        self._restore(lease, is_live=is_live)
+
+    def _recover_link(self, lease: Lease, *, is_live: bool) -> None:
+        """That of its conversation, of which no store has a record."""
+        if not (lease.conversation and (known := lease.conversation_store)):
+            return
+        link = lease.for_conversation(lease.conversation, known.name, known.mode)
+        if link.access.in_place and not self._leases.find(link.id):
+            store = layout.find(self._context.state_dir, link.name)
+            if store and str(store.named_at()) == known.named_at:
+                self._restore(link, is_live=is_live)
+            else:
+                self._leases.end(link, ERASED, Outcome(), claims_home=True)
+
+    def _restore(self, lease: Lease, *, is_live: bool) -> None:
+        if is_live:
             self._leases.add(lease)
         else:
             self._leases.end(lease, "catalog lost", Outcome(), claims_home=True)

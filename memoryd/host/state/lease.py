@@ -33,6 +33,16 @@ class Grant:
 
 
 @dataclass(frozen=True)
+class ConversationStore:
+    """What it takes to make a conversation's lease again from its task's."""
+
+    name: str
+    mode: str
+    named_at: str
+    """Tells it from a store that has its name after an erasure. JSON has no infinite number."""
+
+
+@dataclass(frozen=True)
 class Lease:
     """The terms of one mount: which store, in which home and mode, and who holds it."""
 
@@ -57,6 +67,7 @@ class Lease:
     """Whether it is one of those."""
     is_screened: bool = False
     """Whether its copy's change is held until the lease ends, to be searched for secrets."""
+    conversation_store: ConversationStore | None = None
 
     @classmethod
     def from_json(cls, body: str) -> "Lease":
@@ -82,6 +93,13 @@ class Lease:
         return Actor.of_task(self.id, self.task)
 
     @property
+    def companions(self) -> dict[str, str]:
+        """The leases on its conversation and its shared stores, by store."""
+        if self.conversation and self.conversation_store:
+            return {self.conversation_store.name: self.conversation} | self.shared
+        return self.shared
+
+    @property
     def socket(self) -> str:
         """Where its task's socket is, in the state folder."""
         return f"{SOCKETS}/{self.id}/memoryd.sock"
@@ -98,6 +116,20 @@ class Lease:
         if self.process is None:
             return who
         return f"{who} (pid {self.process.pid}, {self.process.program() or 'exited'})"
+
+    def for_conversation(self, id: str, store: str, mode: str) -> "Lease":
+        return replace(
+            self,
+            id=id,
+            store=store,
+            runtime=self.runtime.for_conversation(),
+            mode=mode,
+            conversation=None,
+            conversation_store=None,
+            grant=None,
+            shared={},
+            is_screened=False,
+        )
 
     def is_in(self, home: fs.Folder) -> bool:
         return self.home == home.path and home.has_identity(self.home_identity)
@@ -122,6 +154,7 @@ class Lease:
     def repeats(self, other: "Lease") -> bool:
         """With no home, only a request id tells a repeat from a second task of the same runner."""
         same = replace(self, id=other.id, started=other.started, conversation=other.conversation)
+        same = replace(same, conversation_store=other.conversation_store)
         if self.shared.keys() == other.shared.keys():
             same = replace(same, shared=other.shared)
         return bool(self.home or self.request_id) and same == other

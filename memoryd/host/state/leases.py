@@ -112,9 +112,9 @@ class Leases:
 
     def with_lost_share_of(self, store: StoreName) -> list[Lease]:
         """Those that also had this store, under a lease that isn't remembered."""
-        clause = """instr(body, ?1) AND EXISTS (SELECT 1 FROM json_each(body, '$.shared')
-                        WHERE key = ?2 AND value NOT IN (SELECT id FROM leases))"""
-        return self._select(clause, f"{json.dumps(str(store))}:", str(store))
+        name = str(store)
+        naming = self._select("store != ? AND instr(body, ?)", name, json.dumps(name))
+        return [e for e in naming if name in e.companions and not self.find(e.companions[name])]
 
     def with_transcripts(self, store: StoreName) -> list[Lease]:
         """Those that are remembered, live or ended, whose programs write some in their homes."""

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -26,6 +28,12 @@ def lose_rows(request, daemon):
             mend(daemon, request.param)
 
     return lose
+
+
+def lose_every_lease(daemon):
+    daemon.kill()
+    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
+        path.unlink()
 
 
 def replace_link(home):
@@ -138,9 +146,7 @@ def test_a_claim_keeps_no_store_from_a_prune_and_goes_with_its_home(daemon, home
 def test_a_lease_that_could_not_come_back_at_the_start_does_so_at_a_prune(daemon, home, closed):
     daemon.seed("coder", {"a": "a\n"})
     lease = daemon.client.mount("coder", home, mode="copy")
-    daemon.kill()
-    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
-        path.unlink()
+    lose_every_lease(daemon)
     path = daemon.state / closed if closed == "leases" else daemon.folder("coder") / closed
     path.chmod(0o500 if closed == "leases" else 0)
     daemon.start().client.prune()
@@ -157,10 +163,8 @@ def unknown(daemon, home):
     """A running copy's lease, of which only its store knows. That couldn't be read at the start."""
     daemon.seed("coder", {"a": "zebra\n"})
     lease = daemon.client.mount("coder", home, mode="copy")
-    daemon.kill()
+    lose_every_lease(daemon)
     tree(home / "memories", {"a": "zebra\nmore\n"})
-    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
-        path.unlink()
     (daemon.folder("coder") / "store.db").chmod(0)
     daemon.start()
     return lease
@@ -219,10 +223,8 @@ def sharing(daemon, home):
     """The daemon is down, and only the stores know of this lease and of its shared one."""
     daemon.seed("team", {"t": "t\n"})
     lease = daemon.client.mount("coder", home, mode="copy", shared=[Shared("team", "copy")])
-    daemon.kill()
+    lose_every_lease(daemon)
     tree(home / "shared-memory/team", {"u": "u\n"})
-    for path in *daemon.state.glob("catalog.db*"), *daemon.state.glob("leases/*"):
-        path.unlink()
     return lease
 
 
@@ -240,3 +242,69 @@ def test_a_release_does_not_pass_over_a_shared_store_that_could_not_be_read(daem
     database.chmod(0o600)
     assert daemon.client.release(sharing.lease).unsaved == []
     assert (daemon.files("team"), daemon.leases()) == ({"t": "t\n", "u": "u\n"}, [])
+
+
+@pytest.mark.parametrize("how", ["damaged", "deleted", "set aside earlier"])
+def test_each_later_erasure_says_that_copies_may_be_left(daemon, home, how):
+    for store in "coder", "reviewer":
+        daemon.seed(store, {"a": "zebra\n"})
+    daemon.client.mount("coder", home, mode="copy")
+    lose_every_lease(daemon)
+    for path in daemon.folder("coder").glob("store.db*"):
+        path.unlink()
+    if how != "deleted":
+        name = "store.db" if how == "damaged" else "store.db.damaged-1"
+        (daemon.folder("coder") / name).write_bytes(b"x" * 9000)
+    daemon.start().client.prune()
+    daemon.restart().client.rename("coder", "backend")
+    for what in {"text": "zebra"}, {"path": "a"}, {}:
+        assert "any copies of backend" in str(daemon.client.erase("backend", **what).not_reached)
+    assert "any copies" not in str(daemon.client.erase("reviewer").not_reached)
+
+
+def say(home, text):
+    with closing(sqlite3.connect(home / "state.db")) as db, db:
+        db.execute("CREATE TABLE IF NOT EXISTS turns (text)")
+        db.execute("INSERT INTO turns VALUES (?)", [text])
+
+
+def converse(daemon, home, mode="copy"):
+    lease = daemon.client.mount("coder", home, mode=mode, runtime="hermes", conversation="c1")
+    say(home, "first turn")
+    return lease
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_conversations_link_comes_back_with_its_tasks_copy(daemon, home, is_replaced):
+    lease = converse(daemon, home)
+    if is_replaced:
+        shutil.copy(home / "state.db", home / "new.db")
+        (home / "new.db").replace(home / "state.db")
+    lose_every_lease(daemon)
+    say(home, "second turn")
+    assert len(daemon.start().leases()) == 2
+    assert (lease.release().unsaved, daemon.leases()) == ([], [])
+    assert not os.path.lexists(home / "state.db")
+    assert holding(daemon.folder("coder/default/c1"), "second turn")
+
+
+@pytest.mark.parametrize("is_begun_anew", [False, True])
+def test_but_an_erased_conversation_gets_nothing_from_it(daemon, home, is_begun_anew):
+    lease = converse(daemon, home)
+    daemon.client.erase("coder/default/c1", force=True)
+    if is_begun_anew:
+        converse(daemon, daemon.home()).release()
+    say(home, "zebra")
+    lose_every_lease(daemon)
+    assert daemon.start().client.release(lease.lease).unsaved
+    assert holding(daemon.state, "zebra") == [] and not (home / "state.db").exists()
+
+
+def test_a_conversations_copy_whose_every_record_is_lost_is_named(daemon, home):
+    converse(daemon, daemon.home()).release()
+    lease = converse(daemon, home, "review")
+    lose_every_lease(daemon)
+    for path in daemon.folder("coder/default/c1").glob("store.db*"):
+        path.unlink()
+    assert "a copy of coder/default/c1" in str(daemon.start().client.release(lease.lease).warnings)
+    assert f"the copy in {home}" in str(daemon.client.erase("coder/default/c1").not_reached)
