@@ -219,6 +219,8 @@ class Snapshots:
                 head = history.head()
                 if last and not (last.holders and set(last.holders) <= set(live)):
                     writers = replace(writers, doubtful=last.not_covered)
+                if last and (unread := snapshot.no_longer_too_large(last.not_covered, taken[0])):
+                    writers = replace(writers, unread=unread)
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 tree = history.tree(head, scan.scope)

@@ -41,11 +41,17 @@ class Writers:
     """Paths that may have changed before these tasks came."""
     is_attended: bool = False
     """Whether a task or a command was at work, so that a file that has gone is no mishap."""
+    unread: Collection[str] = ()
+    """Files that were too large for history, and have now shrunk or gone."""
 
     def of(self, path: str) -> Sequence[Actor]:
         if self.in_place and not _is_within(path, self.doubtful):
             return self.in_place
         return [self.nobody] if self.nobody else []
+
+    def may_only_have_moved(self, step: Step) -> bool:
+        """Whether its lines may be those of an `unread` file, and so anybody's."""
+        return step.path in self.unread or bool(self.unread and not step.before)
 
 
 @dataclass
@@ -162,7 +168,7 @@ class Tracker:
         added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
         moved = self._moves.known(step, rows, added) if added else {}
         number = UNKNOWN
-        if rows and added:
+        if rows and added and not writers.may_only_have_moved(step):
             ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))

@@ -16,6 +16,7 @@ from memoryd.store.history.versions import Tree, Version
 from memoryd.store.store import Scan
 
 BEFORE_RESTORE = "before restore"
+_TOO_LARGE = "Larger than history.max_file_size"
 _GIT_TRIES = 5
 
 
@@ -65,7 +66,7 @@ class _Reader:
         self.not_covered[groups.group_of(path)] = cause
 
     def _too_large(self) -> str:
-        return f"Larger than history.max_file_size ({show_size(self._limit)})"
+        return f"{_TOO_LARGE} ({show_size(self._limit)})"
 
     def _read_all(self, entries: Iterable[fs.Entry]) -> None:
         stale = []
@@ -173,3 +174,9 @@ def _add(db: Database, cause: Cause, not_covered: Mapping[str, str], old: Tree, 
 def _folders_above(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[:count]) for count in range(len(parts))]
+
+
+def no_longer_too_large(before: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
+    """Of the files that one snapshot didn't cover and the next, those that have shrunk or gone."""
+    large = (path for path, why in before.items() if why.startswith(_TOO_LARGE))
+    return {path for path in large if path not in now and not groups.in_git(path)}

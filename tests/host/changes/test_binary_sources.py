@@ -64,3 +64,13 @@ def test_a_revert_of_the_nul_brings_the_authors_back(tasks):
     tasks.writes("second", {"MEMORY.md": "- a\n\0"})
     tasks.client.revert("coder", task="second")
     assert tasks.blame() == [("- a", "first")]
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+@pytest.mark.parametrize("name", ["log", "recent"])
+def test_the_task_that_trims_a_file_too_large_for_history_has_not_written_it(tasks, mode, name):
+    tasks.daemon.restart(history__max_file_size="1MB")
+    tasks.writes("first", {"log": BINARY["its size"], "MEMORY.md": "- a\n"})
+    tasks.writes("trimmer", {"log": None, name: TEXT, "MEMORY.md": "- a\n- b\n"}, mode)
+    assert tasks.blame(name) == NOBODYS
+    assert tasks.blame() == [("- a", "first"), ("- b", "trimmer")]
