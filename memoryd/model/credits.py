@@ -2,13 +2,14 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
 from memoryd.model import changes
 from memoryd.model.erasing.ancestry import Ancestry, Form, Stay, new_mark
+from memoryd.model.erasing.sources import Source
 from memoryd.model.erasing.words import RUN, Cores, words_of
 
 T = TypeVar("T")
@@ -74,6 +75,33 @@ def with_ancestry(text: str | None, key: str, ancestry: Ancestry) -> str:
     return _json(json.loads(text or "{}") | {"file": file})
 
 
+def with_sources(text: str | None, by_line: Mapping[int, Set[Source]]) -> str | None:
+    """By the lines' places. Their dates are ages."""
+    stretches: dict[tuple[object, ...], list[list[int]]] = {}
+    for number in sorted(by_line):
+        for places, since, words, until in by_line[number]:
+            alike = stretches.setdefault(
+                (places, _milliseconds(since), words, _milliseconds(until)), []
+            )
+            if alike and alike[-1][1] >= number:
+                alike[-1][1] = number + 1
+            else:
+                alike.append([number, number + 1])
+    by_path: dict[object, list[object]] = {}
+    for (path, *rest), lines in stretches.items():
+        by_path.setdefault(path, []).append([lines, *rest])
+    return _json(json.loads(text or "{}") | {"sources": [*by_path.items()]}) if by_path else text
+
+
+def only_with_sources_at(text: str, places: Set[str]) -> str:
+    """Without those whose paths have other keys."""
+    with suppress(ValueError, TypeError, LookupError):
+        fields = json.loads(text)
+        left = [each for each in fields["sources"] if each[0][0] in places]
+        return text if left == fields["sources"] else _json(fields | {"sources": left})
+    return text
+
+
 def _milliseconds(age: float | None) -> int | None:
     return None if age is None or age == math.inf else math.ceil(age * 1000)
 
@@ -119,6 +147,20 @@ def cores_in(text: str | None, lines: Sequence[bytes]) -> dict[bytes, Cores]:
         for number, start, end in (map(int, each) for each in json.loads(text or "")["cores"]):
             if 0 <= start < end < start + RUN:
                 found[lines[number]] = {(start, end), *found.get(lines[number], ())}
+    return found
+
+
+def sources_in(text: str | None, count: int) -> dict[int, set[Source]]:
+    """By the places of that many lines, with ages for dates."""
+    found: dict[int, set[Source]] = {}
+    with suppress(ValueError, TypeError, LookupError, OverflowError):
+        for (path, *folders), entries in json.loads(text or "")["sources"]:
+            places = str(path), *map(str, folders)
+            for lines, since, words, until in entries:
+                span = None if words is None else (int(words[0]), int(words[1]))
+                source = Source(places, _age(since), span, _age(until))
+                for number in (each for start, end in lines for each in range(count)[start:end]):
+                    found.setdefault(number, set()).add(source)
     return found
 
 
@@ -197,4 +239,6 @@ def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
     edited = ({old[n]: e for n, e in each.items()} for each in word_ages_in(text, old))
     words = [{n: each[line] for n, line in enumerate(new) if line in each} for each in edited]
     left, cores = encode(moved(old, decode(text, len(old)), new)), cores_in(text, old)
-    return with_cores(with_ages(left, ages, words), [cores.get(line, set()) for line in new])
+    left = with_cores(with_ages(left, ages, words), [cores.get(line, set()) for line in new])
+    sources = {old[number]: each for number, each in sources_in(text, len(old)).items()}
+    return with_sources(left, {n: sources[line] for n, line in enumerate(new) if line in sources})

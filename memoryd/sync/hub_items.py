@@ -112,8 +112,8 @@ def drop(db: Db, row: StoreRow, items: Sequence[Item]) -> None:
 
 
 def forget_places(db: Db, row: StoreRow) -> None:
-    """A name that has gone could be guessed from its key in a moved file's ancestry."""
-    sql = """SELECT key, CASE WHEN strpos(authors, '"left"') > 0 THEN authors END
+    """A name that has gone could be guessed from its key in a file's ancestry or sources."""
+    sql = """SELECT key, CASE WHEN authors ~ '"(left|sources)"' THEN authors END
              FROM memoryd.items WHERE store = %s AND kind = %s"""
     files = dict[bytes, str | None](db.execute(sql, (row.id, FILE)))
     sql = """UPDATE memoryd.items SET authors = %s

@@ -115,23 +115,31 @@ class Remote:
         )
         return True
 
+    def at_paths(self, db: Db, name: str, erasures: Sequence[Erasure]) -> Fetched:
+        """The files that those of them would take which the hub hasn't had, beside those it has."""
+        row = self._made(db, name)
+        found, lead = self._with_erasures(db, row, besides=[]), self.lead(db)
+        items = hub_items.changes(db, row, 0, 0, Spool(self._spool_folder))
+        had = {each.id for each in found.erasures}
+        due = (erasure_at_hub.at_path(each, items) for each in erasures if each.id not in had)
+        taken = {item.key: item.shifted(-lead) for each in due for item in each}
+        return replace(found, items=list(taken.values()))
+
     def erase(
         self,
         db: Db,
         erasure: Erasure,
         known: Mapping[str, Runtime],
         files: Mapping[str, str] | None,
-    ) -> tuple[list[str], Fetched | None]:
+    ) -> list[str]:
         """Begin a new generation, and remove every match from the hub's own rows.
 
         With the `files` that this host knows of, an erased file also goes under a new name if it is
-        unchanged. Returns the files that may be it with a change. If files went with a path, it
-        also returns those, beside the erasures that the hub had before.
+        unchanged. Returns the files that may be it with a change.
         """
         row, found = self._made(db, erasure.store), NewNames()
         if db.execute("SELECT 1 FROM memoryd.erasures WHERE id = %s", [erasure.id]).fetchone():
-            return [], None
-        taken, lead = list[Item](), self.lead(db)
+            return []
         if erasure.scope == "store":
             hub_items.empty(db, row.id)
         else:
@@ -139,16 +147,15 @@ class Remote:
             if files is not None:
                 found = new_names.among(erasure, items, files)
             if erasure.scope == "path":
-                hub_items.drop(db, row, taken := erasure_at_hub.at_path(erasure, items))
+                hub_items.drop(db, row, erasure_at_hub.at_path(erasure, items))
             else:
                 self._cut(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             hub_items.drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
             hub_items.forget_places(db, row)
-        before = None
-        if taken := [each.shifted(-lead) for each in taken]:
-            before = replace(self._with_erasures(db, row, besides=[]), items=taken)
         later = sorted(starmap(erasure.former_mark, found.same.items()))
-        body = json.dumps(replace(erasure.shifted(lead), later=later), default=vars)
+        body = json.dumps(
+            replace(erasure.shifted(self.lead(db)), later=later, places=[]), default=vars
+        )
         # One at a time from here, so that they commit in the order of their numbers.
         db.execute("SELECT pg_advisory_xact_lock(%s)", [ERASURE_LOCK])
         db.execute(
@@ -156,7 +163,7 @@ class Remote:
             (erasure.id, row.id, row.generation + 1, body),
         )
         db.execute("UPDATE memoryd.stores SET generation = generation + 1 WHERE id = %s", [row.id])
-        return found.unsure, before
+        return found.unsure
 
     def _cut(
         self, db: Db, row: StoreRow, erasure: Erasure, items: Sequence[Item], runtime: Runtime

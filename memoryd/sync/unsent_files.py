@@ -12,7 +12,7 @@ from memoryd.model.groups import covers, family_of, group_of, in_git, owner_of
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
 from memoryd.store.changes import comeback, unsent
-from memoryd.store.changes.sightings import noting, quotes
+from memoryd.store.changes.sightings import noting
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.database import Database
 from memoryd.store.files import edit
@@ -109,5 +109,4 @@ class UnsentFiles:
     def note_push(self, changes: Changes, older: Older) -> None:
         unsent.remove(self._db, unsent.paths(self._db) - changes.keys())
         pushed = {path: version.blob if version else None for path, version in changes.items()}
-        noting.note_push(self._bases, pushed)
-        quotes.note(self._bases, {path: blob for path, blob in pushed.items() if blob}, older)
+        noting.note_push(self._bases, pushed, older)

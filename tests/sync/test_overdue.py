@@ -330,6 +330,21 @@ HISTORIES = {
         ["pin 4711 works\n", "pin 4711 works at the gate\n", "pin 4711 has expired\n"],
         "(erased) has expired\n",
     ),
+    "a short line that comes back after its edit has gone": (
+        "pin 4711\n",
+        ["pin 4711 is for the door\n", "tea\n", "tea\nGive nobody pin 4711 now\n"],
+        "tea\nGive nobody (erased) now\n",
+    ),
+    "a short line that goes after a longer one has come": (
+        "pin 4711\n",
+        ["pin 4711\nGive nobody pin 4711 now, not ever\n", "Give nobody pin 4711 now, not ever\n"],
+        "Give nobody (erased) now, not ever\n",
+    ),
+    "a run of words that ends in a line which stays": (
+        "an okapi came by at noon\n",
+        ["tea\nat\n", "tea\nokapi came by\nat\n"],
+        "tea\n",
+    ),
     "a word that was wrapped to the next line is no short line": (
         "an okapi came to the\n",
         ["an okapi came to\nthe big lake\n", "the big lake\n", "feed the cat\nand the dog\n"],
@@ -359,6 +374,16 @@ def test_it_keeps_what_the_writer_would(fleet, postgres, unaware, is_overdue):
         a.start().client.sync()
         fleet.sync()
     assert kept(a if is_overdue else b) == each_apart(lefts, "p.md")
+
+
+def test_a_short_line_that_had_gone_before_the_erasure_takes_no_words(fleet, postgres, unaware):
+    a, b = unaware
+    for text in "no\n", "no milk\n", "tea\n":
+        b.seed_whole("coder", {"notes/p.md": text})
+    erase_and_leave(postgres, a)
+    b.restart().seed_whole("coder", new := {"notes/p.md": "There is no rush\n"})
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept(a) == new
 
 
 def test_the_lines_of_a_log_are_no_quotations_of_each_other(fleet):

@@ -52,8 +52,11 @@ def hear(postgres, a, b):
     b.client.sync()
 
 
-def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False):
-    """The first host is stopped, with an erasure that waits. The hub's dates are moved back."""
+def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False, then=lambda: None):
+    """The first host is stopped, with an erasure that waits. The hub's dates are moved back.
+
+    `then` is called just before that host comes back.
+    """
     b.client.sync()
     b.command("trash", "put", "coder")
     b.client.empty_trash()
@@ -67,6 +70,7 @@ def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False):
         path.write_text(json.dumps(body | {"after": body["after"] and body["after"] - 2 * DAY}))
     postgres.stop()
     a.start().let_pass(2 * DAY, date_only=is_paused)
+    then()
     a.stop()
     postgres.start()
     return a.start().client

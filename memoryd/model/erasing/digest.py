@@ -13,6 +13,7 @@ from typing import Self
 
 from memoryd.model.api.admin import Erase
 from memoryd.model.erasing import composed, inside, spellings
+from memoryd.model.erasing.ancestry import key_of_place
 from memoryd.model.erasing.content import Content, encoded
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
@@ -56,6 +57,8 @@ class Erasure:
     """It may have been so much earlier, since the erasing host's date was set meanwhile."""
     after: float | None = None
     """While it waits for the hub: a date of the hub's clock that had passed, which bounds that."""
+    places: list[str] = field(default_factory=list)
+    """While it waits for the hub: the `key_of_place` of the path, and of its earlier names."""
     seen: float | None = None
     """For one without a `time`: when the hub was first seen to have it."""
 
@@ -87,6 +90,9 @@ class Erasure:
     def with_former(self, former: Iterable[tuple[str, str]]) -> Self:
         """Each is a path and a content's digest, which is empty to say that the name is free."""
         return replace(self, former=sorted(self.former_mark(*each) for each in former))
+
+    def with_places(self, paths: Iterable[str]) -> Self:
+        return replace(self, places=sorted({key_of_place(e) for p in paths for e in _spellings(p)}))
 
     def shifted(self, seconds: float) -> Self:
         """For a clock that is so far ahead."""
@@ -137,10 +143,14 @@ class Erasure:
         """The path, if one of these is it, lies below it, or is a backup or a log of it."""
         (mark,) = self.canonical or self.marks
         for path in paths:
-            for spelled in {path, composed(path), unicodedata.normalize("NFD", path)}:
+            for spelled in _spellings(path):
                 if self._digest(start := encoded(spelled)[: mark.length]) == mark.digest:
                     return start.decode(errors="surrogateescape")
         return None
+
+
+def _spellings(path: str) -> set[str]:
+    return {path, composed(path), unicodedata.normalize("NFD", path)}
 
 
 def _readings(contents: Iterable[Content], size: int, ignore_case: bool) -> Iterator[bytes]:

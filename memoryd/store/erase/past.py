@@ -10,11 +10,11 @@ from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import File, Step
-from memoryd.store.changes.sightings import keys, word_dates
+from memoryd.store.changes.sightings import abandoned, keys, word_dates
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.shapes import Shape
 from memoryd.store.database import Database
-from memoryd.store.erase import abandoned, only_here
+from memoryd.store.erase import only_here
 from memoryd.store.erase.dated_lines import DatedLines
 from memoryd.store.erase.mixed_lines import MixedLines
 from memoryd.store.erase.old_files import OldFiles

@@ -59,6 +59,11 @@ def points(db: Database) -> list[Point]:
     return [Point(row["seq"], row["at"], each) for row, each in zip(rows, lists, strict=True)]
 
 
+def first_time_from(db: Database, seq: int) -> float:
+    """That snapshot's, or if it was dropped that of the next."""
+    return float(db.value("SELECT at FROM snapshots WHERE seq >= ? ORDER BY seq LIMIT 1", seq))
+
+
 def head(db: Database) -> SnapshotRow | None:
     return next(iter(_rows(db, "ORDER BY seq DESC LIMIT 1")), None)
 

@@ -19,7 +19,9 @@ from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.credits import Ages
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.readings import Older
-from memoryd.store.changes.sightings import first_dates, keys, shapes, word_dates
+from memoryd.model.erasing.sources import Source
+from memoryd.model.erasing.words import has_words
+from memoryd.store.changes.sightings import first_dates, keys, shapes, sources, word_dates
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.changes.sightings.ancestry import Known
 from memoryd.store.changes.sightings.noting import Earlier
@@ -66,8 +68,9 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
     files = {os.fsdecode(each.key): each for each in items if each.kind == FILE and each.data}
     if not files:
         return list(items)
-    older = dates.older()
+    older, every_key = dates.older(), {key for item in files.values() for key in _keys_of(item)[0]}
     with store.database() as db:
+        elsewhere = sources.of_pushed(db, every_key, older)
         firsts, pasts = first_dates.of_files(db, files, older), _ancestries(db, files, older)
         edited = word_dates.Known(sightings.edited(db), older)
     by_today = cache(lambda date: dates.when(date).latest)
@@ -90,11 +93,25 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         ]
         told = credits.with_ages(item.authors, levels, words)
         told = credits.with_cores(told, list(map(edited.cores, known)))
+        found = _sources(elsewhere, path, known, lines)
+        aged = {n: {e.redated(partial(age_of, item)) for e in each} for n, each in found if each}
+        told = credits.with_sources(told, aged)
         if path in pasts:
             key, ancestry = pasts[path]
             told = credits.with_ancestry(told, key, ancestry.redated(partial(age_of, item)))
         files[path] = replace(item, authors=told)
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
+
+
+def _sources(
+    elsewhere: sources.Known, path: str, known: Sequence[str], lines: Sequence[bytes] | None
+) -> Iterator[tuple[int, set[Source]]]:
+    """By the keys' places. A line with no word is never cut, unless it is part of a git object."""
+    for number, key in enumerate(known):
+        if elsewhere.has_any(key) and (
+            not lines or has_words(lines[number]) or groups.in_git(path)
+        ):
+            yield number, elsewhere.before(path, key)
 
 
 def _keys_of(item: Item) -> tuple[list[str], list[bytes] | None]:
@@ -137,4 +154,8 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
         ],
         version and (version[0], version[1].redated(date_of)),
         {key_of(line): own for line, own in credits.cores_in(item.authors, lines or []).items()},
+        {
+            known[number]: {each.redated(date_of) for each in found if each.since < math.inf}
+            for number, found in credits.sources_in(item.authors, len(known)).items()
+        },
     )

@@ -22,7 +22,11 @@ KnownFiles = dict[str, str] | None
 
 @dataclass
 class Delivery:
-    """Sends a store's erasures, oldest first. One that fails holds up no other."""
+    """Sends a store's erasures, oldest first. One that fails holds up no other.
+
+    Those of paths lead, since any other drops sources that they may need. The overdue ones among
+    them go together, since a task may have moved one path's lines to another.
+    """
 
     _context: Context
     _erasures: Erasures
@@ -33,9 +37,11 @@ class Delivery:
 
     def send_all(self, name: StoreName, known_files: Callable[[], KnownFiles]) -> None:
         fault = None
-        for erasure in self._erasures.waiting(name):
+        waiting = sorted(self._erasures.waiting(name), key=lambda each: each.scope != "path")
+        for erasure in waiting:
+            needs_files = erasure.scope == "path" and any(each.had for each in waiting)
             try:
-                self._send(name, erasure, known_files() if erasure.had else None)
+                self._send(name, erasure, known_files() if needs_files else None)
             except HubUnavailable:
                 raise
             except FAULTS as error:
@@ -63,8 +69,13 @@ class Delivery:
     def _erase_at_hub(self, erasure: Erasure, files: KnownFiles, db: Db, *, is_stuck: bool) -> None:
         """What stays is kept or told before the commit, since a later try finds nothing."""
         dated = partial(by_todays_date, dates=self._context.dates, lead=self._remote.lead(db))
-        runtimes = self._context.settings.every_runtime
-        unsure, taken = self._remote.erase(db, erasure := dated(erasure), runtimes, files)
-        if taken:
-            self._late_at_hub.keep(erasure, taken, dated, is_stuck=is_stuck)
-        self._erasures.note_unsure(StoreName.parse(erasure.store), unsure)
+        name, due = StoreName.parse(erasure.store), [dated(erasure)]
+        if self._late_at_hub.is_overdue(due[0]):
+            paths = [dated(each) for each in self._erasures.waiting(name) if each.scope == "path"]
+            due = list(filter(self._late_at_hub.is_overdue, paths))
+            at_hub = self._remote.at_paths(db, erasure.store, paths)
+            self._late_at_hub.keep(name, due, at_hub, dated, is_stuck=is_stuck)
+        for each in due:
+            known = files if each.had else None
+            unsure = self._remote.erase(db, each, self._context.settings.every_runtime, known)
+            self._erasures.note_unsure(name, unsure)

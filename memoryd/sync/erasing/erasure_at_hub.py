@@ -53,9 +53,12 @@ def without_lost_places(files: Mapping[bytes, str | None]) -> Iterator[tuple[byt
     if moved := {key: authors for key, authors in files.items() if authors}:
         places = keys_of_places(map(os.fsdecode, files))
         for key, authors in moved.items():
-            told = credits.ancestry_in(authors)
-            if told and (left := told[1].only_at(places)) != told[1]:
-                yield key, credits.with_ancestry(authors, told[0], left)
+            left = credits.only_with_sources_at(authors, places)
+            told = credits.ancestry_in(left)
+            if told and (ancestry := told[1].only_at(places)) != told[1]:
+                left = credits.with_ancestry(left, told[0], ancestry)
+            if left != authors:
+                yield key, left
 
 
 def _name(item: Item) -> str:

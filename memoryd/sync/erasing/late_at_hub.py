@@ -6,7 +6,7 @@ too, going by the ages that came with them.
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from memoryd.host.state.context import Context
@@ -31,7 +31,7 @@ from memoryd.sync.erasing import ages, erasure_at_hub
 from memoryd.sync.erasing.erasure_at_host import Erasures
 from memoryd.sync.erasing.erasure_order import Order
 from memoryd.sync.erasing.first_writes import FirstWrites
-from memoryd.sync.erasing.late_parts import LateParts
+from memoryd.sync.erasing.late_parts import LateParts, takes
 from memoryd.sync.items import Fetched, Item
 
 OVERDUE = DAY
@@ -56,10 +56,16 @@ class LateAtHub:
     _erasures: Erasures
     _first_writes: FirstWrites
 
+    def is_overdue(self, erasure: Erasure) -> bool:
+        """For one that is by today's date."""
+        waited = self._context.clock.now() - (erasure.time or 0) + erasure.leeway
+        return erasure.scope == "path" and waited > OVERDUE
+
     def keep(
         self,
-        erasure: Erasure,
-        taken: Fetched,
+        name: StoreName,
+        overdue: Sequence[Erasure],
+        at_hub: Fetched,
         dated: Callable[[Erasure], Erasure],
         *,
         is_stuck: bool,
@@ -68,26 +74,27 @@ class LateAtHub:
 
         It raises `Unheard`. If the store `is_stuck`, it does so only for an erasure of all of it.
         """
-        if self._context.clock.now() - (erasure.time or 0) + erasure.leeway <= OVERDUE:
-            return
-        dates, name = self._context.dates, StoreName.parse(erasure.store)
-        files = {inside(os.fsdecode(each.key)): each for each in taken.items if each.data}
-        earlier = {path: ages.of_pulled(item, dates) for path, item in files.items()}
-        parts = LateParts(files, earlier)
+        files = {inside(os.fsdecode(each.key)): each for each in at_hub.items if each.data}
+        earlier = {path: ages.of_pulled(item, self._context.dates) for path, item in files.items()}
         with self._stores.lock(name) as locked:
             waiting = list(map(dated, self._erasures.waiting(name)))
-            if any(each.scope == "store" for each in waiting):
+            if not files or any(each.scope == "store" for each in waiting):
                 return
+            parts = LateParts(files, earlier)
             for each in (each for each in waiting if each.scope == "path"):
                 parts.mark_old(Order(self._context, self._first_writes, each))
-            late = parts.late(erasure)
+            late = parts.late()
             for each in (each for each in waiting if each.scope == "text"):
                 late = self._without_text(locked, each, late)
-            if late:
-                store = locked.find() or self._erasures.make_copy(locked, taken)
-                after = self._unheard(store, taken, is_stuck=is_stuck)
-                origin = Origin(None, self._context.clock.now(), erasure=erasure.id, after=after)
-                self._save(locked.revive_or_create(), origin, late, earlier)
+            had = {each.id for each in at_hub.erasures}
+            for erasure in (each for each in overdue if each.id not in had):
+                if its := {path: late.pop(path) for path in list(late) if takes(erasure, path)}:
+                    store = locked.find() or self._erasures.make_copy(locked, at_hub)
+                    after = self._unheard(store, at_hub, is_stuck=is_stuck)
+                    origin = Origin(
+                        None, self._context.clock.now(), erasure=erasure.id, after=after
+                    )
+                    self._save(locked.revive_or_create(), origin, its, earlier)
 
     def _unheard(self, store: Store, at_hub: Fetched, *, is_stuck: bool) -> tuple[str, ...]:
         """The ids of the erasures that are to leave what is kept. One of the store would not."""
@@ -115,8 +122,12 @@ class LateAtHub:
         files: Mapping[str, Item],
         earlier: Mapping[str, Earlier],
     ) -> None:
-        """With their dates, by which a third host's erasure will tell what it takes."""
+        """With their dates, by which a third host's erasure will tell what it takes.
+
+        Their sources don't stay, since an erased name could be guessed from those.
+        """
         assert origin.erasure
+        earlier = {path: earlier[path]._replace(sources={}) for path in files}
         self._erasures.note(store, [origin.erasure])
         if self._erasures.scrubbed(store).generation is not None:  # Or its age is yet to be judged.
             self._first_writes.take_in(store, list(files.values()))

@@ -1,6 +1,6 @@
 """Parting the hub's files at an erased path into old and late, by the ages that they bear."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain
@@ -11,6 +11,7 @@ from memoryd.model.erasing import composed
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.remainder import EditedWords, OldWords
+from memoryd.model.erasing.sources import Sources
 from memoryd.store.changes.sightings import shapes, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.noting import Earlier, told_in
@@ -43,10 +44,22 @@ class LateParts:
             for lines in earlier.lines[:count]:
                 self._old.update(key for key, date in lines.items() if is_early(date))
             for key, dates in (each for words in earlier.words[:count] for each in words.items()):
-                found = EditedWords(
-                    word_dates.early_words(dates, is_early), earlier.cores.get(key, set())
-                )
-                self._edited[key] = found.joined(self._edited.get(key, found))
+                early = word_dates.early_words(dates, is_early)
+                self._add_edited(key, EditedWords(early, earlier.cores.get(key, set())))
+            self._mark_borrowed(earlier.sources, set(order.erasure.places), is_early)
+
+    def _mark_borrowed(
+        self, sources: Sources, erased: Set[str], is_early: Callable[[float], bool]
+    ) -> None:
+        for key, found in sources.items():
+            for words in (each.words for each in found if each.was_at(erased, is_early)):
+                if words:
+                    self._add_edited(key, EditedWords(set(range(*words))))
+                else:
+                    self._old.add(key)
+
+    def _add_edited(self, key: str, found: EditedWords) -> None:
+        self._edited[key] = found.joined(self._edited.get(key, found))
 
     def _goes_whole(
         self, group: str, paths: list[str], erasure: Erasure, is_early: Callable[[float], bool]
@@ -61,8 +74,8 @@ class LateParts:
                 then = ancestry.forms[0][1] if ancestry else "text"
         return then == "binary" or (then == "text" and self._text(group) is None)
 
-    def late(self, erasure: Erasure) -> dict[str, Item]:
-        """What is left of the files at its path. Their backups go."""
+    def late(self) -> dict[str, Item]:
+        """What is left of the files."""
         found: dict[str, Item] = {}
         texts: dict[str, bytes] = {}
         for group, paths in self._groups.items():
@@ -75,7 +88,7 @@ class LateParts:
         for path, text in texts.items():
             if path not in self._going and (rest := words.remainder(text, ())):
                 found[path] = replace(self._files[path], data=rest)
-        return {path: item for path, item in found.items() if _erased_places(erasure, path)}
+        return found
 
     @cached_property
     def _groups(self) -> dict[str, list[str]]:
@@ -105,6 +118,11 @@ class LateParts:
         authors = credits.decode(self._files[path].authors, len(lines := lines_of(text)))
         pairs = zip(lines, authors, strict=True)
         return [line for line, author in pairs if not (author and key_of(line) in late)]
+
+
+def takes(erasure: Erasure, path: str) -> bool:
+    """Whether the file is at its path. A backup beside that isn't, and so is never kept."""
+    return bool(_erased_places(erasure, path))
 
 
 def _erased_places(erasure: Erasure, path: str) -> int:

@@ -171,18 +171,7 @@ def keep_needed(db: Database, rows: Collection[Made], names: Collection[str]) ->
     needed = [row for row in rows if row.parts and row.parts <= wanted]
     for row in needed:
         table.add_made(db, row._replace(ancestry=row.ancestry.only_at(places)))
-    note_places(db, (row.ancestry for row in needed), names)
-
-
-def note_places(db: Database, ancestries: Iterable[Ancestry], names: Iterable[str]) -> None:
-    """Those of these names that they have had, since a stay is kept only with its name.
-
-    A folder's name isn't noted by itself, so that it goes with that of its last file.
-    """
-    if left := {stay.place for each in ancestries for stay in each.stays}:
-        for name in sorted(each for each in names if not each.endswith("/")):
-            if key_of_place(name) in left:
-                table.add_place(db, name)
+    table.add_places(db, names, {stay.place for row in needed for stay in row.ancestry.stays})
 
 
 def keys_of_places(names: Iterable[str]) -> set[str]:

@@ -20,7 +20,7 @@ def places_of(path: str) -> list[str]:
 def of_files(db: Database, paths: Collection[str], older: Older) -> dict[str, dict[str, float]]:
     """By place and key. A folder has only the keys that were seen at more than one path."""
     seen = list(table.at_or_beside(db, paths))
-    shared = _at_several_paths(seen)
+    shared = at_several_paths(seen)
     found: dict[str, dict[str, float]] = {e: {} for path in paths for e in places_of(path)}
     for kind, path, at, keys in seen:
         if kind != "went":
@@ -44,6 +44,6 @@ def of_keys(
     return found
 
 
-def _at_several_paths(seen: Iterable[Sighting]) -> set[str]:
+def at_several_paths(seen: Iterable[Sighting]) -> set[str]:
     first: dict[str, str] = {}
     return {key for e in seen for key in e.keys if first.setdefault(key, e.path) != e.path}

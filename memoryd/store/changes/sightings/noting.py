@@ -10,12 +10,15 @@ from memoryd.model import groups
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.descent import Dates
 from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.sources import Sources
 from memoryd.model.erasing.words import Cores
 from memoryd.store import blobs
 from memoryd.store.changes.files import Step
-from memoryd.store.changes.sightings import ancestry, keys, table, versions, word_dates
+from memoryd.store.changes.sightings import keys, sources, table, versions, word_dates
 from memoryd.store.changes.sightings.edits import Edits
 from memoryd.store.changes.sightings.first_dates import places_of
+from memoryd.store.changes.sightings.pushes import borrowed, pushed, quotes
+from memoryd.store.changes.sightings.pushes.quotable import Quotable
 from memoryd.store.changes.sightings.table import Kind, Sighting
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Bases, small_text
@@ -29,6 +32,7 @@ class Earlier(NamedTuple):
     version: tuple[str, Ancestry] | None = None
     """The key and the past of the file, or of the database or the repository that it is in."""
     cores: Mapping[str, Cores] = MappingProxyType({})
+    sources: Sources = MappingProxyType({})
 
 
 def told_in(earlier: Mapping[str, Earlier]) -> versions.Told:
@@ -82,12 +86,16 @@ def note_staged(
                     given |= {(place, key): words[key] for key in words.keys() & batch}
         cores = {key: own for each in earlier.values() for key, own in each.cores.items()}
         word_dates.add(db, given, older, cores)
+        sources.add(db, {path: each.sources for path, each in earlier.items()})
         edits.note()
 
 
 def note_tombstones(db: Database, names: Collection[str], earlier: Mapping[str, Earlier]) -> None:
     """A pull's, which may name where its files stood before this host had them."""
-    ancestry.note_places(db, told_in(earlier).values(), names)
+    left = {stay.place for each in told_in(earlier).values() for stay in each.stays}
+    for file in earlier.values():
+        left.update(each.places[0] for found in file.sources.values() for each in found)
+    table.add_places(db, names, left)
 
 
 def _add_by_date(db: Database, kind: Kind, path: str, dates: Mapping[str, float]) -> None:
@@ -98,18 +106,29 @@ def _add_by_date(db: Database, kind: Kind, path: str, dates: Mapping[str, float]
         table.add(db, Sighting(kind, path, date, by_date[date]))
 
 
-def note_push(bases: Bases, pushed: Mapping[str, int | None]) -> None:
+def note_push(bases: Bases, sent: Mapping[str, int | None], older: Older) -> None:
+    """By path, the blobs that go to the hub."""
+    _note_withdrawn(bases, sent)
+    if files := dict(pushed.files(bases, {path: blob for path, blob in sent.items() if blob})):
+        wanted = {run for file in files.values() for _, run in file.runs}
+        own = {key for file in files.values() for key, _, _ in file.lines}
+        past = Quotable(bases.db, files, wanted, own, older)
+        quotes.note(bases.db, files, past, older)
+        borrowed.note(bases.db, files, past, older)
+
+
+def _note_withdrawn(bases: Bases, sent: Mapping[str, int | None]) -> None:
     """What these blobs take off the hub, and don't put back at another path."""
-    db, known = bases.db, bases.among(pushed)
+    db, known = bases.db, bases.among(sent)
     before = {path: blobs.find(db, base.digest) for path, base in known.items()}
     gone = {
-        path: keys.joined(keys.of_blob(db, old, pushed[path]))
+        path: keys.joined(keys.of_blob(db, old, sent[path]))
         if old
         else {keys.of_whole(known[path].digest)}
         for path, old in before.items()
     }
     left = {key for each in gone.values() for key in each}
-    for path, blob in pushed.items():
+    for path, blob in sent.items():
         if blob and left:
             left.difference_update(*keys.of_blob(db, blob, before.get(path)))
     for path, each in gone.items():

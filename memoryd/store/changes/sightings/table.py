@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Literal, NamedTuple, get_args
 
-from memoryd.model.erasing.ancestry import Ancestry, Stay
+from memoryd.model.erasing.ancestry import Ancestry, Stay, key_of_place
 from memoryd.model.erasing.readings import Older
+from memoryd.model.erasing.sources import Source
 from memoryd.model.erasing.words import Cores
 from memoryd.store.changes.sightings.keys import SIZE
 from memoryd.store.database import Database
@@ -27,7 +28,9 @@ _EDITED = "edited"
 _MADE = "made"
 """Nor this. It has the rest of a `Made`, as JSON."""
 _PLACE = "place"
-"""Nor this. It has only the name of a place that a file has left."""
+"""Nor this. It has only the name of a place that a file has left, or that is a source."""
+_BORROWED = "borrowed"
+"""Nor this. It has a `Source` as JSON, and after a line end the keys of its lines."""
 _SEEN = f"kind IN {get_args(Kind)}"
 _SELECT = "SELECT kind, path, at, keys FROM sightings"
 _TOP = "substr(path, 1, coalesce(nullif(instr(path, x'2f'), 0) - 1, length(path)))"
@@ -68,6 +71,14 @@ class Made(NamedTuple):
     """The leases that may have done it, or the hub if that gave the ancestry. Or neither."""
 
 
+class Borrowed(NamedTuple):
+    """Some lines that have stood at a path, and have one source in common."""
+
+    path: str
+    source: Source
+    keys: Set[str]
+
+
 def add(db: Database, seen: Sighting) -> None:
     _add(db, seen.kind, seen.path, seen.at, bytes.fromhex("".join(seen.keys)))
 
@@ -89,8 +100,19 @@ def add_made(db: Database, made: Made) -> None:
     _add(db, _MADE, made.path, 0, json.dumps(fields, separators=(",", ":")).encode())
 
 
-def add_place(db: Database, place: str) -> None:
-    _add(db, _PLACE, place, 0, b"")
+def add_borrowed(db: Database, row: Borrowed) -> None:
+    source = json.dumps(row.source, separators=(",", ":")).encode()
+    _add(db, _BORROWED, row.path, 0, source + b"\n" + bytes.fromhex("".join(row.keys)))
+
+
+def add_places(db: Database, names: Iterable[str], wanted: Set[str]) -> None:
+    """Those names that have one of these keys, since a place's key is kept only with its name.
+
+    A folder's name isn't noted by itself, so that it goes with that of its last file.
+    """
+    for name in sorted(names) if wanted else ():
+        if not name.endswith("/") and key_of_place(name) in wanted:
+            _add(db, _PLACE, name, 0, b"")
 
 
 def _add(db: Database, kind: str, path: str, at: float, packed: bytes) -> None:
@@ -151,6 +173,18 @@ def _made(path: str, fields: bytes) -> Made:
     return Made(path, key, frozenset(parts), ancestry, sources)
 
 
+def borrowed(db: Database) -> list[Borrowed]:
+    rows = db.read("SELECT path, keys FROM sightings WHERE kind = ?", _BORROWED)
+    return [_borrowed(os.fsdecode(path), packed) for path, packed in rows]
+
+
+def _borrowed(path: str, packed: bytes) -> Borrowed:
+    fields, _, keys = packed.partition(b"\n")
+    places, since, words, until = json.loads(fields)
+    source = Source(tuple(places), since, words and tuple(words), until)
+    return Borrowed(path, source, set(keys.hex(" ", SIZE).split()))
+
+
 def has_made_with(db: Database, start: str) -> bool:
     """Whether any has a part that begins so."""
     sql = "SELECT 1 FROM sightings WHERE kind = ? AND instr(keys, ?)"
@@ -199,14 +233,15 @@ def at_or_beside(db: Database, among: Iterable[str]) -> Iterator[Sighting]:
     return _read(db, f"WHERE {_SEEN} AND {_IN_TOPS} ORDER BY upto", _tops(among))
 
 
-def with_keys(db: Database, among: Iterable[str], keys: Set[str]) -> Iterator[Sighting]:
-    """The same for those that have any of the keys, with only these. Each edit asks for that."""
+def with_keys(db: Database, among: Iterable[str] | None, keys: Set[str]) -> Iterator[Sighting]:
+    """The same, or those anywhere, if they have any of the keys. They have only these."""
     sought = [bytes.fromhex(key) for key in keys]
     few = sought if len(sought) <= _MOST_SOUGHT else []
     has_any = " OR ".join(["instr(keys, ?)"] * len(few)) or "1"
-    clause = f"WHERE ({has_any}) AND {_SEEN} AND {_IN_TOPS} ORDER BY upto"
+    where, tops = ("1", []) if among is None else (_IN_TOPS, [_tops(among)])
+    clause = f"WHERE ({has_any}) AND {_SEEN} AND {where} ORDER BY upto"
     by_number = dict(zip(_numbers(b"".join(sought)), keys, strict=True))
-    for kind, path, at, packed in db.read(f"{_SELECT} {clause}", *few, _tops(among)):
+    for kind, path, at, packed in db.read(f"{_SELECT} {clause}", *few, *tops):
         if found := by_number.keys() & _numbers(packed):
             yield Sighting(kind, os.fsdecode(path), at, {by_number[each] for each in found})
 

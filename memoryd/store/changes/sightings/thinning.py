@@ -11,7 +11,7 @@ from memoryd.model import changes
 from memoryd.model.erasing.readings import Older
 from memoryd.store import blobs
 from memoryd.store.changes import authors
-from memoryd.store.changes.sightings import ancestry, keys, table, word_dates
+from memoryd.store.changes.sightings import ancestry, keys, sources, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Sighting
 from memoryd.store.database import Database
@@ -43,6 +43,7 @@ def inherit(fork: Store, db: Database, source: Database, older: Older) -> None:
         table.replace_all(db, table.every(source))
         word_dates.keep_needed(db, table.edited(source))
         ancestry.keep_needed(db, list(table.made(source)), table.paths(source))
+        sources.keep_needed(db, table.borrowed(source), table.paths(source))
         thin(fork, db, older)
 
 
@@ -64,10 +65,12 @@ def thin(
     marked = [(m, *each) for m in table.MARKS for each in table.marked(db, m).items()]
     edited = [each for each in table.edited(db) if each.path not in erased]
     made = [each for each in table.made(db) if each.path not in erased]
+    borrowed = [each for each in table.borrowed(db) if each.path not in erased]
     with db.write():
         table.replace_all(db, firsts)
         word_dates.keep_needed(db, edited)
         ancestry.keep_needed(db, made, names)
+        sources.keep_needed(db, borrowed, names)
         left = {key for each in table.every(db) for key in each.keys} if marked else set()
         for mark, path, known in (each for each in marked if each[1] in names):
             table.add_marked(db, mark, path, known & left)

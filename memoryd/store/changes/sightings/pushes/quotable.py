@@ -1,10 +1,11 @@
-"""Where some runs of words have stood in the history of their top folders, and since when."""
+"""Where some runs of words have stood in a store's history, and since when."""
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from functools import cache, reduce
 from itertools import chain, islice, zip_longest
+from operator import attrgetter
 from typing import NamedTuple
 
 from memoryd.model import groups
@@ -17,9 +18,10 @@ from memoryd.store.changes.sightings import first_dates, table, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.database import Database
 from memoryd.store.history import versions
+from memoryd.store.history.versions import VersionRow
 
 MOST_READ = 4_000_000
-"""Of the bytes of history that are searched, the newest first."""
+"""Of the bytes of history that are searched: the newest, and first the pushed top folders."""
 
 
 class _Line(NamedTuple):
@@ -46,8 +48,9 @@ class Quotable:
         self._older = older
         self._starts: dict[Words, list[tuple[_Passage, int]]] = defaultdict(list)
         self._whole: dict[Words, set[str]] = defaultdict(set)
+        self._earlier: dict[str, dict[bytes, int]] = {path: {} for path in paths}
         known = set(keys)
-        for passage, found in _passages_with(wanted, _windows(db, paths)):
+        for passage, found in _passages_with(wanted, self._windows(db)):
             known.update(line.key for line in passage)
             for at, run in found:
                 self._starts[run].append((passage, at))
@@ -57,6 +60,37 @@ class Quotable:
         self._edited = word_dates.Known(table.edited(db, known), older)
         self._find_whole = whole_in(self._whole)
         self._dates, self.oldest = cache(self._read_dates), cache(self._find_oldest)
+
+    def _windows(self, db: Database) -> Iterable[tuple[bytes, ...]]:
+        """Each line with the next ones that have words, oldest first and each once."""
+        found: dict[tuple[bytes, ...], None] = {}
+        for row in sorted(_searched(db, self._earlier), key=attrgetter("since")):
+            lines = list(filter(has_words, lines_of(blobs.text(db, row.blob) or b"")))
+            windows = zip_longest(*(lines[start:] for start in range(RUN)), fillvalue=b"")
+            found |= dict.fromkeys(windows)
+            if row.until and row.path in self._earlier:
+                self._earlier[row.path] |= dict.fromkeys(lines, row.until)
+        return found
+
+    def earlier_lines(self, path: str) -> Mapping[bytes, int]:
+        """Of a pushed file's earlier versions, each with the snapshot that ended its last."""
+        return self._earlier[path]
+
+    def first_words(self, run: Words) -> list[tuple[str, int]]:
+        """Where each word stood in the first text that had the run: a line's key, and a place."""
+        if run not in self._starts:
+            return []
+        passage, start = self._starts[run][0]
+        found: list[tuple[str, int]] = []
+        for key, words in passage:
+            found += ((key, at) for at in range(start, len(words))[: len(run) - len(found)])
+            start = 0
+        return found
+
+    def find_whole(self, stream: Words, besides: Set[str]) -> Iterator[tuple[int, int]]:
+        """Where it has a long line whole, unless that has one of those keys."""
+        spans = self._find_whole(stream)
+        return ((at, end) for at, end in spans if not self._whole[stream[at:end]] <= besides)
 
     def first_date(self, place: str, key: str) -> float:
         return self._firsts[place].get(key, math.inf)
@@ -95,7 +129,7 @@ class Quotable:
 
 
 def _passages_with(
-    wanted: Set[Words], windows: Collection[tuple[bytes, ...]]
+    wanted: Set[Words], windows: Iterable[tuple[bytes, ...]]
 ) -> Iterator[tuple[_Passage, list[tuple[int, Words]]]]:
     """Each with the wanted runs that begin in its first line, and their places."""
     sizes, firsts = set(map(len, wanted)), {run[0] for run in wanted}
@@ -113,14 +147,13 @@ def _passages_with(
             yield tuple(map(line_of, window)), found
 
 
-def _windows(db: Database, paths: Collection[str]) -> set[tuple[bytes, ...]]:
-    """Each line with the next ones that have words. Versions that share them count once."""
-    tops = {places_of(path)[-1] for path in paths}
-    there = (each for each in versions.every(db) if places_of(each.path)[-1] in tops)
-    room, found = MOST_READ, set[tuple[bytes, ...]]()
-    for row in sorted(there, key=lambda each: each.until or math.inf, reverse=True):
+def _searched(db: Database, paths: Iterable[str]) -> Iterator[VersionRow]:
+    tops, room = {places_of(path)[-1] for path in paths}, MOST_READ
+
+    def rank(row: VersionRow) -> tuple[bool, float]:
+        return places_of(row.path)[-1] in tops, row.until or math.inf
+
+    for row in sorted(versions.every(db), key=rank, reverse=True):
         if row.size <= room and not groups.in_git(row.path):
             room -= row.size
-            lines = list(filter(has_words, lines_of(blobs.text(db, row.blob) or b"")))
-            found.update(zip_longest(*(lines[start:] for start in range(RUN)), fillvalue=b""))
-    return found
+            yield row
