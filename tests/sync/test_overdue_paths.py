@@ -1,5 +1,7 @@
 """A host erases two paths, and hears only later that a task took lines from one to the other."""
 
+import re
+
 import pytest
 
 from memoryd.model.erasing.ancestry import key_of_place
@@ -18,6 +20,10 @@ CASES = {
     "edited on its way": ([{"from": "", "to": f"Oh, {OLD}"}], "Oh, (erased)\n"),
     "edited afterwards": ([{"from": "", "to": OLD}, {"to": f"Oh, {OLD}"}], "Oh, (erased)\n"),
     "quoted in part": ([{"to": "Oh, zebra has ten stripes\n"}, {"from": ""}], "Oh, (erased)\n"),
+    "quoted across a line's end": (
+        [{"from": "", "to": "Oh, ten stripes and a tail\n"}],
+        "Oh, (erased) tail\n",
+    ),
     "written there too late": (
         [{"from": OTHER}, {"from": "", "to": f"{OTHER}So, {OTHER}"}],
         f"{OTHER}So, {OTHER}",
@@ -27,9 +33,7 @@ CASES = {
 
 def apart(number, text):
     """With words of its own, so that the cases can share a fleet."""
-    return text.replace("zebra has ten", f"zebra{number} has{number} ten").replace(
-        "okapi came", f"okapi{number} came{number}"
-    )
+    return re.sub(r"\b(zebra|ten|okapi|at)\b", rf"\g<0>{number}", text)
 
 
 def files_of(texts):
@@ -55,7 +59,7 @@ def erase_both(postgres, a, *, order=("private", "notes")):
 )
 def test_a_line_of_one_is_cut_from_the_other(fleet, postgres, unaware, order, is_overdue):
     a, b = unaware
-    old = files_of([{"from": OLD}] * len(CASES)) | {"private/x.bin": "zebra\0"}
+    old = files_of([{"from": f"{OLD}and a mane\n"}] * len(CASES)) | {"private/x.bin": "zebra\0"}
     for host in a, b:  # The hub hasn't got them, nor their names.
         host.seed("coder", old)
     erase_both(postgres, a, order=order)

@@ -29,7 +29,7 @@ FREE_OF_CONTENT = {
     "state/stores": "see a store's folder",
     "state/trash": "see a store's folder",
     "state/pending": "an erasure's own text, only until it ends",
-    "state/erasures": "salted digests",
+    "state/erasures": "digests",
     "state/leases": "the terms of leases, without their outcomes",
     "state/sockets": "sockets",
     "state/reserve": "zeros",

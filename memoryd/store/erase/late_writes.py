@@ -38,6 +38,7 @@ class OldContent:
     """What stood at erased paths in time. See `ErasedPast`."""
 
     lines: set[bytes] = field(default_factory=set)
+    in_order: list[list[bytes]] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
     mixed: set[str] = field(default_factory=set)
     partly: PartlyOld = field(default_factory=dict)
@@ -119,8 +120,7 @@ class Keeper:
         for text in texts():
             for line in set(lines_of(text)) - old.lines:
                 old.lines.update(keys.known_forms(line, old.keys))
-        in_order = (each for past in self._pasts.values() for each in past.in_order())
-        return OldWords(old.lines, in_order, texts(), old.partly, old.edited)
+        return OldWords(old.lines, old.in_order, texts(), old.partly, old.edited)
 
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))
@@ -134,6 +134,7 @@ class Keeper:
                         store, db, plans[0], self._timing, self._old.mixed, self._in_place
                     )
                 self._old.lines |= self._pasts[name].lines
+                self._old.in_order += self._pasts[name].in_order()
                 self._old.keys |= self._pasts[name].keys
                 self._old.partly |= self._pasts[name].partly
                 for key, words in self._pasts[name].edited:

@@ -45,5 +45,11 @@ def of_keys(
 
 
 def at_several_paths(seen: Iterable[Sighting]) -> set[str]:
-    first: dict[str, str] = {}
-    return {key for e in seen for key in e.keys if first.setdefault(key, e.path) != e.path}
+    by_path: dict[str, set[str]] = defaultdict(set)
+    for each in seen:
+        by_path[each.path] |= each.keys
+    found, anywhere = set[str](), set[str]()
+    for keys in by_path.values() if len(by_path) > 1 else ():
+        found |= anywhere & keys
+        anywhere |= keys
+    return found

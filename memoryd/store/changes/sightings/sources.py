@@ -19,7 +19,7 @@ from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.table import Borrowed, EditedLine, Sighting
 from memoryd.store.database import Database
 
-_MOST_PATHS = 8
+_MOST_PATHS = 3
 """Of those that have had one line, the first so many count, and so does the last."""
 
 

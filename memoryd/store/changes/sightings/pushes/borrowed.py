@@ -6,7 +6,7 @@ the pushed file counts too, since a longer one that has its words may be an edit
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import product
 from typing import NamedTuple
 
@@ -70,9 +70,9 @@ def _short_lines(
     return found
 
 
-def _starts(file: Pushed, earlier: Iterable[bytes]) -> dict[bytes, list[int]]:
+def _starts(file: Pushed, earlier: Mapping[bytes, int]) -> dict[bytes, list[int]]:
     """Where it has the words of each short line that has gone."""
-    gone = ((line, words_of(line)) for line in earlier if key_of(line) not in file.every_key)
+    gone = ((line, words_of(line)) for line in earlier.keys() - file.every_line)
     short = {line: words for line, words in gone if len(words) < RUN}
     found: dict[Words, list[int]] = defaultdict(list)
     for start, end in whole_in(set(short.values()))(file.stream):

@@ -5,7 +5,7 @@ from itertools import accumulate, chain
 
 from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of
-from memoryd.model.erasing.words import RUN, Words, has_words, runs, words_of
+from memoryd.model.erasing.words import RUN, Words, runs, words_of
 from memoryd.store import blobs
 from memoryd.store.changes.sightings.pushes.quotable import MOST_READ
 from memoryd.store.merge.bases import Bases
@@ -18,7 +18,8 @@ class Pushed:
     """Some of one file's, as one stream of words, since a quotation goes on past a line's end."""
 
     def __init__(self, lines: Sequence[bytes], every_line: Sequence[bytes]) -> None:
-        self.every_key = set(map(key_of, every_line))
+        self.every_line = set(every_line)
+        self.every_key = set(map(key_of, self.every_line))
         words = list(map(words_of, lines))
         ends = list(accumulate(map(len, words)))
         self.lines = list(zip(map(key_of, lines), [0, *ends], ends, strict=False))
@@ -49,13 +50,13 @@ def files(bases: Bases, pushed: Mapping[str, int]) -> Iterator[tuple[str, Pushed
 
 
 def _beside(lines: Sequence[bytes], new: Sequence[int]) -> Iterator[int]:
-    """The places of the lines in which a run of words may begin or end that a new one is in."""
+    """The places of the short lines next to new ones, with which those may make a run of words."""
     inside = set(new)
     for start, step in ((at, step) for at in new for step in (-1, 1)):
         at, count = start + step, 0
         while 0 <= at < len(lines) and at not in inside and count < RUN - 1:
-            if has_words(lines[at]):
-                count += len(words_of(lines[at]))
+            count += (size := len(words_of(lines[at])))
+            if 0 < size < RUN:
                 yield at
             at += step
 
