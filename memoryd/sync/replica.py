@@ -16,9 +16,9 @@ from memoryd.model import api, merge
 from memoryd.model.api.host import Migration
 from memoryd.model.erasing import inside
 from memoryd.model.erasing.readings import Older
-from memoryd.store.changes import comeback
 from memoryd.store.changes.records import recording_for
 from memoryd.store.changes.renames import credible_renames
+from memoryd.store.changes.reverting import comeback
 from memoryd.store.changes.sightings import noting
 from memoryd.store.files import edit, pending_writes
 from memoryd.store.history.read import History

@@ -11,7 +11,8 @@ from memoryd.model.erasing.readings import Older
 from memoryd.model.groups import covers, family_of, group_of, in_git, owner_of
 from memoryd.model.runtimes import is_staged
 from memoryd.store import blobs
-from memoryd.store.changes import comeback, unsent
+from memoryd.store.changes import unsent
+from memoryd.store.changes.reverting import comeback
 from memoryd.store.changes.sightings import noting
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.database import Database

@@ -5,11 +5,18 @@ import re
 import pytest
 
 from memoryd import CannotErase, MemorydError
-from memoryd.model.credits import word_ages_in
+from memoryd.model.erasing.dating import word_ages_in
 from tests.support import postgres
 from tests.support.daemon import DAY
 from tests.support.files import holding
-from tests.sync.unheard import OLD, assert_erased, erase_and_leave, go_on_until_overdue, kept
+from tests.sync.unheard import (
+    OLD,
+    assert_erased,
+    deliver,
+    erase_and_leave,
+    go_on_until_overdue,
+    kept,
+)
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -368,12 +375,8 @@ def test_it_keeps_what_the_writer_would(fleet, postgres, unaware, is_overdue):
     for step in range(max(map(len, edits))):
         b.seed_whole("coder", each_apart([each[: step + 1][-1] for each in edits], "p.md"))
         b.client.sync()
-    if is_overdue:
-        go_on_until_overdue(fleet, postgres, a, b).sync()
-    else:
-        a.start().client.sync()
-        fleet.sync()
-    assert kept(a if is_overdue else b) == each_apart(lefts, "p.md")
+    keeper = deliver(fleet, postgres, a, b, is_overdue=is_overdue)
+    assert kept(keeper) == each_apart(lefts, "p.md")
 
 
 def test_a_short_line_that_had_gone_before_the_erasure_takes_no_words(fleet, postgres, unaware):

@@ -7,7 +7,7 @@ import pytest
 from memoryd.model.erasing.ancestry import key_of_place
 from tests.support import postgres
 from tests.support.files import holding
-from tests.sync.unheard import OLD, erase_and_leave, go_on_until_overdue, kept
+from tests.sync.unheard import OLD, deliver, erase_and_leave, go_on_until_overdue, kept
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 
@@ -68,12 +68,8 @@ def test_a_line_of_one_is_cut_from_the_other(fleet, postgres, unaware, order, is
         files = files_of([each[step] if each[step:] else {} for each, _ in CASES.values()])
         b.seed_whole("coder", files | {"notes/x.bin": "zebra\0", "private/x.bin": ""})
         b.client.sync()
-    if is_overdue:
-        go_on_until_overdue(fleet, postgres, a, b).sync()
-    else:
-        a.start().client.sync()
-        fleet.sync()
-    assert kept(a if is_overdue else b) == files_of([{"to": left} for _, left in CASES.values()])
+    keeper = deliver(fleet, postgres, a, b, is_overdue=is_overdue)
+    assert kept(keeper) == files_of([{"to": left} for _, left in CASES.values()])
     assert holding(a.state, "zebra") == [] and key_of_place("private") not in fleet.dump()
 
 

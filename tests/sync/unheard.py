@@ -76,6 +76,16 @@ def go_on_until_overdue(fleet, postgres, a, b, *, is_paused=False, then=lambda: 
     return a.start().client
 
 
+def deliver(fleet, postgres, a, b, *, is_overdue):
+    """The first host's erasures, in time or not. Returns the host that is to keep the new words."""
+    if is_overdue:
+        go_on_until_overdue(fleet, postgres, a, b).sync()
+        return a
+    a.start().client.sync()
+    fleet.sync()
+    return b
+
+
 def kept(daemon):
     """What the conflicts hold."""
     return {

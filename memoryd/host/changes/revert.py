@@ -17,8 +17,9 @@ from memoryd.model.errors import InvalidArgument, NotFound
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import counted
-from memoryd.store.changes import describe, reinstating, revert, table
-from memoryd.store.changes.revert import Reversal
+from memoryd.store.changes import describe, table
+from memoryd.store.changes.reverting import reinstating, revert
+from memoryd.store.changes.reverting.revert import Reversal
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history import restore

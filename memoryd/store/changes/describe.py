@@ -15,9 +15,10 @@ from memoryd.model.merge import diffs
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import show_time
 from memoryd.store import blobs
-from memoryd.store.changes import authors, comeback, files, held, records
+from memoryd.store.changes import authors, files, held, records
 from memoryd.store.changes.files import File
 from memoryd.store.changes.records import RecordStep
+from memoryd.store.changes.reverting import comeback
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history.read import MOST_DIFF, TOO_LONG, History

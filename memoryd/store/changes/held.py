@@ -13,9 +13,10 @@ from memoryd.model import groups
 from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor
 from memoryd.store import blobs
-from memoryd.store.changes import comeback, files, records, table
+from memoryd.store.changes import files, records, table
 from memoryd.store.changes.files import File
 from memoryd.store.changes.renames import credible_renames
+from memoryd.store.changes.reverting import comeback
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.files import edit

@@ -6,7 +6,8 @@ from functools import partial
 
 from memoryd.model.settings import HistorySettings
 from memoryd.store import blobs
-from memoryd.store.changes import authors, comeback, table
+from memoryd.store.changes import authors, table
+from memoryd.store.changes.reverting import comeback
 from memoryd.store.changes.sightings import short_lines
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database

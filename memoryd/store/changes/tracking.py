@@ -11,10 +11,11 @@ from operator import attrgetter
 
 from memoryd.model import changes, groups
 from memoryd.model.changes import UNKNOWN, Actor
-from memoryd.store.changes import authors, files, reinstating, table, unsent
+from memoryd.store.changes import authors, files, table, unsent
 from memoryd.store.changes.authors import ELSEWHERE, Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.moved.moves import BRING_BACK, Moves
+from memoryd.store.changes.reverting import reinstating
 from memoryd.store.changes.sightings import noting, versions
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.edits import Edits

@@ -14,10 +14,11 @@ from functools import cache, partial
 from itertools import pairwise
 
 from memoryd.host.state.dates import Dates
-from memoryd.model import credits, groups
+from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of, text_in
-from memoryd.model.credits import Ages
+from memoryd.model.erasing import dating
 from memoryd.model.erasing.ancestry import Ancestry
+from memoryd.model.erasing.dating import Ages
 from memoryd.model.erasing.readings import Older
 from memoryd.model.erasing.sources import Source
 from memoryd.model.erasing.words import has_words
@@ -91,14 +92,14 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
             {number: ages_of(found, item) for number, found in each.items()}
             for each in edited.of_lines(known, places)
         ]
-        told = credits.with_ages(item.authors, levels, words)
-        told = credits.with_cores(told, list(map(edited.cores, known)))
+        told = dating.with_ages(item.authors, levels, words)
+        told = dating.with_cores(told, list(map(edited.cores, known)))
         found = _sources(elsewhere, path, known, lines)
         aged = {n: {e.redated(partial(age_of, item)) for e in each} for n, each in found if each}
-        told = credits.with_sources(told, aged)
+        told = dating.with_sources(told, aged)
         if path in pasts:
             key, ancestry = pasts[path]
-            told = credits.with_ancestry(told, key, ancestry.redated(partial(age_of, item)))
+            told = dating.with_ancestry(told, key, ancestry.redated(partial(age_of, item)))
         files[path] = replace(item, authors=told)
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
 
@@ -135,7 +136,7 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
     if not (since := item.since):
         return Earlier()
     known, lines = _keys_of(item)
-    levels, version = credits.ages_in(item.authors, len(known)), credits.ancestry_in(item.authors)
+    levels, version = dating.ages_in(item.authors, len(known)), dating.ancestry_in(item.authors)
     if lines is None:
         levels[:1] = [[0.0]]
 
@@ -150,12 +151,14 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
         ],
         [
             {known[number]: list(map(date_of, ages)) for number, ages in each.items()}
-            for each in credits.word_ages_in(item.authors, lines or [])
+            for each in dating.word_ages_in(item.authors, lines or [])
         ],
         version and (version[0], version[1].redated(date_of)),
-        {key_of(line): own for line, own in credits.cores_in(item.authors, lines or []).items()},
+        {key_of(line): own for line, own in dating.cores_in(item.authors, lines or []).items()},
         {
             known[number]: {each.redated(date_of) for each in found if each.since < math.inf}
-            for number, found in credits.sources_in(item.authors, len(known)).items()
+            for number, found in dating.sources_in(
+                item.authors, [b""] if lines is None else lines
+            ).items()
         },
     )

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from memoryd.model import credits, records
-from memoryd.model.erasing import goes_with, settings
+from memoryd.model import records
+from memoryd.model.erasing import dating, goes_with, settings
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.text import Text, said_in
@@ -43,7 +43,7 @@ def with_text(
             if left.data and (rest := _without(text, left, runtime)) != left.content:
                 left = replace(left, data=rest)
         if left != item:
-            authors = credits.after_cut(item.authors, item.content or b"", left.content or b"")
+            authors = dating.after_cut(item.authors, item.content or b"", left.content or b"")
             changed.append(replace(_with_expiry(left), authors=authors))
     return named, changed
 
@@ -53,10 +53,10 @@ def without_lost_places(files: Mapping[bytes, str | None]) -> Iterator[tuple[byt
     if moved := {key: authors for key, authors in files.items() if authors}:
         places = keys_of_places(map(os.fsdecode, files))
         for key, authors in moved.items():
-            left = credits.only_with_sources_at(authors, places)
-            told = credits.ancestry_in(left)
+            left = dating.only_with_sources_at(authors, places)
+            told = dating.ancestry_in(left)
             if told and (ancestry := told[1].only_at(places)) != told[1]:
-                left = credits.with_ancestry(left, told[0], ancestry)
+                left = dating.with_ancestry(left, told[0], ancestry)
             if left != authors:
                 yield key, left
 

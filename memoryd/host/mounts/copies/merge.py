@@ -30,9 +30,9 @@ from memoryd.model.formats import format_of
 from memoryd.model.groups import family_of, in_git, is_hidden
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
-from memoryd.store.changes import comeback
 from memoryd.store.changes.held import Hold
 from memoryd.store.changes.renames import credible_renames
+from memoryd.store.changes.reverting import comeback
 from memoryd.store.changes.sightings import noting
 from memoryd.store.files import edit, pending_writes, places, read, repositories
 from memoryd.store.files.arrivals import Arrivals, above

@@ -35,7 +35,6 @@ class Known:
         self._edited: dict[tuple[str, str], list[EditedLine]] = defaultdict(list)
         self._noted: dict[str, set[Source]] = defaultdict(set)
         self._places = cache(lambda path: tuple(map(key_of_place, places_of(path))))
-        self.everywhere = cache(self._everywhere)
         for each in seen:
             for dates in map(self._paths.__getitem__, each.keys):
                 dates[each.path] = older(each.at, dates.get(each.path, each.at))
@@ -48,7 +47,7 @@ class Known:
     def has_any(self, key: str) -> bool:
         return key in self._paths or key in self._noted
 
-    def _everywhere(self, key: str) -> set[Source]:
+    def everywhere(self, key: str) -> set[Source]:
         return self._at(key, list(self._paths.get(key, ())))
 
     def before(self, path: str, key: str) -> set[Source]:
@@ -113,7 +112,7 @@ def add(db: Database, by_path: dict[str, Sources]) -> None:
 def _is_news(source: Source, known: dict[object, Source]) -> bool:
     """A date that has been to the hub and back is a little off."""
     if had := known.get(source.subject):
-        return source.until > had.until + 1
+        return source.until > had.until + 1 or source.since < had.since - 1
     return bool(source.words) or sum(not each.words for each in known.values()) <= _MOST_PATHS
 
 

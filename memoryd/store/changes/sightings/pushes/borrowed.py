@@ -7,6 +7,7 @@ the pushed file counts too, since a longer one that has its words may be an edit
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -84,8 +85,9 @@ def _sources(
     path: str, file: Pushed, taken: Set[_Taken], known: sources.Known, older: Older
 ) -> Sources:
     by_word: dict[int, set[Source]] = defaultdict(set)
+    everywhere = cache(known.everywhere)
     for at, key, place, until in taken:
-        for each in known.everywhere(key):
+        for each in everywhere(key):
             if each.words is None or place in range(*each.words):
                 by_word[at].add(each._replace(words=None, until=min(until, each.until)))
     found: dict[str, set[Source]] = defaultdict(set)

@@ -11,10 +11,11 @@ from memoryd.model.erasing.words import has_words
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
-from memoryd.store.changes import authors, files, records, table, upgrade, whole_revert
+from memoryd.store.changes import authors, files, records, table, upgrade
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
+from memoryd.store.changes.reverting import whole_revert
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.changes.tally import Tally, as_if_never_added
 from memoryd.store.database import Database

@@ -1,0 +1,1 @@
+"""Taking a change backwards, and keeping its lines from coming back."""
