@@ -9,6 +9,7 @@ runtime      the runtime that last mounted it, unless generic
 used         its mtime is the last use
 hub          how far it has applied the hub's erasures
 pinned       present if the store is exempt from pruning
+copied       present once it has had a copy
 unlisted     present if homes may have copies of it, of which every record is lost
 """
 
@@ -109,6 +110,9 @@ class Location:
     def is_pinned(self) -> bool:
         return os.path.lexists(f"{self.path}/pinned")
 
+    def has_had_copies(self) -> bool:
+        return os.path.lexists(f"{self.path}/copied")
+
     def may_have_unlisted_copies(self) -> bool:
         return os.path.lexists(f"{self.path}/unlisted")
 
@@ -198,6 +202,9 @@ class Store(Location):
             else:
                 folder.unlink("pinned")
             folder.sync()
+
+    def note_first_copy(self) -> None:
+        self.write_file("copied", b"")
 
     def note_unlisted_copies(self) -> None:
         self.write_file("unlisted", b"")

@@ -39,6 +39,7 @@ FREE_OF_CONTENT = {
     "store/runtime": "a runtime's name",
     "store/used": "empty",
     "store/pinned": "empty",
+    "store/copied": "empty",
     "store/unlisted": "empty",
     "store/filled": "dates",
     "store/hub": "ids of erasures",

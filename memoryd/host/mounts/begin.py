@@ -1,6 +1,7 @@
 """Beginning a mount: taking in what the home held, and putting the store there."""
 
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -151,7 +152,8 @@ class Mounter:
         return conversation
 
     def _with_conversation(self, lease: Lease, conversation: Lease) -> Lease:
-        named_at = str(self._stores.location(conversation.name).named_at())
+        named_at = self._stores.location(conversation.name).named_at()
+        named_at = named_at if math.isfinite(named_at) else 0  # JSON has no other number.
         store = ConversationStore(conversation.store, conversation.mode, named_at)
         return replace(lease, conversation=conversation.id, conversation_store=store)
 

@@ -17,6 +17,7 @@ from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.registry import Stores
+from memoryd.model.errors import StorageFailed
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.store import Store
@@ -59,6 +60,15 @@ class Refill:
 
     def require(self, locked: LockedStore) -> None:
         """Raises if the store's copies aren't known and can't be read."""
+        self._read(locked)
+        owner = "/".join(locked.name.parts[:2])
+        if locked.name.kind == "conversation" and owner in self._unread:
+            raise StorageFailed(
+                f"{owner} can't be read, and only it may know of a task that has {locked.name}. "
+                "Run `memoryd check`."
+            )
+
+    def _read(self, locked: LockedStore) -> None:
         if not self.is_due(locked.name):
             return
         recorded = self._recorded(store) if (store := locked.find()) else []
@@ -72,23 +82,22 @@ class Refill:
 
     def _recorded(self, store: Store) -> list[Copy]:
         """If its database is lost too, each later erasure must say that copies may be left."""
-        is_missing = not store.has_database() and bool(store.scan().files)
         recorded = []
         with suppress(SetAside):
             recorded = self._copy_table.recorded(store)
-        if is_missing or store.damaged_databases():
+        if self._copy_table.may_have_lost_records(store):
             store.note_unlisted_copies()
         return recorded
 
     def _try_if_unread(self, locked: LockedStore) -> None:
         if str(locked.name) in self._unread:
             with suppress(*FAULTS):  # What can't do without it will ask again.
-                self.require(locked)
+                self._read(locked)
 
     def _try(self, name: StoreName) -> bool:
         try:
             with self._stores.lock(name) as locked:
-                self.require(locked)
+                self._read(locked)
         except FAULTS as error:  # Its copies are still found by their leases and markers.
             self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
             return False
@@ -111,7 +120,7 @@ class Refill:
         link = lease.for_conversation(lease.conversation, known.name, known.mode)
         if link.access.in_place and not self._leases.find(link.id):
             store = layout.find(self._context.state_dir, link.name)
-            if store and str(store.named_at()) == known.named_at:
+            if store and known.was_named_at(store.named_at()):
                 self._restore(link, is_live=is_live)
             else:
                 self._leases.end(link, ERASED, Outcome(), claims_home=True)

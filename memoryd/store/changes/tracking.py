@@ -43,16 +43,12 @@ class Writers:
     is_attended: bool = False
     """Whether a task or a command was at work, so that a file that has gone is no mishap."""
     unread: Collection[str] = ()
-    """Files that were too large for history, and have now shrunk or gone."""
+    """Files that were too large for history until now, so that their lines may be anybody's."""
 
     def of(self, path: str) -> Sequence[Actor]:
         if self.in_place and not _is_within(path, self.doubtful):
             return self.in_place
         return [self.nobody] if self.nobody else []
-
-    def may_only_have_moved(self, step: Step) -> bool:
-        """Whether its lines may be those of an `unread` file, and so anybody's."""
-        return step.path in self.unread or bool(self.unread and not step.before)
 
 
 @dataclass
@@ -169,8 +165,9 @@ class Tracker:
         added = [line for line, origin in zip(new, carried, strict=True) if origin is None]
         moved = self._moves.known(step, rows, added) if added else {}
         number = UNKNOWN
-        if rows and added and not writers.may_only_have_moved(step):
-            ids, tasks = [row.id for row in rows], list(dict.fromkeys(tasks))
+        if rows and added:
+            ids = [row.id for row in rows]
+            tasks = [] if step.path in writers.unread else list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
         filled = changes.filled(carried, new, moved | gone, number)
@@ -180,7 +177,7 @@ class Tracker:
             authors.set_lines(db, step.path, step.after, filled)
         else:
             authors.forget(db, step.path)
-        self._moves.note_step(rows, step, had_lines=bool(old))
+        self._moves.note_step(rows, step, old, added)
         self._moves.note_gone(rows, step, old, gone)
         if rows and rows[0].cause in BRING_BACK:
             lines = changes.reassigned((old, numbers), (new, filled))

@@ -16,6 +16,7 @@ Key = Literal[
     "scratch_due",
     "settled_files",
     "sightings_size",
+    "has_every_copy",
 ]
 RowKey = Literal["written", "partly_erased"]
 """Of the few rows of another table that need one more number, each under `KEY:ROW`."""

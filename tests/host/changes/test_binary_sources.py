@@ -67,10 +67,16 @@ def test_a_revert_of_the_nul_brings_the_authors_back(tasks):
 
 
 @pytest.mark.parametrize("mode", ["copy", "link"])
-@pytest.mark.parametrize("name", ["log", "recent"])
-def test_the_task_that_trims_a_file_too_large_for_history_has_not_written_it(tasks, mode, name):
+def test_the_task_that_trims_a_file_too_large_for_history_has_not_written_it(tasks, mode):
     tasks.daemon.restart(history__max_file_size="1MB")
-    tasks.writes("first", {"log": BINARY["its size"], "MEMORY.md": "- a\n"})
-    tasks.writes("trimmer", {"log": None, name: TEXT, "MEMORY.md": "- a\n- b\n"}, mode)
-    assert tasks.blame(name) == NOBODYS
-    assert tasks.blame() == [("- a", "first"), ("- b", "trimmer")]
+    tasks.writes("first", {"log": BINARY["its size"]})
+    tasks.writes("trimmer", {"log": TEXT, "MEMORY.md": "- mine\n"}, mode)
+    assert (tasks.blame("log"), tasks.blame()) == (NOBODYS, [("- mine", "trimmer")])
+
+
+@pytest.mark.parametrize("name", ["MEMORY.md", "new.md"])
+def test_a_revert_moves_the_lines_back(tasks, name):
+    tasks.writes("first", before := {"old.md": f"{TEXT}\0", "MEMORY.md": "- a\n"})
+    tasks.writes("mover", {"old.md": None, name: f"{before.get(name, '')}{TEXT}- mine\n"})
+    assert tasks.client.revert("coder", task="mover").warnings == []
+    assert tasks.daemon.files("coder") == before

@@ -244,17 +244,18 @@ def test_a_release_does_not_pass_over_a_shared_store_that_could_not_be_read(daem
     assert (daemon.files("team"), daemon.leases()) == ({"t": "t\n", "u": "u\n"}, [])
 
 
-@pytest.mark.parametrize("how", ["damaged", "deleted", "set aside earlier"])
+@pytest.mark.parametrize("how", ["damaged", "deleted", "lost earlier"])
 def test_each_later_erasure_says_that_copies_may_be_left(daemon, home, how):
-    for store in "coder", "reviewer":
-        daemon.seed(store, {"a": "zebra\n"})
-    daemon.client.mount("coder", home, mode="copy")
-    lose_every_lease(daemon)
+    daemon.seed("reviewer", {"a": "zebra\n"}, mode="copy")
+    daemon.client.mount("coder", home, mode="review")
+    daemon.kill()
     for path in daemon.folder("coder").glob("store.db*"):
         path.unlink()
-    if how != "deleted":
-        name = "store.db" if how == "damaged" else "store.db.damaged-1"
-        (daemon.folder("coder") / name).write_bytes(b"x" * 9000)
+    if how == "damaged":
+        (daemon.folder("coder") / "store.db").write_bytes(b"x" * 9000)
+    if how == "lost earlier":
+        daemon.start().seed("coder", {"b": "b\n"}, mode="copy")
+    lose_every_lease(daemon)
     daemon.start().client.prune()
     daemon.restart().client.rename("coder", "backend")
     for what in {"text": "zebra"}, {"path": "a"}, {}:
@@ -308,3 +309,24 @@ def test_a_conversations_copy_whose_every_record_is_lost_is_named(daemon, home):
         path.unlink()
     assert "a copy of coder/default/c1" in str(daemon.start().client.release(lease.lease).warnings)
     assert f"the copy in {home}" in str(daemon.client.erase("coder/default/c1").not_reached)
+
+
+def test_a_store_that_had_no_database_yet_has_lost_nothing(daemon, home):
+    lease = converse(daemon, home)
+    lose_every_lease(daemon)
+    daemon.start().client.release(lease.lease)
+    assert "any copies" not in str(daemon.client.erase("coder").not_reached)
+
+
+def test_a_conversation_is_not_erased_in_part_while_its_link_may_be_unknown(daemon, home):
+    lease = converse(daemon, home)
+    (home / "state.db").unlink()
+    (home / "state.db").write_text("zebra\n")
+    lose_every_lease(daemon)
+    (daemon.folder("coder") / "store.db").chmod(0)
+    with pytest.raises(StorageFailed, match="coder/default can't be read"):
+        daemon.start().client.erase("coder/default/c1", text="zebra", force=True)
+    make_readable(daemon)
+    daemon.client.erase("coder/default/c1", text="zebra", force=True)
+    daemon.client.release(lease.lease)
+    assert holding(daemon.state, "zebra") == []

@@ -96,6 +96,7 @@ class Copies:
                 else:
                     paths = self._fill_from_snapshot(lease, store, staged, at)
                 copy = replace(copy, identities=provenance.identities(lease, staged))
+                self._table.begin_record(store)
                 with store.database() as db, db.write():
                     self._table.record(store, copy)
                     if copy.state.merges:

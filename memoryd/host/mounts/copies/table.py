@@ -20,6 +20,7 @@ from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.traces import Traces
 from memoryd.model.names import StoreName
+from memoryd.store.records import notes
 from memoryd.store.store import Store
 
 
@@ -115,6 +116,21 @@ class CopyTable:
             which = "?1 IS NULL" if id is None else "id = ?1"
             rows = db.read(f"SELECT lease FROM copies WHERE {which}", id)
         return [_load(body, State.MERGING) for (body,) in rows]
+
+    def begin_record(self, store: Store) -> None:
+        """Before a store's first copy, so that a database which is begun later can be told."""
+        if not store.has_had_copies():
+            with store.database() as db:
+                notes.put(db, "has_every_copy", "1")
+            store.note_first_copy()
+
+    def may_have_lost_records(self, store: Store) -> bool:
+        if not store.has_had_copies():  # Release 0.1 didn't note that.
+            return bool(store.damaged_databases())
+        if not store.has_database():
+            return True
+        with store.database() as db:
+            return notes.get(db, "has_every_copy") is None
 
     def record(self, store: Store, copy: Copy) -> None:
         with store.database() as db, db.write() as sql:

@@ -10,6 +10,7 @@ from memoryd.model.changes import Gone, Reassigned
 from memoryd.store.changes import files, table
 from memoryd.store.changes.files import Step
 from memoryd.store.changes.moved import binary_sources, renamed_files
+from memoryd.store.changes.moved.binary_sources import Latest
 from memoryd.store.changes.moved.departures import Departures
 from memoryd.store.changes.moved.stock_lines import Unmoved
 from memoryd.store.changes.table import ChangeRow
@@ -32,7 +33,7 @@ class Moves:
         self._steps: dict[int, list[Step]] = defaultdict(list)
         """By change, those that may be part of a rename."""
         self._unmoved: dict[int, Unmoved] = defaultdict(Unmoved)
-        self._paths: dict[int, set[str]] = defaultdict(set)
+        self._latest: dict[int, Latest] = defaultdict(Latest)
 
     def note_gone(
         self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], gone: Gone
@@ -45,14 +46,17 @@ class Moves:
                 self._known_of(row.seq).add(step.path, gone)
                 self._unsaved.add(row.seq)
 
-    def note_step(self, rows: Sequence[ChangeRow], step: Step, *, had_lines: bool) -> None:
-        """A pull's lines get their authors from the host that sent them."""
-        is_binary = not had_lines and binary_sources.may_be_one(self._db, step)
-        for row in (each for each in rows if each.cause != "sync"):
-            self._paths[row.seq].add(step.path)
+    def note_step(
+        self, rows: Sequence[ChangeRow], step: Step, old: Sequence[bytes], added: Sequence[bytes]
+    ) -> None:
+        is_binary = not old and binary_sources.may_be_one(self._db, step)
+        for row in (each for each in rows if each.tasks):
             if is_binary:
                 self._known_of(row.seq).add_binary(step.path)
                 self._unsaved.add(row.seq)
+            if self._known_of(row.seq).has_binary:
+                self._latest[row.seq].paths.add(step.path)
+                self._latest[row.seq].added.update(added)
 
     def note_moved(self, rows: Sequence[ChangeRow], step: Step, unmoved: Sequence[int]) -> None:
         """With the authors that its file would have if none of its lines was `known`."""
@@ -75,10 +79,10 @@ class Moves:
         while self._unmoved:
             seq, unmoved = self._unmoved.popitem()
             unmoved.give_back_stock_lines(self._db, seq)
-        while self._paths:
-            seq, paths = self._paths.popitem()
-            if (removed := self._known_of(seq)).has_binary:
-                binary_sources.disown(self._db, table.numbered(self._db, seq), removed, paths)
+        while self._latest:
+            seq, latest = self._latest.popitem()
+            row = table.numbered(self._db, seq)
+            binary_sources.disown(self._db, row, self._known_of(seq), latest)
         while self._unsaved:
             table.set_known(self._db, seq := self._unsaved.pop(), self._known_of(seq))
 

@@ -132,7 +132,8 @@ class Reversal:
     def _is_own(self, author: Author | None) -> bool:
         if author is None or self._ids.isdisjoint(author.changes):
             return False
-        return self._task is None or author.tasks == [self._task]
+        is_only_moved = not author.tasks and self._ids.issuperset(author.changes)
+        return self._task is None or author.tasks == [self._task] or is_only_moved
 
     def _is_damaged(self, step: Step) -> bool:
         return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)
