@@ -204,7 +204,9 @@ class Store(Location):
             folder.sync()
 
     def note_first_copy(self) -> None:
-        self.write_file("copied", b"")
+        with self.folder() as folder:
+            folder.write("copied", [], sync=False)
+            folder.sync()
 
     def note_unlisted_copies(self) -> None:
         self.write_file("unlisted", b"")

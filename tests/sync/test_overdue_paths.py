@@ -128,3 +128,44 @@ def test_no_key_of_an_erased_name_stays_as_a_source(fleet, what):
     a.client.erase("coder", **what)
     fleet.sync()
     assert key not in fleet.dump() and not holding(a.state, key) and not holding(b.state, key)
+
+
+def rename(daemon, new, more=""):
+    with daemon.client.mount("coder", home := daemon.home()):
+        old = home / "memories/private/p.md"
+        old.write_text(old.read_text() + more)
+        old.rename(home / "memories" / new)
+    daemon.client.sync()
+
+
+@pytest.mark.parametrize("is_overdue", [False, True])
+def test_a_renamed_file_goes_though_a_text_was_erased_from_it_first(
+    fleet, postgres, unaware, is_overdue
+):
+    a, b = unaware
+    postgres.start()
+    a.restart().seed("coder", {"private/p.md": f"{OTHER}pin 4711\n"})
+    fleet.sync()
+    rename(b, "q.md")
+    postgres.stop()
+    a.client.erase("coder", text="4711")
+    erase_both(postgres, a, order=("private/p.md", "notes"))
+    b.restart()
+    deliver(fleet, postgres, a, b, is_overdue=is_overdue)
+    assert a.files("coder") == {} and "okapi" not in fleet.dump()
+
+
+@pytest.mark.parametrize("what", [{"text": "mallory"}, {"path": "mallory.md"}], ids=str)
+def test_a_new_name_is_not_told_if_it_has_been_erased_too(fleet, postgres, what):
+    a, b = fleet.host(), fleet.host()
+    a.seed("coder", {"private/p.md": OTHER})
+    a.client.sync()
+    b.client.sync("coder")
+    rename(b, "mallory.md", "tea\n")
+    b.stop()
+    postgres.stop()
+    a.client.erase("coder", path="private/p.md")
+    a.client.erase("coder", **what)
+    postgres.start()
+    a.restart().client.sync()
+    assert holding(a.state, "mallory") == [] and "mallory" not in str(a.log())

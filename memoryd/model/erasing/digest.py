@@ -139,6 +139,12 @@ class Erasure:
     def _digest(self, data: bytes) -> str:
         return hashlib.sha256(bytes.fromhex(self.salt) + data).hexdigest()
 
+    def takes_name(self, path: str) -> bool:
+        if self.scope == "text":
+            return bool(self.texts([Content.of(b"", path)]))
+        top = self.path([path]) if self.scope == "path" else path
+        return top is not None and f"{composed(path)}/".startswith(f"{composed(top)}/")
+
     def path(self, paths: Iterable[str]) -> str | None:
         """The path, if one of these is it, lies below it, or is a backup or a log of it."""
         (mark,) = self.canonical or self.marks

@@ -1,6 +1,6 @@
 """Bringing this host's erasures to the hub. Until then other hosts go on with what they erase."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,14 +18,16 @@ from memoryd.sync.remote import Remote
 
 KnownFiles = dict[str, str] | None
 """See `Remote.erase`."""
+_Choice = Callable[[Sequence[Erasure]], list[Erasure]]
+"""Of those that are to go, once they are by today's date."""
 
 
 @dataclass
 class Delivery:
     """Sends a store's erasures, oldest first. One that fails holds up no other.
 
-    Those of paths lead, since any other drops sources that they may need. The overdue ones among
-    them go together, since a task may have moved one path's lines to another.
+    Up to the last overdue one of a path they go together, if they can. A task may have moved one
+    path's lines to another, and each erasure drops some of what tells that.
     """
 
     _context: Context
@@ -37,11 +39,16 @@ class Delivery:
 
     def send_all(self, name: StoreName, known_files: Callable[[], KnownFiles]) -> None:
         fault = None
-        waiting = sorted(self._erasures.waiting(name), key=lambda each: each.scope != "path")
-        for erasure in waiting:
-            needs_files = erasure.scope == "path" and any(each.had for each in waiting)
+        if len(waiting := self._erasures.waiting(name)) > 1:
             try:
-                self._send(name, erasure, known_files() if needs_files else None)
+                self._send(name, waiting, self._up_to_last_overdue, known_files)
+            except HubUnavailable:
+                raise
+            except FAULTS:  # Each meets that again, unless it can do without the others.
+                pass
+        for erasure in self._erasures.waiting(name):
+            try:
+                self._send(name, [erasure], list, known_files)
             except HubUnavailable:
                 raise
             except FAULTS as error:
@@ -49,12 +56,22 @@ class Delivery:
         if fault:
             raise fault
 
-    def _send(self, name: StoreName, erasure: Erasure, files: KnownFiles) -> None:
-        is_stuck = False
+    def _up_to_last_overdue(self, erasures: Sequence[Erasure]) -> list[Erasure]:
+        ends = (n for n, each in enumerate(erasures, 1) if self._late_at_hub.is_overdue(each))
+        return list(erasures[: max(ends, default=0)])
+
+    def _send(
+        self,
+        name: StoreName,
+        erasures: Sequence[Erasure],
+        choose: _Choice,
+        known_files: Callable[[], KnownFiles],
+    ) -> None:
+        is_stuck, files = False, known_files() if any(each.had for each in erasures) else None
         while True:
-            erase = partial(self._erase_at_hub, erasure, files, is_stuck=is_stuck)
+            erase = partial(self._erase_at_hub, name, erasures, choose, files, is_stuck=is_stuck)
             try:
-                self._connections.transaction(erase)
+                sent = self._connections.transaction(erase)
             except Unheard as unheard:
                 try:
                     self._foreign.apply(name, unheard.fetched)
@@ -63,19 +80,29 @@ class Delivery:
                         raise
                     is_stuck = True
             else:
-                self._erasures.delivered(erasure)
+                for erasure in sent:
+                    self._erasures.delivered(erasure)
                 return
 
-    def _erase_at_hub(self, erasure: Erasure, files: KnownFiles, db: Db, *, is_stuck: bool) -> None:
+    def _erase_at_hub(
+        self,
+        name: StoreName,
+        erasures: Sequence[Erasure],
+        choose: _Choice,
+        files: KnownFiles,
+        db: Db,
+        *,
+        is_stuck: bool,
+    ) -> list[Erasure]:
         """What stays is kept or told before the commit, since a later try finds nothing."""
         dated = partial(by_todays_date, dates=self._context.dates, lead=self._remote.lead(db))
-        name, due = StoreName.parse(erasure.store), [dated(erasure)]
-        if self._late_at_hub.is_overdue(due[0]):
-            paths = [dated(each) for each in self._erasures.waiting(name) if each.scope == "path"]
-            due = list(filter(self._late_at_hub.is_overdue, paths))
-            at_hub = self._remote.at_paths(db, erasure.store, paths)
-            self._late_at_hub.keep(name, due, at_hub, dated, is_stuck=is_stuck)
+        due = choose(list(map(dated, erasures)))
+        if overdue := list(filter(self._late_at_hub.is_overdue, due)):
+            paths = [each for each in self._erasures.waiting(name) if each.scope == "path"]
+            at_hub = self._remote.at_paths(db, str(name), paths)
+            self._late_at_hub.keep(name, overdue, at_hub, dated, is_stuck=is_stuck)
+        runtimes = self._context.settings.every_runtime
         for each in due:
-            known = files if each.had else None
-            unsure = self._remote.erase(db, each, self._context.settings.every_runtime, known)
+            unsure = self._remote.erase(db, each, runtimes, files if each.had else None)
             self._erasures.note_unsure(name, unsure)
+        return due

@@ -51,8 +51,12 @@ class Erasures:
         self._root.unlink(f"{FOLDER}/{StoreName.parse(erasure.store).key}-{erasure.id}")
 
     def note_unsure(self, name: StoreName, paths: list[str]) -> None:
-        """Of the hub's files that may be the erased one under a new name."""
-        if paths:
+        """Of the hub's files that may be the erased one under a new name.
+
+        A name isn't told if an erasure that still waits will take it, since that is done here.
+        """
+        waiting = self.waiting(name) if paths else []
+        if paths := [path for path in paths if not any(each.takes_name(path) for each in waiting)]:
             self._eraser.report_unsure(name, paths)
             self._unsure[name] = paths
 

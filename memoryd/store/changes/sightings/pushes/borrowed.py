@@ -4,6 +4,7 @@ They are the sources of the line in which those words first stood. A short line 
 the pushed file counts too, since a longer one that has its words may be an edit of it.
 """
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -20,6 +21,9 @@ from memoryd.store.changes.sightings.pushes.pushed import Pushed
 from memoryd.store.changes.sightings.pushes.quotable import Quotable
 from memoryd.store.database import Database
 from memoryd.store.history import snapshots
+
+_MOST_ALIKE = 8
+"""Of the short lines that have the same words, so many count: those that went last."""
 
 
 class _Taken(NamedTuple):
@@ -74,11 +78,17 @@ def _short_lines(
 def _starts(file: Pushed, earlier: Mapping[bytes, int]) -> dict[bytes, list[int]]:
     """Where it has the words of each short line that has gone."""
     gone = ((line, words_of(line)) for line in earlier.keys() - file.every_line)
-    short = {line: words for line, words in gone if len(words) < RUN}
+    short: dict[Words, list[bytes]] = defaultdict(list)
+    for line, words in (each for each in gone if len(each[1]) < RUN):
+        short[words].append(line)
     found: dict[Words, list[int]] = defaultdict(list)
-    for start, end in whole_in(set(short.values()))(file.stream):
+    for start, end in whole_in(short)(file.stream):
         found[file.stream[start:end]].append(start)
-    return {line: found[words] for line, words in short.items() if words in found}
+    return {
+        line: starts
+        for words, starts in found.items()
+        for line in heapq.nlargest(_MOST_ALIKE, short[words], key=lambda e: (earlier[e], e))
+    }
 
 
 def _sources(
@@ -92,9 +102,15 @@ def _sources(
                 by_word[at].add(each._replace(words=None, until=min(until, each.until)))
     found: dict[str, set[Source]] = defaultdict(set)
     for key, start, end in file.lines if by_word else ():
-        words = [known.besides(path, joined(by_word[at], older)) for at in range(start, end)]
-        found[key].update(_in_stretches(words))
+        words = (known.besides(path, joined(by_word[at], older)) for at in range(start, end))
+        found[key].update(_in_stretches(list(map(_first_and_last, words))))
     return {key: each for key, each in found.items() if each}
+
+
+def _first_and_last(found: set[Source]) -> set[Source]:
+    """Or a line that is edited into a new file each day would gain a source each day."""
+    others = sorted((e for e in found if not e.is_of_short_line), key=lambda e: (e.since, e.places))
+    return found.difference(others[1:-1])
 
 
 def _in_stretches(words: Sequence[Set[Source]]) -> Iterator[Source]:
