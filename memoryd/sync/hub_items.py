@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+from memoryd.model.erasing.sources import Marks
 from memoryd.model.groups import family_of
 from memoryd.sync.connections import Db
 from memoryd.sync.erasing import erasure_at_hub
@@ -111,14 +112,14 @@ def drop(db: Db, row: StoreRow, items: Sequence[Item]) -> None:
         db.execute(sql, (row.id, item.kind, item.key))
 
 
-def forget_places(db: Db, row: StoreRow) -> None:
+def forget_places(db: Db, row: StoreRow, marks: Marks) -> None:
     """A name that has gone could be guessed from its key in a file's ancestry or sources."""
     sql = """SELECT key, CASE WHEN authors ~ '"(left|sources)"' THEN authors END
              FROM memoryd.items WHERE store = %s AND kind = %s"""
     files = dict[bytes, str | None](db.execute(sql, (row.id, FILE)))
     sql = """UPDATE memoryd.items SET authors = %s
              WHERE store = %s AND kind = %s AND sha256(key) = sha256(%s)"""
-    for key, authors in erasure_at_hub.without_lost_places(files):
+    for key, authors in erasure_at_hub.without_lost_places(files, marks):
         db.execute(sql, (authors, row.id, FILE, key))
 
 

@@ -9,6 +9,7 @@ from itertools import starmap
 from memoryd.host.state.clock import Clock
 from memoryd.model import api
 from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.sources import Marks
 from memoryd.model.runtimes import GENERIC, Runtime
 from memoryd.store.merge.successors import NewNames
 from memoryd.sync import hub_items
@@ -115,15 +116,15 @@ class Remote:
         )
         return True
 
-    def at_paths(self, db: Db, name: str, erasures: Sequence[Erasure]) -> Fetched:
-        """The files that those of them would take which the hub hasn't had, beside those it has."""
-        row = self._made(db, name)
+    def at_path(self, db: Db, erasure: Erasure) -> Fetched:
+        """The files that it would take, unless the hub has had it, and the erasures that it has."""
+        row = self._made(db, erasure.store)
         found, lead = self._with_erasures(db, row, besides=[]), self.lead(db)
+        if any(each.id == erasure.id for each in found.erasures):
+            return found
         items = hub_items.changes(db, row, 0, 0, Spool(self._spool_folder))
-        had = {each.id for each in found.erasures}
-        due = (erasure_at_hub.at_path(each, items) for each in erasures if each.id not in had)
-        taken = {item.key: item.shifted(-lead) for each in due for item in each}
-        return replace(found, items=list(taken.values()))
+        taken = erasure_at_hub.at_path(erasure, items)
+        return replace(found, items=[item.shifted(-lead) for item in taken])
 
     def erase(
         self,
@@ -131,6 +132,7 @@ class Remote:
         erasure: Erasure,
         known: Mapping[str, Runtime],
         files: Mapping[str, str] | None,
+        marks: Marks,
     ) -> list[str]:
         """Begin a new generation, and remove every match from the hub's own rows.
 
@@ -151,7 +153,7 @@ class Remote:
             else:
                 self._cut(db, row, erasure, items, known.get(row.runtime or GENERIC, Runtime()))
             hub_items.drop(db, row, [Item(FILE, os.fsencode(path), None) for path in found.same])
-            hub_items.forget_places(db, row)
+            hub_items.forget_places(db, row, marks)
         later = sorted(starmap(erasure.former_mark, found.same.items()))
         body = json.dumps(
             replace(erasure.shifted(self.lead(db)), later=later, places=[]), default=vars

@@ -138,10 +138,9 @@ class Hub:
     def erasing(self, request: Erase, former: Iterable[tuple[str, str]]) -> str | None:
         if (name := StoreName.parse(request.store)).kind == "conversation":
             return None
-        erasure = dated_now(self._context, Erasure.of(request).with_former(former := list(former)))
+        erasure = dated_now(self._context, Erasure.of(request).with_former(former))
         if request.path is not None:
-            free = (path for path, content in former if not content)
-            erasure = erasure.with_places([inside(request.path), *free])
+            erasure = erasure.with_place(inside(request.path))
         with self._stores.lock(name) as locked, suppress(SetAside):
             if request.path is not None and (store := locked.with_database()):
                 with store.database() as db:

@@ -420,3 +420,20 @@ def test_a_folder_that_is_unreadable_for_a_while_costs_no_new_words(fleet, postg
     folder.chmod(0o700)
     client.sync()
     assert kept(a) == LEFT and "zebra" not in fleet.dump()
+
+
+@pytest.mark.parametrize("has_dates", [True, False])
+def test_a_line_with_no_author_is_new_if_it_came_with_a_date(fleet, postgres, unaware, has_dates):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    b.restart().seed("coder", {"notes/n.md": "tea\n"})
+    b.client.sync()
+    column = "authors = (authors::jsonb - 'authors')::text" if has_dates else "signed = NULL"
+    fleet.sql(f"UPDATE memoryd.items SET {column} WHERE key = 'notes/n.md'")
+    text = "tea\n"
+    for more in "milk\n", "sugar\n":
+        (c := fleet.host()).client.sync("coder")
+        c.seed_whole("coder", {"notes/n.md": (text := text + more)})
+        c.client.sync()
+    go_on_until_overdue(fleet, postgres, a, b).sync()
+    assert kept(a) == {"notes/n.md": "tea\n" * has_dates + "milk\nsugar\n"}

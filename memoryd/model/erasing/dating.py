@@ -4,12 +4,13 @@ import json
 import math
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from itertools import compress
 from typing import get_args
 
-from memoryd.model import changes, credits
+from memoryd.model import changes
 from memoryd.model.credits import YEAR_9000, as_json, for_each
 from memoryd.model.erasing.ancestry import Ancestry, Form, Stay, new_mark
-from memoryd.model.erasing.sources import Source
+from memoryd.model.erasing.sources import Marks, Source, places_left
 from memoryd.model.erasing.words import RUN, Cores, words_of
 
 Ages = Sequence[float | None]
@@ -32,6 +33,12 @@ def with_cores(text: str | None, cores: Sequence[Cores]) -> str | None:
     """Each line's."""
     listed = [[number, *core] for number, own in enumerate(cores) for core in sorted(own)]
     return as_json(json.loads(text or "{}") | {"cores": listed}) if listed else text
+
+
+def with_undated(text: str | None, flags: Sequence[bool]) -> str | None:
+    """For each line, whether it may be far older than its age, which is only when a host met it."""
+    runs = changes.runs_of(map(int, flags))
+    return as_json(json.loads(text or "{}") | {"undated": runs}) if any(flags) else text
 
 
 def with_ancestry(text: str | None, key: str, ancestry: Ancestry) -> str:
@@ -68,11 +75,12 @@ def with_sources(text: str | None, by_line: Mapping[int, Set[Source]]) -> str | 
     return as_json(json.loads(text or "{}") | {"sources": [*by_path.items()]}) if by_path else text
 
 
-def only_with_sources_at(text: str, places: Set[str]) -> str:
-    """Without those whose paths have other keys."""
-    with suppress(ValueError, TypeError, LookupError):
+def only_with_sources_at(text: str, named: Set[str], marks: Marks) -> str:
+    """Those whose paths have other keys are dropped, or have marks in place of them."""
+    with suppress(ValueError, TypeError, LookupError, AttributeError):
         fields = json.loads(text)
-        left = [each for each in fields["sources"] if each[0][0] in places]
+        every = ([places_left(e, named, marks), entries] for e, entries in fields["sources"])
+        left = [each for each in every if each[0]]
         return text if left == fields["sources"] else as_json(fields | {"sources": left})
     return text
 
@@ -100,6 +108,12 @@ def word_ages_in(text: str | None, lines: Sequence[bytes]) -> list[WordAges]:
             for each in json.loads(text or "")["words"]
         ]
     return []
+
+
+def undated_in(text: str | None, lines: Sequence[bytes]) -> set[bytes]:
+    with suppress(ValueError, TypeError, KeyError):
+        return set(compress(lines, for_each(json.loads(text or "")["undated"], len(lines), bool)))
+    return set()
 
 
 def cores_in(text: str | None, lines: Sequence[bytes]) -> dict[bytes, Cores]:
@@ -154,19 +168,3 @@ def _seconds(milliseconds: int | None) -> float | None:
     if abs(seconds := int(milliseconds) / 1000) > YEAR_9000:
         raise ValueError("it isn't an age")
     return seconds
-
-
-def after_cut(text: str | None, before: bytes, after: bytes) -> str | None:
-    """With the authors, for what an erasure leaves of a file."""
-    old, new = changes.lines_of(before), changes.lines_of(after)
-    by_line = (dict(zip(old, each, strict=True)) for each in ages_in(text, len(old)))
-    ages = [list(map(each.get, new)) for each in by_line]
-    edited = ({old[n]: e for n, e in each.items()} for each in word_ages_in(text, old))
-    words = [{n: each[line] for n, line in enumerate(new) if line in each} for each in edited]
-    left, cores = (
-        credits.encode(credits.moved(old, credits.decode(text, len(old)), new)),
-        cores_in(text, old),
-    )
-    left = with_cores(with_ages(left, ages, words), [cores.get(line, set()) for line in new])
-    sources = {old[number]: each for number, each in sources_in(text, old).items()}
-    return with_sources(left, {n: sources[line] for n, line in enumerate(new) if line in sources})

@@ -46,7 +46,8 @@ class Erasure:
     canonical: list[Mark] = field(default_factory=list)
     """One, of the canonical form. Empty if a host on release 0.1 made the erasure."""
     former: list[str] = field(default_factory=list)
-    """Of what a path's file has held under earlier names, and of those names that are now free."""
+    """Of what a path's file has held under earlier names, with each name and with none, and of
+    those names that are now free."""
     had: dict[str, str] = field(default_factory=dict)
     """Of each file's name, and of its content as the erasing host had it from the hub."""
     later: list[str] = field(default_factory=list)
@@ -58,7 +59,7 @@ class Erasure:
     after: float | None = None
     """While it waits for the hub: a date of the hub's clock that had passed, which bounds that."""
     places: list[str] = field(default_factory=list)
-    """While it waits for the hub: the `key_of_place` of the path, and of its earlier names."""
+    """While it waits for the hub: the `key_of_place` of the path, in each spelling."""
     seen: float | None = None
     """For one without a `time`: when the hub was first seen to have it."""
 
@@ -89,10 +90,12 @@ class Erasure:
 
     def with_former(self, former: Iterable[tuple[str, str]]) -> Self:
         """Each is a path and a content's digest, which is empty to say that the name is free."""
-        return replace(self, former=sorted(self.former_mark(*each) for each in former))
+        every = {(name, held) for path, held in former for name in (path, "") if name or held}
+        return replace(self, former=sorted(self.former_mark(*each) for each in every))
 
-    def with_places(self, paths: Iterable[str]) -> Self:
-        return replace(self, places=sorted({key_of_place(e) for p in paths for e in _spellings(p)}))
+    def with_place(self, path: str) -> Self:
+        """Never an earlier name, which another file may have had too."""
+        return replace(self, places=sorted(map(key_of_place, _spellings(path))))
 
     def shifted(self, seconds: float) -> Self:
         """For a clock that is so far ahead."""

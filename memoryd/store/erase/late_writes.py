@@ -15,15 +15,17 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
 from memoryd.model.changes import lines_of, text_in
-from memoryd.model.erasing.remainder import EditedWords, OldWords, PartlyOld
+from memoryd.model.erasing.remainder import OldWords
 from memoryd.model.erasing.words import has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes.sightings import keys, shapes
 from memoryd.store.database import Database
 from memoryd.store.erase.late_sides import Sides, Unreadable, Version, by_path, copy_group, mark_of
+from memoryd.store.erase.old_content import OldContent
 from memoryd.store.erase.past import ErasedPast
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
+from memoryd.store.erase.timeline import Timeline
 from memoryd.store.files import read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.conflicts import Origin
@@ -31,18 +33,6 @@ from memoryd.store.records import notes
 from memoryd.store.store import Store
 
 REASON = "another host erased that path, and this may be newer, or may say again what was erased"
-
-
-@dataclass
-class OldContent:
-    """What stood at erased paths in time. See `ErasedPast`."""
-
-    lines: set[bytes] = field(default_factory=set)
-    in_order: list[list[bytes]] = field(default_factory=list)
-    keys: set[str] = field(default_factory=set)
-    mixed: set[str] = field(default_factory=set)
-    partly: PartlyOld = field(default_factory=dict)
-    edited: dict[str, EditedWords] = field(default_factory=dict)
 
 
 @dataclass
@@ -64,7 +54,7 @@ class Keeper:
     _tell: Callable[[Store, list[Conflict]], None]
     _now: Callable[[], float]
     _old: OldContent
-    """It adds the family's, so erasures that are applied in a row can share it."""
+    """It adds the family's to what other erasures have given."""
     _pasts: dict[StoreName, ErasedPast] = field(default_factory=dict)
 
     def begin(self, *, reads_history: bool) -> None:
@@ -127,18 +117,22 @@ class Keeper:
 
     def read_history(self) -> None:
         """One store's old content is old in the others too, which may have been forked from it."""
+        old = self._old
         for name, (store, plans) in self._family.items():
             if name not in self._pasts:
                 with store.database() as db:
-                    self._pasts[name] = ErasedPast(
-                        store, db, plans[0], self._timing, self._old.mixed, self._in_place
+                    past = ErasedPast(
+                        store, db, plans[0], self._timing, self._in_place, old.mixed, old.borrowed
                     )
-                self._old.lines |= self._pasts[name].lines
-                self._old.in_order += self._pasts[name].in_order()
-                self._old.keys |= self._pasts[name].keys
-                self._old.partly |= self._pasts[name].partly
-                for key, words in self._pasts[name].edited:
-                    self._old.edited[key] = words.joined(self._old.edited.get(key, words))
+                self._pasts[name] = past
+                old.add(past)
+
+    def timeline(self) -> Timeline:
+        found = Timeline(self._timing)
+        for store, plans in self._family.values():
+            with store.database() as db:
+                found.add(db, plans[0])
+        return found
 
     def _keep(self, staging: fs.Folder, found: Sequence[Version]) -> None:
         if not found:

@@ -1,7 +1,7 @@
 """What a path held by the time that another host erased it, as far as this host's history tells."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from itertools import chain, filterfalse, groupby
 from operator import attrgetter
 
@@ -19,6 +19,7 @@ from memoryd.store.erase.dated_lines import DatedLines
 from memoryd.store.erase.mixed_lines import MixedLines
 from memoryd.store.erase.old_files import OldFiles
 from memoryd.store.erase.plan import Plan, Timing
+from memoryd.store.erase.scope import Scope
 from memoryd.store.erase.sighted import Sighted
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
@@ -35,19 +36,25 @@ class ErasedPast:
         db: Database,
         plan: Plan,
         timing: Timing,
-        mixed: set[str],
         in_place: Sequence[str],
+        mixed: set[str],
+        borrowed: Set[bytes],
     ) -> None:
-        """For `mixed`, see `MixedLines`. `in_place` are the leases that write the store's files."""
-        self._in_place = in_place
+        """`in_place` are the leases that write the store's files. For `mixed` see `MixedLines`.
+
+        The `borrowed` lines are known to be old, as at another erased path.
+        """
+        self._in_place, self._scope = in_place, Scope(db, plan)
+        self._goes = self._scope.has_path
         self._db, self._plan, self._timing = db, plan, timing
         self._had = set(plan.foreign.had.values() if plan.foreign else ())
         self._families: set[str] = set()
         """Those that have had old content."""
         self._opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
-        dated = DatedLines(db, timing, self._goes)
-        self._sighted = Sighted(db, timing, self._goes, keys.of_lines(dated.returned()))
+        dated = DatedLines(db, timing, self._scope.has_live)
+        own = keys.of_lines(dated.returned())
+        self._sighted = Sighted(db, timing, self._goes, own, self._scope.keys_under)
         self.keys = set(self._sighted.old)
         """Of whole contents, and of lines whose text history may no longer have."""
         self.lines: set[bytes] = set()
@@ -62,14 +69,14 @@ class ErasedPast:
         mixed |= self._only_here(store)
         self._add_changes()
         self._add_conflicts(store)
-        self._add_sighted()
+        self._add_sighted(borrowed)
         self._add_unsighted(dated)
         self._add_bases(self._sighted.new | (keys.of_lines(dated.late()) - self._sighted.old))
         self._take_out_mixed()
         self.partly = self._mixed.old_words(self.lines, self.latest)
         self._abandoned = abandoned.short_lines(db, self._dated_latest(), in_place)
         self._files = OldFiles(db, plan.foreign, timing, self._goes)
-        self.edited = list(word_dates.in_time(db, self._goes, self._is_early))
+        self.edited = list(word_dates.in_time(db, self._scope.has_line, self._is_early))
 
     def former(self, path: str) -> list[bytes]:
         """Its old lines, of which a new one may be an edit."""
@@ -108,9 +115,6 @@ class ErasedPast:
     def _is_early(self, date: float) -> bool:
         return not self._timing.may_be_late(date)
 
-    def _goes(self, path: str) -> bool:
-        return self._plan.takes(path) or path in self._plan.same.former
-
     def _was_had(self, digest: str | None) -> bool:
         """What the erasing host had is old, even where this host's dates leave a doubt."""
         erasure = self._plan.foreign
@@ -132,7 +136,7 @@ class ErasedPast:
             self._opaque.add(groups.family_of(path))
 
     def _add_blobs(self, found: Iterable[tuple[str, int]]) -> None:
-        for path, blob in set(found):
+        for path, blob in (each for each in set(found) if self._scope.has_blob(*each)):
             self._add(path, blobs.digest(self._db, blob), self._text(blob))
 
     def _lines_of(self, file: File | None) -> list[bytes]:
@@ -142,7 +146,7 @@ class ErasedPast:
         return None if blob is None else text_in(blobs.raw_chunks(self._db, blob))
 
     def _add_snapshots(self) -> None:
-        there = [row for row in versions.every(self._db) if self._goes(row.path)]
+        there = [e for e in versions.every(self._db) if self._scope.has_blob(e.path, e.blob)]
         rows = [row for row in there if row.since <= self._last]
         later = (row for row in there if row.since > self._last)
         had = [row for row in later if self._was_had(blobs.digest(self._db, row.blob))]
@@ -184,7 +188,7 @@ class ErasedPast:
         edits = [(e.path, self._lines_of(e.before), self._lines_of(e.after)) for e in steps]
         self._mixed.add_pull(edits, self.lines)
         for step, (path, before, after) in zip(steps, edits, strict=True):
-            if step.after is None:
+            if step.after is None or not self._scope.has_blob(path, step.after.blob):
                 continue
             digest, is_new = blobs.digest(self._db, step.after.blob), self._sighted.may_be_new
             if after or self._text(step.after.blob) is not None:
@@ -203,16 +207,18 @@ class ErasedPast:
                 if (time := conflicts.origin_of(store, holder).now) and self._is_early(time):
                     with top.child(content) as kept:
                         for path in (e.path for e in Scan.of(kept).files if self._goes(e.path)):
-                            self._add(path, kept.digest(path), text_in(kept.chunks(path)))
+                            if self._scope.has_content(path, digest := kept.digest(path)):
+                                self._add(path, digest, text_in(kept.chunks(path)))
 
-    def _add_sighted(self) -> None:
+    def _add_sighted(self, borrowed: Set[bytes]) -> None:
         """A later version may have the text of an old line, which a task has edited since."""
         db, sighted = self._db, self._sighted
         later = [(row.path, row.blob) for row in versions.every(db) if row.since > self._last]
         later += [(step.path, step.before.blob) for step in files.steps(db) if step.before]
         for path, blob in dict.fromkeys(each for each in later if self._goes(each[0])):
             lines = lines_of(self._text(blob) or b"")
-            old = [e for e in lines if e not in self.lines and key_of(e) in sighted.old]
+            others = (line for line in lines if line not in self.lines)
+            old = [line for line in others if line in borrowed or key_of(line) in sighted.old]
             self.latest[path] += old
             self.lines.update(old)
 
@@ -250,7 +256,9 @@ class ErasedPast:
     def _add_bases(self, own: set[str]) -> None:
         """What the hub had is old, unless this host may have written it after the erasure."""
         bases, surely_new = Bases(self._db, HUB), self._new_contents()
-        for path, base in (each for each in bases.all().items() if self._goes(each[0])):
+        for path, base in bases.all().items():
+            if not self._scope.has_content(path, base.digest):
+                continue
             text, late = bases.raw_text(path), set() if self._was_had(base.digest) else own
             is_new = base.digest in surely_new or keys.of_whole(base.digest) in late
             if text is None and is_new:  # It has no lines, with authors to tell by.

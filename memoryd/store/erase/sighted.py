@@ -1,7 +1,8 @@
 """Sorting a store's sightings by the time of another host's erasure."""
 
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
+from types import MappingProxyType
 
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.changes.sightings.table import Sighting
@@ -17,9 +18,17 @@ class Sighted:
     """
 
     def __init__(
-        self, db: Database, timing: Timing, goes: Callable[[str], bool], own: Set[str] = frozenset()
+        self,
+        db: Database,
+        timing: Timing,
+        goes: Callable[[str], bool],
+        own: Set[str] = frozenset(),
+        only: Mapping[str, Set[str]] = MappingProxyType({}),
     ) -> None:
-        """`own` is what this host is known to have written afterwards, even with no sighting."""
+        """`own` is what this host is known to have written afterwards, even with no sighting.
+
+        At some of the paths that go, `only` some keys count.
+        """
         self._timing = timing
         self.old: set[str] = set()
         """What stood there in time, or came from the hub."""
@@ -36,7 +45,7 @@ class Sighted:
         there = {key for each in sightings.every(db) if goes(each.path) for key in each.keys}
         for each in (each for each in sightings.every(db) if each.kind != "went"):
             if goes(each.path):
-                self._add(each)
+                self._add(each._replace(keys=each.keys & only.get(each.path, each.keys)))
             else:
                 self._add_elsewhere(each._replace(keys=each.keys & there))
         self._came -= self.old

@@ -14,7 +14,7 @@ from functools import cache, partial
 from itertools import pairwise
 
 from memoryd.host.state.dates import Dates
-from memoryd.model import groups
+from memoryd.model import credits, groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing import dating
 from memoryd.model.erasing.ancestry import Ancestry
@@ -74,6 +74,7 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         elsewhere = sources.of_pushed(db, every_key, older)
         firsts, pasts = first_dates.of_files(db, files, older), _ancestries(db, files, older)
         edited = word_dates.Known(sightings.edited(db), older)
+        undated = _undated(db, files)
     by_today = cache(lambda date: dates.when(date).latest)
 
     def age_of(item: Item, date: float) -> float:
@@ -94,6 +95,7 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
         ]
         told = dating.with_ages(item.authors, levels, words)
         told = dating.with_cores(told, list(map(edited.cores, known)))
+        told = dating.with_undated(told, undated.get(path, ()))
         found = _sources(elsewhere, path, known, lines)
         aged = {n: {e.redated(partial(age_of, item)) for e in each} for n, each in found if each}
         told = dating.with_sources(told, aged)
@@ -102,6 +104,17 @@ def with_those_of_lines(store: Store, items: Sequence[Item], dates: Dates) -> li
             told = dating.with_ancestry(told, key, ancestry.redated(partial(age_of, item)))
         files[path] = replace(item, authors=told)
     return [files.get(os.fsdecode(e.key), e) if e.kind == FILE else e for e in items]
+
+
+def _undated(db: Database, files: Mapping[str, Item]) -> dict[str, list[bool]]:
+    """For each line of the texts that may have any. One with an author isn't, whatever its past."""
+    of_any_age, found = cache(partial(sightings.of_any_age, db)), {}
+    for path, item in files.items():
+        lines = lines_of(text_in(item.chunks()) or b"")
+        if None in (authors := credits.decode(item.authors, len(lines))):
+            pairs = zip(lines, authors, strict=True)
+            found[path] = [not author and key_of(line) in of_any_age() for line, author in pairs]
+    return found
 
 
 def _sources(
@@ -161,4 +174,5 @@ def of_pulled(item: Item, dates: Dates) -> Earlier:
                 item.authors, [b""] if lines is None else lines
             ).items()
         },
+        set(map(key_of, dating.undated_in(item.authors, lines or []))),
     )

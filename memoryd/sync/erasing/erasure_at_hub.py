@@ -7,7 +7,9 @@ from dataclasses import replace
 from memoryd.model import records
 from memoryd.model.erasing import dating, goes_with, settings
 from memoryd.model.erasing.content import Content
+from memoryd.model.erasing.cut_dates import after_cut
 from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.sources import Marks
 from memoryd.model.erasing.text import Text, said_in
 from memoryd.model.formats import format_of
 from memoryd.model.groups import in_git
@@ -43,17 +45,19 @@ def with_text(
             if left.data and (rest := _without(text, left, runtime)) != left.content:
                 left = replace(left, data=rest)
         if left != item:
-            authors = dating.after_cut(item.authors, item.content or b"", left.content or b"")
+            authors = after_cut(item.authors, item.content or b"", left.content or b"")
             changed.append(replace(_with_expiry(left), authors=authors))
     return named, changed
 
 
-def without_lost_places(files: Mapping[bytes, str | None]) -> Iterator[tuple[bytes, str]]:
+def without_lost_places(
+    files: Mapping[bytes, str | None], marks: Marks
+) -> Iterator[tuple[bytes, str]]:
     """Of all the files' `authors`, those that tell of a place at which the hub has no name."""
     if moved := {key: authors for key, authors in files.items() if authors}:
         places = keys_of_places(map(os.fsdecode, files))
         for key, authors in moved.items():
-            left = dating.only_with_sources_at(authors, places)
+            left = dating.only_with_sources_at(authors, places, marks)
             told = dating.ancestry_in(left)
             if told and (ancestry := told[1].only_at(places)) != told[1]:
                 left = dating.with_ancestry(left, told[0], ancestry)

@@ -87,6 +87,9 @@ class Order:
     def may_be_late(self, date: float) -> bool:
         return self._context.dates.when(date).latest > self._start
 
+    def is_early(self, date: float) -> bool:
+        return not self.may_be_late(date)
+
     def older(self) -> Older:
         return self._context.dates.older()
 

@@ -1,8 +1,10 @@
 """Applying other hosts' erasures here, to what is older than each."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
 from typing import Literal
 
 from memoryd.host.admin.erase import Eraser, naming_no_file
@@ -18,8 +20,10 @@ from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store.erase import late_writes
-from memoryd.store.erase.late_writes import Keeper, OldContent
+from memoryd.store.erase.late_writes import Keeper
+from memoryd.store.erase.old_content import OldContent
 from memoryd.store.erase.plan import Selection
+from memoryd.store.erase.timeline import Timeline
 from memoryd.store.store import Store
 from memoryd.sync.erasing.erasure_at_host import Erasures
 from memoryd.sync.erasing.erasure_order import Order
@@ -33,9 +37,17 @@ Choice = Literal["erase", "keep"]
 class _Paths:
     """What the erasures of paths that come in one sync must know of each other."""
 
-    old: OldContent = field(default_factory=OldContent)
+    read: dict[str, tuple[OldContent, Timeline]] = field(default_factory=dict)
+    """By erasure, as it was before any was applied."""
     sorted_out: set[str] = field(default_factory=set)
     """The erasures whose late writes are kept. The others still need history."""
+
+    def old_for(self, erasure: str) -> OldContent:
+        found = OldContent()
+        own = self.read[erasure][1] if erasure in self.read else None
+        for old, timeline in self.read.values():
+            found.borrow(old, besides=own.passed_on(timeline) if own else set())
+        return found
 
 
 @dataclass
@@ -66,20 +78,22 @@ class ForeignErasures:
         if len(of_paths := [each for each in fetched.erasures if each.scope == "path"]) > 1:
             for erasure in of_paths:
                 self._add_old_lines(name, self._order(erasure), paths)
-        stuck, do_paths_wait = None, False
-        for erasure in sorted(fetched.erasures, key=_turn):
+        stuck: dict[str, Exception] = {}
+        do_paths_wait = False
+        for erasure in _in_turn(fetched.erasures):
             if (done := self._scrubbed(name)) is None:
                 return
             is_path = erasure.scope == "path"
             if erasure.id in done.ids or (is_path and do_paths_wait):
                 continue
+            stuck.pop(erasure.id, None)
             try:
                 self._apply_one(name, done, self._order(erasure), paths)
             except FAULTS as error:
-                stuck = error
+                stuck[erasure.id] = error
                 do_paths_wait |= is_path and erasure.id not in paths.sorted_out
         if stuck:
-            raise stuck
+            raise stuck.popitem()[1]
         with self._stores.lock(name) as locked:
             if store := locked.find():
                 self._erasures.catch_up(store, fetched)
@@ -172,15 +186,17 @@ class ForeignErasures:
         with suppress(*FAULTS):  # Applying it meets the same, and says so.
             for each in Selection.behind(order.erasure, self._eraser.contents(name, spares_none)):
                 with self._eraser.planned_here(name, each, order.erasure, order) as family:
-                    self._keeper(family, order, paths).read_history()
+                    keeper = self._keeper(family, order, old := OldContent())
+                    keeper.read_history()
+                    paths.read[order.erasure.id] = old, keeper.timeline()
 
     def _keep_late_writes(self, family: Family, order: Order, paths: _Paths) -> None:
         has_homes = any(tree.source for plan in family.plans for tree in plan.trees)
         with naming_no_file():
-            keeper = self._keeper(family, order, paths)
+            keeper = self._keeper(family, order, paths.old_for(order.erasure.id))
             keeper.begin(reads_history=has_homes or bool(family.holders))
 
-    def _keeper(self, family: Family, order: Order, paths: _Paths) -> Keeper:
+    def _keeper(self, family: Family, order: Order, old: OldContent) -> Keeper:
         """It can be used for as long as the family's locks are held."""
         members = {}
         for name in dict.fromkeys(plan.store for plan in family.plans if plan.erased):
@@ -189,7 +205,7 @@ class ForeignErasures:
                     members[name] = store, [each for each in family.plans if each.store == name]
         in_place = [each.id for each in family.holders if each.access.in_place]
         now = self._context.clock.now
-        return Keeper(order.erasure.id, order, members, in_place, self._tell_of, now, paths.old)
+        return Keeper(order.erasure.id, order, members, in_place, self._tell_of, now, old)
 
     def _tell_of(self, store: Store, kept: list[Conflict]) -> None:
         self._index.update(store, store.scan())
@@ -202,8 +218,20 @@ class ForeignErasures:
                     late_writes.forget(store, erasure.id)
 
 
-def _turn(erasure: Erasure) -> tuple[int, float]:
-    """A path is often erased because a text in it could not be, so paths go first. The store goes
-    last, since a text reaches newer conversations only through it. Of two paths the newer leads,
-    since each takes the history by which the next would tell later writes."""
-    return ("path", "text", "store").index(erasure.scope), -(erasure.time or 0)
+def _in_turn(erasures: Sequence[Erasure]) -> Iterator[Erasure]:
+    """As the hub had them, since a path's digests are of what earlier texts had left.
+
+    Of paths in a row the newer leads, since each takes the history by which the next would tell
+    later writes. A path is often erased because a text in it could not be, so the texts before it
+    come again. The store goes last, since a text reaches newer conversations only through it.
+    """
+    again: list[Erasure] = []
+    texts: list[Erasure] = []
+    for scope, run in groupby((e for e in erasures if e.scope != "store"), attrgetter("scope")):
+        if scope == "text":
+            yield from (texts := list(run))
+        else:
+            yield from sorted(run, key=lambda each: -(each.time or 0))
+            again += texts
+    yield from again
+    yield from (each for each in erasures if each.scope == "store")

@@ -6,8 +6,9 @@ too, going by the ages that came with them.
 """
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from memoryd.host.state.context import Context
 from memoryd.host.stores.index import Index
@@ -27,11 +28,10 @@ from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Store
-from memoryd.sync.erasing import ages, erasure_at_hub
+from memoryd.sync.erasing import ages, erasure_at_hub, late_parts
 from memoryd.sync.erasing.erasure_at_host import Erasures
 from memoryd.sync.erasing.erasure_order import Order
 from memoryd.sync.erasing.first_writes import FirstWrites
-from memoryd.sync.erasing.late_parts import LateParts, takes
 from memoryd.sync.items import Fetched, Item
 
 OVERDUE = DAY
@@ -64,7 +64,7 @@ class LateAtHub:
     def keep(
         self,
         name: StoreName,
-        overdue: Sequence[Erasure],
+        erasure: Erasure,
         at_hub: Fetched,
         dated: Callable[[Erasure], Erasure],
         *,
@@ -80,21 +80,17 @@ class LateAtHub:
             waiting = list(map(dated, self._erasures.waiting(name)))
             if not files or any(each.scope == "store" for each in waiting):
                 return
-            parts = LateParts(files, earlier)
-            for each in (each for each in waiting if each.scope == "path"):
-                parts.mark_old(Order(self._context, self._first_writes, each))
-            late = parts.late()
+            order = partial(Order, self._context, self._first_writes)
+            due = [order(each) for each in waiting if each.scope == "path"]
+            done = [order(each) for each in at_hub.erasures if each.scope == "path"]
+            late = late_parts.of(files, earlier, order(erasure), due, done)
             for each in (each for each in waiting if each.scope == "text"):
                 late = self._without_text(locked, each, late)
-            had = {each.id for each in at_hub.erasures}
-            for erasure in (each for each in overdue if each.id not in had):
-                if its := {path: late.pop(path) for path in list(late) if takes(erasure, path)}:
-                    store = locked.find() or self._erasures.make_copy(locked, at_hub)
-                    after = self._unheard(store, at_hub, is_stuck=is_stuck)
-                    origin = Origin(
-                        None, self._context.clock.now(), erasure=erasure.id, after=after
-                    )
-                    self._save(locked.revive_or_create(), origin, its, earlier)
+            if late:
+                store = locked.find() or self._erasures.make_copy(locked, at_hub)
+                after = self._unheard(store, at_hub, is_stuck=is_stuck)
+                origin = Origin(None, self._context.clock.now(), erasure=erasure.id, after=after)
+                self._save(locked.revive_or_create(), origin, late, earlier)
 
     def _unheard(self, store: Store, at_hub: Fetched, *, is_stuck: bool) -> tuple[str, ...]:
         """The ids of the erasures that are to leave what is kept. One of the store would not."""

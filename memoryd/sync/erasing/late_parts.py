@@ -1,17 +1,19 @@
 """Parting the hub's files at an erased path into old and late, by the ages that they bear."""
 
-from collections.abc import Callable, Mapping, Set
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, compress, starmap
 
-from memoryd.model import credits, groups
+from memoryd.model import groups
 from memoryd.model.changes import key_of, lines_of, text_in
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.ancestry import Ancestry
 from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.remainder import EditedWords, OldWords
-from memoryd.model.erasing.sources import Sources
+from memoryd.model.erasing.sources import Source, mark_of
 from memoryd.store.changes.sightings import shapes, word_dates
 from memoryd.store.changes.sightings.first_dates import places_of
 from memoryd.store.changes.sightings.noting import Earlier, told_in
@@ -19,9 +21,34 @@ from memoryd.sync.erasing.erasure_order import Order
 from memoryd.sync.items import Item
 
 
+def of(
+    files: Mapping[str, Item],
+    earlier: Mapping[str, Earlier],
+    own: Order,
+    due: Sequence[Order],
+    done: Sequence[Order],
+) -> dict[str, Item]:
+    """What is left of the files that the `own` erasure takes.
+
+    It is among those that are `due`, each of which has a say in the files at its own path. Those
+    that the hub has `done` tell only of what was taken from their paths.
+    """
+    by_takers: dict[tuple[bool, ...], set[str]] = defaultdict(set)
+    for path in (each for each in files if _erased_places(own.erasure, each)):  # No backup.
+        by_takers[tuple(bool(_erased_places(e.erasure, path)) for e in due)].add(path)
+    found: dict[str, Item] = {}
+    for takers, paths in by_takers.items():
+        parts = _Parts(files, earlier)
+        for order in compress(due, takers):
+            parts.mark_old(order)
+        parts.mark_borrowed(own, [*due, *done])
+        found |= {path: item for path, item in parts.late().items() if path in paths}
+    return found
+
+
 @dataclass
-class LateParts:
-    """What has no date, and a line that has no author, count as old."""
+class _Parts:
+    """What has no date counts as old."""
 
     _files: Mapping[str, Item]
     _earlier: Mapping[str, Earlier]
@@ -31,32 +58,35 @@ class LateParts:
     _edited: dict[str, EditedWords] = field(default_factory=dict)
 
     def mark_old(self, order: Order) -> None:
-        """Call it for each erasure of a path, before `late`."""
-
-        def is_early(date: float) -> bool:
-            return not order.may_be_late(date)
-
+        """Call it for each erasure that takes the files, before `late`."""
+        erasure, is_early = order.erasure, order.is_early
         for group, paths in self._groups.items():
-            if self._goes_whole(group, paths, order.erasure, is_early):
+            if self._goes_whole(group, paths, erasure, is_early):
                 self._going.add(group)
         for path, earlier in self._earlier.items():
-            count = _erased_places(order.erasure, path)
+            count = _erased_places(erasure, path)
+            if erasure.former_mark("", self._files[path].digest() or "") in erasure.former:
+                self._old.update(self._dates_at(path))
             for lines in earlier.lines[:count]:
                 self._old.update(key for key, date in lines.items() if is_early(date))
             for key, dates in (each for words in earlier.words[:count] for each in words.items()):
                 early = word_dates.early_words(dates, is_early)
                 self._add_edited(key, EditedWords(early, earlier.cores.get(key, set())))
-            self._mark_borrowed(earlier.sources, set(order.erasure.places), is_early)
 
-    def _mark_borrowed(
-        self, sources: Sources, erased: Set[str], is_early: Callable[[float], bool]
-    ) -> None:
-        for key, found in sources.items():
-            for words in (each.words for each in found if each.was_at(erased, is_early)):
-                if words:
-                    self._add_edited(key, EditedWords(set(range(*words))))
-                else:
-                    self._old.add(key)
+    def mark_borrowed(self, own: Order, orders: Sequence[Order]) -> None:
+        """What stood at the path of any of these erasures in time."""
+        erased = [({*e.erasure.places, mark_of(e.erasure.id)}, e.is_early) for e in orders]
+        for path, earlier in self._earlier.items():
+            for key, found in earlier.sources.items():
+                for source in _not_from(own, found, self._dates_at(path).get(key, math.inf)):
+                    if any(starmap(source.was_at, erased)):
+                        self._mark(key, source.words)
+
+    def _mark(self, key: str, words: tuple[int, int] | None) -> None:
+        if words:
+            self._add_edited(key, EditedWords(set(range(*words))))
+        else:
+            self._old.add(key)
 
     def _add_edited(self, key: str, found: EditedWords) -> None:
         self._edited[key] = found.joined(self._edited.get(key, found))
@@ -114,15 +144,17 @@ class LateParts:
         return all(self._old.issuperset(self._dates_at(path)) for path in telling)
 
     def _old_lines(self, path: str, text: bytes) -> list[bytes]:
-        late = self._dates_at(path).keys() - self._old
-        authors = credits.decode(self._files[path].authors, len(lines := lines_of(text)))
-        pairs = zip(lines, authors, strict=True)
-        return [line for line, author in pairs if not (author and key_of(line) in late)]
+        late = self._dates_at(path).keys() - self._old - self._earlier[path].undated
+        return [line for line in lines_of(text) if key_of(line) not in late]
 
 
-def takes(erasure: Erasure, path: str) -> bool:
-    """Whether the file is at its path. A backup beside that isn't, and so is never kept."""
-    return bool(_erased_places(erasure, path))
+def _not_from(own: Order, sources: Set[Source], date: float) -> Iterator[Source]:
+    """Of a line that has stood at its path since that date. A later copy of it is no source."""
+    places = set(own.erasure.places)
+    here = [e for e in sources if own.may_be_late(e.since) and places.intersection(e.places)]
+    for each in (each for each in sources if each.since < date):
+        if not any(first.since < each.since and first.covers(each) for first in here):
+            yield each
 
 
 def _erased_places(erasure: Erasure, path: str) -> int:

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from memoryd.model import credits
 from memoryd.model.credits import Credit
 from memoryd.model.erasing import dating
+from memoryd.model.erasing.cut_dates import after_cut
 from memoryd.model.erasing.sources import Source
 
 
@@ -30,9 +31,9 @@ LINES = [b"one", b"two old words", b"three"]
 def test_the_ages_of_words_stay_with_their_line_through_a_cut():
     text = dating.with_ages(None, [], [{1: [None, 0.5, 0.5]}])
     assert dating.word_ages_in(text, LINES) == [{1: [None, 0.5, 0.5]}]
-    cut = dating.after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
+    cut = after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
     assert dating.word_ages_in(cut, LINES[1:]) == [{0: [None, 0.5, 0.5]}]
-    assert dating.after_cut(text, b"\n".join(LINES), b"one\n") is None
+    assert after_cut(text, b"\n".join(LINES), b"one\n") is None
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,7 @@ def test_what_does_not_fit_the_words_gives_no_ages(line):
 
 def test_so_do_its_cores():
     text = dating.with_cores(None, [set(), {(1, 3), (1, 2)}, set()])
-    cut = dating.after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
+    cut = after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
     assert dating.cores_in(cut, LINES[1:]) == {LINES[1]: {(1, 2), (1, 3)}}
 
 
@@ -60,9 +61,11 @@ WHOLE, SHORT = Source(("file", "folder"), 1.5), Source(("other",), -2, (1, 3), 4
 def test_and_so_do_its_sources():
     text = dating.with_sources(None, {0: {WHOLE}, 1: {WHOLE, SHORT}})
     assert dating.sources_in(text, LINES) == {0: {WHOLE}, 1: {WHOLE, SHORT}}
-    cut = dating.after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
+    cut = after_cut(text, b"\n".join(LINES), b"\n".join(LINES[1:]))
     assert dating.sources_in(cut, LINES[1:]) == {0: {WHOLE, SHORT}}
-    assert dating.sources_in(dating.only_with_sources_at(text, {"other"}), LINES) == {1: {SHORT}}
+    assert dating.sources_in(dating.only_with_sources_at(text, {"other"}, {}), LINES) == {
+        1: {SHORT}
+    }
 
 
 @pytest.mark.parametrize(

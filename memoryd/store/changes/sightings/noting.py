@@ -1,7 +1,7 @@
 """Noting what a snapshot, a copy, a pull or a push shows."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -33,6 +33,8 @@ class Earlier(NamedTuple):
     """The key and the past of the file, or of the database or the repository that it is in."""
     cores: Mapping[str, Cores] = MappingProxyType({})
     sources: Sources = MappingProxyType({})
+    undated: Set[str] = frozenset()
+    """Those that may be far older than their dates."""
 
 
 def told_in(earlier: Mapping[str, Earlier]) -> versions.Told:
@@ -80,6 +82,9 @@ def note_staged(
             there, *above = told.lines or [{}]
             for batch in keys.of_file(db, staged, path, before):
                 _add_by_date(db, kind, path, {key: there.get(key, date) for key in batch})
+                if kind == "sent":
+                    undated = batch.difference(there) | (batch & told.undated)
+                    table.add_marked(db, "undated", path, undated)
                 for folder, known in zip(places_of(path)[1:], above, strict=False):
                     _add_by_date(db, "stood", folder, {e: known[e] for e in batch if e in known})
                 for place, words in zip(places_of(path), told.words, strict=False):

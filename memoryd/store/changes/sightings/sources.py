@@ -110,7 +110,12 @@ def add(db: Database, by_path: dict[str, Sources]) -> None:
 
 
 def _is_news(source: Source, known: dict[object, Source]) -> bool:
-    """A date that has been to the hub and back is a little off."""
+    """An erased one counts only while the hub's file stays as that erasure found it.
+
+    A date that has been to the hub and back is a little off.
+    """
+    if source.is_erased:
+        return False
     if had := known.get(source.subject):
         return source.until > had.until + 1 or source.since < had.since - 1
     return bool(source.words) or sum(not each.words for each in known.values()) <= _MOST_PATHS

@@ -18,9 +18,9 @@ Kind = Literal["came", "sent", "stood", "went", "lost"]
 """The lines came to the path, or the hub sent them there, or they stood there when the noting began
 and may be of any age. Or the file went. Or lines came whose keys were thinned out, and which a
 later pull may have edited."""
-Mark = Literal["withdrawn", "deleted", "reworded"]
-"""The kind of a row that is no sighting. This host has taken those keys off the hub, or they are
-among the `short_lines.Fates` of a change that has expired."""
+Mark = Literal["withdrawn", "undated", "deleted", "reworded"]
+"""The kind of a row that is no sighting. This host has taken those keys off the hub, or they came
+from it with no dates, or they are among the `short_lines.Fates` of a change that has expired."""
 MARKS: tuple[Mark, ...] = get_args(Mark)
 FATES: tuple[Mark, ...] = "deleted", "reworded"
 _EDITED = "edited"
@@ -143,6 +143,12 @@ def marked(db: Database, mark: Mark) -> dict[str, set[str]]:
     for each in _read(db, "WHERE kind = ?", mark):
         found.setdefault(each.path, set()).update(each.keys)
     return found
+
+
+def of_any_age(db: Database) -> set[str]:
+    """The keys of what was there before the noting began, or came from the hub with no date."""
+    rows = _read(db, "WHERE kind IN ('stood', 'undated')")
+    return {key for each in rows if not each.path.endswith("/") for key in each.keys}
 
 
 def edited(db: Database, keys: Iterable[str] | None = None) -> list[EditedLine]:

@@ -88,10 +88,10 @@ def keep_needed(db: Database, lines: Sequence[EditedLine]) -> None:
 
 
 def in_time(
-    db: Database, goes: Callable[[str], bool], is_early: Callable[[float], bool]
+    db: Database, goes: Callable[[str, str], bool], is_early: Callable[[float], bool]
 ) -> Iterator[tuple[str, EditedWords]]:
-    """By key, the early words of the lines at the paths that go."""
-    for line in (each for each in table.edited(db) if goes(each.path)):
+    """By key, the early words of the lines that go, which it asks by path and key."""
+    for line in (each for each in table.edited(db) if goes(each.path, each.key)):
         yield line.key, EditedWords(early_words(unpacked(line.dates), is_early), line.cores)
 
 

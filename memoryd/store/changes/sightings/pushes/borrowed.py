@@ -7,14 +7,14 @@ the pushed file counts too, since a longer one that has its words may be an edit
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import cache
 from itertools import product
 from typing import NamedTuple
 
 from memoryd.model.changes import key_of
 from memoryd.model.erasing.readings import Older
-from memoryd.model.erasing.sources import Source, Sources, joined
+from memoryd.model.erasing.sources import Source, Sources, in_stretches, joined
 from memoryd.model.erasing.words import RUN, Words, whole_in, words_of
 from memoryd.store.changes.sightings import abandoned, sources
 from memoryd.store.changes.sightings.pushes.pushed import Pushed
@@ -103,7 +103,7 @@ def _sources(
     found: dict[str, set[Source]] = defaultdict(set)
     for key, start, end in file.lines if by_word else ():
         words = (known.besides(path, joined(by_word[at], older)) for at in range(start, end))
-        found[key].update(_in_stretches(list(map(_first_and_last, words))))
+        found[key].update(in_stretches(list(map(_first_and_last, words))))
     return {key: each for key, each in found.items() if each}
 
 
@@ -111,11 +111,3 @@ def _first_and_last(found: set[Source]) -> set[Source]:
     """Or a line that is edited into a new file each day would gain a source each day."""
     others = sorted((e for e in found if not e.is_of_short_line), key=lambda e: (e.since, e.places))
     return found.difference(others[1:-1])
-
-
-def _in_stretches(words: Sequence[Set[Source]]) -> Iterator[Source]:
-    starts: dict[Source, int] = {}
-    for at, here in enumerate([*words, set()]):
-        for source in starts.keys() - here:
-            yield source._replace(words=(starts.pop(source), at))
-        starts |= dict.fromkeys(here - starts.keys(), at)
