@@ -199,8 +199,6 @@ class Planner:
         spares: Spares = spares_none,
     ) -> Iterator[Family]:
         """The whole plan for a family, whose locks are held until the block ends."""
-        if name.kind == "conversation":
-            self._refill.retry()
         for member in self._names(name, spares):
             self._mounts.end_lapsed(str(member))
         with self._locked(name, spares) as members:

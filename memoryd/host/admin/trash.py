@@ -67,7 +67,9 @@ class Trash:
     def _destroy(
         self, rows: list[Indexed], still: Callable[[Indexed], bool], reason: str
     ) -> Emptied:
+        """One that fails holds up no other. Only a caller that emptied the trash is told."""
         gone: list[Indexed] = []
+        faults: list[Exception] = []
         names = sorted(StoreName.parse(row.name) for row in rows)
         with (
             self._space.reserve(),
@@ -75,25 +77,26 @@ class Trash:
         ):
             for start in range(0, len(names), BATCH):
                 with self._moves.of(batch := names[start : start + BATCH]):
-                    gone += filter(None, (self._destroy_one(name, still, reason) for name in batch))
+                    for name in batch:
+                        try:
+                            gone += filter(None, [self._destroy_one(name, still, reason)])
+                        except FAULTS as error:
+                            faults.append(error)
+                            self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
                 advance(len(batch))
+        if faults and reason == "emptied":
+            raise faults[0]
         return Emptied([row.name for row in gone], sum(row.bytes for row in gone))
 
     def _destroy_one(
         self, name: StoreName, still: Callable[[Indexed], bool], reason: str
     ) -> Indexed | None:
         with self._stores.lock(name) as locked:
-            try:
-                # It may have come back since, and even have been pruned anew.
-                store, row = locked.find(), self._index.row(name)
-                if not (store and store.trashed and row and row.trashed and still(row)):
-                    return None
-                self._refill.require(locked)  # Or no erasure would know of its copies.
-                locked.destroy(store)
-            except FAULTS as error:
-                if reason == "emptied":
-                    raise
-                self._context.emit(Event.UNREADABLE, name, error=str(explain(error)))
+            # It may have come back since, and even have been pruned anew.
+            store, row = locked.find(), self._index.row(name)
+            if not (store and store.trashed and row and row.trashed and still(row)):
                 return None
+            self._refill.require(locked)  # Or no erasure would know of its copies.
+            locked.destroy(store)
         self._context.emit(Event.TRASH_DESTROYED, name, reason=reason, bytes=row.bytes)
         return row

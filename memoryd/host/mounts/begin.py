@@ -1,7 +1,6 @@
 """Beginning a mount: taking in what the home held, and putting the store there."""
 
 import json
-import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -87,7 +86,8 @@ class Mounter:
                 shared = {each.store: each.id for each in begun if each.is_shared}
                 wanted = replace(wanted, shared=shared)
                 if conversation:
-                    wanted = self._with_conversation(wanted, conversation)
+                    store = ConversationStore(conversation.store, conversation.mode)
+                    wanted = replace(wanted, conversation=conversation.id, conversation_store=store)
                 own = self._begin(wanted, home, request, outcome)
             except FAULTS:
                 for lease in (each for each in begun if each in further):  # Not those repeated.
@@ -150,12 +150,6 @@ class Mounter:
             return None
         self._mounts.end_lapsed(str(name))
         return conversation
-
-    def _with_conversation(self, lease: Lease, conversation: Lease) -> Lease:
-        named_at = self._stores.location(conversation.name).named_at()
-        named_at = named_at if math.isfinite(named_at) else 0  # JSON has no other number.
-        store = ConversationStore(conversation.store, conversation.mode, named_at)
-        return replace(lease, conversation=conversation.id, conversation_store=store)
 
     def _begin(
         self, wanted: Lease, home: fs.Folder | None, request: api.Mount, outcome: Outcome

@@ -98,7 +98,7 @@ def target(store: Location, place: Place) -> str:
     return f"{store.files_path}/{place.store}".rstrip("/")
 
 
-def is_linked(home: fs.Folder, place: Place, store: Store) -> bool:
+def is_linked(home: fs.Folder, place: Place, store: Location) -> bool:
     return home.link_target(place.home) == target(store, place)
 
 
@@ -131,6 +131,13 @@ def report_gone(lease: Lease, outcome: Outcome, consequence: str) -> None:
             path = successor.join(place.home)
             advice = "If it is this task's, `memoryd import` brings it in."
             outcome.leave(path, f"is in a new home, and isn't kept. {advice}")
+
+
+def has_link(lease: Lease, store: Location) -> bool:
+    """Whether the lease's home can be read, and still has any of its links."""
+    with suppress(OSError), lease.open_home() or nullcontext() as home:
+        return bool(home and any(is_linked(home, place, store) for place in lease.places))
+    return False
 
 
 def has_marker(lease: Lease, copy: str) -> bool:

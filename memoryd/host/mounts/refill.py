@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from memoryd.host.mounts import homes
 from memoryd.host.mounts.copies.table import Copy, CopyTable, State
 from memoryd.host.mounts.handovers import Handovers
 from memoryd.host.state.context import Context
 from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
-from memoryd.host.state.leases import ERASED, Leases
+from memoryd.host.state.leases import MAYBE_ERASED, Leases
 from memoryd.host.state.outcome import Outcome
-from memoryd.host.stores import layout
 from memoryd.host.stores.db_cache import SetAside
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.locked import LockedStore
-from memoryd.host.stores.registry import Stores
+from memoryd.host.stores.registry import Contended, Stores
 from memoryd.model.errors import StorageFailed
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
@@ -62,7 +62,12 @@ class Refill:
         """Raises if the store's copies aren't known and can't be read."""
         self._read(locked)
         owner = "/".join(locked.name.parts[:2])
-        if locked.name.kind == "conversation" and owner in self._unread:
+        if locked.name.kind != "conversation" or owner not in self._unread:
+            return
+        # Its lock comes first in the order, so this mustn't wait. Whoever has it has just tried.
+        with suppress(Contended), self._stores.lock(StoreName.parse(owner), patience=0):
+            pass
+        if owner in self._unread:
             raise StorageFailed(
                 f"{owner} can't be read, and only it may know of a task that has {locked.name}. "
                 "Run `memoryd check`."
@@ -114,16 +119,18 @@ class Refill:
         self._restore(lease, is_live=is_live)
 
     def _recover_link(self, lease: Lease, *, is_live: bool) -> None:
-        """That of its conversation, of which no store has a record."""
+        """That of its conversation, of which no store has a record.
+
+        An erasure that ended it took its link away, and what has come there since mustn't be saved.
+        """
         if not (lease.conversation and (known := lease.conversation_store)):
             return
         link = lease.for_conversation(lease.conversation, known.name, known.mode)
         if link.access.in_place and not self._leases.find(link.id):
-            store = layout.find(self._context.state_dir, link.name)
-            if store and known.was_named_at(store.named_at()):
+            if homes.has_link(link, self._stores.location(link.name)):
                 self._restore(link, is_live=is_live)
             else:
-                self._leases.end(link, ERASED, Outcome(), claims_home=True)
+                self._leases.end(link, MAYBE_ERASED, Outcome(), claims_home=True)
 
     def _restore(self, lease: Lease, *, is_live: bool) -> None:
         if is_live:

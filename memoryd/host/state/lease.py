@@ -38,12 +38,6 @@ class ConversationStore:
 
     name: str
     mode: str
-    named_at: float
-    """Tells it from a store that has its name after an erasure."""
-
-    def was_named_at(self, date: float) -> bool:
-        """An archive may have rounded that, or cut it to a second."""
-        return -0.001 < self.named_at - date < 1
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ from memoryd.model.names import StoreName
 from memoryd.model.units import show_time
 
 ERASED = "erased"
+MAYBE_ERASED = "record lost"
+"""Nothing tells how it ended, so it is treated as if an erasure had ended it."""
 _HAS_LEFT_FILES = "json_extract(outcome, '$.has_left_files') IS 1"
 _CLAIMS_HOME = "(ended IS NULL OR claim NOT NULL)"
 _HAS_FILE = f"({_CLAIMS_HOME} OR {_HAS_LEFT_FILES})"
@@ -39,6 +41,7 @@ class Standing(NamedTuple):
     claims_home: bool
     """Whether what is at its places may still be its task's."""
     was_erased: bool
+    is_record_lost: bool
     outcome: Outcome
 
 
@@ -135,7 +138,8 @@ class Leases:
             lease=live or (Lease.from_json(body) if body else lease),
             is_live=live is not None,
             claims_home=bool(live or claim),
-            was_erased=reason == ERASED,
+            was_erased=reason in (ERASED, MAYBE_ERASED),
+            is_record_lost=reason == MAYBE_ERASED,
             outcome=api.load(Outcome, json.loads(saved)) if saved else Outcome(),
         )
 

@@ -167,7 +167,8 @@ class Tracker:
         number = UNKNOWN
         if rows and added:
             ids = [row.id for row in rows]
-            tasks = [] if step.path in writers.unread else list(dict.fromkeys(tasks))
+            is_unread = step.path in writers.unread and not (actor and step.before)
+            tasks = [] if is_unread else list(dict.fromkeys(tasks))
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
         filled = changes.filled(carried, new, moved | gone, number)

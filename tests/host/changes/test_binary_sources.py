@@ -80,3 +80,49 @@ def test_a_revert_moves_the_lines_back(tasks, name):
     tasks.writes("mover", {"old.md": None, name: f"{before.get(name, '')}{TEXT}- mine\n"})
     assert tasks.client.revert("coder", task="mover").warnings == []
     assert tasks.daemon.files("coder") == before
+
+
+@pytest.mark.parametrize("is_by_id", [False, True])
+@pytest.mark.parametrize("end", ["", "\0"], ids=["text", "binary"])
+def test_a_moved_line_that_cannot_go_back_stays(tasks, end, is_by_id):
+    tasks.writes("first", {"old.md": f"{TEXT}- rest\n{end}"})
+    tasks.writes("mover", {"old.md": f"- rest\n{end}", "new.md": f"{TEXT}- mine\n"})
+    tasks.writes("later", {"old.md": None})
+    which = {"id": tasks.change("mover").id} if is_by_id else {"task": "mover"}
+    warnings = tasks.client.revert("coder", **which).warnings
+    assert tasks.daemon.files("coder") == {"new.md": TEXT}
+    assert len(warnings) == 2 and "new.md keeps 3 moved lines that can't go back." in warnings
+
+
+def test_so_does_what_is_left_of_a_file_too_large_for_history(tasks):
+    tasks.daemon.restart(history__max_file_size="1MB")
+    tasks.writes("first", {"log": BINARY["its size"]})
+    lease = tasks.begin("trimmer", "link")
+    for files in {"MEMORY.md": "- mine\n"}, {"log": TEXT}:
+        tree(Path(lease.path), files)
+        tasks.client.blame("coder")
+    lease.release()
+    tasks.client.revert("coder", task="trimmer")
+    assert tasks.daemon.files("coder") == {"log": TEXT}
+
+
+def test_a_copys_new_line_in_such_a_file_is_its_own(tasks):
+    tasks.daemon.restart(history__max_file_size="1MB")
+    tasks.writes("first", {"log": BINARY["its size"][:1_200_000]})
+    tasks.writes("trimmer", {"log": f"{TEXT}- mine\n"})
+    assert tasks.blame("log") == [*NOBODYS, ("- mine", "trimmer")]
+
+
+def test_a_revert_counts_no_mended_line_as_the_menders(tasks):
+    tasks.writes("first", {"old.md": f"{TEXT}\0"})
+    tasks.writes("mender", {"old.md": f"{TEXT}- mine\n"})
+    tasks.writes("later", {"old.md": None, "new.md": f"{TEXT}- mine\n"})
+    warnings = tasks.client.revert("coder", task="mender").warnings
+    assert "new.md keeps 1 line that later work moved there." in warnings
+
+
+@pytest.mark.parametrize("damaged", [TEXT.replace("\n", "\0", 1), f"\ufeff{TEXT}\0"])
+def test_a_nul_for_a_line_end_or_a_bom_gives_the_mender_no_line(tasks, damaged):
+    tasks.writes("first", {"MEMORY.md": damaged})
+    tasks.writes("mender", {"MEMORY.md": TEXT})
+    assert tasks.blame() == NOBODYS

@@ -4,6 +4,8 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -275,18 +277,34 @@ def converse(daemon, home, mode="copy"):
     return lease
 
 
-@pytest.mark.parametrize("is_replaced", [False, True])
-def test_a_conversations_link_comes_back_with_its_tasks_copy(daemon, home, is_replaced):
+def test_a_conversations_link_comes_back_with_its_tasks_copy(daemon, home):
     lease = converse(daemon, home)
-    if is_replaced:
-        shutil.copy(home / "state.db", home / "new.db")
-        (home / "new.db").replace(home / "state.db")
     lose_every_lease(daemon)
+    os.utime(daemon.folder("coder/default/c1") / "name", (1, 1))  # As a copy by hand may leave it.
     say(home, "second turn")
     assert len(daemon.start().leases()) == 2
     assert (lease.release().unsaved, daemon.leases()) == ([], [])
     assert not os.path.lexists(home / "state.db")
     assert holding(daemon.folder("coder/default/c1"), "second turn")
+
+
+def replace_database(home):
+    shutil.copy(home / "state.db", home / "new.db")
+    (home / "new.db").replace(home / "state.db")
+
+
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_a_file_in_that_links_place_is_set_aside(daemon, home, is_erased):
+    lease = converse(daemon, home)
+    replace_database(home)
+    if is_erased:
+        daemon.client.erase("coder/default/c1", path="state.db", force=True)
+    say(home, "zebra")
+    lose_every_lease(daemon)
+    released = daemon.start().client.release(lease.lease)
+    (aside,) = released.unsaved
+    assert "record is lost" in str(released.warnings) and holding(Path(aside), "zebra")
+    assert holding(daemon.state, "zebra") == []
 
 
 @pytest.mark.parametrize("is_begun_anew", [False, True])
@@ -318,15 +336,34 @@ def test_a_store_that_had_no_database_yet_has_lost_nothing(daemon, home):
     assert "any copies" not in str(daemon.client.erase("coder").not_reached)
 
 
-def test_a_conversation_is_not_erased_in_part_while_its_link_may_be_unknown(daemon, home):
+@pytest.fixture
+def unread_agent(daemon, home):
+    """Only its store knows of the task that has the conversation, and that can't be read."""
     lease = converse(daemon, home)
-    (home / "state.db").unlink()
-    (home / "state.db").write_text("zebra\n")
+    lose_every_lease(daemon)
+    (daemon.folder("coder") / "store.db").chmod(0)
+    daemon.start()
+    return lease
+
+
+@pytest.mark.parametrize("method", ["erase", "put_trash"])
+def test_a_conversation_stays_while_its_link_may_be_unknown(daemon, unread_agent, method):
+    options = {"path": "state.db"} if method == "erase" else {}
+    request = partial(getattr(daemon.client, method), "coder/default/c1", **options)
+    with pytest.raises(StorageFailed, match="coder/default can't be read"):
+        request()
+    make_readable(daemon)
+    with pytest.raises(StoreBusy, match="is leased"):
+        request()
+
+
+def test_that_keeps_no_other_store_in_the_trash(daemon, home):
+    converse(daemon, home).release()
+    daemon.seed("reviewer", {"a": "a\n"})
+    for store in "coder/default/c1", "reviewer":
+        daemon.command("trash", "put", store)
     lose_every_lease(daemon)
     (daemon.folder("coder") / "store.db").chmod(0)
     with pytest.raises(StorageFailed, match="coder/default can't be read"):
-        daemon.start().client.erase("coder/default/c1", text="zebra", force=True)
-    make_readable(daemon)
-    daemon.client.erase("coder/default/c1", text="zebra", force=True)
-    daemon.client.release(lease.lease)
-    assert holding(daemon.state, "zebra") == []
+        daemon.start().client.empty_trash()
+    assert daemon.trashed() == ["coder/default/c1"]

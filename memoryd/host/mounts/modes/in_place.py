@@ -15,6 +15,10 @@ from memoryd.host.state.leases import Leases
 from memoryd.model.events import Event
 from memoryd.store.store import Location, Store
 
+_MAY_BE_ERASED = (
+    "need `memoryd import`, as their lease's record is lost and may have told of an erasure"
+)
+
 
 @dataclass
 class DirectMode:
@@ -78,7 +82,9 @@ class LinkMode(DirectMode):
             return
         if ending is Ending.ERASED:
             if visit.claims_home and not self._sharing(visit):
-                homes.set_aside(home, lease.places, visit.outcome, "came after the erasure")
+                is_sure = not self._leases.standing(lease).is_record_lost
+                why = "came after the erasure" if is_sure else _MAY_BE_ERASED
+                homes.set_aside(home, lease.places, visit.outcome, why)
             return
         try:
             self._migrator.finish_in(visit.locked, lease, home, visit.outcome)

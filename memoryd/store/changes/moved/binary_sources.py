@@ -101,6 +101,7 @@ def _readings(window: Window, wanted: Set[bytes], length: int) -> Iterator[bytes
     bare = window.data.replace(b"\0", b"")
     if len(wanted) > _FEW or any(form in bare for line in wanted for form in _bare_forms(line)):
         yield bare
+        yield window.data.replace(b"\0", b"\n")
         yield from (text.encode() for text in window.wide(length))
 
 

@@ -1,6 +1,6 @@
 """Working out a revert: each step of a change is taken backwards, and merged into what is live."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
@@ -15,7 +15,8 @@ from memoryd.store.changes import authors, files, records, table, upgrade
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
-from memoryd.store.changes.reverting import whole_revert
+from memoryd.store.changes.reverting import stranded, whole_revert
+from memoryd.store.changes.reverting.stranded import Stranded
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.changes.tally import Tally, as_if_never_added
 from memoryd.store.database import Database
@@ -61,9 +62,20 @@ class Reversal:
         # A file seems to go when the store gets a runtime that ignores it.
         for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
             by_path.setdefault(step.path, []).append(step)
+        self._stranded = Stranded()
         self._name_moved_lines(by_path)
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
+        told = len(self.warnings)
+        self._undo_all(by_path)
+        if self._is_tasks:
+            was = partial(_file_in, self.before)
+            self._stranded = stranded.find(self._db, by_path, was, self._now, self._is_own)
+        if self._stranded.lines:
+            self.after, self.warnings = dict(self.before), self.warnings[:told]
+            self._undo_all(by_path)
+
+    def _undo_all(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         header = self._header
         for group, paths in groups.grouped(by_path, header).items():
             if any(groups.covers(gap, group, header) for gap in self._gaps):
@@ -81,8 +93,7 @@ class Reversal:
         return Restoration(sorted(written), sorted(self.before.keys() - self.after.keys()), [])
 
     def _now(self, path: str) -> File | None:
-        version = self.after.get(path)
-        return File(version.blob, version.mode) if version else None
+        return _file_in(self.after, path)
 
     def _set(self, path: str, file: File | None) -> None:
         if file:
@@ -106,7 +117,9 @@ class Reversal:
         """Blame shows those that are in other files now. Where their steps would go is a guess."""
         for path in authors.paths_with_lines_of(self._db, self._ids):
             if path not in undone and not self._runtime.ignores(path):
-                self._name_left(path, self._tally(path, self._now(path)))
+                lines = authors.with_lines(self._db, path, self._now(path))
+                written = (each for each in lines if not self._is_only_moved(each[1]))
+                self._name_left(path, Tally(self._db, written, self._is_own))
                 self._name_moved_unsure(path)
 
     def _name_moved_unsure(self, path: str) -> None:
@@ -132,8 +145,14 @@ class Reversal:
     def _is_own(self, author: Author | None) -> bool:
         if author is None or self._ids.isdisjoint(author.changes):
             return False
-        is_only_moved = not author.tasks and self._ids.issuperset(author.changes)
-        return self._task is None or author.tasks == [self._task] or is_only_moved
+        if self._is_only_moved(author):
+            return not self._stranded.of_nobody
+        return self._task is None or author.tasks == [self._task]
+
+    def _is_only_moved(self, author: Author | None) -> bool:
+        """Out of a file with no authors."""
+        is_ours = author and not author.tasks and self._ids.issuperset(author.changes)
+        return self._is_tasks and bool(is_ours)
 
     def _is_damaged(self, step: Step) -> bool:
         return not all(blobs.is_sound(self._db, e.blob) for e in (step.before, step.after) if e)
@@ -186,9 +205,13 @@ class Reversal:
         added, had = line_counts(after) - line_counts(before), line_counts(live)
         result, reason = self._merged(path, after, before, live)
         removed, left = self._removed(step.change), line_counts(result)
-        spared = tally.spared(taken := (had - left) & added, left, removed.anywhere)
+        staying = self._stranded.lines & (taken := (had - left) & added).keys()
+        spared = tally.spared(taken, left, removed.anywhere, staying)
         is_free = formats.format_of(self._runtime, path, after).has_free_lines
-        self._name_unsure(step, (tally.others_of(e) for e in added if is_free or has_words(e)))
+        named = (line for line in added.keys() - staying if is_free or has_words(line))
+        self._name_unsure(step, map(tally.others_of, sorted(named)))
+        if count := sum(spared[line] for line in staying):
+            self._warn(path, f"keeps {counted(count, 'moved line')} that can't go back")
         if spared and is_free:
             after_sparing = as_if_never_added(after, added - taken, spared)
             result, reason = self._merged(path, after_sparing, before, live)
@@ -237,6 +260,11 @@ class Reversal:
                 f"keeps {counted(len(unsure), 'line')} that another task may have written. "
                 f"To remove those too, revert the change {id}",
             )
+
+
+def _file_in(tree: Mapping[str, Version], path: str) -> File | None:
+    version = tree.get(path)
+    return File(version.blob, version.mode) if version else None
 
 
 def revert_records(stored: Records, rows: Sequence[ChangeRow]) -> tuple[list[RecordStep], int]:
