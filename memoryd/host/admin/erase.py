@@ -25,7 +25,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.errors import CannotErase, HubUnavailable, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
-from memoryd.store.erase.late_sides import Unreadable
+from memoryd.store.erase.late.sides import Unreadable
 from memoryd.store.erase.plan import Selection, Timing
 
 _MOST_NAMED = 50

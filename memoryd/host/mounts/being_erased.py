@@ -10,7 +10,7 @@ from memoryd.host.mounts.modes.base import Visit
 from memoryd.host.state.context import Context
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.merge_report import report_kept
-from memoryd.store.erase import late_writes
+from memoryd.store.erase.late import keeping
 from memoryd.store.files import read
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Scan, Store
@@ -49,7 +49,7 @@ class BeingErased:
         with store.staging() as staged:
             sieve = copy and Sieve(self._filter, copy, read.header_of(aside), staged.path)
             sift = sieve.sift if sieve else read.as_it_is
-            kept = late_writes.keep_unsettled(store, aside, staged, sift, origin)
+            kept = keeping.keep_unsettled(store, aside, staged, sift, origin)
         if sieve and sieve.held:
             visit.outcome.warn(refusal(lease.store))
         report_kept(self._context, store.name, kept)

@@ -16,7 +16,7 @@ from memoryd.model import runtimes
 from memoryd.model.changes import Actor
 from memoryd.model.units import quoted, show_time
 from memoryd.store.changes import table
-from memoryd.store.erase import late_writes
+from memoryd.store.erase.late import keeping
 from memoryd.store.files.edit import Editor
 from memoryd.store.merge import collect, conflicts
 from memoryd.store.merge.pending import LATE
@@ -102,7 +102,7 @@ class Editors:
 
 def _late_writes(store: Store, lease: Lease) -> list[str]:
     """Warnings of the conflicts that its writes to displaced or erased files may have become."""
-    reasons = (LATE, late_writes.REASON) if lease.access.in_place else (late_writes.REASON,)
+    reasons = (LATE, keeping.REASON) if lease.access.in_place else (keeping.REASON,)
     kept = []
     with suppress(*FAULTS):  # They are saved either way, and `check` reports the fault.
         kept = [conflicts.describe(store, id) for id in conflicts.ids(store)]

@@ -23,9 +23,9 @@ from memoryd.store.changes.files import Step
 from memoryd.store.changes.sightings import table as sightings
 from memoryd.store.database import Database
 from memoryd.store.erase.heirs import plainly_renamed
+from memoryd.store.erase.late.newcomers import Newcomers
+from memoryd.store.erase.late.old_files import OldFiles
 from memoryd.store.erase.lives import Life, as_file, in_changes, in_history
-from memoryd.store.erase.newcomers import Newcomers
-from memoryd.store.erase.old_files import OldFiles
 from memoryd.store.erase.plan import Location, Plan
 from memoryd.store.erase.tree import inode
 from memoryd.store.files import read

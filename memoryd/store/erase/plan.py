@@ -150,7 +150,7 @@ class Timing(Protocol):
 
 
 class LateWrites(Protocol):
-    """What a step asks of `late_writes`."""
+    """What a step asks of `late.keeping`."""
 
     def keep(self, folder: fs.Folder, tree: "TasksTree | None") -> None:
         """Keep what is new in these files, which are about to go. No task can reach them."""

@@ -13,7 +13,7 @@ from memoryd.store.files.scans import Scans
 
 
 class TasksTree(Tree):
-    """Another host's erasure must keep what was written here after it. See `late_writes`.
+    """Another host's erasure must keep what was written here after it. See `late.keeping`.
 
     A task may write at any moment, so no look at a file is the last. Each is first renamed out of
     the task's way, and only then compared with what was kept of it.

@@ -19,11 +19,11 @@ from memoryd.model.erasing.digest import Erasure
 from memoryd.model.errors import CannotErase
 from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
-from memoryd.store.erase import late_writes
-from memoryd.store.erase.late_writes import Keeper
-from memoryd.store.erase.old_content import OldContent
+from memoryd.store.erase.late import keeping
+from memoryd.store.erase.late.keeping import Keeper
+from memoryd.store.erase.late.old_content import OldContent
+from memoryd.store.erase.late.timeline import Timeline
 from memoryd.store.erase.plan import Selection
-from memoryd.store.erase.timeline import Timeline
 from memoryd.store.store import Store
 from memoryd.sync.erasing.erasure_at_host import Erasures
 from memoryd.sync.erasing.erasure_order import Order
@@ -215,7 +215,7 @@ class ForeignErasures:
         for name in names:
             with suppress(*FAULTS), self._stores.lock(name) as locked:
                 if store := locked.with_database():
-                    late_writes.forget(store, erasure.id)
+                    keeping.forget(store, erasure.id)
 
 
 def _in_turn(erasures: Sequence[Erasure]) -> Iterator[Erasure]:

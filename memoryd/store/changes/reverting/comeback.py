@@ -14,8 +14,8 @@ from memoryd.model.formats.entries import Entries
 from memoryd.model.runtimes import Runtime
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
+from memoryd.store.changes.reverting.tally import Tally, as_if_never_added
 from memoryd.store.changes.table import ChangeRow
-from memoryd.store.changes.tally import Tally, as_if_never_added
 from memoryd.store.database import Database
 from memoryd.store.merge.bases import Base, Bases, texts
 

@@ -17,8 +17,8 @@ from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
 from memoryd.store.changes.reverting import stranded, whole_revert
 from memoryd.store.changes.reverting.stranded import Stranded
+from memoryd.store.changes.reverting.tally import Tally, as_if_never_added
 from memoryd.store.changes.table import ChangeRow
-from memoryd.store.changes.tally import Tally, as_if_never_added
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import Restoration

@@ -15,7 +15,7 @@ from memoryd.store import blobs
 from memoryd.store.changes import files, table
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
-from memoryd.store.erase.past import last_early
+from memoryd.store.erase.late.past import last_early
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
 from memoryd.store.files import pending_writes, places, read

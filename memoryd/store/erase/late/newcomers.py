@@ -10,10 +10,10 @@ from memoryd.model.erasing.digest import Erasure
 from memoryd.store.changes import authors, table
 from memoryd.store.changes.sightings import keys
 from memoryd.store.database import Database
+from memoryd.store.erase.late.past import last_early
+from memoryd.store.erase.late.sighted import Sighted
 from memoryd.store.erase.lives import Life, as_file
-from memoryd.store.erase.past import last_early
 from memoryd.store.erase.plan import Timing
-from memoryd.store.erase.sighted import Sighted
 from memoryd.store.merge import successors
 
 

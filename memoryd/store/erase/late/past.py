@@ -14,13 +14,13 @@ from memoryd.store.changes.sightings import abandoned, keys, word_dates
 from memoryd.store.changes.sightings.ancestry import Writing
 from memoryd.store.changes.sightings.shapes import Shape
 from memoryd.store.database import Database
-from memoryd.store.erase import only_here
-from memoryd.store.erase.dated_lines import DatedLines
-from memoryd.store.erase.mixed_lines import MixedLines
-from memoryd.store.erase.old_files import OldFiles
+from memoryd.store.erase.late import only_here
+from memoryd.store.erase.late.dated_lines import DatedLines
+from memoryd.store.erase.late.mixed_lines import MixedLines
+from memoryd.store.erase.late.old_files import OldFiles
+from memoryd.store.erase.late.scope import Scope
+from memoryd.store.erase.late.sighted import Sighted
 from memoryd.store.erase.plan import Plan, Timing
-from memoryd.store.erase.scope import Scope
-from memoryd.store.erase.sighted import Sighted
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.bases import HUB, Bases

@@ -20,12 +20,12 @@ from memoryd.model.erasing.words import has_words
 from memoryd.model.names import StoreName
 from memoryd.store.changes.sightings import keys, shapes
 from memoryd.store.database import Database
-from memoryd.store.erase.late_sides import Sides, Unreadable, Version, by_path, copy_group, mark_of
-from memoryd.store.erase.old_content import OldContent
-from memoryd.store.erase.past import ErasedPast
+from memoryd.store.erase.late.old_content import OldContent
+from memoryd.store.erase.late.past import ErasedPast
+from memoryd.store.erase.late.sides import Sides, Unreadable, Version, by_path, copy_group, mark_of
+from memoryd.store.erase.late.timeline import Timeline
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.erase.tasks_tree import TasksTree
-from memoryd.store.erase.timeline import Timeline
 from memoryd.store.files import read
 from memoryd.store.merge import conflicts
 from memoryd.store.merge.conflicts import Origin

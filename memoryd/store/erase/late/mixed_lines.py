@@ -11,7 +11,7 @@ from itertools import filterfalse
 from memoryd.model.changes import key_of, lines_of
 from memoryd.model.erasing.remainder import OldWords, PartlyOld, added_words, sharing_words
 from memoryd.store.changes.sightings import keys
-from memoryd.store.erase.sighted import Sighted
+from memoryd.store.erase.late.sighted import Sighted
 
 Edit = tuple[str, list[bytes], list[bytes]]
 """A path, with its lines before and after a pull."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from memoryd.model.changes import key_of
 from memoryd.model.erasing.remainder import EditedWords, PartlyOld
-from memoryd.store.erase.past import ErasedPast
+from memoryd.store.erase.late.past import ErasedPast
 
 
 @dataclass

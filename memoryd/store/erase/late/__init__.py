@@ -1,0 +1,1 @@
+"""Telling old from new at a path that another host has erased. `keeping` keeps what is new."""
