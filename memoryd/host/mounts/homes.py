@@ -134,10 +134,9 @@ def report_gone(lease: Lease, outcome: Outcome, consequence: str) -> None:
 
 
 def has_link(lease: Lease, store: Location) -> bool:
-    """Whether the lease's home can be read, and still has any of its links."""
-    with suppress(OSError), lease.open_home() or nullcontext() as home:
+    """Whether the lease's home still has any of its links. Raises if it can't be read."""
+    with lease.open_home() or nullcontext() as home:
         return bool(home and any(is_linked(home, place, store) for place in lease.places))
-    return False
 
 
 def has_marker(lease: Lease, copy: str) -> bool:

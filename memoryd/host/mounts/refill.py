@@ -127,10 +127,18 @@ class Refill:
             return
         link = lease.for_conversation(lease.conversation, known.name, known.mode)
         if link.access.in_place and not self._leases.find(link.id):
-            if homes.has_link(link, self._stores.location(link.name)):
+            if self._has_link(link, is_live=is_live):
                 self._restore(link, is_live=is_live)
             else:
                 self._leases.end(link, MAYBE_ERASED, Outcome(), claims_home=True)
+
+    def _has_link(self, link: Lease, *, is_live: bool) -> bool:
+        try:
+            return homes.has_link(link, self._stores.location(link.name))
+        except OSError:
+            if is_live:  # Its task may be writing through it, so this must be tried again.
+                raise
+            return False
 
     def _restore(self, lease: Lease, *, is_live: bool) -> None:
         if is_live:

@@ -82,19 +82,7 @@ def test_a_revert_moves_the_lines_back(tasks, name):
     assert tasks.daemon.files("coder") == before
 
 
-@pytest.mark.parametrize("is_by_id", [False, True])
-@pytest.mark.parametrize("end", ["", "\0"], ids=["text", "binary"])
-def test_a_moved_line_that_cannot_go_back_stays(tasks, end, is_by_id):
-    tasks.writes("first", {"old.md": f"{TEXT}- rest\n{end}"})
-    tasks.writes("mover", {"old.md": f"- rest\n{end}", "new.md": f"{TEXT}- mine\n"})
-    tasks.writes("later", {"old.md": None})
-    which = {"id": tasks.change("mover").id} if is_by_id else {"task": "mover"}
-    warnings = tasks.client.revert("coder", **which).warnings
-    assert tasks.daemon.files("coder") == {"new.md": TEXT}
-    assert len(warnings) == 2 and "new.md keeps 3 moved lines that can't go back." in warnings
-
-
-def test_so_does_what_is_left_of_a_file_too_large_for_history(tasks):
+def test_a_revert_keeps_what_is_left_of_a_file_too_large_for_history(tasks):
     tasks.daemon.restart(history__max_file_size="1MB")
     tasks.writes("first", {"log": BINARY["its size"]})
     lease = tasks.begin("trimmer", "link")

@@ -288,6 +288,20 @@ def test_a_conversations_link_comes_back_with_its_tasks_copy(daemon, home):
     assert holding(daemon.folder("coder/default/c1"), "second turn")
 
 
+def test_it_waits_for_a_home_that_could_not_be_read(daemon, home):
+    lease = converse(daemon, home)
+    lose_every_lease(daemon)
+    home.chmod(0)
+    with pytest.raises(StorageFailed):
+        daemon.start().client.put_trash("coder/default/c1")
+    home.chmod(0o700)
+    with pytest.raises(StoreBusy, match="is leased"):
+        daemon.client.put_trash("coder/default/c1")
+    say(home, "second turn")
+    assert daemon.client.release(lease.lease).unsaved == []
+    assert holding(daemon.folder("coder/default/c1"), "second turn")
+
+
 def replace_database(home):
     shutil.copy(home / "state.db", home / "new.db")
     (home / "new.db").replace(home / "state.db")

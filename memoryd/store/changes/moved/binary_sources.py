@@ -82,13 +82,14 @@ def _in_sources(
     """Those that each binary file had, with its path, and those that have left one."""
     had, gone = set[tuple[str, bytes]](), set[bytes]()
     for step in sources:
-        if (found := _among(db, step.before, wanted)) and files.text_of(db, step.before) is None:
+        if (found := among(db, step.before, wanted)) and files.text_of(db, step.before) is None:
             had.update((step.path, line) for line in found)
-            gone |= found - _among(db, step.after, found)
+            gone |= found - among(db, step.after, found)
     return had, gone
 
 
-def _among(db: Database, file: File | None, wanted: Set[bytes]) -> set[bytes]:
+def among(db: Database, file: File | None, wanted: Set[bytes]) -> set[bytes]:
+    """Those of the lines that a binary file has."""
     if not (file and wanted):
         return set()
     length = max(LEAST_FOR_A_GUESS, *map(len, wanted))

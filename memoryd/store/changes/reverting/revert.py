@@ -8,6 +8,7 @@ from itertools import chain
 from memoryd.model import changes, formats, groups
 from memoryd.model.changes import line_counts
 from memoryd.model.erasing.words import has_words
+from memoryd.model.formats.part_of_edit import adding_only
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
@@ -15,7 +16,7 @@ from memoryd.store.changes import authors, files, records, table, upgrade
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
-from memoryd.store.changes.reverting import stranded, whole_revert
+from memoryd.store.changes.reverting import whole_revert
 from memoryd.store.changes.reverting.stranded import Stranded
 from memoryd.store.changes.reverting.tally import Tally, as_if_never_added
 from memoryd.store.changes.table import ChangeRow
@@ -62,16 +63,16 @@ class Reversal:
         # A file seems to go when the store gets a runtime that ignores it.
         for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
             by_path.setdefault(step.path, []).append(step)
-        self._stranded = Stranded()
+        self._stranded: dict[str, set[bytes]] = {}
         self._name_moved_lines(by_path)
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
         told = len(self.warnings)
         self._undo_all(by_path)
         if self._is_tasks:
-            was = partial(_file_in, self.before)
-            self._stranded = stranded.find(self._db, by_path, was, self._now, self._is_own)
-        if self._stranded.lines:
+            stranded = Stranded(self._db, by_path, self._removed, self._is_own)
+            self._stranded = stranded.lines(partial(_file_in, self.before), self._now)
+        if self._stranded:
             self.after, self.warnings = dict(self.before), self.warnings[:told]
             self._undo_all(by_path)
 
@@ -136,7 +137,8 @@ class Reversal:
         if steps and not formats.format_of(self._runtime, path, text).has_free_lines:
             written = {line for step in steps for line in files.added_lines(self._db, step)}
             lines = [line for line in lines if line not in written]
-        if count := tally.left(lines):
+        staying = self._stranded.get(path, set())
+        if count := tally.left(line for line in lines if line not in staying):
             self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
 
     def _tally(self, path: str, file: File | None) -> Tally:
@@ -145,9 +147,7 @@ class Reversal:
     def _is_own(self, author: Author | None) -> bool:
         if author is None or self._ids.isdisjoint(author.changes):
             return False
-        if self._is_only_moved(author):
-            return not self._stranded.of_nobody
-        return self._task is None or author.tasks == [self._task]
+        return self._task is None or author.tasks == [self._task] or self._is_only_moved(author)
 
     def _is_only_moved(self, author: Author | None) -> bool:
         """Out of a file with no authors."""
@@ -202,16 +202,16 @@ class Reversal:
             if step.before:
                 self._warn(path, "has been deleted since, and stays so")
             return False
+        if (before_and_moved := self._with_stranded(step, before, after, live)) is None:
+            return False
+        before = before_and_moved
         added, had = line_counts(after) - line_counts(before), line_counts(live)
         result, reason = self._merged(path, after, before, live)
         removed, left = self._removed(step.change), line_counts(result)
-        staying = self._stranded.lines & (taken := (had - left) & added).keys()
-        spared = tally.spared(taken, left, removed.anywhere, staying)
+        spared = tally.spared(taken := (had - left) & added, left, removed.anywhere)
         is_free = formats.format_of(self._runtime, path, after).has_free_lines
-        named = (line for line in added.keys() - staying if is_free or has_words(line))
+        named = (line for line in added if is_free or has_words(line))
         self._name_unsure(step, map(tally.others_of, sorted(named)))
-        if count := sum(spared[line] for line in staying):
-            self._warn(path, f"keeps {counted(count, 'moved line')} that can't go back")
         if spared and is_free:
             after_sparing = as_if_never_added(after, added - taken, spared)
             result, reason = self._merged(path, after_sparing, before, live)
@@ -230,6 +230,22 @@ class Reversal:
         if self._is_tasks:
             tally.count_in(left - had, removed.at(path))
         return not reason
+
+    def _with_stranded(self, step: Step, before: bytes, after: bytes, live: bytes) -> bytes | None:
+        """What the step's file goes back to. None if it has said that the file stays."""
+        if not (staying := self._stranded.get(step.path)):
+            return before
+        added = (line_counts(after) - line_counts(before)) & line_counts(live)
+        if not (count := sum(added[line] for line in staying if has_words(line))):
+            return before
+        content = adding_only(self._runtime, step.path, before, after, staying)
+        moved = f"{counted(count, 'moved line')} that can't go back"
+        if content is None:
+            self.unfinished.add(step.change)
+            self._warn(step.path, f"has {moved} or stand alone, and stays as it is")
+        else:
+            self._warn(step.path, f"keeps {moved}")
+        return content
 
     def _undone_file(self, step: Step, now: File | None, text: bytes) -> File | None:
         """One that the step made goes if nothing is left. A mode that was set since stays."""

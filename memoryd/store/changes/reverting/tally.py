@@ -5,7 +5,7 @@ So they are counted, and no step takes out more than the reverted changes have t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
 
 from memoryd.model.changes import Gone, key_of, without_copies
 from memoryd.model.erasing.words import has_words
@@ -44,23 +44,17 @@ class Tally:
         found = authors.by_number(self._db, (n for each in numbers.values() for n in each))
         return {line: list(map(found.get, each)) for line, each in numbers.items()}
 
-    def spared(
-        self,
-        taken: Counter[bytes],
-        left: Counter[bytes],
-        removed: Gone,
-        staying: Set[bytes] = frozenset(),
-    ) -> Counter[bytes]:
+    def spared(self, taken: Counter[bytes], left: Counter[bytes], removed: Gone) -> Counter[bytes]:
         """Those of the lines that a merge has `taken` out which must stay.
 
-        One that the step's change had only moved here goes with the move, unless it is `staying`.
+        One that the step's change had only moved here goes with the move.
         """
         found: Counter[bytes] = Counter()
         shared = [line for line in taken if len(self._others.get(line, ())) > left[line]]
         for line, moved in self._writers(shared, removed).items():
             others = self._others[line]
             short = min(taken[line], len(others) - left[line])
-            going = [each for each in others if _may_be_among(each, moved) and line not in staying]
+            going = [each for each in others if _may_be_among(each, moved)]
             for each in going[:short]:
                 others.remove(each)
                 short -= 1
