@@ -15,6 +15,7 @@ T = TypeVar("T")
 _NO_PATH = ""
 _REASSIGNED = "reassigned"
 _BINARY = "binary"
+_UNREAD = "unread"
 
 
 @dataclass
@@ -27,15 +28,17 @@ class Removed:
     """Likewise, but only of a revert or a restore."""
     _binary: set[str]
     """The keys of the paths at which it has changed a binary file, which may have had lines."""
+    _unread: set[str]
+    """Those at which it has deleted a file that was too large for history."""
 
     @classmethod
     def from_json(cls, text: str | None) -> Self:
         saved = dict(json.loads(text or "{}"))
-        binary = set(saved.pop(_BINARY, ()))
+        marks = set(saved.pop(_BINARY, ())), set(saved.pop(_UNREAD, ()))
         if not all(isinstance(each, dict) for each in saved.values()):
             saved = {_NO_PATH: saved}  # An earlier form, which didn't say where each line stood.
         reassigned = saved.pop(_REASSIGNED, {})
-        return cls({mark: _as_lists(each) for mark, each in saved.items()}, reassigned, binary)
+        return cls({mark: _as_lists(each) for mark, each in saved.items()}, reassigned, *marks)
 
     def as_json(self) -> str | None:
         saved: dict[str, object] = {m: _shortened(e) for m, e in self._by_path.items() if e}
@@ -43,6 +46,8 @@ class Removed:
             saved[_REASSIGNED] = reassigned
         if self._binary:
             saved[_BINARY] = sorted(self._binary)
+        if self._unread:
+            saved[_UNREAD] = sorted(self._unread)
         return json.dumps(saved) if saved else None
 
     @cached_property
@@ -70,6 +75,9 @@ class Removed:
     def was_binary(self, path: str) -> bool:
         return _mark(path) in self._binary
 
+    def was_unread(self, path: str) -> bool:
+        return _mark(path) in self._unread
+
     def authors(self) -> Iterator[int]:
         gone = (e for by_key in self._by_path.values() for e in by_key.values())
         pairs = (e for by_key in self._reassigned.values() for e in by_key.values())
@@ -86,6 +94,9 @@ class Removed:
     def add_binary(self, path: str) -> None:
         self._binary.add(_mark(path))
 
+    def add_unread(self, path: str) -> None:
+        self._unread.add(_mark(path))
+
     def only(self, paths: Collection[str], keys: Collection[str]) -> "Removed":
         marks = {_NO_PATH, *map(_mark, paths)}
 
@@ -93,7 +104,8 @@ class Removed:
             at_paths = (each for each in by_path.items() if each[0] in marks)
             return {mark: {k: e for k, e in gone.items() if k in keys} for mark, gone in at_paths}
 
-        return Removed(kept(self._by_path), kept(self._reassigned), self._binary & marks)
+        binary, unread = self._binary & marks, self._unread & marks
+        return Removed(kept(self._by_path), kept(self._reassigned), binary, unread)
 
 
 def _mark(path: str) -> str:

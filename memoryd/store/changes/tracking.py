@@ -93,6 +93,8 @@ class Tracker:
         now = {path: File(version.blob, version.mode) for path, version in tree.items()}
         paths = {p for p in now.keys() | tracked.keys() if now.get(p) != tracked.get(p)}
         paths |= {path for path in own if not _is_within(path, gaps)}
+        for path in (each for each in writers.unread if each not in now):
+            self._moves.note_unread(self._rows_of(writers.in_place), path)
         # Removals first, so that the lines of a renamed file are known.
         for path in sorted(paths, key=lambda path: (path in now, path)):
             old, new, writes = tracked.get(path), now.get(path), own.get(path, [])
@@ -147,13 +149,16 @@ class Tracker:
         )
         return bool((after - before) & then or (before - after) - then or before == after)
 
+    def _rows_of(self, actors: Sequence[Actor]) -> list[ChangeRow]:
+        if (key := tuple(actors)) not in self._touched:
+            tasks = _tasks_of(actors)
+            self._touched[key] = [table.touch(self._db, each, self._now, tasks) for each in actors]
+        return self._touched[key]
+
     def _take(self, step: Step, actor: Actor | None, writers: Writers) -> None:
         """Give a step to the change of each actor who may have taken it. There may be none."""
         actors = [actor] if actor else writers.of(step.path)
-        db, tasks = self._db, [each.task for each in actors if each.task]
-        if (key := tuple(actors)) not in self._touched:
-            self._touched[key] = [table.touch(db, each, self._now, tasks) for each in actors]
-        rows = self._touched[key]
+        db, rows = self._db, self._rows_of(actors)
         earlier = files.leading_to(db, rows[0].seq, step) if rows and self._look else None
         for row in rows:
             files.add(db, row.seq, step)
@@ -168,7 +173,8 @@ class Tracker:
         if rows and added:
             ids = [row.id for row in rows]
             is_unread = step.path in writers.unread and not (actor and step.before)
-            tasks = [] if is_unread else list(dict.fromkeys(tasks))
+            is_nobodys = is_unread or self._moves.may_trim_unread(rows, step)
+            tasks = [] if is_nobodys else _tasks_of(actors)
             host = ELSEWHERE if actors[0].cause == "sync" else None
             number = authors.number(db, Author(ids, tasks, host, self._now))
         filled = changes.filled(carried, new, moved | gone, number)
@@ -196,6 +202,10 @@ class Tracker:
             self._edits.add(step.path, old if gone else [], new if gone else added, actors)
             if earlier and earlier.before and added:
                 self._edits.add_interrupted(earlier, step)
+
+
+def _tasks_of(actors: Sequence[Actor]) -> list[str]:
+    return list(dict.fromkeys(each.task for each in actors if each.task))
 
 
 def _is_within(path: str, gaps: Collection[str]) -> bool:

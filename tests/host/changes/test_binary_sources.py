@@ -94,6 +94,21 @@ def test_a_revert_keeps_what_is_left_of_a_file_too_large_for_history(tasks):
     assert tasks.daemon.files("coder") == {"log": TEXT}
 
 
+@pytest.mark.parametrize("was_small", [False, True])
+def test_nor_is_it_the_tasks_if_it_deleted_the_file_first(tasks, was_small):
+    tasks.daemon.restart(history__max_file_size="1MB")
+    for content in ["- first\n"] * was_small + [BINARY["its size"]]:
+        tasks.writes("first", {"log": content})
+    lease = tasks.begin("trimmer", "link")
+    Path(lease.path, "log").unlink()
+    tasks.client.blame("coder")
+    tree(Path(lease.path), {"log": TEXT, "MEMORY.md": "- mine\n"})
+    lease.release()
+    assert "trimmer" not in str(tasks.blame("log")) and tasks.blame() == [("- mine", "trimmer")]
+    tasks.client.revert("coder", task="trimmer")
+    assert "- café is open" in tasks.lines("log") and tasks.lines() == []
+
+
 def test_a_copys_new_line_in_such_a_file_is_its_own(tasks):
     tasks.daemon.restart(history__max_file_size="1MB")
     tasks.writes("first", {"log": BINARY["its size"][:1_200_000]})

@@ -58,6 +58,15 @@ class Moves:
                 self._latest[row.seq].paths.add(step.path)
                 self._latest[row.seq].added.update(added)
 
+    def note_unread(self, rows: Sequence[ChangeRow], path: str) -> None:
+        for row in rows:
+            self._known_of(row.seq).add_unread(path)
+            self._unsaved.add(row.seq)
+
+    def may_trim_unread(self, rows: Sequence[ChangeRow], step: Step) -> bool:
+        """Whether it makes a file anew where one of these changes deleted a too large one."""
+        return not step.before and any(self._known_of(e.seq).was_unread(step.path) for e in rows)
+
     def note_moved(self, rows: Sequence[ChangeRow], step: Step, unmoved: Sequence[int]) -> None:
         """With the authors that its file would have if none of its lines was `known`."""
         if step.after and rows[0].cause not in BRING_BACK:
