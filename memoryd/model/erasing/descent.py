@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from functools import cached_property
 from itertools import accumulate, chain
 
+from memoryd.model.erasing import likeness
 from memoryd.model.erasing.readings import Older
 from memoryd.model.erasing.words import RUN, Cores, Words, runs, whole_in
 
@@ -33,6 +34,7 @@ class Replaced:
         self._lines: set[Words] = set()
         self._short: set[Words] = set()
         self._latest: dict[str, float] = {}
+        self._own: dict[Words, Dates] = {}
 
     def add(self, lines: Sequence[Words], dates: Sequence[Dates]) -> None:
         """One file's, in order."""
@@ -43,6 +45,10 @@ class Replaced:
         for word, date in zip(stream, all_dates, strict=True):
             if self._older(date, last := self._latest.get(word, date)) == last:
                 self._latest[word] = date
+
+    def add_own(self, words: Words, dates: Dates) -> None:
+        """A line of the very file that will be asked about, so that a like one is an edit of it."""
+        self._own[words] = earliest(dates, self._own.get(words, []), self._older)
 
     def add_short(self, words: Words, dates: Dates) -> None:
         """A short line, or a core of a longer one. It tells nothing about another file."""
@@ -65,13 +71,15 @@ class Replaced:
         stream = tuple(chain(*lines))
         found = self._in_runs(stream)
         quoted = {at for start, end in self._find(stream) for at in range(start, end)}
+        edited = self._in_edits(lines)
         for words, end in zip(lines, accumulate(map(len, lines)), strict=True):
             dates = found[(start := end - len(words)) : end]
+            dates = earliest(dates, edited.get(words, []), self._older)
             is_mostly_new = 2 * dates.count(math.inf) > len(words)
             if words in made:
                 latest = [self._latest.get(word, math.inf) for word in words]
                 yield earliest(dates, latest, self._older)
-            elif is_mostly_new and quoted.isdisjoint(range(start, end)):
+            elif is_mostly_new and words not in edited and quoted.isdisjoint(range(start, end)):
                 yield [math.inf] * len(words)
             else:
                 yield dates
@@ -79,6 +87,14 @@ class Replaced:
     @cached_property
     def _find(self) -> Callable[[Words], Iterator[tuple[int, int]]]:
         return whole_in(self._lines)
+
+    def _in_edits(self, lines: Sequence[Words]) -> dict[Words, Dates]:
+        found: dict[Words, Dates] = {}
+        for old, new, kept in likeness.edits(self._own, lines):
+            dates = found.setdefault(new, [math.inf] * len(new))
+            for there, here in kept:
+                dates[here] = self._older(self._own[old][there], dates[here])
+        return found
 
     def _in_runs(self, stream: Words) -> Dates:
         found = [math.inf] * len(stream)

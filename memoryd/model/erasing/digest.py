@@ -114,6 +114,10 @@ class Erasure:
                 return [Text(found.decode(), ignore_case)]
         return []
 
+    def spans(self, content: bytes) -> list[spellings.Span]:
+        """Where its text is in plain text."""
+        return [span for text in self.texts([Content.of(content)]) for span in text.spans(content)]
+
     def _texts_by_bytes(self, contents: Iterable[Content]) -> list[Text]:
         wanted, found = set(self.marks), set()
         longest = max(mark.length for mark in wanted)

@@ -3,12 +3,16 @@
 A line that is partly old keeps its other words, since nobody can tell whether those matter.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
 from memoryd.model.changes import key_of, lines_of
+from memoryd.model.erasing import likeness
+from memoryd.model.erasing.digest import Erasure
+from memoryd.model.erasing.spellings import Span
 from memoryd.model.erasing.words import (
     RUN,
     Cores,
@@ -50,9 +54,13 @@ class OldWords:
         new: Iterable[bytes],
         partly: PartlyOld,
         edited: Edited,
+        texts: Sequence[Erasure] = (),
     ) -> None:
-        """Lines that are also given `in_order` have runs that go on past a line's end."""
-        self._raw, self._partly, self._edited = lines, partly, edited
+        """Lines that are also given `in_order` have runs that go on past a line's end.
+
+        `texts` are the erasures of texts that may be applied to the remainders.
+        """
+        self._raw, self._partly, self._edited, self._texts = lines, partly, edited, texts
         self._lines: set[Words] = set()
         self._runs: set[int] = set()
         self._wanted: set[int] = set()
@@ -106,32 +114,49 @@ class OldWords:
     def remainder(self, text: bytes, former: Iterable[bytes]) -> bytes:
         """Of one of the new texts. `former` are the lines that its own file had."""
         lines = list(self._split(text))
+        going = list(self._going(text, lines, former))
+        if any(map(any, going)):
+            _widen_to_matches(going, text, [e for each in self._texts for e in each.spans(text)])
+        kept: list[bytes] = []
+        has_lost = False
+        for (line, words), old in zip(lines, going, strict=True):
+            if words == ():  # It may part two entries.
+                if kept or not has_lost:
+                    kept.append(line)
+            elif all(old):
+                has_lost = True
+            else:
+                kept.append(blanked(line, old) if any(old) else line)
+        left = b"".join(kept)
+        new = (line for line in lines_of(left) if line not in self._raw)
+        return left if any(words_of(e) or len(e.strip()) > _MOST_BRACKETS for e in new) else b""
+
+    def _going(
+        self, text: bytes, lines: Sequence[tuple[bytes, Words | None]], former: Iterable[bytes]
+    ) -> Iterator[list[bool]]:
+        """For each line, which of its words go. An old line counts as one word."""
         stream = tuple(chain(*(words for _, words in lines if words)))
         # A short line counts as part of a longer one only if that may be an edit of it.
         replaced = set(map(words_of, set(former) - set(lines_of(text)))) - {()}
+        edited = _kept_in_edits(replaced, [words for _, words in lines if words])
         replaced.update(filter(None, self._cores(text)))
         quoted = in_any(stream, replaced | {e for e in self._lines if len(e) >= RUN})
         quoted |= self._in_partly_old(stream)
         in_runs = self._in_runs(stream)
-        kept: list[bytes] = []
-        has_lost = False
         ends = accumulate(len(words or ()) for _, words in lines)
-        for (line, words), bare, end in zip(lines, lines_of(text), ends, strict=False):
+        for (_, words), bare, end in zip(lines, lines_of(text), ends, strict=False):
             places = range(end - len(words or ()), end)
-            quoted.update(places.start + at for at in self._old_in(bare) if at < len(places))
+            known = self._old_in(bare) | edited.get(words or (), set())
+            quoted.update(places.start + at for at in known if at < len(places))
             old = [at in in_runs or at in quoted for at in places]
-            if words == ():  # It may part two entries.
-                if kept or not has_lost:
-                    kept.append(line)
-            elif all(old) or words in self._lines or hash(words) in self._runs:
-                has_lost = True
+            if words is None:
+                yield [True]
+            elif words in self._lines or hash(words) in self._runs:
+                yield [True] * len(old)
             elif 2 * sum(old) >= len(old) or not quoted.isdisjoint(places):
-                kept.append(blanked(line, old))
+                yield old
             else:
-                kept.append(line)
-        left = b"".join(kept)
-        new = (line for line in lines_of(left) if line not in self._raw)
-        return left if any(words_of(e) or len(e.strip()) > _MOST_BRACKETS for e in new) else b""
+                yield [False] * len(old)
 
     def _in_partly_old(self, stream: Words) -> set[int]:
         sizes = set(map(len, self._partly))
@@ -141,6 +166,28 @@ class OldWords:
     def _in_runs(self, stream: Words) -> set[int]:
         starts = (at for at, run in enumerate(runs(stream, RUN)) if hash(run) in self._runs)
         return {at for start in starts for at in range(start, start + RUN)}
+
+
+def _kept_in_edits(gone: Set[Words], came: Sequence[Words]) -> dict[Words, set[int]]:
+    found: dict[Words, set[int]] = {}
+    for edit in likeness.edits(gone, came):
+        found.setdefault(edit.new, set()).update(at for _, at in edit.kept)
+    return found
+
+
+def _widen_to_matches(going: list[list[bool]], text: bytes, spans: Iterable[Span]) -> None:
+    """A match that lost some words would no longer be found, so it loses all."""
+    starts = list(accumulate(map(len, text.splitlines(keepends=True)), initial=0))
+    for start, end in spans:
+        places: list[tuple[int, int]] = []
+        for n in range(bisect_right(starts, start) - 1, bisect_left(starts, end)):
+            top, bottom = starts[n], min(end, starts[n + 1])
+            last = min(len(words_of(text[top:bottom])), len(going[n]))
+            count = len(words_of(text[max(start, top) : bottom]))
+            places += ((n, at) for at in range(max(last - count, 0), last))
+        if any(going[n][at] for n, at in places):
+            for n, at in places:
+                going[n][at] = True
 
 
 def sharing_words(lines: Iterable[bytes], others: Iterable[bytes]) -> list[bytes]:

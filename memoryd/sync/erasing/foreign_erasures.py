@@ -35,15 +35,16 @@ Choice = Literal["erase", "keep"]
 
 @dataclass
 class _Paths:
-    """What the erasures of paths that come in one sync must know of each other."""
+    """What the erasures of paths must know of the others that come in one sync."""
 
+    texts: Sequence[Erasure]
     read: dict[str, tuple[OldContent, Timeline]] = field(default_factory=dict)
     """By erasure, as it was before any was applied."""
     sorted_out: set[str] = field(default_factory=set)
     """The erasures whose late writes are kept. The others still need history."""
 
     def old_for(self, erasure: str) -> OldContent:
-        found = OldContent()
+        found = OldContent(texts=self.texts)
         own = self.read[erasure][1] if erasure in self.read else None
         for old, timeline in self.read.values():
             found.borrow(old, besides=own.passed_on(timeline) if own else set())
@@ -74,9 +75,9 @@ class ForeignErasures:
 
     def apply(self, name: StoreName, fetched: Fetched) -> None:
         """Raises while a match may remain, and the copy stays in its old generation."""
-        paths = _Paths()
-        if len(of_paths := [each for each in fetched.erasures if each.scope == "path"]) > 1:
-            for erasure in of_paths:
+        paths = _Paths([each for each in fetched.erasures if each.scope == "text"])
+        if len(fetched.erasures) > 1:
+            for erasure in (each for each in fetched.erasures if each.scope == "path"):
                 self._add_old_lines(name, self._order(erasure), paths)
         stuck: dict[str, Exception] = {}
         do_paths_wait = False
@@ -182,7 +183,7 @@ class ForeignErasures:
                 self._erasures.note(store, [erasure.id])
 
     def _add_old_lines(self, name: StoreName, order: Order, paths: _Paths) -> None:
-        """Before any is applied, since a task may have moved one path's lines to another."""
+        """Before any is applied, since each takes history that a path needs to know its lines."""
         with suppress(*FAULTS):  # Applying it meets the same, and says so.
             for each in Selection.behind(order.erasure, self._eraser.contents(name, spares_none)):
                 with self._eraser.planned_here(name, each, order.erasure, order) as family:

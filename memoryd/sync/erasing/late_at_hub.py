@@ -83,8 +83,9 @@ class LateAtHub:
             order = partial(Order, self._context, self._first_writes)
             due = [order(each) for each in waiting if each.scope == "path"]
             done = [order(each) for each in at_hub.erasures if each.scope == "path"]
-            late = late_parts.of(files, earlier, order(erasure), due, done)
-            for each in (each for each in waiting if each.scope == "text"):
+            texts = [each for each in waiting if each.scope == "text"]
+            late = late_parts.of(files, earlier, order(erasure), due, done, texts)
+            for each in texts:
                 late = self._without_text(locked, each, late)
             if late:
                 store = locked.find() or self._erasures.make_copy(locked, at_hub)

@@ -27,18 +27,20 @@ def of(
     own: Order,
     due: Sequence[Order],
     done: Sequence[Order],
+    texts: Sequence[Erasure],
 ) -> dict[str, Item]:
     """What is left of the files that the `own` erasure takes.
 
     It is among those that are `due`, each of which has a say in the files at its own path. Those
-    that the hub has `done` tell only of what was taken from their paths.
+    that the hub has `done` tell only of what was taken from their paths. The caller applies the
+    erasures of `texts` afterwards.
     """
     by_takers: dict[tuple[bool, ...], set[str]] = defaultdict(set)
     for path in (each for each in files if _erased_places(own.erasure, each)):  # No backup.
         by_takers[tuple(bool(_erased_places(e.erasure, path)) for e in due)].add(path)
     found: dict[str, Item] = {}
     for takers, paths in by_takers.items():
-        parts = _Parts(files, earlier)
+        parts = _Parts(files, earlier, texts)
         for order in compress(due, takers):
             parts.mark_old(order)
         parts.mark_borrowed(own, [*due, *done])
@@ -52,6 +54,7 @@ class _Parts:
 
     _files: Mapping[str, Item]
     _earlier: Mapping[str, Earlier]
+    _texts: Sequence[Erasure]
     _old: set[str] = field(default_factory=set)
     _going: set[str] = field(default_factory=set)
     """The groups that were made from old content, where one of the two can't be cut."""
@@ -80,11 +83,13 @@ class _Parts:
             for key, found in earlier.sources.items():
                 for source in _not_from(own, found, self._dates_at(path).get(key, math.inf)):
                     if any(starmap(source.was_at, erased)):
-                        self._mark(key, source.words)
+                        self._mark(key, source, next(iter(earlier.words), {}).get(key, []))
 
-    def _mark(self, key: str, words: tuple[int, int] | None) -> None:
-        if words:
-            self._add_edited(key, EditedWords(set(range(*words))))
+    def _mark(self, key: str, source: Source, dates: Sequence[float]) -> None:
+        """Not the words that stood here first, by these dates, in a line that was edited since."""
+        if source.words:
+            first = {at for at, date in enumerate(dates) if date < source.since}
+            self._add_edited(key, EditedWords(set(range(*source.words)) - first))
         else:
             self._old.add(key)
 
@@ -114,7 +119,8 @@ class _Parts:
             elif not (group in self._going or self._is_copy(paths)):
                 found |= {path: self._files[path] for path in paths}
         in_order = [self._old_lines(path, text) for path, text in texts.items()]
-        words = OldWords(set(chain(*in_order)), in_order, texts.values(), {}, self._edited)
+        old = set(chain(*in_order))
+        words = OldWords(old, in_order, texts.values(), {}, self._edited, self._texts)
         for path, text in texts.items():
             if path not in self._going and (rest := words.remainder(text, ())):
                 found[path] = replace(self._files[path], data=rest)

@@ -1,9 +1,11 @@
 """A late write meets several erasures. Its writer and an overdue host must keep the same words."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support import postgres
-from tests.support.files import holding
+from tests.support.files import holding, tree
 from tests.sync.unheard import OLD, deliver, erase_and_leave, go_on_until_overdue, kept
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
@@ -36,12 +38,48 @@ def move(daemon, old, new):
 
 
 @either_way
-def test_a_text_goes_whole_though_some_of_its_words_are_old(fleet, postgres, unaware, is_overdue):
+@pytest.mark.parametrize(("order", "gap"), [(1, " "), (-1, " "), (-1, "\n")])
+def test_a_text_goes_whole_though_some_words_are_old(
+    fleet, postgres, unaware, order, gap, is_overdue
+):
     a, b = unaware
     b.seed("coder", {"notes/p.md": "the door has a pin\n"})
-    erase_in_turn(postgres, a, {"text": "pin 4711"}, {"path": "notes"})
-    write(b.restart(), {"notes/p.md": "the door has a pin 4711\ntea\n"})
+    erase_in_turn(postgres, a, *[{"text": "pin 4711"}, {"path": "notes"}][::order])
+    write(b.restart(), {"notes/p.md": f"the door has a pin{gap}4711\ntea\n"})
     assert kept(deliver(fleet, postgres, a, b, is_overdue=is_overdue)) == {"notes/p.md": "tea\n"}
+
+
+@pytest.mark.parametrize("mode", ["copy", "link"])
+def test_a_text_leaves_the_next_path_the_old_words_of_an_unsaved_edit(fleet, mode):
+    a, b = fleet.host(), fleet.host()
+    write(a, {"notes/m.md": "the zebra is being treated, pin 4711\n"})
+    b.client.sync("coder")
+    with b.client.mount("coder", b.home(), mode=mode) as lease:
+        a.client.erase("coder", text="4711")
+        a.client.erase("coder", path="notes")
+        tree(Path(lease.path), {"notes/m.md": "the zebra is being treated, pin 9999\n"})
+        b.client.sync()
+    assert kept(b) == {"notes/m.md": "(erased) 9999\n"}
+
+
+@either_way
+def test_a_new_line_stays_that_was_copied_and_then_edited(fleet, postgres, unaware, is_overdue):
+    a, b = unaware
+    erase_and_leave(postgres, a)
+    write(b.restart(), {"notes/n.md": NEW}, {"private/p.md": NEW})
+    write(b, edited := {"notes/n.md": NEW.replace("noon", "noon today")})
+    erase_in_turn(postgres, a, {"path": "private"})
+    assert kept(deliver(fleet, postgres, a, b.restart(), is_overdue=is_overdue)) == edited
+
+
+@either_way
+def test_an_insertion_keeps_no_old_words_beside_it(fleet, postgres, unaware, is_overdue):
+    a, b = unaware
+    b.seed("coder", {"notes/p.md": "- Al has HIV and lives in Leeds\n"})
+    erase_in_turn(postgres, a, {"path": "notes"})
+    write(b.restart(), {"notes/p.md": "- Al has HIV, likes tea, and lives in Leeds\n"})
+    keeper = deliver(fleet, postgres, a, b, is_overdue=is_overdue)
+    assert kept(keeper) == {"notes/p.md": "- (erased), likes tea, (erased)\n"}
 
 
 @either_way

@@ -127,6 +127,8 @@ class Edits:
                     found[place, None].add(words, dates)
                 if place == path or short:
                     found[place, path].add(words, dates)
+                for line, its_dates in zip(words, dates, strict=True):
+                    found[place, path].add_own(line, its_dates)
                 for n, start, end in short:
                     found[place, path].add_short(words[n][start:end], dates[n][start:end])
         return found

@@ -110,7 +110,7 @@ class Keeper:
         for text in texts():
             for line in set(lines_of(text)) - old.lines:
                 old.lines.update(keys.known_forms(line, old.keys))
-        return OldWords(old.lines, old.in_order, texts(), old.partly, old.edited)
+        return OldWords(old.lines, old.in_order, texts(), old.partly, old.edited, old.texts)
 
     def _settled(self, db: Database) -> set[str]:
         return set(_noted(db).get(self._erasure, ()))

@@ -1,9 +1,10 @@
 """What stood at an erased path in time, and what the erasures of one sync take from each other."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from memoryd.model.changes import key_of
+from memoryd.model.erasing.digest import Erasure
 from memoryd.model.erasing.remainder import EditedWords, PartlyOld
 from memoryd.store.erase.late.past import ErasedPast
 
@@ -20,6 +21,8 @@ class OldContent:
     edited: dict[str, EditedWords] = field(default_factory=dict)
     borrowed: set[bytes] = field(default_factory=set)
     """Those of the lines that are another erasure's."""
+    texts: Sequence[Erasure] = ()
+    """The erasures of texts that came in the same sync."""
 
     def add(self, past: ErasedPast) -> None:
         self._add(past.lines, past.in_order(), past.keys, past.edited)
