@@ -113,6 +113,26 @@ def test_revert(tmp_path, kind):
 
 
 @each_fault
+def test_revert_of_a_move_that_cant_go_back(tmp_path, kind):
+    def prepare(daemon):
+        daemon.seed("coder", {"old.md": "- rest\n- moved\n"}, task="first")
+        daemon.seed("coder", {"old.md": "- rest\n", "new.md": "- moved\n"}, task="mover")
+        with daemon.client.mount("coder", daemon.home(), task="later") as lease:
+            Path(lease.path, "old.md").unlink()
+
+    def act(_, client, __):
+        client.revert("coder", task="mover")
+
+    def verify(daemon, _, __):
+        if daemon.client.changes("coder", task="mover").changes[0].state == "live":
+            act(daemon, daemon.client, None)
+        assert daemon.files("coder") == {}
+        assert daemon.conflicts("coder") == [{"new.md": "- moved\n"}]
+
+    sweep(tmp_path, kind, prepare, act, verify)
+
+
+@each_fault
 def test_revert_of_a_line_that_was_written_again(tmp_path, kind):
     def prepare(daemon):
         for task, text in ("first", "- old\n"), ("bad", "- bad\n"), ("bad", "- bad\n- old\n"):

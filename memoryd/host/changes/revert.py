@@ -9,6 +9,7 @@ from memoryd.host.state.context import Context, caller
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.index import Index
+from memoryd.host.stores.merge_report import report_kept
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import changes as api
@@ -17,6 +18,7 @@ from memoryd.model.errors import InvalidArgument, NotFound
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import counted
+from memoryd.store import blobs
 from memoryd.store.changes import describe, table
 from memoryd.store.changes.reverting import reinstating, revert
 from memoryd.store.changes.reverting.revert import Reversal
@@ -25,7 +27,10 @@ from memoryd.store.database import Database
 from memoryd.store.history import restore
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshot import BEFORE_RESTORE
+from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
+
+_STRANDED = "a revert couldn't put back what had been moved here; this has the reverted lines too"
 
 
 @dataclass
@@ -85,6 +90,7 @@ class Reverter:
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
                 reversal = Reversal(store, history, editor.runtime, rows, request.task)
+                self._keep_stranded(store, db, reversal, editor.now)
                 plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)
@@ -102,6 +108,16 @@ class Reverter:
         counts = {"files": len(reply.paths), "records": reply.records}
         self._context.emit(Event.CHANGE_REVERTED, store.name, change=own, reverted=ids, **counts)
         return replace(reply, change=own if reply.paths or reply.records or not rows else None)
+
+    def _keep_stranded(self, store: Store, db: Database, reversal: Reversal, now: float) -> None:
+        origin = conflicts.Origin(None, now)
+        for group, paths in reversal.stranded.items():
+            with store.staging() as staged:
+                for path in paths:
+                    version = reversal.before[path]
+                    staged.write(path, blobs.chunks(db, version.blob), mode=version.mode)
+                kept = conflicts.keep(store, staged, group, paths, _STRANDED, origin)
+            report_kept(self._context, store.name, [kept])
 
 
 def _chosen(db: Database, request: api.Revert) -> list[ChangeRow]:

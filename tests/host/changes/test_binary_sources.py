@@ -91,7 +91,7 @@ def test_a_revert_keeps_what_is_left_of_a_file_too_large_for_history(tasks):
         tasks.client.blame("coder")
     lease.release()
     tasks.client.revert("coder", task="trimmer")
-    assert tasks.daemon.files("coder") == {"log": TEXT}
+    assert (tasks.daemon.files("coder"), tasks.daemon.conflicts("coder")) == ({}, [{"log": TEXT}])
 
 
 @pytest.mark.parametrize("was_small", [False, True])
@@ -106,7 +106,7 @@ def test_nor_is_it_the_tasks_if_it_deleted_the_file_first(tasks, was_small):
     lease.release()
     assert "trimmer" not in str(tasks.blame("log")) and tasks.blame() == [("- mine", "trimmer")]
     tasks.client.revert("coder", task="trimmer")
-    assert "- café is open" in tasks.lines("log") and tasks.lines() == []
+    assert tasks.daemon.conflicts("coder") == [{"log": TEXT}] and tasks.lines() == []
 
 
 def test_a_copys_new_line_in_such_a_file_is_its_own(tasks):

@@ -1,107 +1,131 @@
-"""A revert keeps the lines that a task only moved, if their old file can't have them back."""
+"""What a task only moved, and its revert can't put back, is kept in a conflict."""
 
 import json
-import random
+import sqlite3
+from contextlib import closing
 
 import pytest
 
 TEXT = "- first\n- café is open\n- 四\n"
-BLOCKS = "Run:\n```\nmake all\n```\n\n\nTitle\n=====\n\n| a | b |\n|---|---|\n| 1 | 2 |\n"
+KEPT = "had something that was only moved there and can't go back"
+AL, BOB = "## Al\n- role: admin\n- tz: PST\n", "## Bob\n- role: admin\n- tz: CET\n"
 
 
 def as_json(**members):
     return json.dumps(members, indent=2) + "\n"
 
 
-def strand(tasks, name, moved, before, after, rest="- rest\n"):
-    """`moved` is the old file, of which `rest` is left until a later task deletes it."""
-    old = f"old.{name.rpartition('.')[2]}"
-    tasks.writes("first", {old: moved} | ({name: before} if before else {}))
-    tasks.writes("mover", {old: rest, name: after})
-    tasks.writes("later", {old: None})
-    return tasks.client.revert("coder", task="mover").warnings
+def play(tasks, first, mover, later):
+    for task, files in ("first", first), ("mover", mover), ("later", later):
+        tasks.writes(task, files)
+
+
+def reverted(tasks):
+    """The live files and the conflicts."""
+    tasks.client.revert("coder", task="mover")
+    return tasks.daemon.files("coder"), tasks.daemon.conflicts("coder")
 
 
 @pytest.mark.parametrize("is_by_id", [False, True])
 @pytest.mark.parametrize("end", ["", "\0"], ids=["text", "binary"])
-def test_they_stay_and_the_reply_says_so(tasks, end, is_by_id):
-    tasks.writes("first", {"old.md": f"{TEXT}- rest\n{end}"})
-    tasks.writes("mover", {"old.md": f"- rest\n{end}", "new.md": f"{TEXT}- mine\n"})
-    tasks.writes("later", {"old.md": None})
+def test_the_reply_names_the_file_and_a_dry_run_keeps_nothing(tasks, end, is_by_id):
+    new = {"new.md": f"{TEXT}- mine\n"}
+    first, mover = {"old.md": f"{TEXT}- rest\n{end}"}, {"old.md": f"- rest\n{end}", **new}
+    play(tasks, first, mover, {"old.md": None})
     which = {"id": tasks.change("mover").id} if is_by_id else {"task": "mover"}
+    foreseen = tasks.client.revert("coder", **which, dry_run=True).warnings
+    assert tasks.daemon.conflicts("coder") == []
     warnings = tasks.client.revert("coder", **which).warnings
-    assert tasks.daemon.files("coder") == {"new.md": TEXT}
-    assert len(warnings) == 2 and "new.md keeps 3 moved lines that can't go back." in warnings
+    assert (tasks.daemon.files("coder"), tasks.daemon.conflicts("coder")) == ({}, [new])
+    assert warnings == foreseen and len(warnings) == 2 and f"new.md {KEPT}" in warnings[1]
 
 
 @pytest.mark.parametrize(
-    ("name", "moved", "before", "after", "left"),
+    ("suffix", "old", "rest", "before", "after"),
     [
-        ("a.md", "## Deploy\n- x\n", "", "## Deploy\n- x\n- own\n", "## Deploy\n- x\n"),
-        ("a.md", "- x\n", "", "# Own\n\n- x\n- own\n", "- x\n"),
-        ("a.md", "## B\n- x\n", "# A\n", "# A\n\n## B\n- x\n\n## Own\n", "# A\n\n## B\n- x\n"),
-        ("a.md", "- x\n", "- y\r\n- z", "- own\r\n- x\r\n- z", "- y\r\n- x\r\n- z"),
-        ("a.md", BLOCKS, "- y\n\n", f"- y\n\n{BLOCKS}- own\n", f"- y\n\n{BLOCKS}"),
-        ("a.md", "- x\n", "", "- x\n```\nown\n```\n", "- x\n"),
-        ("a.md", "---\nk: v\n---\n", "", "---\nk: v\n---\nown\n", "---\nk: v\n---\n"),
-        ("a.md", "- Likes C++\n", "- Likes C\n", *["- Likes C\n- Likes C++\n"] * 2),
-        ("a.md", "x\n", "y", "y\n§\nx\n§\nown", "y\n§\nx"),
-        ("a.md", "x\n", "y", "own\n§\nx\n§\nown too\n§\ny", "x\n§\ny"),
-        ("a.sh", "f() {\n  make\n}\n", "", "own\nf() {\n  make\n}\n", "f() {\n  make\n}\n"),
-        ("a.yaml", "b: 2\n", "n: 1\n", "n: 0\nb: 2\nown: 1\n", "n: 1\nb: 2\n"),
-        ("a.toml", "b = 2\n", "", "b = 2\nown = 1\n", "b = 2\n"),
+        ("md", f"- rest\n{BOB}", "- rest\n", AL, AL + BOB),
+        ("md", "- rest\n- x\n", "- rest\n", "- y\r\n- z", "- own\r\n- x\r\n- z"),
+        ("md", "- rest\n- x\n", "- rest\n", "- y\n", "- y\n  - x\n"),
+        ("md", "- rest\n- x\n", "- rest\n", "- y\n", "- y\n- x\n\0"),
+        ("md", "- rest\n- x\n", "- rest\n", "- x\n", "- x\n- y\n- x\n"),
+        ("md", "rest\n§\nx", "rest", "y\n§\nz", "y\n§\nx"),
+        ("toml", "r = 1\nb = 2\n", "r = 1\n", "[al]\nn = 1\n", "[al]\nn = 1\n[bo]\nb = 2\n"),
+        ("json", as_json(b=2, r=1), as_json(r=1), as_json(n=1), as_json(n=1, own={"b": 2})),
     ],
 )
-def test_the_tasks_own_lines_go_from_beside_them(tasks, name, moved, before, after, left):
-    warnings = strand(tasks, name, f"- rest\n{moved}", before, after)
-    assert tasks.daemon.files("coder") == {name: left}
-    assert len(warnings) == 2 and "that can't go back." in str(warnings)
+def test_the_file_goes_back_and_is_kept_whole(tasks, suffix, old, rest, before, after):
+    source, target = f"old.{suffix}", f"new.{suffix}"
+    play(tasks, {source: old, target: before}, {source: rest, target: after}, {source: None})
+    assert reverted(tasks) == ({target: before}, [{target: after}])
 
 
-@pytest.mark.parametrize("after", [{"b": 2, "own": 1}, {"own": 1, "b": 2}, {"b": 2}])
-def test_a_member_of_json_stays_whatever_became_of_its_comma(tasks, after):
-    moved, rest = as_json(a=1, b=2, z=3), as_json(a=1, z=3)
-    strand(tasks, "a.json", moved, as_json(n=1), as_json(n=1, **after), rest)
-    assert tasks.daemon.files("coder") == {"a.json": as_json(n=1, b=2)}
+def test_also_if_later_work_gave_the_line_a_comma(tasks):
+    latest = {"new.json": as_json(n=1, b=2, late=1)}
+    play(
+        tasks,
+        {"old.json": as_json(r=1, b=2), "new.json": as_json(n=1)},
+        {"old.json": as_json(r=1), "new.json": as_json(n=1, b=2)},
+        {"old.json": None, **latest},
+    )
+    assert reverted(tasks) == ({"new.json": as_json(n=1, late=1)}, [latest])
 
 
-def test_under_a_key_of_the_tasks_own_the_change_stays_live(tasks):
-    after = as_json(n=1, own={"b": 2})
-    warnings = strand(tasks, "a.json", as_json(a=1, b=2), as_json(n=1), after, as_json(a=1))
-    assert "a.json has 1 moved line that can't go back or stand alone" in str(warnings)
-    assert (tasks.daemon.files("coder"), tasks.change("mover").state) == ({"a.json": after}, "live")
+def test_other_moves_of_that_file_go_back(tasks):
+    first = {"a.md": "- a\n- out\n", "z.md": "- z\n- in\n"}
+    moved = {"a.md": "- a\n- in\n- x\n", "z.md": "- z\n- out\n"}
+    play(tasks, {"old.md": "- r\n- x\n", **first}, {"old.md": "- r\n", **moved}, {"old.md": None})
+    assert reverted(tasks) == (first, [{"a.md": moved["a.md"]}])
 
 
-def test_another_binary_file_that_stays_doubles_no_mended_line(tasks):
-    tasks.writes("first", {"old.md": f"{TEXT}\0", "cache.bin": "\0one"})
-    tasks.writes("mover", {"old.md": None, "new.md": f"{TEXT}- own\n", "cache.bin": "\0two"})
-    tasks.writes("later", {"cache.bin": "\0three"})
-    tasks.client.revert("coder", task="mover")
-    assert tasks.daemon.files("coder") == {"old.md": f"{TEXT}\0", "cache.bin": "\0three"}
+def test_no_conflict_is_made_if_what_cant_go_back_was_only_deleted(tasks):
+    mover = {"old.md": "- r\n", "new.md": "- own\n"}
+    play(tasks, {"old.md": "- r\n- x\n"}, mover, {"old.md": None})
+    assert reverted(tasks) == ({}, [])
 
 
-def written(suffix, keys):
-    if suffix == "json":
-        return as_json(**dict.fromkeys(keys, 1))
-    if suffix == "txt":
-        return "\n§\n".join(keys)
-    return "".join(key + {"md": "\n\n", "yaml": ": 1\n", "toml": " = 1\n"}[suffix] for key in keys)
+def test_nor_if_later_work_has_put_the_line_back(tasks):
+    first = {"old.md": "- r\n- x\n"}
+    play(tasks, first, {"old.md": "- r\n", "new.md": "- x\n"}, first)
+    assert reverted(tasks) == (first, [])
 
 
-@pytest.mark.parametrize("suffix", ["md", "txt", "json", "yaml", "toml"])
-def test_in_any_order_just_the_tasks_own_go(tasks, suffix):
-    shuffle = random.Random(suffix).shuffle
-    first, moving, left = {}, {}, {}
-    for n in range(20):
-        had, moved = [f"had{n}a", f"had{n}b"], [f"moved{n}a", f"moved{n}b"]
-        shuffle(mixed := [*had, *moved, f"own{n}a", f"own{n}b"])
-        first[f"old{n}.{suffix}"] = written(suffix, [f"rest{n}", *moved])
-        first[f"new{n}.{suffix}"] = written(suffix, [key for key in mixed if key in had])
-        moving[f"old{n}.{suffix}"] = written(suffix, [f"rest{n}"])
-        moving[f"new{n}.{suffix}"] = written(suffix, mixed)
-        left[f"new{n}.{suffix}"] = written(suffix, [key for key in mixed if "own" not in key])
-    tasks.writes("first", first)
-    tasks.writes("mover", moving)
-    tasks.writes("later", dict.fromkeys(first.keys() - left.keys()))
-    tasks.client.revert("coder", task="mover")
-    assert tasks.daemon.files("coder") == left
+def test_nor_for_a_mended_file_beside_a_binary_one_that_stays(tasks):
+    play(
+        tasks,
+        {"old.md": f"{TEXT}\0", "cache.bin": "\0one"},
+        {"old.md": None, "new.md": f"{TEXT}- own\n", "cache.bin": "\0two"},
+        {"cache.bin": "\0three"},
+    )
+    assert reverted(tasks) == ({"old.md": f"{TEXT}\0", "cache.bin": "\0three"}, [])
+
+
+def test_a_renamed_binary_file_is_kept_if_its_old_name_is_taken(tasks):
+    play(tasks, {"a.bin": "\0one"}, {"a.bin": None, "b.bin": "\0one"}, {"a.bin": "\0two"})
+    assert reverted(tasks) == ({"a.bin": "\0two"}, [{"b.bin": "\0one"}])
+
+
+def test_so_is_a_database(tasks, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "made.db")) as db:
+        db.execute("CREATE TABLE notes (text)")
+    made = (tmp_path / "made.db").read_bytes()
+    play(tasks, {"a.db": made}, {"a.db": None, "b.db": made}, {"a.db": "\0two"})
+    renamed = {"b.db": tasks.daemon.files("coder")["b.db"]}
+    assert reverted(tasks) == ({"a.db": "\0two"}, [renamed])
+
+
+def test_so_is_what_a_revert_had_moved_back(tasks):
+    tasks.writes("first", {"a.md": "- a\n- x\n", "b.md": "- b\n"})
+    tasks.writes("mover", {"a.md": "- a\n", "b.md": "- b\n- x\n"})
+    revert = tasks.client.revert("coder", task="mover").change
+    tasks.writes("later", {"b.md": None})
+    tasks.client.revert("coder", revert)
+    assert tasks.daemon.conflicts("coder") == [{"a.md": "- a\n- x\n"}]
+
+
+def test_an_erasure_reaches_the_conflict(tasks):
+    mover = {"old.md": "- r\n", "new.md": "- x\n- a secret\n"}
+    play(tasks, {"old.md": "- r\n- x\n"}, mover, {"old.md": None})
+    reverted(tasks)
+    tasks.client.erase(store="coder", text="a secret")
+    (kept,) = tasks.daemon.conflicts("coder")
+    assert "- x\n" in kept["new.md"] and "secret" not in kept["new.md"]

@@ -8,7 +8,6 @@ from itertools import chain
 from memoryd.model import changes, formats, groups
 from memoryd.model.changes import line_counts
 from memoryd.model.erasing.words import has_words
-from memoryd.model.formats.part_of_edit import adding_only
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store import blobs
@@ -41,6 +40,8 @@ class Reversal:
     warnings: list[str] = field(default_factory=list)
     unfinished: set[int] = field(default_factory=set)
     """The changes that stay live, since some of them may be another task's and is left."""
+    stranded: dict[str, list[str]] = field(default_factory=dict)
+    """The groups that must be kept as they are `before`, each with its paths."""
 
     def __post_init__(self) -> None:
         self._db, self._ids = self._history.db, {row.id for row in self._rows}
@@ -63,18 +64,11 @@ class Reversal:
         # A file seems to go when the store gets a runtime that ignores it.
         for step in (each for each in reversed(steps) if not self._runtime.ignores(each.path)):
             by_path.setdefault(step.path, []).append(step)
-        self._stranded: dict[str, set[bytes]] = {}
         self._name_moved_lines(by_path)
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
-        told = len(self.warnings)
         self._undo_all(by_path)
-        if self._is_tasks:
-            stranded = Stranded(self._db, by_path, self._removed, self._is_own)
-            self._stranded = stranded.lines(partial(_file_in, self.before), self._now)
-        if self._stranded:
-            self.after, self.warnings = dict(self.before), self.warnings[:told]
-            self._undo_all(by_path)
+        self._find_stranded(by_path)
 
     def _undo_all(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         header = self._header
@@ -88,6 +82,24 @@ class Reversal:
                 self._whole(group, [step for path in paths for step in by_path[path]])
             else:
                 self._file(group, by_path[group])
+
+    def _find_stranded(self, by_path: Mapping[str, Sequence[Step]]) -> None:
+        before = partial(_file_in, self.before)
+        paths = Stranded(self._db, by_path, before, self._now, self._is_only_moved).paths()
+        for group in groups.grouped(paths, self._header):
+            self.stranded[group] = self._members(group, self.before)
+            self._warn(
+                group,
+                "had something that was only moved there and can't go back, "
+                "so what it held before the revert is kept as a conflict",
+            )
+
+    def _members(self, group: str, paths: Iterable[str]) -> list[str]:
+        return [
+            path
+            for path in paths
+            if path.startswith(group) and groups.group_of(path, self._header) == group
+        ]
 
     def plan(self) -> Restoration:
         written = [p for p, each in self.after.items() if not each.is_like(self.before.get(p))]
@@ -137,8 +149,7 @@ class Reversal:
         if steps and not formats.format_of(self._runtime, path, text).has_free_lines:
             written = {line for step in steps for line in files.added_lines(self._db, step)}
             lines = [line for line in lines if line not in written]
-        staying = self._stranded.get(path, set())
-        if count := tally.left(line for line in lines if line not in staying):
+        if count := tally.left(lines):
             self._warn(path, f"keeps {counted(count, 'line')} that later work moved there")
 
     def _tally(self, path: str, file: File | None) -> Tally:
@@ -167,14 +178,9 @@ class Reversal:
             self.unfinished.update(step.change for step in steps)
             self._warn(group, "may have been changed by another task, and stays as it is")
             return
-        header = self._header
-        paths = (
-            p for p in self.after if p.startswith(group) and groups.group_of(p, header) == group
-        )
-        now = {
-            path: file for path in (*paths, *(e.path for e in steps)) if (file := self._now(path))
-        }
-        state = whole_revert.Group(self._store, self._db, group, now, header).without(steps)
+        paths = (*self._members(group, self.after), *(step.path for step in steps))
+        now = {path: file for path in paths if (file := self._now(path))}
+        state = whole_revert.Group(self._store, self._db, group, now, self._header).without(steps)
         if state is None:
             self._warn(group, "has been changed since, and stays as it is")
             return
@@ -202,9 +208,6 @@ class Reversal:
             if step.before:
                 self._warn(path, "has been deleted since, and stays so")
             return False
-        if (before_and_moved := self._with_stranded(step, before, after, live)) is None:
-            return False
-        before = before_and_moved
         added, had = line_counts(after) - line_counts(before), line_counts(live)
         result, reason = self._merged(path, after, before, live)
         removed, left = self._removed(step.change), line_counts(result)
@@ -230,22 +233,6 @@ class Reversal:
         if self._is_tasks:
             tally.count_in(left - had, removed.at(path))
         return not reason
-
-    def _with_stranded(self, step: Step, before: bytes, after: bytes, live: bytes) -> bytes | None:
-        """What the step's file goes back to. None if it has said that the file stays."""
-        if not (staying := self._stranded.get(step.path)):
-            return before
-        added = (line_counts(after) - line_counts(before)) & line_counts(live)
-        if not (count := sum(added[line] for line in staying if has_words(line))):
-            return before
-        content = adding_only(self._runtime, step.path, before, after, staying)
-        moved = f"{counted(count, 'moved line')} that can't go back"
-        if content is None:
-            self.unfinished.add(step.change)
-            self._warn(step.path, f"has {moved} or stand alone, and stays as it is")
-        else:
-            self._warn(step.path, f"keeps {moved}")
-        return content
 
     def _undone_file(self, step: Step, now: File | None, text: bytes) -> File | None:
         """One that the step made goes if nothing is left. A mode that was set since stays."""
