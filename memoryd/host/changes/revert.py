@@ -30,7 +30,8 @@ from memoryd.store.history.snapshot import BEFORE_RESTORE
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
 
-_STRANDED = "a revert couldn't put back what had been moved here; this has the reverted lines too"
+_MAY_LOSE = "may lose something that was only moved there and can't go back"
+_STRANDED = "a revert may have taken out what was only moved here; this has the reverted lines too"
 
 
 @dataclass
@@ -76,7 +77,11 @@ class Reverter:
             diff = history.compare_trees(reversal.before, reversal.after)[1]
             diff += describe.record_diffs(stored, steps)
         reply = _reply(store, rows, reversal, reversal.plan(), len(steps), kept)
-        return replace(reply, diff=diff, dry_run=True)
+        warnings = [
+            f"{group} {_MAY_LOSE}, so it would be kept as a conflict."
+            for group in reversal.stranded
+        ]
+        return replace(reply, diff=diff, dry_run=True, warnings=reply.warnings + warnings)
 
     def finish(self, request: api.Revert, own: str, ids: str) -> api.Reverted:
         actor = Actor(own, "revert", caller=caller())
@@ -90,7 +95,7 @@ class Reverter:
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
                 reversal = Reversal(store, history, editor.runtime, rows, request.task)
-                self._keep_stranded(store, db, reversal, editor.now)
+                warnings = self._keep_stranded(store, db, reversal, editor.now)
                 plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)
@@ -107,10 +112,14 @@ class Reverter:
         reply = _reply(store, found, reversal, plan, len(steps), kept)
         counts = {"files": len(reply.paths), "records": reply.records}
         self._context.emit(Event.CHANGE_REVERTED, store.name, change=own, reverted=ids, **counts)
-        return replace(reply, change=own if reply.paths or reply.records or not rows else None)
+        change = own if reply.paths or reply.records or not rows else None
+        return replace(reply, change=change, warnings=reply.warnings + warnings)
 
-    def _keep_stranded(self, store: Store, db: Database, reversal: Reversal, now: float) -> None:
-        origin = conflicts.Origin(None, now)
+    def _keep_stranded(
+        self, store: Store, db: Database, reversal: Reversal, now: float
+    ) -> list[str]:
+        """Returns a warning for each conflict."""
+        origin, warnings = conflicts.Origin(None, now), []
         for group, paths in reversal.stranded.items():
             with store.staging() as staged:
                 for path in paths:
@@ -118,6 +127,11 @@ class Reverter:
                     staged.write(path, blobs.chunks(db, version.blob), mode=version.mode)
                 kept = conflicts.keep(store, staged, group, paths, _STRANDED, origin)
             report_kept(self._context, store.name, [kept])
+            warnings.append(
+                f"{group} {_MAY_LOSE}, so its former version is kept as a conflict. "
+                f"See `memoryd conflicts show {store.name} {kept.id}`."
+            )
+        return warnings
 
 
 def _chosen(db: Database, request: api.Revert) -> list[ChangeRow]:

@@ -57,6 +57,10 @@ def carry_out(
     for database in filter(None, databases):
         if files.has_writer(database):
             raise StoreBusy(f"the database {files.join(database)} is open. Stop its task first.")
+    going = set(plan.removed)
+    for path in plan.written:
+        if blocker := in_the_way(files, path, going):
+            raise _blocked(files, blocker)
     kept = {*then, *editor.linked_folders()}
     gits = _by_repository(editor, plan, then)
     names = {path: str(number) for number, path in enumerate(plan.written)}
@@ -189,13 +193,25 @@ def _remove_empty_folders(files: fs.Folder, folder: str, keep: Collection[str]) 
         folder = os.path.dirname(folder)
 
 
+def in_the_way(files: fs.Folder, path: str, going: Collection[str]) -> str | None:
+    """What keeps a file from being put there, even once some others have gone."""
+    blocker = edit.obstacle(files, path)
+    return blocker if blocker and _is_memory(files, blocker, going) else None
+
+
+def _is_memory(files: fs.Folder, path: str, besides: Collection[str] = ()) -> bool:
+    """A link, a special file or a folder without files isn't."""
+    if not files.is_folder(path):
+        return files.is_file(path) and path not in besides
+    with files.child(path) as folder:
+        return any(e.is_file and f"{path}/{e.path}" not in besides for e in fs.walk(folder))
+
+
 def _clear(files: fs.Folder, blocker: str) -> None:
-    """Remove a link, a special file or a folder without files. Anything else is memory."""
-    if files.is_folder(blocker):
-        with files.child(blocker) as folder:
-            in_use = any(entry.is_file for entry in fs.walk(folder))
-    else:
-        in_use = files.is_file(blocker)
-    if in_use:
-        raise StoreBusy(f"{files.join(blocker)} is in the way. Restore the whole store.")
+    if _is_memory(files, blocker):
+        raise _blocked(files, blocker)
     fs.remove_tree(files, blocker)
+
+
+def _blocked(files: fs.Folder, blocker: str) -> StoreBusy:
+    return StoreBusy(f"{files.join(blocker)} is in the way. Move it, or restore the whole store.")

@@ -1,13 +1,18 @@
 """What a task only moved, and its revert can't put back, is kept in a conflict."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from memoryd import StoreBusy
+from tests.host.changes.test_transfer import damage
+
 TEXT = "- first\n- café is open\n- 四\n"
-KEPT = "had something that was only moved there and can't go back"
+KEPT = "may lose something that was only moved there and can't go back"
 AL, BOB = "## Al\n- role: admin\n- tz: PST\n", "## Bob\n- role: admin\n- tz: CET\n"
 
 
@@ -37,7 +42,9 @@ def test_the_reply_names_the_file_and_a_dry_run_keeps_nothing(tasks, end, is_by_
     assert tasks.daemon.conflicts("coder") == []
     warnings = tasks.client.revert("coder", **which).warnings
     assert (tasks.daemon.files("coder"), tasks.daemon.conflicts("coder")) == ({}, [new])
-    assert warnings == foreseen and len(warnings) == 2 and f"new.md {KEPT}" in warnings[1]
+    (conflict,) = tasks.client.conflicts("coder").conflicts
+    assert foreseen[1:] == [f"new.md {KEPT}, so it would be kept as a conflict."]
+    assert len(warnings) == 2 and f"conflicts show coder/default {conflict.id}" in warnings[1]
 
 
 @pytest.mark.parametrize(
@@ -48,6 +55,8 @@ def test_the_reply_names_the_file_and_a_dry_run_keeps_nothing(tasks, end, is_by_
         ("md", "- rest\n- x\n", "- rest\n", "- y\n", "- y\n  - x\n"),
         ("md", "- rest\n- x\n", "- rest\n", "- y\n", "- y\n- x\n\0"),
         ("md", "- rest\n- x\n", "- rest\n", "- x\n", "- x\n- y\n- x\n"),
+        ("md", "- rest\n- 👍\n", "- rest\n", "- y\n", "- y\n- 👍\n"),
+        ("md", "- rest\n- x\n\0", "- rest\n\0", "- y\n\0", "- y\n- x\n\0"),
         ("md", "rest\n§\nx", "rest", "y\n§\nz", "y\n§\nx"),
         ("toml", "r = 1\nb = 2\n", "r = 1\n", "[al]\nn = 1\n", "[al]\nn = 1\n[bo]\nb = 2\n"),
         ("json", as_json(b=2, r=1), as_json(r=1), as_json(n=1), as_json(n=1, own={"b": 2})),
@@ -59,15 +68,58 @@ def test_the_file_goes_back_and_is_kept_whole(tasks, suffix, old, rest, before, 
     assert reverted(tasks) == ({target: before}, [{target: after}])
 
 
-def test_also_if_later_work_gave_the_line_a_comma(tasks):
-    latest = {"new.json": as_json(n=1, b=2, late=1)}
+@pytest.mark.parametrize("indent", [2, 4, None])
+def test_also_if_later_work_gave_the_line_a_comma_or_laid_it_out_anew(tasks, indent):
+    latest = {"new.json": json.dumps({"n": 1, "b": 2, "late": 1}, indent=indent)}
     play(
         tasks,
         {"old.json": as_json(r=1, b=2), "new.json": as_json(n=1)},
         {"old.json": as_json(r=1), "new.json": as_json(n=1, b=2)},
         {"old.json": None, **latest},
     )
-    assert reverted(tasks) == ({"new.json": as_json(n=1, late=1)}, [latest])
+    live, conflicts = reverted(tasks)
+    assert (json.loads(live["new.json"]), conflicts) == ({"n": 1, "late": 1}, [latest])
+
+
+def test_also_if_the_old_file_is_damaged_in_history(tasks):
+    tasks.writes("first", {"old.md": "- rest\n- moved\n"})
+    tasks.writes("mover", {"old.md": "- rest\n", "new.md": "- moved\n"})
+    damage(tasks.daemon, "UPDATE chunks SET data = CAST('worst' AS BLOB) WHERE length(data) = 15")
+    assert reverted(tasks) == ({"old.md": "- rest\n"}, [{"new.md": "- moved\n"}])
+
+
+def rename(tasks, task, old, new):
+    with tasks.begin(task) as lease:
+        os.renames(Path(lease.path, old), Path(lease.path, new))
+
+
+@pytest.mark.parametrize(("old", "later"), [("old", "old/a.md"), ("old/a.md", "old")])
+def test_also_if_a_file_and_a_folder_would_have_one_name(tasks, old, later):
+    tasks.writes("first", {old: "- moved\n"})
+    rename(tasks, "mover", old, "new.md")
+    tasks.writes("later", {later: "- later\n"})
+    foreseen = tasks.client.revert("coder", task="mover", dry_run=True).warnings
+    assert foreseen[0] == f"{old} can't come back, since old is in the way."
+    assert reverted(tasks) == ({later: "- later\n"}, [{"new.md": "- moved\n"}])
+
+
+def test_also_if_the_revert_itself_brings_back_both(tasks):
+    for path, new in ("old", "a.md"), ("old/b.md", "b.md"):
+        tasks.writes("first", {path: f"- {new}\n"})
+        rename(tasks, "mover", path, new)
+    assert reverted(tasks) == ({"old": "- a.md\n"}, [{"b.md": "- b.md\n"}])
+
+
+def test_a_restore_that_is_blocked_removes_nothing(tasks):
+    tasks.daemon.restart(history__max_file_size="1MB")
+    tasks.writes("first", {"d/old": "- old\n"})
+    snapshot = tasks.client.log("coder").snapshots[0].id
+    rename(tasks, "mover", "d/old", "d/new.md")
+    tasks.writes("later", {"d/old/large": "x" * 1_100_000})
+    before = tasks.daemon.files("coder")
+    with pytest.raises(StoreBusy, match="in the way"):
+        tasks.client.restore("coder", snapshot)
+    assert tasks.daemon.files("coder") == before
 
 
 def test_other_moves_of_that_file_go_back(tasks):
@@ -87,6 +139,13 @@ def test_nor_if_later_work_has_put_the_line_back(tasks):
     first = {"old.md": "- r\n- x\n"}
     play(tasks, first, {"old.md": "- r\n", "new.md": "- x\n"}, first)
     assert reverted(tasks) == (first, [])
+
+
+def test_nor_if_it_has_deleted_a_line_that_was_alike(tasks):
+    end = "## C\n- c\n"
+    first, mover = {"old.md": AL + end + BOB}, {"old.md": AL + end, "new.md": BOB}
+    play(tasks, first, mover, {"old.md": end})
+    assert reverted(tasks) == ({"old.md": end + BOB}, [])
 
 
 def test_nor_for_a_mended_file_beside_a_binary_one_that_stays(tasks):

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
+from pathlib import PurePosixPath
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.changes import line_counts
@@ -20,6 +21,7 @@ from memoryd.store.changes.reverting.stranded import Stranded
 from memoryd.store.changes.reverting.tally import Tally, as_if_never_added
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
+from memoryd.store.history import restore
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import Restoration
 from memoryd.store.history.versions import Version
@@ -67,7 +69,9 @@ class Reversal:
         self._name_moved_lines(by_path)
         live, past = self._history.header_of(self.before), files.header_of(self._db, steps)
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
+        self._has_damage = False
         self._undo_all(by_path)
+        self._leave_out_blocked()
         self._find_stranded(by_path)
 
     def _undo_all(self, by_path: Mapping[str, Sequence[Step]]) -> None:
@@ -77,22 +81,33 @@ class Reversal:
                 self._warn(group, "isn't covered by history, and stays as it is")
             elif any(self._is_damaged(step) for path in paths for step in by_path[path]):
                 self.unfinished.update(step.change for path in paths for step in by_path[path])
+                self._has_damage = True
                 self._warn(group, "is damaged in history, and stays as it is")
             elif paths != [group] or groups.is_database(header(group)) or groups.in_git(group):
                 self._whole(group, [step for path in paths for step in by_path[path]])
             else:
                 self._file(group, by_path[group])
 
+    def _leave_out_blocked(self) -> None:
+        """A file's old name may be a folder's by now, or its old folder's name a file's."""
+        removed = self.before.keys() - self.after.keys()
+        with self._store.files() as live:
+            for path in sorted(self.after.keys() - self.before.keys()):
+                parents = (str(each) for each in PurePosixPath(path).parents)
+                blocker = next((each for each in parents if each in self.after), None)
+                if blocker := blocker or restore.in_the_way(live, path, removed):
+                    del self.after[path]
+                    group = groups.group_of(path, self._header)
+                    self._warn(group, f"can't come back, since {blocker} is in the way")
+
     def _find_stranded(self, by_path: Mapping[str, Sequence[Step]]) -> None:
+        def is_from_unread(author: Author | None) -> bool:
+            return self._is_only_moved(author) or (self._has_damage and not self._is_own(author))
+
         before = partial(_file_in, self.before)
-        paths = Stranded(self._db, by_path, before, self._now, self._is_only_moved).paths()
+        paths = Stranded(self._db, by_path, before, self._now, is_from_unread).paths()
         for group in groups.grouped(paths, self._header):
             self.stranded[group] = self._members(group, self.before)
-            self._warn(
-                group,
-                "had something that was only moved there and can't go back, "
-                "so what it held before the revert is kept as a conflict",
-            )
 
     def _members(self, group: str, paths: Iterable[str]) -> list[str]:
         return [

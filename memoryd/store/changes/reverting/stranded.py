@@ -2,6 +2,7 @@
 
 The old file may have been deleted since, or may clash. Such lines aren't the change's to take with
 it, yet they may mean something else without the lines around them, so their file is kept whole.
+It is kept in doubt too, since a needless conflict loses nothing.
 """
 
 from collections import Counter
@@ -9,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from memoryd.model.changes import lines_of
-from memoryd.model.erasing.words import has_words
+from memoryd.model.erasing.words import has_words, words_of
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
@@ -29,50 +30,88 @@ class Stranded:
     _steps: Mapping[str, Sequence[Step]]
     _before: Files
     _after: Files
-    _is_from_binary: Callable[[Author | None], bool]
+    _is_from_unread: Callable[[Author | None], bool]
+    """Whether a line with that author may be from a file whose lines history can't give."""
 
     def paths(self) -> list[str]:
         """The files that would lose any."""
         changed = [path for path in self._steps if self._before(path) != self._after(path)]
-        missing = {piece for path in self._steps for piece in self._missing_from(path)}
-        missing |= self._missing_from_binaries(changed)
-        return [path for path in changed if missing and self._loses_any(path, missing)]
+        by_source = {path: self._missing_from(path) for path in self._steps}
+        missing = set[Piece]().union(*by_source.values(), self._missing_from_unread(changed))
+        if not missing:
+            return []
+        # Nothing shows what has gone from one binary file to another.
+        is_hidden = any(self._was_binary(path, each) for path, each in by_source.items())
+        return [
+            path
+            for path in changed
+            if (is_hidden and self._is_binary(self._before(path)))
+            or self._loses_any(path, missing)
+            or self._loses_reformatted(path, missing)
+        ]
 
     def _missing_from(self, path: str) -> set[Piece]:
-        """What the steps took out of that file, and the revert doesn't put back."""
+        """What the steps took out of that file, unless it comes back or is there already."""
         taken, most = Counter[Piece](), Counter[Piece]()
         for step in self._steps[path]:
             taken.update(had := self._pieces(step.before))
             taken.subtract(self._pieces(step.after))
             most |= had
-        return set(+taken) & set(most - self._pieces(self._after(path)))
+        left = self._pieces(self._after(path))
+        back = left - self._pieces(self._before(path))
+        return set(taken - back) & set(most - left)
 
-    def _missing_from_binaries(self, changed: Sequence[str]) -> set[bytes]:
-        """Only blame tells of these, since history may not have their old file."""
+    def _missing_from_unread(self, changed: Sequence[str]) -> set[bytes]:
+        """Only blame tells of these."""
         written = (e for p in changed for e in authors.with_lines(self._db, p, self._before(p)))
-        lines = {line for line, author in written if self._is_from_binary(author)}
+        lines = {line for line, author in written if self._is_from_unread(author)}
         for path in changed:
             lines -= self._in_binary(self._after(path), lines)
         return set(map(_bare, lines))
 
+    def _was_binary(self, path: str, missing: set[Piece]) -> bool:
+        steps = (e for e in self._steps[path] if e.before and e.before.blob in missing)
+        return any(binary_sources.may_be_one(self._db, step) for step in steps)
+
     def _loses_any(self, path: str, missing: set[Piece]) -> bool:
-        before, after = self._before(path), self._after(path)
         lines = {piece for piece in missing if isinstance(piece, bytes)}
         had, has = (
-            self._pieces(file) + Counter(self._in_binary(file, lines)) for file in (before, after)
+            self._pieces(file) + Counter(self._in_binary(file, lines))
+            for file in (self._before(path), self._after(path))
         )
         return not missing.isdisjoint(had - has)
 
+    def _loses_reformatted(self, path: str, missing: set[Piece]) -> bool:
+        """A merge takes a value out of a data file however later work has laid that out."""
+        added = (self._pieces(e.after) - self._pieces(e.before) for e in self._steps[path])
+        moved = missing & set[Piece]().union(*added)
+        if not (changed := moved - self._pieces(self._before(path)).keys()):
+            return False
+        lost = set(self._words(self._before(path)) - self._words(self._after(path)))
+        lines = (piece for piece in changed if isinstance(piece, bytes) and has_words(piece))
+        return any(lost.issuperset(words_of(line)) for line in lines)
+
+    def _is_binary(self, file: File | None) -> bool:
+        return files.text_of(self._db, file) is None
+
     def _in_binary(self, file: File | None, lines: set[bytes]) -> set[bytes]:
-        if lines and files.text_of(self._db, file) is None:
+        if lines and self._is_binary(file):
             return binary_sources.among(self._db, file, lines)
         return set()
+
+    def _words(self, file: File | None) -> Counter[str]:
+        return Counter(word for line in files.lines_in(self._db, file) for word in words_of(line))
 
     def _pieces(self, file: File | None) -> Counter[Piece]:
         text = files.text_of(self._db, file)
         if file and text is None:
             return Counter([file.blob])
-        return Counter(_bare(line) for line in lines_of(text or b"") if has_words(line))
+        return Counter(_bare(line) for line in lines_of(text or b"") if _says_something(line))
+
+
+def _says_something(line: bytes) -> bool:
+    """An emoji does, unlike a bracket, a fence or the `§` between entries."""
+    return has_words(line) or not line.replace("§".encode(), b"").isascii()
 
 
 def _bare(line: bytes) -> bytes:
