@@ -48,6 +48,7 @@ TARGETS = {
     "record a snapshot": "memoryd.store.history.snapshot:take",
     "look for losing sides": "memoryd.store.merge.losing_sides:drop_expired",
     "join two sides": "memoryd.store.merge.sides:Sides.joined",
+    "collect a replaced file": "memoryd.store.merge.collect:Collection._collect",
     "apply pending writes": "memoryd.store.merge.pending:Writer.apply_pending_writes",
     "make ready to swap a file": "memoryd.store.files.displaced:add",
     "remove a live file": "memoryd.store.files.swap:remove",

@@ -54,6 +54,7 @@ class Editors:
             runtime=runtime,
             leased=self._is_leased(store),
             now=self._context.clock.now(),
+            clock=self._context.clock.now,
             held_locks=self._held_locks,
             linked_folders=partial(self._linked_folders, store),
             actor=actor or (lease.actor if lease else None),

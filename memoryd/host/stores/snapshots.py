@@ -171,7 +171,7 @@ class Snapshots:
         own = [os.urandom(8).hex()] if operation else []
         if by and by.id not in holders and cause != "migration":
             own.append(by.id)  # Its lease has just ended.
-        why = Cause(cause, self._context.clock.now(), tasks, holders + own)
+        why = Cause(cause, tasks, holders + own)
         in_order = sorted(leases, key=lambda each: each.started)
         in_place = [each.actor for each in in_order if each.access.in_place]
         is_attended = bool(in_place or operation or by)
@@ -183,17 +183,18 @@ class Snapshots:
         nobody = Actor(table.new_id(), "migration" if cause == "migration" else "found")
         writers = Writers(in_place, nobody, is_attended=is_attended)
         try:
-            not_covered, reliable = self._record(store, scan, why, holders, writers, by)
+            taken = self._record(store, scan, why, holders, writers, by)
         except SetAside:
-            not_covered, reliable = self._record(store, scan, why, holders, writers, by)
+            taken = self._record(store, scan, why, holders, writers, by)
         if missed:
             self._index.note_missed(store.name, False)
         if not quiet:
             self._context.hub.changed(store)
         self._index.mark_snapped(
-            store, read.fingerprint(scan.entries) if reliable and scan.scope is None else None
+            store,
+            read.fingerprint(scan.entries) if taken.is_reliable and scan.scope is None else None,
         )
-        return not_covered
+        return taken.not_covered
 
     def _record(
         self,
@@ -203,32 +204,32 @@ class Snapshots:
         live: Sequence[str],
         writers: Writers,
         by: Lease | None,
-    ) -> tuple[dict[str, str], bool]:
+    ) -> snapshot.Taken:
         runtime, policy = self.editors.of(store).runtime, self._context.settings.history
-        is_memory = partial(places.is_memory, runtime)
+        is_memory, now = partial(places.is_memory, runtime), self._context.clock.now
         entries = [entry for entry in scan.files if is_memory(entry.path)]
         if not (entries or store.has_database()):
-            return {}, True
+            return snapshot.Taken(now(), {}, is_reliable=True)
         row = self._index.row(store.name)
         with self.history(store) as history, store.files() as files:
             db, last = history.db, history.head()
             with db.write():
-                look = Look(history, files, scan, cause.now, self._context.dates.older())
+                look = Look(history, files, scan, now, self._context.dates.older())
                 wanted = replace(scan, entries=entries)
-                taken = snapshot.take(history, files, wanted, cause, policy, is_memory)
-                head = history.head()
+                taken = snapshot.take(history, files, wanted, cause, policy, is_memory, now)
+                head, gaps = history.head(), taken.not_covered
                 if last and not (last.holders and set(last.holders) <= set(live)):
                     writers = replace(writers, doubtful=last.not_covered)
-                if last and (unread := snapshot.no_longer_too_large(last.not_covered, taken[0])):
+                if last and (unread := snapshot.no_longer_too_large(last.not_covered, gaps)):
                     writers = replace(writers, unread=unread)
                 if not (last or _began_empty(store, row, writers)):
                     writers = Writers([], None)
                 tree = history.tree(head, scan.scope)
                 in_place = [each.source for each in writers.in_place]
-                look.follow(tree, taken[0], in_place, by.id if by else None)
-                Tracker(db, cause.now, scan.scope, look).advance(tree, writers, taken[0])
+                look.follow(tree, gaps, in_place, by.id if by else None)
+                Tracker(db, taken.at, scan.scope, look).advance(tree, writers, gaps)
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
-                    thin(history, live, policy, cause.now)
+                    thin(history, live, policy, taken.at)
                     thinning.thin_if_due(store, db, look.older)
         if row and row.had_files != bool(tree):
             self._index.note_had_files(store.name, bool(tree))

@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,7 +16,8 @@ class Arrivals:
     """Dates the files of one tree. A date may be too late, but is never too early."""
 
     _folder: fs.Folder
-    _now: float
+    _now: Callable[[], float]
+    """It is asked last, since a task may write while its files are read."""
     _since: float = 0
     """None of the files can have come before this, so an earlier time is another clock's."""
     _standing: Set[str] = frozenset()
@@ -27,7 +28,7 @@ class Arrivals:
         with suppress(OSError):
             if found := self._folder.stat(path):
                 return self._with_folders(path, found.st_ctime_ns)
-        return self._now
+        return self._now()
 
     def of_any(self, path: str) -> float:
         """By when the tree had that file at all, whatever it held and wherever it was.
@@ -42,7 +43,7 @@ class Arrivals:
 
     def as_it_was(self, path: str, stamp: str | None) -> float:
         """The same for what the file held when it had that stamp."""
-        return self._with_folders(path, read.ctime_ns_of(stamp)) if stamp else self._now
+        return self._with_folders(path, read.ctime_ns_of(stamp)) if stamp else self._now()
 
     def _with_folders(self, path: str, ctime_ns: int) -> float:
         date = math.inf
@@ -50,7 +51,8 @@ class Arrivals:
             if not linux.is_networked(self._folder.fd):
                 moves = map(self._last_move, set(places.parents(path)) - self._standing)
                 date = max([_rounded_up(ctime_ns), *moves])
-        return date if self._since <= date <= self._now else self._now
+        now = self._now()
+        return date if self._since <= date <= now else now
 
     def _last_move(self, path: str) -> float:
         """That shows only in the folder's own ctime, and in that of its new parent."""

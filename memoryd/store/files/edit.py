@@ -25,6 +25,8 @@ class Editor:
     leased: bool
     """Whether a task has it by `link` or `direct`, and so may write its files at any moment."""
     now: float
+    clock: Callable[[], float]
+    """For dating what is read after `now`, since a linked task may have written that meanwhile."""
     held_locks: set[str]
     """The agents' locks that the daemon holds. Every editor of a host shares this set."""
     linked_folders: Callable[[], set[str]]

@@ -1,6 +1,7 @@
 """Taking a snapshot of a store's files."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from memoryd import fs
 from memoryd.model import groups
@@ -18,6 +19,16 @@ from memoryd.store.store import Scan
 BEFORE_RESTORE = "before restore"
 _TOO_LARGE = "Larger than history.max_file_size"
 _GIT_TRIES = 5
+
+
+class Taken(NamedTuple):
+    """What a look has come to, whether or not it found a change."""
+
+    at: float
+    """By when it had read every file. Nothing in it is newer, which an erasure relies on."""
+    not_covered: dict[str, str]
+    is_reliable: bool
+    """Whether files with the same stamps need no second look."""
 
 
 class _Reader:
@@ -130,15 +141,13 @@ def take(
     cause: Cause,
     policy: HistorySettings,
     is_wanted: Callable[[str], bool],
-) -> tuple[dict[str, str], bool]:
-    """Record the scan's entries, which are all files, if they have changed.
-
-    Returns what isn't covered, and whether files with the same stamps need no second look.
-    """
+    now: Callable[[], float],
+) -> Taken:
+    """Record the scan's entries, which are all files, if they have changed."""
     with history.db.write():
         reader = _Reader(history, files, policy, scan.scope)
         reader.read(scan.entries, scan.unreadable, is_wanted)
-        old, new, head = reader.old, reader.new, reader.head
+        at, old, new, head = now(), reader.old, reader.new, reader.head
         written, changed = _differences(old, new)
         restamped = {p: v.stamp for p, v in new.items() if p in old and v.stamp != old[p].stamp}
         versions.set_stamps(history.db, restamped)
@@ -150,13 +159,14 @@ def take(
         for lost in (between := overwritten.versions_between(history.db, old, new, scan.scope)):
             tree = overwritten.with_versions(history.db, new, lost)
             gaps = {path: why for path, why in reader.not_covered.items() if path not in lost}
-            _add(history.db, cause, gaps, old, tree)
+            _add(history.db, cause, at, gaps, old, tree)
             old = tree
         if between or changed or reader.not_covered != (head.not_covered if head else {}):
-            _add(history.db, cause, reader.not_covered, old, new)
+            _add(history.db, cause, at, reader.not_covered, old, new)
         else:
             blobs.tidy(history.db)
-    return reader.not_covered, not reader.not_covered and all(v.stamp for v in new.values())
+    is_reliable = not reader.not_covered and all(v.stamp for v in new.values())
+    return Taken(at, reader.not_covered, is_reliable)
 
 
 def _differences(old: Tree, new: Tree) -> tuple[list[str], list[str]]:
@@ -165,9 +175,11 @@ def _differences(old: Tree, new: Tree) -> tuple[list[str], list[str]]:
     return written, [*written, *(old.keys() - new.keys())]
 
 
-def _add(db: Database, cause: Cause, not_covered: Mapping[str, str], old: Tree, new: Tree) -> None:
+def _add(
+    db: Database, cause: Cause, at: float, not_covered: Mapping[str, str], old: Tree, new: Tree
+) -> None:
     written, changed = _differences(old, new)
-    seq = snapshots.add(db, cause, not_covered, len(changed))
+    seq = snapshots.add(db, cause, at, not_covered, len(changed))
     versions.record(db, seq, changed, {path: new[path] for path in written})
 
 

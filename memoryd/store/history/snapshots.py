@@ -34,7 +34,6 @@ class Cause:
     """Why a snapshot is taken, and who may have made its changes."""
 
     name: str
-    now: float
     tasks: Sequence[str] = ()
     holders: Sequence[str] = ()
 
@@ -68,7 +67,7 @@ def head(db: Database) -> SnapshotRow | None:
     return next(iter(_rows(db, "ORDER BY seq DESC LIMIT 1")), None)
 
 
-def add(db: Database, cause: Cause, not_covered: Mapping[str, str], changed: int) -> int:
+def add(db: Database, cause: Cause, at: float, not_covered: Mapping[str, str], changed: int) -> int:
     """Returns its `seq`. The one before it learns which holders began from it."""
     with db.write() as sql:
         if last := head(db):
@@ -79,7 +78,7 @@ def add(db: Database, cause: Cause, not_covered: Mapping[str, str], changed: int
         added = sql.execute(
             """INSERT INTO snapshots (id, at, cause, changed, tasks, holders, not_covered)
                VALUES (?, ?, ?, ?, ?, ?, ?)""",
-            (os.urandom(6).hex(), cause.now, cause.name, changed, *encoded),
+            (os.urandom(6).hex(), at, cause.name, changed, *encoded),
         )
     return added.lastrowid or 0
 

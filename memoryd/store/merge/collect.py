@@ -61,7 +61,7 @@ class Collection:
 
     @property
     def _origin(self) -> conflicts.Origin:
-        return conflicts.Origin(None, self._editor.now)
+        return conflicts.Origin(None, self._editor.clock())
 
     def _adopt_unlisted(self, folder: fs.Folder) -> None:
         """Their rows went with a damaged store.db. As no digest matches, each is kept whole."""

@@ -6,7 +6,7 @@ rewritten or lost. Nor do the dates in a store's content tell, which an import o
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -105,7 +105,7 @@ class FirstWrites:
             return self._oldest_trace(store) if (store := locked.find()) else None
 
     def _oldest_trace(self, store: Store) -> float | None:
-        dates = list(_dates_in(store, self._context.clock.now()))
+        dates = list(_dates_in(store, self._context.clock.now))
         if store.has_database():
             with store.database() as db:
                 dates += filter(None, [first_created(db), authors.oldest_date(db)])
@@ -132,13 +132,13 @@ class FirstWrites:
         self._context.dates.look()
         now = self._context.clock.now()
         is_unbroken = noted is not None and noted.watch == self._watch
-        if not (dates := list(_dates_in(store, now))):
+        if not (dates := list(_dates_in(store, self._context.clock.now))):
             return noted if noted and is_unbroken else _Note(now, self._watch)
         if noted is None or noted.empty_at is None:
             return _Note()
         writers = []
         for lease in self._writers(store):
-            if (written := self._dates_by(lease, store, now)) is not None:
+            if (written := self._dates_by(lease, store)) is not None:
                 writers.append(lease)
                 dates += written
         latest = self._oldest(dates)
@@ -157,11 +157,12 @@ class FirstWrites:
         leases = *self._leases.of(store.name), *self._leases.lapsed_of(store.name)
         return [e for e in leases if e.access.writes and not self._leases.standing(e).was_erased]
 
-    def _dates_by(self, lease: Lease, store: Store, now: float) -> list[float] | None:
+    def _dates_by(self, lease: Lease, store: Store) -> list[float] | None:
         """Of what its task may have written. None if it has surely written nothing.
 
         The store was empty, so any file in a home is its task's. A home may be away.
         """
+        now = self._context.clock.now
         if lease.access.in_place and self._leases.is_live(lease) and (files := store.scan().files):
             with store.files() as folder:
                 arrivals = Arrivals(folder, now, lease.started)
@@ -189,16 +190,16 @@ def _write(store: Store, note: _Note) -> None:
     store.write_file(FILLED, json.dumps(vars(note)).encode())
 
 
-def _dates_in(store: Store, now: float) -> Iterator[float]:
+def _dates_in(store: Store, now: Callable[[], float]) -> Iterator[float]:
     """Dates by which it surely held something."""
     with store.files() as folder:
         arrivals, scan = Arrivals(folder, now), store.scan()
         yield from (arrivals.of(each.path) for each in scan.files)
     if scan.unreadable or conflicts.ids(store) or store.damaged_databases():
-        yield now
+        yield now()
     if store.has_database():
         with store.database() as db:
             yield from (each.at for each in snapshots.every(db)[-1:])
             yield from (table.written_at(db, each) for each in table.select(db)[-1:])
-            if has_ever_had_any(db) or Records(db, now).settings != StoreSettings():
-                yield now
+            if has_ever_had_any(db) or Records(db, now()).settings != StoreSettings():
+                yield now()

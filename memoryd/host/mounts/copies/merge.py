@@ -160,7 +160,6 @@ class CopyMerger:
         store.check_usable()
         self._snapshots.snapshot_if_changed(store, "write", only=found.scope)
         editor = self._snapshots.editors.of(store, lease, actor)
-        origin = Origin(lease.task, self._context.clock.now())
         with store.staging() as staged, store.database() as db:
             transferred, being_written = read.Transferred(), []
             sieve = Sieve(self._filter, copy, header, staged.path)
@@ -170,9 +169,10 @@ class CopyMerger:
                 being_written += transferred.unsteady
                 found.unreadable |= {in_store(p): why for p, why in transferred.unreadable.items()}
                 found.unreadable |= _changing_repositories(home, lease.runtime, found, paths)
-            bases = Bases(db, copy.id)
+            # Only now, or a line that came meanwhile would seem older than an erasure before it.
+            bases, origin = Bases(db, copy.id), Origin(lease.task, self._context.clock.now())
             if home:
-                arrivals = Arrivals(home, origin.now, lease.started, above(changed.stayed))
+                arrivals = Arrivals(home, lambda: origin.now, lease.started, above(changed.stayed))
                 new = transferred.copied.keys() & changed.paths
                 dates = {path: arrivals.of(transferred.copied[path].path) for path in new}
                 older = self._context.dates.older()

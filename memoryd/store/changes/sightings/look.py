@@ -5,7 +5,7 @@ What history doesn't cover isn't read, so all that one inode holds counts as one
 
 import errno
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 
 from memoryd import fs
@@ -23,22 +23,26 @@ from memoryd.store.history.read import History
 from memoryd.store.history.versions import Tree
 from memoryd.store.store import Scan
 
+_LONGEST_LOOK = 60
+"""A snapshot bears the time of its end, and may have missed a write of so many seconds before."""
+
 
 class Look:
     """Make it before the snapshot, which forgets by which stamps the last one knew the files."""
 
     def __init__(
-        self, history: History, files: fs.Folder, scan: Scan, now: float, older: Older
+        self, history: History, files: fs.Folder, scan: Scan, now: Callable[[], float], older: Older
     ) -> None:
         self._db, self._files, self.older = history.db, files, older
         last = history.head()
         self._had: Collection[str] = last.not_covered if last else ()
         if table.thinned_size(self._db) is None:
-            self._catch_up(history.tree(last), Arrivals(files, last.at if last else now))
+            self._catch_up(history.tree(last), Arrivals(files, (lambda: last.at) if last else now))
         stamps = {path: version.stamp for path, version in history.tree(last, scan.scope).items()}
         stayed = [each for each in scan.files if stamps.get(each.path) == read.stamp(each)]
         self._stayed = {each.path for each in stayed}
-        self.arrival = Arrivals(files, now, last.at if last else 0, above(stayed)).of
+        since = last.at - _LONGEST_LOOK if last else 0
+        self.arrival = Arrivals(files, now, since, above(stayed)).of
 
     def _catch_up(self, tree: Tree, then: Arrivals) -> None:
         """Begin with what the last snapshot had."""

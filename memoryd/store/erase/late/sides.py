@@ -96,7 +96,7 @@ class Sides:
             return read.header_of(folder)(going[name].path) if name in going else b""
 
         standing = self._standing(going, source) if tree else set()
-        arrivals = Arrivals(folder, self._now, _standing=standing)
+        arrivals = Arrivals(folder, lambda: self._now, _standing=standing)
         for names in groups.grouped(going, header).values():
             group = {name: going[name] for name in names}
             if self.settled.issuperset(map(mark_of, group.values())):

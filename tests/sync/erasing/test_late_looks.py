@@ -1,0 +1,62 @@
+"""An erasure comes while another host is reading files that a task goes on writing."""
+
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.support import postgres
+from tests.support.files import tree
+from tests.sync.unheard import OLD, UNSENT, assert_erased, kept, meet
+
+pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
+READING = {"link": "record a snapshot", "copy": "copy files in use", "review": "copy files in use"}
+
+
+@pytest.mark.parametrize("mode", READING)
+def test_what_a_look_reads_is_no_older_for_its_having_begun_in_time(fleet, postgres, unaware, mode):
+    a, b = unaware
+    lease = b.client.mount("coder", b.home(), mode=mode)
+    folder = Path(lease.path).resolve()
+
+    def write_and_release():
+        tree(folder, {"notes/m.md": f"{OLD}black coffee\n"})
+        lease.release()
+
+    with b.paused(READING[mode], write_and_release):
+        a.client.erase("coder", path="notes")
+        tree(folder, {"notes/m.md": f"{OLD}green tea\n"})
+    meet(fleet, postgres, b, a)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/m.md": "green tea\n"}
+
+
+def test_what_a_look_misses_is_no_newer_for_its_having_ended_late(fleet, postgres, unaware):
+    a, b = unaware
+    lease = b.client.mount("coder")
+
+    def write_and_look():
+        tree(Path(lease.path), {"notes/z.md": OLD})
+        b.client.diff("coder")
+
+    with b.paused("store a file", write_and_look):
+        tree(Path(lease.path), {"notes/new.md": UNSENT})
+        a.client.erase("coder", path="notes")
+    lease.release()
+    meet(fleet, postgres, b, a)
+    assert_erased(fleet)
+    assert kept(b) == {}
+
+
+def test_nor_is_a_write_to_a_replaced_file_older_than_it_is(fleet, postgres, unaware):
+    a, b = unaware
+    lease = b.client.mount("coder")
+    with Path(lease.path, "notes/m.md").open("r+b", buffering=0) as file:
+        b.seed("coder", {"notes/m.md": "the zebra has nine stripes\n"}, mode="copy")
+        with b.paused("collect a replaced file", partial(b.client.diff, "coder")):
+            a.client.erase("coder", path="notes")
+            file.write(b"green tea".ljust(len(OLD) - 1, b"!"))
+    lease.release()
+    meet(fleet, postgres, b, a)
+    assert_erased(fleet)
+    assert "green tea" in kept(b)["notes/m.md"]
