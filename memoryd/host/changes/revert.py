@@ -18,20 +18,16 @@ from memoryd.model.errors import InvalidArgument, NotFound
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import counted
-from memoryd.store import blobs
 from memoryd.store.changes import describe, table
 from memoryd.store.changes.reverting import reinstating, revert
+from memoryd.store.changes.reverting.aside import Kept
 from memoryd.store.changes.reverting.revert import Reversal
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history import restore
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshot import BEFORE_RESTORE
-from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
-
-_MAY_LOSE = "may lose something that was only moved there and can't go back"
-_STRANDED = "a revert may have taken out what was only moved here; this has the reverted lines too"
 
 
 @dataclass
@@ -77,10 +73,7 @@ class Reverter:
             diff = history.compare_trees(reversal.before, reversal.after)[1]
             diff += describe.record_diffs(stored, steps)
         reply = _reply(store, rows, reversal, reversal.plan(), len(steps), kept)
-        warnings = [
-            f"{group} {_MAY_LOSE}, so it would be kept as a conflict."
-            for group in reversal.stranded
-        ]
+        warnings = [f"{each.warning}, so it would be kept as a conflict." for each in reversal.kept]
         return replace(reply, diff=diff, dry_run=True, warnings=reply.warnings + warnings)
 
     def finish(self, request: api.Revert, own: str, ids: str) -> api.Reverted:
@@ -95,7 +88,7 @@ class Reverter:
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
                 reversal = Reversal(store, history, editor.runtime, rows, request.task)
-                warnings = self._keep_stranded(store, db, reversal, editor.now)
+                warnings = [self._keep(store, db, each) for each in reversal.kept]
                 plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)
@@ -115,23 +108,12 @@ class Reverter:
         change = own if reply.paths or reply.records or not rows else None
         return replace(reply, change=change, warnings=reply.warnings + warnings)
 
-    def _keep_stranded(
-        self, store: Store, db: Database, reversal: Reversal, now: float
-    ) -> list[str]:
-        """Returns a warning for each conflict."""
-        origin, warnings = conflicts.Origin(None, now), []
-        for group, paths in reversal.stranded.items():
-            with store.staging() as staged:
-                for path in paths:
-                    version = reversal.before[path]
-                    staged.write(path, blobs.chunks(db, version.blob), mode=version.mode)
-                kept = conflicts.keep(store, staged, group, paths, _STRANDED, origin)
-            report_kept(self._context, store.name, [kept])
-            warnings.append(
-                f"{group} {_MAY_LOSE}, so its former version is kept as a conflict. "
-                f"See `memoryd conflicts show {store.name} {kept.id}`."
-            )
-        return warnings
+    def _keep(self, store: Store, db: Database, kept: Kept) -> str:
+        """Returns the warning."""
+        conflict = kept.as_conflict(store, db, self._context.clock.now())
+        report_kept(self._context, store.name, [conflict])
+        command = f"memoryd conflicts show {store.name} {conflict.id}"
+        return f"{kept.warning}, so it is kept as a conflict. See `{command}`."
 
 
 def _chosen(db: Database, request: api.Revert) -> list[ChangeRow]:

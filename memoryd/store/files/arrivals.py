@@ -2,9 +2,9 @@
 
 import math
 import posixpath
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memoryd import fs
 from memoryd.fs import linux
@@ -20,8 +20,8 @@ class Arrivals:
     """It is asked last, since a task may write while its files are read."""
     _since: float = 0
     """None of the files can have come before this, so an earlier time is another clock's."""
-    _standing: Set[str] = frozenset()
-    """The folders that are known not to have been moved."""
+    _standing: Mapping[str, fs.Entry] = field(default_factory=dict)
+    """The folders that hadn't been moved, each with a file that shows so while it is there."""
 
     def of(self, path: str) -> float:
         """Ask only once the file has been read."""
@@ -45,14 +45,21 @@ class Arrivals:
         """The same for what the file held when it had that stamp."""
         return self._with_folders(path, read.ctime_ns_of(stamp)) if stamp else self._now()
 
+    def as_read(self, path: str, stamp: str | None) -> float:
+        """For what was just read. With no stamp to vouch for that, any later write counts too."""
+        return self.as_it_was(path, stamp) if stamp else self.of(path)
+
     def _with_folders(self, path: str, ctime_ns: int) -> float:
         date = math.inf
         with suppress(OSError):
             if not linux.is_networked(self._folder.fd):
-                moves = map(self._last_move, set(places.parents(path)) - self._standing)
+                moves = (self._last_move(e) for e in places.parents(path) if not self._stands(e))
                 date = max([_rounded_up(ctime_ns), *moves])
         now = self._now()
         return date if self._since <= date <= now else now
+
+    def _stands(self, path: str) -> bool:
+        return path in self._standing and self._standing[path].is_current(self._folder)
 
     def _last_move(self, path: str) -> float:
         """That shows only in the folder's own ctime, and in that of its new parent."""
@@ -62,9 +69,9 @@ class Arrivals:
         return _rounded_up(min(moved.st_ctime_ns, parent.st_ctime_ns))
 
 
-def above(entries: Iterable[fs.Entry]) -> set[str]:
+def above(entries: Iterable[fs.Entry]) -> dict[str, fs.Entry]:
     """The folders that these lie in, and which stand if the files have stayed."""
-    return {parent for entry in entries for parent in places.parents(entry.path)}
+    return {parent: entry for entry in entries for parent in places.parents(entry.path)}
 
 
 def _rounded_up(time_ns: int) -> float:

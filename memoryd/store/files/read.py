@@ -151,6 +151,11 @@ class Transferred:
     unsteady: list[str] = field(default_factory=list)
     """The paths in the source that never stopped changing, and were copied as they were."""
 
+    def source_of(self, path: str) -> tuple[str, str | None]:
+        """A copied file's path there, and its stamp unless it kept changing."""
+        entry = self.copied[path]
+        return entry.path, None if entry.path in self.unsteady else stamp(entry)
+
 
 Sift = Callable[[str, Iterable[bytes]], AbstractContextManager[Iterable[bytes] | None]]
 """Given a file's new path and its content: what to write there, or None to leave it out."""

@@ -204,7 +204,13 @@ def _is_memory(files: fs.Folder, path: str, besides: Collection[str] = ()) -> bo
     if not files.is_folder(path):
         return files.is_file(path) and path not in besides
     with files.child(path) as folder:
-        return any(e.is_file and f"{path}/{e.path}" not in besides for e in fs.walk(folder))
+        inside = (f"{path}/{entry.path}" for entry in fs.walk(folder) if entry.is_file)
+        return any(_goes_with(files, each) not in besides for each in inside)
+
+
+def _goes_with(files: fs.Folder, path: str) -> str:
+    """A database's index is in no snapshot, and is removed with it."""
+    return groups.owner_of(path) if groups.is_index(path, read.header_of(files)) else path
 
 
 def _clear(files: fs.Folder, blocker: str) -> None:

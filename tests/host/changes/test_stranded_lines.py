@@ -4,12 +4,14 @@ import json
 import os
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from memoryd import StoreBusy
 from tests.host.changes.test_transfer import damage
+from tests.support.files import tree
 
 TEXT = "- first\n- café is open\n- 四\n"
 KEPT = "may lose something that was only moved there and can't go back"
@@ -18,6 +20,11 @@ AL, BOB = "## Al\n- role: admin\n- tz: PST\n", "## Bob\n- role: admin\n- tz: CET
 
 def as_json(**members):
     return json.dumps(members, indent=2) + "\n"
+
+
+def sql(path, script):
+    with closing(sqlite3.connect(path, uri=True)) as db:
+        db.executescript(script)
 
 
 def play(tasks, first, mover, later):
@@ -99,15 +106,45 @@ def test_also_if_a_file_and_a_folder_would_have_one_name(tasks, old, later):
     rename(tasks, "mover", old, "new.md")
     tasks.writes("later", {later: "- later\n"})
     foreseen = tasks.client.revert("coder", task="mover", dry_run=True).warnings
-    assert foreseen[0] == f"{old} can't come back, since old is in the way."
-    assert reverted(tasks) == ({later: "- later\n"}, [{"new.md": "- moved\n"}])
+    assert foreseen[0].startswith(f"{old} can't come back, since old is in the way")
+    assert reverted(tasks) == ({later: "- later\n"}, [{old: "- moved\n"}])
+    (conflict,) = tasks.client.conflicts("coder").conflicts
+    tasks.client.resolve_conflict("coder", conflict.id, keep="both")
+    assert sorted(tasks.daemon.files("coder").values()) == ["- later\n", "- moved\n"]
+
+
+def test_also_if_it_is_retried_after_a_task_got_in_its_way(tasks):
+    tasks.writes("first", {"old": "- moved\n"})
+    rename(tasks, "mover", "old", "new.md")
+    with tasks.begin("later", "link") as lease:
+        with tasks.daemon.paused("remove a live file", partial(reverted, tasks)) as reply:
+            tree(Path(lease.path), later := {"old/a.md": "- later\n"})
+        assert isinstance(reply.exception(), StoreBusy)
+    assert reverted(tasks) == (later, [{"old": "- moved\n"}])
+
+
+@pytest.mark.parametrize("is_restore", [False, True])
+def test_the_index_of_a_database_that_goes_is_not_in_the_way(tasks, is_restore):
+    tasks.writes("first", first := {"old": "- old\n"})
+    snapshot = tasks.client.log("coder").snapshots[0].id
+    with tasks.begin("mover", "link") as lease:
+        (old := Path(lease.path, "old")).unlink()
+        old.mkdir()
+        sql(old / "a.db", "PRAGMA journal_mode=WAL; CREATE TABLE t (x)")
+        sql(f"file:{old}/a.db?mode=ro", "SELECT * FROM t")
+        assert (old / "a.db-shm").exists()
+    if is_restore:
+        tasks.client.restore("coder", snapshot)
+    else:
+        tasks.client.revert("coder", task="mover")
+    assert tasks.daemon.files("coder") == first
 
 
 def test_also_if_the_revert_itself_brings_back_both(tasks):
     for path, new in ("old", "a.md"), ("old/b.md", "b.md"):
         tasks.writes("first", {path: f"- {new}\n"})
         rename(tasks, "mover", path, new)
-    assert reverted(tasks) == ({"old": "- a.md\n"}, [{"b.md": "- b.md\n"}])
+    assert reverted(tasks) == ({"old": "- a.md\n"}, [{"old/b.md": "- b.md\n"}])
 
 
 def test_a_restore_that_is_blocked_removes_nothing(tasks):
@@ -163,11 +200,12 @@ def test_a_renamed_binary_file_is_kept_if_its_old_name_is_taken(tasks):
     assert reverted(tasks) == ({"a.bin": "\0two"}, [{"b.bin": "\0one"}])
 
 
-def test_so_is_a_database(tasks, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "made.db")) as db:
-        db.execute("CREATE TABLE notes (text)")
-    made = (tmp_path / "made.db").read_bytes()
-    play(tasks, {"a.db": made}, {"a.db": None, "b.db": made}, {"a.db": "\0two"})
+@pytest.mark.parametrize("then", ["", "INSERT INTO notes VALUES ('own')"])
+def test_so_is_a_database_also_if_it_was_added_to(tasks, tmp_path, then):
+    sql(file := tmp_path / "made.db", "CREATE TABLE notes (text)")
+    made = file.read_bytes()
+    sql(file, then)
+    play(tasks, {"a.db": made}, {"a.db": None, "b.db": file.read_bytes()}, {"a.db": "\0two"})
     renamed = {"b.db": tasks.daemon.files("coder")["b.db"]}
     assert reverted(tasks) == ({"a.db": "\0two"}, [renamed])
 

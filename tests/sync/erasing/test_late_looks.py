@@ -60,3 +60,55 @@ def test_nor_is_a_write_to_a_replaced_file_older_than_it_is(fleet, postgres, una
     meet(fleet, postgres, b, a)
     assert_erased(fleet)
     assert "green tea" in kept(b)["notes/m.md"]
+
+
+def append(path, text):
+    with path.open("a") as file:
+        file.write(text)
+
+
+def test_nor_is_a_reverts_conflict(fleet, postgres, unaware):
+    a, b = unaware
+    b.seed("coder", {"notes/old.md": "- rest\n- moved\n", "notes/new.md": "- base\n"})
+    b.seed("coder", {"notes/old.md": "- rest\n", "notes/new.md": "- moved\n- base\n"}, task="mover")
+    with b.client.mount("coder") as lease:
+        Path(lease.path, "notes/old.md").unlink()
+        with b.paused("lock a folder", partial(b.client.revert, "coder", task="mover")):
+            a.client.erase("coder", path="notes")
+            append(Path(lease.path, "notes/new.md"), "green tea\n")
+    meet(fleet, postgres, b, a)
+    assert_erased(fleet)
+    assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+def test_nor_is_a_folder_that_is_moved_there_meanwhile(fleet, postgres, unaware, mode):
+    a, b = unaware
+    lease = b.client.mount("coder", b.home(), mode=mode)
+    tree(folder := Path(lease.path).resolve(), {"draft/m.md": "green tea\n"})
+
+    def write_and_release():
+        tree(folder, {"notes/m.md": f"{OLD}black coffee\n"})
+        lease.release()
+
+    with b.paused(READING[mode], write_and_release):
+        a.client.erase("coder", path="notes")
+        (folder / "notes").rename(b.home() / "notes")
+        (folder / "draft").rename(folder / "notes")
+    meet(fleet, postgres, b, a)
+    assert "green tea" in str([b.conflicts("coder"), b.files("coder")])
+
+
+def test_what_was_read_in_time_is_no_newer_for_a_write_just_after(fleet, postgres, unaware):
+    a, b = unaware
+    lease = b.client.mount("coder", b.home(), mode="copy")
+
+    def write_and_release():
+        tree(Path(lease.path), {"notes/new.md": UNSENT})
+        lease.release()
+
+    with b.paused("copy files in use", write_and_release, after=True):
+        a.client.erase("coder", path="notes")
+        append(Path(lease.path, "notes/new.md"), "green tea\n")
+    meet(fleet, postgres, b, a)
+    assert kept(b) == {"notes/new.md": "green tea\n"}

@@ -174,7 +174,7 @@ class CopyMerger:
             if home:
                 arrivals = Arrivals(home, lambda: origin.now, lease.started, above(changed.stayed))
                 new = transferred.copied.keys() & changed.paths
-                dates = {path: arrivals.of(transferred.copied[path].path) for path in new}
+                dates = {path: arrivals.as_read(*transferred.source_of(path)) for path in new}
                 older = self._context.dates.older()
                 noting.note_staged("came", bases, staged, dates, {}, older, options.missing)
             sorter = passing.Sorter(bases, staged, origin.now, set(map(in_store, being_written)))

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import chain
-from pathlib import PurePosixPath
 
 from memoryd.model import changes, formats, groups
 from memoryd.model.changes import line_counts
@@ -16,12 +15,11 @@ from memoryd.store.changes import authors, files, records, table, upgrade
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
 from memoryd.store.changes.records import RecordStep
-from memoryd.store.changes.reverting import whole_revert
+from memoryd.store.changes.reverting import aside, whole_revert
 from memoryd.store.changes.reverting.stranded import Stranded
 from memoryd.store.changes.reverting.tally import Tally, as_if_never_added
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
-from memoryd.store.history import restore
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import Restoration
 from memoryd.store.history.versions import Version
@@ -42,8 +40,7 @@ class Reversal:
     warnings: list[str] = field(default_factory=list)
     unfinished: set[int] = field(default_factory=set)
     """The changes that stay live, since some of them may be another task's and is left."""
-    stranded: dict[str, list[str]] = field(default_factory=dict)
-    """The groups that must be kept as they are `before`, each with its paths."""
+    kept: list[aside.Kept] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self._db, self._ids = self._history.db, {row.id for row in self._rows}
@@ -71,8 +68,8 @@ class Reversal:
         self._header: groups.Header = lambda path: groups.most_telling([live(path), past(path)])
         self._has_damage = False
         self._undo_all(by_path)
-        self._leave_out_blocked()
-        self._find_stranded(by_path)
+        self._keep_stranded(by_path)
+        self.kept += aside.take_blocked(self._store, self.before, self.after, self._header)
 
     def _undo_all(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         header = self._header
@@ -88,26 +85,15 @@ class Reversal:
             else:
                 self._file(group, by_path[group])
 
-    def _leave_out_blocked(self) -> None:
-        """A file's old name may be a folder's by now, or its old folder's name a file's."""
-        removed = self.before.keys() - self.after.keys()
-        with self._store.files() as live:
-            for path in sorted(self.after.keys() - self.before.keys()):
-                parents = (str(each) for each in PurePosixPath(path).parents)
-                blocker = next((each for each in parents if each in self.after), None)
-                if blocker := blocker or restore.in_the_way(live, path, removed):
-                    del self.after[path]
-                    group = groups.group_of(path, self._header)
-                    self._warn(group, f"can't come back, since {blocker} is in the way")
-
-    def _find_stranded(self, by_path: Mapping[str, Sequence[Step]]) -> None:
+    def _keep_stranded(self, by_path: Mapping[str, Sequence[Step]]) -> None:
         def is_from_unread(author: Author | None) -> bool:
             return self._is_only_moved(author) or (self._has_damage and not self._is_own(author))
 
         before = partial(_file_in, self.before)
         paths = Stranded(self._db, by_path, before, self._now, is_from_unread).paths()
         for group in groups.grouped(paths, self._header):
-            self.stranded[group] = self._members(group, self.before)
+            former = {path: self.before[path] for path in self._members(group, self.before)}
+            self.kept.append(aside.stranded(group, former))
 
     def _members(self, group: str, paths: Iterable[str]) -> list[str]:
         return [

@@ -9,8 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from memoryd.model import groups
 from memoryd.model.changes import lines_of
 from memoryd.model.erasing.words import has_words, words_of
+from memoryd.store import blobs
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.authors import Author
 from memoryd.store.changes.files import File, Step
@@ -71,7 +73,13 @@ class Stranded:
 
     def _was_binary(self, path: str, missing: set[Piece]) -> bool:
         steps = (e for e in self._steps[path] if e.before and e.before.blob in missing)
-        return any(binary_sources.may_be_one(self._db, step) for step in steps)
+        return any(binary_sources.may_be_one(self._db, e) or self._took_database(e) for e in steps)
+
+    def _took_database(self, step: Step) -> bool:
+        """It may have been renamed, and then added to."""
+        if step.after or not step.before:
+            return False
+        return groups.is_database(blobs.start(self._db, step.before.blob, groups.HEADER_SIZE))
 
     def _loses_any(self, path: str, missing: set[Piece]) -> bool:
         lines = {piece for piece in missing if isinstance(piece, bytes)}

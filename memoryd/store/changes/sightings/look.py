@@ -42,7 +42,12 @@ class Look:
         stayed = [each for each in scan.files if stamps.get(each.path) == read.stamp(each)]
         self._stayed = {each.path for each in stayed}
         since = last.at - _LONGEST_LOOK if last else 0
-        self.arrival = Arrivals(files, now, since, above(stayed)).of
+        self._arrivals = Arrivals(files, now, since, above(stayed))
+        self._read: Tree = {}
+
+    def arrival(self, path: str) -> float:
+        """Of the version that the snapshot has. Ask only after `follow`."""
+        return self._arrivals.as_read(path, self._read[path].stamp if path in self._read else None)
 
     def _catch_up(self, tree: Tree, then: Arrivals) -> None:
         """Begin with what the last snapshot had."""
@@ -60,6 +65,7 @@ class Look:
 
         `in_place` are the leases that write the store's files, and `merged` is a copy's.
         """
+        self._read = tree
         if not (self._had or gaps or table.has_made_with(self._db, shapes.INODE)):
             return
         versions = Versions(self._db, self.older)
@@ -71,7 +77,9 @@ class Look:
         inodes |= self._covered_again(sought, inodes, tree.keys() - gaps.keys())
         if not (paths := (*inodes, *noted)):
             return
-        writings = {groups.family_of(e): Writing(self.arrival(e), leases, in_place) for e in paths}
+        writings = {
+            groups.family_of(e): Writing(self._arrivals.of(e), leases, in_place) for e in paths
+        }
         blobs = {path: e.blob for path, e in tree.items() if groups.family_of(path) in writings}
         covered = shapes.of(shapes.in_blobs(self._db, blobs))
         # One that has no noted inode was its last covered version, or else is of any age.

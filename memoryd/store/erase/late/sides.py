@@ -95,7 +95,7 @@ class Sides:
         def header(name: str) -> bytes:
             return read.header_of(folder)(going[name].path) if name in going else b""
 
-        standing = self._standing(going, source) if tree else set()
+        standing = self._standing(going, source) if tree else {}
         arrivals = Arrivals(folder, lambda: self._now, _standing=standing)
         for names in groups.grouped(going, header).values():
             group = {name: going[name] for name in names}
@@ -129,7 +129,7 @@ class Sides:
         is_taken = (is_within and plan.takes(path)) or plan.is_old_name(source, path)
         return bool(is_taken) and places.is_memory(plan.runtime, path)
 
-    def _standing(self, entries: Mapping[str, fs.Entry], copy: str | None) -> set[str]:
+    def _standing(self, entries: Mapping[str, fs.Entry], copy: str | None) -> dict[str, fs.Entry]:
         """The folders that weren't moved since, as a file shows that is known to have stayed."""
         if copy:
             bases = Bases(self._db, copy).among(entries)
@@ -141,7 +141,8 @@ class Sides:
         old = (entries[row.path] for row in now if row.since <= last)
         stayed = (each for each in old if not self._timing.may_be_late(each.stat.st_ctime))
         arrived = (entries[row.path] for row in now if row.since > last and row.blob in gone)
-        return above(stayed) - above(arrived)
+        moved = above(arrived)
+        return {folder: file for folder, file in above(stayed).items() if folder not in moved}
 
     def _is_merged(self, folder: fs.Folder, group: Mapping[str, fs.Entry], copy: str) -> bool:
         """Whether it has nothing that the store hasn't had."""
