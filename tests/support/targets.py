@@ -56,6 +56,7 @@ TARGETS = {
     "replace a repository": "memoryd.store.files.repositories:replace",
     "note an erasure as sent": "memoryd.sync.erasing.erasure_at_host:Erasures.delivered",
     "erase from a folder": "memoryd.store.erase.tree:Tree._apply",
+    "look for a first write": "memoryd.sync.erasing.first_writes:_dates_in",
     "keep late writes": "memoryd.store.erase.late.keeping:Keeper.begin",
     "look again for late writes": "memoryd.store.erase.late.keeping:Keeper.look_again",
     "swap a file in": "memoryd.fs.in_use:try_exchange",

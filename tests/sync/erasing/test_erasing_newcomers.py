@@ -392,6 +392,26 @@ def test_a_first_write_that_went_unnoted_is_not_taken_for_a_later_one(fleet, pos
     assert "zebra" not in fleet.dump()
 
 
+def test_a_look_that_began_earlier_makes_no_first_write_look_older(fleet, postgres):
+    a, b = fleet.host(), fleet.host()
+    lease = b.client.mount("coder")
+    b.client.sync()
+
+    def make_a_folder_and_look():
+        Path(lease.path, "notes").mkdir()
+        b.client.diff("coder")
+
+    with b.paused("look for a first write", make_a_folder_and_look):
+        erase_unheard(postgres, a, "coder")
+        tree(Path(lease.path), new := {"m.md": "tea\n"})
+    lease.release()
+    postgres.start()
+    a.start().client.sync()
+    with pytest.raises(CannotErase, match="--unsure"):
+        b.restart().client.sync()
+    assert b.files("coder") == new
+
+
 def test_a_file_servers_clock_makes_no_first_write_look_older(fleet, postgres):
     a, b = fleet.host(), fleet.host(probe=[("put_files_on_a_server", [])])
     b.seed("coder", {})
