@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict
 from memoryd.store import blobs
 from memoryd.store.database import Database
+from memoryd.store.files import places
 from memoryd.store.history import restore
 from memoryd.store.history.versions import Tree, Version
 from memoryd.store.merge import conflicts
@@ -48,8 +48,7 @@ def take_blocked(
     removed, blockers = before.keys() - after.keys(), {}
     with store.files() as live:
         for path in sorted(after.keys() - before.keys()):
-            parents = (str(each) for each in PurePosixPath(path).parents)
-            blocker = next((each for each in parents if each in after), None)
+            blocker = next((each for each in places.parents(path) if each in after), None)
             if blocker := blocker or restore.in_the_way(live, path, removed):
                 blockers[path] = blocker
     return [
