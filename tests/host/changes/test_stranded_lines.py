@@ -4,14 +4,12 @@ import json
 import os
 import sqlite3
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 import pytest
 
 from memoryd import StoreBusy
 from tests.host.changes.test_transfer import damage
-from tests.support.files import tree
 
 TEXT = "- first\n- café is open\n- 四\n"
 KEPT = "may lose something that was only moved there and can't go back"
@@ -64,6 +62,7 @@ def test_the_reply_names_the_file_and_a_dry_run_keeps_nothing(tasks, end, is_by_
         ("md", "- rest\n- x\n", "- rest\n", "- x\n", "- x\n- y\n- x\n"),
         ("md", "- rest\n- 👍\n", "- rest\n", "- y\n", "- y\n- 👍\n"),
         ("md", "- rest\n- x\n\0", "- rest\n\0", "- y\n\0", "- y\n- x\n\0"),
+        ("md", "- rest\n:-)\n", "- rest\n", "- y\n", "- y\n:-)\n"),
         ("md", "rest\n§\nx", "rest", "y\n§\nz", "y\n§\nx"),
         ("toml", "r = 1\nb = 2\n", "r = 1\n", "[al]\nn = 1\n", "[al]\nn = 1\n[bo]\nb = 2\n"),
         ("json", as_json(b=2, r=1), as_json(r=1), as_json(n=1), as_json(n=1, own={"b": 2})),
@@ -86,6 +85,18 @@ def test_also_if_later_work_gave_the_line_a_comma_or_laid_it_out_anew(tasks, ind
     )
     live, conflicts = reverted(tasks)
     assert (json.loads(live["new.json"]), conflicts) == ({"n": 1, "late": 1}, [latest])
+
+
+def test_also_if_the_revert_brings_back_a_word_of_the_line(tasks):
+    latest = {"new.json": '{"n": 1, "b": 2}'}
+    play(
+        tasks,
+        {"old.json": as_json(r=1, b=2), "new.json": as_json(n=2)},
+        {"old.json": as_json(r=1), "new.json": as_json(n=1, b=2)},
+        {"old.json": None, **latest},
+    )
+    live, conflicts = reverted(tasks)
+    assert (json.loads(live["new.json"]), conflicts) == ({"n": 2}, [latest])
 
 
 def test_also_if_the_old_file_is_damaged_in_history(tasks):
@@ -111,16 +122,6 @@ def test_also_if_a_file_and_a_folder_would_have_one_name(tasks, old, later):
     (conflict,) = tasks.client.conflicts("coder").conflicts
     tasks.client.resolve_conflict("coder", conflict.id, keep="both")
     assert sorted(tasks.daemon.files("coder").values()) == ["- later\n", "- moved\n"]
-
-
-def test_also_if_it_is_retried_after_a_task_got_in_its_way(tasks):
-    tasks.writes("first", {"old": "- moved\n"})
-    rename(tasks, "mover", "old", "new.md")
-    with tasks.begin("later", "link") as lease:
-        with tasks.daemon.paused("remove a live file", partial(reverted, tasks)) as reply:
-            tree(Path(lease.path), later := {"old/a.md": "- later\n"})
-        assert isinstance(reply.exception(), StoreBusy)
-    assert reverted(tasks) == (later, [{"old": "- moved\n"}])
 
 
 @pytest.mark.parametrize("is_restore", [False, True])

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 from memoryd.model import groups
 from memoryd.model.changes import lines_of
-from memoryd.model.erasing.words import has_words, words_of
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files
 from memoryd.store.changes.authors import Author
@@ -49,7 +48,7 @@ class Stranded:
             for path in changed
             if (is_hidden and self._is_binary(self._before(path)))
             or self._loses_any(path, missing)
-            or self._loses_reformatted(path, missing)
+            or self._may_lose_changed(path, missing)
         ]
 
     def _missing_from(self, path: str) -> set[Piece]:
@@ -89,15 +88,11 @@ class Stranded:
         )
         return not missing.isdisjoint(had - has)
 
-    def _loses_reformatted(self, path: str, missing: set[Piece]) -> bool:
+    def _may_lose_changed(self, path: str, missing: set[Piece]) -> bool:
         """A merge takes a value out of a data file however later work has laid that out."""
         added = (self._pieces(e.after) - self._pieces(e.before) for e in self._steps[path])
         moved = missing & set[Piece]().union(*added)
-        if not (changed := moved - self._pieces(self._before(path)).keys()):
-            return False
-        lost = set(self._words(self._before(path)) - self._words(self._after(path)))
-        lines = (piece for piece in changed if isinstance(piece, bytes) and has_words(piece))
-        return any(lost.issuperset(words_of(line)) for line in lines)
+        return not moved.issubset(self._pieces(self._before(path)))
 
     def _is_binary(self, file: File | None) -> bool:
         return files.text_of(self._db, file) is None
@@ -107,19 +102,11 @@ class Stranded:
             return binary_sources.among(self._db, file, lines)
         return set()
 
-    def _words(self, file: File | None) -> Counter[str]:
-        return Counter(word for line in files.lines_in(self._db, file) for word in words_of(line))
-
     def _pieces(self, file: File | None) -> Counter[Piece]:
         text = files.text_of(self._db, file)
         if file and text is None:
             return Counter([file.blob])
-        return Counter(_bare(line) for line in lines_of(text or b"") if _says_something(line))
-
-
-def _says_something(line: bytes) -> bool:
-    """An emoji does, unlike a bracket, a fence or the `§` between entries."""
-    return has_words(line) or not line.replace("§".encode(), b"").isascii()
+        return Counter(_bare(line) for line in lines_of(text or b"") if line.strip())
 
 
 def _bare(line: bytes) -> bytes:
