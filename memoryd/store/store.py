@@ -120,6 +120,10 @@ class Location:
 class Lock(Protocol):
     """A store's lock, with what the host does for whoever holds it."""
 
+    @property
+    def taken_at(self) -> float:
+        """Its holder has read nothing of the store before this time."""
+
     def is_held(self) -> bool:
         """By the calling thread."""
 

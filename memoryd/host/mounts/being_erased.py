@@ -45,11 +45,13 @@ class BeingErased:
 
     def _keep(self, visit: Visit, store: Store, aside: fs.Folder) -> None:
         lease, copy = visit.lease, self._copies.find(visit.locked, visit.lease.id)
-        origin = Origin(lease.task, self._context.clock.now())
+        now = self._context.clock.now
         with store.staging() as staged:
             sieve = copy and Sieve(self._filter, copy, read.header_of(aside), staged.path)
             sift = sieve.sift if sieve else read.as_it_is
-            kept = keeping.keep_unsettled(store, aside, staged, sift, origin)
+            kept = keeping.keep_unsettled(
+                store, aside, staged, sift, lambda: Origin(lease.task, now())
+            )
         if sieve and sieve.held:
             visit.outcome.warn(refusal(lease.store))
         report_kept(self._context, store.name, kept)

@@ -29,6 +29,7 @@ class LockedStore:
     """
 
     name: StoreName
+    taken_at: float
     _lock: Lock
     _context: Context
     _root: fs.Folder

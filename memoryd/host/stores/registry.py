@@ -51,7 +51,14 @@ class Stores:
         try:
             asker.got_a_store(after_waiting=not was_free)
             locked = LockedStore(
-                name, lock, self._context, self._root, self._index, self._moves, self._databases
+                name,
+                self._context.clock.now(),
+                lock,
+                self._context,
+                self._root,
+                self._index,
+                self._moves,
+                self._databases,
             )
             for listener in () if was_mine else self.on_lock:
                 listener(locked)

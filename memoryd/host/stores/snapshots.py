@@ -228,6 +228,8 @@ class Snapshots:
                 in_place = [each.source for each in writers.in_place]
                 look.follow(tree, gaps, in_place, by.id if by else None)
                 Tracker(db, taken.at, scan.scope, look).advance(tree, writers, gaps)
+                if head != last:
+                    look.note_snapshot(store.lock.taken_at, taken.at)
                 if head != last and cause.name != snapshot.BEFORE_RESTORE:  # That one is needed.
                     thin(history, live, policy, taken.at)
                     thinning.thin_if_due(store, db, look.older)

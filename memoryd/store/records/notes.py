@@ -17,6 +17,7 @@ Key = Literal[
     "settled_files",
     "sightings_size",
     "has_every_copy",
+    "look_began",
 ]
 RowKey = Literal["written", "partly_erased"]
 """Of the few rows of another table that need one more number, each under `KEY:ROW`."""

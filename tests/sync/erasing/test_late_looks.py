@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import postgres
 from tests.support.files import tree
-from tests.sync.unheard import OLD, UNSENT, assert_erased, kept, meet
+from tests.sync.unheard import OLD, UNSENT, assert_erased, hear, kept, meet
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("erasing")]
 READING = {"link": "record a snapshot", "copy": "copy files in use", "review": "copy files in use"}
@@ -31,7 +31,10 @@ def test_what_a_look_reads_is_no_older_for_its_having_begun_in_time(fleet, postg
     assert kept(b) == {"notes/m.md": "green tea\n"}
 
 
-def test_what_a_look_misses_is_no_newer_for_its_having_ended_late(fleet, postgres, unaware):
+@pytest.mark.parametrize("seconds", [0, 300])
+def test_what_a_look_misses_is_no_newer_for_its_having_ended_late(
+    fleet, postgres, unaware, seconds
+):
     a, b = unaware
     lease = b.client.mount("coder")
 
@@ -42,10 +45,14 @@ def test_what_a_look_misses_is_no_newer_for_its_having_ended_late(fleet, postgre
     with b.paused("store a file", write_and_look):
         tree(Path(lease.path), {"notes/new.md": UNSENT})
         a.client.erase("coder", path="notes")
+        a.let_pass(seconds)
+        b.let_pass(seconds)
+    b.client.diff("coder")
+    append(Path(lease.path, "notes/new.md"), "green tea\n")
     lease.release()
     meet(fleet, postgres, b, a)
     assert_erased(fleet)
-    assert kept(b) == {}
+    assert kept(b) == {"notes/new.md": "green tea\n"}
 
 
 def test_nor_is_a_write_to_a_replaced_file_older_than_it_is(fleet, postgres, unaware):
@@ -112,3 +119,16 @@ def test_what_was_read_in_time_is_no_newer_for_a_write_just_after(fleet, postgre
         append(Path(lease.path, "notes/new.md"), "green tea\n")
     meet(fleet, postgres, b, a)
     assert kept(b) == {"notes/new.md": "green tea\n"}
+
+
+def test_nor_is_what_one_erasure_keeps_older_than_a_second(fleet, postgres, unaware):
+    a, b = unaware
+    lease = b.client.mount("coder")
+    a.client.erase("coder", path="notes")
+    tree(Path(lease.path), {"notes/m.md": f"{OLD}black coffee\n"})
+    with b.paused("copy files in use", partial(hear, postgres, a, b)):
+        a.client.erase("coder", path="notes")
+        append(Path(lease.path, "notes/m.md"), "green tea\n")
+    lease.release()
+    fleet.sync()
+    assert "green tea" in str(b.conflicts("coder"))

@@ -21,10 +21,11 @@ from memoryd.store.files import read
 from memoryd.store.files.arrivals import Arrivals, above
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Tree
+from memoryd.store.records import notes
 from memoryd.store.store import Scan
 
-_LONGEST_LOOK = 60
-"""A snapshot bears the time of its end, and may have missed a write of so many seconds before."""
+_QUICK = 1
+"""Seconds. Only of a look that takes longer is it noted when it began."""
 
 
 class Look:
@@ -41,13 +42,21 @@ class Look:
         stamps = {path: version.stamp for path, version in history.tree(last, scan.scope).items()}
         stayed = [each for each in scan.files if stamps.get(each.path) == read.stamp(each)]
         self._stayed = {each.path for each in stayed}
-        since = last.at - _LONGEST_LOOK if last else 0
+        # The last one bears the time of its end, and may have missed what came while it ran.
+        since = float(notes.get(self._db, "look_began") or last.at - _QUICK) if last else 0
         self._arrivals = Arrivals(files, now, since, above(stayed))
         self._read: Tree = {}
 
     def arrival(self, path: str) -> float:
         """Of the version that the snapshot has. Ask only after `follow`."""
         return self._arrivals.as_read(path, self._read[path].stamp if path in self._read else None)
+
+    def note_snapshot(self, began: float, ended: float) -> None:
+        """Call it if this look has added one."""
+        if ended - began > _QUICK:
+            notes.put(self._db, "look_began", str(began))
+        else:
+            notes.remove(self._db, "look_began")
 
     def _catch_up(self, tree: Tree, then: Arrivals) -> None:
         """Begin with what the last snapshot had."""

@@ -70,7 +70,7 @@ class Keeper:
                     settled[name] = self._settled(db)
                     for plan in plans:
                         sides = Sides(
-                            store, db, plan, self._timing, staging, self._now(), settled[name]
+                            store, db, plan, self._timing, staging, self._now, settled[name]
                         )
                         sides.add_trees()
                         if plan is plans[0]:
@@ -88,9 +88,7 @@ class Keeper:
     ) -> None:
         with store.staging() as staging:
             with store.database() as db:
-                sides = Sides(
-                    store, db, plan, self._timing, staging, self._now(), self._settled(db)
-                )
+                sides = Sides(store, db, plan, self._timing, staging, self._now, self._settled(db))
                 origin = Origin(tree.task if tree else None, 0)
                 sides.add_files(folder, by_path(folder), origin, tree)
             self._keep(staging, sides.found)
@@ -175,11 +173,11 @@ class _OfPlan:
 
 
 def keep_unsettled(
-    store: Store, aside: fs.Folder, staged: fs.Folder, sift: read.Sift, origin: Origin
+    store: Store, aside: fs.Folder, staged: fs.Folder, sift: read.Sift, origin: Callable[[], Origin]
 ) -> list[Conflict]:
     """Make conflicts of the files that no try has dealt with. The next one takes what is old.
 
-    Each file is then removed, unless it can't be read.
+    Each is dated once it has been read, and is then removed, unless it can't be read.
     """
     with store.database() as db:
         settled = {mark for marks in _noted(db).values() for mark in marks}
@@ -189,7 +187,7 @@ def keep_unsettled(
             if not settled.issuperset(mark_of(entries[path]) for path in paths):
                 copy_group(aside, {path: entries[path] for path in paths}, staged, sift)
             if copied := list(filter(staged.is_file, paths)):
-                kept.append(conflicts.keep(store, staged, group, copied, REASON, origin))
+                kept.append(conflicts.keep(store, staged, group, copied, REASON, origin()))
             for path in paths:
                 aside.unlink(path)
     return kept

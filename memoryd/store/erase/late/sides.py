@@ -1,9 +1,10 @@
 """Finding the versions that another host's erasure would take, and that may be newer than it."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from memoryd import fs
 from memoryd.fs.modes import add_mode
@@ -57,7 +58,7 @@ class Sides:
     _plan: Plan
     _timing: Timing
     _staging: fs.Folder
-    _now: float
+    _now: Callable[[], float]
     settled: set[str]
     """The files that need no more looks, as long as they stay as they are. It adds to these."""
     found: list[Version] = field(default_factory=list)
@@ -96,19 +97,19 @@ class Sides:
             return read.header_of(folder)(going[name].path) if name in going else b""
 
         standing = self._standing(going, source) if tree else {}
-        arrivals = Arrivals(folder, lambda: self._now, _standing=standing)
+        arrivals = Arrivals(folder, self._now, _standing=standing)
         for names in groups.grouped(going, header).values():
             group = {name: going[name] for name in names}
             if self.settled.issuperset(map(mark_of, group.values())):
                 continue
-            time = origin.now or max(arrivals.of(each.path) for each in group.values())
-            is_late = self._timing.may_be_late(time)
+            time = partial(_time_of, origin, arrivals, group.values())
+            is_late = self._timing.may_be_late(time())
             is_steady = all(map(read.has_reliable_stamp, group.values()))
             is_merged = source and self._is_merged(folder, group, source)
             if source and not (is_late or is_merged):
                 self._add_early(folder, group.values())
             if is_late and not is_merged:
-                with self._adding(replace(origin, now=time), source) as staged:
+                with self._adding(origin, source, time) as staged:
                     sift = tree.sift(header, staged) if tree else read.as_it_is
                     copy_group(folder, group, staged, sift)
             if is_steady or not is_late:
@@ -160,7 +161,7 @@ class Sides:
             if not self._timing.may_be_late(origin.now):
                 continue
             if row.state == "rejected":
-                origin = replace(origin, decision=losing_sides.named(self._now, row.id))
+                origin = replace(origin, decision=losing_sides.named(self._now(), row.id))
             with self._adding(origin) as staged:
                 for path, file in files.held(self._db, row.seq).items():
                     if file and self._goes(path, row.id):
@@ -172,20 +173,27 @@ class Sides:
         for write in pending_writes.every(self._db):
             actor = write.actor
             if self._goes(write.path) and not (actor and actor.cause == "sync"):
-                origin = Origin(actor.task if actor else None, self._now)
+                origin = Origin(actor.task if actor else None, self._now())
                 with self._adding(origin) as staged:
                     staged.write(write.path, [write.after], mode=write.mode | 0o400)
 
     @contextmanager
-    def _adding(self, origin: Origin, copy: str | None = None) -> Iterator[fs.Folder]:
-        """A folder for the block to fill."""
-        marked = replace(origin, erasure=self._plan.foreign.id if self._plan.foreign else None)
+    def _adding(
+        self, origin: Origin, copy: str | None = None, time: Callable[[], float] | None = None
+    ) -> Iterator[fs.Folder]:
+        """A folder for the block to fill. A `time` is asked afterwards, for a task's files."""
         with self._staging.child(folder := os.urandom(8).hex(), create=True) as staged:
             yield staged
             grouped = groups.grouped(by_path(staged), read.header_of(staged))
+        erasure = self._plan.foreign.id if self._plan.foreign else None
+        marked = replace(origin, now=time() if time else origin.now, erasure=erasure)
         self.found += [
             Version(self._store, marked, folder, *each, copy) for each in grouped.items()
         ]
+
+
+def _time_of(origin: Origin, arrivals: Arrivals, entries: Iterable[fs.Entry]) -> float:
+    return origin.now or max(arrivals.of(each.path) for each in entries)
 
 
 def by_path(folder: fs.Folder) -> dict[str, fs.Entry]:
