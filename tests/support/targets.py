@@ -51,6 +51,7 @@ TARGETS = {
     "collect a replaced file": "memoryd.store.merge.collect:Collection._collect",
     "apply pending writes": "memoryd.store.merge.pending:Writer.apply_pending_writes",
     "make ready to swap a file": "memoryd.store.files.displaced:add",
+    "clear the way": "memoryd.store.files.edit:_remove_listed",
     "remove a live file": "memoryd.store.files.swap:remove",
     "lock a repository": "memoryd.store.files.repositories:locked",
     "replace a repository": "memoryd.store.files.repositories:replace",

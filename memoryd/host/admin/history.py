@@ -13,6 +13,7 @@ from memoryd.host.state.leases import Leases
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.editors import command
 from memoryd.host.stores.index import Index
+from memoryd.host.stores.merge_report import keep_and_report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import history as api
@@ -23,6 +24,7 @@ from memoryd.model.names import StoreName
 from memoryd.model.units import quoted
 from memoryd.store import blobs
 from memoryd.store.changes import describe, table, upgrade
+from memoryd.store.changes.reverting import aside
 from memoryd.store.history.read import History
 from memoryd.store.history.restore import restore
 from memoryd.store.history.snapshot import BEFORE_RESTORE
@@ -153,6 +155,8 @@ class Timeline:
                         f"{cause} Some files may be restored already. To undo that, run: "
                         f"memoryd restore {quoted(str(store.name))} {undo}"
                     ) from None
+                overtaken = aside.overtaken(history, done.overtaken)
+                kept = [keep_and_report(self._context, store, history.db, e) for e in overtaken]
                 with suppress(*FAULTS):  # The next look collects it, or says why it can't.
                     self._snapshots.editors.collect(store)
                 self._index.update(store, scan := store.scan())
@@ -164,4 +168,5 @@ class Timeline:
             f"{each or 'the store'} isn't covered by history, and is as it was."
             for each in done.left
         ]
+        warnings += kept
         return api.Restored(str(store.name), wanted.id, undo, done.written, done.removed, warnings)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from memoryd.host.changes.read import ChangeReader
 from memoryd.host.records.write import RecordKeeper
@@ -9,7 +10,7 @@ from memoryd.host.state.context import Context, caller
 from memoryd.host.state.faults import FAULTS
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.index import Index
-from memoryd.host.stores.merge_report import report_kept
+from memoryd.host.stores.merge_report import keep_and_report
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api import changes as api
@@ -19,8 +20,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.model.units import counted
 from memoryd.store.changes import describe, table
-from memoryd.store.changes.reverting import reinstating, revert
-from memoryd.store.changes.reverting.aside import Kept
+from memoryd.store.changes.reverting import aside, reinstating, revert
 from memoryd.store.changes.reverting.revert import Reversal
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
@@ -88,8 +88,10 @@ class Reverter:
                 found = list(filter(None, (table.get(db, id) for id in ids.split())))
                 rows = [row for row in found if row.state == "live"]
                 reversal = Reversal(store, history, editor.runtime, rows, request.task)
-                warnings = [self._keep(store, db, each) for each in reversal.kept]
+                keep = partial(keep_and_report, self._context, store, db)
+                warnings = list(map(keep, reversal.kept))
                 plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
+                warnings += map(keep, aside.overtaken(history, plan.overtaken))
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)
                     done = [row.id for row in rows if row.seq not in reversal.unfinished]
@@ -107,13 +109,6 @@ class Reverter:
         self._context.emit(Event.CHANGE_REVERTED, store.name, change=own, reverted=ids, **counts)
         change = own if reply.paths or reply.records or not rows else None
         return replace(reply, change=change, warnings=reply.warnings + warnings)
-
-    def _keep(self, store: Store, db: Database, kept: Kept) -> str:
-        """Returns the warning."""
-        conflict = kept.as_conflict(store, db, self._context.clock.now())
-        report_kept(self._context, store.name, [conflict])
-        command = f"memoryd conflicts show {store.name} {conflict.id}"
-        return f"{kept.warning}, so it is kept as a conflict. See `{command}`."
 
 
 def _chosen(db: Database, request: api.Revert) -> list[ChangeRow]:

@@ -3,11 +3,13 @@
 A file that exists is replaced or removed only through `swap`.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from memoryd import fs
+from memoryd.fs.modes import writable
 from memoryd.model.changes import Actor
 from memoryd.model.errors import StoreBusy
 from memoryd.model.runtimes import Runtime
@@ -96,6 +98,28 @@ def obstacle(files: fs.Folder, path: str) -> str | None:
         if not files.is_folder(parent):
             return parent if files.stat(parent) else None
     return path if files.stat(path) and not files.is_file(path) else None
+
+
+def clear(files: fs.Folder, path: str, may_go: Callable[[], bool]) -> bool:
+    """Remove what is at a path if it `may_go`, but nothing that a task puts there meanwhile.
+
+    Returns whether the path is free.
+    """
+    listed = [fs.Entry(path, found)] if (found := files.stat(path)) else []
+    if files.is_folder(path):
+        with files.child(path) as folder:
+            listed += fs.walk(folder, prefix=f"{path}/")
+    return may_go() and _remove_listed(files, listed)
+
+
+def _remove_listed(files: fs.Folder, listed: Sequence[fs.Entry]) -> bool:
+    for entry in reversed(listed):
+        with writable(files, posixpath.dirname(entry.path)):
+            if entry.is_folder:
+                files.rmdir(entry.path)
+            elif entry.is_current(files):
+                files.unlink(entry.path)
+    return not (listed and files.stat(listed[0].path))
 
 
 def move_into_place(

@@ -8,6 +8,7 @@ git's own locks, so that a task's command either ends first or fails with git's 
 import posixpath
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import filterfalse
 
 from memoryd import fs
@@ -93,6 +94,10 @@ def obstacles(files: fs.Folder, placed: Collection[str], gone: Collection[str]) 
     return sorted(top for top in found if not set(_held_by(files, top)).issubset(gone))
 
 
+def _holds_nothing(files: fs.Folder, top: str) -> bool:
+    return not _held_by(files, top)
+
+
 def _held_by(files: fs.Folder, top: str) -> list[str]:
     """All but folders and our own locks, at that path or below it."""
     if not files.is_folder(top):
@@ -164,8 +169,8 @@ def replace(
 
     def place(paths: list[str]) -> None:
         for path in paths:
-            if files.is_folder(path) and not _held_by(files, path):
-                fs.remove_tree(files, path)
+            if files.is_folder(path):
+                edit.clear(files, path, partial(_holds_nothing, files, path))
             swap.replace(editor, files, path, ours.get(path), staged, placed[path])
         edit.sync_parents(files, paths)
 
@@ -208,9 +213,8 @@ def _objects_apart(paths: Collection[str]) -> tuple[list[str], list[str]]:
 def tidy(editor: edit.Editor, files: fs.Folder, git: str, removed: Iterable[str]) -> None:
     """Once it is no longer `locked`: remove the folders that `replace` has emptied."""
     _remove_emptied(files, removed)
-    is_gone = files.is_folder(git) and not files.stat(f"{git}/HEAD")
-    if is_gone and not members(editor, files, git):
-        fs.remove_tree(files, git)
+    if files.is_folder(git) and not files.stat(f"{git}/HEAD"):
+        edit.clear(files, git, lambda: not members(editor, files, git))
         edit.sync_parents(files, [git])
 
 

@@ -7,7 +7,7 @@ What a task writes after that snapshot is displaced, and collected like after an
 import os
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import filterfalse
 
 from memoryd import fs
@@ -29,6 +29,8 @@ class Restoration:
     written: list[str]
     removed: list[str]
     left: list[str]
+    overtaken: Mapping[str, Version] = field(default_factory=dict)
+    """What it couldn't write after all, since a task had just changed what is there."""
 
     @property
     def paths(self) -> list[str]:
@@ -60,11 +62,13 @@ def carry_out(
     going = set(plan.removed)
     for path in plan.written:
         if blocker := in_the_way(files, path, going):
-            raise _blocked(files, blocker)
+            advice = "Move it, or restore the whole store."
+            raise StoreBusy(f"{files.join(blocker)} is in the way. {advice}")
     kept = {*then, *editor.linked_folders()}
     gits = _by_repository(editor, plan, then)
     names = {path: str(number) for number, path in enumerate(plan.written)}
     removed = [path for path in plan.removed if not _is_inside_git(path)]
+    blocked: set[str] = set()
     with editor.store.staging() as staged:
         for path, name in names.items():
             content = blobs.chunks(history.db, then[path].blob)
@@ -77,23 +81,45 @@ def carry_out(
             for path in removed:
                 swap.remove(editor, files, path, _as_seen(history, now[path]))
                 _remove_empty_folders(files, os.path.dirname(path), keep=kept)
-            for part in gits.values():
-                for blocker in repositories.obstacles(files, part.written, part.removed):
-                    _clear(files, blocker)
+            for git, part in gits.items():
+                blockers = repositories.obstacles(files, part.written, part.removed)
+                if not all(_clear(files, each) for each in blockers):
+                    blocked.add(git)
+                    continue
                 ours = {p: _as_seen(history, now[p]) for p in part.paths if p in now}
                 placed = {path: names[path] for path in part.written}
                 repositories.replace(editor, files, staged, placed, part.removed, ours)
-        for git, part in gits.items():
+        for git, part in (each for each in gits.items() if each[0] not in blocked):
             repositories.tidy(editor, files, git, part.removed)
             _remove_empty_folders(files, os.path.dirname(git), keep=kept)
             removed += part.removed
         for path in (each for each in plan.written if not _is_inside_git(each)):
-            if blocked := edit.obstacle(files, path):
-                _clear(files, blocked)
             seen = _as_seen(history, now[path]) if path in now and files.is_file(path) else None
-            swap.replace(editor, files, path, seen, staged, names[path])
-    edit.sync_parents(files, plan.written + removed)
-    return Restoration(plan.written, sorted(removed), plan.left)
+            # A log mustn't meet another database than its own.
+            family = groups.family_of(path)
+            if family in blocked or not _place(editor, files, path, seen, staged, names[path]):
+                blocked.add(family)
+    written = [path for path in plan.written if groups.family_of(path) not in blocked]
+    overtaken = {path: each for path, each in then.items() if groups.family_of(path) in blocked}
+    edit.sync_parents(files, written + removed)
+    return Restoration(written, sorted(removed), plan.left, overtaken)
+
+
+def _place(
+    editor: edit.Editor,
+    files: fs.Folder,
+    path: str,
+    seen: Seen | None,
+    staged: fs.Folder,
+    name: str,
+) -> bool:
+    if (blocker := edit.obstacle(files, path)) and not _clear(files, blocker):
+        return False
+    try:
+        swap.replace(editor, files, path, seen, staged, name)
+    except fs.Changed:
+        return False
+    return True
 
 
 def _is_inside_git(path: str) -> bool:
@@ -213,11 +239,5 @@ def _goes_with(files: fs.Folder, path: str) -> str:
     return groups.owner_of(path) if groups.is_index(path, read.header_of(files)) else path
 
 
-def _clear(files: fs.Folder, blocker: str) -> None:
-    if _is_memory(files, blocker):
-        raise _blocked(files, blocker)
-    fs.remove_tree(files, blocker)
-
-
-def _blocked(files: fs.Folder, blocker: str) -> StoreBusy:
-    return StoreBusy(f"{files.join(blocker)} is in the way. Move it, or restore the whole store.")
+def _clear(files: fs.Folder, blocker: str) -> bool:
+    return edit.clear(files, blocker, lambda: not _is_memory(files, blocker))

@@ -1,4 +1,4 @@
-"""What a revert keeps as a conflict, since it can neither be live nor be let go."""
+"""What a revert or a restore keeps as a conflict, since it can neither be live nor be let go."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.files import places
 from memoryd.store.history import restore
+from memoryd.store.history.read import History
 from memoryd.store.history.versions import Tree, Version
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
@@ -27,7 +28,7 @@ class Kept:
     def as_conflict(self, store: Store, db: Database, now: float) -> Conflict:
         with store.staging() as staged:
             for path, version in self.files.items():
-                staged.write(path, blobs.chunks(db, version.blob), mode=version.mode)
+                staged.write(path, blobs.chunks(db, version.blob), mode=version.mode | 0o400)
             origin = conflicts.Origin(None, now)
             return conflicts.keep(store, staged, self.group, [*self.files], self.reason, origin)
 
@@ -59,4 +60,16 @@ def take_blocked(
             "a revert would have brought this back, but a file or a folder was in the way",
         )
         for group, paths in groups.grouped(blockers, header).items()
+    ]
+
+
+def overtaken(history: History, then: Tree) -> list[Kept]:
+    return [
+        Kept(
+            group,
+            {path: then[path] for path in members},
+            f"{group} can't come back, since a task has just changed what is there",
+            "a task changed what is there just as a restore or a revert was bringing this back",
+        )
+        for group, members in groups.grouped(then, history.header_of(then)).items()
     ]
