@@ -5,7 +5,7 @@ A file that exists is replaced or removed only through `swap`.
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from memoryd import fs
@@ -114,7 +114,7 @@ def clear(files: fs.Folder, path: str, may_go: Callable[[], bool]) -> bool:
 
 def _remove_listed(files: fs.Folder, listed: Sequence[fs.Entry]) -> bool:
     for entry in reversed(listed):
-        with writable(files, posixpath.dirname(entry.path)):
+        with suppress(NotADirectoryError), writable(files, posixpath.dirname(entry.path)):
             if entry.is_folder:
                 files.rmdir(entry.path)
             elif entry.is_current(files):

@@ -6,7 +6,7 @@ What a task writes after that snapshot is displaced, and collected like after an
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import filterfalse
 
@@ -82,13 +82,10 @@ def carry_out(
                 swap.remove(editor, files, path, _as_seen(history, now[path]))
                 _remove_empty_folders(files, os.path.dirname(path), keep=kept)
             for git, part in gits.items():
-                blockers = repositories.obstacles(files, part.written, part.removed)
-                if not all(_clear(files, each) for each in blockers):
-                    blocked.add(git)
-                    continue
                 ours = {p: _as_seen(history, now[p]) for p in part.paths if p in now}
                 placed = {path: names[path] for path in part.written}
-                repositories.replace(editor, files, staged, placed, part.removed, ours)
+                if not _place_repository(editor, files, staged, placed, part.removed, ours):
+                    blocked.add(git)
         for git, part in (each for each in gits.items() if each[0] not in blocked):
             repositories.tidy(editor, files, git, part.removed)
             _remove_empty_folders(files, os.path.dirname(git), keep=kept)
@@ -118,6 +115,24 @@ def _place(
     try:
         swap.replace(editor, files, path, seen, staged, name)
     except fs.Changed:
+        return False
+    return True
+
+
+def _place_repository(
+    editor: edit.Editor,
+    files: fs.Folder,
+    staged: fs.Folder,
+    placed: Mapping[str, str],
+    doomed: Collection[str],
+    ours: Mapping[str, Seen],
+) -> bool:
+    """One that isn't there has no locks to take, so a task may begin its own meanwhile."""
+    if not all(_clear(files, each) for each in repositories.obstacles(files, placed, doomed)):
+        return False
+    try:
+        repositories.replace(editor, files, staged, placed, doomed, ours)
+    except (fs.Changed, NotADirectoryError):
         return False
     return True
 
@@ -215,8 +230,9 @@ def _as_seen(history: History, version: Version) -> Seen:
 
 
 def _remove_empty_folders(files: fs.Folder, folder: str, keep: Collection[str]) -> None:
-    while folder and not any(is_below(path, folder) for path in keep) and files.rmdir(folder):
-        folder = os.path.dirname(folder)
+    with suppress(NotADirectoryError):  # A task has just put a file there.
+        while folder and not any(is_below(path, folder) for path in keep) and files.rmdir(folder):
+            folder = os.path.dirname(folder)
 
 
 def in_the_way(files: fs.Folder, path: str, going: Collection[str]) -> str | None:

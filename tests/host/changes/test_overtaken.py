@@ -8,6 +8,7 @@ import pytest
 
 from tests.host.changes.test_stranded_lines import rename
 from tests.support.files import tree
+from tests.support.git import commit, git
 
 REPOSITORY = {"old/.git/HEAD": "ref: refs/heads/main\n", "old/.git/config": "[core]\n"}
 
@@ -60,4 +61,38 @@ def test_so_does_a_repository_that_is_begun_where_one_has_just_gone(tasks, undo)
     tasks.writes("mover", REPOSITORY)
     with tasks.begin("later", "link") as lease, tasks.daemon.paused("clear the way", undo):
         tree(Path(lease.path), later := {"old/.git/HEAD": "ref: refs/heads/later\n"})
+    assert tasks.daemon.files("coder") == first | later
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_repository_whose_place_is_taken_at_the_last_moment_is_a_conflict(tasks, undo, is_file):
+    def begin_one(lease, name):
+        git(lease.path, "init", "-q", "r")
+        commit(Path(lease.path, "r"), name)
+
+    with tasks.begin("first", "link") as lease:
+        begin_one(lease, "one")
+    old = {path: each for path, each in tasks.daemon.files("coder").items() if "/.git/" in path}
+    with tasks.begin("mover", "link") as lease:
+        shutil.rmtree(Path(lease.path, "r"))
+    with tasks.begin("later", "link") as lease:
+        with tasks.daemon.paused("replace a repository", undo) as reply:
+            if is_file:
+                tree(Path(lease.path), {"r": "later\n"})
+            else:
+                begin_one(lease, "later")
+            later = tasks.daemon.files("coder")
+        assert "r/.git can't come back" in str(reply.result().warnings)
+    assert later.items() <= tasks.daemon.files("coder").items()
+    assert old in tasks.daemon.conflicts("coder")
+
+
+def test_a_folder_that_has_just_become_a_file_stops_nothing(tasks, undo):
+    tasks.writes("first", first := {"a.md": "- a\n"})
+    tasks.writes("mover", {"a.md": None, "d/b.md": "- b\n"})
+    with tasks.begin("later", "link") as lease:
+        with tasks.daemon.paused("remove a live file", undo) as reply:
+            shutil.rmtree(Path(lease.path, "d"))
+            tree(Path(lease.path), later := {"d": "later\n"})
+        assert reply.result().warnings == []
     assert tasks.daemon.files("coder") == first | later
