@@ -111,6 +111,9 @@ class Daemon:
         self._ahead = [a + b for a, b in zip(self._ahead, step, strict=True)]
         self.probe("advance", *step)
 
+    def is_paused(self):
+        return self._signals.poll()
+
     def await_pause(self):
         assert self._signals.poll(30), "it never paused"
         self._signals.recv()

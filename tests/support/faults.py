@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from memoryd import DiskFull, NoDaemon, StorageFailed
+from memoryd import DiskFull, NoDaemon, StorageFailed, StoreBusy
 from tests.support.daemon import Daemon
 
 KINDS = ["kill", "ENOSPC", "EIO"]
-_SHARES = {"kill": (1, 3), "ENOSPC": (2, 9), "EIO": (6, 9)}
+_SHARES = {"kill": (1, 3), "ENOSPC": (2, 9), "EIO": (6, 9), "pause": (1, 5)}
 
 
 def sweep(root, kind, prepare, act, verify):
@@ -33,7 +33,7 @@ def _points(kind):
 
 
 def _sweep(root, kind, prepare, act, verify):
-    expected = {"kill": NoDaemon, "ENOSPC": DiskFull, "EIO": StorageFailed}[kind]
+    expected = {"kill": NoDaemon, "ENOSPC": DiskFull, "EIO": StorageFailed, "pause": StoreBusy}
     points = _points(kind)
     for nth in points:
         (scratch := root / str(nth)).mkdir()
@@ -44,7 +44,7 @@ def _sweep(root, kind, prepare, act, verify):
             try:
                 act(daemon, daemon.impatient, prepared)
                 acknowledged, happened = True, daemon.probe("disarm")
-            except expected:
+            except expected[kind]:
                 acknowledged, happened = False, True
             daemon.restart()
             try:

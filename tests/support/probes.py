@@ -249,7 +249,7 @@ class Probes:
         wrap(sqlite3, "connect", connect)
 
     def fail_at(self, nth, kind):
-        """Make the nth changing operation of the coming requests a kill, ENOSPC or EIO."""
+        """Make the nth changing operation of the coming requests a kill, ENOSPC, EIO or pause."""
         self.countdown, self.kind = nth, kind
         if not self.watching_changes:
             self.watching_changes = True
@@ -275,6 +275,10 @@ class Probes:
             return real()
         self.countdown -= 1
         if self.countdown != 0:
+            return real()
+        if self.kind == "pause":
+            self.signals.send("paused")
+            self.resumed.acquire()
             return real()
         if self.kind == "kill":
             os.kill(os.getpid(), signal.SIGKILL)

@@ -168,5 +168,5 @@ class Timeline:
             f"{each or 'the store'} isn't covered by history, and is as it was."
             for each in done.left
         ]
-        warnings += kept
+        warnings += [*done.warnings, *kept]
         return api.Restored(str(store.name), wanted.id, undo, done.written, done.removed, warnings)

@@ -24,7 +24,7 @@ from memoryd.store.changes.reverting import aside, reinstating, revert
 from memoryd.store.changes.reverting.revert import Reversal
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
-from memoryd.store.history import restore
+from memoryd.store.history import restoration
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshot import BEFORE_RESTORE
 from memoryd.store.store import Store
@@ -90,7 +90,10 @@ class Reverter:
                 reversal = Reversal(store, history, editor.runtime, rows, request.task)
                 keep = partial(keep_and_report, self._context, store, db)
                 warnings = list(map(keep, reversal.kept))
-                plan = restore.carry_out(editor, files, history, reversal.after, reversal.plan())
+                plan = restoration.carry_out(
+                    editor, files, history, reversal.after, reversal.plan()
+                )
+                warnings += plan.warnings
                 warnings += map(keep, aside.overtaken(history, plan.overtaken))
                 with self._keeper.changing(store, actor=actor) as stored:
                     steps, kept = revert.revert_records(stored, rows)
@@ -131,7 +134,7 @@ def _reply(
     store: Store,
     rows: list[ChangeRow],
     reversal: Reversal,
-    plan: restore.Restoration,
+    plan: restoration.Restoration,
     records: int,
     kept: int,
 ) -> api.Reverted:

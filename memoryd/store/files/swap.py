@@ -11,16 +11,19 @@ can be ruled out, the old file is displaced and not deleted (see `displaced`):
 So after a crash the inode at that name tells whether step 3 happened, and each write is made once.
 Where the filesystem can't exchange, the new file waits as NAME.new while the old one is linked to
 NAME. Only a file that an agent renames into place between those two steps is then lost.
+
+An SQLite database must stay the same file (see `databases`), so its journal takes these steps.
 """
 
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from memoryd import fs
-from memoryd.fs import in_use
+from memoryd.fs import in_place, in_use
+from memoryd.model import groups
 from memoryd.store.database import Database
-from memoryd.store.files import displaced, edit, own_writes, pending_writes, read
+from memoryd.store.files import displaced, edit, journal, own_writes, pending_writes, read
 from memoryd.store.files.displaced import Displaced
 from memoryd.store.files.guard import Guard
 from memoryd.store.files.read import Seen
@@ -65,15 +68,52 @@ def replace_once(
     guard: Guard | None,
 ) -> None:
     """The same, and these pending writes are removed if and only if it happens."""
+    new = staged, source
+    with (
+        own_writes.noting(editor, path, seen, new) as result,
+        _placing(editor, files, path, seen, new, completes, guard if seen else None, result),
+    ):
+        pass
+
+
+def rewrite(
+    editor: edit.Editor,
+    files: fs.Folder,
+    path: str,
+    held: in_place.File,
+    seen: Seen,
+    new: tuple[fs.Folder, str],
+    pages: tuple[fs.Folder, str],
+    guard: Guard,
+) -> None:
+    """Give a database that nobody has open the `new` content, by a staged journal of its pages."""
+    name = groups.journal_of(path)
+    with (
+        own_writes.noting(editor, path, seen, new) as result,
+        _placing(editor, files, name, None, pages, (), guard, result),
+    ):
+        edit.sync_parents(files, [name])
+        journal.play(files, name, held)
+
+
+@contextmanager
+def _placing(
+    editor: edit.Editor,
+    files: fs.Folder,
+    path: str,
+    seen: Seen | None,
+    new: tuple[fs.Folder, str],
+    completes: Sequence[int],
+    guard: Guard | None,
+    result: own_writes.Result | None,
+) -> Iterator[None]:
+    """The block runs between the last two steps."""
+    staged, source = new
     found = staged.stat(source)
     assert found is not None
     name = f"{found.st_ino}-{os.urandom(4).hex()}"
     row = Displaced(name, path, editor.now, seen or Seen.of_chunks([]), list(completes))
-    with (
-        own_writes.noting(editor, path, seen, (staged, source)) as result,
-        editor.store.database() as db,
-        displaced.open_folder(editor.store) as folder,
-    ):
+    with editor.store.database() as db, displaced.open_folder(editor.store) as folder:
         edit.move_into_place(staged, source, folder, name, replace=False)
         folder.chown(name, files.owner())
         folder.sync()
@@ -82,7 +122,7 @@ def replace_once(
             if result:
                 own_writes.vouch(db, name, result)
         try:
-            if seen and guard and not guard():
+            if guard and not guard():
                 raise fs.Changed(files.join(path))
             if seen:
                 _exchange(folder, name, files, path)
@@ -96,6 +136,7 @@ def replace_once(
             if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
                 raise fs.Changed(files.join(path)) from None
             raise
+        yield
         _confirm(db, folder, files, row)
 
 
@@ -126,6 +167,34 @@ def _remove(
             with suppress(FileNotFoundError):
                 files.move(path, folder, row.name)
         _confirm(db, folder, files, row)
+
+
+def remove_held(
+    editor: edit.Editor, files: fs.Folder, path: str, held: in_place.File, seen: Seen
+) -> bool:
+    """Remove a file whose openers are held off, or empty it if one of them wants to write it.
+
+    Returns whether it is gone. Call `edit.sync_parents` afterwards.
+    """
+    row = Displaced(_REMOVAL + os.urandom(8).hex(), path, editor.now, seen, [])
+    with (
+        own_writes.noting(editor, path, seen, None),
+        editor.store.database() as db,
+        displaced.open_folder(editor.store) as folder,
+    ):
+        displaced.add(db, row)
+        if is_gone := not held.is_awaited():
+            with suppress(FileNotFoundError):
+                files.move(path, folder, row.name)
+            if held.is_awaited():  # Since that last look.
+                with suppress(FileNotFoundError, FileExistsError):
+                    folder.move(row.name, files, path)
+                    is_gone = False
+        if not is_gone:
+            held.set_size(0)
+            held.sync()
+        _confirm(db, folder, files, row)
+    return is_gone
 
 
 def _may_be_written(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen) -> bool:
@@ -185,6 +254,7 @@ def recover(store: Store, db: Database) -> None:
             if _waiting(folder, row.name):
                 _take_back(db, row.name)
             else:
+                journal.finish(files, row.path)
                 _confirm(db, folder, files, row)
         for name in {each.removesuffix(_WAITING) for each in folder.names()} - displaced.names(db):
             if waiting := _waiting(folder, name):

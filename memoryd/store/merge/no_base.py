@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.store.files import edit, guard, read, swap
+from memoryd.store.files import databases, edit, guard, read, swap
 from memoryd.store.merge import conflicts, resolving
 from memoryd.store.merge.bases import small_text
 from memoryd.store.merge.pending import refusal
@@ -84,6 +84,8 @@ class _Intake:
             return self._join(group) if reason and joins and paths == [group] else reason
         except fs.Changed:
             return _DIFFERS  # A running agent got there first.
+        except databases.Refused as why:
+            return f"the store's database {why}"
         except OSError as error:
             return refusal(error)
 
@@ -99,9 +101,14 @@ class _Intake:
         missing = [path for path in paths if path not in present]
         if (missing and present - set(paths)) or not all(map(self._is_equal, shared)):
             return _DIFFERS
-        for path in missing:
-            swap.replace(self._editor, files, path, None, staged, path)
-            self._result.added.append(path)
+        if missing and read.is_database(staged, group):
+            ours = {path: read.Seen.of(staged, path) for path in shared}
+            databases.replace(self._editor, files, group, ours, staged, {p: p for p in paths})
+            self._result.added.extend(missing)
+        else:
+            for path in missing:
+                swap.replace(self._editor, files, path, None, staged, path)
+                self._result.added.append(path)
         self._result.skipped.extend(shared)
         return None
 
@@ -144,7 +151,7 @@ class _Intake:
         for path in notes:
             files.publish(path, files, renamed := f"{path}.{os.urandom(6).hex()}")
             self._result.added.append(renamed)
-        resolving.retire(self._editor, files, [path for path in remains if path not in notes])
+        resolving.retire(self._editor, files, group, [p for p in remains if p not in notes])
 
     def _is_equal(self, path: str) -> bool:
         ours, theirs = self._staged.stat(path), self._files.stat(path)

@@ -1,7 +1,7 @@
 """Carrying out a decision on a conflict. The side that loses goes to `losing_sides`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -10,7 +10,7 @@ from memoryd import fs
 from memoryd.model import groups
 from memoryd.model.api.host import Conflict, Resolved
 from memoryd.model.errors import InvalidArgument, StoreBusy
-from memoryd.store.files import edit, read, repositories, swap
+from memoryd.store.files import databases, edit, read, repositories, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import losing_sides
 from memoryd.store.merge.conflicts import describe, sides
@@ -81,19 +81,22 @@ def _undoing(editor: edit.Editor, conflict: Conflict) -> list[str]:
     return []
 
 
-def retire(editor: edit.Editor, files: fs.Folder, paths: Sequence[str]) -> None:
-    """Move live files to where the losing sides of conflicts are kept."""
+def retire(editor: edit.Editor, files: fs.Folder, database: str, paths: Sequence[str]) -> None:
+    """Move what is live of a database to where losing sides are kept. Raises databases.Refused."""
     if paths:
         aside = losing_sides.begin(editor.store, Moment(editor.now), os.urandom(6).hex())
-        for path, seen in _copy_aside(editor.store, files, paths, f"{aside}/replaced").items():
-            swap.remove(editor, files, path, seen)
-        edit.sync_parents(files, paths)
+        ours = _copy_aside(editor.store, files, paths, f"{aside}/replaced")
+        databases.replace(editor, files, database, ours, files, {})
 
 
 def _place_beside(
     editor: edit.Editor, files: fs.Folder, staged: fs.Folder, conflict: Conflict
 ) -> list[str]:
     names = _free_names(staged, files, conflict)
+    if read.is_database(staged, conflict.path):
+        ours = {name: seen for name in names.values() if (seen := read.see(files, name))}
+        new = {name: path for path, name in names.items()}
+        _replace_database(editor, files, names[conflict.path], ours, staged, new)
     for path, name in names.items():
         if not files.is_file(name):
             swap.replace(editor, files, name, None, staged, path)
@@ -109,9 +112,28 @@ def _place_instead(
     if f"{conflict.path}/HEAD" in conflict.files and groups.in_git(conflict.path):
         _replace_repository(editor, files, staged, conflict, aside)
         return
+    if any(read.is_database(side, conflict.path) for side in (staged, files)):
+        ours = _keep_ours(editor, files, staged, conflict, aside)
+        new = {path: path for path in conflict.files}
+        _replace_database(editor, files, conflict.path, ours, staged, new)
+        return
     replaced = _make_way(editor, files, staged, conflict, aside)
     for path in conflict.files:
         swap.replace(editor, files, path, replaced.get(path), staged, path)
+
+
+def _replace_database(
+    editor: edit.Editor,
+    files: fs.Folder,
+    path: str,
+    ours: Mapping[str, Seen],
+    staged: fs.Folder,
+    new: Mapping[str, str],
+) -> None:
+    try:
+        databases.replace(editor, files, path, ours, staged, new)
+    except databases.Refused as why:
+        raise databases.busy(files, path, why) from None
 
 
 def _replace_repository(
@@ -141,19 +163,29 @@ def _make_way(
     editor: edit.Editor, files: fs.Folder, staged: fs.Folder, conflict: Conflict, aside: str
 ) -> dict[str, Seen]:
     """Keep the store's side, and remove what the conflict has no file for. Returns that side."""
+    kept = _keep_ours(editor, files, staged, conflict, aside)
+    # Durable elsewhere from here on.
+    for path in kept.keys() - set(conflict.files):
+        swap.remove(editor, files, path, kept[path])
+    edit.sync_parents(files, kept)
+    return kept
+
+
+def _keep_ours(
+    editor: edit.Editor, files: fs.Folder, staged: fs.Folder, conflict: Conflict, aside: str
+) -> dict[str, Seen]:
     _refuse_any(files, (edit.obstacle(files, path) for path in conflict.files))
     # A conflict from before sidecars went by their headers may hold several ordinary files.
     members = read.members(files, conflict.path, read.header_of(staged))
     current = list(dict.fromkeys([*members, *filter(files.is_file, conflict.files)]))
-    for path in current:
-        if files.has_writer(path):
+    try:
+        for path in filter(files.has_writer, current):
             raise StoreBusy(f"{files.join(path)} is open for writing. Try again once it is closed.")
-    kept = _copy_aside(editor.store, files, current, aside)
-    # Durable elsewhere from here on.
-    for path in kept.keys() - set(conflict.files):
-        swap.remove(editor, files, path, kept[path])
-    edit.sync_parents(files, current)
-    return kept
+        return _copy_aside(editor.store, files, current, aside)
+    except (fs.Changed, FileNotFoundError):
+        raise StoreBusy(
+            f"{files.join(conflict.path)} was written to just now. Try again."
+        ) from None
 
 
 def _copy_aside(

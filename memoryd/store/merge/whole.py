@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 from memoryd import fs
 from memoryd.model import groups
-from memoryd.store.files import edit, places, read, repositories, swap
+from memoryd.store.files import databases, edit, places, read, repositories
 from memoryd.store.files.read import Seen
 from memoryd.store.merge import readers
 from memoryd.store.merge.bases import HUB, REPLACING, Bases
@@ -58,7 +58,11 @@ class Replacement:
                 return Refusal("both sides changed it, and it can't be blended")
             else:
                 self.brings_back = bool(self._old and self._new and not ours)
-                self._replace(ours)
+                try:
+                    self._replace(ours)
+                except databases.Refused as why:
+                    if had != self._new or isinstance(why, databases.Changed):
+                        return Refusal(f"the store's database {why}", is_passing=True)
         if is_git:
             repositories.tidy(editor, files, group, self._gone)
         return None
@@ -104,25 +108,19 @@ class Replacement:
 
     def _replace(self, ours: dict[str, Seen]) -> None:
         editor, files, group = self._editor, self._files, self._group
-        doomed = ours.keys() - self._new.keys()
         same = {path for path, seen in ours.items() if seen.digest == self._new.get(path)}
         if groups.in_git(group):
             placed = {path: path for path in self._present if path not in same}
+            doomed = ours.keys() - self._new.keys()
             repositories.replace(editor, files, self._staged, placed, doomed, ours)
             return
-        if groups.index_of(group) not in ours and not files.is_folder(groups.index_of(group)):
-            files.unlink(groups.index_of(group))
-        if group not in same:
-            if base := self._bases.get(group):
+
+        def note_start() -> None:
+            if group not in same and (base := self._bases.get(group)):
                 self._bases.set(group, replace(base, stamp=REPLACING), None)
-            doomed |= ours.keys() - {group}  # An old log must never meet the new database.
-        for path in sorted(doomed):
-            swap.remove(editor, files, path, ours[path])
-        edit.sync_parents(files, doomed)
-        for path in sorted(self._present):
-            seen = None if path in doomed else ours.get(path)
-            swap.replace(editor, files, path, seen, self._staged, path)
-        edit.sync_parents(files, [group])
+
+        new = {path: path for path in self._present}
+        databases.replace(editor, files, group, ours, self._staged, new, note_start)
 
 
 def _why_busy(group: str) -> str:

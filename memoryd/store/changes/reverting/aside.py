@@ -8,7 +8,7 @@ from memoryd.model.api.host import Conflict
 from memoryd.store import blobs
 from memoryd.store.database import Database
 from memoryd.store.files import places
-from memoryd.store.history import restore
+from memoryd.store.history import restoration
 from memoryd.store.history.read import History
 from memoryd.store.history.versions import Tree, Version
 from memoryd.store.merge import conflicts
@@ -50,7 +50,7 @@ def take_blocked(
     with store.files() as live:
         for path in sorted(after.keys() - before.keys()):
             blocker = next((each for each in places.parents(path) if each in after), None)
-            if blocker := blocker or restore.in_the_way(live, path, removed):
+            if blocker := blocker or restoration.in_the_way(live, path, removed):
                 blockers[path] = blocker
     return [
         Kept(

@@ -21,7 +21,7 @@ from memoryd.store.changes.reverting.tally import Tally, as_if_never_added
 from memoryd.store.changes.table import ChangeRow
 from memoryd.store.database import Database
 from memoryd.store.history.read import History
-from memoryd.store.history.restore import Restoration
+from memoryd.store.history.restoration import Restoration
 from memoryd.store.history.versions import Version
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store

@@ -1,0 +1,185 @@
+"""A database is replaced or removed beside linked tasks. See also `tests/crash`."""
+
+import os
+import shutil
+import sqlite3
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from memoryd import NoDaemon, StoreBusy
+from tests.support.databases import Opener, leave_in_log, rows_of, sound_rows
+
+
+def make(path, rows, page_size=4096, journal="DELETE"):
+    Path(path).unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as db:
+        db.execute(f"PRAGMA page_size = {page_size}")
+        db.execute(f"PRAGMA journal_mode = {journal}")
+        db.execute("CREATE TABLE t (x)")
+        db.executemany("INSERT INTO t VALUES (?)", [(row,) for row in rows])
+        db.commit()
+
+
+def versions(daemon, first, second):
+    """Two tasks call these with the path. Returns it, and a restore of what the first left."""
+    path, ids = daemon.folder("coder") / "files/m.db", []
+    for write in first, second:
+        with daemon.client.mount("coder") as lease:
+            Path(lease.path, "a.md").write_text("a\n")
+            write(path)
+        ids.append(daemon.client.log("coder").snapshots[0].id)
+    return path, partial(daemon.impatient.restore, "coder", ids[0], force=True)
+
+
+def of(*rows, **how):
+    return lambda path: make(path, rows, **how)
+
+
+def nothing(path):
+    pass
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_a_task_that_opens_it_during_the_rewrite_goes_on_with_the_new_one(daemon, journal):
+    path, restore = versions(daemon, of("old", journal=journal), of("new", journal=journal))
+    with daemon.client.mount("coder"):
+        with daemon.paused("rewrite a database", restore) as reply:
+            opener = Opener(path, closes=False, journal=journal)
+        assert (opener.end(), reply.result().warnings) == (["at once", "later"], [])
+    assert (sound_rows(path), daemon.conflicts("coder")) == (["old", "at once", "later"], [])
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_one_that_a_task_got_to_first_stays_and_the_other_is_a_conflict(daemon, closes):
+    def add(path):
+        leave_in_log(path, "INSERT INTO t VALUES ('new')")
+
+    path, restore = versions(daemon, of("old", journal="WAL"), add)
+    with daemon.client.mount("coder"):
+        with daemon.paused("replace a database", restore) as reply:
+            opener = Opener(path, closes=closes)
+        committed = opener.end()
+    assert "m.db can't come back" in reply.result().warnings[0]
+    (conflict,) = daemon.client.conflicts("coder").conflicts
+    kept = Path(daemon.client.show_conflict("coder", conflict.id).folder, "m.db")
+    assert (sound_rows(path), rows_of(kept)) == (["old", "new", *committed], ["old"])
+
+
+def test_one_that_was_to_go_stays_with_a_warning(daemon):
+    path, restore = versions(daemon, nothing, of("new"))
+    with daemon.client.mount("coder"), daemon.paused("replace a database", restore) as reply:
+        Opener(path, closes=True).end()
+    done = reply.result()
+    assert done.warnings == ["m.db isn't removed, since a task has just used it."]
+    assert (done.removed, sound_rows(path)) == ([], ["new", "at once"])
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_task_that_opens_it_as_it_goes_begins_a_new_one(daemon, after):
+    path, restore = versions(daemon, nothing, of("new", journal="WAL"))
+    with daemon.client.mount("coder"):
+        with daemon.paused("ask who waits for a file", restore, after=after):
+            opener = Opener(path, closes=False)
+        assert opener.end() == ["at once", "later"]
+    assert (sound_rows(path), daemon.conflicts("coder")) == (["at once", "later"], [])
+
+
+def test_one_that_a_task_renames_into_its_place_stays(daemon):
+    path, restore = versions(daemon, of("old"), of("new"))
+    make(other := daemon.root / "other", ["other"])
+    with daemon.client.mount("coder"), daemon.paused("make ready to swap a file", restore):
+        other.rename(path)
+    assert (sound_rows(path), len(daemon.conflicts("coder"))) == (["other"], 1)
+
+
+def test_a_reader_with_pages_in_its_cache_keeps_it_from_being_rewritten(daemon):
+    path, restore = versions(daemon, of("old"), of("new"))
+    reader = sqlite3.connect(f"file:{path}?mode=ro", uri=True)
+    with daemon.client.mount("coder"), closing(reader):
+        reader.execute("SELECT * FROM t").fetchall()
+        with pytest.raises(StoreBusy, match=r"m\.db is in use"):
+            restore()
+
+
+@pytest.mark.parametrize("cause", ["hard link", "no room for a journal", "filesystem"])
+def test_one_that_cant_be_rewritten_is_replaced_once_no_task_is_linked(daemon, cause):
+    path, restore = versions(daemon, of("old"), of("new"))
+    other = daemon.root / "other"
+    (os.link if cause == "hard link" else shutil.copy)(path, other)
+    if cause == "filesystem":
+        daemon.probe("skip", "hold off openers")
+    elif cause != "hard link":
+        Path(f"{path}-journal").symlink_to(other)
+    with daemon.client.mount("coder"), pytest.raises(StoreBusy, match=cause):
+        restore()
+    restore()
+    shutil.copy(path, live := daemon.root / "live")
+    assert (rows_of(live), rows_of(other)) == (["old"], ["new"])
+
+
+def damaged(path):
+    make(path, ["old"])
+    path.write_bytes(path.read_bytes()[:16] + b"\xff" * 5001)
+
+
+def read_only(path):
+    make(path, ["read only"])
+    path.chmod(0o444)
+
+
+SHAPES = {
+    "small pages": of("a" * 30000, page_size=512),
+    "large pages": of("b", page_size=65536, journal="WAL"),
+    "a kept journal": of("c" * 9000, journal="PERSIST"),
+    "read-only": read_only,
+    "damaged": damaged,
+    "empty": lambda path: path.write_bytes(b""),
+    "text": lambda path: path.write_text("no database\n"),
+}
+
+
+def only(shape):
+    def write(path):
+        for each in path.parent.glob("m.db*"):
+            each.unlink()
+        SHAPES[shape](path)
+
+    return write
+
+
+def state(path):
+    return {e.name: (e.read_bytes(), e.stat().st_mode) for e in path.parent.glob("m.db*")}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_any_file_becomes_exactly_any_other(daemon, shape):
+    path, restore = versions(daemon, only(shape), nothing)
+    wanted = state(path)
+    with daemon.client.mount("coder"):
+        for other in SHAPES:
+            only(other)(path)
+            assert (restore().warnings, state(path)) == ([], wanted), other
+    assert daemon.client.check(read_data=True).problems == []
+
+
+@pytest.mark.parametrize("old", ["small pages", "large pages", "a kept journal"])
+@pytest.mark.parametrize("new", ["small pages", "large pages"])
+def test_sqlite_itself_finishes_a_rewrite_that_a_kill_cut_off(daemon, old, new):
+    def change(path):
+        only(old)(path)
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript("INSERT INTO t VALUES ('more')")
+
+    path, restore = versions(daemon, only(new), nothing)
+    wanted = path.read_bytes()
+    with daemon.client.mount("coder"):
+        change(path)
+    with daemon.paused("rewrite a database", restore) as reply:
+        daemon.kill()
+    assert isinstance(reply.exception(), NoDaemon)
+    assert path.read_bytes() != wanted
+    sound_rows(path)
+    assert path.read_bytes() == wanted
