@@ -67,6 +67,8 @@ TARGETS = {
     "swap a file in": "memoryd.fs.in_use:try_exchange",
     "ask who has a file open": "memoryd.fs.linux:has_writer",
     "search a file to erase from": "memoryd.store.erase.tree:Tree.plan_entry",
+    "keep readers from a database": "memoryd.store.erase.open_databases:_hold",
+    "remove an erased file": "memoryd.store.erase.tree:Tree.remove",
     "cut a file": "memoryd.store.erase.tree:Tree._cut",
     "search by digest": "memoryd.model.erasing.digest:Erasure.texts",
     "take in a pull": "memoryd.sync.exchange:Exchange._merge",

@@ -7,6 +7,7 @@ from functools import partial
 from itertools import takewhile
 
 from memoryd import fs
+from memoryd.fs.in_use import may_have_writer
 from memoryd.fs.modes import writable
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
@@ -15,6 +16,7 @@ from memoryd.model.formats import format_of
 from memoryd.model.formats.base import Cut
 from memoryd.model.groups import in_git
 from memoryd.model.runtimes import is_below
+from memoryd.store.erase import open_databases
 from memoryd.store.erase.plan import MOST_CUT, Plan
 from memoryd.store.files import edit, read
 from memoryd.store.files.scans import Scans
@@ -200,6 +202,9 @@ class Tree:
                 with ExitStack() as stack:
                     for parent in sorted({posixpath.dirname(entry.path) for entry in taken}):
                         stack.enter_context(writable(folder, parent))
+                    taken |= dict.fromkeys(
+                        stack.enter_context(open_databases.ending(folder, taken))
+                    )
                     self.remove_all(plan, folder, scans, list(taken))
                 for entry in taken:
                     touched.append(entry.path)
@@ -245,13 +250,6 @@ def _fail_unless_whole(plan: Plan, folder: fs.Folder, scans: Scans) -> None:
     if not scans.is_whole:
         plan.stuck.append(_restless(folder))
         plan.has_failed_step = True
-
-
-def may_have_writer(folder: fs.Folder, path: str) -> bool:
-    try:
-        return folder.is_file(path) and folder.has_writer(path) is not False
-    except OSError:
-        return True
 
 
 def _may_hide(plan: Plan, content: Content) -> bool:

@@ -1,6 +1,6 @@
 """Opening a store's live files for a change, and the small steps that every change shares.
 
-A file that exists is replaced or removed only through `swap`.
+A file that exists is replaced or removed only through `swap`, and a database through `databases`.
 """
 
 import posixpath
