@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import needs, postgres
 from tests.support.daemon import DAY
-from tests.support.databases import leave_in_log, rows_of
+from tests.support.databases import Opener, leave_in_log, rows_of
 from tests.support.git import commit, git, log
 
 pytestmark = [postgres.needed, pytest.mark.xdist_group("hub")]
@@ -135,3 +135,22 @@ def test_an_open_database_that_equals_a_restored_hubs_can_then_be_deleted(fleet)
         os.unlink(f"{lease.path}/x")
     fleet.sync()
     assert a.files("coder") == b.files("coder") == {}
+
+
+def test_a_task_that_opens_a_database_during_a_pull_loses_no_row(fleet):
+    a, b = fleet.host(), fleet.host()
+    run(a, "PRAGMA journal_mode = WAL; CREATE TABLE t (x)")
+    a.client.sync()
+    with b.client.mount("coder") as lease:
+
+        def change_and_pull():
+            run(a, "INSERT INTO t VALUES ('pulled')")
+            fleet.sync()
+
+        with b.paused("rewrite a database", change_and_pull) as pull:
+            opener = Opener(f"{lease.path}/x", closes=False)
+        opener.end()
+        pull.result()
+    fleet.sync()
+    assert rows(a) == rows(b) == ["pulled", "at once", "later"]
+    assert a.conflicts("coder") == b.conflicts("coder") == []
