@@ -3,14 +3,16 @@
 import fcntl
 import json
 import os
+import sqlite3
 import struct
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from memoryd import StorageFailed
 from tests.support.daemon import Daemon
+from tests.support.databases import rows_of
 from tests.support.files import tree
 
 EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING_THE_LOG = 0x8004587D, 2
@@ -104,6 +106,16 @@ def restore(daemon):
     yield lambda: daemon.files("coder") == OLD
 
 
+def restore_of_a_database(daemon):
+    path = daemon.folder("coder") / "files/m.db"
+    for script in "PRAGMA page_size = 512; CREATE TABLE t (x)", "INSERT INTO t VALUES (1)":
+        with daemon.client.mount("coder"), closing(sqlite3.connect(path)) as db:
+            db.executescript(script)
+    yield
+    daemon.client.restore("coder", daemon.client.log("coder").snapshots[-1].id)
+    yield lambda: rows_of(path) == []
+
+
 def erase_text(daemon):
     daemon.seed("coder", {"MEMORY.md": f"keep\n{SECRET}\n"})
     yield
@@ -151,7 +163,7 @@ SCENARIOS = {
     for each in (
         *(migration, large_migration, restore, erase_text, erase_path, erase_store),
         *(release, release_of_the_same_content, release_of_a_file_too_large_for_history),
-        *(release_whose_snapshot_fails, first_record, later_record),
+        *(release_whose_snapshot_fails, first_record, later_record, restore_of_a_database),
     )
 }
 
