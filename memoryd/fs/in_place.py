@@ -1,5 +1,6 @@
 """Changing a file's own bytes, so that whoever has found it by its name still has the right one."""
 
+import errno
 import fcntl
 import os
 import signal
@@ -41,6 +42,14 @@ class File:
         view, done = memoryview(content), 0
         while done < len(view):
             done += os.pwrite(self.fd, view[done:], start + done)
+
+    def reserve(self, size: int) -> None:
+        """Have the disk keep room for this much content, where its filesystem can."""
+        try:
+            linux.reserve(self.fd, size)
+        except OSError as error:
+            if error.errno != errno.EOPNOTSUPP:
+                raise
 
     def set_size(self, size: int) -> None:
         os.ftruncate(self.fd, size)

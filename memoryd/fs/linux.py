@@ -13,6 +13,7 @@ _AT_EMPTY_PATH, _STATX_BTIME, _BTIME_OFFSET = 0x1000, 0x800, 80
 _OVERLAYFS = 0x794C7630
 _NETWORKED = 0x6969, 0xFF534D42, 0xFE534D42
 """NFS and SMB."""
+_KEEP_SIZE = 1
 _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -41,6 +42,11 @@ def renameat2(source_fd: int, source: str, target_fd: int, target: str, flags: i
 
 def syncfs(fd: int) -> None:
     _check(_libc.syncfs(fd))
+
+
+def reserve(fd: int, size: int) -> None:
+    """Unlike `os.posix_fallocate`, it leaves the file's length as it is."""
+    _check(_libc.fallocate(fd, _KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(size)))
 
 
 def inotify_init(flags: int) -> int:

@@ -39,6 +39,7 @@ CHANGES = [
     *((os, name) for name in ("posix_fallocate", "pwrite", "ftruncate", "replace")),
     (linux, "renameat2"),
     (linux, "syncfs"),
+    (linux, "reserve"),
     *((Database, name) for name in ("_migrate", "_commit", "read")),
 ]
 

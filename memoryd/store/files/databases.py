@@ -184,7 +184,8 @@ class _Steps:
             swap.remove(self._editor, self._files, name, self._ours[name], self._is_in_place)
         index = groups.index_of(self._path)
         is_index = self._has_sidecars or groups.is_index(index, self._sidecar_header)
-        if is_index and self._is_in_place() and not self._files.is_folder(index):
+        is_free = index not in self._ours and not self._files.is_folder(index)
+        if is_index and is_free and self._is_in_place():
             self._files.unlink(index)
         edit.sync_parents(self._files, doomed)
 
@@ -197,11 +198,14 @@ class _Steps:
         assert found is not None
         with self._editor.store.staging() as scratch:
             with staged.reading(source) as file:
-                pages = journal.between(old, in_place.File(file.fileno()), found.st_mode)
+                pages = journal.between(self._files, self._path, old, in_place.File(file.fileno()))
                 scratch.write("journal", pages, mode=found.st_mode | 0o600)
+            old.reserve(found.st_size)  # Nobody could read it beside a journal that doesn't fit.
             self._remove_logs(doomed)
             sides = self._ours[self._path], (staged, source), (scratch, "journal")
             swap.rewrite(self._editor, self._files, self._path, old, *sides, self._is_in_place)
+        if not self._is_in_place():  # The new logs mustn't meet the file that is there now.
+            raise Changed
 
     def _swap(self, stack: ExitStack) -> None:
         path, seen = self._path, self._ours.get(self._path)

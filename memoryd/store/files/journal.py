@@ -5,12 +5,14 @@ holds the new pages and not the old ones. So once it lies there the database cou
 whether we finish the rewrite or the next program that opens it does.
 
 The format is that of "The Rollback Journal" in SQLite's file format. The unused rest of its header
-has our mark, and the new file's exact size and mode.
+has our mark, and a `_Rewrite` as JSON.
 """
 
+import json
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 
 from memoryd import fs
 from memoryd.fs import in_place
@@ -20,7 +22,7 @@ from memoryd.store.files import edit
 LOCKS = 0x40000000, 512
 """The bytes of a database that SQLite locks. They are in a page that it never uses."""
 
-_HEADER = struct.Struct(">8sIIIII8sQI")
+_SQLITES = struct.Struct(">8sIIIII")
 _HEADER_SIZE = 4096
 _MARK = b"memoryd\0"
 _ALL_THAT_FOLLOW = 0xFFFFFFFF
@@ -28,12 +30,35 @@ _NUMBER = struct.Struct(">I")
 _PAGE_SIZES = [512 << step for step in range(8)]
 
 
-def between(old: in_place.File, new: in_place.File, mode: int) -> Iterator[bytes]:
+@dataclass(frozen=True)
+class _Rewrite:
+    """What our journals say beyond SQLite's."""
+
+    page_size: int
+    size: int
+    mode: int
+    folder: str
+    file: str
+    """The identities of `files/` and of the database."""
+    starts: list[str]
+    """How the old and the new content begin."""
+
+    def is_of(self, files: fs.Folder, path: str, database: in_place.File) -> bool:
+        """A state folder that was copied elsewhere has other identities throughout."""
+        is_another = files.has_identity(self.folder) and not files.has_identity(self.file, path)
+        return not is_another and _start(database) in self.starts
+
+
+def between(files: fs.Folder, path: str, old: in_place.File, new: in_place.File) -> Iterator[bytes]:
     """A journal with the pages that differ."""
-    size, page_size = new.stat().st_size, _page_size(new)
-    count = -(-size // page_size)
-    fields = groups.JOURNAL_HEADER, _ALL_THAT_FOLLOW, 0, count, _HEADER_SIZE, page_size
-    yield _HEADER.pack(*fields, _MARK, size, mode).ljust(_HEADER_SIZE, b"\0")
+    found, page_size = new.stat(), _page_size(new)
+    count = -(-found.st_size // page_size)
+    identities, starts = (files.identity(), files.identity(path)), [_start(old), _start(new)]
+    ours = _Rewrite(page_size, found.st_size, found.st_mode, *identities, starts)
+    header = _SQLITES.pack(
+        groups.JOURNAL_HEADER, _ALL_THAT_FOLLOW, 0, count, _HEADER_SIZE, page_size
+    )
+    yield (header + _MARK + json.dumps(asdict(ours)).encode()).ljust(_HEADER_SIZE, b"\0")
     # SQLite takes the page with its locks for the journal's end, so that one goes last.
     for index in sorted(range(count), key=lambda each: each == LOCKS[0] // page_size):
         before, page = (
@@ -50,19 +75,37 @@ def _page_size(database: in_place.File) -> int:
     return stated if stated in _PAGE_SIZES else _PAGE_SIZES[-1]
 
 
+def _start(database: in_place.File) -> str:
+    return database.read(0, 100).rstrip(b"\0").hex()
+
+
+def _rewrite_in(files: fs.Folder, path: str) -> _Rewrite | None:
+    """SQLite may have blanked its own part of a journal that it has played."""
+    header = files.read(path, _HEADER_SIZE)
+    ours = header[_SQLITES.size :].rstrip(b"\0")
+    if header.startswith(groups.JOURNAL_HEADER) and ours.startswith(_MARK):
+        with suppress(ValueError, TypeError):
+            return _Rewrite(**json.loads(ours.removeprefix(_MARK)))
+    return None
+
+
 def play(files: fs.Folder, path: str, database: in_place.File) -> None:
     """Make the database what the journal at this path says, if that is one of ours."""
+    if (rewrite := _rewrite_in(files, path)) is None:
+        return
+    page_size = rewrite.page_size
     with files.reading(path) as journal:
-        header = journal.read(_HEADER_SIZE).ljust(_HEADER_SIZE, b"\0")
-        *_, page_size, mark, size, mode = _HEADER.unpack_from(header)
-        if mark != _MARK or page_size not in _PAGE_SIZES:
-            return
+        journal.seek(_HEADER_SIZE)
         while number := journal.read(_NUMBER.size):
             page = journal.read(page_size + _NUMBER.size)[:page_size]
             database.write((int.from_bytes(number) - 1) * page_size, page)
-    database.set_size(size)
-    database.set_mode(mode)
+    database.set_size(rewrite.size)
+    database.set_mode(rewrite.mode)
     database.sync()
+    _remove(files, path)
+
+
+def _remove(files: fs.Folder, path: str) -> None:
     files.unlink(path)
     # If it came back after a power cut, it would write over later commits.
     edit.sync_parents(files, [path])
@@ -70,7 +113,11 @@ def play(files: fs.Folder, path: str, database: in_place.File) -> None:
 
 def finish(files: fs.Folder, path: str) -> None:
     """End a rewrite that was cut off, if this is its journal. What we can't do, SQLite will."""
-    if path == groups.journal_of(database := groups.owner_of(path)):
-        with suppress(OSError), in_place.opened(files, database) as file:
-            if file.stat().st_nlink == 1 and file.try_lock(*LOCKS):
+    if path != groups.journal_of(database := groups.owner_of(path)):
+        return
+    with suppress(OSError), in_place.opened(files, database) as file:
+        if file.try_lock(*LOCKS) and (rewrite := _rewrite_in(files, path)):
+            if not rewrite.is_of(files, database, file):  # A task has saved another there.
+                _remove(files, path)
+            elif file.stat().st_nlink == 1:
                 play(files, path, file)

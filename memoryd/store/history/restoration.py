@@ -100,7 +100,7 @@ def _require_way(
 
 @dataclass
 class _Steps:
-    """Puts staged versions in place. That takes little room, so a full disk hardly stops it."""
+    """Puts staged versions in place. A full disk hardly stops that, but for a database."""
 
     _editor: edit.Editor
     _files: fs.Folder

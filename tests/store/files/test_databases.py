@@ -3,14 +3,15 @@
 import os
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
 import pytest
 
-from memoryd import NoDaemon, StoreBusy
+from memoryd import DiskFull, NoDaemon, StoreBusy
 from tests.support.databases import Opener, leave_in_log, rows_of, sound_rows
+from tests.support.files import fill
 
 
 def make(path, rows, page_size=4096, journal="DELETE"):
@@ -87,10 +88,14 @@ def test_a_task_that_opens_it_as_it_goes_begins_a_new_one(daemon, after):
     assert (sound_rows(path), daemon.conflicts("coder")) == (["at once", "later"], [])
 
 
-def test_one_that_a_task_renames_into_its_place_stays(daemon):
-    path, restore = versions(daemon, of("old"), of("new"))
+@pytest.mark.parametrize("target", ["make ready to swap a file", "rewrite a database"])
+def test_one_that_a_task_renames_into_its_place_stays(daemon, target):
+    def logged(path):
+        leave_in_log(path, "CREATE TABLE t AS SELECT zeroblob(9000)")
+
+    path, restore = versions(daemon, logged, only("small pages"))
     make(other := daemon.root / "other", ["other"])
-    with daemon.client.mount("coder"), daemon.paused("make ready to swap a file", restore):
+    with daemon.client.mount("coder"), daemon.paused(target, restore):
         other.rename(path)
     assert (sound_rows(path), len(daemon.conflicts("coder"))) == (["other"], 1)
 
@@ -183,3 +188,64 @@ def test_sqlite_itself_finishes_a_rewrite_that_a_kill_cut_off(daemon, old, new):
     assert path.read_bytes() != wanted
     sound_rows(path)
     assert path.read_bytes() == wanted
+
+
+def cut_off(daemon):
+    """A copy's merge of the row "copy". Returns the database, and the copy's lease."""
+    daemon.probe("skip", "notice writes")
+    make(path := Path(daemon.client.mount("coder").path, "m.db"), ["old"])
+    copy = daemon.client.mount("coder", daemon.home(), mode="copy")
+    make(Path(copy.path, "m.db"), ["old", "copy" * 2000])
+    with daemon.paused("rewrite a database", partial(daemon.impatient.release, copy.lease)):
+        daemon.kill()
+    return path, copy
+
+
+@pytest.mark.parametrize(
+    ("write", "put"),
+    [
+        (of("own"), os.rename),
+        (of("own" * 9000), shutil.copy),
+        (SHAPES["text"], os.rename),
+        (SHAPES["text"], shutil.copy),
+    ],
+)
+def test_a_start_plays_no_journal_into_a_file_that_was_saved_since(daemon, write, put):
+    path, copy = cut_off(daemon)
+    write(other := daemon.root / "other")
+    saved = other.read_bytes()
+    put(other, path)
+    daemon.start()
+    copy.release()
+    assert (list(state(path)), path.read_bytes()) == (["m.db"], saved)
+    assert len(daemon.conflicts("coder")) == 1
+
+
+def test_a_start_finishes_it_in_a_state_folder_that_was_copied(daemon):
+    path, _ = cut_off(daemon)
+    shutil.copytree(daemon.state.rename(daemon.root / "former"), daemon.state, symlinks=True)
+    daemon.start().client.diff("coder")
+    assert (list(state(path)), rows_of(path)) == (["m.db"], ["old", "copy" * 2000])
+
+
+@pytest.mark.parametrize("free", [700, 1300, 2000])
+def test_a_full_disk_leaves_it_readable(cramped, small_disk, free):
+    large = os.urandom(500_000)
+    path, restore = versions(cramped, of("old", large), of("old"))
+    fill(small_disk)
+    os.truncate(filler := small_disk / "filler", filler.stat().st_size - free * 1024)
+    wanted = ["old"]
+    with suppress(DiskFull):
+        restore()
+        wanted.append(large)
+    fill(small_disk)
+    assert sound_rows(path) == wanted
+
+
+def test_restoring_only_a_log_beside_an_emptied_database_is_no_conflict(daemon):
+    def empty(path):
+        leave_in_log(path, "INSERT INTO t VALUES ('new')")
+        path.write_bytes(b"")
+
+    _, restore = versions(daemon, of("old"), empty)
+    assert (restore(path="m.db-wal").warnings, daemon.conflicts("coder")) == ([], [])
