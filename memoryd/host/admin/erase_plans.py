@@ -29,6 +29,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.errors import StoreBusy
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime
+from memoryd.store.erase import open_databases
 from memoryd.store.erase.files import LiveFiles
 from memoryd.store.erase.plan import MOST_LINES, Location, Plan, Selection, Showing, Timing
 from memoryd.store.records.table import Records
@@ -306,7 +307,10 @@ class Planner:
                 self._leases.keep_outcome(lease, outcome)
 
     def _destroy(self, locked: LockedStore, store: Store) -> None:
-        with store.lock.changing():
+        with store.lock.changing(), ExitStack() as stack:
+            with suppress(OSError):
+                folder = stack.enter_context(store.folder())
+                stack.enter_context(open_databases.ending_below(folder, ["files"]))
             locked.destroy(store)
         fs.sync_paths(self._root, ["staging"])
 

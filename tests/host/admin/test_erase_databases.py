@@ -57,3 +57,12 @@ def test_its_hard_link_elsewhere_stays_whole(daemon, lease):
     os.link(Path(lease.path, "m.db"), other := daemon.root / "other")
     daemon.client.erase("coder", path="m.db", force=True)
     assert rows_of(other) == ["zebra"]
+
+
+def test_nor_does_it_reach_the_next_store_of_that_name(daemon, lease):
+    with connect(lease) as db:
+        daemon.client.erase("coder", force=True)
+        lease.release()
+        later = daemon.client.mount("coder", lease.home, mode=lease.mode)
+        try_to_add(later, db)
+    assert_is_gone(daemon, later)

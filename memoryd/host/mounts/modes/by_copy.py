@@ -18,6 +18,7 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import NoSuchStore, NotFound
+from memoryd.store.erase import open_databases
 from memoryd.store.files import places
 from memoryd.store.files.places import Found
 from memoryd.store.merge import conflicts
@@ -168,7 +169,8 @@ class CopyMode:
         if visit.home and provenance is Provenance.LEASED:
             copy = self._copies.claim(copy, visit.home)
         if visit.home:
-            self._copies.empty(copy, visit.home)
+            with open_databases.ending_below(visit.home, (e.home for e in copy.lease.places)):
+                self._copies.empty(copy, visit.home)
 
 
 @dataclass
