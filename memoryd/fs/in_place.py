@@ -1,6 +1,5 @@
 """Changing a file's own bytes, so that whoever has found it by its name still has the right one."""
 
-import errno
 import fcntl
 import os
 import signal
@@ -8,11 +7,12 @@ import stat
 import struct
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from memoryd.fs import linux
 from memoryd.fs.folder import CHUNK, Folder, NotRegular
+from memoryd.fs.modes import add_mode
 
 _TRIES = 5
 
@@ -43,13 +43,16 @@ class File:
         while done < len(view):
             done += os.pwrite(self.fd, view[done:], start + done)
 
-    def reserve(self, size: int) -> None:
-        """Have the disk keep room for this much content, where its filesystem can."""
+    @contextmanager
+    def reserving(self, size: int) -> Iterator[None]:
+        """Have the disk keep room for this much content, which it gets back if the block fails."""
         try:
             linux.reserve(self.fd, size)
-        except OSError as error:
-            if error.errno != errno.EOPNOTSUPP:
-                raise
+            yield
+        except OSError:
+            with suppress(OSError):
+                self.set_size(self.stat().st_size)
+            raise
 
     def set_size(self, size: int) -> None:
         os.ftruncate(self.fd, size)
@@ -107,3 +110,18 @@ def opened(folder: Folder, path: str) -> Iterator[File]:
             yield file
         finally:
             os.close(file.fd)
+
+
+@contextmanager
+def opened_anyway(folder: Folder, path: str) -> Iterator[File]:
+    """Even if it is read-only, provided that it is ours and has no other name."""
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(opened(folder, path))
+        except PermissionError:
+            if (found := folder.stat(path)) is None or found.st_nlink > 1:
+                raise
+            add_mode(folder, path, 0o600)
+            file = stack.enter_context(opened(folder, path))
+            file.set_mode(found.st_mode)
+        yield file

@@ -9,13 +9,6 @@ from memoryd.fs import linux
 from memoryd.fs.folder import Folder, NotRegular
 
 
-def may_have_writer(folder: Folder, path: str) -> bool:
-    try:
-        return folder.is_file(path) and folder.has_writer(path) is not False
-    except OSError:
-        return True
-
-
 def try_exchange(one: Folder, path: str, other: Folder, other_path: str) -> bool:
     """Swap two entries in one step. False where the filesystem (NFS) can't."""
     with one.reach(path) as (fd, name), other.reach(other_path) as (other_fd, other_name):

@@ -1,6 +1,7 @@
 """The Linux calls that `os` lacks."""
 
 import ctypes
+import errno
 import fcntl
 import os
 import signal
@@ -45,8 +46,10 @@ def syncfs(fd: int) -> None:
 
 
 def reserve(fd: int, size: int) -> None:
-    """Unlike `os.posix_fallocate`, it leaves the file's length as it is."""
-    _check(_libc.fallocate(fd, _KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(size)))
+    """Where the filesystem can. Unlike `os.posix_fallocate`, it leaves the file's length alone."""
+    result = _libc.fallocate(fd, _KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(size))
+    if ctypes.get_errno() != errno.EOPNOTSUPP:
+        _check(result)
 
 
 def inotify_init(flags: int) -> int:

@@ -307,10 +307,9 @@ class Planner:
                 self._leases.keep_outcome(lease, outcome)
 
     def _destroy(self, locked: LockedStore, store: Store) -> None:
-        with store.lock.changing(), ExitStack() as stack:
-            with suppress(OSError):
-                folder = stack.enter_context(store.folder())
-                stack.enter_context(open_databases.ending_below(folder, ["files"]))
+        with store.lock.changing():
+            with suppress(OSError), store.folder() as folder:
+                open_databases.remove_below(folder, ["files"])
             locked.destroy(store)
         fs.sync_paths(self._root, ["staging"])
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from memoryd.fs import in_use
-from memoryd.fs.in_use import may_have_writer
 from memoryd.fs.shrink import shrink
 from memoryd.model.erasing.content import Content
 from memoryd.store.database import Database
 from memoryd.store.erase.plan import Location, Plan
+from memoryd.store.erase.tree import may_have_writer
 from memoryd.store.files import displaced
 from memoryd.store.files.displaced import Displaced
 from memoryd.store.files.read import Seen

@@ -1,62 +1,66 @@
 """Keeping a task's connection from bringing an erased database back.
 
 SQLite opens a log only at its first read, and by name. So a connection that has the removed file
-by its descriptor would make a log beside the next file of that name, and copy old pages into it.
+by its descriptor would use the log of the next file of that name, and copy old pages into it. Each
+database is therefore removed by itself, with its logs, and blanked if someone still has it open.
 """
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
-from memoryd.fs import in_place, in_use
+from memoryd.fs import in_place
 from memoryd.model import groups
 from memoryd.store.files import journal, read
 
 _FIRST_READ = journal.LOCKS[0], 1
 """The byte that each connection locks for a moment as it begins to read."""
-_MOST_HELD = 64
-"""Each takes two descriptors."""
+
+
+def among(folder: fs.Folder, entries: Iterable[fs.Entry]) -> list[str]:
+    found = []
+    for entry in entries:
+        with suppress(OSError):  # The removal says so, if that matters.
+            if entry.is_file and read.is_database(folder, entry.path):
+                found.append(entry.path)
+    return found
 
 
 @contextmanager
-def ending(folder: fs.Folder, taken: Collection[fs.Entry]) -> Iterator[list[fs.Entry]]:
-    """Around removing these. Yields the sidecars that have come since, which must go too."""
-    paths = {entry.path for entry in taken}
-    databases = [e.path for e in taken if e.is_file and _is_database(folder, e.path)]
-    databases.sort(key=lambda path: not in_use.may_have_writer(folder, path))
+def ending(folder: fs.Folder, database: str) -> Iterator[list[fs.Entry]]:
+    """Around removing a database. Yields its files as they are now, which must all go."""
     with ExitStack() as stack:
-        held = [file for path in databases[:_MOST_HELD] if (file := _hold(folder, path, stack))]
-        names = {name for path in databases for name in groups.sidecar_names(path)} - paths
-        entries = (fs.Entry(name, found) for name in sorted(names) if (found := folder.stat(name)))
-        try:
-            yield [entry for entry in entries if entry.is_file]
-        finally:
-            for file in held:
-                with suppress(OSError):  # The erasure must go on, on a full or failing disk too.
-                    if file.stat().st_nlink == 0:
-                        file.write(0, bytes(groups.HEADER_SIZE))  # SQLite now refuses it.
+        with suppress(OSError):  # It has gone, or isn't ours to write.
+            _hold(folder, database, stack)
+        names = database, *groups.sidecar_names(database)
+        entries = (fs.Entry(name, found) for name in names if (found := folder.stat(name)))
+        yield [entry for entry in entries if entry.is_file]
 
 
-def ending_below(folder: fs.Folder, tops: Iterable[str]) -> AbstractContextManager[object]:
-    """Around removing these paths, with all that they hold."""
+def _hold(folder: fs.Folder, database: str, stack: ExitStack) -> None:
+    file = stack.enter_context(in_place.opened_anyway(folder, database))
+    file.try_lock(*_FIRST_READ)
+    stack.callback(_blank, file)
+
+
+def _blank(file: in_place.File) -> None:
+    """It keeps its length. SQLite would delete the log of an empty one, and a map would fault."""
+    with suppress(OSError):  # The erasure must go on, on a full or failing disk too.
+        found = file.stat()
+        if found.st_nlink == 0 and not file.hold_off_openers():
+            for start in range(0, found.st_size, fs.CHUNK):
+                file.write(start, bytes(min(fs.CHUNK, found.st_size - start)))
+
+
+def remove_below(folder: fs.Folder, tops: Iterable[str]) -> None:
+    """Before removing these paths whole, which also meets whatever fails here."""
     entries = []
     for top in tops:
         with suppress(OSError):
             entries += [fs.Entry(top, found)] if (found := folder.stat(top)) else []
             with folder.child(top) as inside:
                 entries += fs.walk(inside, prefix=f"{top}/", on_error=lambda path, error: None)
-    return ending(folder, entries)
-
-
-def _is_database(folder: fs.Folder, path: str) -> bool:
-    with suppress(OSError):
-        return read.is_database(folder, path)
-    return False
-
-
-def _hold(folder: fs.Folder, path: str, stack: ExitStack) -> in_place.File | None:
-    with suppress(OSError):  # It has gone, or nobody can write it.
-        file = stack.enter_context(in_place.opened(folder, path))
-        file.try_lock(*_FIRST_READ)
-        return file
-    return None
+    for database in among(folder, entries):
+        with suppress(OSError), ending(folder, database) as files:
+            for entry in files:
+                fs.remove_entry(folder, entry.path)

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import takewhile
 
 from memoryd import fs
-from memoryd.fs.in_use import may_have_writer
 from memoryd.fs.modes import writable
 from memoryd.model.erasing import composed
 from memoryd.model.erasing.content import Content
@@ -202,10 +201,7 @@ class Tree:
                 with ExitStack() as stack:
                     for parent in sorted({posixpath.dirname(entry.path) for entry in taken}):
                         stack.enter_context(writable(folder, parent))
-                    taken |= dict.fromkeys(
-                        stack.enter_context(open_databases.ending(folder, taken))
-                    )
-                    self.remove_all(plan, folder, scans, list(taken))
+                    self._remove_taken(plan, folder, scans, list(taken))
                 for entry in taken:
                     touched.append(entry.path)
                     scans.forget(entry)
@@ -217,6 +213,18 @@ class Tree:
                             touched.append(entry.path)
             _fail_unless_whole(plan, folder, scans)
             edit.sync_parents(folder, touched)
+
+    def _remove_taken(
+        self, plan: Plan, folder: fs.Folder, scans: Scans, taken: list[fs.Entry]
+    ) -> None:
+        done: set[str] = set()
+        for path in open_databases.among(folder, taken):
+            # A repository goes as one, and a file under a new name may have to stay.
+            if not (path in done or in_git(path) or self.name(path) in plan.same.new_names):
+                with open_databases.ending(folder, path) as files:
+                    self.remove_all(plan, folder, scans, files)
+                done.update(entry.path for entry in files)
+        self.remove_all(plan, folder, scans, [each for each in taken if each.path not in done])
 
     def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Returns whether it held the text."""
@@ -250,6 +258,13 @@ def _fail_unless_whole(plan: Plan, folder: fs.Folder, scans: Scans) -> None:
     if not scans.is_whole:
         plan.stuck.append(_restless(folder))
         plan.has_failed_step = True
+
+
+def may_have_writer(folder: fs.Folder, path: str) -> bool:
+    try:
+        return folder.is_file(path) and folder.has_writer(path) is not False
+    except OSError:
+        return True
 
 
 def _may_hide(plan: Plan, content: Content) -> bool:

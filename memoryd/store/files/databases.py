@@ -86,18 +86,17 @@ def _alone(editor: edit.Editor, files: fs.Folder, path: str) -> Iterator[in_plac
     """None if it can't be rewritten, and no task can be about to write it either."""
     with ExitStack() as stack:
         try:
-            file = stack.enter_context(in_place.opened(files, path))
+            file = stack.enter_context(in_place.opened_anyway(files, path))
             why = _hold(files, path, file)
         except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
             raise Changed from None
         except PermissionError:
-            found = files.stat(path)
-            why = "belongs to another user" if found and found.st_mode & 0o222 else None
+            why = "may be in use, and isn't the daemon's to write"
         else:
             if why is None:
                 yield file
                 return
-    if why and (editor.leased or files.has_writer(path)):
+    if editor.leased or files.has_writer(path):
         raise Refused(why)
     yield None
 
@@ -200,10 +199,10 @@ class _Steps:
             with staged.reading(source) as file:
                 pages = journal.between(self._files, self._path, old, in_place.File(file.fileno()))
                 scratch.write("journal", pages, mode=found.st_mode | 0o600)
-            old.reserve(found.st_size)  # Nobody could read it beside a journal that doesn't fit.
-            self._remove_logs(doomed)
             sides = self._ours[self._path], (staged, source), (scratch, "journal")
-            swap.rewrite(self._editor, self._files, self._path, old, *sides, self._is_in_place)
+            with old.reserving(found.st_size):  # Or nobody could read it on a full disk.
+                self._remove_logs(doomed)
+                swap.rewrite(self._editor, self._files, self._path, old, *sides, self._is_in_place)
         if not self._is_in_place():  # The new logs mustn't meet the file that is there now.
             raise Changed
 

@@ -115,7 +115,7 @@ def finish(files: fs.Folder, path: str) -> None:
     """End a rewrite that was cut off, if this is its journal. What we can't do, SQLite will."""
     if path != groups.journal_of(database := groups.owner_of(path)):
         return
-    with suppress(OSError), in_place.opened(files, database) as file:
+    with suppress(OSError), in_place.opened_anyway(files, database) as file:
         if file.try_lock(*LOCKS) and (rewrite := _rewrite_in(files, path)):
             if not rewrite.is_of(files, database, file):  # A task has saved another there.
                 _remove(files, path)

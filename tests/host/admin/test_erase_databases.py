@@ -1,8 +1,10 @@
 """A task has a database open as it is erased, and SQLite would log the erased pages again."""
 
 import os
+import resource
+import shutil
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -66,3 +68,33 @@ def test_nor_does_it_reach_the_next_store_of_that_name(daemon, lease):
         later = daemon.client.mount("coder", lease.home, mode=lease.mode)
         try_to_add(later, db)
     assert_is_gone(daemon, later)
+
+
+def test_nor_does_it_use_the_log_of_a_new_database(daemon, lease):
+    with connect(lease) as db:
+        daemon.client.erase("coder", path="m.db", force=True)
+        leave_in_log(path := Path(lease.path, "m.db"), "CREATE TABLE t AS SELECT 'new'")
+        rows_of(path)
+        leave_in_log(path, "CREATE TABLE u (x)")  # The first page is in the log, and not the rows.
+        try_to_add(lease, db)
+    assert rows_of(path) == ["new"]
+
+
+@pytest.mark.parametrize("erased", ["many", None])
+def test_many_open_ones_that_are_read_only_take_few_descriptors(daemon, lease, erased):
+    paths = [Path(lease.path, f"many/{number}.db") for number in range(100)]
+    paths[0].parent.mkdir()
+    with ExitStack() as stack:
+        dbs = []
+        for path in paths:
+            shutil.copy(Path(lease.path, "m.db"), path)
+            dbs.append(stack.enter_context(closing(sqlite3.connect(path))))
+            path.chmod(0o444)
+        Path(lease.path, "m.db").unlink()
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (96, 96))
+        daemon.client.erase("coder", path=erased, force=True)
+        paths[0].parent.mkdir(parents=True)
+        for path, db in zip(paths, dbs, strict=True):
+            path.touch()
+            try_to_add(lease, db)
+    assert holding(Path(lease.path), "zebra") == []

@@ -249,3 +249,28 @@ def test_restoring_only_a_log_beside_an_emptied_database_is_no_conflict(daemon):
 
     _, restore = versions(daemon, of("old"), empty)
     assert (restore(path="m.db-wal").warnings, daemon.conflicts("coder")) == ([], [])
+
+
+def test_one_that_was_made_read_only_under_its_writer_is_in_use(daemon):
+    path, restore = versions(daemon, of("old"), of("new"))
+    with daemon.client.mount("coder"), closing(sqlite3.connect(path)):
+        path.chmod(0o444)
+        with pytest.raises(StoreBusy, match="is in use"):
+            restore()
+    assert path.stat().st_mode & 0o777 == 0o444
+
+
+def test_a_start_finishes_one_that_was_made_read_only_already(daemon):
+    path, copy = cut_off(daemon)
+    path.chmod(0o444)
+    daemon.start()
+    copy.release()
+    assert (list(state(path)), daemon.conflicts("coder")) == (["m.db"], [])
+
+
+def test_a_rewrite_that_fails_gives_its_room_back(daemon):
+    path, restore = versions(daemon, of(bytes(2_000_000)), of("new"))
+    daemon.probe("refuse", "make ready to swap a file", "ENOSPC")
+    with pytest.raises(DiskFull):
+        restore()
+    assert (rows_of(path), path.stat().st_blocks * 512 < 500_000) == (["new"], True)

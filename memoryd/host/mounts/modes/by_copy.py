@@ -169,8 +169,9 @@ class CopyMode:
         if visit.home and provenance is Provenance.LEASED:
             copy = self._copies.claim(copy, visit.home)
         if visit.home:
-            with open_databases.ending_below(visit.home, (e.home for e in copy.lease.places)):
-                self._copies.empty(copy, visit.home)
+            for place in self._copies.own_places(copy, visit.home):
+                open_databases.remove_below(visit.home, homes.content(visit.home, place))
+            self._copies.empty(copy, visit.home)
 
 
 @dataclass
