@@ -99,11 +99,11 @@ def test_history_has_an_overwritten_merge_after_a_kill_only_if_it_was_live(daemo
     assert ("one\nedit\n" in versions_of_log(daemon)) == is_swapped
 
 
-def undo_merge(daemon, files, undo):
+def undo_merge(daemon, files, undo, placing="swap a file in"):
     """A copy writes these files, and as soon as they are in place a link task does this."""
     copy = daemon.client.mount("coder", daemon.home(), mode="copy")
     tree(Path(copy.path), files)
-    with daemon.paused("swap a file in", copy.release, after=True) as released:
+    with daemon.paused(placing, copy.release, after=True) as released:
         undo()
     released.result()
 
@@ -153,7 +153,7 @@ def test_an_overwritten_database_never_has_its_successors_log(daemon, home):
             for suffix in "", "-wal":
                 Path(f"{log}{suffix}").write_bytes((home / f"own{suffix}").read_bytes())
 
-    undo_merge(daemon, {"log": (home / "merged").read_bytes()}, undo)
+    undo_merge(daemon, {"log": (home / "merged").read_bytes()}, undo, "replace a database")
     lease.release()
 
     assert list(restored_before_last(daemon)) == ["log"]
