@@ -2,11 +2,10 @@
 
 import errno
 import os
-import stat
 from collections.abc import Iterable
 
-from memoryd.fs import linux
-from memoryd.fs.folder import Folder, NotRegular
+from memoryd.fs import in_place, linux
+from memoryd.fs.folder import Folder
 
 
 def try_exchange(one: Folder, path: str, other: Folder, other_path: str) -> bool:
@@ -35,15 +34,9 @@ def try_link(source: Folder, path: str, to: Folder, target: str) -> bool:
 
 def overwrite(folder: Folder, path: str, chunks: Iterable[bytes]) -> None:
     """Durably write over the start of a file, leaving the rest of it as it is."""
-    with folder.reach(path) as (fd, name):
-        opened = os.open(name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=fd)
-        try:
-            if not stat.S_ISREG(os.fstat(opened).st_mode):
-                raise NotRegular
-            for chunk in chunks:
-                view = memoryview(chunk)
-                while view:
-                    view = view[os.write(opened, view) :]
-            os.fsync(opened)
-        finally:
-            os.close(opened)
+    with in_place.opened(folder, path) as file:
+        start = 0
+        for chunk in chunks:
+            file.write(start, chunk)
+            start += len(chunk)
+        file.sync()

@@ -40,8 +40,12 @@ class Changed(Refused):
         super().__init__("was written to just now")
 
 
-def busy(files: fs.Folder, path: str, why: Refused) -> StoreBusy:
-    return StoreBusy(f"the database {files.join(path)} {why}. Stop its task first.")
+@contextmanager
+def busy_if_refused(files: fs.Folder, path: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as why:
+        raise StoreBusy(f"the database {files.join(path)} {why}. Stop its task first.") from None
 
 
 def check(editor: edit.Editor, files: fs.Folder, path: str) -> None:

@@ -87,10 +87,8 @@ def _require_way(
     editor: edit.Editor, files: fs.Folder, plan: Restoration, whole: Iterable[str]
 ) -> None:
     for database in filter(partial(read.is_database, files), whole):
-        try:
+        with databases.busy_if_refused(files, database):
             databases.check(editor, files, database)
-        except databases.Refused as why:
-            raise databases.busy(files, database, why) from None
     going = set(plan.removed)
     for path in plan.written:
         if blocker := in_the_way(files, path, going):

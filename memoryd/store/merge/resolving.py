@@ -1,7 +1,7 @@
 """Carrying out a decision on a conflict. The side that loses goes to `losing_sides`."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
@@ -96,7 +96,8 @@ def _place_beside(
     if read.is_database(staged, conflict.path):
         ours = {name: seen for name in names.values() if (seen := read.see(files, name))}
         new = {name: path for path, name in names.items()}
-        _replace_database(editor, files, names[conflict.path], ours, staged, new)
+        with databases.busy_if_refused(files, database := names[conflict.path]):
+            databases.replace(editor, files, database, ours, staged, new)
     for path, name in names.items():
         if not files.is_file(name):
             swap.replace(editor, files, name, None, staged, path)
@@ -115,25 +116,12 @@ def _place_instead(
     if any(read.is_database(side, conflict.path) for side in (staged, files)):
         ours = _keep_ours(editor, files, staged, conflict, aside)
         new = {path: path for path in conflict.files}
-        _replace_database(editor, files, conflict.path, ours, staged, new)
+        with databases.busy_if_refused(files, conflict.path):
+            databases.replace(editor, files, conflict.path, ours, staged, new)
         return
     replaced = _make_way(editor, files, staged, conflict, aside)
     for path in conflict.files:
         swap.replace(editor, files, path, replaced.get(path), staged, path)
-
-
-def _replace_database(
-    editor: edit.Editor,
-    files: fs.Folder,
-    path: str,
-    ours: Mapping[str, Seen],
-    staged: fs.Folder,
-    new: Mapping[str, str],
-) -> None:
-    try:
-        databases.replace(editor, files, path, ours, staged, new)
-    except databases.Refused as why:
-        raise databases.busy(files, path, why) from None
 
 
 def _replace_repository(
