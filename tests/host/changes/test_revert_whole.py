@@ -51,7 +51,7 @@ def test_no_database_comes_back_without_the_log_that_an_erasure_took(daemon):
     script = "CREATE TABLE t (x); INSERT INTO t VALUES (1), ('zebra')"
     live = by_task(daemon, "s", leave_in_log, script)
     before = daemon.client.log("coder").snapshots[0].id
-    by_task(daemon, "t", write, "DELETE FROM t WHERE x = 'zebra'; VACUUM")
+    by_task(daemon, "t", write_and_leave_no_log, "DELETE FROM t WHERE x = 'zebra'; VACUUM")
     daemon.client.erase("coder", text="zebra")
     reverted = daemon.client.revert("coder", task="t")
     assert reverted.paths == [] and "An erasure took part" in reverted.warnings[0]
