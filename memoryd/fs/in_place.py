@@ -26,6 +26,13 @@ class File:
     def stat(self) -> os.stat_result:
         return os.fstat(self.fd)
 
+    def duplicate(self) -> "File":
+        """It shares the locks, and the caller must close it."""
+        return File(os.dup(self.fd))
+
+    def is_at(self, folder: Folder, path: str) -> bool:
+        return (found := folder.stat(path)) is not None and os.path.samestat(found, self.stat())
+
     def read(self, start: int, size: int) -> bytes:
         content = b""
         while len(content) < size:
@@ -42,6 +49,18 @@ class File:
         view, done = memoryview(content), 0
         while done < len(view):
             done += os.pwrite(self.fd, view[done:], start + done)
+
+    def blank(self) -> None:
+        """For whoever has it open it keeps its length, or a map of it would fault."""
+        size = self.stat().st_size
+        if self.is_alone():
+            self.set_size(0)
+            self.set_size(size)
+            return
+        for start in range(0, size, CHUNK):
+            if (chunk := self.read(start, CHUNK)).strip(b"\0"):
+                self.write(start, bytes(len(chunk)))
+        self.sync()
 
     @contextmanager
     def reserving(self, size: int) -> Iterator[None]:
@@ -72,13 +91,13 @@ class File:
             return False
         return True
 
-    def hold_off_openers(self) -> bool | None:
+    def hold_off_openers(self, tries: int = _TRIES) -> bool | None:
         """Make whoever opens the file wait, until `let_in` or for the kernel's 45 s.
 
         False if someone else has it open, and None if the kernel won't do this here. Meanwhile a
         `Folder` can't read it either.
         """
-        for attempt in range(_TRIES):
+        for attempt in range(tries):
             time.sleep(0.002 * attempt)
             try:
                 fcntl.fcntl(self.fd, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would kill us.
@@ -95,7 +114,14 @@ class File:
         return fcntl.fcntl(self.fd, fcntl.F_GETLEASE) == fcntl.F_UNLCK
 
     def let_in(self) -> None:
-        fcntl.fcntl(self.fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        with suppress(OSError):  # There was no lease.
+            fcntl.fcntl(self.fd, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+
+    def is_alone(self) -> bool | None:
+        """Whether nobody else has it open, if the kernel tells. Nobody is held off afterwards."""
+        is_alone = self.hold_off_openers(tries=1)
+        self.let_in()
+        return is_alone
 
 
 @contextmanager
@@ -114,12 +140,12 @@ def opened(folder: Folder, path: str) -> Iterator[File]:
 
 @contextmanager
 def opened_anyway(folder: Folder, path: str) -> Iterator[File]:
-    """Even if it is read-only, provided that it is ours and has no other name."""
+    """Even if it is read-only, provided that it is ours."""
     with ExitStack() as stack:
         try:
             file = stack.enter_context(opened(folder, path))
         except PermissionError:
-            if (found := folder.stat(path)) is None or found.st_nlink > 1:
+            if (found := folder.stat(path)) is None:
                 raise
             add_mode(folder, path, 0o600)
             file = stack.enter_context(opened(folder, path))

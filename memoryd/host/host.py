@@ -79,6 +79,7 @@ from memoryd.model.api import admin, changes, history
 from memoryd.model.errors import CannotStart
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
+from memoryd.store.files.removed import Removed
 
 
 class HubFactory(Protocol):
@@ -131,9 +132,9 @@ class Host:
         modes: dict[str, Mode] = {
             "link": LinkMode(migrator, leases),
             "direct": DirectMode(migrator),
-            "copy": CopyMode(migrator, copies, merger),
-            "review": ReviewMode(migrator, copies, merger),
-            "readonly": ReadonlyMode(migrator, copies, merger),
+            "copy": CopyMode(migrator, copies, merger, context.removed),
+            "review": ReviewMode(migrator, copies, merger, context.removed),
+            "readonly": ReadonlyMode(migrator, copies, merger, context.removed),
         }
         task_files = TaskFiles(context, stores, index, leases)
         secrets, checks = SecretChecks(context, leases), QuickChecks(index, leases)
@@ -254,11 +255,14 @@ class Host:
         """What failed work couldn't remove at the time."""
         self._staging.sweep()
         self._refused.clear()
+        self.context.removed.tend()
 
     def recover(self) -> None:
         with self.space.reserve():
+            self.context.removed.load()
             self._stores.recover()
             self._refill.begin()
+            self.writes.finish_rewrites()
             self._pending.resume(
                 {
                     admin.Erase: self.eraser.finish,
@@ -295,7 +299,8 @@ def open_host(
             for area in ("stores", "staging", "trash", "pending", "leases"):
                 fs.make_folders(root.join(area))
             events, dates = EventLog(catalog), Dates(clock, catalog)
-            context = Context(state_dir, settings, clock, catalog, events, dates, platform)
+            removed = Removed(root, platform.removed_databases)
+            context = Context(state_dir, settings, clock, catalog, events, dates, platform, removed)
             if catalog.damaged_copy:
                 context.emit(Event.DATABASE_SET_ASIDE, path=catalog.damaged_copy)
             with closing(Host(context, root, hub)) as host:

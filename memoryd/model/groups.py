@@ -15,19 +15,18 @@ Where a function takes several, each stands for one side, and any side can make 
 """
 
 HEADER_SIZE = 16
-JOURNAL_HEADER = b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"
+DATABASE_HEADER = b"SQLite format 3\0"
 
-_DATABASE = b"SQLite format 3\0"
 _LOG, _INDEX, _JOURNAL = "-wal", "-shm", "-journal"
 _OWN_HEADERS = {
     _LOG: (b"\x37\x7f\x06\x82", b"\x37\x7f\x06\x83"),
     _INDEX: ((3007000).to_bytes(4, sys.byteorder),),
-    _JOURNAL: (JOURNAL_HEADER,),
+    _JOURNAL: (b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7",),
 }
 
 
 def is_database(content: bytes) -> bool:
-    return content.startswith(_DATABASE)
+    return content.startswith(DATABASE_HEADER)
 
 
 def is_log(content: bytes) -> bool:

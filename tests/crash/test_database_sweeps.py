@@ -5,28 +5,39 @@ import shutil
 import sqlite3
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.crash.test_sweeps import each_fault, sweep
-from tests.support.databases import Opener, leave_in_log, sound_rows
+from tests.support.databases import (
+    Opener,
+    leave_half_folded,
+    leave_in_log,
+    sound_rows,
+    try_to_commit,
+)
 from tests.support.waiting import eventually
 
-OLD = ["old", bytes(9000)]
-NEW = ["new", b"\1" * 20000]
+OLD = [bytes(9000), "old"]
+NEW = [b"\1" * 20000, "new"]
 
 
-def put(folder, rows, *, in_log=True):
+def put(folder, rows, *, log="half folded"):
     for each in Path(folder).glob("m.db*"):
         each.unlink()
     if rows:
-        values = f"('{rows[0]}'), (x'{rows[1].hex()}')"
-        leave_in_log(
-            path := Path(folder, "m.db"), f"CREATE TABLE t (x); INSERT INTO t VALUES {values}"
-        )
-        if not in_log:
-            sqlite3.connect(path).execute("PRAGMA journal_mode = DELETE").connection.close()
+        path, first, second = Path(folder, "m.db"), f"x'{rows[0].hex()}'", f"'{rows[1]}'"
+        if log == "half folded":
+            leave_half_folded(path, first, second)
+            return
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(f"CREATE TABLE t (x); INSERT INTO t VALUES ({first})")
+            if log is None:
+                db.executescript(f"INSERT INTO t VALUES ({second})")
+        if log == "without the header":
+            leave_in_log(path, f"INSERT INTO t VALUES ({second})")
 
 
 def write(daemon, task, rows, **how):
@@ -71,7 +82,7 @@ def migrate(daemon, old, new):
 
 
 def rows_in(folder):
-    """As the next program would find them, which may have a journal to play."""
+    """As the next program would find them."""
     with tempfile.TemporaryDirectory() as scratch:
         for each in Path(folder).glob("m.db*"):
             shutil.copy(each, scratch)
@@ -122,11 +133,26 @@ def test_a_task_that_opens_it_meanwhile_loses_no_commit(tmp_path, way, old, new)
     sweep(tmp_path, "pause", prepare, act, verify)
 
 
+def rows_unless_refused(folder):
+    try:
+        return rows_in(folder)
+    except sqlite3.DatabaseError as error:
+        assert error.sqlite_errorname == "SQLITE_NOTADB"
+        return None
+
+
 @each_fault
-@pytest.mark.parametrize(("way", "in_log"), [(merge, True), (restore, False), (revert, False)])
-def test_a_fault_leaves_it_sound_and_a_retry_finishes(tmp_path, kind, way, in_log):
+@pytest.mark.parametrize(
+    ("way", "old", "new", "log"),
+    [
+        (merge, OLD, NEW, "half folded"),
+        (restore, OLD, NEW, None),
+        (revert, OLD, NEW, "without the header"),
+    ],
+)
+def test_a_fault_leaves_it_whole_and_a_retry_finishes(tmp_path, kind, way, old, new, log):
     def prepare(daemon):
-        request = way(daemon, OLD, NEW, in_log=in_log)
+        request = way(daemon, old, new, log=log)
         daemon.client.mount("coder", task="linked")
         return request
 
@@ -134,15 +160,46 @@ def test_a_fault_leaves_it_sound_and_a_retry_finishes(tmp_path, kind, way, in_lo
         try:
             request(client)
         finally:
-            between = [[]] if in_log else []  # Its log has gone, or has yet to come.
-            assert rows_in(daemon.folder("coder") / "files") in [OLD, NEW, *between]
+            assert rows_unless_refused(daemon.folder("coder") / "files") in [old, new, None]
 
     def verify(daemon, request, acknowledged):
         is_reverted = "reverted" in [each.state for each in daemon.client.changes("coder").changes]
+        assert rows_in(files := daemon.folder("coder") / "files") in [old, new]
         if not (acknowledged or is_reverted):
             request(daemon.client)
-        files = daemon.folder("coder") / "files"
-        assert (rows_in(files), daemon.conflicts("coder")) == (NEW, [])
-        assert not (files / "m.db-journal").exists()
+        assert (rows_in(files), daemon.conflicts("coder")) == (new, [])
+        assert not list(daemon.folder("coder").glob("displaced/rewrite-*"))
 
     sweep(tmp_path, kind, prepare, act, verify)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "log"),
+    [
+        *((old, new, "half folded") for old, new in [(OLD, NEW), (OLD, []), ([], NEW)]),
+        (OLD, NEW, "without the header"),
+    ],
+)
+def test_a_task_that_commits_after_a_kill_loses_nothing(tmp_path, old, new, log):
+    def prepare(daemon):
+        return merge(daemon, old, new, log=log), daemon.client.mount("coder", task="linked"), []
+
+    def act(daemon, client, prepared):
+        request, lease, committed = prepared
+        try:
+            request(client)
+        finally:
+            assert rows_unless_refused(lease.path) in [old, new, None]
+            if try_to_commit(Path(lease.path, "m.db"), "meanwhile"):
+                committed.append("meanwhile")
+
+    def verify(daemon, prepared, acknowledged):
+        request, lease, committed = prepared
+        request(daemon.client)
+        if committed:
+            assert rows_in(lease.path) in [old + committed, new + committed]
+            assert set(new) <= set(kept_rows(daemon))
+        else:
+            assert rows_in(lease.path) == new
+
+    sweep(tmp_path, "kill", prepare, act, verify)

@@ -20,7 +20,31 @@ os._exit(0)
 
 def leave_in_log(path, script):
     """As a writer that ends without closing the database."""
-    subprocess.run([sys.executable, "-c", _WRITER, path, script], check=True)
+    subprocess.run([sys.executable, "-S", "-c", _WRITER, path, script], check=True)
+
+
+_HALF_FOLDED = """
+import os, sqlite3, sys
+writer, reader = (sqlite3.connect(sys.argv[1], isolation_level=None) for _ in range(2))
+writer.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); PRAGMA wal_checkpoint")
+writer.execute(f"INSERT INTO t VALUES ({sys.argv[2]})")
+reader.executescript("BEGIN; SELECT * FROM t")
+writer.executescript(f"INSERT INTO t VALUES ({sys.argv[3]}); PRAGMA wal_checkpoint(PASSIVE)")
+os._exit(0)
+"""
+
+
+def leave_half_folded(path, first, second):
+    """A new database with these two values, which is malformed without its log."""
+    subprocess.run([sys.executable, "-S", "-c", _HALF_FOLDED, path, first, second], check=True)
+
+
+def try_to_commit(path, row):
+    """Returns whether SQLite acknowledged it."""
+    with closing(sqlite3.connect(path, timeout=0)) as db, suppress(sqlite3.DatabaseError):
+        db.executescript(f"CREATE TABLE IF NOT EXISTS t (x); INSERT INTO t VALUES ('{row}')")
+        return True
+    return False
 
 
 def rows_of(path):

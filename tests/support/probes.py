@@ -224,6 +224,9 @@ class Probes:
     def hurry_leftovers(self):
         jobs.LEFTOVERS_INTERVAL = 0.05
 
+    def limit_descriptors(self, most):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
     def run_out_of_descriptors(self, target, nth):
         """From the nth call of a target, until `free_descriptors`."""
         calls, limits = itertools.count(1), resource.getrlimit(resource.RLIMIT_NOFILE)

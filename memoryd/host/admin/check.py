@@ -39,6 +39,7 @@ _OURS = {
     "erasures",
     "sockets",
     "reserve",
+    "removed",
     "lost+found",
     "manifest.json",
 }

@@ -167,6 +167,7 @@ class Eraser:
             failure = type(explain(error)).__name__
             raise
         finally:
+            self._context.removed.finish()
             count = sum(each.count for plan in family.plans for each in plan.erased)
             if count or not (is_quiet or family.selection == Selection()):
                 fields = {"count": count, "stuck": len(family.stuck()) or None, "failed": failure}

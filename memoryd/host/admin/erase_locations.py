@@ -32,6 +32,7 @@ FREE_OF_CONTENT = {
     "state/erasures": "digests",
     "state/leases": "the terms of leases, without their outcomes",
     "state/sockets": "sockets",
+    "state/removed": "blanks",
     "state/reserve": "zeros",
     "store/store.db": "see its tables",
     "store/store.db-*": "see its tables",

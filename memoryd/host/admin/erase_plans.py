@@ -245,6 +245,7 @@ class Planner:
             locked.name,
             selection,
             runtime,
+            removed=self._context.removed,
             foreign=foreign,
             timing=timing,
             warn_writers=warn,
@@ -309,7 +310,7 @@ class Planner:
     def _destroy(self, locked: LockedStore, store: Store) -> None:
         with store.lock.changing():
             with suppress(OSError), store.folder() as folder:
-                open_databases.remove_below(folder, ["files"])
+                open_databases.remove_below(self._context.removed, folder, ["files"])
             locked.destroy(store)
         fs.sync_paths(self._root, ["staging"])
 

@@ -28,6 +28,7 @@ from memoryd.model.api.admin import Rename, Renamed
 from memoryd.model.errors import AlreadyExists, InvalidArgument, NoSuchStore, StoreBusy
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName, fold
+from memoryd.store.erase import open_databases
 
 Pairs = dict[StoreName, StoreName]
 _AT_THE_HUB = (
@@ -108,6 +109,9 @@ class Renamer:
             with store.folder() as folder:
                 if folder.stat("hub"):
                     raise InvalidArgument(f"{name} has been shared: {_AT_THE_HUB}")
+                # Its connection would use the logs of the next store that had the old name.
+                for path in filter(folder.has_writer, open_databases.below(folder, ["files"])):
+                    raise StoreBusy(f"a process has {folder.join(path)} open. End it, and retry.")
 
     def _require_free(self, name: StoreName) -> None:
         if holders := self._leases.of(name):

@@ -36,6 +36,7 @@ from memoryd.model.events import Event
 from memoryd.model.groups import family_of
 from memoryd.model.runtimes import GENERIC, Place
 from memoryd.store.changes import secrets
+from memoryd.store.erase import open_databases
 from memoryd.store.merge import no_base
 from memoryd.store.merge.conflicts import Origin
 from memoryd.store.store import Store
@@ -136,6 +137,7 @@ class Migrator:
         for handover in self._handovers.of(locked.name):
             with handover.lease.open_home() or nullcontext() as home:
                 if home:
+                    open_databases.remove_below(self._context.removed, home, [handover.hidden])
                     fs.remove_tree(home, handover.hidden)
             self.finish(locked, handover, Outcome())
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.names import StoreName
+from memoryd.store.files import rewrites
 
 Hints = set[str | None]
 """The whole paths of files that were written. With None among them, any may have been."""
@@ -60,6 +62,14 @@ class Writes:
         for name in self._index.names():  # The lease of whoever writes there may be forgotten.
             if self._stores.location(name).has_displaced():
                 notify(str(name))
+
+    def finish_rewrites(self) -> None:
+        """At a start, since until then no task can open those databases."""
+        for name in self._index.names():
+            with suppress(*FAULTS):  # Its next snapshot tries again, and reports that.
+                if rewrites.unfinished(self._stores.location(name)):
+                    with self._stores.lock(name) as locked:
+                        self._snapshots.editors.collect(locked.existing())
 
     def refresh(self, name: StoreName, written: Mapping[str, Hints]) -> set[str]:
         """Merge what these leases' tasks have written to their copies, and snapshot what is new.

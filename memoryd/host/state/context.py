@@ -17,6 +17,7 @@ from memoryd.host.state.platform import Platform
 from memoryd.host.state.progress import Progress
 from memoryd.model.events import Event
 from memoryd.model.settings import Settings
+from memoryd.store.files.removed import Removed
 
 
 def log(event: Event, **fields: Any) -> None:
@@ -50,6 +51,7 @@ class Context:
     events: EventLog
     dates: Dates
     platform: Platform
+    removed: Removed
     hub: HubPort = field(default_factory=NoHub)
     progress: Progress = field(default_factory=Progress)
 

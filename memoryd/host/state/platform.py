@@ -39,6 +39,10 @@ class Platform:
     def task_sockets(self) -> int:
         return self.descriptors // 4
 
+    @property
+    def removed_databases(self) -> int:
+        return self.descriptors // 16
+
     @classmethod
     def ask(cls) -> "Platform":
         _require_sqlite()

@@ -57,6 +57,7 @@ class Editors:
             clock=self._context.clock.now,
             held_locks=self._held_locks,
             linked_folders=partial(self._linked_folders, store),
+            removed=self._context.removed,
             actor=actor or (lease.actor if lease else None),
             largest_kept=self._context.settings.history.max_file_size,
         )

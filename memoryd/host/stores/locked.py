@@ -16,6 +16,7 @@ from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.changes import held
 from memoryd.store.database import Database
+from memoryd.store.erase import open_databases
 from memoryd.store.records.table import Records
 from memoryd.store.store import Store
 
@@ -182,6 +183,7 @@ class LockedStore:
                 # The point of no return: from here a start finishes the removal.
                 self._root.publish(self._path(trashed=store.trashed), staged, "store")
                 self._moves.remove_empty_parents(self.name, trashed=store.trashed)
+            open_databases.remove_below(self._context.removed, staged, ["store/files"])
             fs.remove_tree(staged, "store")
 
     def clear_staging(self) -> None:

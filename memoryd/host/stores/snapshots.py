@@ -17,13 +17,14 @@ from memoryd.host.stores.editors import Editors, command
 from memoryd.host.stores.index import Index, Indexed
 from memoryd.model import groups
 from memoryd.model.changes import Actor
+from memoryd.model.errors import StoreBusy
 from memoryd.model.events import Event
 from memoryd.store.changes import table, upgrade
 from memoryd.store.changes.sightings import thinning
 from memoryd.store.changes.sightings.look import Look
 from memoryd.store.changes.thinning import thin
 from memoryd.store.changes.tracking import Tracker, Writers
-from memoryd.store.files import abandoned, places, read
+from memoryd.store.files import abandoned, places, read, rewrites
 from memoryd.store.history import snapshot
 from memoryd.store.history.read import History
 from memoryd.store.history.snapshots import Cause
@@ -163,6 +164,8 @@ class Snapshots:
         quiet: bool = False,
     ) -> dict[str, str]:
         """Returns what isn't covered. `by` is the lease whose migration or merge this is."""
+        if rewrites.unfinished(store):
+            raise StoreBusy("a database's rewrite was cut off, and can't be finished yet.")
         leases = self._leases.of(store.name)
         # A copy's task changes the store only by its own merges.
         at_work = [*(each for each in leases if each.access.in_place and each != by), by]

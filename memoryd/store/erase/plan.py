@@ -23,6 +23,7 @@ from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime, is_staged
 from memoryd.model.units import quoted
 from memoryd.store.files import places
+from memoryd.store.files.removed import Removed
 from memoryd.store.history.versions import VersionRow
 
 if TYPE_CHECKING:
@@ -202,6 +203,8 @@ class Plan:
     """The paths that stay, and may be the erased file's."""
     warn_writers: Callable[[str | None], None] = lambda lease: None
     """Told before a file goes that may be open for writing: in a lease's home, or in the store."""
+    removed: Removed | None = None
+    """For a plan whose steps remove files."""
     showing: Showing = Showing()
     is_trashed: bool = False
     holding: dict[tuple[str, str], None] = field(default_factory=dict)

@@ -217,14 +217,19 @@ class Tree:
     def _remove_taken(
         self, plan: Plan, folder: fs.Folder, scans: Scans, taken: list[fs.Entry]
     ) -> None:
+        assert plan.removed
         done: set[str] = set()
-        for path in open_databases.among(folder, taken):
-            # A repository goes as one, and a file under a new name may have to stay.
-            if not (path in done or in_git(path) or self.name(path) in plan.same.new_names):
-                with open_databases.ending(folder, path) as files:
+        with ExitStack() as stack:
+            for path in (each for each in open_databases.among(folder, taken) if each not in done):
+                ending = open_databases.ending(plan.removed, folder, path)
+                # A repository goes as one, and a file under a new name may have to stay.
+                if in_git(path) or self.name(path) in plan.same.new_names:
+                    stack.enter_context(ending)
+                    continue
+                with ending as files:
                     self.remove_all(plan, folder, scans, files)
                 done.update(entry.path for entry in files)
-        self.remove_all(plan, folder, scans, [each for each in taken if each.path not in done])
+            self.remove_all(plan, folder, scans, [each for each in taken if each.path not in done])
 
     def _cut(self, plan: Plan, folder: fs.Folder, entry: fs.Entry) -> bool:
         """Returns whether it held the text."""
@@ -240,10 +245,17 @@ class Tree:
             if entry.stat.st_size <= MOST_CUT and self.rewrite(plan, folder, entry):
                 return True
             if plan.runtime.ignores(name):
-                folder.unlink(entry.path)
+                self._remove_ignored(plan, folder, entry.path)
             elif not any(each.startswith(f"{folder.join(entry.path)} ") for each in plan.stuck):
                 plan.stuck.append(f"{folder.join(entry.path)} holds it, and can't be cut")
         return True
+
+    def _remove_ignored(self, plan: Plan, folder: fs.Folder, path: str) -> None:
+        """A log takes its database along, since a connection could yet fold it in."""
+        database = read.database_at(folder, path)
+        if plan.removed and database and plan.runtime.ignores(self.name(database)):
+            open_databases.remove(plan.removed, folder, database)
+        folder.unlink(path)
 
 
 def inode(entry: fs.Entry) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 A connection has the database by its descriptor, and finds the logs by their names. If another file
 had taken the database's place, the connection's log would meet that one and damage it. So the
-database stays the same file, and is rewritten (see `journal`):
+database stays the same file, and is rewritten (see `rewrites`):
 
 1. We take SQLite's exclusive lock and a lease from the kernel. So nobody has it open, and whoever
    opens it now waits.
@@ -13,20 +13,19 @@ A database that is to go is only emptied if someone is waiting to write it. That
 they would have made a moment later.
 """
 
-import os
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.fs import in_place
 from memoryd.model import groups
 from memoryd.model.errors import StoreBusy
-from memoryd.store.files import edit, journal, read, swap
+from memoryd.store.files import edit, own_writes, read, rewrites, swap
 from memoryd.store.files.read import Seen
 
 _OPEN = "is in use"
-_LONGEST_NAME = 255
 
 
 class Refused(Exception):
@@ -69,18 +68,19 @@ def replace(
     is called once nothing stands against it. Raises Refused.
     """
     is_database = path in new and read.is_database(staged, new[path])
-    has_sidecars = is_database or read.is_database(files, path)
+    was_database = read.is_database(files, path)
+    has_sidecars = is_database or was_database
     try:
         with ExitStack() as stack:
             old = None
             # An empty file is how each database begins.
             if path in ours and (has_sidecars or not ours[path].size):
                 old = stack.enter_context(_alone(editor, files, path))
-            steps = _Steps(editor, files, path, ours, staged, new, old, is_database, has_sidecars)
+            steps = _Steps(editor, files, path, ours, staged, new, old, was_database, is_database)
             if not steps.is_as_read():
                 raise Changed
             on_start()
-            steps.take(stack)
+            steps.take()
     except fs.Changed:
         raise Changed from None
 
@@ -91,7 +91,7 @@ def _alone(editor: edit.Editor, files: fs.Folder, path: str) -> Iterator[in_plac
     with ExitStack() as stack:
         try:
             file = stack.enter_context(in_place.opened_anyway(files, path))
-            why = _hold(files, path, file)
+            why = _hold(file)
         except (FileNotFoundError, NotADirectoryError, fs.NotRegular):
             raise Changed from None
         except PermissionError:
@@ -105,10 +105,10 @@ def _alone(editor: edit.Editor, files: fs.Folder, path: str) -> Iterator[in_plac
     yield None
 
 
-def _hold(files: fs.Folder, path: str, file: in_place.File) -> str | None:
+def _hold(file: in_place.File) -> str | None:
     """Returns why it can't be rewritten, if so."""
     is_alone = file.hold_off_openers()
-    if not file.try_lock(*journal.LOCKS):
+    if not file.try_lock(*rewrites.LOCKS):
         raise Refused(_OPEN)
     if is_alone is None:
         return "may be in use, which its filesystem doesn't tell"
@@ -116,9 +116,6 @@ def _hold(files: fs.Folder, path: str, file: in_place.File) -> str | None:
         return _OPEN
     if file.stat().st_nlink > 1:  # Its other names may lie outside the store.
         return "may be in use, and has a hard link"
-    name = groups.journal_of(path)
-    if edit.obstacle(files, name) or len(os.fsencode(os.path.basename(name))) > _LONGEST_NAME:
-        return "may be in use, and has no room for a journal"
     return None
 
 
@@ -133,10 +130,13 @@ class _Steps:
     _staged: fs.Folder
     _new: Mapping[str, str]
     _old: in_place.File | None
+    _was_database: bool
     _is_database: bool
-    """Whether the new side is."""
-    _has_sidecars: bool
-    """Whether either side is a database, so that each file with a sidecar's name is its own."""
+
+    @property
+    def _has_sidecars(self) -> bool:
+        """Whether each file with a sidecar's name is its own."""
+        return self._was_database or self._is_database
 
     def is_as_read(self) -> bool:
         ours = self._ours
@@ -154,26 +154,27 @@ class _Steps:
 
     def _is_in_place(self) -> bool:
         """No lock keeps a task from renaming another file over it, or making one where none was."""
-        found = self._files.stat(self._path)
         if self._old:
-            return found is not None and os.path.samestat(found, self._old.stat())
+            return self._old.is_at(self._files, self._path)
         return self._files.is_file(self._path) == (self._path in self._ours)
 
-    def take(self, stack: ExitStack) -> None:
-        path, ours = self._path, self._ours
-        stays = self._is_same(path)
-        # An old log must never meet the new database.
-        doomed = [each for each in ours if each != path and not (stays and each in self._new)]
-        if self._old and self._is_database and not stays:
-            self._rewrite(self._old, doomed)
+    def take(self) -> None:
+        if all(map(self._is_same, {*self._ours, *self._new})):
+            return
+        has_logs = bool({*self._ours, *self._new} - {self._path})
+        if self._path in self._ours and not self._old and has_logs and self._has_sidecars:
+            self._take_with_own_copy()
+        elif self._is_database and (self._old or self._new.keys() - {self._path}):
+            self._rewrite(self._new)
+        elif self._old and self._was_database and has_logs:
+            self._rewrite({})
+            if self._path in self._new and self._is_in_place():  # It was only emptied.
+                raise Refused(_OPEN)
+            for name in sorted(self._new):
+                self._place(name, None)
         else:
-            self._remove_logs(doomed)
-            if not stays:
-                self._swap(stack)
-        for name in sorted(self._new.keys() - {path}):
-            if name in doomed or not self._is_same(name):
-                self._place(name, None if name in doomed else ours.get(name))
-        edit.sync_parents(self._files, [path])
+            self._swap_each()
+        edit.sync_parents(self._files, [self._path])
 
     def _is_same(self, name: str) -> bool:
         if name not in self._ours or name not in self._new:
@@ -182,51 +183,123 @@ class _Steps:
         has_same_mode = old is not None and new is not None and old.st_mode == new.st_mode
         return has_same_mode and self._ours[name].digest == self._staged.digest(self._new[name])
 
-    def _remove_logs(self, doomed: list[str]) -> None:
+    def _take_with_own_copy(self) -> None:
+        """No task is linked, so one that can't be rewritten may give way to a copy of itself."""
+        files, path = self._files, self._path
+        with self._editor.store.staging() as scratch:
+            if (found := files.stat(path)) is None:
+                raise Changed
+            scratch.write("copy", files.chunks(path), mode=found.st_mode)
+            with in_place.opened_anyway(scratch, "copy") as copy:
+                copy.try_lock(*rewrites.LOCKS)
+                nobody = dataclasses.replace(self._editor, actor=None)
+                swap.replace(nobody, files, path, self._ours[path], scratch, "copy")
+                edit.sync_parents(files, [path])
+                dataclasses.replace(self, _old=copy).take()
+
+    def _rewrite(self, new: Mapping[str, str]) -> None:
+        editor, files, path, old = self._editor, self._files, self._path, self._old
+        with ExitStack() as stack:
+            results = [stack.enter_context(each) for each in self._notes(new)]
+            header = old.read(0, rewrites.HEADER_SIZE) if old and self._was_database else b""
+            if not header:  # Then its logs mean nothing.
+                self._remove_logs()
+            if old and (found := path in new and self._staged.stat(new[path])):
+                stack.enter_context(old.reserving(found.st_size))
+            rewrite = stack.enter_context(
+                rewrites.prepared(editor, files, path, header, self._staged, new)
+            )
+            with editor.store.database() as db, db.write():
+                for result in filter(None, results):
+                    own_writes.vouch(db, rewrite.name, result)
+            file = self._mark(rewrite, stack)
+            try:
+                if header:
+                    self._remove_logs()
+            finally:
+                is_done = rewrite.settle(path, file)
+                rewrite.forget()
+            if not is_done:
+                raise fs.Changed(files.join(path))
+
+    def _notes(
+        self, new: Mapping[str, str]
+    ) -> Iterator[AbstractContextManager[own_writes.Result | None]]:
+        for name in sorted({*self._ours, *new}):
+            if not (name in new and self._is_same(name)):
+                staged = (self._staged, new[name]) if name in new else None
+                yield own_writes.noting(self._editor, name, self._ours.get(name), staged)
+
+    def _mark(self, rewrite: rewrites.Rewrite, stack: ExitStack) -> in_place.File:
+        """Where there was no file, one with nothing but the mark comes."""
+        if self._old and self._is_in_place():
+            rewrite.put_mark(self._old)
+            return self._old
+        if not self._old:
+            scratch = stack.enter_context(self._editor.store.staging())
+            scratch.write("marked", [rewrite.mark])
+            file = stack.enter_context(in_place.opened(scratch, "marked"))
+            file.try_lock(*rewrites.LOCKS)
+            file.hold_off_openers()
+            with suppress(FileExistsError):
+                edit.move_into_place(scratch, "marked", self._files, self._path, replace=False)
+                edit.sync_parents(self._files, [self._path])
+                return file
+        rewrite.forget()
+        raise fs.Changed(self._files.join(self._path))
+
+    def _remove_logs(self) -> None:
+        """The one that the database needs goes last."""
+        files, ours = self._files, self._ours
+        self._remove_index()
+        logs = rewrites.logs_beside(files, self._path)
+        doomed = [*(ours.keys() - {self._path, *logs}), *(each for each in logs if each in ours)]
         for name in doomed:
-            swap.remove(self._editor, self._files, name, self._ours[name], self._is_in_place)
+            swap.remove_unnoted(self._editor, files, name, ours[name], self._is_in_place)
+        edit.sync_parents(files, doomed)
+
+    def _remove_index(self) -> None:
         index = groups.index_of(self._path)
         is_index = self._has_sidecars or groups.is_index(index, self._sidecar_header)
         is_free = index not in self._ours and not self._files.is_folder(index)
         if is_index and is_free and self._is_in_place():
             self._files.unlink(index)
-        edit.sync_parents(self._files, doomed)
 
     def _sidecar_header(self, name: str) -> bytes:
         return b"" if name == self._path else read.header_of(self._files)(name)
 
-    def _rewrite(self, old: in_place.File, doomed: list[str]) -> None:
-        staged, source = self._staged, self._new[self._path]
-        found = staged.stat(source)
-        assert found is not None
-        with self._editor.store.staging() as scratch:
-            with staged.reading(source) as file:
-                pages = journal.between(self._files, self._path, old, in_place.File(file.fileno()))
-                scratch.write("journal", pages, mode=found.st_mode | 0o600)
-            sides = self._ours[self._path], (staged, source), (scratch, "journal")
-            with old.reserving(found.st_size):  # Or nobody could read it on a full disk.
-                self._remove_logs(doomed)
-                swap.rewrite(self._editor, self._files, self._path, old, *sides, self._is_in_place)
-        if not self._is_in_place():  # The new logs mustn't meet the file that is there now.
-            raise Changed
+    def _swap_each(self) -> None:
+        """No step leaves a database without its log here."""
+        path, ours, new = self._path, self._ours, self._new
+        stays = self._is_same(path)
+        doomed = [each for each in ours if each != path and not (stays and each in new)]
+        for name in doomed:
+            swap.remove(self._editor, self._files, name, ours[name], self._is_in_place)
+        self._remove_index()
+        edit.sync_parents(self._files, doomed)
+        if not stays:
+            self._swap()
+        for name in sorted(new.keys() - {path}):
+            if name in doomed or not self._is_same(name):
+                self._place(name, None if name in doomed else ours.get(name))
 
-    def _swap(self, stack: ExitStack) -> None:
-        path, seen = self._path, self._ours.get(self._path)
+    def _swap(self) -> None:
+        editor, files, path, seen = (
+            self._editor,
+            self._files,
+            self._path,
+            self._ours.get(self._path),
+        )
         if seen and self._old:
-            if not swap.remove_held(self._editor, self._files, path, self._old, seen):
-                if path in self._new:
-                    raise Refused(_OPEN)
-                return
+            with own_writes.noting(editor, path, seen, None):
+                is_gone = swap.remove_held(editor, files, path, self._old)
+            if not is_gone and path in self._new:
+                raise Refused(_OPEN)
             seen = None
-        if path not in self._new:
-            if seen:
-                swap.remove(self._editor, self._files, path, seen)
-            return
-        if self._is_database:  # Nobody may use it until its logs have come too.
-            with suppress(PermissionError):  # Then nobody can write it.
-                file = stack.enter_context(in_place.opened(self._staged, self._new[path]))
-                file.try_lock(*journal.LOCKS)
-        self._place(path, seen)
+        if path in self._new:
+            self._place(path, seen)
+        elif seen:
+            swap.remove(editor, files, path, seen)
 
     def _place(self, name: str, seen: Seen | None) -> None:
         swap.replace(self._editor, self._files, name, seen, self._staged, self._new[name])

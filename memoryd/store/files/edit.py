@@ -13,6 +13,7 @@ from memoryd.fs.modes import writable
 from memoryd.model.changes import Actor
 from memoryd.model.errors import StoreBusy
 from memoryd.model.runtimes import Runtime
+from memoryd.store.files.removed import Removed
 from memoryd.store.store import Store
 
 LOCK_WAIT = 5
@@ -33,6 +34,7 @@ class Editor:
     """The agents' locks that the daemon holds. Every editor of a host shares this set."""
     linked_folders: Callable[[], set[str]]
     """Lists the folders that tasks' links lead to. Each must stay, or its link leads nowhere."""
+    removed: Removed
     actor: Actor | None = None
     """Whose change it is. None where it only finishes a linked task's writes, or erases."""
     largest_kept: int = 0

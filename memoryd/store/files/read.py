@@ -112,7 +112,7 @@ def read_database(
     """The same for a database and its log, with every committed row. Raises fs.Changed."""
     for attempt in range(_TRIES):
         time.sleep(0.002 * attempt)
-        with suppress(BlockingIOError, FileNotFoundError), _as_reader(files, path):
+        with suppress(BlockingIOError, FileNotFoundError), as_reader(files, path):
             paths = [each for each in members(files, path) if each != groups.index_of(path)]
             taken = [(entry, take(entry)) for entry in _entries(files, paths)]
             if taken and taken[0][0].is_current(files):
@@ -121,7 +121,7 @@ def read_database(
 
 
 @contextmanager
-def _as_reader(files: fs.Folder, path: str) -> Iterator[None]:
+def as_reader(files: fs.Folder, path: str) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(files.sharing(path, [_SHARED]))
         if files.is_file(index := groups.index_of(path)):

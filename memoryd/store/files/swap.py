@@ -12,18 +12,17 @@ So after a crash the inode at that name tells whether step 3 happened, and each 
 Where the filesystem can't exchange, the new file waits as NAME.new while the old one is linked to
 NAME. Only a file that an agent renames into place between those two steps is then lost.
 
-An SQLite database must stay the same file (see `databases`), so its journal takes these steps.
+An SQLite database must stay the same file, so it is changed otherwise (see `databases`).
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
 from memoryd import fs
 from memoryd.fs import in_place, in_use
-from memoryd.model import groups
 from memoryd.store.database import Database
-from memoryd.store.files import displaced, edit, journal, own_writes, pending_writes, read
+from memoryd.store.files import displaced, edit, own_writes, pending_writes, read
 from memoryd.store.files.displaced import Displaced
 from memoryd.store.files.guard import Guard
 from memoryd.store.files.read import Seen
@@ -68,47 +67,23 @@ def replace_once(
     guard: Guard | None,
 ) -> None:
     """The same, and these pending writes are removed if and only if it happens."""
-    new = staged, source
-    with (
-        own_writes.noting(editor, path, seen, new) as result,
-        _placing(editor, files, path, seen, new, completes, guard if seen else None, result),
-    ):
-        pass
+    with own_writes.noting(editor, path, seen, (staged, source)) as result:
+        _place(
+            editor, files, path, seen, staged, source, completes, guard if seen else None, result
+        )
 
 
-def rewrite(
-    editor: edit.Editor,
-    files: fs.Folder,
-    path: str,
-    held: in_place.File,
-    seen: Seen,
-    new: tuple[fs.Folder, str],
-    pages: tuple[fs.Folder, str],
-    guard: Guard,
-) -> None:
-    """Give a database that nobody has open the `new` content, by a staged journal of its pages."""
-    name = groups.journal_of(path)
-    with (
-        own_writes.noting(editor, path, seen, new) as result,
-        _placing(editor, files, name, None, pages, (), guard, result),
-    ):
-        edit.sync_parents(files, [name])
-        journal.play(files, name, held)
-
-
-@contextmanager
-def _placing(
+def _place(
     editor: edit.Editor,
     files: fs.Folder,
     path: str,
     seen: Seen | None,
-    new: tuple[fs.Folder, str],
+    staged: fs.Folder,
+    source: str,
     completes: Sequence[int],
     guard: Guard | None,
     result: own_writes.Result | None,
-) -> Iterator[None]:
-    """The block runs between the last two steps."""
-    staged, source = new
+) -> None:
     found = staged.stat(source)
     assert found is not None
     name = f"{found.st_ino}-{os.urandom(4).hex()}"
@@ -136,7 +111,6 @@ def _placing(
             if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
                 raise fs.Changed(files.join(path)) from None
             raise
-        yield
         _confirm(db, folder, files, row)
 
 
@@ -148,12 +122,13 @@ def remove(
     Raises fs.Changed if the guard says no.
     """
     with own_writes.noting(editor, path, seen, None):
-        _remove(editor, files, path, seen, guard)
+        remove_unnoted(editor, files, path, seen, guard)
 
 
-def _remove(
+def remove_unnoted(
     editor: edit.Editor, files: fs.Folder, path: str, seen: Seen, guard: Guard | None
 ) -> None:
+    """The same, as a part of a write that the caller has noted."""
     if not _may_be_written(editor, files, path, seen):
         files.unlink(path)
         return
@@ -169,19 +144,14 @@ def _remove(
         _confirm(db, folder, files, row)
 
 
-def remove_held(
-    editor: edit.Editor, files: fs.Folder, path: str, held: in_place.File, seen: Seen
-) -> bool:
-    """Remove a file whose openers are held off, or empty it if one of them wants to write it.
+def remove_held(editor: edit.Editor, files: fs.Folder, path: str, held: in_place.File) -> bool:
+    """Remove a database whose openers are held off, or empty it if one of them wants to write it.
 
-    Returns whether it is gone. Call `edit.sync_parents` afterwards.
+    Returns whether it is gone.
     """
+    seen = Seen.of_chunks(held.chunks())
     row = Displaced(_REMOVAL + os.urandom(8).hex(), path, editor.now, seen, [])
-    with (
-        own_writes.noting(editor, path, seen, None),
-        editor.store.database() as db,
-        displaced.open_folder(editor.store) as folder,
-    ):
+    with editor.store.database() as db, displaced.open_folder(editor.store) as folder:
         displaced.add(db, row)
         if is_gone := not held.is_awaited():
             with suppress(FileNotFoundError):
@@ -193,6 +163,10 @@ def remove_held(
         if not is_gone:
             held.set_size(0)
             held.sync()
+        elif held.is_at(folder, row.name):
+            with editor.removed.removing(folder, row.name, held):
+                folder.unlink(row.name)
+            editor.removed.tend()
         _confirm(db, folder, files, row)
     return is_gone
 
@@ -254,7 +228,6 @@ def recover(store: Store, db: Database) -> None:
             if _waiting(folder, row.name):
                 _take_back(db, row.name)
             else:
-                journal.finish(files, row.path)
                 _confirm(db, folder, files, row)
         for name in {each.removesuffix(_WAITING) for each in folder.names()} - displaced.names(db):
             if waiting := _waiting(folder, name):

@@ -13,7 +13,7 @@ from memoryd.fs.modes import add_mode
 from memoryd.model import merge
 from memoryd.model.api.host import Migration
 from memoryd.store.database import Database
-from memoryd.store.files import displaced, edit, pending_writes, read, swap
+from memoryd.store.files import displaced, edit, pending_writes, read, rewrites, swap
 from memoryd.store.files.displaced import Displaced
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
@@ -38,6 +38,7 @@ class Collection:
     def run(self) -> None:
         store, db = self._editor.store, self._db
         swap.recover(store, db)
+        rewrites.recover(self._editor)
         with displaced.open_folder(store) as folder:
             self._adopt_unlisted(folder)
             for row in displaced.every(db):

@@ -9,7 +9,7 @@ from memoryd import fs
 from memoryd.model import formats
 from memoryd.model.api.host import Migration
 from memoryd.store.database import Database
-from memoryd.store.files import edit, guard, pending_writes, read, swap
+from memoryd.store.files import edit, guard, pending_writes, read, rewrites, swap
 from memoryd.store.files.guard import Guard
 from memoryd.store.files.pending_writes import PendingWrite
 from memoryd.store.files.read import Seen
@@ -47,6 +47,7 @@ class Writer:
 
     def apply_pending_writes(self) -> None:
         swap.recover(self._editor.store, self._db)
+        rewrites.recover(self._editor)
         for path in pending_writes.paths(self._db):
             writes = pending_writes.every(self._db, path)
             while writes:

@@ -1,8 +1,8 @@
 """Carrying out a decision on a conflict. The side that loses goes to `losing_sides`."""
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -85,8 +85,21 @@ def retire(editor: edit.Editor, files: fs.Folder, database: str, paths: Sequence
     """Move what is live of a database to where losing sides are kept. Raises databases.Refused."""
     if paths:
         aside = losing_sides.begin(editor.store, Moment(editor.now), os.urandom(6).hex())
-        ours = _copy_aside(editor.store, files, paths, f"{aside}/replaced")
-        databases.replace(editor, files, database, ours, files, {})
+        with _unless_refused(editor.store, f"{aside}/replaced") as on_start:
+            ours = _copy_aside(editor.store, files, paths, f"{aside}/replaced")
+            databases.replace(editor, files, database, ours, files, {}, on_start)
+
+
+@contextmanager
+def _unless_refused(store: Store, aside: str) -> Iterator[Callable[[], None]]:
+    """A task that wrote the database meanwhile may have torn its copy, which then mustn't stay."""
+    with store.folder() as folder, ExitStack() as stack:
+        stack.callback(fs.remove_tree, folder, aside)
+
+        def keep() -> None:
+            stack.pop_all()
+
+        yield keep
 
 
 def _place_beside(
@@ -114,10 +127,13 @@ def _place_instead(
         _replace_repository(editor, files, staged, conflict, aside)
         return
     if any(read.is_database(side, conflict.path) for side in (staged, files)):
-        ours = _keep_ours(editor, files, staged, conflict, aside)
-        new = {path: path for path in conflict.files}
-        with databases.busy_if_refused(files, conflict.path):
-            databases.replace(editor, files, conflict.path, ours, staged, new)
+        with (
+            _unless_refused(editor.store, aside) as on_start,
+            databases.busy_if_refused(files, conflict.path),
+        ):
+            ours = _keep_ours(editor, files, staged, conflict, aside)
+            new = {path: path for path in conflict.files}
+            databases.replace(editor, files, conflict.path, ours, staged, new, on_start)
         return
     replaced = _make_way(editor, files, staged, conflict, aside)
     for path in conflict.files:

@@ -1,7 +1,6 @@
 """A task has a database open as it is erased, and SQLite would log the erased pages again."""
 
 import os
-import resource
 import shutil
 import sqlite3
 from contextlib import ExitStack, closing, suppress
@@ -10,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.databases import leave_in_log, rows_of
+from memoryd import StoreBusy
+from tests.support import needs
+from tests.support.databases import leave_in_log, rows_of, sound_rows
 from tests.support.files import holding
 
 
@@ -88,13 +89,117 @@ def test_many_open_ones_that_are_read_only_take_few_descriptors(daemon, lease, e
         dbs = []
         for path in paths:
             shutil.copy(Path(lease.path, "m.db"), path)
-            dbs.append(stack.enter_context(closing(sqlite3.connect(path))))
+            dbs.append(stack.enter_context(closing(sqlite3.connect(path, timeout=0))))
             path.chmod(0o444)
         Path(lease.path, "m.db").unlink()
-        resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (96, 96))
+        daemon.restart(probe=[("limit_descriptors", [96])])
         daemon.client.erase("coder", path=erased, force=True)
         paths[0].parent.mkdir(parents=True)
         for path, db in zip(paths, dbs, strict=True):
             path.touch()
             try_to_add(lease, db)
     assert holding(Path(lease.path), "zebra") == []
+
+
+def assert_spares_a_new_one(path, db):
+    leave_in_log(path, "CREATE TABLE t AS SELECT 'new'")
+    for script in "INSERT INTO t VALUES ('stray')", "PRAGMA wal_checkpoint(TRUNCATE)":
+        with suppress(sqlite3.DatabaseError):
+            db.executescript(script)
+    assert sound_rows(path) == ["new"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_nor_does_its_checkpoint_take_a_new_ones_rows(daemon, lease, restarts):
+    with connect(lease) as db:
+        daemon.client.erase("coder", path="m.db", force=True)
+        assert_is_gone(daemon, lease)
+        if restarts:
+            daemon.restart()
+        assert_spares_a_new_one(Path(lease.path, "m.db"), db)
+    lease.release()
+    assert os.listdir(daemon.state / "removed") == []
+
+
+def test_nor_does_one_whose_process_was_reading_through_another(daemon, lease):
+    with connect(lease) as first, connect(lease) as second:
+        first.executescript("INSERT INTO t VALUES ('first')")
+        daemon.client.erase("coder", path="m.db", force=True)
+        assert_spares_a_new_one(Path(lease.path, "m.db"), second)
+        with pytest.raises(sqlite3.DatabaseError):  # It would be acknowledged, and lost.
+            first.executescript("INSERT INTO t VALUES ('later')")
+    assert_is_gone(daemon, lease)
+
+
+@pytest.mark.parametrize("after", [False, True])
+def test_a_kill_at_its_removal_brings_nothing_back(daemon, lease, after):
+    erase = partial(daemon.impatient.erase, "coder", path="m.db", force=True)
+    with connect(lease) as db:
+        with daemon.paused("remove an erased file", erase, after=after):
+            daemon.kill()
+        daemon.start()
+        try_to_add(lease, db)
+        assert_is_gone(daemon, lease)
+
+
+@pytest.mark.parametrize("cause", ["hard link", "failing disk"])
+def test_one_that_cant_be_blanked_is_locked(daemon, lease, cause):
+    if cause == "hard link":
+        os.link(Path(lease.path, "m.db"), daemon.root / "other")
+    else:
+        daemon.probe("refuse", "blank a file", "EIO")
+    with connect(lease) as db:
+        daemon.client.erase("coder", path="m.db", force=True)
+        try_to_add(lease, db)
+        assert_is_gone(daemon, lease)
+
+
+def test_one_in_a_repository_is_locked_too(daemon, lease):
+    (git := Path(lease.path, ".git")).mkdir()
+    path = Path(lease.path, "m.db").rename(git / "cache.db")
+    with closing(sqlite3.connect(path, timeout=0)) as db:
+        daemon.client.erase("coder", path=".git", force=True)
+        git.mkdir()
+        assert_spares_a_new_one(path, db)
+
+
+@needs.root
+def test_one_in_a_home_on_another_mount_is_locked_across_a_restart(daemon, small_disk):
+    lease = daemon.client.mount("coder", small_disk, mode="copy")
+    leave_in_log(path := Path(lease.path, "m.db"), "CREATE TABLE t AS SELECT 'zebra'")
+    with connect(lease) as db:
+        daemon.client.erase("coder", path="m.db", force=True)
+        assert holding(small_disk, "zebra") == []
+        daemon.restart()
+        assert_spares_a_new_one(path, db)
+    lease.release()
+    assert list(small_disk.glob(".memoryd-removed*")) == os.listdir(daemon.state / "removed") == []
+
+
+def test_an_ignored_one_goes_whole_for_a_text_in_its_log(daemon, home):
+    daemon.configure('[runtimes.cached]\nignore = ["cache.db*"]\n')
+    lease = daemon.client.mount("coder", home, runtime="cached")
+    with closing(sqlite3.connect(Path(lease.path, "cache.db"), timeout=0)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 'zebra'")
+        daemon.client.erase("coder", text="zebra", force=True)
+        with suppress(sqlite3.DatabaseError):
+            db.executescript("PRAGMA wal_checkpoint")
+    assert_is_gone(daemon, lease)
+
+
+def test_a_store_isnt_renamed_under_a_connection_that_outlives_its_lease(daemon):
+    with daemon.client.mount("coder") as lease:
+        leave_in_log(path := Path(lease.path, "m.db"), "CREATE TABLE t AS SELECT 'zebra'")
+    with closing(sqlite3.connect(path)), pytest.raises(StoreBusy, match=r"has .*m\.db open"):
+        daemon.client.rename("coder", "writer")
+    daemon.client.rename("coder", "writer")
+
+
+def test_nor_does_such_a_one_reach_the_store_that_follows_an_emptied_trash(daemon):
+    with daemon.client.mount("coder") as lease:
+        leave_in_log(path := Path(lease.path, "m.db"), "CREATE TABLE t AS SELECT 'zebra'")
+    with closing(sqlite3.connect(path, timeout=0)) as db:
+        daemon.client.put_trash("coder")
+        daemon.client.empty_trash()
+        with daemon.client.mount("coder"):
+            assert_spares_a_new_one(path, db)

@@ -1,5 +1,6 @@
 """A database is replaced or removed beside linked tasks. See also `tests/crash`."""
 
+import fcntl
 import os
 import shutil
 import sqlite3
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import DiskFull, NoDaemon, StoreBusy
+from memoryd import DiskFull, NoDaemon, StorageFailed, StoreBusy
 from tests.support.databases import Opener, leave_in_log, rows_of, sound_rows
 from tests.support.files import fill
 
@@ -41,6 +42,11 @@ def of(*rows, **how):
 
 def nothing(path):
     pass
+
+
+def only_new(path):
+    Path(f"{path}-wal").unlink(missing_ok=True)
+    make(path, ["new"])
 
 
 @pytest.mark.parametrize("journal", ["DELETE", "WAL"])
@@ -88,8 +94,9 @@ def test_a_task_that_opens_it_as_it_goes_begins_a_new_one(daemon, after):
     assert (sound_rows(path), daemon.conflicts("coder")) == (["at once", "later"], [])
 
 
-@pytest.mark.parametrize("target", ["make ready to swap a file", "rewrite a database"])
-def test_one_that_a_task_renames_into_its_place_stays(daemon, target):
+@pytest.mark.parametrize("target", ["mark a database", "rewrite a database", "put a file in place"])
+@pytest.mark.parametrize("opens", [False, True])
+def test_one_that_a_task_renames_into_its_place_stays(daemon, target, opens):
     def logged(path):
         leave_in_log(path, "CREATE TABLE t AS SELECT zeroblob(9000)")
 
@@ -97,7 +104,30 @@ def test_one_that_a_task_renames_into_its_place_stays(daemon, target):
     make(other := daemon.root / "other", ["other"])
     with daemon.client.mount("coder"), daemon.paused(target, restore):
         other.rename(path)
+        assert not opens or sound_rows(path) == ["other"]
     assert (sound_rows(path), len(daemon.conflicts("coder"))) == (["other"], 1)
+
+
+def test_one_that_a_task_renames_away_isnt_removed_there(daemon):
+    path, restore = versions(daemon, nothing, partial(leave_in_log, script="CREATE TABLE t (x)"))
+    content = path.read_bytes()
+    with daemon.client.mount("coder"), daemon.paused("mark a database", restore, after=True):
+        moved = path.rename(path.with_name("kept.db"))
+    assert moved.read_bytes() == content
+
+
+def test_a_connection_that_gets_it_just_as_it_goes_cant_use_the_next_ones_log(daemon):
+    """A handle stands for an `open` that has found the file, and has yet to meet the lease."""
+    path, restore = versions(daemon, nothing, of("new", journal="WAL"))
+    handle = os.open(path, os.O_PATH)
+    with daemon.client.mount("coder"):
+        with daemon.paused("tend removed databases", restore, after=True):
+            late = os.open(f"/proc/self/fd/{handle}", os.O_RDWR)
+        with pytest.raises(BlockingIOError):
+            fcntl.lockf(late, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, 0x40000000)
+        assert (path.exists(), any(os.read(late, 9000))) == (False, False)
+    os.close(late)
+    os.close(handle)
 
 
 def test_a_reader_with_pages_in_its_cache_keeps_it_from_being_rewritten(daemon):
@@ -109,20 +139,19 @@ def test_a_reader_with_pages_in_its_cache_keeps_it_from_being_rewritten(daemon):
             restore()
 
 
-@pytest.mark.parametrize("cause", ["hard link", "no room for a journal", "filesystem"])
-def test_one_that_cant_be_rewritten_is_replaced_once_no_task_is_linked(daemon, cause):
-    path, restore = versions(daemon, of("old"), of("new"))
+@pytest.mark.parametrize("cause", ["hard link", "filesystem"])
+@pytest.mark.parametrize("has_log", [False, True])
+def test_one_that_cant_be_rewritten_is_replaced_once_no_task_is_linked(daemon, cause, has_log):
+    logged = partial(leave_in_log, script="CREATE TABLE t AS SELECT 'old'")
+    path, restore = versions(daemon, logged if has_log else of("old"), only_new)
     other = daemon.root / "other"
     (os.link if cause == "hard link" else shutil.copy)(path, other)
     if cause == "filesystem":
         daemon.probe("skip", "hold off openers")
-    elif cause != "hard link":
-        Path(f"{path}-journal").symlink_to(other)
     with daemon.client.mount("coder"), pytest.raises(StoreBusy, match=cause):
         restore()
     restore()
-    shutil.copy(path, live := daemon.root / "live")
-    assert (rows_of(live), rows_of(other)) == (["old"], ["new"])
+    assert (rows_of(path), rows_of(other)) == (["old"], ["new"])
 
 
 def damaged(path):
@@ -172,7 +201,7 @@ def test_any_file_becomes_exactly_any_other(daemon, shape):
 
 @pytest.mark.parametrize("old", ["small pages", "large pages", "a kept journal"])
 @pytest.mark.parametrize("new", ["small pages", "large pages"])
-def test_sqlite_itself_finishes_a_rewrite_that_a_kill_cut_off(daemon, old, new):
+def test_sqlite_refuses_one_that_a_kill_cut_off_until_a_start_finishes_it(daemon, old, new):
     def change(path):
         only(old)(path)
         with closing(sqlite3.connect(path)) as db:
@@ -185,8 +214,9 @@ def test_sqlite_itself_finishes_a_rewrite_that_a_kill_cut_off(daemon, old, new):
     with daemon.paused("rewrite a database", restore) as reply:
         daemon.kill()
     assert isinstance(reply.exception(), NoDaemon)
-    assert path.read_bytes() != wanted
-    sound_rows(path)
+    with pytest.raises(sqlite3.DatabaseError, match="not a database"):
+        sound_rows(path)
+    daemon.start()
     assert path.read_bytes() == wanted
 
 
@@ -206,11 +236,12 @@ def cut_off(daemon):
     [
         (of("own"), os.rename),
         (of("own" * 9000), shutil.copy),
+        (of("own"), shutil.copy),
         (SHAPES["text"], os.rename),
         (SHAPES["text"], shutil.copy),
     ],
 )
-def test_a_start_plays_no_journal_into_a_file_that_was_saved_since(daemon, write, put):
+def test_a_start_leaves_a_file_that_was_saved_since(daemon, write, put):
     path, copy = cut_off(daemon)
     write(other := daemon.root / "other")
     saved = other.read_bytes()
@@ -219,6 +250,45 @@ def test_a_start_plays_no_journal_into_a_file_that_was_saved_since(daemon, write
     copy.release()
     assert (list(state(path)), path.read_bytes()) == (["m.db"], saved)
     assert len(daemon.conflicts("coder")) == 1
+
+
+def test_a_start_finishes_one_that_a_task_has_set_aside(daemon):
+    path, _ = cut_off(daemon)
+    moved = path.rename(path.with_name("corrupt.db"))
+    daemon.start()
+    assert sound_rows(moved) == ["old", "copy" * 2000]
+
+
+@pytest.mark.parametrize("target", ["mark a database", "put a file in place"])
+def test_a_start_takes_the_mark_off_one_that_a_task_is_using_through_its_log(daemon, target):
+    def logged(row):
+        def write(path):
+            only("empty")(path)
+            leave_in_log(path, f"CREATE TABLE t AS SELECT '{row}'")
+
+        return write
+
+    daemon.probe("skip", "notice writes")
+    logged("old")(path := Path(daemon.client.mount("coder").path, "m.db"))
+    copy = daemon.client.mount("coder", daemon.home(), mode="copy")
+    logged("new")(Path(copy.path, "m.db"))
+    with daemon.paused(target, partial(daemon.impatient.release, copy.lease), after=True):
+        daemon.kill()
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript("INSERT INTO t VALUES ('meanwhile')")
+        daemon.start()
+        assert not list(daemon.folder("coder").glob("displaced/rewrite-*"))
+    assert sound_rows(path) == ["old" if target == "mark a database" else "new", "meanwhile"]
+
+
+def test_history_takes_no_database_that_cant_be_finished_yet(daemon):
+    path, restore = versions(daemon, of("old"), of("new"))
+    daemon.probe("refuse", "rewrite a database", "EIO")
+    with pytest.raises(StorageFailed):
+        restore()
+    assert "rewrite was cut off" in " ".join(daemon.client.mount("coder").warnings)
+    daemon.restart()
+    assert sound_rows(path) == ["old"]
 
 
 def test_a_start_finishes_it_in_a_state_folder_that_was_copied(daemon):
@@ -270,7 +340,7 @@ def test_a_start_finishes_one_that_was_made_read_only_already(daemon):
 
 def test_a_rewrite_that_fails_gives_its_room_back(daemon):
     path, restore = versions(daemon, of(bytes(2_000_000)), of("new"))
-    daemon.probe("refuse", "make ready to swap a file", "ENOSPC")
+    daemon.probe("refuse", "publish", "ENOSPC")
     with pytest.raises(DiskFull):
         restore()
     assert (rows_of(path), path.stat().st_blocks * 512 < 500_000) == (["new"], True)

@@ -21,6 +21,7 @@ from memoryd.model.errors import NoSuchStore, NotFound
 from memoryd.store.erase import open_databases
 from memoryd.store.files import places
 from memoryd.store.files.places import Found
+from memoryd.store.files.removed import Removed
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Location, Store
 
@@ -37,6 +38,7 @@ class CopyMode:
     _migrator: Migrator
     _copies: Copies
     _merger: CopyMerger
+    _removed: Removed
 
     def prepare(self, mount: Beginning) -> Store:
         if mount.is_repeat:  # What the home holds is this very copy.
@@ -170,7 +172,9 @@ class CopyMode:
             copy = self._copies.claim(copy, visit.home)
         if visit.home:
             for place in self._copies.own_places(copy, visit.home):
-                open_databases.remove_below(visit.home, homes.content(visit.home, place))
+                open_databases.remove_below(
+                    self._removed, visit.home, homes.content(visit.home, place)
+                )
             self._copies.empty(copy, visit.home)
 
 
