@@ -256,13 +256,14 @@ class Host:
         self._staging.sweep()
         self._refused.clear()
         self.context.removed.tend()
+        self.writes.finish_rewrites({e.name for e in self.leases.all() if e.access.in_place})
 
     def recover(self) -> None:
         with self.space.reserve():
             self.context.removed.load()
             self._stores.recover()
             self._refill.begin()
-            self.writes.finish_rewrites()
+            self.writes.finish_rewrites(self.index.names())
             self._pending.resume(
                 {
                     admin.Erase: self.eraser.finish,

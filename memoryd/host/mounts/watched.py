@@ -1,7 +1,7 @@
 """Running tasks' writes: where to watch for them, and saving them as they come."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -63,9 +63,9 @@ class Writes:
             if self._stores.location(name).has_displaced():
                 notify(str(name))
 
-    def finish_rewrites(self) -> None:
-        """At a start, since until then no task can open those databases."""
-        for name in self._index.names():
+    def finish_rewrites(self, names: Iterable[StoreName]) -> None:
+        """Those that a fault has cut off, since until then no task can open their databases."""
+        for name in names:
             with suppress(*FAULTS):  # Its next snapshot tries again, and reports that.
                 if rewrites.unfinished(self._stores.location(name)):
                     with self._stores.lock(name) as locked:

@@ -7,7 +7,7 @@ database stays the same file, and is rewritten (see `rewrites`):
 1. We take SQLite's exclusive lock and a lease from the kernel. So nobody has it open, and whoever
    opens it now waits.
 2. It must still be as the caller read it, with the same logs.
-3. The old logs go, the database is rewritten, and the new logs come.
+3. It is rewritten with its logs, unless a single rename does all that is asked.
 
 A database that is to go is only emptied if someone is waiting to write it. That is the file which
 they would have made a moment later.
@@ -17,6 +17,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from memoryd import fs
 from memoryd.fs import in_place
@@ -159,10 +160,10 @@ class _Steps:
         return self._files.is_file(self._path) == (self._path in self._ours)
 
     def take(self) -> None:
-        if all(map(self._is_same, {*self._ours, *self._new})):
-            return
         has_logs = bool({*self._ours, *self._new} - {self._path})
-        if self._path in self._ours and not self._old and has_logs and self._has_sidecars:
+        if len(self._changed) <= 1 and self._path not in self._changed:
+            self._swap_each()
+        elif self._path in self._ours and not self._old and has_logs and self._has_sidecars:
             self._take_with_own_copy()
         elif self._is_database and (self._old or self._new.keys() - {self._path}):
             self._rewrite(self._new)
@@ -175,6 +176,10 @@ class _Steps:
         else:
             self._swap_each()
         edit.sync_parents(self._files, [self._path])
+
+    @cached_property
+    def _changed(self) -> list[str]:
+        return [name for name in sorted({*self._ours, *self._new}) if not self._is_same(name)]
 
     def _is_same(self, name: str) -> bool:
         if name not in self._ours or name not in self._new:
@@ -225,10 +230,9 @@ class _Steps:
     def _notes(
         self, new: Mapping[str, str]
     ) -> Iterator[AbstractContextManager[own_writes.Result | None]]:
-        for name in sorted({*self._ours, *new}):
-            if not (name in new and self._is_same(name)):
-                staged = (self._staged, new[name]) if name in new else None
-                yield own_writes.noting(self._editor, name, self._ours.get(name), staged)
+        for name in self._changed if new else sorted(self._ours):
+            staged = (self._staged, new[name]) if name in new else None
+            yield own_writes.noting(self._editor, name, self._ours.get(name), staged)
 
     def _mark(self, rewrite: rewrites.Rewrite, stack: ExitStack) -> in_place.File:
         """Where there was no file, one with nothing but the mark comes."""
@@ -271,7 +275,7 @@ class _Steps:
     def _swap_each(self) -> None:
         """No step leaves a database without its log here."""
         path, ours, new = self._path, self._ours, self._new
-        stays = self._is_same(path)
+        stays = path not in self._changed
         doomed = [each for each in ours if each != path and not (stays and each in new)]
         for name in doomed:
             swap.remove(self._editor, self._files, name, ours[name], self._is_in_place)
@@ -280,7 +284,7 @@ class _Steps:
         if not stays:
             self._swap()
         for name in sorted(new.keys() - {path}):
-            if name in doomed or not self._is_same(name):
+            if name in doomed or name in self._changed:
                 self._place(name, None if name in doomed else ours.get(name))
 
     def _swap(self) -> None:

@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from memoryd import DiskFull, NoDaemon, StorageFailed, StoreBusy
-from tests.support.databases import Opener, leave_in_log, rows_of, sound_rows
+from tests.support.databases import Opener, leave_in_log, rows_of, sound_rows, try_to_commit
 from tests.support.files import fill
+from tests.support.waiting import eventually
 
 
 def make(path, rows, page_size=4096, journal="DELETE"):
@@ -261,17 +262,15 @@ def test_a_start_finishes_one_that_a_task_has_set_aside(daemon):
 
 @pytest.mark.parametrize("target", ["mark a database", "put a file in place"])
 def test_a_start_takes_the_mark_off_one_that_a_task_is_using_through_its_log(daemon, target):
-    def logged(row):
-        def write(path):
-            only("empty")(path)
-            leave_in_log(path, f"CREATE TABLE t AS SELECT '{row}'")
-
-        return write
+    def logged(path, row, page_size):
+        only("empty")(path)
+        make(path, [], page_size)
+        leave_in_log(path, f"CREATE TABLE u (x); INSERT INTO t VALUES ('{row}')")
 
     daemon.probe("skip", "notice writes")
-    logged("old")(path := Path(daemon.client.mount("coder").path, "m.db"))
+    logged(path := Path(daemon.client.mount("coder").path, "m.db"), "old", 512)
     copy = daemon.client.mount("coder", daemon.home(), mode="copy")
-    logged("new")(Path(copy.path, "m.db"))
+    logged(Path(copy.path, "m.db"), "new", 8192)
     with daemon.paused(target, partial(daemon.impatient.release, copy.lease), after=True):
         daemon.kill()
     with closing(sqlite3.connect(path)) as db:
@@ -289,6 +288,17 @@ def test_history_takes_no_database_that_cant_be_finished_yet(daemon):
     assert "rewrite was cut off" in " ".join(daemon.client.mount("coder").warnings)
     daemon.restart()
     assert sound_rows(path) == ["old"]
+
+
+def test_one_that_a_disk_error_cut_off_is_finished_for_a_linked_task_unasked(daemon):
+    path, restore = versions(daemon, of("old"), of("new"))
+    daemon.restart(probe=[("hurry_leftovers", []), ("skip", ["notice writes"])])
+    daemon.client.mount("coder")
+    daemon.probe("refuse", "rewrite a database", "EIO", 5)
+    with pytest.raises(StorageFailed):
+        restore()
+    eventually(lambda: try_to_commit(path, "later"))
+    assert sound_rows(path) == ["old", "later"]
 
 
 def test_a_start_finishes_it_in_a_state_folder_that_was_copied(daemon):
