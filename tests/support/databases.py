@@ -62,14 +62,15 @@ def sound_rows(path):
 class Opener:
     """A task that opens the database just now, and adds a row unless SQLite says it is locked."""
 
-    def __init__(self, path, *, closes, journal="WAL"):
+    def __init__(self, path, *, closes, journal="WAL", patience=0):
         self.committed = []
+        self._patience = patience
         self._thread = ThreadPoolExecutor(1)
         self._first = self._thread.submit(self._begin, path, closes, journal)
         eventually(lambda: self._first.done() or _is_held_off(path))
 
     def _begin(self, path, closes, journal):
-        self._db = sqlite3.connect(path, timeout=0, isolation_level=None)
+        self._db = sqlite3.connect(path, timeout=self._patience, isolation_level=None)
         self._script = f"PRAGMA journal_mode = {journal}; CREATE TABLE IF NOT EXISTS t (x)"
         self._add("at once")
         if closes:

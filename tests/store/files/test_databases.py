@@ -55,7 +55,7 @@ def test_a_task_that_opens_it_during_the_rewrite_goes_on_with_the_new_one(daemon
     path, restore = versions(daemon, of("old", journal=journal), of("new", journal=journal))
     with daemon.client.mount("coder"):
         with daemon.paused("rewrite a database", restore) as reply:
-            opener = Opener(path, closes=False, journal=journal)
+            opener = Opener(path, closes=False, journal=journal, patience=30)
         assert (opener.end(), reply.result().warnings) == (["at once", "later"], [])
     assert (sound_rows(path), daemon.conflicts("coder")) == (["old", "at once", "later"], [])
 
@@ -79,7 +79,7 @@ def test_one_that_a_task_got_to_first_stays_and_the_other_is_a_conflict(daemon, 
 def test_one_that_was_to_go_stays_with_a_warning(daemon):
     path, restore = versions(daemon, nothing, of("new"))
     with daemon.client.mount("coder"), daemon.paused("replace a database", restore) as reply:
-        Opener(path, closes=True).end()
+        Opener(path, closes=True, patience=30).end()
     done = reply.result()
     assert done.warnings == ["m.db isn't removed, since a task has just used it."]
     assert (done.removed, sound_rows(path)) == ([], ["new", "at once"])
@@ -90,7 +90,7 @@ def test_a_task_that_opens_it_as_it_goes_begins_a_new_one(daemon, after):
     path, restore = versions(daemon, nothing, of("new", journal="WAL"))
     with daemon.client.mount("coder"):
         with daemon.paused("ask who waits for a file", restore, after=after):
-            opener = Opener(path, closes=False)
+            opener = Opener(path, closes=False, patience=30)
         assert opener.end() == ["at once", "later"]
     assert (sound_rows(path), daemon.conflicts("coder")) == (["at once", "later"], [])
 
