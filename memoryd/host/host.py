@@ -127,10 +127,10 @@ class Host:
         self._refill = refill = Refill(context, stores, index, leases, handovers, copy_table)
         migrator = Migrator(context, index, space, snapshots, handovers)
         erased = ErasureFilter()
-        copies = Copies(copy_table, snapshots, erased)
+        copies = Copies(copy_table, snapshots, erased, context.removed)
         merger = CopyMerger(context, index, snapshots, copy_table, erased, holds)
         modes: dict[str, Mode] = {
-            "link": LinkMode(migrator, leases),
+            "link": LinkMode(migrator, leases, context.removed),
             "direct": DirectMode(migrator),
             "copy": CopyMode(migrator, copies, merger, context.removed),
             "review": ReviewMode(migrator, copies, merger, context.removed),

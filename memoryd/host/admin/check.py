@@ -24,7 +24,7 @@ from memoryd.model.events import Event
 from memoryd.store import blobs
 from memoryd.store.changes import verify
 from memoryd.store.database import Damaged, Database
-from memoryd.store.files import displaced
+from memoryd.store.files import displaced, rewrites
 from memoryd.store.history import versions
 from memoryd.store.merge import conflicts
 from memoryd.store.store import Store
@@ -173,7 +173,10 @@ class Checker:
     def _displaced(self, store: Store, found: _Findings) -> None:
         with displaced.open_folder(store) as folder:
             for name in folder.names():
-                if not folder.is_file(name):
+                if rewrites.is_folder_of_one(name):
+                    problem = "a database's rewrite was cut off, and the log says why it can't end"
+                    found.add(store.name, folder.join(name), problem)
+                elif not folder.is_file(name):
                     found.add(store.name, folder.join(name), "it isn't a file, so it isn't merged")
                 elif not os.access(folder.join(name), os.R_OK):
                     found.add(store.name, folder.join(name), "it can't be read, so it isn't merged")

@@ -109,9 +109,7 @@ class Renamer:
             with store.folder() as folder:
                 if folder.stat("hub"):
                     raise InvalidArgument(f"{name} has been shared: {_AT_THE_HUB}")
-                # Its connection would use the logs of the next store that had the old name.
-                for path in filter(folder.has_writer, open_databases.below(folder, ["files"])):
-                    raise StoreBusy(f"a process has {folder.join(path)} open. End it, and retry.")
+                open_databases.require_closed(folder, ["files"], StoreBusy)
 
     def _require_free(self, name: StoreName) -> None:
         if holders := self._leases.of(name):

@@ -11,6 +11,7 @@ from memoryd.host.state.outcome import Outcome
 from memoryd.model.errors import UNSEEN_HOME, HomeBusy, InvalidHome
 from memoryd.model.groups import sidecar_names
 from memoryd.model.runtimes import Place
+from memoryd.store.erase import open_databases
 from memoryd.store.files import edit
 from memoryd.store.store import Location, Store
 
@@ -118,6 +119,7 @@ def set_aside(home: fs.Folder, places: list[Place], outcome: Outcome, why: str) 
     """Move files that no store may take out of the next task's way, and say where they are."""
     aside = hidden(f"unsaved-{os.urandom(4).hex()}")
     for place in (each for each in places if is_real(home, each)):
+        open_databases.require_closed(home, content(home, place), HomeBusy)
         for path in content(home, place):
             fs.move_tree(home, path, f"{aside}/{path}")
         outcome.leave(home.join(aside), f"holds files that {why}, and that aren't kept.")

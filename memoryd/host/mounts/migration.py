@@ -284,7 +284,7 @@ class Migrator:
                     self._quiet(source, source.path)
                     self._take(locked, handover, source, fresh, outcome)
                     taken = taken | {entry.path: entry for entry in fresh}
-                _remove(source, entries)
+                self._remove(home, handover.hidden, source, entries)
                 if special and not any(entry.is_file for entry in fs.walk(source)):
                     why = "isn't a regular file, so it stays in the home."
                     outcome.leave(source.join(special[0]), why)
@@ -292,6 +292,22 @@ class Migrator:
                     return
             home.rmdir(handover.hidden)
         raise _keeps_changing(home.join(handover.hidden))
+
+    def _remove(
+        self, home: fs.Folder, hidden: str, source: fs.Folder, entries: Sequence[fs.Entry]
+    ) -> None:
+        """Remove each file that is still as it was copied, and the folders that this empties."""
+        for entry in [fs.Entry("", os.fstat(source.fd)), *entries]:
+            if entry.is_folder and entry.stat.st_mode & 0o700 != 0o700:
+                source.set_folder(entry.path, mode=0o700)
+        in_home = [fs.Entry(f"{hidden}/{entry.path}", entry.stat) for entry in entries]
+        met = open_databases.remove_at_rest(self._context.removed, home, in_home)
+        self._context.removed.finish()
+        for entry in reversed(entries):
+            if entry.is_folder:
+                source.rmdir(entry.path)
+            elif f"{hidden}/{entry.path}" not in met and entry.is_at_rest(source):
+                source.unlink(entry.path)
 
     def _close(self, handover: Handover, home: fs.Folder) -> None:
         for name in (handover.hidden, f"{handover.hidden}~"):
@@ -325,18 +341,6 @@ def _not_yet_taken(entries: Sequence[fs.Entry], taken: dict[str, fs.Entry]) -> l
     if not changed:
         return []
     return [entry for entry in entries if entry.is_folder or family_of(entry.path) in changed]
-
-
-def _remove(source: fs.Folder, entries: Sequence[fs.Entry]) -> None:
-    """Remove each file that is still as it was copied, and the folders that this empties."""
-    for entry in [fs.Entry("", os.fstat(source.fd)), *entries]:
-        if entry.is_folder and entry.stat.st_mode & 0o700 != 0o700:
-            source.set_folder(entry.path, mode=0o700)
-    for entry in reversed(entries):
-        if entry.is_folder:
-            source.rmdir(entry.path)
-        elif entry.is_at_rest(source):
-            source.unlink(entry.path)
 
 
 def _keeps_changing(path: str) -> HomeBusy:

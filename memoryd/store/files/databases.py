@@ -266,7 +266,7 @@ class _Steps:
         index = groups.index_of(self._path)
         is_index = self._has_sidecars or groups.is_index(index, self._sidecar_header)
         is_free = index not in self._ours and not self._files.is_folder(index)
-        if is_index and is_free and self._is_in_place():
+        if is_index and is_free and self._files.stat(index) and self._is_in_place():
             self._files.unlink(index)
 
     def _sidecar_header(self, name: str) -> bytes:
@@ -288,12 +288,8 @@ class _Steps:
                 self._place(name, None if name in doomed else ours.get(name))
 
     def _swap(self) -> None:
-        editor, files, path, seen = (
-            self._editor,
-            self._files,
-            self._path,
-            self._ours.get(self._path),
-        )
+        editor, files, path = self._editor, self._files, self._path
+        seen = self._ours.get(path)
         if seen and self._old:
             with own_writes.noting(editor, path, seen, None):
                 is_gone = swap.remove_held(editor, files, path, self._old)

@@ -27,8 +27,9 @@ _FIRST_READ = [0x40000000]
 """The byte that a connection locks for a moment as it begins to read."""
 _WRITE_AND_CHECKPOINT = [120, 121]
 """Those of the log's index, for a process that had begun to read before."""
-_OPENING = 0.1
+_OPENING = 0.05
 """The seconds allowed for an `open` that has found the file, and that the kernel doesn't show."""
+_TICK_NS = 2 * 10**9
 _UNTOLD = 24 * 3600
 """How long a file counts as open where the kernel won't tell."""
 
@@ -44,11 +45,13 @@ class _Held:
     """In `removed/`, if it could be given one."""
     since: float | None = None
     """None until it has left its place."""
-    is_blank: bool = False
+    blank_as_of: int | None = None
+    """Its time of writing, once that is old enough to show another write."""
 
-    def lock(self, file: in_place.File) -> None:
-        for byte in _WRITE_AND_CHECKPOINT if self.name.endswith(_INDEX) else _FIRST_READ:
-            file.try_lock(byte, 1)
+    def lock(self, file: in_place.File) -> bool:
+        wanted = _WRITE_AND_CHECKPOINT if self.name.endswith(_INDEX) else _FIRST_READ
+        refused = [byte for byte in wanted if not file.try_lock(byte, 1)]
+        return not refused
 
 
 @dataclass
@@ -145,8 +148,9 @@ class Removed:
         """As `tend`, once it can be told who has those open that have only just gone."""
         with self._lock:
             newest = max((each.since or 0 for each in self._held.values()), default=0)
-        time.sleep(max(0, newest + _OPENING - time.monotonic()))
-        self.tend()
+        if newest:
+            time.sleep(max(0, newest + _OPENING - time.monotonic()))
+            self.tend()
 
     def tend(self) -> None:
         """Let go of those that nobody has open. Blank the others, and lock what we couldn't yet."""
@@ -160,13 +164,16 @@ class Removed:
         if (file := self._open.get(inode) or self._reopen(inode, held)) is None:
             self._drop(inode)
             return
-        held.lock(file)
+        is_locked = held.lock(file)
         is_alone = file.is_alone()
         if is_alone is not False and age >= (_OPENING if is_alone else _UNTOLD):
             self._drop(inode)
             return
-        if not (held.is_blank or held.name.endswith(_INDEX)):
-            self._blank(inode, held, file)
+        if not held.name.endswith(_INDEX):
+            is_named = self._names.inode(held.name) == inode
+            stays_blank = _blank(held, file, is_named) and is_locked
+            if is_named and not stays_blank:  # No name of ours may lead to what was erased.
+                self._names.take(held.name)
         if len(self._open) > self._most_open:
             self._close(inode)
 
@@ -180,16 +187,6 @@ class Removed:
                 self._open[inode] = file.duplicate()
         return self._open.get(inode)
 
-    def _blank(self, inode: _Inode, held: _Held, file: in_place.File) -> None:
-        """One that can't be, such as one with a hard link, loses the name that we gave it."""
-        own_names = 1 if self._names.inode(held.name) == inode else 0
-        with suppress(OSError):
-            if file.stat().st_nlink == own_names:
-                file.blank()
-                held.is_blank = True
-        if own_names and not held.is_blank:
-            self._names.take(held.name)
-
     def _close(self, inode: _Inode) -> None:
         if file := self._open.pop(inode, None):
             os.close(file.fd)
@@ -198,6 +195,18 @@ class Removed:
         self._names.take(self._held[inode].name)
         self._close(inode)
         del self._held[inode]
+
+
+def _blank(held: _Held, file: in_place.File, is_named: bool) -> bool:
+    """Again whenever it has been written. False if it has a hard link, or the disk fails."""
+    with suppress(OSError):
+        if (found := file.stat()).st_nlink == int(is_named):
+            if held.blank_as_of != found.st_mtime_ns:
+                file.blank()
+                is_old = time.time_ns() - found.st_mtime_ns > _TICK_NS
+                held.blank_as_of = found.st_mtime_ns if is_old else None
+            return True
+    return False
 
 
 def _inode(found: os.stat_result) -> _Inode:

@@ -13,6 +13,7 @@ SQLite's own rollback journal wouldn't do. It would be played into any database 
 under that name.
 """
 
+import errno
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -21,6 +22,7 @@ from dataclasses import dataclass
 
 from memoryd import fs
 from memoryd.fs import in_place, in_use
+from memoryd.fs.modes import writable
 from memoryd.model import groups
 from memoryd.store.files import displaced, edit, own_writes, read, swap
 from memoryd.store.store import Location, Scan
@@ -32,6 +34,7 @@ LOCKS = 0x40000000, 512
 _PREFIX = "rewrite-"
 _PATH, _OLD_HEADER, _CONTENT, _NEW_HEADER = "path", "old-header", "content", "new-header"
 _PAGE = 4096
+_LONGEST_NAME = 255
 _TRIES = 20
 
 
@@ -63,7 +66,8 @@ class Rewrite:
                 self._unmark(file, header)
                 return False
             if is_removal:
-                self._remove(path, file)
+                with writable(self._files, os.path.dirname(path)):
+                    self._remove(path, file)
                 return True
             self._use_up(_OLD_HEADER)
         if self._folder.is_file(_CONTENT):
@@ -112,7 +116,8 @@ class Rewrite:
             return False
         identity = folder.identity(log)
         try:
-            edit.move_into_place(folder, log, files, name, replace=False)
+            with writable(files, os.path.dirname(path)):
+                edit.move_into_place(folder, log, files, name, replace=False)
         except FileExistsError:
             return False
         if not file.is_at(files, path) and files.has_identity(identity, name):
@@ -148,16 +153,15 @@ class Rewrite:
         self.forget()
 
     def _marked(self) -> list[str]:
-        """A task may have moved it since."""
-        with suppress(FileNotFoundError):
-            if self._has_mark(path := self._path()):
+        """A task may have moved it since. Raises if its own place can't be looked at."""
+        with suppress(FileNotFoundError, NotADirectoryError, fs.NotRegular):
+            if self._files.read(path := self._path(), HEADER_SIZE) == self.mark:
                 return [path]
-        return [each.path for each in Scan.of(self._files).files if self._has_mark(each.path)][:1]
-
-    def _has_mark(self, path: str) -> bool:
-        with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
-            return self._files.read(path, HEADER_SIZE) == self.mark
-        return False
+        for entry in Scan.of(self._files).files:
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError, fs.NotRegular):
+                if self._files.read(entry.path, HEADER_SIZE) == self.mark:
+                    return [entry.path]
+        return []
 
     def _keep_still(self, path: str, file: in_place.File, stack: ExitStack) -> None:
         """A task that is using it through a log leaves only the header to write."""
@@ -184,6 +188,8 @@ def prepared(
 ) -> Iterator[Rewrite]:
     """With no old header it can't be taken back, and with nothing `new` the database is to go."""
     name = _PREFIX + os.urandom(8).hex()
+    for log in new.keys() - {path}:
+        _require_way(files, log)
     with editor.store.staging() as scratch, scratch.child(name, create=True) as folder:
         folder.write(_PATH, [os.fsencode(path)])
         folder.write(_OLD_HEADER, [old_header])
@@ -203,15 +209,28 @@ def prepared(
         yield Rewrite(editor, files, folder, name)
 
 
+def _require_way(files: fs.Folder, log: str) -> None:
+    """Once the rewrite must end, a log that can't be placed would leave its database refused."""
+    parent, name = os.path.split(log)
+    if len(os.fsencode(name)) > _LONGEST_NAME:
+        raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG), files.join(log))
+    if files.is_folder(parent) and not os.access(files.join(parent), os.W_OK, effective_ids=True):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), files.join(log))
+
+
 def logs_beside(folder: fs.Folder, database: str) -> list[str]:
     """One that SQLite would use comes last."""
     logs = filter(folder.is_file, (groups.journal_of(database), groups.log_of(database)))
     return sorted(logs, key=lambda log: groups.is_log(read.header_of(folder)(log)))
 
 
+def is_folder_of_one(name: str) -> bool:
+    return name.startswith(_PREFIX)
+
+
 def unfinished(store: Location) -> list[str]:
     with suppress(FileNotFoundError):
-        return [name for name in os.listdir(store.displaced_path) if name.startswith(_PREFIX)]
+        return list(filter(is_folder_of_one, os.listdir(store.displaced_path)))
     return []
 
 

@@ -15,10 +15,13 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
-from memoryd.model.groups import grouped, index_of
+from memoryd.model.errors import HomeBusy
+from memoryd.model.groups import grouped
 from memoryd.model.runtimes import SHARED, Place
 from memoryd.store import blobs
+from memoryd.store.erase import open_databases
 from memoryd.store.files import places, read, repositories
+from memoryd.store.files.removed import Removed
 from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Store
 
@@ -34,6 +37,7 @@ class Copies:
     _table: CopyTable
     _snapshots: Snapshots
     _filter: ErasureFilter
+    _removed: Removed
 
     def find(self, locked: LockedStore, id: str) -> Copy | None:
         """From the catalog, or else from the store's own record."""
@@ -138,6 +142,7 @@ class Copies:
     def empty(self, copy: Copy, home: fs.Folder) -> None:
         """Remove its files, merged or not. What has taken their place isn't touched."""
         for place in self.own_places(copy, home):
+            open_databases.remove_below(self._removed, home, homes.content(home, place))
             for path in homes.content(home, place):
                 fs.remove_tree(home, path)
         fs.remove_tree(home, homes.hidden(copy.id))
@@ -149,9 +154,11 @@ class Copies:
         """
         own = self.own_places(copy, home)
         for place in own:
-            for entry in reversed(_entries_at(home, place)):
-                if not places.is_kept(home, copy.lease.runtime, place, entry):
-                    fs.remove_entry(home, entry.path, is_folder=entry.is_folder)
+            entries, runtime = _entries_at(home, place), copy.lease.runtime
+            rest = [each for each in entries if not places.is_kept(home, runtime, place, each)]
+            open_databases.remove_below(self._removed, home, [e.path for e in rest if e.is_file])
+            for entry in reversed(rest):
+                fs.remove_entry(home, entry.path, is_folder=entry.is_folder)
         return not any(homes.content(home, place) for place in own)
 
     def own_places(self, copy: Copy, home: fs.Folder) -> list[Place]:
@@ -198,16 +205,17 @@ def fingerprint(lease: Lease, home: fs.Folder) -> str:
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
 
 
-def remove_files_at_rest(home: fs.Folder, seen: places.Found) -> None:
+def remove_files_at_rest(removed: Removed, home: fs.Folder, seen: places.Found) -> None:
     """Remove those that are as they were seen. A database or a `.git` goes whole or not at all."""
     entries = {entry.path: entry for entry in seen.files.values()}
-    for group, paths in grouped(entries, read.header_of(home)).items():
+    for paths in grouped(entries, read.header_of(home)).values():
+        members = [entries[path] for path in paths]
         with suppress(FileNotFoundError):
-            if all(entries[path].is_at_rest(home) for path in paths):
-                # Without its database, an index of the log would look like a note.
-                index = [index_of(group)] if read.is_database(home, group) else []
-                for path in *filter(home.is_file, index), *paths:
+            if all(entry.is_at_rest(home) for entry in members):
+                met = open_databases.remove_at_rest(removed, home, members)
+                for path in (each for each in paths if each not in met):
                     fs.remove_entry(home, path)
+    removed.finish()
 
 
 def _entries_at(home: fs.Folder, place: Place) -> list[fs.Entry]:
@@ -225,6 +233,7 @@ def _make_room(lease: Lease, home: fs.Folder) -> None:
     for place in lease.places:
         if homes.look(home, place) == "link":
             home.unlink(place.home)
+        open_databases.require_closed(home, homes.content(home, place), HomeBusy)
         for path in homes.content(home, place):
             fs.move_tree(home, path, f"{homes.own_files(lease.id)}/{path}")
 

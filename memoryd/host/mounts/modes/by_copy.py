@@ -18,7 +18,6 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import NoSuchStore, NotFound
-from memoryd.store.erase import open_databases
 from memoryd.store.files import places
 from memoryd.store.files.places import Found
 from memoryd.store.files.removed import Removed
@@ -146,7 +145,7 @@ class CopyMode:
                 return False
             if copy.state is not State.CLEARING:
                 copy = self._copies.save(visit.locked, replace(copy, state=State.CLEARING))
-            remove_files_at_rest(home, merged)
+            remove_files_at_rest(self._removed, home, merged)
             left = places.scan(home, copy.lease.runtime)
             if not (left.files or left.unreadable) and self._copies.remove_the_rest(copy, home):
                 return True
@@ -171,10 +170,6 @@ class CopyMode:
         if visit.home and provenance is Provenance.LEASED:
             copy = self._copies.claim(copy, visit.home)
         if visit.home:
-            for place in self._copies.own_places(copy, visit.home):
-                open_databases.remove_below(
-                    self._removed, visit.home, homes.content(visit.home, place)
-                )
             self._copies.empty(copy, visit.home)
 
 

@@ -13,6 +13,8 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.lease import Lease
 from memoryd.host.state.leases import Leases
 from memoryd.model.events import Event
+from memoryd.store.erase import open_databases
+from memoryd.store.files.removed import Removed
 from memoryd.store.store import Location, Store
 
 _MAY_BE_ERASED = (
@@ -61,6 +63,7 @@ class LinkMode(DirectMode):
     """Each of the runtime's places is a link to the store, unless the agent replaces it."""
 
     _leases: Leases
+    _removed: Removed
 
     def attach(self, mount: Beginning, store: Store) -> None:
         assert mount.home is not None
@@ -124,6 +127,7 @@ class LinkMode(DirectMode):
         for place in visit.lease.places:
             is_tasks = homes.is_real(home, place) and provenance is not Provenance.UNCERTAIN
             if is_tasks or homes.is_linked(home, place, visit.locked.at()):
+                open_databases.remove_below(self._removed, home, homes.content(home, place))
                 for path in homes.content(home, place):
                     fs.remove_tree(home, path)
 
