@@ -5,7 +5,6 @@ import fcntl
 import hashlib
 import os
 import stat
-import struct
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -314,8 +313,7 @@ class Folder:
         """Hold read locks on these (start, length) ranges. Raises BlockingIOError."""
         with self.reading(path) as file:
             for start, length in ranges:
-                lock = struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, length, 0)
-                fcntl.fcntl(file, fcntl.F_OFD_SETLK, lock)
+                linux.lock_range(file.fileno(), fcntl.F_RDLCK, start, length)
             yield
 
     def try_lock(self) -> bool:

@@ -4,7 +4,6 @@ import fcntl
 import os
 import signal
 import stat
-import struct
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -84,9 +83,8 @@ class File:
         os.fsync(self.fd)
 
     def try_lock(self, start: int, length: int) -> bool:
-        lock = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, start, length, 0)
         try:
-            fcntl.fcntl(self.fd, fcntl.F_OFD_SETLK, lock)
+            linux.lock_range(self.fd, fcntl.F_WRLCK, start, length)
         except BlockingIOError:
             return False
         return True

@@ -14,6 +14,7 @@ _AT_EMPTY_PATH, _STATX_BTIME, _BTIME_OFFSET = 0x1000, 0x800, 80
 _OVERLAYFS = 0x794C7630
 _NETWORKED = 0x6969, 0xFF534D42, 0xFE534D42
 """NFS and SMB."""
+_FLOCK = struct.Struct("hhqqi4x")
 _KEEP_SIZE = 1
 _M_ARENA_MAX = -8
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -50,6 +51,17 @@ def reserve(fd: int, size: int) -> None:
     result = _libc.fallocate(fd, _KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(size))
     if ctypes.get_errno() != errno.EOPNOTSUPP:
         _check(result)
+
+
+def lock_range(fd: int, kind: int, start: int, length: int) -> None:
+    """Until the descriptor and its duplicates are closed. Raises BlockingIOError."""
+    fcntl.fcntl(fd, fcntl.F_OFD_SETLK, _FLOCK.pack(kind, os.SEEK_SET, start, length, 0))
+
+
+def is_locked_for_writing(fd: int, start: int, length: int) -> bool:
+    asked = _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, start, length, 0)
+    kind: int = _FLOCK.unpack(fcntl.fcntl(fd, fcntl.F_OFD_GETLK, asked))[0]
+    return kind != fcntl.F_UNLCK
 
 
 def inotify_init(flags: int) -> int:

@@ -15,6 +15,7 @@ Where a function takes several, each stands for one side, and any side can make 
 """
 
 HEADER_SIZE = 16
+MODE_SIZE = 19
 DATABASE_HEADER = b"SQLite format 3\0"
 
 _LOG, _INDEX, _JOURNAL = "-wal", "-shm", "-journal"
@@ -27,6 +28,11 @@ _OWN_HEADERS = {
 
 def is_database(content: bytes) -> bool:
     return content.startswith(DATABASE_HEADER)
+
+
+def writes_ahead(start: bytes) -> bool:
+    """Whether a database whose first MODE_SIZE bytes these are uses a write-ahead log."""
+    return start.endswith(b"\2")
 
 
 def is_log(content: bytes) -> bool:
@@ -80,6 +86,11 @@ def owner_of(path: str) -> str:
     head, git, _ = f"/{path}".partition("/.git/")
     if git:
         return f"{head}/.git"[1:]
+    return without_suffix(path)
+
+
+def without_suffix(path: str) -> str:
+    """The database that it may be a sidecar of, by its name alone. Or else itself."""
     name = path.rpartition("/")[2]
     return next((path.removesuffix(s) for s in _OWN_HEADERS if name[1:].endswith(s)), path)
 

@@ -17,6 +17,8 @@ import socket
 import sqlite3
 import sys
 import threading
+import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import Mock
@@ -203,6 +205,12 @@ class Probes:
     def skip(self, target):
         """Make a target do nothing."""
         wrap(*resolve(target), lambda _: None)
+        name = resolve(target)[1]
+        for _ in range(200):  # A call that had begun would still do its work.
+            stacks = (traceback.walk_stack(frame) for frame in sys._current_frames().values())
+            if all(frame.f_code.co_name != name for stack in stacks for frame, _ in stack):
+                break
+            time.sleep(0.005)
 
     def remove_pidfds(self):
         """As on a Python that was built without them."""

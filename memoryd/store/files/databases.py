@@ -45,7 +45,8 @@ def busy_if_refused(files: fs.Folder, path: str) -> Iterator[None]:
     try:
         yield
     except Refused as why:
-        raise StoreBusy(f"the database {files.join(path)} {why}. Stop its task first.") from None
+        shown = ("in " if files.is_folder(path) else "") + files.join(path)
+        raise StoreBusy(f"the database {shown} {why}. Stop its task first.") from None
 
 
 def check(editor: edit.Editor, files: fs.Folder, path: str) -> None:

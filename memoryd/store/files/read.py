@@ -4,12 +4,13 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Self, TypeVar
 
 from memoryd import fs
+from memoryd.fs import linux
 from memoryd.model import groups, merge
 from memoryd.model.errors import StorageFailed, StoreBusy
 from memoryd.store.files import edit
@@ -17,6 +18,7 @@ from memoryd.store.files import edit
 T = TypeVar("T")
 
 _TRIES = 20
+_UNNOTICED_TRIES = 7
 # The bytes that an SQLite reader locks. On the database they hold off commits in rollback mode.
 # On its log's index they let commits go on, but hold off checkpoints and the reuse of the log.
 _SHARED = 0x40000002, 510
@@ -112,7 +114,8 @@ def read_database(
     """The same for a database and its log, with every committed row. Raises fs.Changed."""
     for attempt in range(_TRIES):
         time.sleep(0.002 * attempt)
-        with suppress(BlockingIOError, FileNotFoundError), as_reader(files, path):
+        reading = _unnoticed if attempt < _UNNOTICED_TRIES else as_reader
+        with suppress(BlockingIOError, FileNotFoundError), reading(files, path):
             paths = [each for each in members(files, path) if each != groups.index_of(path)]
             taken = [(entry, take(entry)) for entry in _entries(files, paths)]
             if taken and taken[0][0].is_current(files):
@@ -121,12 +124,35 @@ def read_database(
 
 
 @contextmanager
+def _unnoticed(files: fs.Folder, path: str) -> Iterator[None]:
+    """With no lock on a database that has a write-ahead log. It must then stay unwritten.
+
+    Beside a reader's lock, its last connection would close without folding the log in. A task that
+    then moved or replaced the database alone would lose those rows.
+    """
+    with files.reading(path) as file:
+        entry = fs.Entry(path, os.fstat(file.fileno()))
+        if not groups.writes_ahead(file.read(groups.MODE_SIZE)):
+            with as_reader(files, path):
+                yield
+            return
+        if _is_fresh(entry) or linux.is_locked_for_writing(file.fileno(), *_SHARED):
+            raise BlockingIOError
+        with _holding_log_still(files, path):
+            yield
+        if not entry.is_current(files):
+            raise BlockingIOError
+
+
+@contextmanager
 def as_reader(files: fs.Folder, path: str) -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.enter_context(files.sharing(path, [_SHARED]))
-        if files.is_file(index := groups.index_of(path)):
-            stack.enter_context(files.sharing(index, _READ_MARKS))
+    with files.sharing(path, [_SHARED]), _holding_log_still(files, path):
         yield
+
+
+def _holding_log_still(files: fs.Folder, path: str) -> AbstractContextManager[None]:
+    index = groups.index_of(path)
+    return files.sharing(index, _READ_MARKS) if files.is_file(index) else nullcontext()
 
 
 def _entries(files: fs.Folder, paths: Iterable[str]) -> list[fs.Entry]:
@@ -258,8 +284,12 @@ def stamp_at(files: fs.Folder, path: str) -> str | None:
 
 def has_reliable_stamp(entry: fs.Entry) -> bool:
     """Whether a further write would show in its ctime, which moves only in ticks."""
+    return not _is_fresh(entry)
+
+
+def _is_fresh(entry: fs.Entry) -> bool:
     ctime = entry.stat.st_ctime_ns
-    return time.time_ns() - ctime > tick_of(ctime)
+    return time.time_ns() - ctime <= tick_of(ctime)
 
 
 def tick_of(ctime_ns: int) -> int:

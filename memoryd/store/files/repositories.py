@@ -12,9 +12,10 @@ from functools import partial
 from itertools import filterfalse
 
 from memoryd import fs
+from memoryd.model import groups
 from memoryd.model.errors import StoreBusy
 from memoryd.model.groups import family_of, in_git, is_git_lock, is_git_object
-from memoryd.store.files import edit, places, read, swap
+from memoryd.store.files import databases, edit, places, read, swap
 from memoryd.store.files.read import Seen
 from memoryd.store.files.scans import Scans
 from memoryd.store.store import Scan
@@ -164,8 +165,11 @@ def replace(
 ) -> None:
     """Place files, each from its name in staging, and remove others, while `locked`.
 
-    Wherever this is cut off, each ref that is there has its objects.
+    Wherever this is cut off, each ref that is there has its objects. Raises databases.Refused.
     """
+    done = replace_databases(editor, files, staged, placed, doomed, ours)
+    placed = {path: source for path, source in placed.items() if path not in done}
+    doomed = [path for path in doomed if path not in done]
 
     def place(paths: list[str]) -> None:
         for path in paths:
@@ -193,8 +197,42 @@ def replace(
     remove(old_others)
     # A new ref needs none of our locks, and may name any of them.
     now = members(editor, files, family_of(old_objects[0])) if editor.leased and old_objects else []
-    if all(path in ours or path in placed or is_git_object(path) for path in now):
+    if all(p in ours or p in placed or p in done or is_git_object(p) for p in now):
         remove(old_objects[::-1])
+
+
+def replace_databases(
+    editor: edit.Editor,
+    files: fs.Folder,
+    staged: fs.Folder,
+    placed: Mapping[str, str],
+    doomed: Collection[str],
+    ours: Mapping[str, Seen],
+) -> set[str]:
+    """Those that git's add-ons keep there. Returns the paths that need nothing more."""
+    done: set[str] = set()
+    owners = {groups.without_suffix(p) for p in (*placed, *doomed) if not is_git_object(p)}
+    for path in sorted(owners):
+        is_one = path in placed and read.is_database(staged, placed[path])
+        if edit.obstacle(files, path) or not (is_one or read.is_database(files, path)):
+            continue
+        index, names = groups.index_of(path), (path, groups.log_of(path), groups.journal_of(path))
+        with editor.store.staging() as scratch:
+            new = {}
+            for number, name in enumerate((*names, index)):
+                if name in placed or (name in ours and name not in doomed):
+                    side, source = (staged, placed[name]) if name in placed else (files, name)
+                    if (found := side.stat(source)) is None:
+                        raise databases.Changed
+                    scratch.write(str(number), side.chunks(source), mode=found.st_mode)
+                    new[name] = str(number)
+            new_index, old = new.pop(index, None), {e: ours[e] for e in names if e in ours}
+            databases.replace(editor, files, path, old, scratch, new)
+            if new_index:  # It means nothing to SQLite, but the repository's record has it.
+                with suppress(fs.Changed):
+                    swap.replace(editor, files, index, None, scratch, new_index)
+        done.update(names, [index])
+    return done
 
 
 def _objects_apart(paths: Collection[str]) -> tuple[list[str], list[str]]:

@@ -169,13 +169,15 @@ class _Steps:
     def _place_repository(self, part: Restoration) -> bool:
         """One that isn't there has no locks to take, so a task may begin its own meanwhile."""
         files, doomed = self._files, part.removed
-        ours = {path: self._seen(path) for path in part.paths if path in self._now}
+        owners = set(map(groups.without_suffix, part.paths))
+        near = (each for owner in owners for each in (owner, *groups.sidecar_names(owner)))
+        ours = {path: self._seen(path) for path in near if path in self._now}
         placed = {path: self._names[path] for path in part.written}
         if not all(_clear(files, each) for each in repositories.obstacles(files, placed, doomed)):
             return False
         try:
             repositories.replace(self._editor, files, self._staged, placed, doomed, ours)
-        except (fs.Changed, NotADirectoryError):
+        except (fs.Changed, NotADirectoryError, databases.Refused):
             return False
         return True
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from memoryd import fs
 from memoryd.model import formats, groups
 from memoryd.model.api.host import Migration
-from memoryd.store.files import databases, edit, guard, read, swap
+from memoryd.store.files import databases, edit, guard, read, repositories, swap
 from memoryd.store.merge import conflicts, resolving
 from memoryd.store.merge.bases import small_text
 from memoryd.store.merge.pending import refusal
@@ -106,11 +106,18 @@ class _Intake:
             databases.replace(self._editor, files, group, ours, staged, {p: p for p in paths})
             self._result.added.extend(missing)
         else:
+            done = self._add_inner_databases(missing, shared) if groups.in_git(group) else set()
             for path in missing:
-                swap.replace(self._editor, files, path, None, staged, path)
+                if path not in done:
+                    swap.replace(self._editor, files, path, None, staged, path)
                 self._result.added.append(path)
         self._result.skipped.extend(shared)
         return None
+
+    def _add_inner_databases(self, missing: Sequence[str], shared: Sequence[str]) -> set[str]:
+        staged, placed = self._staged, {path: path for path in missing}
+        ours = {p: read.Seen.of(staged, p) for p in shared if not groups.is_git_object(p)}
+        return repositories.replace_databases(self._editor, self._files, staged, placed, (), ours)
 
     def _join(self, path: str) -> str | None:
         for attempt in range(guard.TRIES):

@@ -153,7 +153,8 @@ def _replace_repository(
         ours = _copy_aside(editor.store, files, repositories.members(editor, files, git), aside)
         doomed = [path for path in ours if not (path in placed or groups.is_git_object(path))]
         differing = {p: p for p in placed if p not in ours or ours[p].digest != staged.digest(p)}
-        repositories.replace(editor, files, staged, differing, doomed, ours)
+        with databases.busy_if_refused(files, git):
+            repositories.replace(editor, files, staged, differing, doomed, ours)
     repositories.tidy(editor, files, git, doomed)
 
 

@@ -203,3 +203,33 @@ def test_nor_does_such_a_one_reach_the_store_that_follows_an_emptied_trash(daemo
         daemon.client.empty_trash()
         with daemon.client.mount("coder"):
             assert_spares_a_new_one(path, db)
+
+
+@pytest.mark.parametrize("erased", ["new.db", None])
+def test_a_connection_to_one_that_was_still_empty_spares_the_next(daemon, lease, erased):
+    with closing(sqlite3.connect(path := Path(lease.path, "new.db"), timeout=0)) as db:
+        daemon.client.erase("coder", path=erased, force=True)
+        lease.release()
+        daemon.client.mount("coder", lease.home, mode=lease.mode)
+        assert_spares_a_new_one(path, db)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "PRAGMA locking_mode = EXCLUSIVE; INSERT INTO t VALUES (1)",
+        """PRAGMA journal_mode = DELETE; PRAGMA cache_size = 1;
+           BEGIN; UPDATE t SET x = 'horse'; INSERT INTO t VALUES (zeroblob(3000000))""",
+    ],
+    ids=["exclusive", "in a large transaction"],
+)
+def test_one_that_cant_be_locked_has_no_name_for_its_cached_pages_to_come_back_to(daemon, script):
+    lease = daemon.client.mount("coder")
+    leave_in_log(Path(lease.path, "m.db"), "CREATE TABLE t AS SELECT 'zebra' x")
+    with connect(lease) as db:
+        db.executescript(script)
+        daemon.client.erase("coder", path="m.db", force=True)
+        with suppress(sqlite3.DatabaseError):
+            db.rollback()
+            db.executescript("INSERT INTO t VALUES ('later'); PRAGMA wal_checkpoint")
+        assert_is_gone(daemon, lease)

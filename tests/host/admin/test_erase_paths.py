@@ -143,8 +143,8 @@ def test_other_files_with_the_same_content_stay_and_are_named(daemon, home):
 
 def test_a_former_name_keeps_nothing_in_a_conflict_or_a_base(daemon, home):
     daemon.seed("coder", {"d.md": "first\n"})
-    loser = daemon.client.mount("coder", other := daemon.home(), mode="copy")
     daemon.probe("skip", "notice writes")
+    loser = daemon.client.mount("coder", other := daemon.home(), mode="copy")
     tree(other / "memories", {"d.md": "\0zebra"})
     daemon.seed("coder", {"d.md": "second\n"})
     assert loser.release().migration.conflicts

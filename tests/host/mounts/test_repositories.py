@@ -1,8 +1,10 @@
 """A store holds a git repository, in which tasks run git while it is copied or merged."""
 
 import shutil
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import pytest
 
 from tests.host.mounts.test_copies import copy
 from tests.support import needs
+from tests.support.databases import leave_in_log, rows_of
 from tests.support.files import tree
 from tests.support.git import commit, commit_and_pack, git, log, store_with_a_commit
 from tests.support.waiting import eventually
@@ -214,3 +217,29 @@ def test_a_branch_that_is_made_during_a_merge_keeps_its_commit(daemon, files):
     with daemon.paused("replace a repository", lease.release):
         git(files, "branch", "backup")
     assert log(files) == ["better"] and git(files, "log", "--format=%s", "backup") == "first\n"
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_database_in_a_repository_stays_the_same_file(daemon, files, is_open):
+    leave_in_log(path := files / ".git/tool.db", "CREATE TABLE t AS SELECT 'old'")
+    inode = path.stat().st_ino
+    with daemon.client.mount("coder"), ExitStack() as stack:
+        lease, folder = copy(daemon)
+        commit(folder, "second")
+        assert rows_of(folder / ".git/tool.db") == ["old"]
+        leave_in_log(folder / ".git/tool.db", "INSERT INTO t VALUES ('new')")
+        if is_open:
+            stack.enter_context(closing(sqlite3.connect(path)))
+        lease.release()
+        assert (path.stat().st_ino, len(daemon.conflicts("coder"))) == (inode, is_open)
+    assert rows_of(path) == (["old"] if is_open else ["old", "new"])
+    assert log(files) == (["first"] if is_open else ["second", "first"])
+
+
+def test_a_restore_brings_back_a_database_in_a_repository_with_its_log(daemon, files):
+    leave_in_log(path := files / ".git/tool.db", "CREATE TABLE t AS SELECT 'old'")
+    daemon.client.diff("coder")
+    id = daemon.client.log("coder").snapshots[0].id
+    leave_in_log(path, "INSERT INTO t VALUES ('new')")
+    assert daemon.client.restore("coder", id).warnings == []
+    assert rows_of(path) == ["old"]

@@ -354,3 +354,44 @@ def test_a_rewrite_that_fails_gives_its_room_back(daemon):
     with pytest.raises(DiskFull):
         restore()
     assert (rows_of(path), path.stat().st_blocks * 512 < 500_000) == (["new"], True)
+
+
+def test_a_snapshot_doesnt_keep_a_closing_connection_from_folding_its_log_in(daemon):
+    daemon.probe("skip", "notice writes")
+    path = Path(daemon.client.mount("coder").path, "m.db")
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t AS SELECT 'row'")
+        with daemon.paused("store a file", partial(daemon.client.diff, "coder")):
+            db.close()
+            assert list(state(path)) == ["m.db"]
+    id = daemon.client.log("coder").snapshots[0].id
+    copy = daemon.client.mount("coder", daemon.home(), mode="readonly", at=id)
+    assert sound_rows(Path(copy.path, "m.db")) == ["row"]
+
+
+def test_a_log_that_a_read_only_folder_cant_take_refuses_it_and_leaves_it_readable(daemon):
+    path, restore = versions(daemon, partial(leave_in_log, script="CREATE TABLE t (x)"), only_new)
+    path.parent.chmod(0o555)
+    with pytest.raises(StorageFailed, match="db-wal: Permission denied"):
+        restore()
+    assert rows_of(path) == ["new"]
+
+
+def test_one_that_is_unreadable_at_a_start_is_finished_later(daemon):
+    path, _ = cut_off(daemon)
+    path.chmod(0)
+    (problem,) = (e for e in daemon.start().client.check().problems if "rewrite-" in e.path)
+    assert "rewrite was cut off" in problem.problem
+    path.chmod(0o600)
+    daemon.client.diff("coder")
+    assert sound_rows(path) == ["old", "copy" * 2000]
+
+
+def test_one_with_no_room_for_a_log_in_its_name_is_restored(daemon):
+    def write(row, path):
+        make(path, [row])
+        path.rename(path.with_name("d" * 252))
+
+    path, restore = versions(daemon, partial(write, "old"), partial(write, "new"))
+    restore()
+    assert rows_of(path.with_name("d" * 252).rename(path)) == ["old"]
