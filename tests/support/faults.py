@@ -13,7 +13,7 @@ KINDS = ["kill", "ENOSPC", "EIO"]
 _SHARES = {"kill": (1, 3), "ENOSPC": (2, 9), "EIO": (6, 9), "pause": (1, 5)}
 
 
-def sweep(root, kind, prepare, act, verify):
+def sweep(root, kind, prepare, act, verify, *, is_long=False):
     """For each fault point: `prepare`, `act` with the fault, restart, and `verify`.
 
     `act(daemon, client, prepared)` makes the request. `verify(daemon, prepared, acknowledged)`
@@ -23,18 +23,19 @@ def sweep(root, kind, prepare, act, verify):
     with tempfile.TemporaryDirectory(
         dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else root
     ) as at:
-        _sweep(Path(at), kind, prepare, act, verify)
+        _sweep(Path(at), kind, _points(kind, is_long), prepare, act, verify)
 
 
-def _points(kind):
+def _points(kind, is_long):
     """All of them, or with `FEWER_FAULTS` a share for each kind, which the others don't try."""
-    first, stride = _SHARES[kind] if os.environ.get("FEWER_FAULTS") else (1, 1)
-    return range(first, sys.maxsize, stride)
+    if not os.environ.get("FEWER_FAULTS"):
+        return range(1, sys.maxsize)
+    first, stride = _SHARES[kind]
+    return range(first, sys.maxsize, stride * (2 if is_long else 1))
 
 
-def _sweep(root, kind, prepare, act, verify):
+def _sweep(root, kind, points, prepare, act, verify):
     expected = {"kill": NoDaemon, "ENOSPC": DiskFull, "EIO": StorageFailed, "pause": StoreBusy}
-    points = _points(kind)
     for nth in points:
         (scratch := root / str(nth)).mkdir()
         daemon = Daemon(scratch).start()
