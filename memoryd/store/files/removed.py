@@ -131,7 +131,8 @@ class Removed:
                 if inode not in self._open:
                     self._open[inode] = file.duplicate()
                 held.lock(self._open[inode])
-                if self._names.inode(held.name) != inode:
+                # An empty one may be a note, whose writer is about to put the erased text back.
+                if file.stat().st_size and self._names.inode(held.name) != inode:
                     self._names.give(folder, path, held.name)
         try:
             yield

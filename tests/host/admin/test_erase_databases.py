@@ -233,3 +233,11 @@ def test_one_that_cant_be_locked_has_no_name_for_its_cached_pages_to_come_back_t
             db.rollback()
             db.executescript("INSERT INTO t VALUES ('later'); PRAGMA wal_checkpoint")
         assert_is_gone(daemon, lease)
+
+
+def test_a_note_that_is_being_saved_anew_has_no_name_to_come_back_to(daemon, lease):
+    with open(Path(lease.path, "a.md"), "w") as note:
+        daemon.client.erase("coder", path="a.md", force=True)
+        note.write("giraffe")
+        note.flush()
+        assert holding(daemon.state, "giraffe") == []
