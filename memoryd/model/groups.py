@@ -106,8 +106,13 @@ def with_families(paths: Iterable[str]) -> set[str]:
 
 
 def database_of(path: str, *headers: Header) -> str | None:
+    """The database in whose group it is. One in a repository has no group of its own."""
+    return None if in_git(path) else sidecar_of(path, *headers)
+
+
+def sidecar_of(path: str, *headers: Header) -> str | None:
     """The database that it is a sidecar of, even if that is missing."""
-    if in_git(path) or (database := owner_of(path)) == path:
+    if (database := without_suffix(path)) == path:
         return None
     own = _OWN_HEADERS[path.removeprefix(database)]
     for header in headers:
@@ -138,7 +143,7 @@ def covers(top: str, path: str, *headers: Header) -> bool:
     """Whether the path is `top`, lies below it, or is its sidecar. "" covers everything."""
     if not top or f"{path}/".startswith(f"{top}/"):
         return True
-    return path.startswith(top) and database_of(path, *headers) == top
+    return path.startswith(top) and sidecar_of(path, *headers) == top
 
 
 def is_git_lock(path: str) -> bool:

@@ -19,7 +19,7 @@ TARGETS = {
     "describe a store": "memoryd.host.admin.status:Inventory._fresh",
     "empty one from the trash": "memoryd.host.admin.trash:Trash._destroy_one",
     "answer a mount": "memoryd.host.mounts.begin:Mounter._reply",
-    "remove merged files": "memoryd.host.mounts.modes.by_copy:remove_files_at_rest",
+    "remove merged files": "memoryd.store.erase.open_databases:remove_at_rest",
     "remove a copy's folders": "memoryd.host.mounts.copies.lifecycle:Copies.remove_the_rest",
     "move a tree": "memoryd.fs.tree:move_tree",
     "ignore a name": "memoryd.model.runtimes:Runtime.ignores",

@@ -261,7 +261,8 @@ class Mounts:
                 along=partial(self._index.use, store) if store else lambda: None,
             )
             is_free = ending.is_final and mode.detach(visit)
-            self._context.removed.tend()  # Or we might keep the home from being unmounted.
+            if lease.home:
+                self._context.removed.leave(lease.home)
             if ending.is_final and store:  # Taking a copy out may have found more.
                 self._secrets.screen(store, lease, outcome)
             if ending.is_final and (outcome.unsaved or not is_free):

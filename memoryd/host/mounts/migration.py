@@ -17,6 +17,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from memoryd import fs
+from memoryd.fs import in_use
 from memoryd.host.mounts import homes
 from memoryd.host.mounts.handovers import Handover, Handovers
 from memoryd.host.mounts.modes.base import Beginning
@@ -33,7 +34,7 @@ from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import CannotMigrate, HomeBusy
 from memoryd.model.events import Event
-from memoryd.model.groups import family_of
+from memoryd.model.groups import family_of, sidecar_names
 from memoryd.model.runtimes import GENERIC, Place
 from memoryd.store.changes import secrets
 from memoryd.store.erase import open_databases
@@ -238,9 +239,7 @@ class Migrator:
         self._handovers.save(handover)
         try:
             if place.is_file:
-                # With the database last, a crash leaves no log beside a link.
-                for path in homes.content(home, place):
-                    home.move(path, home, f"{handover.hidden}/{os.path.basename(path)}")
+                _hand_over_file(home, handover)
             elif _exchange_for_link(home, handover, store):
                 return False
             else:
@@ -273,6 +272,7 @@ class Migrator:
         taken: dict[str, fs.Entry],
     ) -> None:
         limits = self._context.settings.limits
+        _remove_handed_over_logs(home, handover)
         for _ in range(ROUNDS):
             if not home.is_folder(handover.hidden):
                 self._close(handover, home)
@@ -301,13 +301,9 @@ class Migrator:
             if entry.is_folder and entry.stat.st_mode & 0o700 != 0o700:
                 source.set_folder(entry.path, mode=0o700)
         in_home = [fs.Entry(f"{hidden}/{entry.path}", entry.stat) for entry in entries]
-        met = open_databases.remove_at_rest(self._context.removed, home, in_home)
-        self._context.removed.finish()
-        for entry in reversed(entries):
-            if entry.is_folder:
-                source.rmdir(entry.path)
-            elif f"{hidden}/{entry.path}" not in met and entry.is_at_rest(source):
-                source.unlink(entry.path)
+        open_databases.remove_at_rest(self._context.removed, home, in_home)
+        for entry in (each for each in reversed(entries) if each.is_folder):
+            source.rmdir(entry.path)
 
     def _close(self, handover: Handover, home: fs.Folder) -> None:
         for name in (handover.hidden, f"{handover.hidden}~"):
@@ -316,6 +312,26 @@ class Migrator:
         # Or a power cut could bring back a folder that no store claims.
         fs.sync_paths(home, {"", os.path.dirname(handover.place.home)})
         self._handovers.delete(handover)
+
+
+def _hand_over_file(home: fs.Folder, handover: Handover) -> None:
+    """The logs go first and leave last, so a crash leaves no database without them."""
+    with home.child(handover.hidden, create=True) as hidden:
+        for path in homes.content(home, handover.place):
+            name, is_log = os.path.basename(path), path != handover.place.home
+            if not (is_log and home.is_file(path) and in_use.try_link(home, path, hidden, name)):
+                home.move(path, hidden, name)
+    _remove_handed_over_logs(home, handover)
+
+
+def _remove_handed_over_logs(home: fs.Folder, handover: Handover) -> None:
+    """Each from the side that doesn't have the database."""
+    has_moved = home.stat(f"{handover.hidden}/{os.path.basename(handover.place.home)}")
+    for path in sidecar_names(handover.place.home) if handover.place.is_file else ():
+        twin = f"{handover.hidden}/{os.path.basename(path)}"
+        found, other = home.stat(path), home.stat(twin)
+        if found and other and os.path.samestat(found, other):
+            home.unlink(path if has_moved else twin)
 
 
 def _exchange_for_link(home: fs.Folder, handover: Handover, store: Store) -> bool:

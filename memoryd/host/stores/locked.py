@@ -184,6 +184,7 @@ class LockedStore:
                 self._root.publish(self._path(trashed=store.trashed), staged, "store")
                 self._moves.remove_empty_parents(self.name, trashed=store.trashed)
             open_databases.remove_below(self._context.removed, staged, ["store/files"])
+            self._context.removed.tend()
             fs.remove_tree(staged, "store")
 
     def clear_staging(self) -> None:

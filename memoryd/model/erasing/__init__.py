@@ -4,7 +4,7 @@ import posixpath
 import unicodedata
 
 from memoryd.model.errors import InvalidArgument
-from memoryd.model.groups import Header, database_of
+from memoryd.model.groups import Header, sidecar_of
 
 BLANK = "(erased)"
 
@@ -33,4 +33,4 @@ def goes_with(path: str, erased: str, *headers: Header) -> bool:
         return False
     if f"{spelled}/".startswith((f"{erased}/", f"{erased}.bak/", f"{erased}.bak.")):
         return True
-    return composed(database_of(path, *headers) or "") == erased
+    return composed(sidecar_of(path, *headers) or "") == erased

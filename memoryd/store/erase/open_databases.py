@@ -1,19 +1,24 @@
-"""Removing SQLite databases that a task may have open. See `files.removed` for what they need."""
+"""Removing SQLite databases that a task may have open. See `files.removed` for what they need.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+Whoever removes some calls `Removed.finish` afterwards, or `Removed.leave` for a home.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
 from memoryd.fs import in_place
 from memoryd.model import groups
-from memoryd.store.files import read
+from memoryd.store.files import read, rewrites
 from memoryd.store.files.removed import Removed
 
 
 def among(folder: fs.Folder, entries: Iterable[fs.Entry]) -> list[str]:
     """With each empty file that is open, which is all that a connection makes at first."""
     found = []
-    for entry in (each for each in entries if each.is_file):
+    for entry in entries:
+        if not entry.is_file or (entry.path.endswith(".lock") and not entry.stat.st_size):
+            continue
         with suppress(OSError):  # The removal says so, if that matters.
             tell = read.is_database if entry.stat.st_size else is_open
             if tell(folder, entry.path):
@@ -46,20 +51,31 @@ def below(folder: fs.Folder, tops: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def ending(removed: Removed, folder: fs.Folder, database: str) -> Iterator[list[fs.Entry]]:
-    """Around removing a database. Yields its files as they are now, which must all go."""
+def ending(
+    removed: Removed, folder: fs.Folder, database: str, *, if_idle: bool = False
+) -> Iterator[list[fs.Entry]]:
+    """Around removing a database. Yields its files as they are now, which must all go.
+
+    With `if_idle` it raises fs.Changed if a connection has begun to use it.
+    """
     with ExitStack() as stack:
-        _hold(removed, folder, database, stack)
-        names = read.members(folder, database)
+        file = _hold(removed, folder, database, stack)
+        if if_idle and file and not file.try_lock(*rewrites.LOCKS):
+            raise fs.Changed(folder.join(database))
+        _hold(removed, folder, groups.index_of(database), stack, is_index=True)
+        names = read.with_sidecars(folder, database)
         entries = (fs.Entry(name, found) for name in names if (found := folder.stat(name)))
         yield [entry for entry in entries if entry.is_file]
 
 
-def _hold(removed: Removed, folder: fs.Folder, database: str, stack: ExitStack) -> None:
-    for path in database, groups.index_of(database):
-        with suppress(OSError):  # It isn't there, or isn't ours to write.
-            file = stack.enter_context(in_place.opened_anyway(folder, path))
-            stack.enter_context(removed.removing(folder, path, file, is_index=path != database))
+def _hold(
+    removed: Removed, folder: fs.Folder, path: str, stack: ExitStack, *, is_index: bool = False
+) -> in_place.File | None:
+    with suppress(OSError):  # It isn't there, or isn't ours to write.
+        file = stack.enter_context(in_place.opened_anyway(folder, path))
+        stack.enter_context(removed.removing(folder, path, file, is_index=is_index))
+        return file
+    return None
 
 
 def remove(removed: Removed, folder: fs.Folder, database: str) -> None:
@@ -70,35 +86,31 @@ def remove(removed: Removed, folder: fs.Folder, database: str) -> None:
 
 def remove_below(removed: Removed, folder: fs.Folder, tops: Iterable[str]) -> None:
     """Before removing these paths whole, which also meets whatever fails here."""
-    for database in (found := below(folder, tops)):
+    for database in below(folder, tops):
         with suppress(OSError):
             remove(removed, folder, database)
-    if found:
-        removed.finish()
 
 
-def remove_at_rest(removed: Removed, folder: fs.Folder, seen: Sequence[fs.Entry]) -> set[str]:
-    """Remove each database that is still as it was seen, with all its logs.
-
-    Returns the paths of all the databases and their sidecars, which are left to nobody else. Call
-    `Removed.finish` afterwards.
-    """
-    by_path, met = {entry.path: entry for entry in seen}, set()
-    for database in among(folder, seen):
-        paths = [each for each in read.members(folder, database) if each in by_path]
-        met.update(paths)
-        with suppress(FileNotFoundError):
-            if all(by_path[path].is_at_rest(folder) for path in paths):
-                _remove_unchanged(removed, folder, database, {p: by_path[p] for p in paths})
-    return met
+def remove_at_rest(removed: Removed, home: fs.Folder, entries: Iterable[fs.Entry]) -> None:
+    """Remove the files that are as they were seen. A database or `.git` goes whole, or stays."""
+    seen = {entry.path: entry for entry in entries if entry.is_file}
+    for paths in groups.grouped(seen, read.header_of(home)).values():
+        with suppress(FileNotFoundError, fs.Changed):
+            if all(seen[path].is_at_rest(home) for path in paths):
+                _remove_group(removed, home, {path: seen[path] for path in paths})
+    removed.leave(home.path)
 
 
-def _remove_unchanged(
-    removed: Removed, folder: fs.Folder, database: str, seen: Mapping[str, fs.Entry]
-) -> None:
-    with ending(removed, folder, database) as files:
-        kept = [each for each in files if each.path != groups.index_of(database)]
-        if all(each.path in seen and each.looks_like(seen[each.path]) for each in kept):
-            # Without its database, an index of the log would look like a note.
-            for entry in sorted(files, key=lambda each: each in kept):
-                fs.remove_entry(folder, entry.path)
+def _remove_group(removed: Removed, home: fs.Folder, seen: Mapping[str, fs.Entry]) -> None:
+    with ExitStack() as stack:
+        indexes = []
+        for database in among(home, seen.values()):
+            for now in stack.enter_context(ending(removed, home, database, if_idle=True)):
+                if now.path == groups.index_of(database):
+                    indexes.append(now.path)
+                elif not (now.path in seen and now.looks_like(seen[now.path])):
+                    return
+        # Without its database, an index would look like a note. And after a kill, a log or a ref
+        # that is missing beside its database or `packed-refs` must have been folded into that.
+        for path in *indexes, *sorted(seen):
+            fs.remove_entry(home, path)

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 _TRIES = 20
 _UNNOTICED_TRIES = 7
+_LOG_HEADER = 32
 # The bytes that an SQLite reader locks. On the database they hold off commits in rollback mode.
 # On its log's index they let commits go on, but hold off checkpoints and the reuse of the log.
 _SHARED = 0x40000002, 510
@@ -86,8 +87,15 @@ def members(files: fs.Folder, group: str, *others: groups.Header) -> list[str]:
     if group.rpartition("/")[2] == ".git" and files.is_folder(group):
         with files.child(group) as git:
             return [entry.path for entry in fs.walk(git, prefix=f"{group}/") if entry.is_file]
-    present = filter(files.is_file, (group, *groups.sidecar_names(group)))
-    return [path for path in present if groups.covers(group, path, header_of(files), *others)]
+    if groups.in_git(group):
+        return [group] if files.is_file(group) else []
+    return with_sidecars(files, group, *others)
+
+
+def with_sidecars(files: fs.Folder, path: str, *others: groups.Header) -> list[str]:
+    """Those that are there, also in a repository."""
+    present = filter(files.is_file, (path, *groups.sidecar_names(path)))
+    return [each for each in present if groups.covers(path, each, header_of(files), *others)]
 
 
 def read_file(
@@ -139,9 +147,15 @@ def _unnoticed(files: fs.Folder, path: str) -> Iterator[None]:
         if _is_fresh(entry) or linux.is_locked_for_writing(file.fileno(), *_SHARED):
             raise BlockingIOError
         with _holding_log_still(files, path):
+            start = _start_of_log(files, path)
             yield
-        if not entry.is_current(files):
+        if not (entry.is_current(files) and _start_of_log(files, path).startswith(start)):
             raise BlockingIOError
+
+
+def _start_of_log(files: fs.Folder, path: str) -> bytes:
+    """It changes if the log is begun anew, as a connection with an exclusive lock may do."""
+    return files.read(log, _LOG_HEADER) if files.is_file(log := groups.log_of(path)) else b""
 
 
 @contextmanager

@@ -43,6 +43,8 @@ class _Held:
 
     name: str
     """In `removed/`, if it could be given one."""
+    place: str
+    """The path of the folder that it was removed from."""
     since: float | None = None
     """None until it has left its place."""
     blank_as_of: int | None = None
@@ -85,6 +87,9 @@ class _Names:
             else:
                 yield ours, name
 
+    def home(self, name: str) -> str:
+        return self._root.link_target(f"{FOLDER}/{name}") or ""
+
     def inode(self, name: str) -> _Inode | None:
         with suppress(OSError), self.find(name) as (folder, path):
             return _inode(found) if (found := folder.stat(path)) else None
@@ -112,7 +117,7 @@ class Removed:
         """Take over what an earlier daemon held."""
         for name in self._names.every():
             if (inode := self._names.inode(name)) and inode not in self._held:
-                self._held[inode] = _Held(name, time.monotonic() - _OPENING)
+                self._held[inode] = _Held(name, self._names.home(name), time.monotonic() - _OPENING)
             else:
                 with suppress(OSError):
                     self._names.take(name)
@@ -122,10 +127,10 @@ class Removed:
     def removing(
         self, folder: fs.Folder, path: str, file: in_place.File, *, is_index: bool = False
     ) -> Iterator[None]:
-        """Around removing the open file at that path. Call `finish` or `tend` afterwards."""
+        """Around removing the open file at that path. Call `finish` or the like afterwards."""
         inode, name = _inode(file.stat()), os.urandom(8).hex() + (_INDEX if is_index else "")
         with self._lock:
-            held = self._held.setdefault(inode, _Held(name))
+            held = self._held.setdefault(inode, _Held(name, folder.path))
             held.since = None
             with suppress(OSError):
                 if inode not in self._open:
@@ -147,35 +152,42 @@ class Removed:
 
     def finish(self) -> None:
         """As `tend`, once it can be told who has those open that have only just gone."""
-        with self._lock:
-            newest = max((each.since or 0 for each in self._held.values()), default=0)
-        if newest:
-            time.sleep(max(0, newest + _OPENING - time.monotonic()))
-            self.tend()
+        self._await_openers(None)
+        self.tend()
 
-    def tend(self) -> None:
+    def leave(self, home: str) -> None:
+        """The same for a home that may be unmounted next, so we hold nothing there on a guess."""
+        self._await_openers(home)
+        self.tend(home)
+
+    def _await_openers(self, home: str | None) -> None:
+        newest = max((held.since or 0 for _, held in self._of(home)), default=0)
+        if (left := newest + _OPENING - time.monotonic()) > 0:
+            time.sleep(left)
+
+    def _of(self, home: str | None) -> list[tuple[_Inode, _Held]]:
+        return [each for each in self._held.copy().items() if home in (None, each[1].place)]
+
+    def tend(self, home: str | None = None) -> None:
         """Let go of those that nobody has open. Blank the others, and lock what we couldn't yet."""
-        with self._lock:
-            for inode, held in list(self._held.items()):
-                if held.since is not None:
-                    with suppress(OSError):
-                        self._tend(inode, held, time.monotonic() - held.since)
+        for inode, held in self._of(home):
+            with self._lock, suppress(OSError):
+                if held.since is not None and self._held.get(inode) is held:
+                    self._tend(inode, held, time.monotonic() - held.since, home is not None)
 
-    def _tend(self, inode: _Inode, held: _Held, age: float) -> None:
+    def _tend(self, inode: _Inode, held: _Held, age: float, is_leaving: bool) -> None:
         if (file := self._open.get(inode) or self._reopen(inode, held)) is None:
             self._drop(inode)
             return
-        is_locked = held.lock(file)
-        is_alone = file.is_alone()
-        if is_alone is not False and age >= (_OPENING if is_alone else _UNTOLD):
-            self._drop(inode)
-            return
-        if not held.name.endswith(_INDEX):
+        is_locked, is_alone = held.lock(file), file.is_alone()
+        if not (held.name.endswith(_INDEX) or (is_alone and age >= _OPENING)):
             is_named = self._names.inode(held.name) == inode
             stays_blank = _blank(held, file, is_named) and is_locked
             if is_named and not stays_blank:  # No name of ours may lead to what was erased.
                 self._names.take(held.name)
-        if len(self._open) > self._most_open:
+        if is_alone is not False and age >= (_OPENING if is_alone or is_leaving else _UNTOLD):
+            self._drop(inode)
+        elif len(self._open) > self._most_open:
             self._close(inode)
 
     def _reopen(self, inode: _Inode, held: _Held) -> in_place.File | None:

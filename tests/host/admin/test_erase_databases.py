@@ -117,7 +117,7 @@ def test_nor_does_its_checkpoint_take_a_new_ones_rows(daemon, lease, restarts):
         if restarts:
             daemon.restart()
         assert_spares_a_new_one(Path(lease.path, "m.db"), db)
-    lease.release()
+    daemon.client.erase("coder", force=True)
     assert os.listdir(daemon.state / "removed") == []
 
 

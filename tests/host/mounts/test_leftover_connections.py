@@ -1,13 +1,19 @@
 """A connection outlives its database in a home, and would use the log of the next owner's."""
 
+import os
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from memoryd import HomeBusy
-from tests.support.databases import leave_in_log, rows_of, sound_rows
+from tests.support import needs
+from tests.support.databases import leave_half_folded, leave_in_log, rows_of, sound_rows
+from tests.support.faults import sweep
+from tests.support.files import tree
+from tests.support.git import store_with_a_commit
 
 
 def make(folder, row):
@@ -61,3 +67,70 @@ def test_a_homes_own_isnt_moved_aside_while_it_is_open(daemon, home):
     with connect(path, "rw"), pytest.raises(HomeBusy, match=r"has .*m\.db open"):
         daemon.client.mount("bob", home, mode="readonly")
     assert (rows_of(path), daemon.leases()) == (["carol"], [])
+
+
+@needs.program("git")
+@pytest.mark.parametrize("where", ["m.db", ".git/tool.db"])
+@pytest.mark.parametrize("ends", ["at once", "with its log folded in", "after the release"])
+def test_a_commit_that_comes_just_before_the_lock_is_kept(daemon, home, where, ends):
+    files = store_with_a_commit(daemon)
+    lease = daemon.client.mount("coder", home, mode="copy")
+    leave_in_log(path := Path(lease.path, where), "CREATE TABLE t AS SELECT 'one'")
+    with (
+        ExitStack() as stack,
+        daemon.paused("keep readers from a database", lease.release) as reply,
+    ):
+        if ends == "after the release":
+            db = stack.enter_context(connect(path, "rw"))
+            db.execute("INSERT INTO t VALUES ('two')")
+            stack.callback(db.commit)
+            stack.callback(reply.result)
+        else:
+            leave_in_log(path, "INSERT INTO t VALUES ('two')")
+            assert ends == "at once" or rows_of(path)
+    lease.release()
+    kept = [rows_of(each) for each in files.parent.glob(f"conflicts/*/files/{where}")]
+    assert ["one", "two"] in [sound_rows(files / where), *kept]
+
+
+@needs.root
+def test_another_users_database_leaves_nothing_of_ours_in_its_home(daemon, small_disk):
+    (home := small_disk / "home").mkdir()
+    lease = daemon.client.mount("carol", home, mode="copy")
+    make(lease.path, "carol").chmod(0o666)
+    os.chown(Path(lease.path, "m.db"), 1234, 1234)
+    lease.release()
+    held = [each.path for each in psutil.Process(daemon.process.pid).open_files()]
+    assert (os.listdir(home), [each for each in held if str(home) in each]) == ([], [])
+
+
+def test_an_open_lock_file_refuses_no_mount(daemon, home):
+    tree(home, {"memories/MEMORY.md": "own\n", "memories/MEMORY.md.lock": ""})
+    with open(home / "memories/MEMORY.md.lock"):
+        daemon.client.mount("bob", home, mode="readonly", runtime="hermes").release()
+    assert (home / "memories/MEMORY.md").read_text() == "own\n"
+
+
+def test_a_kill_leaves_no_conversation_in_a_home_without_its_log(tmp_path):
+    rows = [bytes(9000), "old"]
+
+    def prepare(daemon):
+        leave_half_folded((home := daemon.home()) / "state.db", "zeroblob(9000)", "'old'")
+        return home
+
+    def mount(client, home):
+        return client.mount("coder", home, runtime="hermes", conversation="c", request_id="once")
+
+    def act(daemon, client, home):
+        try:
+            mount(client, home)
+        finally:
+            if (path := home / "state.db").exists() and not path.is_symlink():
+                assert (home / "state.db-wal").exists()
+
+    def verify(daemon, home, acknowledged):
+        mount(daemon.client, home)
+        assert [e.name for e in home.iterdir() if "state.db" in e.name] == ["state.db"]
+        assert sound_rows(home / "state.db") == rows
+
+    sweep(tmp_path, "kill", prepare, act, verify, is_long=True)

@@ -12,8 +12,8 @@ import pytest
 
 from tests.host.mounts.test_copies import copy
 from tests.support import needs
-from tests.support.databases import leave_in_log, rows_of
-from tests.support.files import tree
+from tests.support.databases import leave_in_log, rows_of, sound_rows
+from tests.support.files import holding, tree
 from tests.support.git import commit, commit_and_pack, git, log, store_with_a_commit
 from tests.support.waiting import eventually
 
@@ -243,3 +243,38 @@ def test_a_restore_brings_back_a_database_in_a_repository_with_its_log(daemon, f
     leave_in_log(path, "INSERT INTO t VALUES ('new')")
     assert daemon.client.restore("coder", id).warnings == []
     assert rows_of(path) == ["old"]
+
+
+def test_restoring_such_a_database_by_its_path_takes_its_log(daemon, files):
+    leave_in_log(path := files / ".git/tool.db", "CREATE TABLE t AS SELECT 'old'")
+    rows_of(path)
+    daemon.client.diff("coder")
+    id = daemon.client.log("coder").snapshots[0].id
+    leave_in_log(path, "INSERT INTO t VALUES (zeroblob(50000))")
+    rows_of(path)
+    leave_in_log(path, "INSERT INTO t VALUES (zeroblob(9000))")
+    assert daemon.client.restore("coder", id, path=".git/tool.db").warnings == []
+    assert sound_rows(path) == ["old"]
+
+
+def test_erasing_such_a_database_by_its_path_takes_its_log(daemon, files):
+    leave_in_log(files / ".git/tool.db", "CREATE TABLE t AS SELECT 'zebra'")
+    daemon.client.erase("coder", path=".git/tool.db")
+    assert (holding(daemon.state, "zebra"), list(files.glob(".git/tool*"))) == ([], [])
+
+
+def test_a_failed_task_leaves_no_old_log_beside_such_a_database(daemon, files):
+    leave_in_log(files / ".git/tool.db", "CREATE TABLE t AS SELECT 'old'")
+    lease, folder = copy(daemon)
+    leave_in_log(folder / ".git/tool.db", "INSERT INTO t VALUES ('new')")
+    rows_of(folder / ".git/tool.db")
+    lease.release(failed=True)
+    assert sound_rows(files / ".git/tool.db") == ["old", "new"]
+
+
+def test_a_ref_that_is_packed_during_a_release_hides_no_commit(daemon, files):
+    lease, folder = copy(daemon)
+    with daemon.paused("remove merged files", lease.release):
+        commit(folder, "second")
+        git(folder, "pack-refs", "--all")
+    assert log(files) == ["second", "first"]

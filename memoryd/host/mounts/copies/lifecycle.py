@@ -16,11 +16,10 @@ from memoryd.host.state.outcome import Outcome
 from memoryd.host.stores.locked import LockedStore
 from memoryd.host.stores.snapshots import Snapshots
 from memoryd.model.errors import HomeBusy
-from memoryd.model.groups import grouped
 from memoryd.model.runtimes import SHARED, Place
 from memoryd.store import blobs
 from memoryd.store.erase import open_databases
-from memoryd.store.files import places, read, repositories
+from memoryd.store.files import places, repositories
 from memoryd.store.files.removed import Removed
 from memoryd.store.merge.bases import Bases
 from memoryd.store.store import Store
@@ -146,6 +145,7 @@ class Copies:
             for path in homes.content(home, place):
                 fs.remove_tree(home, path)
         fs.remove_tree(home, homes.hidden(copy.id))
+        self._removed.leave(home.path)
 
     def remove_the_rest(self, copy: Copy, home: fs.Folder) -> bool:
         """Remove its folders, and all that is no memory. False if a file that may be some is left.
@@ -159,6 +159,7 @@ class Copies:
             open_databases.remove_below(self._removed, home, [e.path for e in rest if e.is_file])
             for entry in reversed(rest):
                 fs.remove_entry(home, entry.path, is_folder=entry.is_folder)
+        self._removed.leave(home.path)
         return not any(homes.content(home, place) for place in own)
 
     def own_places(self, copy: Copy, home: fs.Folder) -> list[Place]:
@@ -203,19 +204,6 @@ def fingerprint(lease: Lease, home: fs.Folder) -> str:
     entries = sorted(places.scan(home, lease.runtime).files.items())
     stamps = [(path, each.stat.st_size, each.stat.st_mtime_ns) for path, each in entries]
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()[:32]
-
-
-def remove_files_at_rest(removed: Removed, home: fs.Folder, seen: places.Found) -> None:
-    """Remove those that are as they were seen. A database or a `.git` goes whole or not at all."""
-    entries = {entry.path: entry for entry in seen.files.values()}
-    for paths in grouped(entries, read.header_of(home)).values():
-        members = [entries[path] for path in paths]
-        with suppress(FileNotFoundError):
-            if all(entry.is_at_rest(home) for entry in members):
-                met = open_databases.remove_at_rest(removed, home, members)
-                for path in (each for each in paths if each not in met):
-                    fs.remove_entry(home, path)
-    removed.finish()
 
 
 def _entries_at(home: fs.Folder, place: Place) -> list[fs.Entry]:

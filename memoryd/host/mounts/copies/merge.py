@@ -27,7 +27,7 @@ from memoryd.model.api.host import Migration
 from memoryd.model.changes import Actor, lines_of, shared_lines
 from memoryd.model.events import Event
 from memoryd.model.formats import format_of
-from memoryd.model.groups import family_of, in_git, is_hidden
+from memoryd.model.groups import family_of, in_git, is_hidden, without_suffix
 from memoryd.model.runtimes import Runtime
 from memoryd.model.units import counted
 from memoryd.store.changes.held import Hold
@@ -100,7 +100,11 @@ class CopyMerger:
             own = passing.withdrawn(known, deleted, found.files, is_last=ending is not None)
             gone = list({*own, *places.overwritten(missing, changed.paths)})
             if home:
-                gone += _packed_refs(home, found, changed.paths, set(deleted).difference(gone))
+                lacking = {
+                    e for e in missing.difference(gone) if not is_hidden(e, found.unreadable)
+                }
+                gone += _packed_refs(home, found, changed.paths, lacking)
+                gone += _folded_logs(home, found, changed.paths, lacking)
         withheld = set(deleted) - set(gone)
         held: dict[str, str] = {}
         if changed.paths or gone or is_cut_off:
@@ -243,7 +247,7 @@ def _narrowly(
 
 
 def _packed_refs(
-    home: fs.Folder, found: places.Found, changed: list[str], deleted: set[str]
+    home: fs.Folder, found: places.Found, changed: list[str], lacking: set[str]
 ) -> list[str]:
     """Those that git has moved to `packed-refs`. If they stayed, they would hide its commits."""
     packed: set[str] = set()
@@ -252,7 +256,19 @@ def _packed_refs(
             git = path.removesuffix("/packed-refs")
             lines = (_text(home, found.files[path].path) or b"").splitlines()
             packed.update(f"{git}/{os.fsdecode(line.partition(b' ')[2])}" for line in lines)
-    return sorted(deleted & packed)
+    return sorted(lacking & packed)
+
+
+def _folded_logs(
+    home: fs.Folder, found: places.Found, changed: list[str], lacking: set[str]
+) -> list[str]:
+    """Those of a repository's databases. If they stayed, they would undo its later commits."""
+    return [
+        path
+        for path in sorted(filter(in_git, lacking))
+        if (database := without_suffix(path)) in changed
+        and read.is_database(home, found.files[database].path)
+    ]
 
 
 def _changing_repositories(

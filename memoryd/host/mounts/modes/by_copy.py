@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from memoryd import fs
 from memoryd.host.mounts import homes, provenance
-from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint, remove_files_at_rest
+from memoryd.host.mounts.copies.lifecycle import Copies, fingerprint
 from memoryd.host.mounts.copies.merge import CopyMerger
 from memoryd.host.mounts.copies.table import Copy, State
 from memoryd.host.mounts.ending import Ending
@@ -18,6 +18,7 @@ from memoryd.host.state.lease import Lease
 from memoryd.host.state.outcome import Outcome
 from memoryd.model.api.host import Migration
 from memoryd.model.errors import NoSuchStore, NotFound
+from memoryd.store.erase import open_databases
 from memoryd.store.files import places
 from memoryd.store.files.places import Found
 from memoryd.store.files.removed import Removed
@@ -145,7 +146,7 @@ class CopyMode:
                 return False
             if copy.state is not State.CLEARING:
                 copy = self._copies.save(visit.locked, replace(copy, state=State.CLEARING))
-            remove_files_at_rest(self._removed, home, merged)
+            open_databases.remove_at_rest(self._removed, home, merged.files.values())
             left = places.scan(home, copy.lease.runtime)
             if not (left.files or left.unreadable) and self._copies.remove_the_rest(copy, home):
                 return True

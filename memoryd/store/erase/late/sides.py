@@ -125,7 +125,7 @@ class Sides:
     def _goes(self, path: str, source: str | None = None) -> bool:
         """Not its backups, nor temporary files."""
         plan, top = self._plan, self._plan.selection.path
-        names = composed(path), composed(groups.owner_of(path))
+        names = map(composed, (path, groups.owner_of(path), groups.without_suffix(path)))
         is_within = top and any(groups.covers(composed(top), name) for name in names)
         is_taken = (is_within and plan.takes(path)) or plan.is_old_name(source, path)
         return bool(is_taken) and places.is_memory(plan.runtime, path)
