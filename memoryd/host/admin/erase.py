@@ -7,10 +7,11 @@ same plan.
 
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from memoryd import fs
 from memoryd.host.admin.erase_catalog import compact
 from memoryd.host.admin.erase_plans import Family, Planner, Spares
 from memoryd.host.state.context import Context
@@ -19,14 +20,22 @@ from memoryd.host.state.faults import FAULTS, explain
 from memoryd.host.state.pending import PendingRequests
 from memoryd.host.stores.index import Index
 from memoryd.host.stores.registry import Stores
+from memoryd.model import groups
 from memoryd.model.api.admin import Erase, Erased
 from memoryd.model.erasing import digest
 from memoryd.model.erasing.content import Content
-from memoryd.model.errors import CannotErase, HubUnavailable, NoSuchStore, StoreBusy
+from memoryd.model.errors import (
+    CannotErase,
+    HubUnavailable,
+    InvalidArgument,
+    NoSuchStore,
+    StoreBusy,
+)
 from memoryd.model.events import Event
 from memoryd.model.names import StoreName
 from memoryd.store.erase.late.sides import Unreadable
 from memoryd.store.erase.plan import Selection, Timing
+from memoryd.store.files import read
 
 _MOST_NAMED = 50
 _UNCUT = (
@@ -64,6 +73,8 @@ class Eraser:
                 if not request.dry_run:  # An earlier try may have failed at its last steps.
                     family.take_steps()
                 raise NoSuchStore("there is no such store. See `memoryd ls`.")
+            if selection.path:
+                self._refuse_lone_log(name, selection.path)
             if request.dry_run:
                 return family.reply(dry_run=True)
             if family.holders and not request.force:
@@ -78,6 +89,15 @@ class Eraser:
             late = self._planner.late_copies(family, self._context.hub.unsure(name))
             result.not_reached.extend(each for each in late if each not in result.not_reached)
         return result
+
+    def _refuse_lone_log(self, name: StoreName, path: str) -> None:
+        with suppress(OSError), fs.Folder.open(self._stores.location(name).files_path) as files:
+            database = groups.without_suffix(path)
+            if groups.is_log(read.header_of(files)(path)) and read.is_database(files, database):
+                raise InvalidArgument(
+                    f"{path} is the log of {database}, which would be damaged without it. "
+                    "Erase that database, and its log goes too."
+                )
 
     def finish(self, request: Erase) -> Erased:
         """Finish an erasure that a crash cut off."""

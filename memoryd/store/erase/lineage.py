@@ -10,13 +10,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from itertools import starmap
 
 from memoryd import fs
 from memoryd.model.erasing.content import Content
 from memoryd.model.erasing.digest import Erasure
-from memoryd.model.groups import in_git
+from memoryd.model.groups import in_git, is_database, is_git_object, without_suffix
 from memoryd.store import blobs
 from memoryd.store.changes import authors, files, table
 from memoryd.store.changes.files import Step
@@ -71,10 +71,18 @@ class _Search:
 
     def __init__(self, db: Database, plan: Plan, live: fs.Folder) -> None:
         self._db, self._plan, self._same, self._live = db, plan, plan.same, live
-        self._steps = [step for step in files.steps(db) if not in_git(step.path)]
-        rows = [row for row in versions.every(db) if not in_git(row.path)]
-        self._lives = [*in_history(rows), *in_changes(self._steps)]
         header = versions.header(db)
+
+        @cache
+        def is_followed(path: str) -> bool:
+            """git's own files are too much alike, but an add-on's database isn't one of those."""
+            if not in_git(path):
+                return True
+            return not is_git_object(path) and is_database(header(without_suffix(path)))
+
+        self._steps = [step for step in files.steps(db) if is_followed(step.path)]
+        rows = [row for row in versions.every(db) if is_followed(row.path)]
+        self._lives = [*in_history(rows), *in_changes(self._steps)]
         paths = {life.path for life in self._lives} | sightings.paths(db)
         self._taken = {path for path in paths if plan.takes(path, header)}
         self._erased: dict[str, set[int]] = defaultdict(set)

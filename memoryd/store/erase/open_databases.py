@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
 from memoryd import fs
-from memoryd.fs import in_place
+from memoryd.fs import in_place, linux
 from memoryd.model import groups
 from memoryd.store.files import read, rewrites
 from memoryd.store.files.removed import Removed
@@ -56,11 +56,11 @@ def ending(
 ) -> Iterator[list[fs.Entry]]:
     """Around removing a database. Yields its files as they are now, which must all go.
 
-    With `if_idle` it raises fs.Changed if a connection has begun to use it.
+    With `if_idle` it raises fs.Changed if a connection could still commit.
     """
     with ExitStack() as stack:
         file = _hold(removed, folder, database, stack)
-        if if_idle and file and not file.try_lock(*rewrites.LOCKS):
+        if if_idle and file and _could_commit(file):
             raise fs.Changed(folder.join(database))
         _hold(removed, folder, groups.index_of(database), stack, is_index=True)
         names = read.with_sidecars(folder, database)
@@ -73,9 +73,17 @@ def _hold(
 ) -> in_place.File | None:
     with suppress(OSError):  # It isn't there, or isn't ours to write.
         file = stack.enter_context(in_place.opened_anyway(folder, path))
-        stack.enter_context(removed.removing(folder, path, file, is_index=is_index))
-        return file
+        return stack.enter_context(removed.removing(folder, path, file, is_index=is_index))
     return None
+
+
+def _could_commit(file: in_place.File) -> bool:
+    """With a write-ahead log, so could whoever has begun to read. Otherwise it takes our lock."""
+    if groups.writes_ahead(file.read(0, groups.MODE_SIZE)):
+        return not file.try_lock(*rewrites.LOCKS)
+    if file.stat().st_size:
+        return not file.try_lock(rewrites.LOCKS[0], 1)
+    return linux.is_locked_for_writing(file.fd, rewrites.LOCKS[0], 1)
 
 
 def remove(removed: Removed, folder: fs.Folder, database: str) -> None:
@@ -98,6 +106,8 @@ def remove_at_rest(removed: Removed, home: fs.Folder, entries: Iterable[fs.Entry
         with suppress(FileNotFoundError, fs.Changed):
             if all(seen[path].is_at_rest(home) for path in paths):
                 _remove_group(removed, home, {path: seen[path] for path in paths})
+        if any(seen[path].stat.st_nlink > 1 for path in paths):
+            removed.leave(home.path)  # Or we would count as a writer of its next name.
     removed.leave(home.path)
 
 

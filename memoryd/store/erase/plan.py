@@ -18,7 +18,7 @@ from memoryd.model.erasing.readings import Older
 from memoryd.model.erasing.text import Text
 from memoryd.model.errors import InvalidArgument
 from memoryd.model.formats import Cut, format_of
-from memoryd.model.groups import Header, in_git
+from memoryd.model.groups import Header, in_git, is_database
 from memoryd.model.names import StoreName
 from memoryd.model.runtimes import Runtime, is_staged
 from memoryd.model.units import quoted
@@ -115,9 +115,9 @@ class SameContent:
     def add(self, path: str, chunks: Iterable[bytes]) -> bool:
         """Returns whether it counts. Unrelated files share `{}`, or what git begins with."""
         digest, size, says_something = hashlib.sha256(), 0, False
-        if in_git(path):
-            return False
         for chunk in chunks:
+            if not size and in_git(path) and not is_database(chunk):
+                return False
             digest.update(chunk)
             size += len(chunk)
             says_something = says_something or bool(_WORD.search(chunk))

@@ -13,7 +13,7 @@ from memoryd.model.erasing.content import Content
 from memoryd.model.errors import StoreBusy
 from memoryd.model.formats import format_of
 from memoryd.model.formats.base import Cut
-from memoryd.model.groups import in_git
+from memoryd.model.groups import in_git, sidecar_of
 from memoryd.model.runtimes import is_below
 from memoryd.store.erase import open_databases
 from memoryd.store.erase.plan import MOST_CUT, Plan
@@ -186,6 +186,9 @@ class Tree:
             cut = self.left_of(plan, name, content := b"".join(chunks()))
             why = format_of(plan.runtime, name, content).why_not_cut
         if cut is None and not plan.runtime.ignores(name):
+            database = sidecar_of(entry.path, read.header_of(folder))
+            if database and read.is_database(folder, database):  # The log must never go alone.
+                shown, why = folder.join(database), f"its log {why}"
             plan.stuck.append(f"{shown} holds it, and {why}")
             return False
         plan.report(self.place, name, cut.count if cut else 1)

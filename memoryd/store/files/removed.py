@@ -126,8 +126,11 @@ class Removed:
     @contextmanager
     def removing(
         self, folder: fs.Folder, path: str, file: in_place.File, *, is_index: bool = False
-    ) -> Iterator[None]:
-        """Around removing the open file at that path. Call `finish` or the like afterwards."""
+    ) -> Iterator[in_place.File]:
+        """Around removing the open file at that path. Call `finish` or the like afterwards.
+
+        Yields the descriptor that has our locks, which a file with two names may have had before.
+        """
         inode, name = _inode(file.stat()), os.urandom(8).hex() + (_INDEX if is_index else "")
         with self._lock:
             held = self._held.setdefault(inode, _Held(name, folder.path))
@@ -140,7 +143,7 @@ class Removed:
                 if file.stat().st_size and self._names.inode(held.name) != inode:
                     self._names.give(folder, path, held.name)
         try:
-            yield
+            yield self._open.get(inode, file)
         finally:
             with self._lock, suppress(OSError):
                 held.since = time.monotonic()
@@ -205,9 +208,10 @@ class Removed:
             os.close(file.fd)
 
     def _drop(self, inode: _Inode) -> None:
-        self._names.take(self._held[inode].name)
-        self._close(inode)
-        del self._held[inode]
+        if held := self._held.get(inode):
+            self._names.take(held.name)
+            self._close(inode)
+            del self._held[inode]
 
 
 def _blank(held: _Held, file: in_place.File, is_named: bool) -> bool:

@@ -227,12 +227,18 @@ def replace_databases(
                     scratch.write(str(number), side.chunks(source), mode=found.st_mode)
                     new[name] = str(number)
             new_index, old = new.pop(index, None), {e: ours[e] for e in names if e in ours}
-            databases.replace(editor, files, path, old, scratch, new)
+            remove_index = partial(_remove_if_seen, editor, files, index, ours.get(index))
+            databases.replace(editor, files, path, old, scratch, new, remove_index)
             if new_index:  # It means nothing to SQLite, but the repository's record has it.
                 with suppress(fs.Changed):
                     swap.replace(editor, files, index, None, scratch, new_index)
         done.update(names, [index])
     return done
+
+
+def _remove_if_seen(editor: edit.Editor, files: fs.Folder, path: str, seen: Seen | None) -> None:
+    if seen:
+        swap.remove(editor, files, path, seen)
 
 
 def _objects_apart(paths: Collection[str]) -> tuple[list[str], list[str]]:

@@ -126,6 +126,10 @@ def _place_instead(
     if f"{conflict.path}/HEAD" in conflict.files and groups.in_git(conflict.path):
         _replace_repository(editor, files, staged, conflict, aside)
         return
+    if groups.in_git(conflict.path) and any(
+        e.startswith(f"{conflict.path}/") for e in conflict.files
+    ):
+        raise InvalidArgument("it has only a part of a repository. Keep both, or the store's.")
     if any(read.is_database(side, conflict.path) for side in (staged, files)):
         with (
             _unless_refused(editor.store, aside) as on_start,
@@ -182,7 +186,8 @@ def _keep_ours(
     _refuse_any(files, (edit.obstacle(files, path) for path in conflict.files))
     # A conflict from before sidecars went by their headers may hold several ordinary files.
     members = read.members(files, conflict.path, read.header_of(staged))
-    current = list(dict.fromkeys([*members, *filter(files.is_file, conflict.files)]))
+    logs = read.with_sidecars(files, conflict.path, read.header_of(staged))
+    current = list(dict.fromkeys([*members, *logs, *filter(files.is_file, conflict.files)]))
     try:
         for path in filter(files.has_writer, current):
             raise StoreBusy(f"{files.join(path)} is open for writing. Try again once it is closed.")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from memoryd import StoreBusy
+from memoryd import CannotErase, InvalidArgument, StoreBusy
 from tests.support import needs
-from tests.support.databases import leave_in_log, rows_of, sound_rows
+from tests.support.databases import leave_half_folded, leave_in_log, rows_of, sound_rows
 from tests.support.files import holding
 
 
@@ -241,3 +241,13 @@ def test_a_note_that_is_being_saved_anew_has_no_name_to_come_back_to(daemon, lea
         note.write("giraffe")
         note.flush()
         assert holding(daemon.state, "giraffe") == []
+
+
+def test_a_log_is_never_erased_without_its_database(daemon):
+    with daemon.client.mount("coder") as lease:
+        leave_half_folded(path := Path(lease.path, "m.db"), "zeroblob(9000)", "'zebra'")
+    with pytest.raises(CannotErase, match=r"m\.db holds it, and its log isn't plain text"):
+        daemon.client.erase("coder", text="zebra")
+    with pytest.raises(InvalidArgument, match=r"m\.db-wal is the log of m\.db"):
+        daemon.client.erase("coder", path="m.db-wal")
+    assert sound_rows(path) == [bytes(9000), "zebra"]

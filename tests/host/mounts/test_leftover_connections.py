@@ -1,5 +1,6 @@
 """A connection outlives its database in a home, and would use the log of the next owner's."""
 
+import fcntl
 import os
 import sqlite3
 from contextlib import ExitStack, closing, suppress
@@ -134,3 +135,42 @@ def test_a_kill_leaves_no_conversation_in_a_home_without_its_log(tmp_path):
         assert sound_rows(home / "state.db") == rows
 
     sweep(tmp_path, "kill", prepare, act, verify, is_long=True)
+
+
+def with_many_names(folder, stack):
+    path = make(folder, "carol")
+    for number in range(11):
+        os.link(path, folder / f"{number}.db")
+
+
+def with_two_names_in_a_repository(folder, stack):
+    (git := folder / ".git").mkdir()
+    os.link(make(git, "carol"), git / "other.db")
+
+
+def with_a_locked_empty_file(folder, stack):
+    (folder / "LOCK").touch()
+    fcntl.lockf(stack.enter_context((folder / "LOCK").open()), fcntl.LOCK_SH)
+
+
+def with_a_reader(folder, stack):
+    with connect(folder / "m.db", "rwc") as db:
+        db.executescript("CREATE TABLE t (x); INSERT INTO t VALUES (1), (2), (3)")
+    stack.enter_context(connect(folder / "m.db", "ro")).executescript("BEGIN; SELECT * FROM t")
+
+
+@pytest.mark.parametrize("mode", ["link", "copy"])
+@pytest.mark.parametrize(
+    "fill",
+    [with_many_names, with_two_names_in_a_repository, with_a_locked_empty_file, with_a_reader],
+)
+def test_what_nobody_can_write_leaves_the_home(daemon, home, mode, fill):
+    with ExitStack() as stack:
+        if mode == "link":
+            (home / "memories").mkdir()
+            fill(home / "memories", stack)
+        with daemon.client.mount("carol", home, mode=mode):
+            if mode == "copy":
+                fill(home / "memories", stack)
+        assert os.listdir(home) == []
+    assert daemon.files("carol")

@@ -278,3 +278,22 @@ def test_a_ref_that_is_packed_during_a_release_hides_no_commit(daemon, files):
         commit(folder, "second")
         git(folder, "pack-refs", "--all")
     assert log(files) == ["second", "first"]
+
+
+def test_erasing_such_a_database_follows_its_rename(daemon, files):
+    leave_in_log(path := files / ".git/tool.db", "CREATE TABLE t AS SELECT 'zebra'")
+    rows_of(path)
+    daemon.client.diff("coder")
+    path.rename(files / ".git/new.db")
+    daemon.client.erase("coder", path=".git/new.db")
+    assert (holding(daemon.state, "zebra"), log(files)) == ([], ["first"])
+
+
+def test_a_task_that_changed_such_a_database_can_be_reverted(daemon, files):
+    leave_in_log(files / ".git/tool.db", "CREATE TABLE t AS SELECT 'old'")
+    lease, folder = copy(daemon, task="t")
+    rows_of(folder / ".git/tool.db")
+    leave_in_log(folder / ".git/tool.db", "INSERT INTO t VALUES ('new')")
+    lease.release()
+    assert daemon.client.revert("coder", task="t").warnings == []
+    assert sound_rows(files / ".git/tool.db") == ["old"]

@@ -146,7 +146,8 @@ class Keeper:
                     if any(past.goes_whole(shape, each.copy, self._now()) for shape in its):
                         continue
                     if (text := each.text(staging)) is None:
-                        is_new = not _is_copy(staged, each, self._old.keys)
+                        is_old = past.is_old_part(each.group, each.copy, each.is_stored)
+                        is_new = not (is_old or _is_copy(staged, each, self._old.keys))
                     else:
                         is_new = _cut_to_new_words(staged, each.group, text, past, words)
                     side = staged, each.group, each.paths, REASON, each.origin

@@ -1,5 +1,6 @@
 """What a path held by the time that another host erased it, as far as this host's history tells."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Sequence, Set
 from itertools import chain, filterfalse, groupby
@@ -20,6 +21,7 @@ from memoryd.store.erase.late.mixed_lines import MixedLines
 from memoryd.store.erase.late.old_files import OldFiles
 from memoryd.store.erase.late.scope import Scope
 from memoryd.store.erase.late.sighted import Sighted
+from memoryd.store.erase.lives import in_history
 from memoryd.store.erase.plan import Plan, Timing
 from memoryd.store.history import snapshots, versions
 from memoryd.store.merge import conflicts
@@ -50,6 +52,7 @@ class ErasedPast:
         self._had = set(plan.foreign.had.values() if plan.foreign else ())
         self._families: set[str] = set()
         """Those that have had old content."""
+        self._paths: set[str] = set()
         self._opaque: set[str] = set()
         """Those whose last old content isn't a text that we still have."""
         dated = DatedLines(db, timing, self._scope.has_live)
@@ -107,6 +110,22 @@ class ErasedPast:
             return then == "binary" or (family in self._opaque and (is_unseen or then == "text"))
         return then in ("binary", "text") or (is_unseen and family in self._families)
 
+    def is_old_part(self, path: str, copy: str | None, is_stored: bool) -> bool:
+        """For a binary file inside a repository, which has no ancestry of its own.
+
+        If the path has had old content, the file is new only if it is known to have come since.
+        """
+        if not (groups.in_git(posixpath.dirname(path)) and path in self._paths):
+            return False
+        base = Bases(self._db, copy).get(path) if copy else None
+        if is_stored or (copy and base is None):
+            return is_stored
+        for life in in_history([row for row in versions.every(self._db) if row.path == path]):
+            is_its = blobs.find(self._db, base.digest) in life.blobs if base else life.is_open
+            if is_its and all(row.since > self._last for row in life.rows):
+                return False
+        return True
+
     def has_had_old(self, path: str) -> bool:
         family = groups.family_of(path)
         forms = self._files.forms_in(family)
@@ -121,6 +140,7 @@ class ErasedPast:
         return bool(erasure and digest and erasure.former_mark("", digest) in self._had)
 
     def _add(self, path: str, digest: str | None, text: bytes | None) -> None:
+        self._paths.add(path)
         self._families.add(groups.family_of(path))
         self.keys.add(keys.of_whole(digest))
         lines = lines_of(text or b"")

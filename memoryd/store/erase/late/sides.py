@@ -43,6 +43,8 @@ class Version:
     paths: list[str]
     copy: str | None
     """The lease in whose home it lies."""
+    is_stored: bool
+    """Whether it is neither live nor in a home."""
 
     def text(self, staging: fs.Folder) -> bytes | None:
         is_lone = self.paths == [self.group]
@@ -98,7 +100,7 @@ class Sides:
 
         standing = self._standing(going, source) if tree else {}
         arrivals = Arrivals(folder, self._now, _standing=standing)
-        for names in groups.grouped(going, header).values():
+        for names in self._grouped(going, header).values():
             group = {name: going[name] for name in names}
             if self.settled.issuperset(map(mark_of, group.values())):
                 continue
@@ -109,11 +111,20 @@ class Sides:
             if source and not (is_late or is_merged):
                 self._add_early(folder, group.values())
             if is_late and not is_merged:
-                with self._adding(origin, source, time) as staged:
+                with self._adding(origin, tree, time) as staged:
                     sift = tree.sift(header, staged) if tree else read.as_it_is
                     copy_group(folder, group, staged, sift)
             if is_steady or not is_late:
                 self.settled.update(map(mark_of, group.values()))
+
+    def _grouped(self, paths: Iterable[str], header: groups.Header) -> dict[str, list[str]]:
+        """What is erased from inside a repository doesn't stand for all of that."""
+        if not groups.in_git(os.path.dirname(self._plan.selection.path or "")):
+            return groups.grouped(paths, header)
+        found: dict[str, list[str]] = {}
+        for path in paths:
+            found.setdefault(groups.sidecar_of(path, header) or path, []).append(path)
+        return found
 
     def _add_early(self, folder: fs.Folder, entries: Iterable[fs.Entry]) -> None:
         for entry in entries:
@@ -179,16 +190,17 @@ class Sides:
 
     @contextmanager
     def _adding(
-        self, origin: Origin, copy: str | None = None, time: Callable[[], float] | None = None
+        self, origin: Origin, tree: TasksTree | None = None, time: Callable[[], float] | None = None
     ) -> Iterator[fs.Folder]:
         """A folder for the block to fill. A `time` is asked afterwards, for a task's files."""
         with self._staging.child(folder := os.urandom(8).hex(), create=True) as staged:
             yield staged
-            grouped = groups.grouped(by_path(staged), read.header_of(staged))
+            grouped = self._grouped(by_path(staged), read.header_of(staged))
         erasure = self._plan.foreign.id if self._plan.foreign else None
         marked = replace(origin, now=time() if time else origin.now, erasure=erasure)
+        copy = tree.source if tree else None
         self.found += [
-            Version(self._store, marked, folder, *each, copy) for each in grouped.items()
+            Version(self._store, marked, folder, *each, copy, not tree) for each in grouped.items()
         ]
 
 
