@@ -1,5 +1,7 @@
 import os
 import subprocess
+import zlib
+from collections import defaultdict
 
 import pytest
 from hypothesis import settings
@@ -64,6 +66,20 @@ def pytest_itemcollected(item):
     calls_sweep = "sweep" in item.function.__code__.co_names
     if calls_sweep or item.nodeid.startswith(SLOW):
         item.add_marker("slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    """With `FEWER_FAULTS`, a test of erasures between hosts gets half of its many cases."""
+    cases = defaultdict(list)
+    for item in items if os.environ.get("FEWER_FAULTS") else ():
+        if item.nodeid.startswith("tests/sync/erasing/"):
+            cases[item.function].append(item)
+    left_out = []
+    for each in cases.values():
+        each.sort(key=lambda item: zlib.crc32(item.nodeid.encode()))
+        left_out += each[max(2, -(-len(each) // 2)) :]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -130,7 +130,7 @@ def test_a_task_that_opens_it_meanwhile_loses_no_commit(tmp_path, way, old, new)
         if way in (merge, resolve, migrate):
             assert set(new or ()) <= set(rows)
 
-    sweep(tmp_path, "pause", prepare, act, verify, is_long=True)
+    sweep(tmp_path, "pause", prepare, act, verify)
 
 
 def rows_unless_refused(folder):
@@ -170,7 +170,7 @@ def test_a_fault_leaves_it_whole_and_a_retry_finishes(tmp_path, kind, way, old, 
         assert (rows_in(files), daemon.conflicts("coder")) == (new, [])
         assert not list(daemon.folder("coder").glob("displaced/rewrite-*"))
 
-    sweep(tmp_path, kind, prepare, act, verify, is_long=True)
+    sweep(tmp_path, kind, prepare, act, verify)
 
 
 @pytest.mark.parametrize(
@@ -202,4 +202,4 @@ def test_a_task_that_commits_after_a_kill_loses_nothing(tmp_path, old, new, log)
         else:
             assert rows_in(lease.path) == new
 
-    sweep(tmp_path, "kill", prepare, act, verify, is_long=True)
+    sweep(tmp_path, "kill", prepare, act, verify)

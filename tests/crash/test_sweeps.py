@@ -35,7 +35,7 @@ def history(daemon):
     return list(snapshots(daemon.client, "coder").values())
 
 
-def sweep(root, kind, prepare, act, verify, **how):
+def sweep(root, kind, prepare, act, verify):
     """With the same steps on every run, so that timing can't hide one from the faults."""
 
     def steadily(daemon):
@@ -43,7 +43,7 @@ def sweep(root, kind, prepare, act, verify, **how):
         daemon.probe("skip", "trust a file's stamp")
         return prepare(daemon)
 
-    faults.sweep(root, kind, steadily, act, verify, **how)
+    faults.sweep(root, kind, steadily, act, verify)
 
 
 @each_fault

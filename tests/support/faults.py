@@ -10,10 +10,10 @@ from memoryd import DiskFull, NoDaemon, StorageFailed, StoreBusy
 from tests.support.daemon import Daemon
 
 KINDS = ["kill", "ENOSPC", "EIO"]
-_SHARES = {"kill": (1, 3), "ENOSPC": (2, 9), "EIO": (6, 9), "pause": (1, 5)}
+_SHARES = {"kill": (1, 6), "ENOSPC": (2, 18), "EIO": (6, 18), "pause": (1, 10)}
 
 
-def sweep(root, kind, prepare, act, verify, *, is_long=False):
+def sweep(root, kind, prepare, act, verify):
     """For each fault point: `prepare`, `act` with the fault, restart, and `verify`.
 
     `act(daemon, client, prepared)` makes the request. `verify(daemon, prepared, acknowledged)`
@@ -23,19 +23,18 @@ def sweep(root, kind, prepare, act, verify, *, is_long=False):
     with tempfile.TemporaryDirectory(
         dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else root
     ) as at:
-        _sweep(Path(at), kind, _points(kind, is_long), prepare, act, verify)
+        _sweep(Path(at), kind, prepare, act, verify)
 
 
-def _points(kind, is_long):
+def _points(kind):
     """All of them, or with `FEWER_FAULTS` a share for each kind, which the others don't try."""
-    if not os.environ.get("FEWER_FAULTS"):
-        return range(1, sys.maxsize)
-    first, stride = _SHARES[kind]
-    return range(first, sys.maxsize, stride * (2 if is_long else 1))
+    first, stride = _SHARES[kind] if os.environ.get("FEWER_FAULTS") else (1, 1)
+    return range(first, sys.maxsize, stride)
 
 
-def _sweep(root, kind, points, prepare, act, verify):
+def _sweep(root, kind, prepare, act, verify):
     expected = {"kill": NoDaemon, "ENOSPC": DiskFull, "EIO": StorageFailed, "pause": StoreBusy}
+    points = _points(kind)
     for nth in points:
         (scratch := root / str(nth)).mkdir()
         daemon = Daemon(scratch).start()

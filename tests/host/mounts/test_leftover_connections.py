@@ -134,7 +134,7 @@ def test_a_kill_leaves_no_conversation_in_a_home_without_its_log(tmp_path):
         assert [e.name for e in home.iterdir() if "state.db" in e.name] == ["state.db"]
         assert sound_rows(home / "state.db") == rows
 
-    sweep(tmp_path, "kill", prepare, act, verify, is_long=True)
+    sweep(tmp_path, "kill", prepare, act, verify)
 
 
 def with_many_names(folder, stack):
