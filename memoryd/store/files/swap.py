@@ -68,50 +68,34 @@ def replace_once(
 ) -> None:
     """The same, and these pending writes are removed if and only if it happens."""
     with own_writes.noting(editor, path, seen, (staged, source)) as result:
-        _place(
-            editor, files, path, seen, staged, source, completes, guard if seen else None, result
-        )
-
-
-def _place(
-    editor: edit.Editor,
-    files: fs.Folder,
-    path: str,
-    seen: Seen | None,
-    staged: fs.Folder,
-    source: str,
-    completes: Sequence[int],
-    guard: Guard | None,
-    result: own_writes.Result | None,
-) -> None:
-    found = staged.stat(source)
-    assert found is not None
-    name = f"{found.st_ino}-{os.urandom(4).hex()}"
-    row = Displaced(name, path, editor.now, seen or Seen.of_chunks([]), list(completes))
-    with editor.store.database() as db, displaced.open_folder(editor.store) as folder:
-        edit.move_into_place(staged, source, folder, name, replace=False)
-        folder.chown(name, files.owner())
-        folder.sync()
-        with db.write():
-            displaced.add(db, row)
-            if result:
-                own_writes.vouch(db, name, result)
-        try:
-            if guard and not guard():
-                raise fs.Changed(files.join(path))
-            if seen:
-                _exchange(folder, name, files, path)
-            else:
-                folder.move(name, files, path)
-        except OSError as error:
-            if waiting := _waiting(folder, name):
-                _take_back(db, name)
-                _unlink_old(folder, name)
-                folder.move(waiting, staged, source)
-            if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
-                raise fs.Changed(files.join(path)) from None
-            raise
-        _confirm(db, folder, files, row)
+        found = staged.stat(source)
+        assert found is not None
+        name = f"{found.st_ino}-{os.urandom(4).hex()}"
+        row = Displaced(name, path, editor.now, seen or Seen.of_chunks([]), list(completes))
+        with editor.store.database() as db, displaced.open_folder(editor.store) as folder:
+            edit.move_into_place(staged, source, folder, name, replace=False)
+            folder.chown(name, files.owner())
+            folder.sync()
+            with db.write():
+                displaced.add(db, row)
+                if result:
+                    own_writes.vouch(db, name, result)
+            try:
+                if seen and guard and not guard():
+                    raise fs.Changed(files.join(path))
+                if seen:
+                    _exchange(folder, name, files, path)
+                else:
+                    folder.move(name, files, path)
+            except OSError as error:
+                if waiting := _waiting(folder, name):
+                    _take_back(db, name)
+                    _unlink_old(folder, name)
+                    folder.move(waiting, staged, source)
+                if isinstance(error, FileExistsError | FileNotFoundError | NotADirectoryError):
+                    raise fs.Changed(files.join(path)) from None
+                raise
+            _confirm(db, folder, files, row)
 
 
 def remove(
